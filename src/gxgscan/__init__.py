@@ -1,0 +1,1 @@
+"""Find genes and SNPs that act together on a trait."""

@@ -1,0 +1,105 @@
+"""Plain containers that pass between reading, collapsing and searching."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Codes: TypeAlias = NDArray[np.int8]
+SparseCodes: TypeAlias = "csr_array[np.int8, tuple[int, int]]"
+Combination: TypeAlias = tuple[int, ...]
+"""Rows of `Features`, in rising order."""
+
+MISSING = -1
+"""The code of a missing call."""
+
+
+def no_exclusions() -> pd.DataFrame:
+    """An empty table of dropped things; `kind` is sample, variant, feature or covariate."""
+    return pd.DataFrame(columns=["kind", "id", "reason"], dtype=str)
+
+
+@dataclass(frozen=True)
+class Trait:
+    """A trait and its covariates, on the samples that have them all."""
+
+    name: str
+    samples: pd.Index[str]
+    values: Floats
+    """1 for a case and 0 for a control, or the measurement."""
+    binary: bool
+    covariates: pd.DataFrame
+    """One row per sample; numeric columns are linear terms and text columns are categories."""
+    case_label: str | None = None
+    control_label: str | None = None
+    excluded: pd.DataFrame = field(default_factory=no_exclusions)
+
+    def for_samples(self, samples: pd.Index[str]) -> Trait:
+        """The trait on `samples`, in their order. Each must be one of this trait's."""
+        rows = self.samples.get_indexer(samples)
+        if (rows < 0).any():
+            raise KeyError(f"no trait value for sample {samples[rows < 0][0]!r}")
+        covariates = self.covariates.iloc[rows].reset_index(drop=True)
+        return replace(self, samples=samples, values=self.values[rows], covariates=covariates)
+
+
+@dataclass(frozen=True)
+class Variants:
+    """The variants that passed QC, one row per ALT allele, on the analysed samples."""
+
+    table: pd.DataFrame
+    """`variant` (a unique name), `id` (the file's), `chrom`, `pos`, `ref`, `alt`, `minor_allele`,
+    `minor_is_ref`, `maf`, `mac`, `n_called`, and any INFO field that was asked for."""
+    samples: pd.Index[str]
+    minor_counts: SparseCodes
+    """Variants x samples: copies of the minor allele, or `MISSING`."""
+    annotations: pd.DataFrame
+    """The genotype file's own gene annotation: `row` (of `table`), `gene`, `consequence`, `impact`."""
+    excluded: pd.DataFrame = field(default_factory=no_exclusions)
+    counts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Features:
+    """What the search combines: one categorical value per sample for each SNP or gene."""
+
+    table: pd.DataFrame
+    """`feature` (a unique name), `kind` (gene, snp or exposure), `chrom`, `start`, `end` and
+    `n_variants`. With a `group` column, only features of one group are combined."""
+    samples: pd.Index[str]
+    codes: Codes | SparseCodes
+    """Features x samples: levels from 0, or `MISSING`. Sparse where carriers are rare."""
+    variants: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """One row per feature and variant behind it, grouped by feature in the order of `table`:
+    `feature`, `variant`, `chrom`, `pos`, `ref`, `alt`, `minor_allele`, `maf`, `mac`, and for genes
+    `consequence`, `impact` and `weight`."""
+    candidates: SparseCodes | None = None
+    """For effect-based collapsing, the minor-allele counts of each row of `variants`. The search
+    chooses among them anew for every draw and fold."""
+    excluded: pd.DataFrame = field(default_factory=no_exclusions)
+    counts: dict[str, Any] = field(default_factory=dict)
+    """What was read, kept and dropped, as JSON values."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The QC and collapsing settings that made these features, as JSON values."""
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.table["feature"])
+
+    def dense(self, rows: Integers | list[int] | slice) -> Codes:
+        """The codes of some features as an ordinary array."""
+        chosen = self.codes[rows]
+        return chosen if isinstance(chosen, np.ndarray) else chosen.toarray()

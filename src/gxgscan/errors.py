@@ -1,0 +1,17 @@
+"""The errors that a user can mend."""
+
+
+class GxgscanError(Exception):
+    """Base of every error whose message is written for the user."""
+
+
+class InputError(GxgscanError, ValueError):
+    """Bad input. The message names the file, the place, the cause and the fix."""
+
+
+class LimitError(InputError):
+    """The job is past a stated limit of work or memory."""
+
+
+class OutputError(GxgscanError, OSError):
+    """Results cannot be written where they were asked for."""

@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("GXGSCAN_TEST_DATA")
+    if not folder:
+        pytest.skip("set GXGSCAN_TEST_DATA to the folder of public test files")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    return Path(__file__).parent / "reference"
