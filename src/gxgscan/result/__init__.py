@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from gxgscan.result import summary
+from gxgscan.result.files import write_atomically
+from gxgscan.result.folder import TABLE_FILES, load_run, save_run
+from gxgscan.result.tsv import read_tsv, write_tsv
 
-@dataclass(frozen=True)
+__all__ = ["Result", "load", "read_tsv", "summary", "write_atomically", "write_tsv"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Result:
     """A finished scan. It holds no individual's genotypes or trait values."""
 
@@ -30,3 +38,27 @@ class Result:
     """Each dropped sample, variant, feature or covariate, with its reason."""
     run: dict[str, Any]
     """Versions, settings, inputs, counts, best models and seconds."""
+
+    def save(self, folder: str | Path, *, force: bool = False) -> None:
+        """Write the run folder, whole or not at all.
+
+        Parameters
+        ----------
+        folder
+            Made if it does not exist. Files that gxgscan did not write are never touched.
+        force
+            Replace a finished run that is already there, and remove its report.
+        """
+        save_run(Path(folder), {name: getattr(self, name) for name in TABLE_FILES}, self.run, force=force)
+
+    def __repr__(self) -> str:
+        return summary.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self)
+
+
+def load(folder: str | Path) -> Result:
+    """Open the run folder that a command or `Result.save` wrote, in this or any earlier version."""
+    tables, run = load_run(Path(folder))
+    return Result(**tables, run=run)

@@ -1,0 +1,74 @@
+"""Finding one's way in a result's tables."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from gxgscan.settings import SIGNIFICANCE
+
+if TYPE_CHECKING:
+    from gxgscan.result import Result
+
+Names = tuple[str, ...]
+
+VERDICTS = {
+    "interaction": "significant, and more than its parts explain",
+    "linked": "looks like an interaction, but its features share a variant or lie within 1 Mb, "
+    "where one untyped variant can fake that",
+    "associated": "significant on its own",
+    "unresolved": "significant, but the data cannot tell an interaction from the effects of its parts",
+    "lower-order": "significant, but main effects or a smaller combination explain it",
+    "not-significant": "no better than the best that chance gives in a search of this size",
+}
+"""What each verdict means, from the most to the least newsworthy."""
+
+
+def combinations_of(table: pd.DataFrame) -> list[Names]:
+    """The feature names of each row of a table with `feature_1`, `feature_2`, ... columns."""
+    columns = [table[name].tolist() for name in table.columns if re.fullmatch(r"feature_\d+", name)]
+    return [tuple(name for name in row if isinstance(name, str)) for row in zip(*columns, strict=True)]
+
+
+def rows_of(table: pd.DataFrame, names: Names) -> pd.DataFrame:
+    """The rows of `table` about one combination, whatever the order of `names`."""
+    if "feature_1" not in table:
+        return table
+    near = table[table["feature_1"].isin(names)]
+    return near.loc[[set(each) == set(names) for each in combinations_of(near)]]
+
+
+def significant_rows(result: Result) -> pd.DataFrame:
+    return result.table[result.table["p_study"] <= SIGNIFICANCE]
+
+
+def hub_names(result: Result) -> list[str]:
+    return [hub["feature"] for hub in result.run.get("hubs", [])]
+
+
+def by_interest(table: pd.DataFrame) -> pd.DataFrame:
+    """Rows by verdict, and within a verdict by the evidence for it."""
+    places = {verdict: place for place, verdict in enumerate(VERDICTS)}
+    tested = table["verdict"].isin(["interaction", "linked", "unresolved"])
+    keys = pd.DataFrame(
+        {
+            "verdict": table["verdict"].map(places).astype(float).fillna(places["unresolved"]),
+            "interaction": table["p_interaction_adj"].where(tested),
+            "p": table["p_study"],
+            "z": -table["z"],
+            # Without permutations nothing makes two orders comparable, so they take turns.
+            "rank": table["rank"].astype(float),
+        }
+    )
+    return table.loc[keys.sort_values(list(keys.columns), kind="stable").index]
+
+
+def leading_rows(result: Result, limit: int = 10) -> pd.DataFrame:
+    """The rows to show first: interactions, then the rest, without the rows that a hub explains."""
+    table = by_interest(result.table)
+    hubs = set(hub_names(result))
+    has_hub = [len(names) > 1 and not hubs.isdisjoint(names) for names in combinations_of(table)]
+    explained = table["verdict"].isin(["lower-order", "not-significant"]) & pd.Series(has_hub, table.index)
+    return (table if explained.all() else table[~explained]).head(limit)

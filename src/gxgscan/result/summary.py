@@ -1,0 +1,235 @@
+"""A result in plain words, for the terminal, the notebook and the report alike."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from gxgscan.result.rows import by_interest, combinations_of, leading_rows, significant_rows
+from gxgscan.result.words import (
+    ABSENT,
+    combination_label,
+    counted,
+    format_number,
+    format_p,
+    listed,
+    order_noun,
+)
+from gxgscan.settings import SIGNIFICANCE
+
+if TYPE_CHECKING:
+    from gxgscan.result import Result
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Whole sentences of plain text. Names in them are as the user typed them, not escaped."""
+
+    headline: str
+    searched: str
+    found: list[str]
+    meaning: list[str]
+
+
+def findings(result: Result) -> Findings:
+    """What was searched, what was found, and what it means."""
+    significant = by_interest(significant_rows(result))
+    if not _can_reach_significance(result):
+        headline, found, meaning = _without_significance(result)
+    elif significant.empty:
+        headline, found, meaning = _nothing_found(result)
+    else:
+        headline = _headline(result, significant)
+        found = [*_found_by_verdict(result, significant), *_found_hubs(result)]
+        meaning = _meaning(result, significant)
+    return Findings(headline, _searched(result), found, meaning)
+
+
+def summary_table(result: Result, limit: int = 10) -> pd.DataFrame:
+    """The leading rows as text, verdict first. Columns with nothing to show are left out."""
+    rows = leading_rows(result, limit)
+    table = pd.DataFrame(
+        {
+            "verdict": rows["verdict"].fillna(ABSENT).tolist(),
+            "combination": [combination_label(names) for names in combinations_of(rows)],
+            **{name: [format_number(value) for value in rows[name]] for name in ["score", "gain"]},
+            **{name: [format_p(p) for p in rows[name]] for name in ["p_study", "p_interaction_adj"]},
+        },
+        dtype=str,
+    )
+    return table.loc[:, (table != ABSENT).any()]
+
+
+def as_text(result: Result) -> str:
+    told = findings(result)
+    paragraphs = [told.headline, told.searched, *told.found]
+    table = [] if result.table.empty else [summary_table(result).to_string(index=False)]
+    return "\n\n".join([*(textwrap.fill(paragraph, 100) for paragraph in paragraphs), *table])
+
+
+def as_html(result: Result) -> str:
+    told = findings(result)
+    paragraphs = "".join(f"<p>{escape(text)}</p>" for text in [told.searched, *told.found, *told.meaning])
+    table = summary_table(result).to_html(index=False, border=0)
+    # These classes stop a notebook from reading two dollar signs as mathematics.
+    classes = "tex2jax_ignore mathjax_ignore"
+    return f'<div class="{classes}"><h4>{escape(told.headline)}</h4>{paragraphs}{table}</div>'
+
+
+def feature_noun(result: Result) -> str:
+    """`gene`, `SNP`, or `feature` for a mixture."""
+    kinds = set(result.features["kind"].unique()) - {"exposure"}
+    return "gene" if kinds == {"gene"} else "SNP" if kinds == {"snp"} else "feature"
+
+
+def searched_counts(result: Result) -> dict[int, int]:
+    """How many combinations of each order were searched."""
+    return {int(order): count for order, count in result.run["counts"]["combinations"].items()}
+
+
+def describe_samples(result: Result) -> str:
+    counts = result.run["counts"]
+    samples = counted(counts["samples"], "sample")
+    if not result.run["trait"]["binary"]:
+        return samples
+    return f"{samples} ({counted(counts['cases'], 'case')}, {counted(counts['controls'], 'control')})"
+
+
+def describe_search(result: Result) -> str:
+    """Such as `190 pairs and 1,140 triples among 20 SNPs`."""
+    noun, settings = feature_noun(result), result.run["settings"]
+    sizes = [counted(count, order_noun(order, noun)) for order, count in searched_counts(result).items()]
+    features = counted(int((result.features["kind"] != "exposure").sum()), noun)
+    if list(searched_counts(result)) == [1]:
+        return sizes[0]
+    if settings.get("screen"):
+        features = f"the {settings['screen']:,} strongest of {features}"
+    search = f"{listed(sizes, 6)} among {features}"
+    if settings.get("anchor"):
+        return f"{search}, each containing {listed(settings['anchor']).replace(' and ', ' or ')}"
+    if settings.get("between"):
+        return f"{search}, each joining two given sets"
+    return f"{search}, from a given list" if settings.get("combinations") else search
+
+
+def _can_reach_significance(result: Result) -> bool:
+    return bool(1 / (result.run["settings"]["n_permutations"] + 1) <= SIGNIFICANCE)
+
+
+def _searched(result: Result) -> str:
+    settings = result.run["settings"]
+    adjusted = f", adjusted for {listed(settings['covariates'])}" if settings.get("covariates") else ""
+    text = (
+        f"Searched {describe_search(result)}, for association with {result.run['trait']['name']} "
+        f"in {describe_samples(result)}{adjusted}."
+    )
+    if draws := settings["n_permutations"]:
+        text += f" P-values are corrected for the whole search with {counted(draws, 'permutation')}."
+    return text
+
+
+def _labels(rows: pd.DataFrame) -> list[str]:
+    return [combination_label(names) for names in combinations_of(rows)]
+
+
+def _without_significance(result: Result) -> tuple[str, list[str], list[str]]:
+    best = result.table[result.table["rank"].eq(1).fillna(False)]
+    found = [f"The highest score of each order: {listed(_labels(best), 6)}."] if len(best) else []
+    draws = result.run["settings"]["n_permutations"]
+    cause = f"{counted(draws, 'permutation')} cannot reach p = 0.05" if draws else "no permutations were run"
+    meaning = "Some combination always scores highest, even in pure noise. Run again with 1,000 permutations."
+    return f"Scores only: {cause}", found, [meaning]
+
+
+def _nothing_found(result: Result) -> tuple[str, list[str], list[str]]:
+    best = leading_rows(result, 1)
+    found = [
+        f"The best was {label}, with a corrected p of {format_p(p)}: a search of this size finds "
+        f"one as good by chance in about {p:.0%} of studies."
+        for label, p in zip(_labels(best), best["p_study"], strict=True)
+    ]
+    meaning = [
+        "This does not show that there is no effect, only that none is large enough to stand out in this "
+        "sample. gxgscan power tells which effects a study of this size can find."
+    ]
+    testable, pairs = result.run["counts"].get("testable_pairs"), searched_counts(result).get(2)
+    if testable is not None and pairs and testable < pairs:
+        meaning.append(f"Of the {pairs:,} pairs, {testable:,} had enough double carriers to be testable.")
+    return "Nothing is significant after correcting for the search", [*found, *_found_hubs(result)], meaning
+
+
+def _headline(result: Result, significant: pd.DataFrame) -> str:
+    verdicts = significant["verdict"]
+    interactions = _labels(significant[verdicts == "interaction"])
+    if interactions:
+        return f"{counted(len(interactions), 'interaction')} found: {listed(interactions, 2)}"
+    if (significant["order"] == 1).all():
+        singles = f"{counted(len(significant), feature_noun(result))} associated with the trait"
+        return f"No interaction found; {singles}" if max(searched_counts(result)) > 1 else singles
+    if verdicts.isin(["lower-order", "associated"]).all():
+        return "No interaction found: lower-order effects explain every significant combination"
+    return "Significant combinations, but none is shown to be an interaction"
+
+
+def _found_by_verdict(result: Result, significant: pd.DataFrame) -> list[str]:
+    verdicts = significant["verdict"].fillna("unresolved")
+    interactions = significant[verdicts == "interaction"]
+    found = [
+        f"{label} is an interaction: it is associated with the trait (corrected p = {format_p(p)}), and "
+        f"more strongly than its parts explain (corrected interaction p = {format_p(p_interaction)})."
+        for label, p, p_interaction in zip(
+            _labels(interactions.head(3)),
+            interactions["p_study"],
+            interactions["p_interaction_adj"],
+            strict=False,
+        )
+    ]
+    if len(interactions) > 3:
+        found.append(f"Also interactions: {listed(_labels(interactions.iloc[3:]))}.")
+    leads = {
+        "linked": "Like an interaction, but so close in the genome that one variant could fake it",
+        "associated": "Associated on their own",
+        "unresolved": "Significant, but not settled as either an interaction or the effect of its parts",
+    }
+    for verdict, lead in leads.items():
+        if labels := _labels(significant[verdicts == verdict]):
+            found.append(f"{lead}: {listed(labels, 3)}.")
+    if explained := int((verdicts == "lower-order").sum()):
+        found.append(
+            f"Main effects or a smaller combination explain {counted(explained, 'significant combination')} "
+            "among those kept."
+        )
+    return found
+
+
+def _found_hubs(result: Result) -> list[str]:
+    hubs = result.run.get("hubs", [])
+    found = [
+        f"{hub['feature']} has an effect of its own (corrected p = {format_p(hub['p_adj'])}), which lifts "
+        f"{hub['rows']:,} of the kept combinations that contain it."
+        for hub in hubs[:3]
+    ]
+    if len(hubs) > 3:
+        found.append(f"Also with effects of their own: {listed([hub['feature'] for hub in hubs[3:]])}.")
+    return found
+
+
+def _meaning(result: Result, significant: pd.DataFrame) -> list[str]:
+    verdicts = set(significant["verdict"].fillna("unresolved"))
+    scale = "the odds of being a case" if result.run["trait"]["binary"] else "the trait"
+    noun = feature_noun(result)
+    meanings = {
+        "interaction": f"An interaction means that the effect of one {noun} on {scale} depends on another. "
+        "That is statistics, not yet a mechanism: test it in a second cohort with gxgscan replicate.",
+        "linked": f"Neighbouring {noun}s can together tag one untyped variant. Rule that out first.",
+        "unresolved": "An unresolved combination is associated with the trait, but is not evidence of an "
+        "interaction. A larger sample, or a second cohort, may settle it.",
+        "lower-order": "A lower-order combination scores high only because of a part of it. "
+        "Do not report it as an interaction.",
+        "associated": f"A {noun} that is associated on its own needs no partner to explain its effect.",
+    }
+    return [text for verdict, text in meanings.items() if verdict in verdicts][:2]

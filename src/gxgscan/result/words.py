@@ -1,0 +1,54 @@
+"""Numbers and names as people read them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+ABSENT = "\N{EN DASH}"
+TIMES = " \N{MULTIPLICATION SIGN} "
+
+_ORDER_NOUNS = {2: "pair", 3: "triple"}
+
+
+def format_p(p: Any) -> str:
+    """A p-value to two significant digits, or three where two would hide its side of 0.05."""
+    if pd.isna(p):
+        return ABSENT
+    if p < 1e-300:
+        return "<1e-300"
+    if p < 0.000995:
+        return f"{p:.1e}".replace("e-0", "e-")
+    return f"{p:.3g}" if 0.0495 <= p < 0.0505 else f"{p:.2g}"
+
+
+def format_number(value: Any, digits: int = 3) -> str:
+    """A number to `digits` significant digits, with every digit before the point."""
+    if pd.isna(value):
+        return ABSENT
+    if 10**digits - 0.5 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:#.{digits}g}".rstrip(".") if value else "0"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 pair`, or `1,200 pairs`."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def listed(items: Sequence[str], most: int = 5) -> str:
+    """`a, b and c`, with those past `most` counted instead of named."""
+    if len(items) > most:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def order_noun(order: int, feature_noun: str) -> str:
+    """What one combination of this order is called."""
+    return f"single {feature_noun}" if order == 1 else _ORDER_NOUNS.get(order, f"{order}-way combination")
+
+
+def combination_label(names: Sequence[str]) -> str:
+    return TIMES.join(names)
