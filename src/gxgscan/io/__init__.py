@@ -1,0 +1,1 @@
+"""Readers of genotypes, traits, genes and scores."""
