@@ -1,1 +1,74 @@
-"""Find genes and SNPs that act together on a trait."""
+"""Find genes and SNPs that act together on a trait, corrected for the whole search."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gxgscan import plot, simulate
+    from gxgscan.collapsing import collapse, join_features
+    from gxgscan.collapsing.snps import snp_features
+    from gxgscan.data import Features, Trait
+    from gxgscan.errors import GxgscanError, InputError, LimitError, OutputError
+    from gxgscan.io.genotypes import read_genotypes
+    from gxgscan.io.store import save_variants
+    from gxgscan.io.traits import read_column, read_trait
+    from gxgscan.pipeline.replicate import replicate
+    from gxgscan.pipeline.scan import scan
+    from gxgscan.qc import QcSettings
+    from gxgscan.report import write_report
+    from gxgscan.result import Result, load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Features",
+    "GxgscanError",
+    "InputError",
+    "LimitError",
+    "OutputError",
+    "QcSettings",
+    "Result",
+    "Trait",
+    "collapse",
+    "join_features",
+    "load",
+    "plot",
+    "read_column",
+    "read_genotypes",
+    "read_trait",
+    "replicate",
+    "save_variants",
+    "scan",
+    "simulate",
+    "snp_features",
+    "write_report",
+]
+
+# Each name loads on first use, so that `import gxgscan` and `gxgscan --help` start at once.
+_HOMES = {
+    "collapsing": ["collapse", "join_features"],
+    "collapsing.snps": ["snp_features"],
+    "data": ["Features", "Trait"],
+    "errors": ["GxgscanError", "InputError", "LimitError", "OutputError"],
+    "io.genotypes": ["read_genotypes"],
+    "io.store": ["save_variants"],
+    "io.traits": ["read_column", "read_trait"],
+    "pipeline.replicate": ["replicate"],
+    "pipeline.scan": ["scan"],
+    "qc": ["QcSettings"],
+    "report": ["write_report"],
+    "result": ["Result", "load"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"gxgscan.{home}"), name)
+    if name in __all__:
+        return import_module(f"gxgscan.{name}")
+    raise AttributeError(f"module 'gxgscan' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

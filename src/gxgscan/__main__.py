@@ -1,0 +1,3 @@
+from gxgscan.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""The command line: one module per command, each a thin layer over the library.
+
+Command modules import the library inside their functions, so that `--help` loads none of it.
+"""
+
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from gxgscan import __version__
+from gxgscan.cli.groups import SectionedCommand, flatten_groups
+from gxgscan.errors import GxgscanError
+
+COMMANDS = ["demo", "genes", "snps", "sets", "replicate", "report", "merge", "decode", "simulate", "power"]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"gxgscan {__version__}")
+        raise typer.Exit
+
+
+def _top_level(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find genes and SNPs that act together on a trait, corrected for the whole search.
+
+    Try it with: gxgscan demo --out demo
+    """
+
+
+def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_top_level,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in commands:
+        command = getattr(import_module(f"gxgscan.cli.{name}"), name)
+        app.command(name, cls=SectionedCommand, no_args_is_help=True)(flatten_groups(command))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit: with 0 when done, 2 on bad input, and 130 when stopped."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    # Job schedulers stop a run with SIGTERM, which should save its work as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    named = [name for name in arguments[:1] if name in COMMANDS]
+    try:
+        build_app(named or COMMANDS)(arguments, prog_name="gxgscan", obj={"command": ["gxgscan", *arguments]})
+    except (GxgscanError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

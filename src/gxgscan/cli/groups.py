@@ -1,0 +1,53 @@
+"""Let a command take a dataclass of options, so that shared options are declared once."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from typing import Any
+
+from typer.core import TyperCommand
+
+
+def flatten_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter as options, and gather them again for the call."""
+
+    def call(**values: Any) -> None:
+        _call_with_groups(command, values)
+
+    parameters = _flat_parameters(command)
+    call.__doc__ = command.__doc__
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    call.__annotations__ = {each.name: each.annotation for each in parameters}
+    return call
+
+
+def _flat_parameters(target: Any) -> list[inspect.Parameter]:
+    flat = []
+    for each in inspect.signature(target, eval_str=True).parameters.values():
+        if is_dataclass(each.annotation):
+            flat += _flat_parameters(each.annotation)
+        else:
+            flat.append(each.replace(kind=each.KEYWORD_ONLY))
+    return flat
+
+
+def _call_with_groups(target: Any, values: dict[str, Any]) -> Any:
+    arguments = {
+        name: _call_with_groups(each.annotation, values) if is_dataclass(each.annotation) else values[name]
+        for name, each in inspect.signature(target, eval_str=True).parameters.items()
+    }
+    return target(**arguments)
+
+
+class SectionedCommand(TyperCommand):
+    """Plain-text help with a heading per group. Typer's own panels take longer to import than to read."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for each in self.get_params(ctx):
+            if record := each.get_help_record(ctx):
+                heading = getattr(each, "rich_help_panel", None) or f"{each.param_type_name.title()}s"
+                sections.setdefault(heading, []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)

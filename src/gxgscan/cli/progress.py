@@ -1,0 +1,74 @@
+"""Progress and messages, on stderr."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+LOG_EVERY_SECONDS = 30
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def show_progress() -> Iterator[Callable[[str, float], None]]:
+    """Give a callback, `progress(stage, share_done)`, that shows each stage with the time left."""
+    if not sys.stderr.isatty():
+        yield _ProgressLog()
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    columns = [
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[left]}"),
+    ]
+    clock = _StageClock()
+    with Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as bar:
+        task = bar.add_task("", visible=False, left="")
+
+        def update(stage: str, share: float) -> None:
+            left = clock.time_left(stage, share)
+            bar.update(task, description=stage, total=1, completed=share, left=left, visible=share < 1)
+
+        yield update
+
+
+def duration(seconds: float) -> str:
+    for unit, size in [("days", 86400), ("h", 3600), ("min", 60)]:
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+
+
+class _StageClock:
+    """Extrapolates from a stage's first report, since a resumed stage does not start at nothing."""
+
+    def __init__(self) -> None:
+        self.stage, self.started, self.first_share = "", 0.0, 0.0
+
+    def time_left(self, stage: str, share: float) -> str:
+        now = time.monotonic()
+        if stage != self.stage:
+            self.stage, self.started, self.first_share = stage, now, share
+        if share <= self.first_share:
+            return ""
+        return f"{duration((now - self.started) * (1 - share) / (share - self.first_share))} left"
+
+
+class _ProgressLog:
+    """A line now and then, where stderr is a job's log and a bar would fill it with redraws."""
+
+    def __init__(self) -> None:
+        self.clock, self.last_line = _StageClock(), time.monotonic()
+
+    def __call__(self, stage: str, share: float) -> None:
+        left = self.clock.time_left(stage, share)
+        if left and time.monotonic() - self.last_line >= LOG_EVERY_SECONDS:
+            self.last_line = time.monotonic()
+            say(f"{stage}: {share:.0%}, {left}")

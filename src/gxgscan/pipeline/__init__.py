@@ -1,0 +1,1 @@
+"""From files to a result, as one short recipe."""
