@@ -1,0 +1,111 @@
+"""The counting primitive: sum chosen rows of a matrix, in every column at once.
+
+A bit matrix is cut into tiles of `ROW_BITS` columns, so that a tile's row is one cache line.
+Column `c` of a tile is bit `c // 64` of byte `c % 64`, which is where the sums come out.
+"""
+
+import numpy as np
+
+from gxgscan.engine.jit import Array, inline, routine
+from gxgscan.engine.vectors import LANES, ROW_BYTES, Vector, add_bytes, convert, load, store
+
+_BYTE_ROWS = 240
+"""With up to 15 odd rows, the most that eight bit planes can count."""
+_INT32_ROWS = 2**16
+"""The most int16 values that an int32 can sum."""
+
+
+@inline
+def _full_adder(a: Vector, b: Vector, c: Vector) -> tuple[Vector, Vector]:
+    half = a ^ b
+    return (a & b) | (half & c), half ^ c
+
+
+@inline
+def _row(tile: Array, rows: Array, at: int) -> Vector:
+    return load(tile, (rows[np.uint64(at)], 0))
+
+
+@inline
+def _add_four(tile: Array, rows: Array, at: int, ones: Vector, twos: Vector) -> tuple[Vector, Vector, Vector]:
+    low, ones = _full_adder(ones, _row(tile, rows, at), _row(tile, rows, at + 1))
+    high, ones = _full_adder(ones, _row(tile, rows, at + 2), _row(tile, rows, at + 3))
+    carry, twos = _full_adder(twos, low, high)
+    return carry, ones, twos
+
+
+@inline
+def _add_eight(
+    tile: Array, rows: Array, at: int, ones: Vector, twos: Vector, fours: Vector
+) -> tuple[Vector, Vector, Vector, Vector]:
+    low, ones, twos = _add_four(tile, rows, at, ones, twos)
+    high, ones, twos = _add_four(tile, rows, at + 4, ones, twos)
+    carry, fours = _full_adder(fours, low, high)
+    return carry, ones, twos, fours
+
+
+@inline
+def _swap(low: Vector, high: Vector, distance: int, mask: int) -> tuple[Vector, Vector]:
+    """Exchange the bits of `high` under `mask` with those of `low` that stand `distance` above."""
+    moved = ((low >> distance) ^ high) & mask
+    return low ^ (moved << distance), high ^ moved
+
+
+@inline
+def _write_counts(planes: tuple[Vector, ...], sums: Array, offset: int, keep: bool) -> None:
+    """Transpose eight bit planes into one byte per column, and write those to `sums`."""
+    p0, p1, p2, p3, p4, p5, p6, p7 = planes
+    nibbles, pairs, bits = 0x0F0F0F0F0F0F0F0F, 0x3333333333333333, 0x5555555555555555
+    (p0, p4), (p1, p5) = _swap(p0, p4, 4, nibbles), _swap(p1, p5, 4, nibbles)
+    (p2, p6), (p3, p7) = _swap(p2, p6, 4, nibbles), _swap(p3, p7, 4, nibbles)
+    (p0, p2), (p1, p3) = _swap(p0, p2, 2, pairs), _swap(p1, p3, 2, pairs)
+    (p4, p6), (p5, p7) = _swap(p4, p6, 2, pairs), _swap(p5, p7, 2, pairs)
+    (p0, p1), (p2, p3) = _swap(p0, p1, 1, bits), _swap(p2, p3, 1, bits)
+    (p4, p5), (p6, p7) = _swap(p4, p5, 1, bits), _swap(p6, p7, 1, bits)
+    counts = (p0, p1, p2, p3, p4, p5, p6, p7)
+    for part in range(8):
+        add_bytes(sums, offset + part * ROW_BYTES, counts[part], keep)
+
+
+@routine
+def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, offset: int) -> None:
+    """Set `ROW_BITS` sums from `offset` on, over the tile's rows `rows[start:stop]`.
+
+    A carry-save adder keeps each column's count in bit planes: p0 holds the ones, p1 the twos.
+    """
+    nothing = convert(0, np.uint64)
+    p0 = p1 = p2 = p3 = nothing
+    first = start + (stop - start) % 16
+    for at in range(start, first):
+        carry = _row(tile, rows, at)
+        p0, carry = p0 ^ carry, p0 & carry
+        p1, carry = p1 ^ carry, p1 & carry
+        p2, carry = p2 ^ carry, p2 & carry
+        p3 = p3 ^ carry
+    keep = False
+    while not keep or first < stop:
+        p4 = p5 = p6 = p7 = nothing
+        for at in range(first, min(first + _BYTE_ROWS, stop), 16):
+            low, p0, p1, p2 = _add_eight(tile, rows, at, p0, p1, p2)
+            high, p0, p1, p2 = _add_eight(tile, rows, at + 8, p0, p1, p2)
+            carry, p3 = _full_adder(p3, low, high)
+            p4, carry = p4 ^ carry, p4 & carry
+            p5, carry = p5 ^ carry, p5 & carry
+            p6, carry = p6 ^ carry, p6 & carry
+            p7 = p7 ^ carry
+        _write_counts((p0, p1, p2, p3, p4, p5, p6, p7), sums, offset, keep)
+        p0 = p1 = p2 = p3 = nothing
+        first, keep = first + _BYTE_ROWS, True
+
+
+@routine
+def sum_value_rows(tiles: Array, rows: Array, start: int, stop: int, sums: Array) -> None:
+    """The same sums for a matrix of int16, held as tiles x rows x `LANES`."""
+    for tile in range(len(tiles)):
+        total = convert(0, np.float32)
+        for first in range(start, stop, _INT32_ROWS):
+            exact = convert(0, np.int32)
+            for at in range(first, min(first + _INT32_ROWS, stop)):
+                exact += load(tiles, (tile, rows[np.uint64(at)], 0))
+            total += exact
+        store(sums, tile * LANES, total)

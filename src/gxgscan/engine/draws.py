@@ -1,0 +1,147 @@
+"""Null phenotypes. Draw `b` depends only on the seed and `b`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gxgscan.engine.jit import Array, inline, kernel
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+_LARGEST_TAIL = 1024
+
+
+@inline
+def _scramble(state: np.uint64) -> np.uint64:
+    """SplitMix64's output function."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@inline
+def _stream(key: np.uint64, number: int) -> np.uint64:
+    """The `number`th word of the stream `key`; it serves as the key of a further stream."""
+    return _scramble(key + np.uint64(number + 1) * _STEP)
+
+
+@inline
+def _uniform(key: np.uint64, number: int) -> float:
+    return float(np.int64(_stream(key, number) >> np.uint64(11))) * 2.0**-53
+
+
+class CaseSampler(NamedTuple):
+    """Draws y ~ Bernoulli(mu), exactly conditional on the number of cases.
+
+    The head is drawn freely. The tail, the samples of largest variance, must then supply the
+    missing cases: the head is accepted in proportion to the chance of that, and the tail is drawn
+    one sample at a time, given how many are still needed.
+    """
+
+    head_risk: Array
+    """Every sample's mu, but zero in the tail."""
+    tail: Array
+    acceptance: Array
+    """By the number of cases that the tail must supply."""
+    tail_risk: Array
+    """Tail position x cases still needed."""
+    n_cases: int
+
+
+def case_sampler(fitted: Array, n_cases: int) -> CaseSampler:
+    size = min(len(fitted), max(len(fitted) // 8, 64), _LARGEST_TAIL)
+    tail = np.sort(np.argsort(-fitted * (1 - fitted), kind="stable")[:size])
+    tail_risk, chances = np.zeros((size, size + 1)), np.zeros(size + 1)
+    _fill_tail(fitted[tail], tail_risk, chances)
+    head_risk = np.array(fitted)
+    head_risk[tail] = 0
+    acceptance = chances / chances.max() if size < len(fitted) else np.ones(size + 1)
+    return CaseSampler(head_risk, tail, acceptance, tail_risk, n_cases)
+
+
+@kernel
+def _fill_tail(risks: Array, tail_risk: Array, chances: Array) -> None:
+    """Leaves in `chances` the distribution of the tail's number of cases."""
+    chances[0] = 1
+    for position in range(len(risks) - 1, -1, -1):
+        for needed in range(len(risks) - position, 0, -1):
+            as_case = risks[position] * chances[needed - 1]
+            chances[needed] = as_case + (1 - risks[position]) * chances[needed]
+            tail_risk[position, needed] = as_case / chances[needed] if chances[needed] > 0 else 1
+        chances[0] *= 1 - risks[position]
+
+
+@kernel
+def draw_cases(sampler: CaseSampler, seed: int, first: int, cases: Array) -> None:
+    """Fill `cases` (draws x samples, uint8) with the draws from `first` on."""
+    n_samples = cases.shape[1]
+    for draw in range(len(cases)):
+        attempts, attempt = _stream(_scramble(np.uint64(seed)), first + draw), 0
+        while True:
+            key, needed = _stream(attempts, attempt), sampler.n_cases
+            for sample in range(n_samples):
+                is_case = _uniform(key, sample) < sampler.head_risk[sample]
+                cases[draw, sample] = is_case
+                needed -= is_case
+            if 0 <= needed <= len(sampler.tail) and _uniform(key, n_samples) < sampler.acceptance[needed]:
+                break
+            attempt += 1
+        for position in range(len(sampler.tail)):
+            is_case = _uniform(key, n_samples + 1 + position) < sampler.tail_risk[position, needed]
+            cases[draw, sampler.tail[position]] = is_case
+            needed -= is_case
+
+
+class Shuffler(NamedTuple):
+    """Shuffles the samples within strata."""
+
+    members: Array
+    """The samples, by stratum."""
+    stratum_start: Array
+    """For each place in `members`, where its stratum starts."""
+
+
+def shuffler(strata: Array) -> Shuffler:
+    members = np.argsort(strata, kind="stable")
+    return Shuffler(members, np.searchsorted(strata[members], strata[members]))
+
+
+@kernel
+def draw_donors(shuffle: Shuffler, seed: int, first: int, donors: Array) -> None:
+    """Fill `donors` (draws x samples, int32) with the sample whose value each sample takes."""
+    for draw in range(len(donors)):
+        key = _stream(_scramble(np.uint64(seed)), first + draw)
+        for place in range(len(shuffle.members)):
+            start = shuffle.stratum_start[place]
+            sample = shuffle.members[place]
+            other = shuffle.members[start + int(_uniform(key, place) * (place + 1 - start))]
+            donors[draw, sample] = donors[draw, other]
+            donors[draw, other] = sample
+
+
+class NullDraws:
+    """The null phenotypes of one trait and seed."""
+
+    def __init__(self, response: Array, fitted: Array, strata: Array, *, binary: bool, seed: int) -> None:
+        self.n_samples, self.seed = len(response), int(seed)
+        self.sampler = case_sampler(fitted, int(response.sum())) if binary else shuffler(strata)
+        self.values = np.array([0.0, 1.0]) if binary else np.array(response)
+
+    def picks(self, first: int, count: int) -> Array:
+        """Draws x samples: where in `values` each sample's drawn response stands."""
+        if isinstance(self.sampler, CaseSampler):
+            cases = np.empty((count, self.n_samples), np.uint8)
+            draw_cases(self.sampler, self.seed, first, cases)
+            return cases
+        donors = np.empty((count, self.n_samples), np.int32)
+        draw_donors(self.sampler, self.seed, first, donors)
+        return donors
+
+    def responses(self, first: int, count: int) -> Array:
+        return self.values[self.picks(first, count)]
+
+
+def draw_responses(
+    response: Array, fitted: Array, strata: Array, *, binary: bool, seed: int, first: int, count: int
+) -> Array:
+    """Draws x samples: `count` null phenotypes, from draw `first` on."""
+    return NullDraws(response, fitted, strata, binary=binary, seed=seed).responses(first, count)

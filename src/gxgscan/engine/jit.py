@@ -1,0 +1,61 @@
+"""The compiler options of every kernel, and the memory that kernels like."""
+
+import fcntl
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numpy.typing import DTypeLike, NDArray
+
+from gxgscan.engine.cache import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Array = NDArray[Any]
+
+CACHE_LINE = 64
+# Without reference counts (_nrt) a kernel cannot allocate, so its caller hands it scratch arrays.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+class _LockedCache(FunctionCache):  # type: ignore[misc]
+    """Two processes that save at once could otherwise give one file name to different machine code."""
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            self._impl.locator.ensure_cache_path()
+            with open(f"{self.cache_path}.lock", "w") as lock:  # noqa: PTH123
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                super().save_overload(signature, compiled)
+        except OSError:
+            pass  # A full disk only means compiling again next time.
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep it on disk."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    if folder := cache_folder():
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        dispatcher._cache = _LockedCache(function)
+        numba.config.CACHE_DIR = users_folder
+    return cast(Function, dispatcher)
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a function into its callers, so that vectors stay in registers."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)

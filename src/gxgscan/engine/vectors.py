@@ -1,0 +1,195 @@
+"""Vectors for Numba. LLVM lowers them to AVX-512, AVX2 or NEON, so one source serves every CPU.
+
+A vector is `LANES` numbers, or for an array of uint64 a row of `ROW_BITS` bits. Operators act lane
+by lane, and a number stands for a vector that is full of it.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from gxgscan.engine.jit import Array
+
+LANES = 32
+ROW_BITS = 512
+ROW_WORDS = ROW_BITS // 64
+ROW_BYTES = ROW_BITS // 8
+
+Index = int | tuple[int, ...]
+
+
+class Vector(Protocol):
+    def __add__(self, other: "Vector | float", /) -> "Vector": ...
+    def __sub__(self, other: "Vector | float", /) -> "Vector": ...
+    def __mul__(self, other: "Vector | float", /) -> "Vector": ...
+    def __truediv__(self, other: "Vector | float", /) -> "Vector": ...
+    def __and__(self, other: "Vector | int", /) -> "Vector": ...
+    def __or__(self, other: "Vector | int", /) -> "Vector": ...
+    def __xor__(self, other: "Vector | int", /) -> "Vector": ...
+    def __lshift__(self, other: int, /) -> "Vector": ...
+    def __rshift__(self, other: int, /) -> "Vector": ...
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any) -> None:
+        self.element, self.count = element, ROW_WORDS if element == types.uint64 else LANES
+        super().__init__(f"Vector({element})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+def _coerce(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
+    """A number or another kind of vector, as the vector `wanted`."""
+    target = context.get_value_type(wanted)
+    if not isinstance(given, VectorType):
+        number = context.cast(builder, value, given, wanted.element)
+        first = builder.insert_element(target(None), number, ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), wanted.count)(None))
+    if given == wanted:
+        return value
+    widens = given.element.bitwidth < wanted.element.bitwidth
+    if isinstance(given.element, types.Float):
+        return (builder.fpext if widens else builder.fptrunc)(value, target)
+    if isinstance(wanted.element, types.Float):
+        return builder.sitofp(value, target)
+    return (builder.sext if widens else builder.trunc)(value, target)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, target: Any) -> Any:
+    """A pointer to `target` at array[index], the first two arguments."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    is_tuple = isinstance(index_type, types.BaseTuple)
+    given = zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True) if is_tuple else None
+    index = [context.cast(builder, *each, types.intp) for each in given or [(arguments[1], index_type)]]
+    if context.enable_boundscheck:
+        width = target.count * target.element.get_abi_size(context.target_data)
+        last = builder.add(index[-1], index[-1].type(width * 8 // array_type.dtype.bitwidth - 1))
+        cgutils.get_item_pointer(context, builder, array_type, array, [*index[:-1], last], boundscheck=True)
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, array_type, array, index), target.as_pointer())
+
+
+def _load(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target = context.get_value_type(signature.return_type)
+        return builder.load(_address(context, builder, signature, arguments, target), align=1)
+
+    return VectorType(array.dtype)(array, index), emit
+
+
+def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = _coerce(context, builder, arguments[2], value, VectorType(array.dtype))
+        builder.store(vector, _address(context, builder, signature, arguments, vector.type), align=1)
+
+    return types.none(array, index, value), emit
+
+
+def _add_bytes(_: Any, array: Any, index: Any, row: Any, keep: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target = ir.VectorType(ir.FloatType(), ROW_BYTES)
+        address = _address(context, builder, signature, arguments, target)
+        counts = builder.uitofp(builder.bitcast(arguments[2], ir.VectorType(ir.IntType(8), ROW_BYTES)), target)
+        with builder.if_else(arguments[3]) as (adding, replacing):
+            with adding:
+                builder.store(builder.fadd(builder.load(address, align=1), counts), address, align=1)
+            with replacing:
+                builder.store(counts, address, align=1)
+
+    return types.none(array, index, row, types.boolean), emit
+
+
+def _convert(_: Any, value: Any, element: Any) -> Any:
+    wanted = VectorType(element.dtype)
+    return wanted(value, element), lambda context, builder, _, given: _coerce(context, builder, given[0], value, wanted)
+
+
+def _reinterpret(_: Any, value: Any, element: Any) -> Any:
+    wanted = VectorType(element.dtype)
+    return wanted(value, element), lambda context, builder, _, given: builder.bitcast(given[0], context.get_value_type(wanted))
+
+
+def _at_least(_: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floor = _coerce(context, builder, arguments[1], right, left)
+        # A NaN counts as reaching the floor, so that a bound gone wrong prunes nothing.
+        compare = builder.fcmp_unordered if isinstance(left.element, types.Float) else builder.icmp_signed
+        return builder.zext(builder.bitcast(compare(">=", arguments[0], floor), ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(left, right), emit
+
+
+def _lowest_bit(_: Any, flags: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, given: builder.cttz(given[0], ir.IntType(1)(1))
+
+
+load: Callable[[Array, Index], Vector] = intrinsic(_load)
+"""The vector that starts at array[index]."""
+store: Callable[[Array, Index, Vector | float], None] = intrinsic(_store)
+add_bytes: Callable[[Array, Index, Vector, bool], None] = intrinsic(_add_bytes)
+"""Write a row's 64 bytes as float32 at array[index], on top of what is there if `keep`."""
+convert: Callable[[Vector | float, type], Vector] = intrinsic(_convert)
+reinterpret: Callable[[Vector, type], Vector] = intrinsic(_reinterpret)
+at_least: Callable[[Vector, Vector | float], int] = intrinsic(_at_least)
+"""A word with one bit set for each lane where left >= right."""
+lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
+
+
+def _define(functions: list[Any], emit: Callable[[Any, Any, Any, bool], Any]) -> None:
+    """Give Python's `functions` a meaning for a vector and a second vector or number."""
+
+    def type_of(left: Any, right: Any) -> Any:
+        return left if isinstance(left, VectorType) else None
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = signature.args
+        second = _coerce(context, builder, arguments[1], right, left)
+        return emit(builder, arguments[0], second, isinstance(left.element, types.Float))
+
+    for function in functions:
+        type_callable(function)(lambda _: type_of)
+        lower_builtin(function, VectorType, types.Any)(lower)
+
+
+def _instruction(for_integers: str, for_floats: str) -> Callable[[Any, Any, Any, bool], Any]:
+    def emit(builder: Any, left: Any, right: Any, floating: bool) -> Any:
+        if floating:
+            return getattr(builder, for_floats)(left, right, flags=["contract"])
+        return getattr(builder, for_integers)(left, right)
+
+    return emit
+
+
+def _choose(comparison: str) -> Callable[[Any, Any, Any, bool], Any]:
+    return lambda builder, left, right, _: builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
+
+
+def larger(left: Vector, right: Vector | float) -> Vector:
+    raise TypeError("vectors exist only inside kernels")
+
+
+def smaller(left: Vector, right: Vector | float) -> Vector:
+    raise TypeError("vectors exist only inside kernels")
+
+
+_define([operator.add, operator.iadd], _instruction("add", "fadd"))
+_define([operator.sub, operator.isub], _instruction("sub", "fsub"))
+_define([operator.mul], _instruction("mul", "fmul"))
+_define([operator.truediv], _instruction("", "fdiv"))
+_define([operator.and_], _instruction("and_", ""))
+_define([operator.or_], _instruction("or_", ""))
+_define([operator.xor], _instruction("xor", ""))
+_define([operator.lshift], _instruction("shl", ""))
+_define([operator.rshift], _instruction("lshr", ""))
+_define([larger], _choose(">"))
+_define([smaller], _choose("<"))
