@@ -1,0 +1,133 @@
+"""Write a simulated study as the files that geneticists have."""
+
+from __future__ import annotations
+
+import json
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gxgscan import __version__
+from gxgscan.data import Codes, SparseCodes, Trait
+from gxgscan.errors import InputError
+from gxgscan.result.folder import staging_folder
+
+TRAIT_FILE = "traits.tsv"
+TRUTH_FILE = "truth.json"
+
+# Indexed by the minor-allele count, so a missing call's -1 takes the last entry.
+_BED_BITS = np.array([0b11, 0b10, 0b00, 0b01], dtype=np.uint8)
+_VCF_CALLS = np.array([b"\t0/0", b"\t0/1", b"\t1/1", b"\t./."])
+_BGZF_BLOCK = 0xFF00
+_VCF_HEADER = """##fileformat=VCFv4.2
+##source=gxgscan simulate
+##INFO=<ID=ANN,Number=.,Type=String,Description="Functional annotations: 'Allele | Annotation | \
+Annotation_Impact | Gene_Name | Gene_ID'">
+##INFO=<ID=CONS,Number=1,Type=Float,Description="Conservation score, from 0 to 1">
+##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">
+"""
+
+
+@contextmanager
+def simulation_folder(folder: Path, trait: Trait, truth: dict[str, Any], *, force: bool) -> Iterator[Path]:
+    """Give a staging folder for the genotypes; they move into `folder` with the trait and the truth.
+
+    `force` replaces only the files that an earlier simulation lists as its own.
+    """
+    earlier = _earlier_files(folder)
+    if earlier and not force:
+        raise InputError(f"{folder} already holds a simulation. Choose another folder, or add --force.")
+    with staging_folder(folder) as staging:
+        yield staging
+        _write_trait(staging / TRAIT_FILE, trait)
+        names = [*sorted(path.name for path in staging.iterdir()), TRUTH_FILE]
+        record = truth | {"gxgscan": __version__, "files": names}
+        (staging / TRUTH_FILE).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+        for name in names:
+            if (folder / name).exists() and name not in earlier:
+                raise InputError(
+                    f"{folder / name} is not from gxgscan simulate, and would be overwritten. "
+                    "Move it away, or choose another folder."
+                )
+        for name in names:
+            (staging / name).replace(folder / name)
+        for name in earlier - set(names):
+            (folder / name).unlink(missing_ok=True)
+
+
+def write_bed(path: Path, variants: pd.DataFrame, codes: Codes, trait: Trait) -> None:
+    """Write a PLINK 1 file set, with the trait in the .fam."""
+    with path.open("wb") as file:
+        file.write(b"\x6c\x1b\x01")
+        step = max(1, (1 << 22) // codes.shape[1])
+        for first in range(0, len(codes), step):
+            bits = np.pad(_BED_BITS[codes[first : first + step]], [(0, 0), (0, -codes.shape[1] % 4)])
+            file.write(
+                (bits[:, ::4] | bits[:, 1::4] << 2 | bits[:, 2::4] << 4 | bits[:, 3::4] << 6).tobytes()
+            )
+    bim = variants.assign(morgans=0)[["chrom", "variant", "morgans", "pos", "alt", "ref"]]
+    bim.to_csv(path.with_suffix(".bim"), sep="\t", header=False, index=False)
+    values = trait.values.astype(int) + 1 if trait.binary else trait.values
+    fam = pd.DataFrame(
+        {"FID": trait.samples, "IID": trait.samples, "PAT": 0, "MAT": 0, "SEX": 0, "y": values}
+    )
+    fam.to_csv(path.with_suffix(".fam"), sep="\t", header=False, index=False)
+
+
+def write_vcf(path: Path, variants: pd.DataFrame, counts: SparseCodes, samples: pd.Index[str]) -> None:
+    """Write a bgzipped VCF with genes in `ANN` and conservation in `CONS`."""
+    with path.open("wb") as file:
+        file.writelines(_bgzf_blocks(_vcf_lines(variants, counts, samples)))
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    try:
+        record = json.loads((folder / TRUTH_FILE).read_bytes())
+        return {Path(name).name for name in record["files"]} if "gxgscan" in record else set()
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+
+
+def _write_trait(path: Path, trait: Trait) -> None:
+    """Sample IDs are written as they are, so that they match the genotype file's in any program."""
+    values = trait.values.astype(int) if trait.binary else trait.values
+    table = pd.concat([pd.DataFrame({"IID": trait.samples, trait.name: values}), trait.covariates], axis=1)
+    table.to_csv(path, sep="\t", index=False)
+
+
+def _vcf_lines(variants: pd.DataFrame, counts: SparseCodes, samples: pd.Index[str]) -> Iterator[bytes]:
+    contigs = "".join(f"##contig=<ID={name}>\n" for name in variants["chrom"].unique())
+    columns = "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *samples])
+    yield f"{_VCF_HEADER}{contigs}{columns}\n".encode()
+    no_carriers, entries = np.repeat(_VCF_CALLS[:1], len(samples)), _VCF_CALLS[counts.data]
+    fields = ["chrom", "pos", "variant", "ref", "alt", "consequence", "impact", "feature", "conservation"]
+    sites = zip(*(variants[name].tolist() for name in fields), strict=True)
+    for site, first, end in zip(sites, counts.indptr[:-1], counts.indptr[1:], strict=True):
+        chrom, pos, name, ref, alt, consequence, impact, gene, conservation = site
+        calls = no_carriers.copy()
+        calls[counts.indices[first:end]] = entries[first:end]
+        info = f"ANN={alt}|{consequence}|{impact}|{gene}|{gene};CONS={conservation}"
+        yield f"{chrom}\t{pos}\t{name}\t{ref}\t{alt}\t.\tPASS\t{info}\tGT".encode() + calls.tobytes() + b"\n"
+
+
+def _bgzf_blocks(lines: Iterable[bytes]) -> Iterator[bytes]:
+    pending = bytearray()
+    for line in lines:
+        pending += line
+        while len(pending) > _BGZF_BLOCK:
+            yield _bgzf_block(pending[:_BGZF_BLOCK])
+            del pending[:_BGZF_BLOCK]
+    yield _bgzf_block(pending)
+    yield _bgzf_block(bytearray())  # An empty block marks the end of the file.
+
+
+def _bgzf_block(text: bytearray) -> bytes:
+    packed = zlib.compress(text, level=3, wbits=-15)
+    header = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0" + struct.pack("<H", len(packed) + 25)
+    return header + packed + struct.pack("<II", zlib.crc32(text), len(text))

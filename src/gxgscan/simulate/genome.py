@@ -1,0 +1,127 @@
+"""Place the causal loci among SNPs or genes that have no effect. Arrays only, for tight loops."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gxgscan.data import Codes, Flags, Floats, Integers, SparseCodes
+from gxgscan.errors import InputError
+from gxgscan.simulate.effects import annotate
+from gxgscan.simulate.genotypes import (
+    Alleles,
+    by_ancestry,
+    draw_alleles,
+    draw_snps,
+    drop_calls,
+    without_calls,
+)
+from gxgscan.simulate.sampling import Design, People
+
+AUTOSOMES = 22
+SNP_MAF = (0.05, 0.5)
+_MEAN_RARE_MAF = 0.004
+"""A gene with many carriers gets more variants, so that each stays rare."""
+
+
+@dataclass(frozen=True)
+class Genes:
+    """The variants of consecutive genes."""
+
+    minor_counts: SparseCodes
+    starts: Integers
+    """Each gene's first variant, and then the number of variants."""
+    conservation: Floats
+    functional: Flags
+
+
+def chromosomes(n_features: int) -> Integers:
+    """From 0, for features spread evenly over the autosomes."""
+    return np.arange(n_features) * min(n_features, AUTOSOMES) // n_features
+
+
+def causal_rows(n_causal: int, n_features: int, rng: np.random.Generator) -> Integers:
+    """Random features on different chromosomes."""
+    if max(n_causal, 1) > min(n_features, AUTOSOMES):
+        raise InputError(
+            f"{n_causal} causal features do not fit on separate chromosomes among {n_features} features; "
+            f"ask for at least {max(n_causal, 1)} features and at most {AUTOSOMES} causal ones."
+        )
+    starts = np.flatnonzero(np.diff(chromosomes(n_features), prepend=-1, append=-1))
+    chosen = rng.permutation(len(starts) - 1)[:n_causal]
+    return rng.integers(starts[chosen], starts[chosen + 1])
+
+
+def fill_snps(
+    people: People,
+    rows: Integers,
+    n_snps: int,
+    design: Design,
+    rng: np.random.Generator,
+    maf: tuple[float, float] = SNP_MAF,
+) -> Codes:
+    """SNPs x samples, with the causal SNPs at `rows`."""
+    frequencies = by_ancestry(rng.uniform(*maf, n_snps), design.confounding * rng.standard_normal(n_snps))
+    codes = draw_snps(frequencies, people.ancestry, rng)
+    codes[rows] = 0
+    np.add.at(codes, (rows[people.alleles.variant], people.alleles.sample), 1)
+    if design.missing_rates.any():
+        drop_calls(codes, design.missing_rates[_calling_group(people)], rng)
+    return codes
+
+
+def causal_genes(people: People, design: Design, rng: np.random.Generator) -> Genes:
+    """The causal genes alone."""
+    starts = np.cumsum([0] + [len(locus.weights) for locus in people.loci])
+    conservation = np.concatenate([locus.conservation for locus in people.loci])
+    functional = np.concatenate([locus.functional for locus in people.loci])
+    return Genes(_called(people.alleles, starts[-1], people, design, rng), starts, conservation, functional)
+
+
+def fill_genes(
+    people: People,
+    rows: Integers,
+    carrier_rates: Floats,
+    variants_per_gene: int,
+    design: Design,
+    rng: np.random.Generator,
+) -> Genes:
+    """One gene per carrier rate, with the causal genes in place of those at `rows`."""
+    hits = -np.log1p(-carrier_rates) / 2
+    sizes = np.maximum(variants_per_gene, np.ceil(hits / _MEAN_RARE_MAF).astype(np.int64))
+    sizes[rows], hits[rows] = [len(locus.weights) for locus in people.loci], 0
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    shares = rng.uniform(0.25, 1.75, starts[-1])
+    shares *= np.repeat(hits / np.add.reduceat(shares, starts[:-1]), sizes)
+    neutral = annotate(-np.expm1(-shares), np.zeros(starts[-1], dtype=bool), 0.5, rng)
+    shifts = np.repeat(design.confounding * rng.standard_normal(len(sizes)), sizes)
+    alleles = draw_alleles(by_ancestry(neutral.frequencies, shifts), people.ancestry, rng)
+
+    spans = [np.arange(starts[row], starts[row + 1]) for row in rows]
+    for span, locus in zip(spans, people.loci, strict=True):
+        neutral.conservation[span], neutral.functional[span] = locus.conservation, locus.functional
+    if spans:
+        variant = np.concatenate(spans)[people.alleles.variant]
+        by_variant = np.argsort(variant, kind="stable")
+        at = np.searchsorted(alleles.variant, variant[by_variant])
+        alleles = Alleles(
+            np.insert(alleles.variant, at, variant[by_variant]),
+            np.insert(alleles.sample, at, people.alleles.sample[by_variant]),
+        )
+    counts = _called(alleles, starts[-1], people, design, rng)
+    return Genes(counts, starts, neutral.conservation, neutral.functional)
+
+
+def _called(
+    alleles: Alleles, n_variants: int, people: People, design: Design, rng: np.random.Generator
+) -> SparseCodes:
+    counts = alleles.counts(n_variants, len(people.values))
+    if not design.missing_rates.any():
+        return counts
+    return without_calls(counts, design.missing_rates, _calling_group(people), rng)
+
+
+def _calling_group(people: People) -> Integers:
+    """1 for a case, or for a quantitative value above zero."""
+    return (people.values > 0).astype(np.int64)
