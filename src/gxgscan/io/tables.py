@@ -1,0 +1,183 @@
+"""The one reader of people's tables and lists: CSV, TSV, whitespace, gzip or xlsx."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import pandas as pd
+
+from gxgscan.errors import InputError
+from gxgscan.io.cells import DECIMAL_COMMA, MISSING_WORDS, Column, examples, looks_like_number, name_key
+from gxgscan.io.rows import LEADING_ROWS, Row, is_comment, split_rows
+from gxgscan.io.text import FilePath
+
+SAMPLE_ID_NAMES = (
+    *("iid", "sampleid", "sample", "samples", "samplename", "indid", "individualid", "individual"),
+    *("subjectid", "subject", "participantid", "participant", "personid", "patientid", "eid", "id"),
+)
+"""Names of a sample ID column, as `name_key` spells them, the most telling first."""
+_COLUMNS_JUDGED = 200
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table being read. Each row has one cell for each name."""
+
+    names: list[str]
+    """Empty for a column without one."""
+    rows: Iterator[Row]
+    has_header: bool
+    decimal_comma: bool
+
+
+def open_table(path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES) -> Table:
+    """Find the header, below any title. A row that holds one of `known_names` is surely it."""
+    rows = split_rows(path)
+    leading = list(islice(rows, LEADING_ROWS))
+    if not leading:
+        raise InputError(f"{path} is empty. Check that it was saved or copied in full.")
+    uncommented = [row for row in leading if not is_comment(row)] or leading
+    widths = Counter(len(row.cells) for row in uncommented)
+    width = max(widths, key=lambda each: (widths[each], each))
+    header = _find_header(leading, width, known_names)
+    body = leading[header + 1 :] if header is not None else _below_title(uncommented)
+    if not body:
+        raise InputError(f"{path} has a header but no rows. Check that it was saved or copied in full.")
+    names = [""] * width if header is None else _names(path, leading[header], body)
+    least = max((at + 1 for at, name in enumerate(names) if name), default=width)
+    cells = (cell for row in body for cell in row.cells[:_COLUMNS_JUDGED])
+    decimal_comma = any(DECIMAL_COMMA.fullmatch(cell) and cell[-4:-3] != "," for cell in cells)
+    return Table(names, _even(path, chain(body, rows), least, len(names)), header is not None, decimal_comma)
+
+
+def read_table(path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES) -> pd.DataFrame:
+    """A table's cells as text, indexed by line number.
+
+    A column without a name is called `column 1`, `column 2`, ... by its place, and left out if empty.
+    `attrs` holds `has_header` and `decimal_comma`.
+    """
+    table = open_table(path, known_names=known_names)
+    lines, cells = zip(*table.rows, strict=True)
+    names = [name or f"column {place}" for place, name in enumerate(table.names, 1)]
+    frame = pd.DataFrame(list(cells), index=list(lines), columns=names, dtype="str")
+    frame = frame.iloc[:, [at for at, name in enumerate(table.names) if name or any(frame.iloc[:, at])]]
+    frame.attrs = {"has_header": table.has_header, "decimal_comma": table.decimal_comma}
+    return frame
+
+
+def read_rows(path: FilePath) -> list[list[str]]:
+    """The filled cells of each line of a list whose lines may differ in length. `#` starts a comment."""
+    rows = split_rows(path, ragged=True)
+    return [[cell for cell in row.cells if cell] for row in rows if not is_comment(row)]
+
+
+def read_names(path: FilePath) -> list[str]:
+    """The names in a list, one or several to a line."""
+    return [name for row in read_rows(path) for name in row]
+
+
+def match_name(wanted: str, names: Iterable[str]) -> str | None:
+    """The name that is `wanted`, or else the only one that differs from it in case or punctuation."""
+    alike = [name for name in names if name_key(name) == name_key(wanted)]
+    if wanted in alike:
+        return wanted
+    return alike[0] if len(alike) == 1 else None
+
+
+def first_known(names: Iterable[str], known: Iterable[str]) -> str | None:
+    """The name that comes first in `known`, which is spelled as by `name_key`."""
+    by_key = {name_key(name): name for name in reversed(list(names))}
+    return next((by_key[key] for key in known if key in by_key), None)
+
+
+def find_column(table: pd.DataFrame, wanted: str, source: str, place: str = "line") -> Column:
+    names = list(table.columns)
+    name = match_name(wanted, names)
+    if name is None:
+        close = difflib.get_close_matches(wanted, names, n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise InputError(f"{source} has no column {wanted!r}.{hint} It has: {examples(names, 12) or 'none'}.")
+    return Column(name, table[name], source, place, table.attrs.get("decimal_comma", False))
+
+
+def _filled(row: Row) -> int:
+    return len(row.cells) - row.cells.count("")
+
+
+def _find_header(rows: list[Row], width: int, known_names: Collection[str]) -> int | None:
+    usual = sorted(_filled(row) for row in rows if len(row.cells) == width)
+    usually_filled = usual[len(usual) // 2]
+    # R and pandas leave the first column's name out or empty, so a header may be one name short.
+    least = max(usually_filled - 1, min(usually_filled, 2))
+    candidates = []
+    for at, row in enumerate(rows):
+        if _filled(row) < least:
+            continue
+        is_prose = row.cells[0] == "#" or row.cells[0].startswith("# ")
+        if len(row.cells) == width and not is_prose and _holds_any(row, known_names) and len(candidates) < 10:
+            return at
+        if len(row.cells) >= width and not is_comment(row) and _is_data(row, rows[at + 1 :]):
+            break
+        if not is_prose:
+            candidates.append(at)
+    else:
+        candidates = candidates[:10]
+
+    def fitness(at: int) -> tuple[bool, bool, int]:
+        row = rows[at]
+        return len(row.cells) == width, not is_comment(row), _filled(row)
+
+    return max(candidates, key=fitness, default=None)
+
+
+def _holds_any(row: Row, known_names: Collection[str]) -> bool:
+    return any(name_key(cell) in known_names for cell in row.cells[:_COLUMNS_JUDGED])
+
+
+def _is_data(row: Row, below: list[Row]) -> bool:
+    """Whether a row is like those below it. One word above a column of numbers makes it a header."""
+    alike = False
+    for place, cell in enumerate(row.cells[:_COLUMNS_JUDGED]):
+        column = [other.cells[place] for other in below if len(other.cells) > place]
+        values = [value for value in column if value.casefold() not in MISSING_WORDS]
+        if looks_like_number(cell) or (cell and (cell in column or cell.casefold() in MISSING_WORDS)):
+            alike = True
+        elif cell and 2 * sum(map(looks_like_number, values)) > len(values):
+            return False
+    return alike
+
+
+def _below_title(rows: list[Row]) -> list[Row]:
+    """A table without a header, from its first row that has more than one cell."""
+    return rows[next((at for at, row in enumerate(rows) if _filled(row) > 1), 0) :]
+
+
+def _names(path: FilePath, header: Row, body: list[Row]) -> list[str]:
+    names = [header.cells[0].lstrip("#"), *header.cells[1:]]
+    if all(len(row.cells) == len(names) + 1 for row in body) and any(row.cells[-1] for row in body):
+        if len({row.cells[0] for row in body}) == len(body):  # R's write.table, with row names.
+            names = ["", *names]
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if repeated:
+        raise InputError(
+            f"{path}, line {header.line}: the header names {examples(repeated)} more than once. "
+            "Give each column its own name, in one row."
+        )
+    return names
+
+
+def _even(path: FilePath, rows: Iterable[Row], least: int, width: int) -> Iterator[Row]:
+    for row in rows:
+        if is_comment(row) and (row.cells[0] == "#" or row.cells[0][:2] == "# " or _filled(row) == 1):
+            continue
+        if len(row.cells) < least or any(row.cells[width:]):
+            raise InputError(
+                f"{path}, line {row.line} has {len(row.cells)} cells where the table has {least}: "
+                f"{examples(row.cells, 6)}. Write NA for a missing value and quote text that holds the "
+                "separator, or copy the file again if it may be truncated."
+            )
+        yield row if len(row.cells) == width else Row(row.line, (row.cells + [""] * width)[:width])

@@ -1,0 +1,206 @@
+"""Read a trait and its covariates, from a table, a genotype file's own columns, or values in memory."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from gxgscan.data import Trait
+from gxgscan.errors import InputError
+from gxgscan.io.cells import Column, examples, name_key
+from gxgscan.io.genotype_tables import read_genotype_table
+from gxgscan.io.sample_tables import SampleTable, read_sample_table, sample_ids
+from gxgscan.io.tables import match_name
+from gxgscan.io.text import FilePath
+from gxgscan.io.trait_coding import Coding, Conventions, code_covariate, code_trait
+
+if TYPE_CHECKING:
+    from gxgscan.io.genotypes import Genotypes
+
+_NAME_RANGE = re.compile(r"(.*)\{(\d{1,3}):(\d{1,3})\}(.*)")
+
+
+def read_trait(
+    source: FilePath | Genotypes,
+    trait: str | None = None,
+    *,
+    covariates: str | Sequence[str] = (),
+    covar: FilePath | None = None,
+    trait_type: str | None = None,
+    case: str | float | None = None,
+    id_column: str | None = None,
+) -> Trait:
+    """Read a trait. Samples that lack it or a covariate are dropped and listed in `excluded`.
+
+    Parameters
+    ----------
+    source
+        A table with one row per sample, or opened genotypes whose file holds the trait.
+    trait
+        The column's name. By default the genotype file's own trait, or the only other column.
+    covariates
+        Column names; `PC{1:10}` stands for ten of them. Text columns are categories.
+    covar
+        A second table that holds the covariates. Without `covariates`, all its columns are used.
+    trait_type
+        `"binary"` or `"quantitative"`, where the values leave it open.
+    case
+        The value that marks a case, where it is not 1 of 0/1, 2 of 1/2 or a word such as `case`.
+    id_column
+        The column of sample IDs, where its name does not show it.
+    """
+    names = _expand(covariates)
+    table = _sample_table(source, [*([trait] if trait else []), *([] if covar else names)], id_column)
+    column = table.column(trait or _only_trait(table, names))
+    coding = code_trait(column, trait_type, case, _conventions(table))
+    second = read_sample_table(covar, id_column=id_column, unnamed="COVAR") if covar else None
+    if second is not None:
+        _check_shared_samples(table, second)
+        names = names or [name for name in second.names if name_key(name) != name_key(column.name)]
+    values = {}
+    for name in names:
+        in_first = not second or (match_name(name, table.names) and not match_name(name, second.cells))
+        holder = table if in_first or second is None else second
+        found = holder.column(name)
+        if holder is table and found.name == column.name:
+            raise InputError(f"{column} is the trait, so it cannot be a covariate too. Leave it out of them.")
+        values[found.name] = _covariate(holder, found).reindex(table.samples)
+    return _complete_samples(column, coding, table.samples, values)
+
+
+def read_column(source: FilePath | Genotypes, name: str, *, id_column: str | None = None) -> pd.Series[Any]:
+    """One column by sample ID, as numbers or labels, without the samples that lack it."""
+    table = _sample_table(source, [name], id_column)
+    column = table.column(name)
+    return _covariate(table, column).dropna().rename(column.name)
+
+
+def trait_from_values(
+    values: ArrayLike | pd.Series[Any],
+    covariates: ArrayLike | pd.DataFrame | None = None,
+    *,
+    samples: Sequence[object] | pd.Index[Any] | None = None,
+    trait_type: str | None = None,
+    case: str | float | None = None,
+) -> Trait:
+    """A trait from a vector, under the same rules as one from a file.
+
+    The sample IDs are `samples`, else a Series' index, else "0", "1", .... pandas objects are matched
+    to them by index, unless that only numbers the rows; arrays are taken in order.
+    """
+    if np.ndim(values) != 1:
+        raise InputError(f"The trait must be one value per sample; got shape {np.shape(values)}.")
+    series = values if isinstance(values, pd.Series) else pd.Series(list(values))  # type: ignore[arg-type]
+    given = pd.Series([str(each) for each in (series.index if samples is None else samples)], dtype="str")
+    ids = sample_ids(Column("ID", given, "The samples", "row"))
+    name = "trait" if series.name is None else str(series.name)
+    column = _as_column(name, _on_samples(series, ids, "The trait"), "The trait")
+    coding = code_trait(column, trait_type, case, Conventions())
+    frame = pd.DataFrame() if covariates is None else pd.DataFrame(covariates)  # type: ignore[arg-type]
+    coded = {}
+    for label, given_values in frame.items():
+        name = label if isinstance(label, str) else f"covariate_{len(coded) + 1}"
+        held = _on_samples(given_values, ids, "The covariates")
+        # A column typed as categories stays one, even if its labels are numbers.
+        is_category = isinstance(held.dtype, pd.CategoricalDtype)
+        found = _as_column(name, held, "The covariates")
+        coded[name] = found.categories() if is_category else code_covariate(found, Conventions())
+    return _complete_samples(column, coding, ids, coded)
+
+
+def _on_samples(values: pd.Series[Any], ids: pd.Index[str], source: str) -> pd.Series[Any]:
+    if values.index.equals(pd.RangeIndex(len(values))) and set(map(str, values.index)) != set(ids):
+        if len(values) != len(ids):
+            raise InputError(f"{source}: {len(values)} values were given for {len(ids)} samples.")
+        return values.set_axis(ids)
+    own = sample_ids(Column("index", pd.Series(values.index.map(str), dtype="str"), source, "row"))
+    if not own.isin(ids).any():
+        raise InputError(
+            f"{source}: no label of the index ({examples(own)}) is a sample ID ({examples(ids)}). "
+            "Index the values by sample ID, or give an array in the samples' order."
+        )
+    return values.set_axis(own).reindex(ids)
+
+
+def _as_column(name: str, values: pd.Series[Any], source: str) -> Column:
+    cells = ["" if pd.isna(value) else str(value).strip() for value in values.tolist()]
+    return Column(name, pd.Series(cells, index=values.index, dtype="str"), source, "sample")
+
+
+def _expand(covariates: str | Sequence[str]) -> list[str]:
+    names = []
+    for name in covariates.split(",") if isinstance(covariates, str) else covariates:
+        if match := _NAME_RANGE.fullmatch(name.strip()):
+            names += [f"{match[1]}{n}{match[4]}" for n in range(int(match[2]), int(match[3]) + 1)] or [name]
+        elif name.strip():
+            names.append(name.strip())
+    return names
+
+
+def _sample_table(source: FilePath | Genotypes, wanted: list[str], id_column: str | None) -> SampleTable:
+    if isinstance(source, str | os.PathLike):
+        return read_sample_table(source, id_column=id_column)
+    cells, path = source.own_table, Path(source.paths[0])
+    if cells is None:
+        raise InputError(f"{path} holds no trait or covariates. Give a table of them with --pheno.")
+    if not source.plink_coding and any(match_name(name, cells.columns) is None for name in wanted):
+        # In a genotype table, a column of 0, 1 and 2 passes for a SNP until it is asked for.
+        cells = read_genotype_table(path, not_genotypes=wanted).other.loc[cells.index]
+    coding = source.plink_coding
+    return SampleTable(str(path), cells.index, cells, source.own_trait, coding, plink_layout=coding)
+
+
+def _only_trait(table: SampleTable, covariates: list[str]) -> str:
+    taken = {match_name(name, table.names) for name in covariates}
+    free = [name for name in table.names if name not in taken and not table.column(name).filled().empty]
+    if table.own_trait or len(free) == 1:
+        return table.own_trait or free[0]
+    if not free:
+        raise InputError(f"{table.source} has no column of trait values. Give a table of them with --pheno.")
+    raise InputError(f"{table.source} has several columns: {examples(free, 12)}. Name one with --trait.")
+
+
+def _conventions(table: SampleTable) -> Conventions:
+    return Conventions(table.plink_coding, table.plink_layout)
+
+
+def _covariate(table: SampleTable, column: Column) -> pd.Series[Any]:
+    values = code_covariate(column, _conventions(table)).set_axis(table.samples)
+    unknown_sex = table.plink_coding and name_key(column.name) == "sex"
+    return values.mask(values == 0) if unknown_sex else values
+
+
+def _check_shared_samples(first: SampleTable, second: SampleTable) -> None:
+    if not first.samples.isin(second.samples).any():
+        raise InputError(
+            f"No sample ID of {second.source} ({examples(second.samples)}) is in {first.source} "
+            f"({examples(first.samples)}). IDs are matched as text: spell them alike in both files."
+        )
+
+
+def _complete_samples(
+    column: Column, coding: Coding, samples: pd.Index[str], covariates: dict[str, pd.Series[Any]]
+) -> Trait:
+    reasons = np.where(np.isnan(coding.values), "trait is missing", "").astype(object)
+    for name, values in covariates.items():
+        reasons[(reasons == "") & values.isna().to_numpy()] = f"covariate {name} is missing"
+    kept = reasons == ""
+    if len(np.unique(coding.values[kept])) < 2:
+        raise InputError(
+            f"{column} does not vary among the {kept.sum()} samples that have every covariate "
+            f"(most often, {pd.Series(reasons[~kept]).mode()[0]}). Leave that covariate out, or fill it in."
+        )
+    frame = pd.DataFrame(
+        {name: values[kept].reset_index(drop=True) for name, values in covariates.items()},
+        index=pd.RangeIndex(int(kept.sum())),
+    )
+    excluded = pd.DataFrame({"kind": "sample", "id": samples[~kept], "reason": reasons[~kept]}, dtype="str")
+    labels = coding.case_label, coding.control_label
+    return Trait(column.name, samples[kept], coding.values[kept], coding.binary, frame, *labels, excluded)
