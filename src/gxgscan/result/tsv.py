@@ -66,7 +66,6 @@ def read_tsv(path: str | Path, types: Mapping[str, str] | None = None) -> pd.Dat
             na_values=[NOT_AVAILABLE],
             keep_default_na=False,
             skip_blank_lines=False,
-            float_precision="round_trip",
             low_memory=False,
         )
     except OSError as error:
