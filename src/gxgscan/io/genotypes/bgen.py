@@ -1,0 +1,121 @@
+"""BGEN, read with the bgen library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from bgen import BgenReader
+
+from gxgscan.errors import InputError
+from gxgscan.io.genotypes import alleles
+from gxgscan.io.genotypes.alleles import Dosages
+from gxgscan.io.genotypes.calls import BLOCK_CALLS
+from gxgscan.io.genotypes.plink_text import own_trait, read_sample_table
+from gxgscan.io.genotypes.records import Header, Records
+from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged
+
+VARIANTS_TO_FIND_REF = 200
+MAX_BLOCK_RECORDS = 4096
+
+
+class Bgen(Source):
+    def __init__(self, path: Path, options: FileOptions) -> None:
+        self.paths, self.options = [path], options
+        with self._open() as reader:
+            self.samples = self._sample_ids(reader)
+            self.ref_last = options.bgen_ref == "last" if options.bgen_ref else _ref_looks_last(reader)
+        self.header = Header([], options.chr_set)
+
+    def jobs(self, request: Request) -> Iterator[Job]:
+        size = min(MAX_BLOCK_RECORDS, BLOCK_CALLS // len(self.samples) + 1)
+        file_size = self.paths[0].stat().st_size
+        with self._open() as reader:
+            stream, count, end = iter(reader), 0, 0
+            while variants := list(islice(stream, size)):
+                count, end = count + len(variants), variants[-1].next_variant_offset
+                sites = self.header.sites(Records(*zip(*map(self._record, variants), strict=True)), request)
+                wanted = np.flatnonzero(alleles.wanted_records(sites)).tolist()
+                pairs = alleles.join_pairs([self._pairs(at, variants[at]) for at in wanted])
+                yield Job(partial(alleles.split_alleles, sites, pairs, len(self.samples)), end / file_size)
+            if count != reader.header.nvariants:
+                raise ValueError(
+                    f"it holds {count} variants where its header states {reader.header.nvariants}"
+                )
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        try:
+            _check_header_sizes(self.paths[0])
+            with BgenReader(str(self.paths[0]), delay_parsing=True) as reader:
+                yield reader
+        except InputError:
+            raise
+        except (ValueError, IndexError, RuntimeError, OverflowError, MemoryError) as error:
+            raise damaged(self.paths[0], error) from error
+
+    def _sample_ids(self, reader: Any) -> list[str]:
+        sample_file = self.options.sample or self.paths[0].with_suffix(".sample")
+        if not self.options.sample and not sample_file.is_file():
+            if not reader.header.has_sample_ids:
+                raise InputError(f"{self.paths[0]} holds no sample IDs. Name its sample file with --sample.")
+            return list(reader.samples)
+        self.paths.append(sample_file)
+        self.own_table = table = read_sample_table(sample_file, oxford=True)
+        self.own_trait = own_trait(table)
+        if len(table) != reader.header.nsamples:
+            raise InputError(
+                f"{sample_file} lists {len(table):,} samples, but {self.paths[0].name} holds "
+                f"{reader.header.nsamples:,}. One is truncated or from another data set; copy them again."
+            )
+        return table.index.tolist()
+
+    def _record(self, variant: Any) -> tuple[Any, ...]:
+        ref, *alts = np.roll(np.array(variant.alleles, dtype=object), int(self.ref_last))
+        name = variant.rsid if variant.rsid not in ("", ".") else variant.varid
+        return variant.chrom, variant.pos, name or ".", ref, ",".join(alts) or ".", ".", ""
+
+    def _pairs(self, at: int, variant: Any) -> alleles.AllelePairs:
+        copies, ploidy = _dosages(variant)
+        if self.ref_last:
+            copies = np.vstack([ploidy - copies.sum(axis=0), copies[:-1]])
+        return alleles.dosage_pairs(at, Dosages(copies, ploidy), self.options.hard_call_threshold)
+
+
+def _dosages(variant: Any) -> Dosages:
+    """The expected copies of each allele but the first."""
+    n_others, ploidy = len(variant.alleles) - 1, variant.ploidy.astype(np.int8)
+    if n_others == 1 and not variant.is_phased and (ploidy == 2).all():
+        return Dosages(variant.alt_dosage[None], ploidy)
+    if not variant.is_phased:
+        return alleles.expected_copies(variant.probabilities, n_others, ploidy)
+    haplotypes = variant.probabilities.reshape(len(ploidy), -1, n_others + 1)
+    held = np.arange(haplotypes.shape[1]) < ploidy[:, None]
+    return Dosages(np.where(held[:, :, None], haplotypes, 0).sum(axis=1).T[1:], ploidy)
+
+
+def _ref_looks_last(reader: Any) -> bool:
+    """BGEN does not say which allele is REF. PLINK 2 writes it last by default, and most others first."""
+    votes = 0.0
+    for variant in islice(reader, VARIANTS_TO_FIND_REF):
+        if len(variant.alleles) == 2:
+            copies, ploidy = _dosages(variant)
+            votes += np.sign(np.nansum(2 * copies[0] - ploidy))
+    return bool(votes > 0)
+
+
+def _check_header_sizes(path: Path) -> None:
+    """The library allocates for these before it checks them."""
+    with path.open("rb") as stream:
+        start = stream.read(16)
+    data_start, header_bytes, n_variants, n_samples = (
+        int.from_bytes(start[at : at + 4], "little") for at in range(0, 16, 4)
+    )
+    size = path.stat().st_size
+    if not 20 <= header_bytes <= data_start <= size or n_variants > size or n_samples > 100 * size + 10**6:
+        raise damaged(path, "its header does not fit its size")

@@ -1,0 +1,143 @@
+"""The sample and variant files that come with PLINK's and BGEN's genotypes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from gxgscan.errors import InputError
+from gxgscan.io.genotypes.records import Records
+from gxgscan.io.genotypes.source import damaged
+from gxgscan.io.text import text_lines
+
+FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]
+NOT_TRAITS = {"FID", "IID", "SID", "PAT", "MAT", "SEX", "ID", "ID_1", "ID_2", "MISSING", "FATHER", "MOTHER"}
+NO_VALUE = {"-9", "0", "NA", "NAN", "NONE", "."}
+
+
+def companion(path: Path, *suffixes: str) -> Path:
+    """The file of the same prefix with the first of these suffixes that exists."""
+    for suffix in suffixes:
+        if (found := path.with_suffix(suffix)).is_file():
+            return found
+    if (packed := path.with_suffix(f"{suffixes[0]}.zst")).is_file():
+        raise InputError(
+            f"{packed} is compressed with Zstandard. Unpack it first: "
+            f"plink2 --zst-decompress {packed} {packed.with_suffix('')}"
+        )
+    raise InputError(f"{path} needs {path.with_suffix(suffixes[0])} beside it, which does not exist.")
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank. A last line that may have been cut short is an error."""
+    previous: set[str] = set()
+    shortest = 0
+    for number, line in text_lines(path):
+        if line.isspace():
+            continue
+        last = line.rsplit(None, 1)[-1]
+        # Editors leave off the last line break, so its lack alone proves nothing.
+        if not line[-1].isspace() and last not in previous and len(last) < shortest:
+            raise InputError(
+                f"{path} ends in the middle of line {number}, so it looks truncated. Copy it again; "
+                "if it is complete, add a line break at its end."
+            )
+        if len(last) <= 2:
+            previous.add(last)
+        shortest = len(last)
+        yield number, line.strip()
+
+
+def read_sample_table(path: Path, *, oxford: bool = False) -> pd.DataFrame:
+    """A .fam, .psam or Oxford .sample file as text cells, indexed by the individual's ID."""
+    lines = [(number, line.split()) for number, line in numbered_lines(path) if not line.startswith("##")]
+    if not lines:
+        raise damaged(path, "it lists no samples")
+    names, id_column = FAM_COLUMNS, "IID"
+    if oxford:
+        names, lines = lines[0][1], lines[2:]
+        id_column = names[1] if len(names) > 1 and names[1].upper() in ("ID_2", "IID") else names[0]
+    elif lines[0][1][0] in ("#FID", "#IID"):
+        names, lines = [lines[0][1][0][1:], *lines[0][1][1:]], lines[1:]
+    elif (width := len(lines[0][1])) >= 5:
+        names = [*FAM_COLUMNS[:5], *(f"PHENO{number}" for number in range(1, width - 4))]
+    if id_column not in names or len(set(names)) < len(names):
+        raise damaged(path, f"its header needs one column {id_column} and no repeated name")
+    for number, cells in lines:
+        check_width(path, number, cells, len(names))
+    return sample_table([cells for _, cells in lines], names, id_column)
+
+
+def sample_table(rows: list[list[str]], names: list[str], id_column: str = "IID") -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=names, dtype=str)
+    return table.set_axis(pd.Index(table[id_column].tolist(), dtype=str))
+
+
+def own_trait(table: pd.DataFrame) -> str | None:
+    """The first trait column that holds any value."""
+    traits = (name for name in table.columns if name.upper() not in NOT_TRAITS)
+    return next((name for name in traits if not set(table[name].str.upper()) <= NO_VALUE), None)
+
+
+def read_variant_file(path: Path) -> tuple[list[str], Records]:
+    """The `##` lines and the records of a .bim, .pvar or .map file. A .map has no alleles."""
+    header: list[str] = []
+    names: list[str] = []
+    columns: dict[str, list[str]] = {
+        name: [] for name in ("CHROM", "POS", "ID", "REF", "ALT", "FILTER", "INFO")
+    }
+    shared: dict[str, str] = {}
+    for number, line in numbered_lines(path):
+        if line.startswith("##"):
+            header.append(line)
+            continue
+        cells = line.split("\t") if "INFO" in names and "\t" in line else line.split()
+        if not names:
+            names = _variant_columns(path, cells)
+            wanted = [
+                (names.index(name), columns[name], name == "CHROM") for name in columns if name in names
+            ]
+            if line.startswith("#"):
+                continue
+        check_width(path, number, cells, len(names))
+        for place, column, repeats in wanted:
+            column.append(shared.setdefault(cells[place], cells[place]) if repeats else cells[place])
+    chrom, pos, *others = columns.values()
+    if not chrom:
+        raise damaged(path, "it lists no variants")
+    return header, Records(chrom, _positions(path, pos), *(column or ["."] * len(chrom) for column in others))
+
+
+def check_width(path: Path, number: int, cells: Sequence[str], width: int) -> None:
+    if len(cells) != width:
+        raise InputError(
+            f"{path}, line {number}: {len(cells)} columns where {width} are expected. The file is truncated "
+            "or corrupt, or a name holds a space; mend that line or write the file again."
+        )
+
+
+def _variant_columns(path: Path, first: list[str]) -> list[str]:
+    if first[0].startswith("#"):
+        names = [first[0][1:], *first[1:]]
+        if not {"CHROM", "POS", "ID", "REF", "ALT"} <= set(names):
+            raise damaged(path, "its header lacks one of #CHROM, POS, ID, REF and ALT")
+        return names
+    alleles = [] if path.suffix == ".map" else ["ALT", "REF"]
+    centimorgans = [] if len(first) == 3 + len(alleles) else ["CM"]
+    return ["CHROM", "ID", *centimorgans, "POS", *alleles]
+
+
+def _positions(path: Path, cells: list[str]) -> list[int]:
+    positions = []
+    for cell in cells:
+        try:
+            # R writes round positions as 1e+05.
+            position = float(cell)
+        except ValueError:
+            position = 0.5
+        if not position.is_integer() or abs(position) > 2**53:
+            raise damaged(path, f"variant {len(positions) + 1} has the position {cell[:20]!r}")
+        positions.append(int(position))
+    return positions

@@ -1,0 +1,162 @@
+"""Decoded variants, saved once so that other traits and schemes start in seconds.
+
+The file is a zip archive, whose checksums reveal any damage: a JSON manifest, then for each block its
+sites as JSON and its minor-allele calls as plain arrays. QC depends on the trait, so none is applied.
+"""
+
+from __future__ import annotations
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from gxgscan.errors import InputError, OutputError
+from gxgscan.io.genotypes.calls import SITE, Calls, drop, in_use, with_empty_rows
+from gxgscan.io.genotypes.cohort import Genotypes, Progress
+from gxgscan.io.genotypes.formats import STORE_MANIFEST
+from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged
+from gxgscan.result.files import write_atomically
+
+FORMAT_VERSION = 1
+_SOURCE_FIELDS = ("own_trait", "plink_coding", "annotated", "mixes_in_traits", "info_numbers")
+_PARTS = ("sites", "starts", "samples", "codes", "haploid")
+
+
+def save_variants(
+    genotypes: Genotypes,
+    path: str | Path,
+    *,
+    max_maf: float | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> int:
+    """Save the selected variants in one file that `read_genotypes` opens, and return their number.
+
+    The file holds individuals' genotypes, so guard it like its source. With `max_maf`, only variants
+    below that frequency among the selected samples are saved.
+    """
+    path = Path(path)
+    if max_maf is not None and not 0 < max_maf <= 0.5:
+        raise InputError(f"--max-maf must be above 0 and at most 0.5; got {max_maf}.")
+    if path.resolve() in [each.resolve() for each in genotypes.paths]:
+        raise OutputError(f"{path} is one of the files being read. Choose another name.")
+    if path.exists() and not force:
+        raise OutputError(f"{path} exists already. Choose another name, or replace it with --force.")
+    blocks = genotypes.map_blocks(
+        partial(_encode, max_maf=max_maf),
+        genotypes.samples,
+        keep_filtered=True,
+        annotate=True,
+        keep_info=True,
+        progress=progress,
+    )
+    saved = []
+    with write_atomically(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        archive.writestr(STORE_MANIFEST, json.dumps(_manifest(genotypes, max_maf)), zipfile.ZIP_DEFLATED)
+        for number, (count, parts) in enumerate(blocks):
+            for name, content in zip(_PARTS, parts, strict=True):
+                archive.writestr(f"{number}/{name}", content)
+            saved.append(count)
+        archive.writestr("blocks", str(len(saved)))
+    return sum(saved)
+
+
+class Store(Source):
+    def __init__(self, path: Path, options: FileOptions) -> None:
+        self.paths = [path]
+        with self._open() as archive:
+            manifest = json.loads(archive.read(STORE_MANIFEST))
+            self.n_blocks = int(archive.read("blocks"))
+        if manifest["format_version"] != FORMAT_VERSION:
+            raise InputError(
+                f"{path} was saved by another version of gxgscan. Save it again from the genotypes."
+            )
+        for name in ("samples", "max_maf", *_SOURCE_FIELDS):
+            setattr(self, name, manifest[name])
+        self.sexes = manifest["sexes"]
+        if manifest["own_table"] is not None:
+            self.own_table = pd.DataFrame(manifest["own_table"], index=pd.Index(self.samples), dtype=str)
+            self.own_table.attrs = manifest["own_table_attrs"]
+
+    def stated_sexes(self) -> dict[str, int]:
+        return dict(zip(self.samples, self.sexes, strict=True))
+
+    def jobs(self, request: Request) -> Iterator[Job]:
+        with self._open() as archive:
+            for number in range(self.n_blocks):
+                parts = [archive.read(f"{number}/{name}") for name in _PARTS]
+                yield Job(partial(self._decode, parts, request), (number + 1) / self.n_blocks)
+
+    @contextmanager
+    def _open(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with zipfile.ZipFile(self.paths[0]) as archive:
+                yield archive
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            KeyError,
+            EOFError,
+            OSError,
+            RuntimeError,
+            ValueError,
+        ) as error:
+            raise damaged(self.paths[0], error) from error
+
+    def _decode(self, parts: list[bytes], request: Request) -> Calls:
+        text, starts, samples, codes, haploid = map(zlib.decompress, parts)
+        columns = json.loads(text)
+        genes, info = columns.pop("genes"), columns.pop("info")
+        sites = np.zeros(len(genes), dtype=SITE)
+        for name, values in columns.items():
+            sites[name] = values
+        sites["info"] = info if request.keep_info else ""
+        sites["genes"] = np.fromiter((tuple(map(tuple, each)) for each in genes), dtype=object)
+        request.select(sites)
+        arrays = np.frombuffer(codes, np.int8), np.frombuffer(samples, "<i4"), np.frombuffer(starts, "<i4")
+        counts = csr_array(arrays, shape=(len(sites), len(self.samples)))
+        counts.check_format()
+        bits = np.frombuffer(haploid, np.uint8).reshape(len(sites), -1) if haploid else None
+        return Calls(sites, with_empty_rows(counts[in_use(sites)], in_use(sites)), bits)
+
+
+def _manifest(genotypes: Genotypes, max_maf: float | None) -> dict[str, Any]:
+    table = genotypes.own_table
+    limits = [limit for limit in (max_maf, *(source.max_maf for source in genotypes.sources)) if limit]
+    return {
+        "format_version": FORMAT_VERSION,
+        "samples": genotypes.samples.tolist(),
+        "sexes": genotypes.sexes(genotypes.samples).tolist(),
+        "max_maf": min(limits, default=None),
+        "own_table": None if table is None else table.loc[genotypes.samples].to_dict("list"),
+        "own_table_attrs": None if table is None else table.attrs,
+        **{name: getattr(genotypes, name) for name in _SOURCE_FIELDS},
+    }
+
+
+def _encode(calls: Calls, max_maf: float | None) -> tuple[int, list[bytes]]:
+    """A block's number of variants and its parts, compressed here so that every thread shares the work."""
+    calls = calls.counting_minor()
+    sites = calls.sites
+    if max_maf is not None:
+        copies, called = calls.allele_counts()
+        drop(sites, copies >= max_maf * called.clip(1), "too common to be saved")
+    kept = in_use(sites)
+    counts = with_empty_rows(calls.counts[kept], kept)
+    parts = [
+        json.dumps({name: sites[name].tolist() for name in SITE.names or ()}).encode(),
+        counts.indptr.astype("<i4").tobytes(),
+        counts.indices.astype("<i4").tobytes(),
+        counts.data.tobytes(),
+        b"" if calls.haploid is None else calls.haploid.tobytes(),
+    ]
+    return int(kept.sum()), [zlib.compress(part, 1) for part in parts]

@@ -1,0 +1,97 @@
+"""One allele for males on chrX, and for everyone on Y and MT, however the file writes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gxgscan.data import Codes, Flags
+from gxgscan.io.genotypes.calls import Calls, Sites, count_by_row, entry_rows, in_use, pack
+from gxgscan.io.genotypes.source import FEMALE, MALE, UNKNOWN_SEX
+
+HAPLOID_HET = -4
+"""The missing call that a heterozygote becomes where a sample has one allele."""
+X_TIPS = (2_781_479, 154_931_044)
+"""The pseudo-autosomal regions of GRCh37 and GRCh38 lie before the first and after the second."""
+
+# Sex is inferred from one common variant per window, so that a run of linked homozygotes cannot fake a male.
+WINDOW = 250_000
+COMMON = 0.05
+MIN_EXPECTED_HETS = 10
+MALE_HET_RATIO, FEMALE_HET_RATIO = 0.2, 0.5
+
+
+@dataclass(frozen=True)
+class Sexes:
+    female: Flags
+    """Known to have two X chromosomes: only these samples take part in its Hardy-Weinberg test."""
+    doubled: Flags
+    """Males whose one X allele the file writes twice."""
+    inferred_males: int = 0
+    unknown: int = 0
+
+
+def on_x(sites: Sites) -> Flags:
+    return np.asarray((sites["chrom"] == "X") & ~sites["pseudoautosomal"] & in_use(sites))
+
+
+def always_haploid(sites: Sites) -> Flags:
+    return np.asarray((sites["chrom"] == "Y") | (sites["chrom"] == "MT"))
+
+
+def settle_sexes(stated: Codes, blocks: Sequence[Calls]) -> Sexes:
+    """Complete the stated sexes from the calls of chrX, which count the minor allele."""
+    haploid = np.zeros(len(stated), dtype=bool)
+    for calls in blocks:
+        if calls.haploid is not None:
+            haploid |= calls.haploid_flags()[on_x(calls.sites)].any(axis=0)
+    unstated = stated == UNKNOWN_SEX
+    if haploid.any():
+        return Sexes(female=(stated != MALE) & ~haploid, doubled=(stated == MALE) & ~haploid)
+    sexes = np.where(unstated, _by_heterozygosity(blocks, len(stated)), stated) if unstated.any() else stated
+    inferred = int((unstated & (sexes == MALE)).sum())
+    return Sexes(sexes == FEMALE, sexes == MALE, inferred, int((sexes == UNKNOWN_SEX).sum()))
+
+
+def with_true_ploidy(calls: Calls, sexes: Sexes) -> Calls:
+    """Halve the homozygous calls of samples that have one allele. `calls` count the minor allele."""
+    x, single = on_x(calls.sites), always_haploid(calls.sites)
+    if not single.any() and not (x.any() and sexes.doubled.any()):
+        return calls
+    haploid = calls.haploid_flags()
+    doubled = (single[:, None] | np.outer(x, sexes.doubled)) & ~haploid
+    rows, codes = entry_rows(calls.counts), calls.counts.data
+    affected = doubled[rows, calls.counts.indices]
+    hets, homs = (count_by_row(calls.counts, affected & (codes == copies)) for copies in (1, 2))
+    # Mostly heterozygous carriers mark a pseudo-autosomal site, or a file that writes one allele as one copy.
+    at_tip = x & ((calls.sites["pos"] <= X_TIPS[0]) | (calls.sites["pos"] >= X_TIPS[1]))
+    as_written = (hets > homs) & (at_tip | (homs == 0))
+    doubled[as_written] = False
+    affected &= ~as_written[rows]
+    halved = np.where(affected & (codes > 0), np.where(codes == 2, 1, HAPLOID_HET), codes).astype(np.int8)
+    counts = csr_array((halved, calls.counts.indices, calls.counts.indptr), shape=calls.counts.shape)
+    return Calls(calls.sites, counts, pack(haploid | doubled)).counting_minor()
+
+
+def _by_heterozygosity(blocks: Sequence[Calls], n_samples: int) -> Codes:
+    best: dict[int, tuple[float, Calls, int]] = {}
+    for calls in blocks:
+        copies, called = calls.allele_counts()
+        maf = copies / called.clip(1)
+        for row in np.flatnonzero(on_x(calls.sites) & (maf >= COMMON)).tolist():
+            window = int(calls.sites["pos"][row]) // WINDOW
+            if window not in best or maf[row] > best[window][0]:
+                best[window] = (maf[row], calls, row)
+    observed, expected = np.zeros((2, n_samples))
+    for frequency, calls, row in best.values():
+        codes = calls.counts[row : row + 1].toarray()[0]
+        observed += codes == 1
+        expected += (codes >= 0) * 2 * frequency * (1 - frequency)
+    sexes = np.full(n_samples, UNKNOWN_SEX, dtype=np.int8)
+    sexes[observed < MALE_HET_RATIO * expected] = MALE
+    sexes[observed > FEMALE_HET_RATIO * expected] = FEMALE
+    sexes[expected < MIN_EXPECTED_HETS] = UNKNOWN_SEX
+    return sexes

@@ -1,0 +1,114 @@
+"""Match the genotypes' samples with the trait's by ID, and account for the rest."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gxgscan.data import Floats, Integers, Trait
+from gxgscan.errors import InputError
+from gxgscan.io.cells import examples
+from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.genotypes.calls import Calls, entry_rows, in_use
+from gxgscan.io.genotypes.cohort import Progress
+from gxgscan.qc.settings import QcSettings
+
+
+@dataclass(frozen=True)
+class Matched:
+    trait: Trait
+    """On the analysed samples, in the genotypes' order."""
+    excluded: pd.DataFrame
+    counts: dict[str, Any]
+
+
+def match_samples(genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None) -> Matched:
+    samples = genotypes.samples[genotypes.samples.isin(trait.samples)]
+    if samples.empty:
+        raise _no_match(genotypes, trait)
+    is_sample = trait.excluded["kind"] == "sample"
+    # Where several reasons apply to one sample, the later stands.
+    reasons = dict.fromkeys(trait.samples.difference(genotypes.samples, sort=False), "no genotypes")
+    reasons |= dict.fromkeys(
+        genotypes.samples.difference(trait.samples, sort=False), "not in the trait's table"
+    )
+    reasons |= dict(trait.excluded.loc[is_sample, ["id", "reason"]].to_numpy().tolist())
+    reasons |= genotypes.unselected
+    matched = len(samples)
+    if qc.mind < 1:
+        poorly_called = _missing_rates(genotypes, samples, qc, progress) > qc.mind
+        reasons |= dict.fromkeys(samples[poorly_called], f"over {100 * qc.mind:g}% of calls missing (--mind)")
+        samples = samples[~poorly_called]
+
+    analysed = trait.for_samples(samples)
+    if len(np.unique(analysed.values)) < 2:
+        raise InputError(
+            f"The trait {trait.name} does not vary among the {len(samples):,} samples left to analyse, of "
+            f"{matched:,} that have both it and genotypes. Check the sample IDs, --keep, --remove and --mind."
+        )
+    dropped = pd.DataFrame(
+        {"kind": "sample", "id": list(reasons), "reason": list(reasons.values())}, dtype=str
+    )
+    counts = {
+        "genotype_samples": len(genotypes.samples) + len(genotypes.unselected),
+        "trait_samples": len(trait.samples),
+        "samples_matched": matched,
+        "samples_dropped": dropped["reason"].value_counts().to_dict(),
+    }
+    return Matched(analysed, pd.concat([dropped, trait.excluded[~is_sample]], ignore_index=True), counts)
+
+
+def _missing_rates(
+    genotypes: Genotypes, samples: pd.Index[str], qc: QcSettings, progress: Progress | None
+) -> Floats:
+    def tally(calls: Calls) -> tuple[Integers, int]:
+        counted = in_use(calls.sites) & (calls.sites["chrom"] != "Y")  # women have no Y to call
+        missing = (calls.counts.data < 0) & counted[entry_rows(calls.counts)]
+        return np.bincount(calls.counts.indices[missing], minlength=len(samples)), int(counted.sum())
+
+    def report(_: str, share: float) -> None:
+        if progress:
+            progress("Counting missing calls", share)
+
+    missing, n_variants = np.zeros(len(samples)), 0
+    for counts, count in genotypes.map_blocks(
+        tally, samples, keep_filtered=qc.keep_filtered, progress=report
+    ):
+        missing += counts
+        n_variants += count
+    return missing / max(1, n_variants)
+
+
+def _no_match(genotypes: Genotypes, trait: Trait) -> InputError:
+    ours, theirs = genotypes.samples.tolist(), trait.samples.tolist()
+    return InputError(
+        f"No sample of {genotypes.paths[0]} has the trait {trait.name}. The genotypes have {examples(ours)}; "
+        f"the trait has {examples(theirs)}. {_likely_cause(genotypes, ours, theirs)}"
+    )
+
+
+def _likely_cause(genotypes: Genotypes, ours: list[str], theirs: list[str]) -> str:
+    def plain_number(name: str) -> str:
+        return re.sub(r"^0+|\.0+$", "", name)
+
+    def halves(names: list[str]) -> set[str]:
+        return {name[cut.end() :] for name in names for cut in re.finditer("_", name)}
+
+    if not set(theirs).isdisjoint(genotypes.unselected):
+        return "--keep or --remove left out every sample that has it."
+    if not halves(ours).isdisjoint(theirs):
+        return (
+            "The genotypes' IDs look like FID_IID, joined by PLINK: write the trait's IDs that way too, "
+            "or export the genotypes again with id-paste=iid."
+        )
+    if not halves(theirs).isdisjoint(ours):
+        return "The trait's IDs look like FID_IID, joined by PLINK: give the IID alone."
+    if not set(map(plain_number, ours)).isdisjoint(map(plain_number, theirs)):
+        return "IDs are text, and these differ in leading zeros or decimals, as after saving a spreadsheet."
+    if not {name.casefold() for name in ours}.isdisjoint(name.casefold() for name in theirs):
+        return "The IDs differ in letter case; write them alike."
+    return "Samples are matched by ID, never by row; check that both files use the same IDs."
