@@ -7,8 +7,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from gxgscan.data import MISSING
 from gxgscan.io.cells import MISSING_WORDS
+from gxgscan.io.genotypes.alleles import hard_calls
 
 UNNAMED_ALLELES = ("ref", "alt")
 _NO_CALL = MISSING_WORDS | {"-9", "-1", "?", "-", "nocall", "no call", "undetermined"}
@@ -36,17 +39,15 @@ def is_no_call(cell: str) -> bool:
     return cell.casefold() in _NO_CALL
 
 
-def read_counts(cells: Sequence[str], *, hard_call_distance: float = 0.0, first: int = 0) -> Reading:
-    """Allele counts from `first` to `first + 2`. A dosage too far from a whole number is missing."""
-    codes, strays = [], []
-    for at, cell in enumerate(cells):
-        dosage = float(cell.replace(",", ".")) - first if _COUNT.fullmatch(cell) else -1.0
-        valid = 0 <= dosage <= 2 and (dosage.is_integer() or hard_call_distance > 0)
-        called = valid and abs(dosage - round(dosage)) <= hard_call_distance + 1e-9
-        codes.append(round(dosage) if called else MISSING)
-        if not valid and not is_no_call(cell):
-            strays.append(at)
-    return Reading(False, {UNNAMED_ALLELES: codes}, strays, [])
+def read_counts(cells: Sequence[str], *, hard_call_threshold: float | None = None, first: int = 0) -> Reading:
+    """Allele counts from `first` to `first + 2`, or with a `hard_call_threshold`, dosages."""
+    copies = (
+        np.array([float(cell.replace(",", ".")) if _COUNT.fullmatch(cell) else -1 for cell in cells]) - first
+    )
+    valid = (copies >= 0) & (copies <= 2) & ((copies % 1 == 0) | (hard_call_threshold is not None))
+    codes = hard_calls(np.where(valid, copies, np.nan), hard_call_threshold or 0.0)
+    strays = [at for at in np.flatnonzero(~valid).tolist() if not is_no_call(cells[at])]
+    return Reading(False, {UNNAMED_ALLELES: codes.tolist()}, strays, [])
 
 
 def read_letters(cells: Sequence[str], counts: Sequence[int]) -> Reading | None:
@@ -54,7 +55,8 @@ def read_letters(cells: Sequence[str], counts: Sequence[int]) -> Reading | None:
 
     The commonest allele is ref. Each other allele is an alt of its own, as in a split VCF.
     """
-    spelled = [None if is_no_call(cell) else _alleles(cell, _differ_by_case(cells)) for cell in cells]
+    by_case = _differ_by_case(cells)
+    spelled = [None if is_no_call(cell) else _alleles(cell, by_case) for cell in cells]
     if not any(call and len(call) == 2 for call in spelled):
         return None
     unknown = _unknown_alleles([call for call in spelled if call])

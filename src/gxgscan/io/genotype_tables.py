@@ -20,7 +20,6 @@ from gxgscan.io.sample_tables import FAM_COLUMNS, could_be_ids, sample_ids
 from gxgscan.io.tables import SAMPLE_ID_NAMES, Table, first_known, match_name, open_table
 from gxgscan.io.text import FilePath
 
-HARD_CALL_DISTANCE = 0.1
 _TRAIT_NAMES = (
     *("class", "phenotype", "pheno", "pheno1", "trait", "casecontrol", "status", "case", "affected"),
     *("affection", "outcome", "disease", "y"),
@@ -68,7 +67,9 @@ class _Grid:
         return Column(self.names[at], pd.Series(cells, index=self.lines, dtype="str"), self.source)
 
 
-def read_genotype_table(path: FilePath, *, not_genotypes: Iterable[str] = ()) -> GenotypeTable:
+def read_genotype_table(
+    path: FilePath, *, not_genotypes: Iterable[str] = (), hard_call_threshold: float = 0.1
+) -> GenotypeTable:
     """Tell a table's genotype columns from its IDs, traits and covariates.
 
     A trait or covariate coded 0, 1, 2 looks like a SNP; name it in `not_genotypes`.
@@ -79,7 +80,7 @@ def read_genotype_table(path: FilePath, *, not_genotypes: Iterable[str] = ()) ->
     grid = _read_grid(path, table)
     is_raw = [name.upper() for name in grid.names[:6]] == _RAW_COLUMNS
     set_aside = {match_name(name, grid.names) for name in not_genotypes}
-    readings = _raw_readings(grid, set_aside) if is_raw else _readings(grid, set_aside)
+    readings = (_raw_readings if is_raw else _readings)(grid, set_aside, hard_call_threshold)
     own_trait = first_known(grid.names, _TRAIT_NAMES) or _last_column_as_trait(grid, readings)
     readings = {at: reading for at, reading in readings.items() if grid.names[at] != own_trait}
     if not readings:
@@ -110,19 +111,19 @@ def _read_grid(path: FilePath, table: Table) -> _Grid:
     return _Grid(str(path), table.names, lines, list(numbers), np.stack(rows).T)
 
 
-def _raw_readings(grid: _Grid, set_aside: set[str | None]) -> dict[int, Reading]:
+def _raw_readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> dict[int, Reading]:
     readings = {}
     for at, name in enumerate(grid.names):
         # `--recode AD` follows each count with a heterozygote flag.
         if at >= len(_RAW_COLUMNS) and name and name not in set_aside and not name.endswith("_HET"):
             cells = grid.distinct(at)[1]
-            readings[at] = read_counts(cells, hard_call_distance=HARD_CALL_DISTANCE)
+            readings[at] = read_counts(cells, hard_call_threshold=threshold)
             if readings[at].strays:
                 raise _stray_error(grid, at, cells[readings[at].strays[0]])
     return readings
 
 
-def _readings(grid: _Grid, set_aside: set[str | None]) -> dict[int, Reading]:
+def _readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> dict[int, Reading]:
     columns = {
         at: grid.distinct(at)[1:]
         for at, name in enumerate(grid.names)
@@ -131,8 +132,8 @@ def _readings(grid: _Grid, set_aside: set[str | None]) -> dict[int, Reading]:
     coded_from_one = _coded_from_one([cells for cells, _ in columns.values()])
     readings, shares = {}, {}
     for at, (cells, counts) in columns.items():
-        distance = HARD_CALL_DISTANCE if _SNP_NAME.match(grid.names[at]) else 0.0
-        as_counts = read_counts(cells, hard_call_distance=distance, first=int(coded_from_one))
+        for_dosages = threshold if _SNP_NAME.match(grid.names[at]) else None
+        as_counts = read_counts(cells, hard_call_threshold=for_dosages, first=int(coded_from_one))
         as_letters = read_letters(cells, counts) if as_counts.strays else None
         readings[at] = min(as_counts, as_letters or as_counts, key=lambda each: _stray_count(each, counts))
         filled = sum(n for cell, n in zip(cells, counts, strict=True) if not is_no_call(cell))

@@ -43,6 +43,18 @@ def split_rows(path: FilePath, *, ragged: bool = False) -> Iterator[Row]:
     return (row for row in rows if any(row.cells))
 
 
+def check_last_line(path: FilePath) -> None:
+    """Refuse a long list whose last line is open: cut anywhere, such a line would still read well."""
+    if first_bytes(path, 4) == _WORKBOOK_MAGIC:
+        return
+    for number, line in text_lines(path):
+        if not line.endswith("\n") and line.strip("` \t") and number > _ROWS_TO_SEE_A_CUT:
+            raise InputError(
+                f"{path} may be truncated: its last line, {number}, has no line break. "
+                "Copy the file again, or add a line break if it is whole."
+            )
+
+
 def _text_rows(path: FilePath, ragged: bool) -> Iterator[Row]:
     leading = (line for _, line in text_lines(path) if line.strip() and not line.startswith("##"))
     sample = [_QUOTED.sub("x", line.rstrip("\n")) for line in islice(leading, LEADING_ROWS)]

@@ -158,9 +158,9 @@ def _below_title(rows: list[Row]) -> list[Row]:
 
 def _names(path: FilePath, header: Row, body: list[Row]) -> list[str]:
     names = [header.cells[0].lstrip("#"), *header.cells[1:]]
-    if all(len(row.cells) == len(names) + 1 for row in body) and any(row.cells[-1] for row in body):
-        if len({row.cells[0] for row in body}) == len(body):  # R's write.table, with row names.
-            names = ["", *names]
+    one_short = all(len(row.cells) == len(names) + 1 for row in body) and any(row.cells[-1] for row in body)
+    if one_short and len({row.cells[0] for row in body}) == len(body):  # R's write.table, with row names.
+        names = ["", *names]
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if repeated:
         raise InputError(

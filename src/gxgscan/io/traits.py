@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,12 @@ from gxgscan.data import Trait
 from gxgscan.errors import InputError
 from gxgscan.io.cells import Column, examples, name_key
 from gxgscan.io.genotype_tables import read_genotype_table
+from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.genotypes.formats import format_of
 from gxgscan.io.sample_tables import SampleTable, read_sample_table, sample_ids
 from gxgscan.io.tables import match_name
 from gxgscan.io.text import FilePath
 from gxgscan.io.trait_coding import Coding, Conventions, code_covariate, code_trait
-
-if TYPE_CHECKING:
-    from gxgscan.io.genotypes import Genotypes
 
 _NAME_RANGE = re.compile(r"(.*)\{(\d{1,3}):(\d{1,3})\}(.*)")
 
@@ -150,9 +149,9 @@ def _sample_table(source: FilePath | Genotypes, wanted: list[str], id_column: st
     cells, path = source.own_table, Path(source.paths[0])
     if cells is None:
         raise InputError(f"{path} holds no trait or covariates. Give a table of them with --pheno.")
-    if not source.plink_coding and any(match_name(name, cells.columns) is None for name in wanted):
+    if any(match_name(name, cells.columns) is None for name in wanted) and format_of(path) == "table":
         # In a genotype table, a column of 0, 1 and 2 passes for a SNP until it is asked for.
-        cells = read_genotype_table(path, not_genotypes=wanted).other.loc[cells.index]
+        cells = read_genotype_table(path, not_genotypes=[*wanted, *cells.columns]).other
     coding = source.plink_coding
     return SampleTable(str(path), cells.index, cells, source.own_trait, coding, plink_layout=coding)
 

@@ -1,0 +1,134 @@
+"""From genes' weighted variants to the features that the search combines."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, vstack
+
+from gxgscan.collapsing.burdens import burden_codes, called_copies
+from gxgscan.collapsing.options import CollapseOptions
+from gxgscan.data import Features, Flags, SparseCodes, Variants
+from gxgscan.errors import InputError
+from gxgscan.io.cells import examples
+
+_VARIANT_COLUMNS = ["variant", "chrom", "pos", "ref", "alt", "minor_allele", "maf", "mac"]
+
+
+def build_features(variants: Variants, members: pd.DataFrame, options: CollapseOptions) -> Features:
+    """One feature per gene, or per part of a gene. Those that cannot be searched are left out."""
+    subsets = _subsets(members, options)
+    members = _name_features(members, variants.table, subsets)
+    numbers, names = pd.factorize(members["feature"])
+    members = members.iloc[np.argsort(numbers, kind="stable")]
+    sizes = np.bincount(numbers)
+    starts = np.append(0, sizes.cumsum())
+    rows, weights = members["row"].to_numpy(), members["weight"].to_numpy()
+    codes = burden_codes(
+        variants.minor_counts, starts, weights, options.cut_points or options.bins, rows=rows
+    )
+    genes = members["gene"].to_numpy()[starts[:-1]]
+    # The search chooses among an effect-based gene's variants, so even a gene that all carry may vary.
+    reasons = np.where(_varies(codes) | (options.scheme == "effect"), "", "the same in every sample").astype(
+        object
+    )
+    if subsets:
+        company = pd.Series(reasons == "").groupby(genes).transform("sum").to_numpy()
+        reasons[(reasons == "") & (company < 2)] = "alone in its gene"
+    kept = reasons == ""
+    if not kept.any():
+        raise InputError(
+            f"No feature is left to search: each of the {len(kept):,} is {' or '.join(sorted(set(reasons)))}. "
+            "Try a higher --max-maf" + (" or lower --cut-points." if options.cut_points else ".")
+        )
+    members = members[np.repeat(kept, sizes)].reset_index(drop=True)
+    behind = _variants_behind(members, variants.table)
+    table = _feature_table(behind, "snp" if subsets == "variants" else "gene")
+    dropped = pd.DataFrame({"kind": "feature", "id": names[~kept], "reason": reasons[~kept]}, dtype="str")
+    counts = {"genes": len(set(genes[kept])), "features": len(table)}
+    return Features(
+        table.assign(group=genes[kept]) if subsets else table,
+        variants.samples,
+        codes if kept.all() else codes[np.flatnonzero(kept)],
+        behind,
+        called_copies(variants.minor_counts[members["row"].to_numpy()])
+        if options.scheme == "effect"
+        else None,
+        pd.concat([variants.excluded[["kind", "id", "reason"]], dropped], ignore_index=True),
+        variants.counts | counts | {"features_dropped": dropped["reason"].value_counts().to_dict()},
+    )
+
+
+def join_features(first: Features, second: Features) -> Features:
+    """Both sets in one, such as genes' burdens and common SNPs, in the first's sample order."""
+    order = second.samples.get_indexer(first.samples)
+    if len(first.samples) != len(second.samples) or (order < 0).any():
+        differing = first.samples.symmetric_difference(second.samples)
+        raise InputError(
+            f"Features can be joined only on the same samples, but {len(differing):,} are in one set alone: "
+            f"{examples(differing)}. Build both with one trait, on the samples that the files share."
+        )
+    if any(each.candidates is not None or "group" in each.table for each in (first, second)):
+        raise InputError(
+            "Effect-based and within-gene features cannot be joined to others. Search them alone."
+        )
+    if shared := sorted(set(first.names) & set(second.names)):
+        raise InputError(f"Both sets have a feature called {examples(shared)}. Leave it out of one of them.")
+    return replace(
+        first,
+        table=pd.concat([first.table, second.table], ignore_index=True),
+        codes=vstack([csr_array(first.codes), csr_array(second.codes[:, order])], format="csr"),
+        variants=pd.concat([first.variants, second.variants], ignore_index=True),
+        excluded=pd.concat([first.excluded, second.excluded]).drop_duplicates(ignore_index=True),
+        counts=first.counts | {"features": len(first) + len(second), "joined": second.counts},
+        settings=first.settings | {"joined": second.settings},
+    )
+
+
+def _subsets(members: pd.DataFrame, options: CollapseOptions) -> str | None:
+    if not options.within_gene:
+        return None
+    subsets = options.subsets or ("domains" if (members["domain"] != "").any() else "variants")
+    if subsets != "variants" and (members[subsets[:-1]] == "").all():
+        raise InputError(
+            f"No input gives the variants' {subsets}. Give a group file that does, or --subsets variants."
+        )
+    if subsets == "variants" and options.scheme == "effect":
+        raise InputError(
+            "Single variants leave effect-based collapsing nothing to choose. Use --collapse maf."
+        )
+    return subsets
+
+
+def _name_features(members: pd.DataFrame, table: pd.DataFrame, subsets: str | None) -> pd.DataFrame:
+    if subsets is None:
+        return members.assign(feature=members["gene"])
+    if subsets == "variants":
+        return members.assign(feature=members["gene"] + ":" + table["variant"].to_numpy()[members["row"]])
+    return members.assign(feature=members["gene"] + ":" + members[subsets[:-1]].replace("", "other"))
+
+
+def _varies(codes: SparseCodes) -> Flags:
+    carriers = np.diff(codes.indptr)
+    varies = carriers > 0
+    for feature in np.flatnonzero(carriers == codes.shape[1]):
+        varies[feature] = np.ptp(codes.data[codes.indptr[feature] : codes.indptr[feature + 1]]) > 0
+    return varies
+
+
+def _variants_behind(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    sites = table[_VARIANT_COLUMNS].iloc[members["row"]].reset_index(drop=True)
+    effects = members[["consequence", "impact"]]
+    return pd.concat([members["feature"], sites, effects.mask(effects == ""), members["weight"]], axis=1)
+
+
+def _feature_table(behind: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """A gene on several chromosomes is placed on that of its first variant."""
+    features = behind.groupby("feature", sort=False)
+    at_home = behind["chrom"].eq(features["chrom"].transform("first")) | behind["chrom"].isna()
+    places = behind[at_home].groupby("feature", sort=False)
+    table = places.agg(chrom=("chrom", "first"), start=("pos", "min"), end=("pos", "max"))
+    table.insert(0, "kind", kind)
+    return table.assign(n_variants=features.size()).reset_index()
