@@ -65,7 +65,17 @@ def single_threaded_algebra() -> AbstractContextManager[object]:
 
 def inverse_normal(values: Floats, tolerance: float = 0.0) -> Floats:
     """The rank inverse-normal transform. Values within `tolerance` share their mean rank."""
-    return np.asarray(ndtri(_rank_shares(values, tolerance)))
+    return np.asarray(ndtri(rank_shares(values, tolerance)))
+
+
+def rank_shares(values: Floats, tolerance: float = 0.0) -> Floats:
+    """(rank - 1/2) / n, with the mean rank for ties."""
+    order = np.argsort(values)
+    starts = np.flatnonzero(np.diff(values[order], prepend=-np.inf) > tolerance)
+    sizes = np.diff(starts, append=len(values))
+    shares = np.empty(len(values))
+    shares[order] = np.repeat((starts + sizes / 2) / len(values), sizes)
+    return shares
 
 
 def covariate_design(covariates: pd.DataFrame, n_samples: int) -> tuple[Floats, pd.DataFrame]:
@@ -148,7 +158,7 @@ def _normalise_residuals(normal: Floats, design: Floats) -> tuple[Floats, Intege
 
     log_variance = _minimise(gamma_loss, design, np.full(len(normal), np.log(squares.mean())))
     renormalised = inverse_normal(residuals * np.exp(-log_variance / 2), ROUNDING)
-    deciles = (_rank_shares(means, ROUNDING) * SHUFFLE_STRATA).astype(np.int64)
+    deciles = (rank_shares(means, ROUNDING) * SHUFFLE_STRATA).astype(np.int64)
     return renormalised - _project(renormalised, design), np.unique(deciles, return_inverse=True)[1]
 
 
@@ -174,16 +184,6 @@ def _minimise(
 
 def _project(values: Floats, design: Floats) -> Floats:
     return design @ (design.T @ values / len(values))
-
-
-def _rank_shares(values: Floats, tolerance: float) -> Floats:
-    """(rank - 1/2) / n, with the mean rank for ties."""
-    order = np.argsort(values)
-    starts = np.flatnonzero(np.diff(values[order], prepend=-np.inf) > tolerance)
-    sizes = np.diff(starts, append=len(values))
-    shares = np.empty(len(values))
-    shares[order] = np.repeat((starts + sizes / 2) / len(values), sizes)
-    return shares
 
 
 def _count_terms(covariates: pd.DataFrame, n_samples: int) -> int:

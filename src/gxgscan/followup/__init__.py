@@ -1,0 +1,7 @@
+"""Interaction, or only main effects? Tests, verdicts and effect sizes for a search's kept rows."""
+
+from gxgscan.followup.interaction import InteractionTest, interaction_test
+from gxgscan.followup.review import FollowUp, follow_up
+from gxgscan.followup.verdicts import Evidence, Family, verdict
+
+__all__ = ["Evidence", "Family", "FollowUp", "InteractionTest", "follow_up", "interaction_test", "verdict"]

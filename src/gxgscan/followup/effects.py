@@ -1,0 +1,121 @@
+"""Cell tables, effect sizes and the check for one influential sample, for a batch of leading rows."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, ndtri, stdtrit
+
+from gxgscan.data import Codes, Flags, Floats
+from gxgscan.followup.cells import Cells, reciprocal
+from gxgscan.followup.contrasts import degrees_of_freedom
+from gxgscan.followup.interaction import Outcome, interaction_contrasts, interaction_p, product_effect
+from gxgscan.followup.linear import QuantitativeTrait
+from gxgscan.followup.logistic import BinaryTrait
+from gxgscan.followup.regression import Comparison, Fit
+
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+SMALLEST_SHOWN_CELL = 5
+"""The mean of fewer people would give away their values of a quantitative trait."""
+UPPER = 0.975
+Z = float(ndtri(UPPER))
+
+
+def describe(codes: Codes, outcome: Outcome) -> tuple[Columns, Columns]:
+    """Columns with a value per combination and cell, and columns with a value per combination."""
+    cells = Cells.of(codes)
+    regression = outcome.regression(cells)
+    test = regression.compare(regression.contrasts)
+    tested = interaction_contrasts(regression, cells)
+    lower = test if len(cells.shape) > 1 else regression.compare(tested)
+    if isinstance(outcome, BinaryTrait):
+        per_cell = _risks(cells, outcome, test) | _odds_ratios(cells, test.full)
+        effects = dict(zip(["beta", "se"], product_effect(regression, cells, test), strict=True))
+        if len(cells.shape) == 2:
+            effects |= _reri(codes, outcome, test.full)
+    else:
+        per_cell, effects = _means(cells, outcome)
+    effects["df"] = degrees_of_freedom(tested)
+    effects["p_without_influential"] = _p_without_influential(cells, outcome, lower)
+    effects["joint_carriers"] = cells.counts[:, cells.levels.all(axis=1)].sum(axis=1)
+    levels = np.broadcast_to(cells.levels.T[:, None], (len(cells.shape), *cells.counts.shape))
+    per_cell |= {f"level_{position}": each for position, each in enumerate(levels, 1)}
+    return per_cell | {"n": cells.counts}, effects
+
+
+def _risks(cells: Cells, trait: BinaryTrait, test: Comparison) -> Columns:
+    """The share of cases with Wilson's interval, and the share that the lower orders predict."""
+    n, cases = cells.counts, cells.sums(cells.sizes * trait.values)
+    risk = cases * reciprocal(n)
+    centre = (cases + Z**2 / 2) / (n + Z**2)
+    margin = Z * np.sqrt(cases * (1 - risk) + Z**2 / 4) / (n + Z**2)
+    return {
+        "cases": cases,
+        "controls": n - cases,
+        "estimate": risk,
+        "lower": np.where(cases == 0, 0, centre - margin),
+        "upper": np.where(cases == n, 1, centre + margin),
+        "predicted": cells.means(expit(test.reduced.predictor(cells, trait.covariates))),
+    }
+
+
+def _odds_ratios(cells: Cells, full: Fit) -> Columns:
+    """Against the first cell that holds anyone, which is that of the non-carriers where there are some."""
+    reference = np.arange(cells.n_cells) == (cells.counts > 0).argmax(axis=1, keepdims=True)
+    log_ratio = full.effects - full.effects[reference][:, None]
+    margin = np.where(reference, np.nan, Z * np.sqrt(full.information.variances_against(1.0 * reference)))
+    with np.errstate(over="ignore"):
+        bounds = {"or_lower": np.exp(log_ratio - margin), "or_upper": np.exp(log_ratio + margin)}
+    return {"odds_ratio": np.exp(log_ratio)} | bounds
+
+
+def _reri(codes: Codes, trait: BinaryTrait, full: Fit) -> Columns:
+    """The relative excess risk due to interaction of being a carrier, with its delta-method interval."""
+    if codes.max() > 1:
+        full = trait.regression(Cells.of(np.minimum(codes, 1))).fit(None)
+    signed_ratios = np.exp(full.effects - full.effects[:, :1]) * [1, -1, -1, 1]
+    gradient = signed_ratios.copy()
+    gradient[:, 0] = -signed_ratios[:, 1:].sum(axis=1)
+    margin = Z * np.sqrt(full.information.covariance(gradient[:, :, None])[:, 0, 0])
+    reri = np.where(full.information.cell_variances.all(axis=1), signed_ratios.sum(axis=1), np.nan)
+    return {"reri": reri, "reri_lower": reri - margin, "reri_upper": reri + margin}
+
+
+def _means(cells: Cells, trait: QuantitativeTrait) -> tuple[Columns, Columns]:
+    """Means with t intervals, and the product term; people in small cells enter none of them."""
+    shown = cells.at_least(SMALLEST_SHOWN_CELL)
+    n = np.where(shown.counts > 0, shown.counts, np.nan)
+    regression = trait.regression(shown)
+    test = regression.compare(regression.contrasts)
+    mean = shown.means(trait.values)
+    variance = shown.means((trait.values - shown.spread(mean)) ** 2) * n / (n - 1)
+    margin = stdtrit(n - 1, UPPER) * np.sqrt(variance / n)
+    predicted = shown.means(test.reduced.predictor(shown, trait.covariates)) + trait.values.mean()
+    columns = {"estimate": mean, "lower": mean - margin, "upper": mean + margin, "predicted": predicted}
+    beta, se = product_effect(regression, shown, test)
+
+    # A hidden cell's sum is another table's total less this table's other cells. Rounding each of
+    # their sums to within a standard deviation or two keeps it hidden.
+    hides = (shown.counts != cells.counts).any(axis=1)
+    step = 4 * trait.values.std() / n
+    columns = {name: _coarse(values + 0 * n, step, hides[:, None]) for name, values in columns.items()}
+    return columns, {"beta": _coarse(beta, se / 8, hides), "se": _coarse(se, se / 8, hides)}
+
+
+def _coarse(values: Floats, step: Floats, where: Flags) -> Floats:
+    """Round to the power of two at or below `step`."""
+    grid = np.exp2(np.floor(np.log2(step)))
+    return np.where(where, np.rint(values / grid) * grid, values)
+
+
+def _p_without_influential(cells: Cells, outcome: Outcome, test: Comparison) -> Floats:
+    """The p-value without the sample whose fit the tested terms improve most."""
+    if np.isnan(test.p).all():
+        return test.p
+    full, reduced = (fit.predictor(cells, outcome.covariates) for fit in (test.full, test.reduced))
+    improvement = np.where(cells.sizes > 0, outcome.misfit(reduced) - outcome.misfit(full), -np.inf)
+    most = np.arange(improvement.shape[1]) == improvement.argmax(axis=1, keepdims=True)
+    return interaction_p(outcome, cells.without(most), test.reduced)

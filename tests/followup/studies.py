@@ -1,0 +1,45 @@
+"""Small made-up studies, and the follow-up of chosen combinations in them."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from gxgscan.data import Features, Trait
+from gxgscan.followup import Family, follow_up
+from gxgscan.null_model import fit_null_model
+
+
+def trait_of(values, covariates=None):
+    values = np.asarray(values, dtype=float)
+    samples = pd.Index([f"s{i}" for i in range(len(values))])
+    table = pd.DataFrame(covariates, index=range(len(values)))
+    return Trait("y", samples, values, set(values) == {0, 1}, table)
+
+
+def model_of(values, covariates=None):
+    return fit_null_model(trait_of(values, covariates))
+
+
+def random_study(seed, levels, n=300, n_covariates=0, missing=0.0, binary=True, rate=0.35):
+    """Codes, a trait with main effects and an interaction, and covariates that go with the first feature."""
+    rng = np.random.default_rng(seed)
+    codes = np.array([rng.binomial(count - 1, rate, n) for count in levels], dtype=np.int8)
+    covariates = rng.normal(size=(n, n_covariates)) + 0.5 * codes[0, :, None]
+    liability = 0.3 * covariates.sum(axis=1) + 0.4 * codes[-1] + 0.8 * codes.all(axis=0) - 1
+    values = rng.random(n) < expit(liability) if binary else np.exp(liability / 2 + rng.normal(size=n) / 2)
+    codes[rng.random(codes.shape) < missing] = -1
+    return codes, values.astype(float), covariates
+
+
+def run(codes, values, combinations, covariates=None, *, p_study=0.001, family=None, table=None, **options):
+    """Follow up `combinations` as if a search had kept them in this sequence."""
+    trait = trait_of(values, covariates)
+    names = [f"f{row}" for row in range(len(codes))]
+    places = {"feature": names, "kind": "snp", "chrom": [str(row + 1) for row in range(len(codes))]}
+    table = pd.DataFrame(places | {"start": 1, "end": 1} | (table or {}))
+    features = Features(table, trait.samples, codes, options.pop("variants", pd.DataFrame()))
+    merit = -np.arange(len(combinations), dtype=float)
+    orders = np.array([len(each) for each in combinations], dtype=int)
+    rows = pd.DataFrame({"order": orders, "score": merit, "gain": merit, "p_study": p_study})
+    options = {"families": dict.fromkeys(range(1, 7), family or Family(100)), "significant": set()} | options
+    return follow_up(rows, combinations, features, trait, fit_null_model(trait), **options)

@@ -1,0 +1,109 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+
+from gxgscan.followup import interaction_test
+from tests.followup import twin
+from tests.followup.studies import model_of, random_study
+
+LEVELS = [(3,), (2, 2), (3, 3), (3, 8), (2, 3, 2), (3, 3, 3), (2, 2, 2, 3)]
+
+
+def test_unpenalised_statistic_is_boost(reference):
+    ped = pd.read_csv(reference / "plink/boost.ped", sep=" ", header=None)
+    names = list(pd.read_csv(reference / "plink/boost.map", sep=r"\s+", header=None)[1])
+    alleles = ped.iloc[:, 6:].to_numpy().reshape(len(ped), -1, 2)
+    codes = np.where((alleles == "0").any(axis=2), -1, (alleles == "C").sum(axis=2)).T
+    cases = (ped[5] == 2).to_numpy(float)
+    expected = pd.read_csv(reference / "plink/boost.epi.cc", sep=r"\s+")
+    assert len(expected) == 21
+    for row in expected.itertuples():
+        pair = codes[[names.index(row.SNP1), names.index(row.SNP2)]]
+        test = interaction_test(pair, cases, model_of(cases), penalised=False)
+        assert np.nan_to_num(test.statistic) == pytest.approx(row.STAT, rel=1e-4, abs=2e-3)
+        empty_cells = (pd.crosstab(*pair[:, (pair >= 0).all(axis=0)]) == 0).sum().sum()
+        assert test.df == row.DF - empty_cells
+
+
+@pytest.mark.parametrize("levels", [(2, 2), (3, 3), (2, 3, 2)])
+@pytest.mark.parametrize("n_covariates", [0, 3])
+def test_unpenalised_test_matches_statsmodels(levels, n_covariates):
+    codes, cases, covariates = random_study(1, levels, 1500, n_covariates, missing=0.03, rate=0.45)
+    called, y, reduced, full = twin.designs(codes, cases, covariates)
+    statistic = 2 * (sm.Logit(y, full).fit(disp=0).llf - sm.Logit(y, reduced).fit(disp=0).llf)
+    product = sm.Logit(y, np.column_stack([reduced, codes[:, called].prod(axis=0)])).fit(disp=0)
+    test = interaction_test(codes, cases, model_of(cases, covariates), penalised=False)
+    assert test.df == full.shape[1] - reduced.shape[1]
+    assert test.statistic == pytest.approx(statistic, abs=1e-6)
+    assert test.p == pytest.approx(stats.chi2.sf(statistic, test.df), rel=1e-6)
+    assert (test.beta, test.se) == pytest.approx((product.params[-1], product.bse[-1]), abs=2e-5)
+
+
+@pytest.mark.parametrize("levels", LEVELS)
+@pytest.mark.parametrize(("n_covariates", "missing"), [(0, 0.0), (2, 0.05)])
+def test_firth_test_matches_its_twin_on_sparse_cells(levels, n_covariates, missing):
+    codes, cases, covariates = random_study(2, levels, 40 * 2 ** len(levels), n_covariates, missing)
+    test = interaction_test(codes, cases, model_of(cases, covariates))
+    statistic, df = twin.firth_test(codes, cases, covariates)
+    assert (test.statistic, test.df) == (pytest.approx(statistic, abs=1e-6), df)
+
+
+@pytest.mark.parametrize("order", [5, 6])
+def test_high_orders_match_the_twin(order):
+    codes, cases, covariates = random_study(3, (2,) * (order - 1) + (3,), 900, 1, rate=0.5)
+    test = interaction_test(codes, cases, model_of(cases, covariates))
+    statistic, df = twin.firth_test(codes, cases, covariates)
+    assert df > 0
+    assert (test.statistic, test.df) == (pytest.approx(statistic, abs=1e-5), df)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_degrees_of_freedom_are_the_rank_gained(seed):
+    codes, cases, covariates = random_study(seed, (3, 3, 3, 3), 60 + 40 * seed)
+    _, _, reduced, full = twin.designs(codes, cases, covariates)
+    assert interaction_test(codes, cases, model_of(cases)).df == full.shape[1] - reduced.shape[1]
+
+
+AWKWARD_COVARIATES = {
+    "a feature itself": lambda codes, cases: codes[0],
+    "the product": lambda codes, cases: codes[0] * codes[1],
+    "a site with no call": lambda codes, cases: (codes < 0).any(axis=0),
+    "a site with no case": lambda codes, cases: (cases == 0) & (np.arange(len(cases)) < 40),
+    "a site of one sample": lambda codes, cases: np.arange(len(cases)) == 7,
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD_COVARIATES)
+def test_awkward_covariates_match_the_twin(name):
+    codes, cases, covariates = random_study(4, (3, 3), 300, 1, missing=0.03)
+    covariates = np.column_stack([covariates, AWKWARD_COVARIATES[name](codes, cases)])
+    test = interaction_test(codes, cases, model_of(cases, covariates))
+    statistic, df = twin.firth_test(codes, cases, covariates)
+    assert (test.statistic, test.df) == (pytest.approx(statistic, abs=1e-6), df)
+
+
+@pytest.mark.parametrize("levels", LEVELS)
+@pytest.mark.parametrize("n_covariates", [0, 2])
+def test_quantitative_test_takes_the_largest_p_of_its_scales(levels, n_covariates):
+    codes, values, covariates = random_study(5, levels, 400, n_covariates, missing=0.03, binary=False)
+    model = model_of(values, covariates)
+    scales = [values, twin.inverse_normal(values), model.response]
+    test = interaction_test(codes, values, model)
+    assert test.p == pytest.approx(max(twin.f_test(codes, each, covariates) for each in scales), rel=1e-8)
+    called, y, reduced, _ = twin.designs(codes, values, covariates)
+    product = sm.OLS(y, np.column_stack([reduced, codes[:, called].prod(axis=0)])).fit()
+    assert (test.beta, test.se) == pytest.approx((product.params[-1], product.bse[-1]))
+
+
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize("n_covariates", [0, 2])
+@pytest.mark.parametrize("second", ["never with the first", "the first", "constant", "uncalled"])
+def test_nothing_to_test_gives_no_p_value(binary, n_covariates, second):
+    codes, values, covariates = random_study(6, (2, 2), 200, n_covariates, binary=binary)
+    options = {"never with the first": codes[1] > codes[0], "the first": codes[0], "constant": 0}
+    codes[1] = options.get(second, -1)
+    test = interaction_test(codes, values, model_of(values, covariates))
+    assert test.df == 0
+    assert np.isnan([test.p, test.p_solid, test.beta, test.se]).all()
