@@ -52,7 +52,7 @@ def _swap(low: Vector, high: Vector, distance: int, mask: int) -> tuple[Vector, 
 
 
 @inline
-def _write_counts(planes: tuple[Vector, ...], sums: Array, offset: int, keep: bool) -> None:
+def _write_counts(planes: tuple[Vector, ...], sums: Array, keep: bool) -> None:
     """Transpose eight bit planes into one byte per column, and write those to `sums`."""
     p0, p1, p2, p3, p4, p5, p6, p7 = planes
     nibbles, pairs, bits = 0x0F0F0F0F0F0F0F0F, 0x3333333333333333, 0x5555555555555555
@@ -64,12 +64,12 @@ def _write_counts(planes: tuple[Vector, ...], sums: Array, offset: int, keep: bo
     (p4, p5), (p6, p7) = _swap(p4, p5, 1, bits), _swap(p6, p7, 1, bits)
     counts = (p0, p1, p2, p3, p4, p5, p6, p7)
     for part in range(8):
-        add_bytes(sums, offset + part * ROW_BYTES, counts[part], keep)
+        add_bytes(sums, part * ROW_BYTES, counts[part], keep)
 
 
 @routine
-def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, offset: int) -> None:
-    """Set `ROW_BITS` sums from `offset` on, over the tile's rows `rows[start:stop]`.
+def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array) -> None:
+    """Set the `ROW_BITS` column sums of the tile's rows `rows[start:stop]`.
 
     A carry-save adder keeps each column's count in bit planes: p0 holds the ones, p1 the twos.
     """
@@ -93,7 +93,7 @@ def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, o
             p5, carry = p5 ^ carry, p5 & carry
             p6, carry = p6 ^ carry, p6 & carry
             p7 = p7 ^ carry
-        _write_counts((p0, p1, p2, p3, p4, p5, p6, p7), sums, offset, keep)
+        _write_counts((p0, p1, p2, p3, p4, p5, p6, p7), sums, keep)
         p0 = p1 = p2 = p3 = nothing
         first, keep = first + _BYTE_ROWS, True
 

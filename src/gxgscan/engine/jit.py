@@ -2,11 +2,13 @@
 
 import fcntl
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.core.caching import FunctionCache
 from numpy.typing import DTypeLike, NDArray
 
@@ -51,6 +53,19 @@ def routine(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a function into its callers, so that vectors stay in registers."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def slicing(function: Function) -> Function:
+    """Paste in a function that returns part of an array, which a compiled one may not do here."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+@contextmanager
+def compile_clock() -> Iterator[Callable[[], float]]:
+    """Gives a function that tells how long kernels have been compiled or loaded since."""
+    listener = event.TimingListener()
+    with event.install_listener("numba:compiler_lock", listener):
+        yield lambda: listener.duration if listener.done else 0.0
 
 
 def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

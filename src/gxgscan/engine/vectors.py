@@ -76,7 +76,9 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, target:
         width = target.count * target.element.get_abi_size(context.target_data)
         last = builder.add(index[-1], index[-1].type(width * 8 // array_type.dtype.bitwidth - 1))
         cgutils.get_item_pointer(context, builder, array_type, array, [*index[:-1], last], boundscheck=True)
-    return builder.bitcast(cgutils.get_item_pointer(context, builder, array_type, array, index), target.as_pointer())
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, array_type, array, index), target.as_pointer()
+    )
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
@@ -99,7 +101,9 @@ def _add_bytes(_: Any, array: Any, index: Any, row: Any, keep: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         target = ir.VectorType(ir.FloatType(), ROW_BYTES)
         address = _address(context, builder, signature, arguments, target)
-        counts = builder.uitofp(builder.bitcast(arguments[2], ir.VectorType(ir.IntType(8), ROW_BYTES)), target)
+        counts = builder.uitofp(
+            builder.bitcast(arguments[2], ir.VectorType(ir.IntType(8), ROW_BYTES)), target
+        )
         with builder.if_else(arguments[3]) as (adding, replacing):
             with adding:
                 builder.store(builder.fadd(builder.load(address, align=1), counts), address, align=1)
@@ -111,12 +115,16 @@ def _add_bytes(_: Any, array: Any, index: Any, row: Any, keep: Any) -> Any:
 
 def _convert(_: Any, value: Any, element: Any) -> Any:
     wanted = VectorType(element.dtype)
-    return wanted(value, element), lambda context, builder, _, given: _coerce(context, builder, given[0], value, wanted)
+    return wanted(value, element), lambda context, builder, _, given: _coerce(
+        context, builder, given[0], value, wanted
+    )
 
 
 def _reinterpret(_: Any, value: Any, element: Any) -> Any:
     wanted = VectorType(element.dtype)
-    return wanted(value, element), lambda context, builder, _, given: builder.bitcast(given[0], context.get_value_type(wanted))
+    return wanted(value, element), lambda context, builder, _, given: builder.bitcast(
+        given[0], context.get_value_type(wanted)
+    )
 
 
 def _at_least(_: Any, left: Any, right: Any) -> Any:
@@ -124,13 +132,19 @@ def _at_least(_: Any, left: Any, right: Any) -> Any:
         floor = _coerce(context, builder, arguments[1], right, left)
         # A NaN counts as reaching the floor, so that a bound gone wrong prunes nothing.
         compare = builder.fcmp_unordered if isinstance(left.element, types.Float) else builder.icmp_signed
-        return builder.zext(builder.bitcast(compare(">=", arguments[0], floor), ir.IntType(LANES)), ir.IntType(64))
+        return builder.zext(
+            builder.bitcast(compare(">=", arguments[0], floor), ir.IntType(LANES)), ir.IntType(64)
+        )
 
     return types.int64(left, right), emit
 
 
 def _lowest_bit(_: Any, flags: Any) -> Any:
     return types.int64(types.int64), lambda _c, builder, _s, given: builder.cttz(given[0], ir.IntType(1)(1))
+
+
+def _bit_count(_: Any, flags: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, given: builder.ctpop(given[0])
 
 
 load: Callable[[Array, Index], Vector] = intrinsic(_load)
@@ -143,6 +157,7 @@ reinterpret: Callable[[Vector, type], Vector] = intrinsic(_reinterpret)
 at_least: Callable[[Vector, Vector | float], int] = intrinsic(_at_least)
 """A word with one bit set for each lane where left >= right."""
 lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
+bit_count: Callable[[int], int] = intrinsic(_bit_count)
 
 
 def _define(functions: list[Any], emit: Callable[[Any, Any, Any, bool], Any]) -> None:
@@ -171,7 +186,9 @@ def _instruction(for_integers: str, for_floats: str) -> Callable[[Any, Any, Any,
 
 
 def _choose(comparison: str) -> Callable[[Any, Any, Any, bool], Any]:
-    return lambda builder, left, right, _: builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
+    return lambda builder, left, right, _: builder.select(
+        builder.fcmp_ordered(comparison, left, right), left, right
+    )
 
 
 def larger(left: Vector, right: Vector | float) -> Vector:

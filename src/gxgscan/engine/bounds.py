@@ -1,0 +1,47 @@
+"""Upper bounds on a cell's deviance, in float32 vectors, that spare nearly every exact score.
+
+The pooled term only lowers D, so the bounds leave it out. Each is safe with rounding included: a
+bound is enlarged by `MARGIN`, and absolute errors are covered by a slack. By
+(a + b)^2 <= (1 + m)a^2 + (1 + 1/m)b^2, an error b in a residual needs a slack of 1001 b^2.
+"""
+
+import numpy as np
+
+from gxgscan.engine.jit import inline
+from gxgscan.engine.vectors import Vector, convert, larger, reinterpret
+
+MARGIN = 1.002
+TINY = 1e-18
+"""Stands in for zero as a divisor; its square is still a normal float32."""
+
+
+@inline
+def looseness(risk: float) -> float:
+    """A factor c with d <= c x^2/V for a cell whose mean risk is `risk`, x being its residual.
+
+    KL(q, p)/(q - p)^2 is convex in q, so it is largest for a cell that holds the commoner class
+    alone. There it is -ln(1 - p)/p^2 <= 1/p + 0.7726, for p <= 1/2. It falls as p nears 1/2.
+    """
+    return 2 * (max(risk, 1 - risk) + 0.7726 * risk * (1 - risk))
+
+
+@inline
+def _log_above(ratio: Vector) -> Vector:
+    """At least ln(ratio), and within 0.001 of it: a series cut at an odd term lies above."""
+    root_half = 0x3F3504F3
+    shifted = reinterpret(ratio, np.int32) + (0x3F800000 - root_half)
+    exponent = convert((shifted >> 23) - 127, np.float32)
+    x = reinterpret((shifted & 0x7FFFFF) + root_half, np.float32) - 1
+    return exponent * 0.6931472 + x * (x * (x * (x * (x * 0.2 - 0.25) + 1 / 3) - 0.5) + 1)
+
+
+@inline
+def close_bound(
+    cases: Vector, controls: Vector, due: Vector, due_controls: Vector, variance: Vector
+) -> Vector:
+    """A bound within about 1% of a cell's deviance, from its observed and expected counts."""
+    size = cases + controls
+    half_g = cases * _log_above((cases + TINY) / (due + TINY))
+    half_g += controls * _log_above((controls + TINY) / (due_controls + TINY))
+    weight = due * due_controls / larger(size * variance, TINY)
+    return weight * (half_g * 2 + size * 2e-6)

@@ -1,0 +1,88 @@
+"""A batch of null phenotypes as a matrix with one row per sample and one lane per draw."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gxgscan.engine.counting import sum_bit_rows, sum_value_rows
+from gxgscan.engine.draws import NullDraws
+from gxgscan.engine.jit import Array, inline, zeros
+from gxgscan.engine.samples import Samples
+from gxgscan.engine.vectors import LANES, ROW_BITS, ROW_BYTES, ROW_WORDS
+
+BATCH = 2 * ROW_BITS
+_PARTS = ROW_BITS // LANES
+
+
+class DrawMatrix(NamedTuple):
+    """Binary draws are bits. Quantitative ones are rounded to int16, which serves the bounds alone."""
+
+    n_draws: int
+    bits: Array
+    """Tiles x samples x words, or empty."""
+    rounded: Array
+    """Groups of lanes x samples x `LANES`, or empty."""
+    donors: Array
+    """Draws x samples: whose exact response each sample has; or empty."""
+    unit: float
+    """The response that a 1 in the matrix stands for."""
+    total: float
+    """The sum of any one lane."""
+    rounding: float
+    """The length of the error in any one lane, in units of the response."""
+    mass: Array
+    """The sum of |y - mu| in each draw."""
+
+
+def draw_matrix(draws: NullDraws, first: int, count: int, samples: Samples) -> DrawMatrix:
+    picks = draws.picks(first, count)
+    n_samples, n_tiles = picks.shape[1], -(-count // ROW_BITS)
+    binary, response = samples.scoring.binary, samples.response
+    bits = zeros((n_tiles * binary, n_samples, ROW_WORDS), np.uint64)
+    rounded = zeros((n_tiles * _PARTS * (not binary), n_samples, LANES), np.int16)
+    mass = np.zeros(n_tiles * ROW_BITS, np.float32)
+    if binary:
+        _pack_bits(picks, bits.view(np.uint8))
+        if samples.scoring.by_accuracy:
+            mass[:count] = np.einsum("ds,s->d", picks, 1 - 2 * samples.fitted) + samples.fitted.sum()
+        return DrawMatrix(count, bits, rounded, np.empty((0, 0), np.int32), 1.0, response.sum(), 0.0, mass)
+    unit = np.abs(response).max() / np.iinfo(np.int16).max
+    steps = np.round(response / unit).astype(np.int16)
+    for group, lane in enumerate(range(0, count, LANES)):
+        rounded[group, :, : count - lane] = steps[picks[lane : lane + LANES]].T
+    mass[:count] = np.abs(response).sum()
+    # The second term is for float32, in which no sum is larger than the number of samples.
+    rounding = np.sqrt(((steps * unit - response) ** 2).sum()) + 2e-7 * n_samples
+    return DrawMatrix(count, bits, rounded, picks, unit, float(steps.sum()), rounding, mass)
+
+
+def _pack_bits(cases: Array, tiles: Array) -> None:
+    for tile, first in zip(tiles, range(0, len(cases), ROW_BITS), strict=True):
+        packed = np.zeros((ROW_BYTES, cases.shape[1]), np.uint8)
+        for bit in range(8):
+            lanes = cases[first + bit * ROW_BYTES : first + (bit + 1) * ROW_BYTES]
+            packed[: len(lanes)] |= lanes * np.uint8(1 << bit)
+        tile[...] = packed.T
+
+
+@inline
+def count_tiles(matrix: DrawMatrix) -> int:
+    return len(matrix.mass) // ROW_BITS
+
+
+@inline
+def sum_draws(matrix: DrawMatrix, tile: int, rows: Array, start: int, stop: int, sums: Array) -> None:
+    """Sum the samples `rows[start:stop]` in each of a tile's `ROW_BITS` draws."""
+    if len(matrix.bits):
+        sum_bit_rows(matrix.bits[tile], rows, start, stop, sums)
+    else:
+        sum_value_rows(matrix.rounded[tile * _PARTS : (tile + 1) * _PARTS], rows, start, stop, sums)
+
+
+@inline
+def drawn_response(matrix: DrawMatrix, response: Array, draw: int, sample: int) -> float:
+    if len(matrix.bits):
+        bit, byte = draw % ROW_BITS // ROW_BYTES, draw % ROW_BYTES
+        word = np.int64(matrix.bits[draw // ROW_BITS, sample, byte // 8])
+        return float(word >> (byte % 8 * 8 + bit) & 1)
+    return float(response[matrix.donors[draw, sample]])

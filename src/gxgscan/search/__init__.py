@@ -1,0 +1,1 @@
+"""The exhaustive search: what to combine, how to cut it into blocks, and how to merge and judge them."""

@@ -1,0 +1,87 @@
+"""What a job will take, in time and memory, before it runs."""
+
+import os
+import time
+
+import numpy as np
+
+from gxgscan.engine.draw_matrix import BATCH
+from gxgscan.engine.packing import carrier_counts, count_states
+from gxgscan.engine.panels import Block
+from gxgscan.engine.partners import FIND
+from gxgscan.engine.samples import N_MEASURES
+from gxgscan.errors import LimitError
+from gxgscan.search.costs import CYCLES_PER_SECOND, lane_bytes, partner_width
+from gxgscan.search.job import Findings, Job, Stage
+from gxgscan.settings import Execution
+
+_SAMPLED_TASKS = 8
+_SAMPLED_CYCLES = 1e8
+_WAYS_OUT = "Narrow it with --screen or --anchor, lower --order or --permutations, "
+
+
+def memory_gb(job: Job, threads: int) -> float:
+    """The search's own arrays; the features that it is given are not counted."""
+    problem, order = job.problem, max(job.orders)
+    n_samples, n_draws = len(problem.model.response), problem.settings.n_permutations
+    n_states = count_states(problem.stored_levels)[0]
+    carriers = 4.0 * carrier_counts(problem.stored_levels).sum()
+    carriers += 8.0 * len(problem.stored_levels) * (n_states - 1) * len(problem.samples.stratum_starts)
+    draws = n_samples * min(n_draws, BATCH) * (1.5 if problem.model.binary else 6) * (1 + (n_draws > BATCH))
+    draws += n_draws * (8 * len(job.orders) * (threads + 2) + 8 * (problem.screen_size or 0))
+    observed = lane_bytes(order, n_states, problem.samples) * partner_width(order, n_states, problem.samples)
+    per_cell = 8 * N_MEASURES * (problem.samples.n_folds + 2) + 8 * min(n_draws, BATCH)
+    each_thread = observed + n_states**order * per_cell + n_samples * (100 + 8 * order)
+    each_thread += carriers if problem.effects else 0
+    n_rows = min(
+        2 * problem.lists.top,
+        max(stage.schedules[-1].family.size for stage in job.stages) if job.stages else 0,
+    )
+    rows = n_rows * (FIND.itemsize * (threads + 2) + 24 * problem.samples.n_folds + 1000) * len(job.orders)
+    return float(carriers + draws + each_thread * threads + rows) / 1e9
+
+
+def check_limits(job: Job, execution: Execution) -> None:
+    """Uses the cost model alone, so that a refusal comes at once."""
+    threads = job.problem.threads
+    workers = max(sum(execution.client.nthreads().values()), 1) if execution.client else threads  # type: ignore[no-untyped-call]
+    hours = job.cycles / CYCLES_PER_SECOND / workers / execution.part[1] / 3600
+    if hours > execution.max_hours:
+        raise LimitError(
+            f"This search would take about {hours:,.3g} hours on {workers} threads, and the limit is "
+            f"{execution.max_hours:g}. {_WAYS_OUT}spread it with --part or --scheduler, or raise --max-hours."
+        )
+    needed = memory_gb(job, threads)
+    limit = execution.max_memory_gb or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+    if needed > limit:
+        raise LimitError(
+            f"This search would need about {needed:,.3g} GB, and the limit is {limit:.3g}. "
+            f"{_WAYS_OUT}use fewer --threads or --folds, or raise --max-memory."
+        )
+
+
+def measured_seconds(job: Job) -> float:
+    """The time of all tasks on one thread, from timing a spread of short pieces of them."""
+    return sum(stage.cycles * _seconds_per_cycle(job, stage) for stage in job.stages)
+
+
+def _seconds_per_cycle(job: Job, stage: Stage) -> float:
+    first = sum(each.n_tasks for each in job.stages[: job.stages.index(stage)])
+    floors, pieces = job.task(first, Findings()).floors, []
+    for number in np.unique(((np.arange(_SAMPLED_TASKS) + 0.5) * stage.n_tasks / _SAMPLED_TASKS).astype(int)):
+        repeat, block, cycles = next(stage.blocks(int(number)))
+        step = int(np.ceil(cycles / _SAMPLED_CYCLES))
+        piece = Block(
+            block.stems[: -(-len(block.stems) // step)],
+            block.tips,
+            block.lanes[: -(-len(block.stems) // step)],
+        )
+        pieces.append(
+            (0 if stage.kind == "batch" else repeat, piece, cycles * len(piece.stems) / len(block.stems))
+        )
+    # The first round loads the kernels and raises the floors, as the start of a real run does.
+    for _ in range(2):
+        started = time.perf_counter()
+        for repeat, piece, _ in pieces:
+            job.scan(stage.kind, repeat, piece, floors[piece.stems.shape[1] + 1], Findings())
+    return (time.perf_counter() - started) / sum(cycles for _, _, cycles in pieces)

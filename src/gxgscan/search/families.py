@@ -1,0 +1,117 @@
+"""The combinations of one order, numbered so that any stretch of them can be listed at once.
+
+Features are known here by their place in a ranking. Stems come in runs that share a *head*, their
+highest place, and each head goes with one range of tips above it. Those ranges never move back,
+so the stems that meet a panel of tips are one stretch.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gxgscan.data import Integers
+from gxgscan.engine.panels import Block
+from gxgscan.errors import LimitError
+
+MAX_COMBINATIONS = 10**18
+
+
+@dataclass(frozen=True)
+class Family:
+    order: int
+    heads: Integers
+    """Heads x places. A listed stem is all head; otherwise the rest is chosen from below it."""
+    n_stems: Integers
+    tip_start: Integers
+    tip_stop: Integers
+    lowest: Integers
+    """By head: the lowest place that the rest of its stems may take."""
+    subsets: Integers
+    """Sizes x n: how many subsets of that size the n lowest places have."""
+
+    @cached_property
+    def first_stem(self) -> Integers:
+        return np.concatenate([[0], np.cumsum(self.n_stems)])
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.n_stems @ (self.tip_stop - self.tip_start))
+
+    def panels(self, width: int) -> Integers:
+        """Panels x (first tip, tip past the last, first stem, stem past the last), from the top."""
+        if not self.size:
+            return np.empty((0, 4), np.int64)
+        stops = np.arange(self.tip_stop[-1], self.tip_start[0], -width)
+        starts = np.maximum(stops - width, self.tip_start[0])
+        first = self.first_stem[np.searchsorted(self.tip_stop, starts, side="right")]
+        last = self.first_stem[np.searchsorted(self.tip_start, stops, side="left")]
+        return np.column_stack([starts, stops, first, last])[last > first]
+
+    def block(self, tip_start: int, tip_stop: int, stems: Integers) -> Block:
+        """Some stems of a panel, by number."""
+        head = np.searchsorted(self.first_stem, stems, side="right") - 1
+        places, number = [self.heads[head]], stems - self.first_stem[head]
+        for size in range(self.order - 1 - self.heads.shape[1], 0, -1):
+            highest = np.searchsorted(self.subsets[size], number, side="right") - 1
+            number = number - self.subsets[size, highest]
+            places.append((self.lowest[head] + highest)[:, None])
+        lanes = np.column_stack([self.tip_start[head], self.tip_stop[head]]).clip(tip_start, tip_stop)
+        return Block(np.hstack(places), np.arange(tip_start, tip_stop), lanes - tip_start)
+
+    def combinations(self) -> Integers:
+        """All of them, as places."""
+        if not self.size:
+            return np.empty((0, self.order), np.int64)
+        stems, _, lanes = self.block(0, self.tip_stop[-1], np.arange(self.first_stem[-1]))
+        widths = lanes[:, 1] - lanes[:, 0]
+        tips = np.arange(widths.sum()) + np.repeat(lanes[:, 1] - np.cumsum(widths), widths)
+        return np.column_stack([np.repeat(stems, widths, axis=0), tips])
+
+
+def singles(n_features: int) -> Family:
+    zero, one = np.zeros(1, np.int64), np.ones(1, np.int64)
+    return Family(
+        1, np.empty((1, 0), np.int64), one, zero, one * n_features, zero, np.empty((0, 0), np.int64)
+    )
+
+
+def listed(combinations: Integers) -> Family:
+    rising = np.sort(combinations, axis=1)
+    rising = rising[np.lexsort(rising.T)]
+    tips, ones = rising[:, -1], np.ones(len(rising), np.int64)
+    return Family(
+        rising.shape[1], rising[:, -2::-1], ones, tips, tips + 1, 0 * ones, np.empty((0, 0), np.int64)
+    )
+
+
+def exhaustive(order: int, groups: Integers, n_anchors: int, first_tip: int = 0) -> Family:
+    """Every combination within a group that has an anchor, and no tip below `first_tip`.
+
+    `groups` is each place's group, rising. The anchors are the lowest places.
+    """
+    places = np.arange(len(groups))
+    lowest, tip_stop = (
+        np.searchsorted(groups, groups, side="left"),
+        np.searchsorted(groups, groups, side="right"),
+    )
+    tip_start = np.maximum(places + 1, first_tip)
+    subsets = np.zeros((order - 1, len(places) + 1), np.int64)
+    subsets[0] = 1
+    rough = subsets.astype(float)
+    for table in (subsets, rough):
+        for size in range(1, order - 1):
+            # A subset is its highest place and a smaller subset below; a lone place must be an anchor.
+            table[size, 1:] = np.cumsum(places < n_anchors if size == 1 else table[size - 1, :-1])
+    has_anchor = places < n_anchors if order == 2 else True
+    size = (rough[-1, places - lowest] * has_anchor) @ (tip_stop - tip_start)
+    if size > MAX_COMBINATIONS:
+        raise LimitError(
+            f"Order {order} has {size:.1e} combinations, and the limit is {MAX_COMBINATIONS:.0e}. "
+            "Lower the order, or narrow the search with --screen or --anchor."
+        )
+    n_stems = subsets[-1, places - lowest] * has_anchor
+    used = (n_stems > 0) & (tip_stop > tip_start)
+    return Family(
+        order, places[used, None], n_stems[used], tip_start[used], tip_stop[used], lowest[used], subsets
+    )

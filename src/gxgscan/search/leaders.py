@@ -1,0 +1,89 @@
+"""The best combinations so far. Merging is associative, so no way of cutting the work changes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gxgscan.data import Floats, Integers
+from gxgscan.engine.jit import Array
+from gxgscan.engine.partners import FIND, GAIN
+
+DEVIANCE_STEP = 2.0**-20
+"""Scores are ranked on a grid, so that rounding cannot order two equal ones."""
+ACCURACY_STEP = 2.0**-36
+
+
+def score_step(by_accuracy: bool) -> float:
+    return ACCURACY_STEP if by_accuracy else DEVIANCE_STEP
+
+
+def best_first(values: Floats, combinations: Integers, step: float, top: int | None = None) -> Integers:
+    """The rows by falling value; among equals, by the input order of their features."""
+    keys, rows = -np.rint(values / step), np.arange(len(values))
+    if top is not None and top < len(keys):
+        rows = np.flatnonzero(keys <= np.partition(keys, top - 1)[top - 1])
+    return rows[np.lexsort([*combinations[rows].T[::-1], keys[rows]])[:top]]
+
+
+@dataclass(frozen=True)
+class Lists:
+    """What is kept of one order: `top` by score, `top` by gain, and each fold's best."""
+
+    top: int
+    n_folds: int
+    by_accuracy: bool
+
+
+@dataclass(frozen=True)
+class Leaders:
+    combinations: Integers
+    """Rows x order: features, rising."""
+    finds: Array
+    """A `FIND` for each row."""
+
+    @classmethod
+    def empty(cls, order: int) -> Leaders:
+        return cls(np.empty((0, order), np.int64), np.empty(0, FIND))
+
+    @classmethod
+    def join(cls, parts: list[Leaders]) -> Leaders:
+        combinations = np.concatenate([part.combinations for part in parts])
+        return cls(combinations, np.concatenate([part.finds for part in parts], dtype=FIND))
+
+    def __len__(self) -> int:
+        return len(self.finds)
+
+    def take(self, rows: Array) -> Leaders:
+        return Leaders(self.combinations[rows], self.finds[rows])
+
+    def whole(self) -> Leaders:
+        """The rows that were scored on all samples."""
+        return self.take(self.finds["split"] == 0)
+
+    def fold_winners(self, lists: Lists) -> Leaders:
+        folds = self.take(self.finds["split"] > 0)
+        ranked = best_first(folds.finds["score"], folds.combinations, score_step(lists.by_accuracy))
+        return folds.take(ranked[np.unique(folds.finds["split"][ranked], return_index=True)[1]])
+
+    def kept(self, lists: Lists) -> Leaders:
+        whole = self.whole()
+        rows = best_first(whole.finds["score"], whole.combinations, score_step(lists.by_accuracy), lists.top)
+        if self.combinations.shape[1] > 1:
+            rows = np.union1d(
+                rows, best_first(whole.finds["gain"], whole.combinations, DEVIANCE_STEP, lists.top)
+            )
+        return Leaders.join([whole.take(rows), self.fold_winners(lists)])
+
+    def floors(self, lists: Lists) -> Floats:
+        """What a combination must reach to change the lists, as `scan_partners` takes it."""
+        floors, step = np.full(lists.n_folds + 2, -np.inf), score_step(lists.by_accuracy)
+        is_whole = self.finds["split"] == 0
+        if is_whole.sum() >= lists.top:
+            floors[0] = np.partition(self.finds["score"][is_whole], -lists.top)[-lists.top] - step
+            floors[GAIN] = np.partition(self.finds["gain"][is_whole], -lists.top)[-lists.top] - DEVIANCE_STEP
+        np.maximum.at(floors, self.finds["split"][~is_whole], self.finds["score"][~is_whole] - step)
+        if self.combinations.shape[1] == 1:
+            floors[GAIN] = np.inf
+        return floors

@@ -1,0 +1,67 @@
+"""MDR and GMDR: folds, the accuracy of kept rows in them, and the high/low risk map."""
+
+import numpy as np
+
+from gxgscan.data import Codes, Floats, Integers
+from gxgscan.engine.tabulation import FoldScores, classify_cells, score_folds
+from gxgscan.errors import InputError
+from gxgscan.execution import map_in_order
+from gxgscan.null_model import NullModel
+from gxgscan.search.views import View, samples_for
+
+MAX_FOLDS = 100
+_CHUNK_SAMPLES = 2**20
+
+
+def check_fold_count(n_folds: int, n_samples: int) -> None:
+    if not 2 <= n_folds <= min(MAX_FOLDS, n_samples):
+        raise InputError(
+            f"Cross-validation takes from 2 to {min(MAX_FOLDS, n_samples)} folds for {n_samples:,} samples; "
+            f"got {n_folds:,}. --folds 0 turns it off."
+        )
+
+
+def stratified_folds(response: Floats, n_folds: int, seed: int) -> Integers | None:
+    """Each fold gets an equal share of the cases and controls, or of each range of a measurement."""
+    if not n_folds:
+        return None
+    check_fold_count(n_folds, len(response))
+    random = np.random.default_rng(seed)
+    by_response = np.lexsort([random.random(len(response)), response])
+    turns = np.arange(len(response)) % n_folds
+    if len(np.unique(response)) > 2:
+        # Without this, one fold would get the lowest value of every round.
+        turns = turns[np.lexsort([random.random(len(response)), np.arange(len(response)) // n_folds])]
+    folds = np.empty(len(response), np.int64)
+    folds[by_response] = turns
+    return folds
+
+
+def fold_scores(view: View, combinations: Integers, threads: int = 1) -> FoldScores:
+    if not view.samples.n_folds or not len(combinations):
+        return FoldScores(*np.empty((3, len(combinations), view.samples.n_folds)))
+    step = max(_CHUNK_SAMPLES // len(view.samples.response), 1)
+    chunks = np.split(view.locate(combinations), range(step, len(combinations), step))
+    scored = map_in_order(lambda chunk: score_folds(chunk, view.carriers, view.samples), chunks, threads)
+    return FoldScores(*np.concatenate(scored, axis=1))
+
+
+def mean_over_folds(accuracies: Floats) -> Floats:
+    """A test fold that lacks one side has no accuracy, and is left out."""
+    known = ~np.isnan(accuracies)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.where(known, accuracies, 0).sum(axis=1) / known.sum(axis=1))
+
+
+def risk_maps(combinations: list[Codes], model: NullModel) -> list[Floats]:
+    """GMDR's grid for each combination's codes (features x samples).
+
+    A grid has one axis per feature, and a last one that holds the cell's size, its positive and its
+    negative residual sum, and 1 if it is high risk.
+    """
+    samples, maps = samples_for(model, by_accuracy=True), []
+    for codes in combinations:
+        shape = tuple(np.maximum(codes.max(axis=1), 2).astype(int) + 1)
+        cell_of = np.where((codes >= 0).all(axis=0), np.ravel_multi_index(tuple(codes.clip(0)), shape), -1)
+        maps.append(classify_cells(cell_of, int(np.prod(shape)), samples).reshape(*shape, -1))
+    return maps

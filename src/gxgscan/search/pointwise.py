@@ -1,0 +1,70 @@
+"""The permutation p of single combinations, not corrected for the search that found them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gxgscan.data import Combination, Floats, Integers
+from gxgscan.engine.choosing import Candidates, score_rechosen
+from gxgscan.engine.draw_matrix import draw_matrix
+from gxgscan.engine.draws import NullDraws
+from gxgscan.engine.nulls import scan_draws
+from gxgscan.engine.panels import Block
+from gxgscan.engine.samples import Samples
+from gxgscan.engine.vectors import ROW_BITS
+from gxgscan.execution import map_on_threads
+from gxgscan.search.leaders import score_step
+from gxgscan.search.views import View
+
+_BATCH_VALUES = 2**23
+
+CountReaching = Callable[[int, int], Integers]
+"""For the draws from a first one on, how many reach each combination's score."""
+
+
+def pointwise_p(count: CountReaching, n_draws: int, n_samples: int, threads: int = 1) -> Floats:
+    batch = ROW_BITS * max(_BATCH_VALUES // n_samples // ROW_BITS, 1)
+    if n_draws <= batch:
+        reached = count(0, n_draws)
+    else:
+        firsts = range(0, n_draws, batch)
+        reached = np.sum(
+            list(map_on_threads(lambda at: count(at, min(batch, n_draws - at)), firsts, threads)), axis=0
+        )
+    return np.asarray((1 + reached) / (1 + n_draws))
+
+
+def with_fixed_features(
+    view: View, draws: NullDraws, combinations: list[Combination], scores: Floats
+) -> CountReaching:
+    floors = scores - score_step(view.samples.scoring.by_accuracy)
+    located = [view.locate(np.array(each)) for each in combinations]
+    blocks = [Block(each[None, :-1].copy(), each[-1:], np.array([[0, 1]])) for each in located]
+
+    def count(first: int, n_draws: int) -> Integers:
+        matrix, reached = draw_matrix(draws, first, n_draws, view.samples), []
+        for block, floor in zip(blocks, floors, strict=True):
+            null = scan_draws(
+                block, view.carriers, view.samples, matrix, np.full(n_draws, floor), floors_rise=False
+            )
+            reached.append((null >= floor).sum())
+        return np.array(reached)
+
+    return count
+
+
+def with_rechosen_variants(
+    candidates: Candidates,
+    samples: Samples,
+    draws: NullDraws,
+    combinations: list[Combination],
+    scores: Floats,
+) -> CountReaching:
+    floors = scores - score_step(samples.scoring.by_accuracy)
+
+    def count(first: int, n_draws: int) -> Integers:
+        responses = draws.responses(first, n_draws)
+        null = [score_rechosen(candidates, np.array(each), samples, responses) for each in combinations]
+        return np.asarray((np.array(null) >= floors[:, None]).sum(axis=1))
+
+    return count

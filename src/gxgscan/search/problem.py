@@ -1,0 +1,141 @@
+"""One search, ready to run: features, trait, folds and draws, in a form that can go to a worker."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gxgscan.data import Codes, Features, Integers, SparseCodes
+from gxgscan.engine.draw_matrix import BATCH, DrawMatrix, draw_matrix
+from gxgscan.engine.draws import NullDraws
+from gxgscan.null_model import NullModel
+from gxgscan.search.leaders import Lists
+from gxgscan.search.rebuilding import Builder, EffectCollapsing, Learning, Screen
+from gxgscan.search.scope import Scope, resolve_scope
+from gxgscan.search.views import CodeSource, View, levels_of, samples_for
+from gxgscan.settings import ScanSettings
+
+Value = TypeVar("Value")
+
+
+class Recent:
+    """The last few things made. Threads that want the same one wait for whichever came first."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._lock = capacity, threading.Lock()
+        self._entries: dict[Hashable, tuple[threading.Lock, list[Any]]] = {}
+
+    def __reduce__(self) -> tuple[type[Recent], tuple[int]]:
+        return Recent, (self._capacity,)  # Cheaper to make again on a worker than to send.
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        with self._lock:
+            lock, made = self._entries.setdefault(key, (threading.Lock(), []))
+            if len(self._entries) > self._capacity:
+                del self._entries[next(iter(self._entries))]
+        with lock:
+            if not made:
+                made.append(make())
+        value: Value = made[0]
+        return value
+
+
+@dataclass(frozen=True)
+class _StoredCodes:
+    codes: Codes | SparseCodes
+
+    def __call__(self, rows: Integers | slice) -> Codes:
+        chosen = self.codes[rows]
+        return chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
+
+
+class Problem:
+    """Whatever is costly to make is made on first use, by each process for itself."""
+
+    def __init__(
+        self,
+        features: Features,
+        model: NullModel,
+        folds: Integers | None,
+        settings: ScanSettings,
+        threads: int,
+    ) -> None:
+        self.model, self.settings, self.threads = model, settings, threads
+        self.by_accuracy = settings.score == "ba"
+        self.samples = samples_for(model, self.by_accuracy, folds)
+        self.lists = Lists(settings.top, self.samples.n_folds, self.by_accuracy)
+        self.scope = resolve_scope(features, settings)
+        self.source: CodeSource = _StoredCodes(features.codes)
+        self.effects = None
+        if features.candidates is not None:
+            self.effects = EffectCollapsing.of(features, features.candidates, self.scope, self.source)
+        self.stored_levels = levels_of(self.source, self.scope.members, len(model.response), threads)
+        """The level counts of the features as they were given."""
+        self.screen_size = settings.screen if (settings.screen or np.inf) < len(features) else None
+        self._screen: Screen | None = None
+        self._lasting, self._passing = Recent(4), Recent(2)
+        if self.effects:
+            self.source = self.effects.build(Learning(), self.samples)[0]
+
+    @property
+    def draws(self) -> NullDraws:
+        model, seed = self.model, self.settings.seed
+        return self._lasting.get(
+            "draws",
+            lambda: NullDraws(model.response, model.fitted, model.strata, binary=model.binary, seed=seed),
+        )
+
+    @cached_property
+    def levels(self) -> Integers:
+        """The level counts of the features as the observed trait makes them."""
+        if not self.effects:
+            return self.stored_levels
+        return levels_of(self.source, self.scope.members, len(self.model.response), self.threads)
+
+    @property
+    def everything(self) -> View:
+        """Every feature, as the observed trait makes it."""
+        return self._lasting.get(
+            "view", lambda: View.of(self.source, self.scope, self.samples, self.threads, self.levels)
+        )
+
+    def is_rebuilt(self, order: int) -> bool:
+        """A screen keeps the best single features, so it changes nothing at order 1."""
+        return self.effects is not None or (self.screen_size is not None and order > 1)
+
+    def prepare_screen(self) -> None:
+        """Choose for every draw and fold at once. Do this before the problem goes to workers."""
+        if self.screen_size and not self._screen:
+            n_draws = self.settings.n_permutations
+            self._screen = Screen.of(
+                self.source, self.everything, self.screen_size, self.draws, n_draws, self.threads
+            )
+
+    def view(self, order: int, learning: Learning) -> View:
+        if not self.is_rebuilt(order) or (self.effects and learning == Learning()):
+            return self.everything
+        cache = self._lasting if learning == Learning() else self._passing
+        return cache.get(learning, lambda: self._rebuild(learning))
+
+    def _rebuild(self, learning: Learning) -> View:
+        samples = self.samples
+        if learning.draw is not None:
+            samples = samples_for(
+                self.model, self.by_accuracy, response=self.draws.responses(learning.draw, 1)[0]
+            )
+        builder: Builder | None = self.effects or self._screen
+        assert builder is not None
+        return View.of(*builder.build(learning, samples), samples)
+
+    def scope_shape(self, order: int) -> Scope:
+        """A scope with the same families as that of any draw or fold, known before any is built."""
+        return Scope.of(np.arange(self.screen_size)) if self.screen_size and order > 1 else self.scope
+
+    def draw_batch(self, batch: int) -> DrawMatrix:
+        count = min(BATCH, self.settings.n_permutations - batch * BATCH)
+        return self._passing.get(batch, lambda: draw_matrix(self.draws, batch * BATCH, count, self.samples))

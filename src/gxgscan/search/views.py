@@ -1,0 +1,108 @@
+"""Features packed for one phenotype, and the scans that run on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gxgscan.data import Codes, Floats, Integers
+from gxgscan.engine.packing import Carriers, carrier_counts, count_levels, pack
+from gxgscan.engine.panels import Block
+from gxgscan.engine.partners import GAIN, scan_partners
+from gxgscan.engine.samples import Samples, arrange_samples
+from gxgscan.execution import map_in_order
+from gxgscan.null_model import NullModel
+from gxgscan.search.costs import partner_width
+from gxgscan.search.families import Family
+from gxgscan.search.leaders import Leaders, Lists
+from gxgscan.search.scope import Scope
+
+CodeSource = Callable[[Integers | slice], Codes]
+"""Gives the codes of some features, as features x samples."""
+
+
+def samples_for(
+    model: NullModel, by_accuracy: bool, folds: Integers | None = None, response: Floats | None = None
+) -> Samples:
+    """The observed trait, or a draw's `response`, in the engine's form."""
+    response = model.response if response is None else response
+    return arrange_samples(response, model.fitted, folds, binary=model.binary, by_accuracy=by_accuracy)
+
+
+def read_members(source: CodeSource, members: Integers, chunk: slice) -> Codes:
+    rows = members[chunk]
+    # A range of a dense array needs no copy.
+    return source(slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows)
+
+
+def levels_of(source: CodeSource, members: Integers, n_samples: int, threads: int = 1) -> Integers:
+    read = partial(read_members, source, members)
+    return count_levels(read, len(members), n_samples, partial(map_in_order, threads=threads))
+
+
+@dataclass(frozen=True)
+class View:
+    scope: Scope
+    ranking: Integers
+    carriers: Carriers
+    samples: Samples
+
+    @classmethod
+    def of(
+        cls,
+        source: CodeSource,
+        scope: Scope,
+        samples: Samples,
+        threads: int = 1,
+        levels: Integers | None = None,
+    ) -> View:
+        if levels is None:
+            levels = levels_of(source, scope.members, len(samples.response), threads)
+        read = partial(read_members, source, scope.members)
+        carriers = pack(read, levels, samples, partial(map_in_order, threads=threads))
+        return cls(scope, scope.ranking(carrier_counts(levels)), carriers, samples)
+
+    def locate(self, features: Integers) -> Integers:
+        """Where some features stand in `carriers`."""
+        return np.searchsorted(self.scope.members, features)
+
+    def packed(self, block: Block) -> Block:
+        """A block of places, as one of packed features."""
+        return Block(np.ascontiguousarray(self.ranking[block.stems]), self.ranking[block.tips], block.lanes)
+
+    def scan(self, block: Block, floors: Floats, *, best_only: bool = False) -> Iterator[Leaders]:
+        block = self.packed(block)
+        for finds in scan_partners(block, self.carriers, self.samples, floors, best_only=best_only):
+            if len(finds):
+                found = np.column_stack([block.stems[finds["stem"]], block.tips[finds["lane"]]])
+                yield Leaders(np.sort(self.scope.members[found], axis=1), finds.copy())
+
+    def find_leaders(self, block: Block, lists: Lists, floors: Floats, *, best_only: bool = False) -> Leaders:
+        """What a block adds to lists that have reached `floors`. The floors are raised in place."""
+        leaders = Leaders.empty(block.stems.shape[1] + 1)
+        for found in self.scan(block, floors, best_only=best_only):
+            leaders = Leaders.join([leaders, found]).kept(lists)
+            np.maximum(floors, leaders.floors(lists), out=floors)
+        return leaders
+
+    def blocks(self, family: Family) -> list[Block]:
+        """A small family, one block to a panel."""
+        panels = family.panels(partner_width(family.order, self.carriers.n_states, self.samples))
+        return [family.block(start, stop, np.arange(first, last)) for start, stop, first, last in panels]
+
+    def score_all(self, family: Family, threads: int = 1) -> Leaders:
+        """Every combination of a small family, with the contenders for each fold's best."""
+
+        def score(block: Block) -> list[Leaders]:
+            floors = np.full(self.samples.n_folds + 2, -np.inf)
+            floors[GAIN] = np.inf
+            return list(self.scan(block, floors))
+
+        scored = map_in_order(score, self.blocks(family), threads)
+        return Leaders.join([Leaders.empty(family.order), *(part for parts in scored for part in parts)])
+
+    def places(self, features: Integers) -> Integers:
+        return np.asarray(np.argsort(self.ranking)[self.locate(features)])
