@@ -72,9 +72,10 @@ def burden_codes(
 
 
 def _binned(sums: csr_array[np.float64, tuple[int, int]], cuts: Sequence[float]) -> SparseCodes:
-    levels = np.sum([reaches(sums.data, cut) for cut in cuts], axis=0, dtype=np.int8)
-    narrow = np.int32 if max(sums.nnz, sums.shape[1]) < 2**31 else np.int64
-    codes = csr_array((levels, sums.indices.astype(narrow), sums.indptr.astype(narrow)), shape=sums.shape)
+    levels = np.zeros(sums.nnz, dtype=np.int8)
+    for cut in cuts:
+        levels += reaches(sums.data, cut)
+    codes = csr_array((levels, sums.indices.astype(np.int32), sums.indptr.astype(np.int32)), shape=sums.shape)
     codes.eliminate_zeros()
     codes.sort_indices()
     return codes

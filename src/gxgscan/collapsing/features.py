@@ -39,8 +39,9 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseO
         reasons[(reasons == "") & (company < 2)] = "alone in its gene"
     kept = reasons == ""
     if not kept.any():
+        causes = " or ".join(sorted(set(reasons)))
         raise InputError(
-            f"No feature is left to search: each of the {len(kept):,} is {' or '.join(sorted(set(reasons)))}. "
+            f"No feature is left to search: each of the {len(kept):,} is {causes}. "
             "Try a higher --max-maf" + (" or lower --cut-points." if options.cut_points else ".")
         )
     members = members[np.repeat(kept, sizes)].reset_index(drop=True)

@@ -41,7 +41,7 @@ class Matcher:
         if start_in_doubt and (on_start := np.isin(positions, starts)).any():
             raise InputError(
                 f"{self.source} may be BED or a PLINK gene list, which count from 0 and from 1, and "
-                f"{_places(table[on_start], 1)} lies on a gene's start. End the file's name in .bed or .glist."
+                f"{_places(table[on_start], 1)} lies on a gene's start. End its name in .bed or .glist."
             )
         regions = merge_overlaps(regions)
         entries, rows = positions_in_intervals(regions, self.read)
@@ -87,9 +87,10 @@ class Matcher:
         """Either file may hold far more than the other, so the better of their two shares counts."""
         if not met or max(met / expected, matched / len(self.read)) < self.min_match:
             raise InputError(
-                f"{self.source} matches only {matched:,} of the genotypes' {len(self.read):,} variants. It has "
-                f"{listed}; the genotypes have {_places(self.read)}. A different genome build is the usual "
-                "cause: use the genotypes' build and names. If a small overlap is expected, lower --min-match."
+                f"{self.source} matches {matched:,} of the genotypes' {len(self.read):,} variants. "
+                f"It has {listed}; the genotypes have {_places(self.read)}. A different genome build is "
+                "the usual cause: use the genotypes' build and names. If a small overlap is expected, "
+                "lower --min-match."
             )
 
     def _check_ids(self, found: pd.DataFrame, names: Sequence[str]) -> None:

@@ -84,7 +84,7 @@ class CollapseOptions:
 
 
 def as_paths(paths: FilePath | Sequence[FilePath] | None) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths or ()))
+    return (os.fspath(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(str, paths or ()))
 
 
 def as_names(names: str | Sequence[str] | None) -> tuple[str, ...] | None:

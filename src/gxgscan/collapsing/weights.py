@@ -51,8 +51,9 @@ def _functional(members: pd.DataFrame, files: GeneFiles | None, options: Collaps
     consequences = [name for name in members["consequence"].unique() if name]
     if not consequences:
         raise InputError(
-            "Functional collapsing needs each variant's consequence, and no input has them. Annotate the VCF "
-            "(SnpEff, VEP, bcftools csq or ANNOVAR), or give an annotated sites-only VCF or group file as --genes."
+            "Functional collapsing needs each variant's consequence, and no input has them. Annotate "
+            "the VCF (SnpEff, VEP, bcftools csq or ANNOVAR), or give an annotated sites-only VCF or group "
+            "file as --genes."
         )
     if options.classes:
         _check_classes(
@@ -110,7 +111,7 @@ def _scores(members: pd.DataFrame, table: pd.DataFrame, options: CollapseOptions
     if not scored or scored < options.min_match * len(scores):
         without = table.iloc[members["row"][np.isnan(scores)][:4]]
         raise InputError(
-            f"Only {scored:,} of the genes' {len(scores):,} rare variants have a score in {source}; "
+            f"{scored:,} of the genes' {len(scores):,} rare variants have a score in {source}; "
             f"{examples(without['chrom'] + ':' + without['pos'].astype(str))} have none. Check that the "
             "scores use the genotypes' genome build. If few are expected, lower --min-match."
         )

@@ -23,13 +23,13 @@ _SHORT_WORDS = frozenset(["m", "f", "y", "n", "no"])
 """Other labels this short may differ by case alone on purpose, as `AA`, `Aa` and `aa` do."""
 
 
-def _plain_digits(text: str) -> str:
+def plain_digits(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
 
 
 def looks_like_number(text: str) -> bool:
     """Whether the cell was meant as a number, even in a form that is refused."""
-    return _MEANT_AS_NUMBER.fullmatch(_plain_digits(text)) is not None
+    return _MEANT_AS_NUMBER.fullmatch(plain_digits(text)) is not None
 
 
 def label_key(text: str) -> str:
@@ -88,7 +88,7 @@ class Column:
         with_points = self._decimal_rule(spellings)
         values = {}
         for cell in spellings:
-            text = with_points(_plain_digits(cell))
+            text = with_points(plain_digits(cell))
             values[cell] = float(text) if _NUMBER.fullmatch(text) else np.inf
             if abs(values[cell]) == np.inf:
                 raise self.refuse(

@@ -123,7 +123,7 @@ def _by_interval(
         start, end = (fields.position(path, row.line, row.cells[at[role]]) for role in ("start", "end"))
         if positions.searchsorted(start + from_zero) < positions.searchsorted(end, "right"):
             kept.append(row)
-            intervals.append((row.cells[at["chrom"]], start + from_zero, end))
+            intervals.append((fields.chromosome(row.cells[at["chrom"]]), start + from_zero, end))
     return kept, *positions_in_intervals(pd.DataFrame(intervals, columns=["chrom", "start", "end"]), variants)
 
 
@@ -138,8 +138,8 @@ def _bigwig_scores(path: FilePath, variants: pd.DataFrame) -> Floats:
             spelling = shared_spelling(variants["chrom"].unique(), bigwig.chroms())
             theirs = {spelling[name]: name for name in bigwig.chroms()}
             positions = variants["pos"].to_numpy()
-            for (chrom, _), rows in variants.groupby(["chrom", positions // _WINDOW]).indices.items():
-                if name := theirs.get(spelling[chrom]):
+            for rows in variants.groupby(["chrom", positions // _WINDOW]).indices.values():
+                if name := theirs.get(spelling[variants["chrom"].iloc[rows[0]]]):
                     first, last = int(positions[rows].min()), int(positions[rows].max())
                     values = bigwig.values(name, first - 1, last, fillna=None)
                     scores[rows] = values[positions[rows] - first]

@@ -113,7 +113,7 @@ def _find_header(rows: list[Row], width: int, known_names: Collection[str]) -> i
     usually_filled = usual[len(usual) // 2]
     # R and pandas leave the first column's name out or empty, so a header may be one name short.
     least = max(usually_filled - 1, min(usually_filled, 2))
-    candidates = []
+    candidates: list[int] = []
     for at, row in enumerate(rows):
         if _filled(row) < least:
             continue

@@ -65,7 +65,7 @@ def read_trait(
         names = names or [name for name in second.names if name_key(name) != name_key(column.name)]
     values = {}
     for name in names:
-        in_first = not second or (match_name(name, table.names) and not match_name(name, second.cells))
+        in_first = not second or (match_name(name, table.names) and not match_name(name, second.names))
         holder = table if in_first or second is None else second
         found = holder.column(name)
         if holder is table and found.name == column.name:
@@ -103,7 +103,7 @@ def trait_from_values(
     column = _as_column(name, _on_samples(series, ids, "The trait"), "The trait")
     coding = code_trait(column, trait_type, case, Conventions())
     frame = pd.DataFrame() if covariates is None else pd.DataFrame(covariates)  # type: ignore[arg-type]
-    coded = {}
+    coded: dict[str, pd.Series[Any]] = {}
     for label, given_values in frame.items():
         name = label if isinstance(label, str) else f"covariate_{len(coded) + 1}"
         held = _on_samples(given_values, ids, "The covariates")

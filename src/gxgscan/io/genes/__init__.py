@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from gxgscan.errors import InputError
-from gxgscan.io.cells import examples
+from gxgscan.io.cells import MISSING_WORDS, examples, label_key
 from gxgscan.io.genes import groups, regions
 from gxgscan.io.genes.fields import is_position
 from gxgscan.io.genes.groups import Member
@@ -70,7 +70,7 @@ def read_gene_files(paths: FilePath | Sequence[FilePath]) -> GeneFiles:
     # A masks file is known by the categories of the others, and is far smaller than they are.
     for path in sorted(files, key=lambda path: -Path(path).stat().st_size if Path(path).exists() else 0):
         if first_bytes(path, 1) and format_of(Path(path)) in ("vcf", "bcf"):
-            contents.annotations.append(read_annotations(path))
+            contents.annotations.append(read_annotations(Path(path)))
         else:
             _read_text(path, contents)
     source = ", ".join(map(str, files))
@@ -145,7 +145,7 @@ def _data_rows(rows: Iterator[Row]) -> Iterator[Row]:
     for row in rows:
         while not row.cells[-1]:
             row.cells.pop()
-        if not is_comment(row):
+        if not is_comment(row) and (len(row.cells) > 1 or row.cells[0].strip(",;")):
             yield row
 
 
@@ -168,7 +168,15 @@ def _within_sets(members: list[Member], set_list: list[Member]) -> pd.DataFrame:
         members = [
             each for listed in set_list for each in described.get((listed.gene, listed.variant), [listed])
         ]
-    return pd.DataFrame(members, columns=list(Member._fields))
+    table = pd.DataFrame(members, columns=list(Member._fields))
+    return table.assign(category=_one_spelling(table["category"]), domain=_one_spelling(table["domain"]))
+
+
+def _one_spelling(labels: pd.Series[str]) -> pd.Series[str]:
+    """`LoF` and `lof` are one category, and `NA` is none."""
+    commonest = dict.fromkeys(map(label_key, MISSING_WORDS), "")
+    spellings = map(str, labels.value_counts().index)
+    return labels.map({label: commonest.setdefault(label_key(label), label) for label in spellings})
 
 
 def _check_gene_names(source: str, genes: set[str]) -> None:

@@ -15,7 +15,8 @@ from gxgscan.io.text import FilePath
 from gxgscan.io.variant_names import looks_like_variant
 
 SAIGE_ROWS = ("var", "anno", "weight")
-_BETWEEN_NAMES = re.compile(r"[\s,]+")
+_BETWEEN_NAMES = re.compile(r"[\s,]+|;(?![\d.]+(?:\s|$))")
+"""Older SAIGE files end a variant's name with `;` and its weight."""
 
 
 class Member(NamedTuple):
@@ -32,7 +33,7 @@ def names_in(cells: Iterable[str]) -> list[str]:
 
 def read_lists(path: FilePath, rows: Iterable[Row]) -> list[Member]:
     """EPACTS and regenie's set list: a gene, perhaps its chromosome and positions, then its variants."""
-    members = []
+    members: list[Member] = []
     for row in rows:
         gene, names = row.cells[0], names_in(row.cells[1:])
         positions = sum(map(is_position, names[1:3])) if names[1:] and is_position(names[1]) else 0
@@ -99,7 +100,7 @@ def read_columns(path: FilePath, rows: Iterable[Row], leading: list[Row], width:
 
 def read_masks(path: FilePath, rows: Iterable[Row]) -> dict[str, list[str]]:
     """regenie: a mask's name, then the categories that it takes."""
-    masks = {}
+    masks: dict[str, list[str]] = {}
     for row in rows:
         if len(row.cells) < 2 and masks:
             raise misfit(path, row, "a mask, then its categories")

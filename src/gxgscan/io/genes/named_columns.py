@@ -39,7 +39,8 @@ def read_named_columns(path: FilePath, *, from_zero: bool) -> tuple[list[Region]
     table = read_table(path, known_names=_KNOWN)
     names = {role: name for role, known in _ROLES.items() if (name := first_known(table.columns, known))}
     # UCSC's tables call the transcript `name` and its gene `name2`.
-    names |= {"gene": name for name in table.columns if name_key(name) == "name2"}
+    if symbol := first_known(table.columns, ["name2"]):
+        names["gene"] = symbol
     cells = pd.DataFrame({role: table[names[role]] if role in names else "" for role in _ROLES}, table.index)
     if {"chrom", "start", "end"} <= names.keys() and "pos" not in names:
         from_zero = from_zero or name_key(names["start"]) in _UCSC_STARTS
@@ -61,5 +62,5 @@ def read_named_columns(path: FilePath, *, from_zero: bool) -> tuple[list[Region]
 
 
 def site_name(path: FilePath, line: int, chrom: str, pos: str, ref: str, alt: str) -> str:
-    place = f"{chrom}:{fields.position(path, line, pos)}"
+    place = f"{fields.chromosome(chrom)}:{fields.position(path, line, pos)}"
     return f"{place}:{ref}:{alt}" if ref and alt else place

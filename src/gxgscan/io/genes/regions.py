@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from gxgscan.errors import InputError
-from gxgscan.io.genes.fields import misfit, position
+from gxgscan.io.genes.fields import chromosome, misfit, position
 from gxgscan.io.rows import Row
 from gxgscan.io.text import FilePath
 
@@ -34,7 +34,7 @@ def region(path: FilePath, line: int, cells: Iterable[str], *, from_zero: bool =
             f"{path}, line {line}: {chrom}:{start}-{end} is no region. "
             "Give a chromosome and the smaller position first, whatever the strand."
         )
-    start += from_zero
+    chrom, start = chromosome(chrom), start + from_zero
     return Region(gene if gene not in ("", ".") else f"{chrom}:{start}-{end}", chrom, start, end)
 
 
