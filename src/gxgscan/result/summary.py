@@ -24,6 +24,8 @@ from gxgscan.settings import SIGNIFICANCE
 if TYPE_CHECKING:
     from gxgscan.result import Result
 
+_RUNNERS_UP = 3
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -52,6 +54,9 @@ def findings(result: Result) -> Findings:
 def summary_table(result: Result, limit: int = 10) -> pd.DataFrame:
     """The leading rows as text, verdict first. Columns with nothing to show are left out."""
     rows = leading_rows(result, limit)
+    chance = rows["verdict"] == "not-significant"
+    if not chance.all():
+        rows = rows[chance.cumsum() <= _RUNNERS_UP]
     table = pd.DataFrame(
         {
             "verdict": rows["verdict"].fillna(ABSENT).tolist(),
@@ -110,7 +115,7 @@ def describe_search(result: Result) -> str:
         features = f"the {settings['screen']:,} strongest of {features}"
     search = f"{listed(sizes, 6)} among {features}"
     if settings.get("anchor"):
-        return f"{search}, each containing {listed(settings['anchor']).replace(' and ', ' or ')}"
+        return f"{search}, each containing {listed(settings['anchor'], 5, 'or')}"
     if settings.get("between"):
         return f"{search}, each joining two given sets"
     return f"{search}, from a given list" if settings.get("combinations") else search
@@ -208,14 +213,12 @@ def _found_by_verdict(result: Result, significant: pd.DataFrame) -> list[str]:
 
 def _found_hubs(result: Result) -> list[str]:
     hubs = result.run.get("hubs", [])
-    found = [
-        f"{hub['feature']} has an effect of its own (corrected p = {format_p(hub['p_adj'])}), which lifts "
-        f"{hub['rows']:,} of the kept combinations that contain it."
-        for hub in hubs[:3]
-    ]
-    if len(hubs) > 3:
-        found.append(f"Also with effects of their own: {listed([hub['feature'] for hub in hubs[3:]])}.")
-    return found
+    named = listed([f"{hub['feature']} (in {hub['rows']:,} significant rows)" for hub in hubs])
+    if len(hubs) > 1:
+        return [f"{named} are hubs: each is significant on its own, which lifts all its combinations."]
+    return (
+        [f"{named} is a hub: it is significant on its own, which lifts all its combinations."] if hubs else []
+    )
 
 
 def _meaning(result: Result, significant: pd.DataFrame) -> list[str]:

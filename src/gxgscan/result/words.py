@@ -33,16 +33,20 @@ def format_number(value: Any, digits: int = 3) -> str:
     return f"{value + 0.0:#.{digits}g}".rstrip(".") if value else "0"
 
 
+def format_count(count: Any) -> str:
+    return ABSENT if pd.isna(count) else f"{count:,.0f}"
+
+
 def counted(count: int, noun: str) -> str:
     """`1 pair`, or `1,200 pairs`."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def listed(items: Sequence[str], most: int = 5) -> str:
+def listed(items: Sequence[str], most: int = 5, last: str = "and") -> str:
     """`a, b and c`, with those past `most` counted instead of named."""
     if len(items) > most:
         items = [*items[:most], f"{len(items) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def order_noun(order: int, feature_noun: str) -> str:

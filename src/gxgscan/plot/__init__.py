@@ -1,0 +1,21 @@
+"""Figures of a result. Each function draws on the axes given, or on new ones, and returns them."""
+
+from gxgscan.plot.cells import grid, risk
+from gxgscan.plot.graph import interaction_graph, network
+from gxgscan.plot.overview import carriers, manhattan, qc
+from gxgscan.plot.pairs import gain, mds
+from gxgscan.plot.ranking import null_maxima, scree
+
+__all__ = [
+    "carriers",
+    "gain",
+    "grid",
+    "interaction_graph",
+    "manhattan",
+    "mds",
+    "network",
+    "null_maxima",
+    "qc",
+    "risk",
+    "scree",
+]

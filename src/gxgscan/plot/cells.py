@@ -1,0 +1,201 @@
+"""One combination, cell by cell: the GMDR grid, and risk beside what lower orders predict."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
+
+from gxgscan.data import Floats
+from gxgscan.errors import InputError
+from gxgscan.plot.style import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    SMALL,
+    VERMILION,
+    axes_or_new,
+    legend_below,
+    short_name,
+    styled,
+)
+from gxgscan.result import Result
+from gxgscan.result.cells import CellTable, cell_table
+
+_HIGH_RISK = "#B9C0C8"
+_MOST_NUMBERED_CELLS = 36
+_MOST_RISK_ROWS = 27
+_BLOCK_GAP = 0.25
+_WITHHELD: dict[str, Any] = {"facecolor": "white", "edgecolor": PALE, "hatch": "////", "lw": 0.5}
+
+
+def grid_size(cells: CellTable) -> tuple[float, float]:
+    columns, rows = (_positions(cells.levels[side::2])[-1] + 1 for side in (0, 1))
+    width = min(1.1, max(0.66, 2.5 / columns), 6.4 / columns)
+    return columns * width, rows * width * 0.85
+
+
+@styled()
+def grid(result: Result, ax: Axes | None = None, *, combination: Sequence[str] | None = None) -> Axes:
+    """The GMDR grid: each cell's summed positive and negative residuals, with high-risk cells dark.
+
+    `combination` names the features of a row that has a cell table; by default the leading one.
+    """
+    cells = cell_table(result, combination)
+    ax = axes_or_new(ax, grid_size(cells))
+    across, down = (_positions(cells.levels[side::2]) for side in (0, 1))
+    x, y = across[_slots(cells, 0)], down[_slots(cells, 1)]
+    every_x, every_y = np.meshgrid(across, down)
+    _boxes(ax, every_x.ravel(), every_y.ravel(), 1, 1, facecolor="white", edgecolor=PALE, lw=0.5)
+    shown = cells.rows["positive"].notna().to_numpy()
+    shades = np.where(cells.rows["high_risk"][shown].to_numpy(bool), _HIGH_RISK, FAINT)
+    _boxes(ax, x[~shown], y[~shown], 1, 1, **_WITHHELD)
+    _boxes(ax, x[shown], y[shown], 1, 1, facecolor=list(shades), edgecolor=GREY, lw=0.5)
+    sums = cells.rows.loc[shown, ["positive", "negative"]].abs().to_numpy(float)
+    # With rare variants one cell holds nearly everyone, and on its scale the others would be flat.
+    own_scales = bool(sums.sum(axis=1).max(initial=0) > 0.5 * sums.sum())
+    _bars(ax, x[shown], y[shown], sums, own_scales, numbered=every_x.size <= _MOST_NUMBERED_CELLS)
+    ax.set(xlim=(0, across[-1] + 1), ylim=(down[-1] + 1, 0))
+    ax.set_axis_off()
+    _name_levels(ax, cells, across, down)
+    handles = _grid_keys(result.run["trait"]["binary"], any_withheld=not shown.all())
+    title = "Each cell has its own scale" if own_scales else None
+    legend_below(ax, handles, drop=5, columns=2 if len(across) < 6 else 5, title=title)
+    return ax
+
+
+def _bars(ax: Axes, x: Floats, y: Floats, sums: Floats, own_scales: bool, *, numbered: bool) -> None:
+    tallest = sums.max(axis=1 if own_scales else None, keepdims=True, initial=1e-12)
+    heights = sums / tallest * (0.68 if numbered else 0.9)
+    for side, colour in enumerate([BLUE, ORANGE]):
+        left, tops = x + 0.11 + 0.45 * side, y + 1 - heights[:, side]
+        _boxes(ax, left, tops, 0.33, heights[:, side], facecolor=colour, lw=0)
+        for middle, top, value in zip(left + 0.165, tops, sums[:, side], strict=True) if numbered else ():
+            text = f"{value:.1f}" if value < 99.95 else f"{value:.0f}"
+            ax.text(middle, top - 0.02, text, size=SMALL - 1, ha="center", va="bottom", in_layout=False)
+
+
+def _grid_keys(binary: bool, *, any_withheld: bool) -> list[Patch]:
+    high, low = ("high risk", "low risk") if binary else ("high trait", "low trait")
+    return [
+        Patch(facecolor=BLUE, label="positive residuals"),
+        Patch(facecolor=ORANGE, label="negative residuals"),
+        Patch(facecolor=_HIGH_RISK, edgecolor=GREY, lw=0.5, label=high),
+        Patch(facecolor=FAINT, edgecolor=GREY, lw=0.5, label=low),
+        *([Patch(label="too few people to show", **_WITHHELD)] if any_withheld else []),
+    ]
+
+
+def risk_size(cells: CellTable) -> tuple[float, float]:
+    rows = min(int(cells.rows["estimate"].count()), _MOST_RISK_ROWS)
+    return 2.7, max(1.7, 0.2 + 0.135 * rows)
+
+
+@styled()
+def risk(result: Result, ax: Axes | None = None, *, combination: Sequence[str] | None = None) -> Axes:
+    """Each cell's share of cases or trait mean, with its 95% interval, beside the lower-order model's.
+
+    `combination` names the features of a row that has a cell table; by default the leading one.
+    """
+    cells = cell_table(result, combination)
+    rows = cells.rows.dropna(subset="estimate").nlargest(_MOST_RISK_ROWS, "n").sort_index()
+    if rows.empty:
+        raise InputError("Every cell of this combination has too few people for its mean to be shown.")
+    ax = axes_or_new(ax, risk_size(cells))
+    places = np.arange(len(rows))
+    ax.hlines(places, rows["lower"], rows["upper"], color=BLUE, linewidth=1)
+    parts = {1: "the covariates", 2: "main effects"}.get(len(cells.names), "lower orders")
+    if len(cells.names) == 1 and not result.run["settings"].get("covariates"):
+        parts = "the overall mean"
+    hollow: dict[str, Any] = {"mfc": "none", "mec": VERMILION, "ms": 5, "mew": 0.9}
+    handles = [
+        *ax.plot(rows["estimate"], places, "o", color=BLUE, ms=3.5, label="observed, with 95% interval"),
+        *ax.plot(rows["predicted"], places, "D", label=f"predicted by {parts} alone", **hollow),
+    ]
+    labels = cells.labels()
+    ticks = [f"{_joined(labels[row])}  (n = {n:,})" for row, n in zip(rows.index, rows["n"], strict=True)]
+    ax.set_yticks(places, ticks)
+    trait = short_name(result.run["trait"]["name"])
+    ax.set_xlabel("Share of cases" if result.run["trait"]["binary"] else f"Mean of {trait}")
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
+    ax.tick_params(axis="y", length=0)
+    heading = _joined(cells.names, " /\n" if sum(map(len, cells.names)) > 24 else " / ")
+    _beside(ax, heading, (0, 1), (-3.5, 2), ha="right", va="bottom", weight="bold")
+    if len(rows) < len(cells.rows):
+        note = f"The {len(rows)} largest of {len(cells.rows)} cells"
+        _beside(ax, note, (1, 1), (0, 2), ha="right", va="bottom")
+    legend_below(ax, handles, columns=1)
+    return ax
+
+
+def _joined(texts: Sequence[str], separator: str = " / ") -> str:
+    return separator.join(map(short_name, texts))
+
+
+def _beside(ax: Axes, text: str, at: tuple[float, float], offset: tuple[float, float], **look: Any) -> None:
+    """Text at a distance in points from a place on the axes' frame."""
+    ax.annotate(text, at, offset, "axes fraction", "offset points", size=SMALL, color=INK, **look)
+
+
+def _positions(levels: Sequence[dict[int, str]]) -> Floats:
+    """Where each column (or row) starts. The first feature varies fastest; the others form blocks."""
+    slots = np.arange(math.prod(map(len, levels)))
+    blocks = np.cumprod([len(each) for each in levels], dtype=int)
+    return np.asarray(slots + _BLOCK_GAP * (slots[:, None] // blocks).sum(axis=1), float)
+
+
+def _slots(cells: CellTable, side: int) -> pd.Series[int]:
+    """Each cell's column (side 0) or row (side 1)."""
+    slots, step = pd.Series(0, index=cells.rows.index), 1
+    for place in range(side, len(cells.names), 2):
+        slots += step * cells.rows[f"level_{place + 1}"].map(list(cells.levels[place]).index)
+        step *= len(cells.levels[place])
+    return slots
+
+
+def _name_levels(ax: Axes, cells: CellTable, across: Floats, down: Floats) -> None:
+    """Level names along the top and the left side, in one band for each feature."""
+    for side, starts in enumerate([across, down]):
+        step, extent = 1, starts[-1] + 1
+        for band, place in enumerate(range(side, len(cells.names), 2)):
+            levels = list(cells.levels[place].values())
+            middles = (starts.reshape(-1, step).mean(axis=1) + 0.5) / extent
+            entries = [
+                (at, short_name(levels[n % len(levels)], 11), 3, "normal") for n, at in enumerate(middles)
+            ]
+            for at, text, distance, weight in [*entries, (0.5, short_name(cells.names[place]), 14, "bold")]:
+                away = distance + 27 * band
+                if side == 0:
+                    _beside(ax, text, (at, 1), (0, away), ha="center", va="bottom", weight=weight)
+                else:
+                    turn = 90 if len(text) > 2 or weight == "bold" else 0
+                    _beside(
+                        ax,
+                        text,
+                        (0, 1 - at),
+                        (-away, 0),
+                        ha="right",
+                        va="center",
+                        weight=weight,
+                        rotation=turn,
+                    )
+            step *= len(levels)
+
+
+def _boxes(ax: Axes, x: ArrayLike, y: ArrayLike, width: float, height: ArrayLike, **look: Any) -> None:
+    """Many rectangles as one artist, which draws far faster than one patch each."""
+    left, top = np.asarray(x), np.asarray(y)
+    right, bottom = left + width, top + np.asarray(height)
+    corners = np.transpose([(left, top), (right, top), (right, bottom), (left, bottom)], (2, 0, 1))
+    ax.add_collection(PolyCollection(list(corners), clip_on=False, **look), autolim=False)

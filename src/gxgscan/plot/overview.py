@@ -1,0 +1,153 @@
+"""The features one at a time: main effects along the genome, and what QC kept."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+
+from gxgscan.data import Floats, Integers
+from gxgscan.plot.labels import label_points
+from gxgscan.plot.ranking import CUT_OFF_LOOK, cut_off, measure_name
+from gxgscan.plot.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    SMALL,
+    axes_or_new,
+    legend_below,
+    short_name,
+    styled,
+)
+from gxgscan.result import Result
+from gxgscan.result.account import qc_counts
+from gxgscan.result.summary import feature_noun
+from gxgscan.settings import SIGNIFICANCE
+
+MANHATTAN_SIZE = (5.8, 2.1)
+CARRIERS_SIZE = (2.2, 1.7)
+_MOST_VECTOR_POINTS = 1000
+
+
+@styled()
+def manhattan(result: Result, ax: Axes | None = None, *, labels: int = 5) -> Axes:
+    """Each feature's own score along the genome, with the `labels` highest named."""
+    features = result.features.dropna(subset="score")
+    features = features[features["kind"] != "exposure"]
+    ax = axes_or_new(ax, MANHATTAN_SIZE)
+    x, chromosome = _lay_out_genome(ax, features, feature_noun(result))
+    points = np.column_stack([x, features["score"]])
+    significant = (features["p_adj"] <= SIGNIFICANCE).to_numpy()
+    visible = _one_per_spot(points, 700, 250)
+    many = len(visible) > _MOST_VECTOR_POINTS
+    for parity, colour in enumerate([GREY, "#52606D"]):
+        shown = points[visible[chromosome[visible] % 2 == parity]]
+        ax.plot(*shown.T, "o", color=colour, ms=2 if many else 3.5, mew=0, rasterized=many)
+    handles, lines = [], []
+    if significant.any():
+        handles += ax.plot(
+            *points[significant].T, "s", color=GREEN, ms=4.5, mew=0, label="significant on its own"
+        )
+    if (cut := cut_off(result, 1, "score")) is not None:
+        handles.append(ax.axhline(cut, label="5% cut-off", **CUT_OFF_LOOK))
+        lines.append([(0, cut), (1, cut)])
+    ax.margins(y=0.1)
+    ax.set(xlim=(-0.02, 1.02), ylabel=f"{measure_name(result, 'score')} on its own")
+    if result.run["settings"]["score"] == "ig":
+        ax.set_ylim(bottom=0)
+    ax.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
+    highest = np.argsort(-points[:, 1], kind="stable")[:labels]
+    others = points[_one_per_spot(points, 120, 45)]
+    names = [short_name(name) for name in features["feature"].iloc[highest]]
+    label_points(ax, np.vstack([points[highest], others]), names, radii=2.2, lines=lines)
+    legend_below(ax, handles)
+    return ax
+
+
+def qc_size(result: Result) -> tuple[float, float]:
+    return 2.0, max(CARRIERS_SIZE[1], 0.24 * len(qc_counts(result)))
+
+
+@styled()
+def qc(result: Result, ax: Axes | None = None) -> Axes:
+    """The share of the samples, variants and features that was kept, or dropped for each reason."""
+    counts = qc_counts(result)
+    ax = axes_or_new(ax, qc_size(result))
+    shares = 100 * counts["count"] / counts.groupby("kind")["count"].transform("sum")
+    places = np.arange(len(counts)) + 0.5 * pd.factorize(counts["kind"])[0]
+    bars = ax.barh(places, shares, height=0.7, color=np.where(counts["kept"], BLUE, ORANGE))
+    ax.bar_label(bars, [f"{count:,}" for count in counts["count"]], padding=2, size=SMALL)
+    names = [
+        f"{kind[0].upper()}{kind[1:]}s kept" if kept else short_name(reason, 44)
+        for kind, reason, kept in zip(counts["kind"], counts["reason"], counts["kept"], strict=True)
+    ]
+    ax.set_yticks(places, names)
+    for label, kept in zip(ax.get_yticklabels(), counts["kept"], strict=True):
+        label.set_fontweight("bold" if kept else "normal")
+    ax.set(xlim=(0, 135), xticks=[0, 50, 100], ylim=(places[-1] + 0.8, -0.8), xlabel="Share of those read, %")
+    ax.spines["bottom"].set_bounds(0, 100)
+    ax.tick_params(axis="y", length=0)
+    return ax
+
+
+@styled()
+def carriers(result: Result, ax: Axes | None = None) -> Axes:
+    """How many carriers the features have. A pair can be tested only if some people carry both."""
+    counts = result.features.loc[result.features["kind"] != "exposure", "carriers"].to_numpy(float).clip(1)
+    ax = axes_or_new(ax, CARRIERS_SIZE)
+    wide = counts.max() > 30 * counts.min()
+    spacing = np.geomspace if wide else np.linspace
+    edges = np.unique(np.round(spacing(counts.min(), counts.max() + 1, 21))) - 0.5
+    ax.stairs(np.histogram(counts, edges)[0], edges, fill=True, color=BLUE)
+    if wide:
+        ax.set_xscale("log")
+        ax.xaxis.set_minor_locator(NullLocator())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+    ax.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    noun = feature_noun(result)
+    ax.set(xlabel=f"Carriers per {noun}", ylabel=f"{noun[0].upper()}{noun[1:]}s")
+    return ax
+
+
+def _lay_out_genome(ax: Axes, features: pd.DataFrame, noun: str) -> tuple[Floats, Integers]:
+    """Label the x axis, and give each feature's place on it, from 0 to 1, and its chromosome's number."""
+    placed = features["chrom"].notna() & features["start"].gt(0).fillna(False)
+    if not placed.any():
+        ax.set(xticks=[], xlabel=f"{noun[0].upper()}{noun[1:]}s, in the order of the input")
+        return (np.arange(len(features)) + 0.5) / len(features), np.zeros(len(features), int)
+    chrom = features["chrom"].astype(str).where(placed, "?")
+    names = sorted(chrom.unique(), key=lambda name: (name == "?", _natural_key(name)))
+    number = pd.Index(names).get_indexer(pd.Index(chrom))
+    start = features["start"].astype(float).where(placed, np.arange(len(features))).groupby(number)
+    spans = (start.max() - start.min()).to_numpy()
+    widths = spans + max(0.008 * spans.sum(), 1.0)
+    middles = (np.cumsum(widths) - widths / 2) / widths.sum()
+    offsets = start.transform(lambda each: each - (each.min() + each.max()) / 2).to_numpy()
+    ticks, free_from = {}, -1.0
+    for middle, name in zip(middles, (short_name(name, 12) for name in names), strict=True):
+        half = 0.0062 * len(name) + 0.002
+        if middle - half >= free_from:
+            ticks[middle], free_from = name, middle + half
+    ax.set_xticks(list(ticks), list(ticks.values()))
+    ax.set_xlabel("Chromosome")
+    return middles[number] + offsets / widths.sum(), number.astype(np.int64)
+
+
+def _natural_key(name: str) -> list[str]:
+    """Puts 2 before 10, and the mitochondrion after X and Y."""
+    return [
+        part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name.replace("MT", "Z"))
+    ]
+
+
+def _one_per_spot(points: Floats, columns: int, rows: int) -> Integers:
+    """One point for each occupied spot of a grid, since the rest would only be drawn over it."""
+    spots = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-12) * [columns, rows]
+    return np.unique(spots.astype(int) @ [rows + 1, 1], return_index=True)[1]

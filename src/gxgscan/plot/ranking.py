@@ -1,0 +1,161 @@
+"""The best scores against what chance gives: scree plots and null maxima."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from gxgscan.errors import InputError
+from gxgscan.plot.labels import label_points
+from gxgscan.plot.style import (
+    INK,
+    NO_VERDICT,
+    PALE,
+    VERDICT_STYLES,
+    VERMILION,
+    axes_or_new,
+    key,
+    legend_below,
+    short_label,
+    styled,
+)
+from gxgscan.result import Result
+from gxgscan.result.rows import by_interest, combinations_of
+from gxgscan.result.summary import feature_noun, searched_counts
+from gxgscan.result.words import counted, format_p, listed, order_noun
+from gxgscan.settings import SIGNIFICANCE
+
+Measure = Literal["rig", "z", "score"]
+
+SCREE_SIZE = (3.0, 2.1)
+CUT_OFF_LOOK: dict[str, Any] = {"color": INK, "linestyle": (0, (3, 2)), "linewidth": 0.7}
+
+
+@styled()
+def scree(
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    order: int | None = None,
+    measure: Measure | None = None,
+    top: int = 100,
+) -> Axes:
+    """The best combinations of one order against their rank, with the 5% line and the leaders named.
+
+    Parameters
+    ----------
+    order
+        By default that of the leading row.
+    measure
+        `z`, `rig` or `score`. By default `z`, or `score` if no permutations were run.
+    top
+        How many combinations to show.
+    """
+    order = order or int(by_interest(result.table)["order"].iloc[0])
+    measure = measure or ("z" if result.table["z"].notna().any() else "score")
+    rows = _ranked(result, order, measure).head(top)
+    ax = axes_or_new(ax, SCREE_SIZE)
+    points = rows[["rank", measure]].to_numpy(float)
+    verdicts = rows["verdict"].fillna(NO_VERDICT).to_numpy()
+    ax.plot(*points.T, color=PALE, linewidth=0.7)
+    handles = []
+    for verdict, look in reversed(VERDICT_STYLES.items()):
+        if (shown := verdicts == verdict).any():
+            style: dict[str, Any] = {
+                "marker": look.marker,
+                "color": look.colour,
+                "markersize": 4,
+                "markeredgewidth": 0,
+            }
+            handles += ax.plot(*points[shown].T, linestyle="", label=verdict, **style)
+    handles.reverse()
+    lines = []
+    if (cut := cut_off(result, order, measure)) is not None:
+        handles.append(ax.axhline(cut, label="5% cut-off", **CUT_OFF_LOOK))
+        lines.append([(0, cut), (len(rows) + 1, cut)])
+    ax.margins(x=0.04, y=0.12)
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    searched = counted(searched_counts(result)[order], order_noun(order, feature_noun(result)))
+    ax.set(title=f"Order {order}: {searched}", xlabel="Rank", ylabel=measure_name(result, measure))
+    named = (np.arange(len(rows)) < 3) | (verdicts == "interaction")
+    first = np.argsort(~named, kind="stable")
+    labels = [short_label(names) for names in combinations_of(rows[named].head(6))]
+    label_points(ax, points[first], labels, radii=2.2, lines=lines)
+    legend_below(ax, handles)
+    return ax
+
+
+def null_size(result: Result) -> tuple[float, float]:
+    return 5.2, 0.9 + 0.55 * len(searched_counts(result))
+
+
+@styled()
+def null_maxima(result: Result, ax: Axes | None = None) -> Axes:
+    """For each order, the best value of each permutation against the best value observed."""
+    if result.null.empty:
+        raise InputError("This run has no permutations, so it has no null maxima to plot.")
+    measure: Measure = "rig" if result.null["max_rig"].notna().any() else "score"
+    orders = sorted(set(result.table["order"]))
+    ax = axes_or_new(ax, null_size(result))
+    points, labels, lines = [], [], []
+    for place, order in enumerate(orders):
+        heights, edges = np.histogram(_maxima(result, order, measure), bins=24)
+        ax.axhline(place, color=PALE, linewidth=0.5, zorder=0)
+        ax.stairs(place - 0.6 * heights / heights.max(), edges, baseline=place, fill=True, color="#AEB7C0")
+        lines += [[(x, place), (x, place - 0.6)] for x in edges[::2]]
+        if (cut := cut_off(result, order, measure)) is not None:
+            ax.plot([cut, cut], [place, place - 0.6], **CUT_OFF_LOOK)
+        best = _ranked(result, order, measure).head(1)
+        points.append((best[measure].iloc[0], place - 0.45))
+        lines.append([points[-1], (points[-1][0], place)])
+        ax.plot(
+            *np.transpose(lines[-1]), color=VERMILION, linewidth=1, marker="v", markersize=5, markevery=[0]
+        )
+        labels.append(f"{short_label(combinations_of(best)[0], 44)}\np = {format_p(best['p_adj'].iloc[0])}")
+    ax.use_sticky_edges = False
+    ax.margins(x=0.06)
+    ax.set_yticks(np.arange(len(orders)) - 0.3, [f"Order {order}" for order in orders])
+    ax.set(ylim=(len(orders) - 1, -1.0), xlabel=measure_name(result, measure))
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    label_points(ax, points, labels, lines=lines)
+    draws = counted(result.run["settings"]["n_permutations"], "permutation")
+    handles = [Patch(color="#AEB7C0", label=f"best in each of {draws}"), key("5% cut-off", **CUT_OFF_LOOK)]
+    legend_below(ax, [*handles, key("best observed", color=VERMILION, marker="v")])
+    return ax
+
+
+def cut_off(result: Result, order: int, measure: Measure) -> float | None:
+    """The value past which `p_adj` is at most 5%, or None if the permutations cannot tell."""
+    maxima = _maxima(result, order, measure)
+    allowed = int(SIGNIFICANCE * (len(maxima) + 1))
+    return float(np.sort(maxima)[-allowed]) if allowed else None
+
+
+def measure_name(result: Result, measure: Measure) -> str:
+    if measure == "score":
+        return "Balanced accuracy" if result.run["settings"]["score"] == "ba" else "Score"
+    return {"rig": "Relative information gain", "z": "Standardized score, z"}[measure]
+
+
+def _maxima(result: Result, order: int, measure: Measure) -> pd.Series[float]:
+    maxima = result.null.loc[result.null["order"] == order, "max_rig" if measure == "rig" else "max_score"]
+    return ((maxima - maxima.mean()) / maxima.std() if measure == "z" else maxima).dropna()
+
+
+def _ranked(result: Result, order: int, measure: Measure) -> pd.DataFrame:
+    if order not in searched_counts(result):
+        searched = listed([str(each) for each in searched_counts(result)], 6)
+        raise InputError(f"This run did not search order {order}; it searched {searched}.")
+    if measure not in ("rig", "z", "score"):
+        raise InputError(f"The measure must be rig, z or score; got {measure!r}.")
+    rows = result.table[result.table["order"] == order].dropna(subset=["rank", measure])
+    if rows.empty:
+        raise InputError(f"This run has no {measure} at order {order}; plot measure='score' instead.")
+    return rows

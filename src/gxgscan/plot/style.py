@@ -1,0 +1,151 @@
+"""The one look that all figures share. Colours are Okabe and Ito's, and never the only cue."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
+
+from gxgscan.result.words import combination_label
+
+INK = "#1F2933"
+GREY = "#8A949E"
+PALE = "#CDD3D9"
+FAINT = "#F4F5F7"
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+VERMILION = "#D55E00"
+GREEN = "#009E73"
+PURPLE = "#CC79A7"
+
+SMALL = 7.0
+"""The size of labels and legends, in points."""
+
+LONGEST_NAME = 26
+
+
+@dataclass(frozen=True)
+class VerdictStyle:
+    colour: str
+    marker: str
+    line: Any
+    width: float
+
+
+NO_VERDICT = "no verdict"
+VERDICT_STYLES = {
+    "interaction": VerdictStyle(VERMILION, "D", "-", 2.6),
+    "linked": VerdictStyle(PURPLE, "s", (0, (4, 1.2, 1, 1.2)), 1.6),
+    "associated": VerdictStyle(GREEN, "s", "-", 1.0),
+    "unresolved": VerdictStyle(ORANGE, "^", (0, (3, 1.5)), 1.6),
+    "lower-order": VerdictStyle(BLUE, "o", "-", 0.8),
+    "not-significant": VerdictStyle(GREY, ".", (0, (1, 2)), 1.0),
+    NO_VERDICT: VerdictStyle(GREY, ".", (0, (1, 2)), 1.0),
+}
+
+_RC: dict[Any, Any] = {
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "font.size": 8,
+    "text.color": INK,
+    # A dollar sign in a name is a dollar sign.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.edgecolor": INK,
+    "axes.labelcolor": INK,
+    "axes.labelsize": 8,
+    "axes.linewidth": 0.6,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 8.5,
+    "axes.titleweight": "bold",
+    "axes.titley": 1.0,
+    "axes.formatter.useoffset": False,
+    "legend.fontsize": SMALL,
+    "legend.title_fontsize": SMALL,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
+    "pdf.fonttype": 42,
+    # Text stays text, so that it can be edited, and equal figures give equal files.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "gxgscan",
+    **{f"{tick}.labelsize": SMALL for tick in ("xtick", "ytick")},
+    **{f"{tick}.color": INK for tick in ("xtick", "ytick")},
+    **{f"{tick}.major.width": 0.6 for tick in ("xtick", "ytick")},
+    **{f"{tick}.major.size": 2.5 for tick in ("xtick", "ytick")},
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Apply the style to what is made inside, and leave the user's own settings alone."""
+    with mpl.rc_context(_RC), warnings.catch_warnings():
+        # Names in a script that the font lacks are still right in the SVG files and the report.
+        warnings.filterwarnings("ignore", message="Glyph .* missing from font")
+        yield
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    """`ax`, or the axes of a new pyplot figure with room around a plot of `size` inches."""
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.figure(figsize=(size[0] + 1.2, size[1] + 1.0), layout="constrained").add_subplot()
+
+
+def legend_below(
+    ax: Axes,
+    handles: Sequence[Artist],
+    *,
+    drop: float = 28,
+    columns: int = 3,
+    middle: float = 0.5,
+    title: str | None = None,
+) -> None:
+    """A legend that starts `drop` points under the axes, where it can hide nothing."""
+    if handles:
+        below = ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
+        ax.legend(
+            handles=handles,
+            loc="upper center",
+            bbox_to_anchor=(middle, 0),
+            bbox_transform=ax.transAxes + below,
+            ncols=columns,
+            title=title,
+            borderaxespad=0,
+        )
+
+
+def key(label: str, **look: Any) -> Line2D:
+    """A legend entry."""
+    return Line2D([], [], label=label, **{"linestyle": "", "markersize": 4.5, **look})
+
+
+def short_name(name: str, longest: int = LONGEST_NAME) -> str:
+    """A name on one line. A long one loses its middle, since names often differ only at the end."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    if len(name) <= longest:
+        return name
+    tail = longest // 3
+    return f"{name[: longest - tail - 1]}\N{HORIZONTAL ELLIPSIS}{name[-tail:]}"
+
+
+def short_label(names: Sequence[str], width: int = 34) -> str:
+    """A combination's name, in lines of about `width` letters."""
+    lines: list[list[str]] = [[]]
+    for name in map(short_name, names):
+        if lines[-1] and len(combination_label([*lines[-1], name])) > width:
+            lines.append([""])
+        lines[-1].append(name)
+    return "\n".join(combination_label(line).lstrip() for line in lines)

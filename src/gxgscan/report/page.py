@@ -1,0 +1,104 @@
+"""The report's HTML."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from base64 import b64encode
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from gxgscan.report.cards import make_cards
+from gxgscan.report.figures import SavedFigure
+from gxgscan.report.listing import Listing
+from gxgscan.report.methods import REFERENCES, methods_paragraph
+from gxgscan.report.table import results_table
+from gxgscan.result import Result
+from gxgscan.result.rows import VERDICTS
+from gxgscan.result.summary import findings
+from gxgscan.result.words import combination_label, format_count, format_number, format_p, listed
+
+
+def render_page(result: Result, hits: pd.DataFrame, figures: dict[str, SavedFigure]) -> str:
+    environment = Environment(
+        loader=PackageLoader("gxgscan.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"base64": lambda data: b64encode(data).decode(), "count": format_count}
+    page = environment.get_template("report.html").render(
+        trait=result.run["trait"]["name"],
+        findings=findings(result),
+        table=results_table(result, hits),
+        verdicts=VERDICTS,
+        cards=make_cards(result, hits),
+        figures=figures,
+        exclusions=_exclusions(result),
+        methods=methods_paragraph(result),
+        best_models=_best_models(result),
+        references=REFERENCES,
+        command=_command(result),
+        provenance=_provenance(result),
+    )
+    return page.lstrip()
+
+
+def _exclusions(result: Result) -> Listing:
+    """Counts alone, because the dropped samples' IDs must not travel with the page."""
+    excluded = result.excluded
+    counts = excluded.groupby(["kind", "reason"], sort=False).size().reset_index(name="count")
+    rows = [(kind, reason, format_count(count)) for kind, reason, count in counts.itertuples(index=False)]
+    note = "excluded.tsv names each of them." if rows else "Nothing was dropped."
+    if covariates := excluded.loc[excluded["kind"] == "covariate", "id"].tolist():
+        note += f" Covariates left out of the model: {listed(covariates)}."
+    return Listing("Dropped", ["what", "why", "how many"], rows, text_columns=2, note=note)
+
+
+def _best_models(result: Result) -> Listing:
+    models = result.run.get("best_models", {})
+    rows: list[tuple[str, ...]] = []
+    if best := models.get("entropy"):
+        support = f"z {format_number(best['z'])}, corrected p {format_p(best['p_study'])}"
+        rows.append(("Highest z", combination_label(best["features"]), support))
+    by_order = models.get("mdr_by_order") or {}
+    rules = {"MDR": models.get("mdr")} | {
+        f"MDR, order {k}": by_order[k] for k in by_order if len(by_order) > 1
+    }
+    for rule, best in rules.items():
+        if best:
+            support = f"folds won {best['cvc']}, held-out accuracy {format_number(best['ba_test'])}"
+            rows.append((rule, combination_label(best["features"]), support))
+    note = "Each rule always names a model, even in pure noise; the verdict says whether to believe it."
+    headings = ["rule", "combination", "support"]
+    return Listing("The best model by each paper's rule", headings, rows, 3, note if rows else "")
+
+
+def _command(result: Result) -> str:
+    """The command that made the run or, for a run made in Python, the call."""
+    if result.run.get("command"):
+        return shlex.join(result.run["command"])
+    settings = result.run["settings"]
+    names = ["score", "n_permutations", "folds", "top", "pointwise", "seed", "follow_up"]
+    names += [name for name in ("screen", "anchor", "between", "combinations") if settings.get(name)]
+    arguments = [f"order={list(settings['orders'])}", *(f"{name}={settings[name]!r}" for name in names)]
+    return (
+        f"# In Python, on the same features and trait:\ngxgscan.scan(features, trait, {', '.join(arguments)})"
+    )
+
+
+def _provenance(result: Result) -> list[Listing]:
+    inputs = [(each["path"] if isinstance(each, dict) else each,) for each in result.run.get("inputs") or []]
+    listings = [Listing("Inputs", ["file"], inputs)]
+    for section in ("settings", "counts", "versions"):
+        rows: list[tuple[str, ...]] = [(name, _plain(value)) for name, value in result.run[section].items()]
+        listings.append(Listing(section.capitalize(), ["name", "value"], rows, text_columns=2))
+    return listings
+
+
+def _plain(value: Any, longest: int = 300) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= longest else f"{text[:longest]}\N{HORIZONTAL ELLIPSIS} (see run.json)"
