@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from gxgscan.io.genotypes.consequences import worst
@@ -51,6 +51,7 @@ class Transcripts(Annotator):
             return next((names.index(name) for name in choices if name in names), -1)
 
         self.field = field
+        self.trims = "consequence" in names
         self.terms = place("consequence", "annotation", "effect")
         self.impact = place("impact", "annotation_impact", "effect_impact")
         self.symbol = place("symbol", "gene_name", "hgnc")
@@ -78,30 +79,43 @@ class Transcripts(Annotator):
 
     def effects(self, info: str, allele: Allele) -> Iterator[Effect]:
         entries = self.entries(info)
-        if len(allele.alts) == 1 and len({self.named(cells) for cells in entries}) == 1:
-            owns: Iterable[bool | None] = [True] * len(entries)
-        else:
-            spelling = _spelling(allele, {cells[self.allele] for cells in entries})
-            owns = [self.describes(cells, allele, spelling) for cells in entries]
-        for cells, own in zip(entries, owns, strict=True):
+        for cells, own in zip(entries, self.ownership(entries, allele), strict=True):
             gene, terms = cells[self.symbol] or cells[self.gene_id], cells[self.terms]
             if own:
                 yield gene, terms, cells[self.impact]
             elif own is None and (found := worst(terms, cells[self.impact])):
                 yield gene, (terms if found[2] == "MODIFIER" else UNRESOLVED), "MODIFIER"
 
-    def named(self, cells: list[str]) -> tuple[str, str]:
-        return cells[self.allele], cells[self.allele_number]
+    def ownership(self, entries: list[list[str]], allele: Allele) -> Sequence[bool | None]:
+        """Whether each entry is about this allele; None where it does not say."""
+        names = [cells[self.allele] for cells in entries]
+        named, alone = set(names), len(allele.alts) == 1
+        if alone and len(named) == 1 and names[0] == allele.alts[0]:
+            return [True] * len(entries)
+        numbers = [cells[self.allele_number] or cells[self.allele] for cells in entries]
+        # Splitting a record copies its annotation whole, and the numbers then no longer fit.
+        if not alone and all(number.isdecimal() for number in numbers):
+            return [int(number) == allele.number for number in numbers]
+        if all(name.isdecimal() or not name for name in named):
+            return [(alone and len(set(numbers)) == 1) or None] * len(entries)
+        spellings = self.spellings(allele, named)
+        own = spellings[allele.number - 1]
+        if own in named:
+            return [name == own for name in names]
+        # The record was normalised after annotation, or the annotator has its own word for the allele.
+        is_snv = len(allele.ref) == len(own) == 1
+        others = {*spellings, *("ACGT" if is_snv else "")}
+        return [False if name in others else (alone and len(named) == 1) or None for name in names]
 
-    def describes(self, cells: list[str], allele: Allele, spelling: set[str]) -> bool | None:
-        """Whether an entry is about this allele; None if it does not say."""
-        name, number = self.named(cells)
-        if name.isdecimal():
-            name, number = "", name
-        # Splitting a record copies its annotation whole, and only the name then still fits.
-        if number.isdecimal() and (len(allele.alts) > 1 or not name):
-            return int(number) == allele.number
-        return name in spelling if name else None
+    def spellings(self, allele: Allele, named: set[str]) -> list[str]:
+        """How the annotation writes each ALT. VEP drops a first base that all alleles of an indel share."""
+        base, alts = allele.ref[0], allele.alts
+        trimmed = [alt[1:] or "-" for alt in alts]
+        if not self.trims or any(alt[0] not in (base, "*") for alt in alts) or named.isdisjoint(trimmed):
+            return alts
+        # In a split record, an allele that starts otherwise shows that nothing was dropped.
+        untrimmed = named.issuperset(alts) and "-" not in named and any(name[:1] != base for name in named)
+        return alts if untrimmed else trimmed
 
 
 class Bcsq(Transcripts):
@@ -113,14 +127,12 @@ class Bcsq(Transcripts):
             cells[self.terms] = cells[self.terms].lstrip("*")
         return entries
 
-    def named(self, cells: list[str]) -> tuple[str, str]:
-        return cells[self.change], ""
-
-    def describes(self, cells: list[str], allele: Allele, spelling: set[str]) -> bool | None:
-        changes = re.findall(r"\d+([^>+]+)>([^+]+)", cells[self.change])
-        if changes:
-            return (allele.ref, allele.alts[allele.number - 1]) in changes
-        return len(allele.alts) == 1 or None
+    def ownership(self, entries: list[list[str]], allele: Allele) -> Sequence[bool | None]:
+        own, alone = (allele.ref, allele.alts[allele.number - 1]), len(allele.alts) == 1
+        changes = [re.findall(r"\d+([^>+]+)>([^+]+)", cells[self.change]) for cells in entries]
+        if alone and len(set(map(tuple, changes)) - {()}) == 1 and len(own[0]) != len(own[1]):
+            return [True] * len(entries)  # the indel may have been normalised since
+        return [own in listed if listed else alone or None for listed in changes]
 
 
 class Eff(Transcripts):
@@ -150,18 +162,6 @@ class Annovar(Annotator):
                 terms += [term for term in coding if term != "."]
             if gene not in (".", "NONE"):
                 yield gene, "&".join(terms), ""
-
-
-def _spelling(allele: Allele, named: set[str]) -> set[str]:
-    """How the annotation may write this allele. VEP drops a first base that all alleles of an indel share."""
-    alt = allele.alts[allele.number - 1]
-    trimmed = alt[1:] or "-"
-    if len(allele.alts) == 1:
-        shortened = alt[0] == allele.ref[0] and ("-" in named or alt not in named)
-        return {trimmed if shortened else alt}
-    bases = [each for each in allele.alts if each != "*"]
-    shared_base = all(each[0] == allele.ref[0] for each in bases)
-    return {alt} if named - {""} <= set(allele.alts) or not shared_base else {trimmed}
 
 
 _ANN_FIELDS = ["allele", "annotation", "annotation_impact", "gene_name", "gene_id"]

@@ -60,7 +60,7 @@ class Bcf(VcfLike):
         reader = None
         try:
             # An absolute path is never mistaken for an address to fetch.
-            reader = VCF(str(self.paths[0].resolve()), lazy=True, threads=threads if threads > 1 else None)
+            reader = VCF(str(self.paths[0].resolve()), threads=threads if threads > 1 else None)
             yield reader
         except (InputError, MemoryError):
             raise

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from os import cpu_count as available_threads
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
 from gxgscan.errors import InputError
+from gxgscan.execution import available_threads, thread_count
 from gxgscan.io.cells import examples
 from gxgscan.io.genotypes import selection
 from gxgscan.io.genotypes.cohort import Genotypes
@@ -71,14 +71,13 @@ def read_genotypes(
         By default, every CPU that this process may use.
     """
     given = dict(locals())
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be a whole number from 1; got {threads}.")
+    threads = thread_count(threads)
     options = FileOptions(
         chr_set, hard_call_threshold, bgen_ref, Path(sample) if sample else None, tuple(not_genotypes)
     )
     sources = _open_all(paths, options)
     everyone = pd.Index([name for source in sources for name in source.samples], dtype=str).unique()
-    unselected = {}
+    unselected: dict[str, str] = {}
     if remove is not None:
         unselected |= dict.fromkeys(
             everyone[selection.listed_samples(remove, everyone, "--remove")], "in --remove"
@@ -99,9 +98,7 @@ def read_genotypes(
         snps_only=snps_only,
     )
     sexes = {} if update_sex is None else selection.listed_sexes(update_sex, everyone)
-    return Genotypes(
-        sources, samples, unselected, variants, sexes, _settings(given), threads or available_threads()
-    )
+    return Genotypes(sources, samples, unselected, variants, sexes, _settings(given), threads)
 
 
 def read_annotations(path: str | Path) -> pd.DataFrame:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pgenlib
 
-from gxgscan.data import SparseCodes
+from gxgscan.data import Codes, SparseCodes
 from gxgscan.errors import InputError
+from gxgscan.io.genotypes.alleles import hard_calls
 from gxgscan.io.genotypes.calls import (
     BLOCK_CALLS,
     Calls,
@@ -42,6 +43,7 @@ class Pgen(Source):
         variants, samples = (".bim", ".pvar"), (".fam", ".psam")
         order = 1 if path.suffix == ".bed" else -1
         self.paths = [path, companion(path, *variants[::order]), companion(path, *samples[::order])]
+        self.threshold = options.hard_call_threshold
         self.own_table = read_sample_table(self.paths[2])
         self.own_trait = own_trait(self.own_table)
         self.samples = self.own_table.index.tolist()
@@ -124,8 +126,18 @@ class Pgen(Source):
         parts = [from_dense(buffer[:0])]
         for start in range(0, len(records), step):
             batch, alleles = records[start : start + step], sites["allele"][start : start + step]
-            reader.read_list(batch, buffer)
-            for row in np.flatnonzero(alleles > 1):
-                reader.read(batch[row], buffer[row], allele_idx=alleles[row])
+            self._fill(buffer, reader, batch, alleles)
             parts.append(from_dense(buffer[: len(batch)]))
         return stack(parts)
+
+    def _fill(self, buffer: Codes, reader: Any, records: Any, alleles: Any) -> None:
+        if self.threshold == FileOptions.hard_call_threshold:
+            # PLINK stores hard calls beside the dosages, by default with the same threshold.
+            reader.read_list(records, buffer)
+            for row in np.flatnonzero(alleles > 1):
+                reader.read(records[row], buffer[row], allele_idx=alleles[row])
+            return
+        dosages = np.empty(len(self.samples), dtype=np.float32)
+        for row, (record, allele) in enumerate(zip(records, alleles, strict=True)):
+            reader.read_dosages(record, dosages, allele_idx=allele)
+            buffer[row] = hard_calls(dosages, self.threshold)

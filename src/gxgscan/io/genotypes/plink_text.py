@@ -130,7 +130,7 @@ def _variant_columns(path: Path, first: list[str]) -> list[str]:
 
 
 def _positions(path: Path, cells: list[str]) -> list[int]:
-    positions = []
+    positions: list[int] = []
     for cell in cells:
         try:
             # R writes round positions as 1e+05.

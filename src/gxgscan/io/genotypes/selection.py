@@ -18,6 +18,7 @@ from gxgscan.io.chromosomes import normalise_chromosome
 from gxgscan.io.genotypes.calls import Sites, drop, place_names
 from gxgscan.io.genotypes.source import SEX_CODES
 from gxgscan.io.tables import read_rows
+from gxgscan.io.variant_names import parse_site
 
 Names: TypeAlias = str | Path | Iterable[str]
 """A file that lists names, or the names themselves."""
@@ -54,9 +55,9 @@ class VariantSelection:
 def variant_names(names: Names) -> frozenset[str]:
     """Variant IDs; a name of the form chrom:pos:ref:alt also stands for that place in any spelling."""
     listed = {cell for row in _rows(names) for cell in row} - {"."}
-    places = (re.fullmatch(r"([^:]+):(\d+)[:_]([^:/_]+)[:/_]([^:/_]+)", name) for name in listed)
+    places = (site for name in listed if (site := parse_site(name)) and site.ref)
     return frozenset(
-        listed | {":".join([normalise_chromosome(at[1]), *at.groups()[1:]]) for at in places if at}
+        listed | {f"{normalise_chromosome(chrom)}:{pos}:{ref}:{alt}" for chrom, pos, ref, alt in places}
     )
 
 
@@ -171,7 +172,7 @@ def _among(values: Iterable[str], names: frozenset[str]) -> Flags:
 
 def _named(sites: Sites, names: frozenset[str]) -> Flags:
     by_id = np.array([not names.isdisjoint([each, *each.split(";")]) for each in sites["id"]], dtype=bool)
-    return by_id | _among(place_names(sites), names)
+    return np.asarray(by_id | _among(place_names(sites), names))
 
 
 def _in_regions(sites: Sites, regions: dict[str, Integers]) -> Flags:

@@ -18,7 +18,9 @@ class Table(InMemory):
     mixes_in_traits = True
 
     def __init__(self, path: Path, options: FileOptions) -> None:
-        table = read_genotype_table(path, not_genotypes=options.not_genotypes)
+        table = read_genotype_table(
+            path, not_genotypes=options.not_genotypes, hard_call_threshold=options.hard_call_threshold
+        )
         self.paths, self.samples, self.codes = [path], table.samples.tolist(), table.codes
         self.own_table, self.own_trait, self.plink_coding = table.other, table.own_trait, table.plink_coding
         self.half_calls = table.half_calls

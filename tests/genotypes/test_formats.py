@@ -1,0 +1,188 @@
+import gzip
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from bgen import BgenWriter
+
+from gxgscan.collapsing.snps import snp_features
+from gxgscan.errors import InputError
+from gxgscan.io.genotypes import pgen, read_genotypes, text
+from gxgscan.io.traits import read_trait
+from gxgscan.qc import QcSettings
+from tests.genotypes.helpers import codes_of, decoded, record, run, snps_of, variants_of, write_vcf
+
+WITH_REF = [
+    *("plain.vcf", "packed.vcf.gz", "binary.bcf", "unpacked.bcf", "split.vcf"),
+    *("chr1.vcf.gz chr2.vcf.gz chrX.vcf.gz", "two.pgen", "one.bed", "last.bgen", "first.bgen", "old.bgen"),
+    *("saved.gxg", "saved_bed.gxg"),
+]
+WITHOUT_REF = ["text.ped", "minor_first.bed"]
+
+
+def paths(cohort, names):
+    return [cohort.folder / name for name in names.split()]
+
+
+@pytest.mark.parametrize("names", WITH_REF + WITHOUT_REF)
+def test_every_format_gives_the_true_features(cohort, names):
+    features = snps_of(paths(cohort, names))
+    table = features.variants
+    places = zip(table["chrom"], table["pos"], table["minor_allele"], strict=True)
+    assert list(features.samples) == cohort.samples
+    assert (
+        dict(zip(places, zip(features.codes.tolist(), table["maf"], strict=True), strict=True))
+        == cohort.truth
+    )
+
+
+@pytest.mark.parametrize("names", WITH_REF)
+def test_formats_that_know_ref_agree_on_names_and_qc(cohort, names):
+    qc = QcSettings.for_genes(hwe=0.2)
+    expected = variants_of(cohort.folder / "plain.vcf", qc, max_maf=0.1)
+    found = variants_of(paths(cohort, names), qc, max_maf=0.1)
+    assert len(expected.counts["variants_dropped"]) >= 3
+    pd.testing.assert_frame_equal(found.table, expected.table)
+    pd.testing.assert_frame_equal(found.excluded, expected.excluded)
+    assert codes_of(found) == codes_of(expected)
+
+
+@pytest.mark.parametrize("name", ["plain.vcf", "packed.vcf.gz", "two.pgen", "one.bed"])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_blocks_and_threads_change_nothing(cohort, monkeypatch, name, threads):
+    expected = variants_of(cohort.folder / name)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 211)
+    monkeypatch.setattr(pgen, "MAX_BLOCK_RECORDS", 7)
+    found = variants_of(cohort.folder / name, threads=threads)
+    pd.testing.assert_frame_equal(found.table, expected.table)
+    assert codes_of(found) == codes_of(expected)
+
+
+@pytest.mark.parametrize(
+    ("given", "main"),
+    [
+        *((name, "one.bed") for name in ("one", "one.bim", "one.fam", "one.bed one.bim one.fam")),
+        *((name, "two.pgen") for name in ("two", "two.pvar", "two.psam")),
+        *(("text", "text.ped"), ("text.map", "text.ped"), ("last.sample", "last.bgen")),
+    ],
+)
+def test_a_file_set_opens_by_its_prefix_or_any_member(cohort, given, main):
+    assert [source.paths[0].name for source in read_genotypes(paths(cohort, given)).sources] == [main]
+
+
+@pytest.mark.parametrize("name", ["plain.vcf", "packed.vcf.gz", "binary.bcf", "saved.gxg"])
+def test_content_outranks_the_name(cohort, tmp_path, name):
+    shutil.copy(cohort.folder / name, tmp_path / "data.txt")
+    assert len(snps_of(tmp_path / "data.txt")) == len(cohort.truth)
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: b"\xef\xbb\xbf" + data,
+        lambda data: data.replace(b"\n2\t", b"\n\n2\t") + b"\n\n",
+        lambda data: (
+            data.replace(b"\n1\t", b"\nchr1\t").replace(b"\n2\t", b"\n02\t").replace(b"\nX\t", b"\nchrx\t")
+        ),
+        lambda data: data.replace(b"0\n", b"0\t\n"),
+        lambda data: data.replace(b"/", b"|"),
+        gzip.compress,
+    ],
+)
+def test_a_vcf_saved_another_way_reads_the_same(cohort, tmp_path, resave):
+    (tmp_path / "a.vcf").write_bytes(resave((cohort.folder / "plain.vcf").read_bytes()))
+    expected, found = variants_of(cohort.folder / "plain.vcf"), variants_of(tmp_path / "a.vcf")
+    pd.testing.assert_frame_equal(found.table, expected.table)
+    assert codes_of(found) == codes_of(expected)
+
+
+def test_several_files_are_joined_by_sample_id(tmp_path):
+    first = write_vcf(tmp_path / "a.vcf", [record([1, 0, 0], 1)], samples=["a", "b", "c"])
+    second = write_vcf(tmp_path / "b.vcf", [record([1, 0, -1], 2)], samples=["c", "a", "b"])
+    assert codes_of(variants_of([first, second])) == [[1, 0, 0], [0, -1, 1]]
+
+    fewer = write_vcf(tmp_path / "c.vcf", [record([1, 0], 3)], samples=["b", "a"])
+    with pytest.raises(InputError, match="same samples.* such as c"):
+        read_genotypes([first, fewer])
+    assert codes_of(variants_of([first, fewer], keep=["a", "b"])) == [[1, 0], [0, 1]]
+
+
+def test_a_ped_gives_its_trait_and_takes_any_allele_names(tmp_path):
+    (tmp_path / "a.map").write_text("1 rs1 0 1e+05\n1 rs2 0 -5\n1 rs3 0 7\n")
+    (tmp_path / "a.ped").write_text(
+        "f a 0 0 1 2 AT AT 1 2 C C\nf b 0 0 2 1 A AT 1 1 0 0\n"
+        "f c 0 0 2 1 AT AT 1 1 T C\nf d 0 0 2 -9 A A 1 1 C C\n"
+    )
+    genotypes = read_genotypes(tmp_path / "a")
+    features = snp_features(genotypes, read_trait(genotypes))
+    assert features.codes.tolist() == [[0, 1, 0], [0, -1, 1]]
+    assert features.variants[["pos", "minor_allele"]].to_numpy().tolist() == [[100000, "A"], [7, "T"]]
+
+    (tmp_path / "a.ped").write_text("f a 0 0 1 2 AA AA CC\nf b 0 0 2 1 AG AA CC\nf c 0 0 2 1 AT AA CC\n")
+    with pytest.raises(InputError, match="line 3: variant rs1 has a third allele"):
+        read_genotypes(tmp_path / "a")
+
+
+def test_a_table_keeps_its_codes_and_its_covariates_are_no_snps(tmp_path):
+    (tmp_path / "a.tsv").write_text("A\tB\tdrinks\tClass\n2\t0\t1\t1\n2\t1\t0\t0\n1\tNA\t1\t0\n2\t2\t0\t1\n")
+    genotypes = read_genotypes(tmp_path / "a.tsv")
+    features = snp_features(genotypes, read_trait(genotypes, covariates=["drinks"]))
+    assert features.names == ["A", "B"]
+    assert features.codes.tolist() == [[2, 2, 1, 2], [0, 1, -1, 2]]
+    assert features.table[["chrom", "start"]].isna().all(axis=None)
+
+
+def test_a_raw_export_gives_the_features_of_its_source(cohort, tmp_path):
+    arguments = ["--chr", "1", "--max-alleles", "2", "--export", "A", "include-alt", "--out", tmp_path / "a"]
+    run("plink2", "--pfile", cohort.folder / "two", *arguments)
+    found, expected = snps_of(tmp_path / "a.raw"), snps_of(cohort.folder / "two")
+    rows = [expected.names.index(name) for name in found.names]
+    assert len(rows) > 20
+    assert found.codes.tolist() == expected.codes[rows].tolist()
+
+
+@pytest.mark.parametrize("phased", [False, True])
+def test_bgen_with_three_alleles_and_mixed_ploidy(tmp_path, phased):
+    nan = np.nan
+    # The calls are 0/1, 1/2, 2/2, haploid 2 and missing.
+    haplotypes = [[1, 0, 0, 0, 1, 0], [0, 1, 0, 0, 0, 1], [0, 0, 1, 0, 0, 1], [0, 0, 1, nan, nan, nan]]
+    genotypes = [[0, 1, 0, 0, 0, 0], [0, 0, 0, 0, 1, 0], [0, 0, 0, 0, 0, 1], [0, 0, 1, nan, nan, nan]]
+    probabilities = np.array([*(haplotypes if phased else genotypes), [nan] * 6])
+    with BgenWriter(tmp_path / "a.bgen", 5, samples=list("abcde")) as out:
+        ploidy = np.array([2, 2, 2, 1, 2], dtype=np.uint8)
+        out.add_variant("v", "rs1", "1", 9, ["A", "C", "G"], probabilities, ploidy=ploidy, phased=phased)
+    sites, codes = decoded(tmp_path / "a.bgen", bgen_ref="first")
+    assert (sites["alt"].tolist(), codes.tolist()) == (["C", "G"], [[1, 1, 0, 0, -1], [0, 1, 2, 1, -1]])
+    sites, codes = decoded(tmp_path / "a.bgen", bgen_ref="last")
+    assert (sites["alt"].tolist(), codes.tolist()) == (["A", "C"], [[1, 0, 0, 0, -1], [1, 1, 0, 0, -1]])
+
+
+def test_dosages_give_the_same_calls_in_vcf_pgen_and_bgen(tmp_path):
+    dosages = "0 0.05 0.12 0.5 0.88 0.92 1 1.08 1.3 1.95 2 ."
+    vcf = write_vcf(tmp_path / "a.vcf", [record(dosages, fields="DS")])
+    run("plink2", "--vcf", vcf, "dosage=DS", "--make-pgen", "--export", "bgen-1.2", "--out", tmp_path / "a")
+    expected = [[0, 0, -1, -1, -1, 1, 1, 1, -1, 2, 2, -1]]
+    for name in ("a.vcf", "a.pgen", "a.bgen"):
+        assert decoded(tmp_path / name, bgen_ref="last")[1].tolist() == expected
+    for name in ("a.vcf", "a.pgen", "a.bgen"):
+        looser = decoded(tmp_path / name, bgen_ref="last", hard_call_threshold=0.2)
+        assert looser[1].tolist() == [[0, 0, 0, -1, 1, 1, 1, 1, -1, 2, 2, -1]]
+
+
+def test_files_that_cannot_be_used_name_the_cause(cohort, tmp_path):
+    shutil.copy(cohort.folder / "one.bed", tmp_path)
+    (tmp_path / "empty.vcf").touch()
+    write_vcf(tmp_path / "twice.vcf", [record([0, 1])], samples=["a", "a"])
+    write_vcf(tmp_path / "header.vcf", [], samples=["a", "b"])
+    for name, cause in [
+        ("absent.vcf", "does not exist"),
+        ("one.bed", "one.bim beside it"),
+        ("empty.vcf", "empty"),
+        ("twice.vcf", "same ID for several samples: a"),
+        ("header.vcf", "holds no variants"),
+        (".", "folder"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            variants_of(tmp_path / name)

@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+
+from gxgscan.errors import InputError
+from gxgscan.io.chromosomes import normalise_chromosome
+from gxgscan.qc import QcSettings
+from tests.genotypes.helpers import codes_of, record, run, variants_of, write_vcf
+
+MIDDLE = 50_000_000
+
+
+@pytest.mark.parametrize(
+    ("spellings", "name"),
+    [
+        ("chr1 1 01 CHR01", "1"),
+        ("X chrX x 23 chr23 0X XY 25 PAR1", "X"),
+        ("chrM MT 26", "MT"),
+        ("chr2L", "2L"),
+    ],
+)
+def test_spellings_of_one_chromosome(spellings, name):
+    assert {normalise_chromosome(spelling) for spelling in spellings.split()} == {name}
+
+
+def test_23_is_an_autosome_in_other_species(tmp_path):
+    lines = [record([0, 1], chrom="23")]
+    human = write_vcf(tmp_path / "a.vcf", lines)
+    human.write_text(human.read_text().replace("##contig=<ID=X>\n", ""))
+    cattle = write_vcf(tmp_path / "b.vcf", lines, header=["##contig=<ID=23>", "##contig=<ID=29>"])
+    found = [
+        variants_of(human),
+        variants_of(human, chr_set=25),
+        variants_of(cattle),
+        variants_of(cattle, chr=23),
+    ]
+    assert [each.table["chrom"][0] for each in found] == ["X", "23", "23", "23"]
+
+
+def simulate_x(n_variants, step, males=200, females=200):
+    """Copies of ALT, one allele in each male, and the lines of a VCF that writes them as diploid."""
+    rng = np.random.default_rng(3)
+    ploidy = np.repeat([1, 2], [males, females])
+    copies = rng.binomial(ploidy, 0.3, (n_variants, len(ploidy)))
+    lines = [
+        record((row * (3 - ploidy)).tolist(), MIDDLE + step * i, chrom="X") for i, row in enumerate(copies)
+    ]
+    return copies, lines
+
+
+def write_sexes(path, males, females):
+    path.write_text("".join(f"s{i} {'M' if i < males else 'F'}\n" for i in range(males + females)))
+    return path
+
+
+def test_males_written_as_diploid_neither_fail_hwe_nor_count_twice(tmp_path):
+    copies, lines = simulate_x(5, step=1)
+    vcf, sexes = write_vcf(tmp_path / "a.vcf", lines), write_sexes(tmp_path / "sex.txt", 200, 200)
+    found = variants_of(vcf, QcSettings.for_genes(), update_sex=sexes)
+    assert codes_of(found) == copies.tolist()
+    assert found.table["maf"].tolist() == (copies.sum(axis=1) / 600).tolist()
+
+    unknown = variants_of(vcf, QcSettings.for_genes())
+    assert (len(unknown.table), unknown.counts["sex_unknown"]) == (5, 400)
+
+
+def test_females_are_still_tested_for_hwe(tmp_path):
+    lines = [record([0] * 40 + [0, 0, 0, 2] * 40, MIDDLE, chrom="X"), record([1] + [0] * 199)]
+    sexes = write_sexes(tmp_path / "sex.txt", 40, 160)
+    found = variants_of(
+        write_vcf(tmp_path / "a.vcf", lines),
+        QcSettings.for_genes(),
+        values=np.arange(200) / 3,
+        update_sex=sexes,
+    )
+    assert found.counts["variants_dropped"] == {"Hardy-Weinberg p below 1e-06 (--hwe)": 1}
+
+
+def test_sex_is_inferred_where_the_chromosome_shows_it(tmp_path):
+    copies, lines = simulate_x(100, step=500_000)
+    found = variants_of(write_vcf(tmp_path / "a.vcf", lines), QcSettings.for_genes())
+    assert codes_of(found) == copies.tolist()
+    assert (found.counts["males_inferred"], found.counts["sex_unknown"]) == (200, 0)
+
+
+def test_a_homozygous_stretch_makes_no_woman_male(tmp_path):
+    copies, _ = simulate_x(1, step=0, males=0)
+    lines = [record(copies[0].tolist(), MIDDLE + 1000 * i, chrom="X") for i in range(200)]
+    found = variants_of(write_vcf(tmp_path / "a.vcf", lines))
+    assert codes_of(found) == copies.tolist() * 200
+
+
+def test_heterozygous_males_are_errors_but_in_the_pseudoautosomal_region(tmp_path):
+    calls = [1, 1, 2, 0, 0, 0, 0, 0, 0, 0]
+    lines = [record(calls, 100_000, chrom="X"), record(calls, MIDDLE, chrom="X")]
+    found = variants_of(
+        write_vcf(tmp_path / "a.vcf", lines), update_sex=write_sexes(tmp_path / "sex.txt", 8, 2)
+    )
+    assert codes_of(found) == [calls, [-1, -1, 1, 0, 0, 0, 0, 0, 0, 0]]
+    assert found.counts["male_heterozygous_calls"] == 2
+
+
+def test_plinks_own_pseudoautosomal_code_is_diploid(tmp_path):
+    vcf = write_vcf(tmp_path / "a.vcf", [record([2, 0, 0, 0], 100_000, chrom="X")])
+    sexes = write_sexes(tmp_path / "sex.txt", 2, 2)
+    run(
+        "plink2",
+        "--vcf",
+        vcf,
+        "--update-sex",
+        sexes,
+        "--split-par",
+        "b38",
+        "--make-bed",
+        "--out",
+        tmp_path / "a",
+    )
+    found = variants_of(tmp_path / "a.bed")
+    assert (codes_of(found), found.table["chrom"][0]) == ([[2, 0, 0, 0]], "X")
+
+
+@pytest.mark.parametrize("chrom", ["Y", "MT"])
+def test_y_and_mt_hold_one_allele(tmp_path, chrom):
+    vcf = write_vcf(tmp_path / "a.vcf", [record([2] * 30 + [0] * 70, chrom=chrom)])
+    found = variants_of(vcf, QcSettings.for_genes())
+    assert (codes_of(found), found.table["maf"][0]) == ([[1] * 30 + [0] * 70], 0.3)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("s0 0\ns1 1\n", "0 and 1, which is ambiguous"), ("a 1\nb 2\n", "sex of no sample")]
+)
+def test_an_unusable_sex_file_is_refused(tmp_path, text, cause):
+    (tmp_path / "sex.txt").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        variants_of(write_vcf(tmp_path / "a.vcf", [record([0, 1])]), update_sex=tmp_path / "sex.txt")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["f s0 1\nf s1 2\n", "IID,age,Sex,bmi\ns1,40,female,2\ns0,50,Male,3\n", "f s0 0 0 1 2\nf s1 0 0 2 1\n"],
+)
+def test_layouts_of_a_sex_file(tmp_path, text):
+    (tmp_path / "sex.txt").write_text(text)
+    vcf = write_vcf(tmp_path / "a.vcf", [record([2, 0], MIDDLE, chrom="X")])
+    assert variants_of(vcf, update_sex=tmp_path / "sex.txt").table["maf"][0] == 1 / 3
