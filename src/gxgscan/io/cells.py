@@ -19,6 +19,7 @@ DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _MEANT_AS_NUMBER = re.compile(r"[-+(]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[-)%]?|[-+]?inf(inity)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+_CELLS_JUDGED = 2000
 _SHORT_WORDS = frozenset(["m", "f", "y", "n", "no"])
 """Other labels this short may differ by case alone on purpose, as `AA`, `Aa` and `aa` do."""
 
@@ -78,9 +79,9 @@ class Column:
 
     def is_numeric(self) -> bool:
         """Whether most cells are numbers. A stray word among them is then a mistake, not a category."""
-        counts = self.filled().value_counts(sort=False)
-        numbers = counts[[looks_like_number(str(cell)) for cell in counts.index]]
-        return bool(2 * numbers.sum() >= counts.sum())
+        cells = self.filled().tolist()
+        spread = cells[:: len(cells) // _CELLS_JUDGED + 1]
+        return 2 * sum(map(looks_like_number, spread)) >= len(spread)
 
     def numbers(self) -> Floats:
         """The values, NaN where missing."""
@@ -100,6 +101,8 @@ class Column:
 
     def _decimal_rule(self, spellings: list[str]) -> Callable[[str], str]:
         commas = [cell for cell in spellings if "," in cell and looks_like_number(cell)]
+        if not commas and not self.decimal_comma:
+            return str
         points = [cell for cell in spellings if "." in cell and looks_like_number(cell)]
         may_be_thousands = points if self.decimal_comma else commas
         if may_be_thousands and all(map(_THOUSANDS.fullmatch, may_be_thousands)):

@@ -59,6 +59,9 @@ def read_letters(cells: Sequence[str], counts: Sequence[int]) -> Reading | None:
     spelled = [None if is_no_call(cell) else _alleles(cell, by_case) for cell in cells]
     if not any(call and len(call) == 2 for call in spelled):
         return None
+    if not any(call and len(call) == 2 and call[0] == call[1] not in _NO_ALLELE for call in spelled):
+        # Beside AG but no AA, a lone A is a homozygote, as MassARRAY writes it, and not a haploid call.
+        spelled = [call * 2 if call and len(call) == 1 else call for call in spelled]
     unknown = _unknown_alleles([call for call in spelled if call])
     calls = [() if not call or unknown & set(call) else call for call in spelled]
     copies: Counter[str] = Counter()

@@ -106,8 +106,6 @@ def _read_grid(path: FilePath, table: Table) -> _Grid:
         row = np.fromiter(map(numbers.__getitem__, cells), np.uint32, len(cells))
         rows.append(row.astype(np.min_scalar_type(len(numbers))))
         lines.append(line)
-    if not rows:
-        raise InputError(f"{path} has a header but no rows. Check that it was saved or copied in full.")
     return _Grid(str(path), table.names, lines, list(numbers), np.stack(rows).T)
 
 

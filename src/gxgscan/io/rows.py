@@ -122,7 +122,7 @@ def _list_separator(lines: list[str]) -> str:
 
 
 def _workbook_rows(path: FilePath) -> Iterator[Row]:
-    """The first visible sheet that holds anything."""
+    """The first visible sheet with a table, passing over a cover; else the first that holds anything."""
     import openpyxl
 
     rows: list[list[str]] = []
@@ -130,15 +130,20 @@ def _workbook_rows(path: FilePath) -> Iterator[Row]:
         # openpyxl warns of styles that it skips, and wants a file object unless the name ends in .xlsx.
         with warnings.catch_warnings(action="ignore"), open(path, "rb") as file:  # noqa: PTH123
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                if sheet.sheet_state == "visible" and not any(map(any, rows)):
+                if sheet.sheet_state == "visible" and not _is_table(rows):
                     sheet.reset_dimensions()  # Some programs record a range smaller than the data.
-                    rows = [[_cell_text(cell) for cell in row] for row in sheet.iter_rows()]
+                    found = [[_cell_text(cell) for cell in row] for row in sheet.iter_rows()]
+                    rows = found if _is_table(found) or not any(map(any, rows)) else rows
     except Exception as error:  # A damaged archive fails in zipfile, zlib, the XML parser or openpyxl.
         raise InputError(
             f"{path} is not a readable .xlsx workbook ({error}). Copy it again, or save it as CSV."
         ) from None
     width = max(map(len, rows), default=0)
     return (Row(number, row + [""] * (width - len(row))) for number, row in enumerate(rows, 1))
+
+
+def _is_table(rows: list[list[str]]) -> bool:
+    return sum(sum(map(bool, row)) > 1 for row in rows[:LEADING_ROWS]) > 1
 
 
 def _cell_text(cell: Any) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,9 +42,12 @@ class SampleTable:
         return find_column(self.cells, name, self.source, place)
 
 
-def read_sample_table(path: FilePath, *, id_column: str | None = None, unnamed: str = "PHENO") -> SampleTable:
+def read_sample_table(
+    path: FilePath, *, id_column: str | None = None, only: Collection[str] = (), unnamed: str = "PHENO"
+) -> SampleTable:
     """Without a header the columns are PLINK's: FID, IID, then `unnamed` with a number."""
-    table, suffixes = read_table(path), {suffix.lower() for suffix in Path(path).suffixes[-2:]}
+    table = read_table(path, only=[*only, "FID", id_column or "IID"] if only else ())
+    suffixes = {suffix.lower() for suffix in Path(path).suffixes[-2:]}
     is_pedigree = bool(suffixes & {".fam", ".psam"})
     has_header = table.attrs["has_header"]
     if not has_header:

@@ -6,7 +6,7 @@ import difflib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 import pandas as pd
 
@@ -21,6 +21,7 @@ SAMPLE_ID_NAMES = (
 )
 """Names of a sample ID column, as `name_key` spells them, the most telling first."""
 _COLUMNS_JUDGED = 200
+_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def open_table(path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES
     width = max(widths, key=lambda each: (widths[each], each))
     header = _find_header(leading, width, known_names)
     body = leading[header + 1 :] if header is not None else _below_title(uncommented)
-    if not body:
+    if all(map(_is_remark, body)):
         raise InputError(f"{path} has a header but no rows. Check that it was saved or copied in full.")
     names = [""] * width if header is None else _names(path, leading[header], body)
     least = max((at + 1 for at, name in enumerate(names) if name), default=width)
@@ -54,18 +55,29 @@ def open_table(path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES
     return Table(names, _even(path, chain(body, rows), least, len(names)), header is not None, decimal_comma)
 
 
-def read_table(path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES) -> pd.DataFrame:
+def read_table(
+    path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES, only: Collection[str] = ()
+) -> pd.DataFrame:
     """A table's cells as text, indexed by line number.
 
     A column without a name is called `column 1`, `column 2`, ... by its place, and left out if empty.
-    `attrs` holds `has_header` and `decimal_comma`.
+    If the header has one of `known_names`, just those and `only` are held, where that is given: a
+    biobank's table has thousands of columns. `attrs` holds `names`, `has_header` and `decimal_comma`.
     """
     table = open_table(path, known_names=known_names)
-    lines, cells = zip(*table.rows, strict=True)
     names = [name or f"column {place}" for place, name in enumerate(table.names, 1)]
-    frame = pd.DataFrame(list(cells), index=list(lines), columns=names, dtype="str")
-    frame = frame.iloc[:, [at for at, name in enumerate(table.names) if name or any(frame.iloc[:, at])]]
-    frame.attrs = {"has_header": table.has_header, "decimal_comma": table.decimal_comma}
+    held = list(range(len(names)))
+    if only and first_known(names, known_names):
+        keys = {*known_names, *map(name_key, only)}
+        held = [at for at in held if name_key(names[at]) in keys]
+    rows = {line: [cells[at] for at in held] for line, cells in table.rows}
+    frame = pd.DataFrame(
+        list(rows.values()), index=list(rows), columns=[names[at] for at in held], dtype="str"
+    )
+    frame = frame.drop(
+        columns=[names[at] for at in held if not table.names[at] and not any(frame[names[at]])]
+    )
+    frame.attrs = {"names": names, "has_header": table.has_header, "decimal_comma": table.decimal_comma}
     return frame
 
 
@@ -95,9 +107,9 @@ def first_known(names: Iterable[str], known: Iterable[str]) -> str | None:
 
 
 def find_column(table: pd.DataFrame, wanted: str, source: str, place: str = "line") -> Column:
-    names = list(table.columns)
-    name = match_name(wanted, names)
+    name = match_name(wanted, table.columns)
     if name is None:
+        names = table.attrs["names"] if table.attrs.get("has_header") else list(table.columns)
         close = difflib.get_close_matches(wanted, names, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
         raise InputError(f"{source} has no column {wanted!r}.{hint} It has: {examples(names, 12) or 'none'}.")
@@ -108,34 +120,33 @@ def _filled(row: Row) -> int:
     return len(row.cells) - row.cells.count("")
 
 
+def _is_remark(row: Row) -> bool:
+    """A comment, rather than PLINK's `#FID` header or a sample called `#12`."""
+    first = row.cells[0]
+    is_prose = first == "#" or (first.startswith("# ") and name_key(first) not in ("fid", "iid", "chrom"))
+    return is_prose or (is_comment(row) and _filled(row) == 1)
+
+
 def _find_header(rows: list[Row], width: int, known_names: Collection[str]) -> int | None:
     usual = sorted(_filled(row) for row in rows if len(row.cells) == width)
     usually_filled = usual[len(usual) // 2]
     # R and pandas leave the first column's name out or empty, so a header may be one name short.
     least = max(usually_filled - 1, min(usually_filled, 2))
-    candidates: list[int] = []
-    for at, row in enumerate(rows):
-        if _filled(row) < least:
-            continue
-        is_prose = row.cells[0] == "#" or row.cells[0].startswith("# ")
-        if len(row.cells) == width and not is_prose and _holds_any(row, known_names) and len(candidates) < 10:
-            return at
-        if len(row.cells) >= width and not is_comment(row) and _is_data(row, rows[at + 1 :]):
-            break
-        if not is_prose:
-            candidates.append(at)
-    else:
-        candidates = candidates[:10]
+    full = [at for at, row in enumerate(rows) if _filled(row) >= least and not _is_remark(row)][:_TITLE_ROWS]
+
+    def is_data(at: int) -> bool:
+        return (
+            len(rows[at].cells) >= width and not is_comment(rows[at]) and _is_data(rows[at], rows[at + 1 :])
+        )
 
     def fitness(at: int) -> tuple[bool, bool, int]:
-        row = rows[at]
-        return len(row.cells) == width, not is_comment(row), _filled(row)
+        return len(rows[at].cells) == width, not is_comment(rows[at]), _filled(rows[at])
 
-    return max(candidates, key=fitness, default=None)
-
-
-def _holds_any(row: Row, known_names: Collection[str]) -> bool:
-    return any(name_key(cell) in known_names for cell in row.cells[:_COLUMNS_JUDGED])
+    for at in full:
+        known = [name_key(cell) in known_names for cell in rows[at].cells[:_COLUMNS_JUDGED]]
+        if len(rows[at].cells) == width and (known[0] or (any(known) and not is_data(at))):
+            return at
+    return max(takewhile(lambda at: not is_data(at), full), key=fitness, default=None)
 
 
 def _is_data(row: Row, below: list[Row]) -> bool:
@@ -172,7 +183,7 @@ def _names(path: FilePath, header: Row, body: list[Row]) -> list[str]:
 
 def _even(path: FilePath, rows: Iterable[Row], least: int, width: int) -> Iterator[Row]:
     for row in rows:
-        if is_comment(row) and (row.cells[0] == "#" or row.cells[0][:2] == "# " or _filled(row) == 1):
+        if _is_remark(row):
             continue
         if len(row.cells) < least or any(row.cells[width:]):
             raise InputError(

@@ -64,16 +64,21 @@ def code_trait(column: Column, trait_type: str | None, case: object, conventions
     return _code_two_numbers(column, values, wanted)
 
 
-def code_covariate(column: Column, conventions: Conventions) -> pd.Series[Any]:
+def code_covariate(column: Column, conventions: Conventions, *, categorical: bool = False) -> pd.Series[Any]:
     """Numbers, or labels for a text column; NaN where missing."""
     if column.filled().empty:
         raise InputError(f"{column} has no values. Leave it out, or check the column's name.")
-    if column.is_numeric():
+    if not column.is_numeric():
+        labels = column.categories().reset_index(drop=True)
+    elif categorical:
+        labels = (
+            pd.Series(_numbers(column, conventions)).map("{:.15g}".format, na_action="ignore").astype("str")
+        )
+    else:
         return pd.Series(_numbers(column, conventions))
-    labels = column.categories().reset_index(drop=True)
     if labels.nunique() > min(max(10, labels.count() / 3), _MOST_CATEGORIES):
         raise InputError(
-            f"{column} is text with {labels.nunique()} different values ({examples(labels.dropna())}), "
+            f"{column} has {labels.nunique()} different values ({examples(labels.dropna())}), "
             "too many to be categories. Write measurements as plain numbers, or group the values."
         )
     return labels
@@ -103,7 +108,9 @@ def _numbers(column: Column, conventions: Conventions) -> Floats:
 def _check_varies(column: Column, labels: list[str]) -> None:
     if len(labels) < 2:
         held = f"is {labels[0]} for every sample that has it" if labels else "is missing for every sample"
-        raise InputError(f"{column} {held}, so there is nothing to test. Name a trait with --pheno, --trait.")
+        raise InputError(
+            f"{column} {held}, so there is nothing to test. Give another with --pheno or --trait."
+        )
 
 
 def _code_two_numbers(column: Column, values: Floats, case: str | None) -> Coding:

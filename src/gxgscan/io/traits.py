@@ -31,6 +31,7 @@ def read_trait(
     trait: str | None = None,
     *,
     covariates: str | Sequence[str] = (),
+    categorical: str | Sequence[str] = (),
     covar: FilePath | None = None,
     trait_type: str | None = None,
     case: str | float | None = None,
@@ -46,6 +47,8 @@ def read_trait(
         The column's name. By default the genotype file's own trait, or the only other column.
     covariates
         Column names; `PC{1:10}` stands for ten of them. Text columns are categories.
+    categorical
+        Covariates whose numbers are categories, such as a batch. They need not be in `covariates`.
     covar
         A second table that holds the covariates. Without `covariates`, all its columns are used.
     trait_type
@@ -55,22 +58,25 @@ def read_trait(
     id_column
         The column of sample IDs, where its name does not show it.
     """
-    names = _expand(covariates)
-    table = _sample_table(source, [*([trait] if trait else []), *([] if covar else names)], id_column)
-    column = table.column(trait or _only_trait(table, names))
+    names, categories = _expand(covariates), _expand(categorical)
+    wanted = [*([trait] if trait else []), *names, *categories]
+    table = _sample_table(source, wanted, id_column, only=trait is not None)
+    column = table.column(trait or _only_trait(table, wanted))
     coding = code_trait(column, trait_type, case, _conventions(table))
-    second = read_sample_table(covar, id_column=id_column, unnamed="COVAR") if covar else None
-    if second is not None:
-        _check_shared_samples(table, second)
-        names = names or [name for name in second.names if name_key(name) != name_key(column.name)]
+    holders = [table]
+    if covar is not None:
+        holders.insert(
+            0, read_sample_table(covar, id_column=id_column, only=wanted if names else (), unnamed="COVAR")
+        )
+        _check_shared_samples(table, holders[0])
+        names = names or [name for name in holders[0].names if name_key(name) != name_key(column.name)]
     values = {}
-    for name in names:
-        in_first = not second or (match_name(name, table.names) and not match_name(name, second.names))
-        holder = table if in_first or second is None else second
+    for name in [*names, *categories]:
+        holder = next((each for each in holders if match_name(name, each.cells.columns)), holders[0])
         found = holder.column(name)
-        if holder is table and found.name == column.name:
+        if found.name == column.name:
             raise InputError(f"{column} is the trait, so it cannot be a covariate too. Leave it out of them.")
-        values[found.name] = _covariate(holder, found).reindex(table.samples)
+        values[found.name] = _covariate(holder, found, categorical=name in categories).reindex(table.samples)
     return _complete_samples(column, coding, table.samples, values)
 
 
@@ -100,22 +106,27 @@ def trait_from_values(
     given = pd.Series([str(each) for each in (series.index if samples is None else samples)], dtype="str")
     ids = sample_ids(Column("ID", given, "The samples", "row"))
     name = "trait" if series.name is None else str(series.name)
-    column = _as_column(name, _on_samples(series, ids, "The trait"), "The trait")
+    column = _as_column(
+        name, _on_samples(series, ids, "The trait", isinstance(values, pd.Series)), "The trait"
+    )
     coding = code_trait(column, trait_type, case, Conventions())
     frame = pd.DataFrame() if covariates is None else pd.DataFrame(covariates)  # type: ignore[arg-type]
     coded: dict[str, pd.Series[Any]] = {}
     for label, given_values in frame.items():
         name = label if isinstance(label, str) else f"covariate_{len(coded) + 1}"
-        held = _on_samples(given_values, ids, "The covariates")
-        # A column typed as categories stays one, even if its labels are numbers.
+        held = _on_samples(
+            given_values, ids, "The covariates", isinstance(covariates, pd.Series | pd.DataFrame)
+        )
         is_category = isinstance(held.dtype, pd.CategoricalDtype)
-        found = _as_column(name, held, "The covariates")
-        coded[name] = found.categories() if is_category else code_covariate(found, Conventions())
+        coded[name] = code_covariate(
+            _as_column(name, held, "The covariates"), Conventions(), categorical=is_category
+        )
     return _complete_samples(column, coding, ids, coded)
 
 
-def _on_samples(values: pd.Series[Any], ids: pd.Index[str], source: str) -> pd.Series[Any]:
-    if values.index.equals(pd.RangeIndex(len(values))) and set(map(str, values.index)) != set(ids):
+def _on_samples(values: pd.Series[Any], ids: pd.Index[str], source: str, has_index: bool) -> pd.Series[Any]:
+    numbers_rows = values.index.equals(pd.RangeIndex(len(values))) and set(map(str, values.index)) != set(ids)
+    if numbers_rows or not has_index:
         if len(values) != len(ids):
             raise InputError(f"{source}: {len(values)} values were given for {len(ids)} samples.")
         return values.set_axis(ids)
@@ -143,9 +154,11 @@ def _expand(covariates: str | Sequence[str]) -> list[str]:
     return names
 
 
-def _sample_table(source: FilePath | Genotypes, wanted: list[str], id_column: str | None) -> SampleTable:
+def _sample_table(
+    source: FilePath | Genotypes, wanted: list[str], id_column: str | None, *, only: bool = True
+) -> SampleTable:
     if isinstance(source, str | os.PathLike):
-        return read_sample_table(source, id_column=id_column)
+        return read_sample_table(source, id_column=id_column, only=wanted if only else ())
     cells, path = source.own_table, Path(source.paths[0])
     if cells is None:
         raise InputError(f"{path} holds no trait or covariates. Give a table of them with --pheno.")
@@ -157,7 +170,7 @@ def _sample_table(source: FilePath | Genotypes, wanted: list[str], id_column: st
 
 
 def _only_trait(table: SampleTable, covariates: list[str]) -> str:
-    taken = {match_name(name, table.names) for name in covariates}
+    taken = {match_name(name, table.names) for name in [*covariates, *["sex"] * table.plink_coding]}
     free = [name for name in table.names if name not in taken and not table.column(name).filled().empty]
     if table.own_trait or len(free) == 1:
         return table.own_trait or free[0]
@@ -170,10 +183,10 @@ def _conventions(table: SampleTable) -> Conventions:
     return Conventions(table.plink_coding, table.plink_layout)
 
 
-def _covariate(table: SampleTable, column: Column) -> pd.Series[Any]:
-    values = code_covariate(column, _conventions(table)).set_axis(table.samples)
-    unknown_sex = table.plink_coding and name_key(column.name) == "sex"
-    return values.mask(values == 0) if unknown_sex else values
+def _covariate(table: SampleTable, column: Column, *, categorical: bool = False) -> pd.Series[Any]:
+    values = code_covariate(column, _conventions(table), categorical=categorical).set_axis(table.samples)
+    zero_is_unknown = table.plink_coding and name_key(column.name) == "sex"
+    return values.mask(values.isin([0, "0"])) if zero_is_unknown else values
 
 
 def _check_shared_samples(first: SampleTable, second: SampleTable) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import nan
 from typing import NamedTuple
 
@@ -76,15 +76,20 @@ def read_saige(path: FilePath, rows: Iterable[Row]) -> list[Member]:
     return members
 
 
+def variant_column(columns: Sequence[Sequence[str]]) -> int:
+    """Which of the first two columns holds the variants: genes repeat, and are not named like them."""
+
+    def likeness(at: int) -> tuple[int, int, bool]:
+        usual_place = at == (1 if len(columns) == 2 else 0)
+        return sum(map(looks_like_variant, columns[at])), len(set(columns[at])), usual_place
+
+    return max((0, 1), key=likeness)
+
+
 def read_columns(path: FilePath, rows: Iterable[Row], leading: list[Row], width: int) -> list[Member]:
     """One variant to a line: it and its gene in either order, then regenie's domain and category."""
     leading = [row for row in leading if len(row.cells) == width]
-
-    def variant_likeness(at: int) -> tuple[int, int, int]:
-        cells = [row.cells[at] for row in leading]
-        return sum(map(looks_like_variant, cells)), len(set(cells)), -at if width > 2 else at
-
-    variant_at = max((0, 1), key=variant_likeness)
+    variant_at = variant_column(list(zip(*(row.cells for row in leading), strict=True)))
     weighted = width > 2 and all(looks_like_number(row.cells[-1]) for row in leading)
     members: list[Member] = []
     for row in rows:

@@ -7,7 +7,7 @@ from collections import Counter
 from enum import Enum, auto
 
 from gxgscan.io.genes.fields import is_position
-from gxgscan.io.genes.groups import SAIGE_ROWS, names_in
+from gxgscan.io.genes.groups import SAIGE_ROWS, names_in, variant_column
 from gxgscan.io.rows import Row
 from gxgscan.io.variant_names import looks_like_variant
 
@@ -38,7 +38,9 @@ def layout_of_row(cells: list[str]) -> Layout | None:
         return Layout.GFF
     if padded[3] in _STRANDS and numeric[4] and numeric[5]:
         return Layout.REFFLAT
-    gene_first = _CHROMOSOME.fullmatch(padded[1]) and not _CHROMOSOME.fullmatch(padded[0])
+    gene_first = _CHROMOSOME.fullmatch(padded[1]) and (
+        padded[4] in _STRANDS or not _CHROMOSOME.fullmatch(padded[0])
+    )
     if numeric[1] and numeric[2] and not gene_first:
         return Layout.INTERVALS
     if numeric[2] and numeric[3]:
@@ -51,23 +53,21 @@ def layout_of_file(leading: list[Row]) -> Layout:
     undecided = votes.pop(None, 0)
     if votes and 4 * votes.total() >= undecided:
         return next(layout for layout, _ in votes.most_common() if layout)
+    return Layout.COLUMNS if _one_variant_a_line(leading) else Layout.LISTS
+
+
+def _one_variant_a_line(leading: list[Row]) -> bool:
+    """Whether what follows a line's variant and gene describes them, rather than being more variants."""
     width = usual_width(leading)
-    fitting = [row.cells for row in leading if len(row.cells) == width]
-    several = sum(
-        len(names) > 1 and all(map(looks_like_variant, names))
-        for names in (names_in(cells[1:]) for cells in fitting)
-    )
-    ragged = len(leading) - len(fitting) > max(2, len(leading) / 10) or any(
-        len(row.cells) > width for row in leading[2:]
-    )
-    genes_repeat = len({cells[0] for cells in fitting}) < len(fitting)
-    variants_first = any(looks_like_variant(cells[0]) for cells in fitting)
-    is_lists = width > _MOST_COLUMNS or several or ragged or any("," in cells[-1] for cells in fitting)
-    return (
-        Layout.LISTS
-        if is_lists and not variants_first and not (genes_repeat and not several)
-        else Layout.COLUMNS
-    )
+    if any(sum(map(looks_like_variant, names_in(row.cells[1:]))) > 1 for row in leading):
+        return False
+    columns = list(zip(*(row.cells for row in leading if len(row.cells) == width), strict=True))
+    if width == 2:
+        longer = any(len(names_in(row.cells[1:])) > 1 for row in leading)
+        return not longer or variant_column(columns) == 0
+    repeats = any(len(set(column)) < len(column) for column in columns)
+    named = any(looks_like_variant(cell) for column in columns[:2] for cell in column)
+    return width <= _MOST_COLUMNS and (not width or repeats or named)
 
 
 def usual_width(leading: list[Row]) -> int:

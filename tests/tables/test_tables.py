@@ -1,0 +1,125 @@
+import csv
+import gzip
+import io
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gxgscan.errors import InputError
+from gxgscan.io.tables import read_names, read_rows, read_table
+
+HEADER = ["IID", "t2d", "site"]
+ROWS = [["007", "1", "Zürich"], ["s2", "0", "Oslo"], ["s3", "", "Oslo"]]
+CLEAN = "IID,t2d,site\n007,1,Zürich\ns2,0,Oslo\ns3,,Oslo\n"
+
+
+def cells(path):
+    table = read_table(path)
+    return [list(table.columns), *table.to_numpy().tolist()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n,,\n  \n"),
+        CLEAN.replace("ü", "u\N{COMBINING DIAERESIS}"),
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN,
+        "#" + CLEAN,
+        "Cohort A\n\n" + CLEAN,
+        "Cohort A,,\nExported,2024,\n" + CLEAN,
+        "Who,What,Where\n" + CLEAN,
+        "# made by hand, in May, I think\n" + CLEAN + "# the end\n",
+        "sep=,\n" + CLEAN,
+        gzip.compress(CLEAN.encode()),
+    ],
+)
+def test_a_table_as_people_save_it_reads_like_the_clean_one(write, text):
+    assert cells(write(text)) == [HEADER, *ROWS]
+
+
+def test_decimal_commas_do_not_split_a_whitespace_table(write):
+    assert cells(write("who  y\na 1,5\nb\t2,5\n")) == [["who", "y"], ["a", "1,5"], ["b", "2,5"]]
+
+
+def test_row_names_from_r_do_not_shift_the_columns(write):
+    table = read_table(write('"id" "y"\n"1" "a b" 5\n"2" "c" 6\n'))
+    assert table["id"].tolist() == ["a b", "c"]
+    assert table["y"].tolist() == ["5", "6"]
+
+
+def test_the_first_row_of_a_table_without_a_header_is_data(write):
+    assert read_table(write("f a case\nf b control\nf c case\n")).shape == (3, 3)
+
+
+def test_only_the_columns_asked_for_are_held(write):
+    assert list(read_table(write(CLEAN), only=["SITE"]).columns) == ["IID", "site"]
+
+
+def test_a_workbook_gives_the_text_that_it_shows(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["About this workbook"])
+    sheet = book.create_sheet()
+    for row in [["Cohort A"], [], HEADER, [7, 1.0, "Zürich"], ["s2", 0, "Oslo "], ["s3", None, "Oslo"]]:
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save(tmp_path / "people.xlsx")
+    assert cells(tmp_path / "people.xlsx") == [HEADER, *ROWS]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "is empty"),
+        ("IID,y\n# nothing yet\n", "no rows"),
+        (CLEAN + "s4,1\n", "line 5 has 2 cells"),
+        (CLEAN + "s4,1,Oslo,Norway\n", "line 5 has 4 cells"),
+        (CLEAN + 's4,1,"Oslo\n', "line 5: a quotation mark"),
+        (CLEAN.replace("site", "t2d"), "t2d more than once"),
+        (CLEAN.encode("cp1252"), "not UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        (b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
+        ("IID,y\n" + "".join(f"s{n},2{n}.25\n" for n in range(20)) + "s20,2", "looks truncated"),
+    ],
+)
+def test_a_broken_table_is_refused_with_its_cause(write, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_table(write(text))
+
+
+def test_a_missing_file_or_a_folder_is_named(tmp_path):
+    for path in (tmp_path / "absent.csv", tmp_path):
+        with pytest.raises(InputError, match=f"Cannot read .*{path.name}"):
+            read_table(path)
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ",", ";", ", "])
+def test_lists_may_be_ragged(write, separator):
+    rows = [["A", "B"], ["C"], ["D", "E", "F"]]
+    path = write("# pairs\n" + "\n".join(map(separator.join, rows)))
+    assert read_rows(path) == rows
+    assert read_names(path) == list("ABCDEF")
+
+
+@given(
+    st.lists(
+        st.tuples(st.text('aé ,;"\t1', max_size=6).map(str.strip), st.integers()), min_size=1, max_size=8
+    ),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
+)
+def test_whatever_a_csv_writer_wrote_comes_back(tmp_path, values, separator, quoting):
+    rows = [["IID", "note", "y"], *([f"s{n}", text, str(y)] for n, (text, y) in enumerate(values))]
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, quoting=quoting).writerows(rows)
+    (tmp_path / "t.csv").write_bytes(text.getvalue().encode())
+    assert cells(tmp_path / "t.csv") == rows
