@@ -132,7 +132,7 @@ def test_annotation_and_info_survive_bcf_pgen_and_saving(tmp_path):
 
 def test_unusable_fields_are_named(tmp_path):
     vcf = annotated(tmp_path, [declare("GERP_RS"), declare("KIND")], "KIND=snp")
-    with pytest.raises(InputError, match="no INFO field GERP.* GERP_RS"):
+    with pytest.raises(InputError, match=r"no INFO field GERP.* GERP_RS"):
         variants_of(vcf, info_fields=["GERP"])
     with pytest.raises(InputError, match="'snp' at 1:100, which is not a number"):
         variants_of(vcf, info_fields=["KIND"])

@@ -104,7 +104,7 @@ def test_several_files_are_joined_by_sample_id(tmp_path):
     assert codes_of(variants_of([first, second])) == [[1, 0, 0], [0, -1, 1]]
 
     fewer = write_vcf(tmp_path / "c.vcf", [record([1, 0], 3)], samples=["b", "a"])
-    with pytest.raises(InputError, match="same samples.* such as c"):
+    with pytest.raises(InputError, match=r"same samples.* such as c"):
         read_genotypes([first, fewer])
     assert codes_of(variants_of([first, fewer], keep=["a", "b"])) == [[1, 0], [0, 1]]
 

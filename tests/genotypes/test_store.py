@@ -38,9 +38,9 @@ def test_a_file_of_rare_variants_refuses_a_job_that_needs_common_ones(cohort, tm
     pd.testing.assert_frame_equal(
         variants_of(saved, max_maf=0.08).table, variants_of(vcf, max_maf=0.08).table
     )
-    with pytest.raises(InputError, match="only variants with a MAF below 0.1"):
+    with pytest.raises(InputError, match=r"only variants with a MAF below 0.1"):
         variants_of(saved, max_maf=0.2)
-    with pytest.raises(InputError, match="only variants with a MAF below 0.1"):
+    with pytest.raises(InputError, match=r"only variants with a MAF below 0.1"):
         snps_of(saved)
 
 
@@ -54,6 +54,6 @@ def test_saving_never_loses_a_file(tmp_path):
         save_variants(read_genotypes(good), saved)
     with pytest.raises(OutputError, match="being read"):
         save_variants(read_genotypes(good), good, force=True)
-    with pytest.raises(InputError, match="bad.vcf"):
+    with pytest.raises(InputError, match=r"bad.vcf"):
         save_variants(read_genotypes(bad), saved, force=True)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

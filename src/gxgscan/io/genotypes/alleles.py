@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from gxgscan.data import MISSING, Codes, Flags, Integers
-from gxgscan.io.genotypes.calls import HALF_CALL, POLYPLOID, Calls, Sites, in_use, pack, sparse_codes
+from gxgscan.io.genotypes.calls import HALF_CALL, POLYPLOID, Calls, Sites, in_use, pack
 
 ABSENT = -2
 """The second allele of a haploid call."""
@@ -84,7 +85,10 @@ def split_alleles(sites: Sites, pairs: AllelePairs, n_samples: int) -> Calls:
         flags[rows[single], samples[single]] = True
         haploid = pack(flags)
     stored = (codes != 0) & in_use(sites)[rows]
-    return Calls(sites, sparse_codes(rows[stored], samples[stored], codes[stored], shape), haploid)
+    starts = np.searchsorted(rows[stored], np.arange(len(sites) + 1)).astype(np.int32)
+    return Calls(
+        sites, csr_array((codes[stored], samples[stored].astype(np.int32), starts), shape=shape), haploid
+    )
 
 
 def hard_calls(copies: NDArray[np.floating], threshold: float) -> Codes:

@@ -6,6 +6,7 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 from gxgscan.io.genotypes.consequences import worst
@@ -15,6 +16,17 @@ Genes: TypeAlias = tuple[tuple[str, str, str], ...]
 """Each gene that an allele lies in, with its worst consequence there and that one's impact."""
 Effect: TypeAlias = tuple[str, str, str]
 """A gene, the annotator's terms for one transcript, and its impact or ""."""
+
+Entry: TypeAlias = tuple[str, str, str, str, str, str]
+_ENTRY_FIELDS = [
+    ("allele", "genotype", "dna_change"),
+    ("allele_num", "genotype_number", "genotypenum"),
+    ("symbol", "gene_name", "hgnc"),
+    ("gene", "gene_id"),
+    ("consequence", "annotation", "effect"),
+    ("impact", "annotation_impact", "effect_impact"),
+]
+"""The names that headers have for each cell of an `Entry`."""
 
 UNRESOLVED = "allele_not_stated"
 """The consequence of an allele whose record has several, when the annotation does not say which it means."""
@@ -47,57 +59,40 @@ class Transcripts(Annotator):
     """`ANN` and `CSQ`: one entry per allele and transcript, in the field order that the header gives."""
 
     def __init__(self, field: str, names: list[str]) -> None:
-        def place(*choices: str) -> int:
-            return next((names.index(name) for name in choices if name in names), -1)
-
-        self.field = field
-        self.trims = "consequence" in names
-        self.terms = place("consequence", "annotation", "effect")
-        self.impact = place("impact", "annotation_impact", "effect_impact")
-        self.symbol = place("symbol", "gene_name", "hgnc")
-        self.gene_id = place("gene", "gene_id")
-        self.allele = place("allele", "genotype")
-        self.allele_number = place("allele_num", "genotype_number", "genotypenum")
-        self.change = place("dna_change")
-        used = (
-            self.terms,
-            self.impact,
-            self.symbol,
-            self.gene_id,
-            self.allele,
-            self.allele_number,
-            self.change,
-        )
-        self.width = max(used) + 1
+        places = [next((names.index(name) for name in known if name in names), -1) for known in _ENTRY_FIELDS]
+        self.field, self.trims = field, "consequence" in names
+        self.usable = places[4] >= 0 and max(places[2:4]) >= 0
+        self.pick, self.width = itemgetter(*places), max(places) + 1
         # An absent field has place -1, which the padding fills with "".
         self.padding = [""] * (self.width + 1)
 
-    def entries(self, info: str) -> list[list[str]]:
-        return [
-            entry.split("|", self.width) + self.padding for entry in info_text(info, self.field).split(",")
-        ]
+    def texts(self, info: str) -> list[str]:
+        return info_text(info, self.field).split(",")
 
     def effects(self, info: str, allele: Allele) -> Iterator[Effect]:
-        entries = self.entries(info)
-        for cells, own in zip(entries, self.ownership(entries, allele), strict=True):
-            gene, terms = cells[self.symbol] or cells[self.gene_id], cells[self.terms]
+        pick, width, padding = self.pick, self.width, self.padding
+        # Most transcripts of a gene say the same.
+        entries = list({pick(text.split("|", width) + padding): None for text in self.texts(info)})
+        for (_, _, symbol, gene_id, terms, impact), own in zip(
+            entries, self.ownership(entries, allele), strict=True
+        ):
             if own:
-                yield gene, terms, cells[self.impact]
-            elif own is None and (found := worst(terms, cells[self.impact])):
-                yield gene, (terms if found[2] == "MODIFIER" else UNRESOLVED), "MODIFIER"
+                yield symbol or gene_id, terms, impact
+            elif own is None and (found := worst(terms, impact)):
+                yield symbol or gene_id, (terms if found[2] == "MODIFIER" else UNRESOLVED), "MODIFIER"
 
-    def ownership(self, entries: list[list[str]], allele: Allele) -> Sequence[bool | None]:
+    def ownership(self, entries: list[Entry], allele: Allele) -> Sequence[bool | None]:
         """Whether each entry is about this allele; None where it does not say."""
-        names = [cells[self.allele] for cells in entries]
-        named, alone = set(names), len(allele.alts) == 1
-        if alone and len(named) == 1 and names[0] == allele.alts[0]:
-            return [True] * len(entries)
-        numbers = [cells[self.allele_number] or cells[self.allele] for cells in entries]
+        names = [entry[0] for entry in entries]
+        alone = len(allele.alts) == 1
+        if alone and names.count(allele.alts[0]) == len(names):
+            return [True] * len(names)
+        named, numbers = set(names), [number or name for name, number, *_ in entries]
         # Splitting a record copies its annotation whole, and the numbers then no longer fit.
         if not alone and all(number.isdecimal() for number in numbers):
             return [int(number) == allele.number for number in numbers]
         if all(name.isdecimal() or not name for name in named):
-            return [(alone and len(set(numbers)) == 1) or None] * len(entries)
+            return [(alone and len(set(numbers)) == 1) or None] * len(names)
         spellings = self.spellings(allele, named)
         own = spellings[allele.number - 1]
         if own in named:
@@ -121,26 +116,20 @@ class Transcripts(Annotator):
 class Bcsq(Transcripts):
     """bcftools csq names an allele only in the DNA change of a coding consequence."""
 
-    def entries(self, info: str) -> list[list[str]]:
-        entries = super().entries(info)
-        for cells in entries:
-            cells[self.terms] = cells[self.terms].lstrip("*")
-        return entries
+    def texts(self, info: str) -> list[str]:
+        return [text.lstrip("*") for text in super().texts(info)]
 
-    def ownership(self, entries: list[list[str]], allele: Allele) -> Sequence[bool | None]:
+    def ownership(self, entries: list[Entry], allele: Allele) -> Sequence[bool | None]:
         own, alone = (allele.ref, allele.alts[allele.number - 1]), len(allele.alts) == 1
-        changes = [re.findall(r"\d+([^>+]+)>([^+]+)", cells[self.change]) for cells in entries]
-        if alone and len(set(map(tuple, changes)) - {()}) == 1 and len(own[0]) != len(own[1]):
-            return [True] * len(entries)  # the indel may have been normalised since
+        changes = [re.findall(r"\d+([^>+]+)>([^+]+)", entry[0]) for entry in entries]
         return [own in listed if listed else alone or None for listed in changes]
 
 
 class Eff(Transcripts):
     """Classic SnpEff: `EFFECT(impact|...|gene|...)`."""
 
-    def entries(self, info: str) -> list[list[str]]:
-        entries = info_text(info, self.field).split(",")
-        return [entry.rstrip(")").replace("(", "|", 1).split("|") + self.padding for entry in entries]
+    def texts(self, info: str) -> list[str]:
+        return [text.rstrip(")").replace("(", "|", 1) for text in super().texts(info)]
 
 
 class Annovar(Annotator):
@@ -164,27 +153,21 @@ class Annovar(Annotator):
                 yield gene, "&".join(terms), ""
 
 
-_ANN_FIELDS = ["allele", "annotation", "annotation_impact", "gene_name", "gene_id"]
-_BCSQ_FIELDS = ["consequence", "gene", "transcript", "biotype", "strand", "amino_acid_change", "dna_change"]
+_READERS = {"ANN": Transcripts, "CSQ": Transcripts, "vep": Transcripts, "BCSQ": Bcsq, "EFF": Eff}
+_STANDARD_FIELDS = {
+    "ANN": ["allele", "annotation", "annotation_impact", "gene_name", "gene_id"],
+    "BCSQ": ["consequence", "gene", "transcript", "biotype", "strand", "amino_acid_change", "dna_change"],
+}
+"""For a header that does not list them."""
 
 
 def find_annotator(fields: Mapping[str, InfoField]) -> Annotator | None:
     """The reader for the first of `ANN`, `CSQ`, `BCSQ`, `EFF` and ANNOVAR that the header declares."""
-    for name, kind in [
-        ("ANN", Transcripts),
-        ("CSQ", Transcripts),
-        ("vep", Transcripts),
-        ("BCSQ", Bcsq),
-        ("EFF", Eff),
-    ]:
-        if name not in fields:
-            continue
+    for name in (name for name in _READERS if name in fields):
         listed = re.split("Format:|annotations:", fields[name].description)[-1].replace("(", "|")
-        names = [re.sub(r"\W", "", cell).lower() for cell in listed.split("|")]
-        reader = kind(name, {"BCSQ": _BCSQ_FIELDS}.get(name, names))
-        if reader.terms >= 0 and max(reader.symbol, reader.gene_id) >= 0:
-            return reader
-        if name == "ANN":
-            return Transcripts(name, _ANN_FIELDS)
+        stated = [re.sub(r"\W", "", cell).lower() for cell in listed.split("|")]
+        for names in (stated, _STANDARD_FIELDS.get(name, [])):
+            if (reader := _READERS[name](name, names)).usable:
+                return reader
     databases = [name[5:] for name in fields if name.startswith("Func.") and f"Gene.{name[5:]}" in fields]
     return Annovar(min(databases, key=lambda name: not name.startswith("refGene"))) if databases else None

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pgenlib
 
-from gxgscan.data import Codes, SparseCodes
+from gxgscan.data import MISSING, Codes, SparseCodes
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.alleles import hard_calls
 from gxgscan.io.genotypes.calls import (
@@ -128,7 +128,9 @@ class Pgen(Source):
             batch, alleles = records[start : start + step], sites["allele"][start : start + step]
             self._fill(buffer, reader, batch, alleles)
             parts.append(from_dense(buffer[: len(batch)]))
-        return stack(parts)
+        counts = stack(parts)
+        np.maximum(counts.data, MISSING, out=counts.data)  # pgenlib writes -9
+        return counts
 
     def _fill(self, buffer: Codes, reader: Any, records: Any, alleles: Any) -> None:
         if self.threshold == FileOptions.hard_call_threshold:
