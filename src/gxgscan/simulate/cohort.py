@@ -88,7 +88,7 @@ def snp_cohort(
     mac = np.array([np.count_nonzero(row > 0) + np.count_nonzero(row == 2) for row in codes])
     called = np.array([np.count_nonzero(row >= 0) for row in codes])
     variants = _variant_table(table, mac, called).assign(variant=table["feature"])
-    trait = _trait(people, study)
+    trait = trait_of(people, study)
     truth = describe_truth(effects, list(table["feature"].iloc[rows]), trait, seed) | asdict(study)
     return Cohort(Features(table, trait.samples, codes, variants), trait, truth, variants, codes)
 
@@ -121,14 +121,14 @@ def gene_cohort(
     effects = planned_effects("gene", get_model(model), pair, hub, causal_carrier_rate)
     rows = causal_rows(sum(effect.order for effect in effects), n_genes, rng)
     people = sample_people(effects, n_samples, study, rng)
-    rates = np.exp(rng.uniform(*np.log(carrier_rates), n_genes))
+    rates = np.exp(rng.uniform(np.log(carrier_rates[0]), np.log(carrier_rates[1]), n_genes))
     genes = fill_genes(people, rows, rates, variants_per_gene, study, rng)
     table = _feature_table("gene", np.diff(genes.starts))
     variants = _gene_variants(table, genes)
     carried = variants[variants["mac"] > 0].reset_index(drop=True)
     table["n_variants"] = np.add.reduceat(variants["mac"].to_numpy() > 0, genes.starts[:-1], dtype=np.int64)
     codes = burden_codes(genes.minor_counts, genes.starts, np.ones(len(variants)), bins)
-    trait = _trait(people, study)
+    trait = trait_of(people, study)
     truth = describe_truth(effects, list(table["feature"].iloc[rows]), trait, seed) | asdict(study)
     acting = [
         variants["variant"].iloc[genes.starts[row] + np.flatnonzero(locus.weights)]
@@ -200,7 +200,7 @@ def _numbered(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{number:0{width}d}" for number in range(1, count + 1)]
 
 
-def _trait(people: People, design: Design) -> Trait:
+def trait_of(people: People, design: Design) -> Trait:
     n_samples = len(people.values)
     names = ["age", "sex", *(f"pc{number}" for number in range(1, design.covariates))][: design.covariates]
     covariates = pd.DataFrame(people.covariates.T.round(4), columns=names, index=range(n_samples))

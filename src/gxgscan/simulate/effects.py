@@ -15,8 +15,8 @@ from gxgscan.errors import InputError
 Kind: TypeAlias = Literal["snp", "gene"]
 
 VARIANTS_PER_GENE = 20
-RARE_MAF = (0.001, 0.009)
-"""The range of a causal rare variant's frequency, inside the 1% that `genes` keeps."""
+RARE_MAF = (0.001, 0.007)
+"""The range of a causal variant's frequency: most stay under 1% even in a study enriched for cases."""
 FORM_ODDS_RATIOS = {"multiplicative": 5.0, "additive": 2.0, "min-threshold": 5.0, "max-threshold": 2.0}
 """Marchini's forms, with the default 1 + theta: 5 where both genes are needed, 2 where one is enough."""
 MARGINAL_ODDS_RATIO = 1.5

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -13,10 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gxgscan import __version__
 from gxgscan.data import Codes, SparseCodes, Trait
-from gxgscan.errors import InputError
-from gxgscan.result.folder import staging_folder
+from gxgscan.result.outputs import write_outputs
 
 TRAIT_FILE = "traits.tsv"
 TRUTH_FILE = "truth.json"
@@ -36,29 +33,10 @@ Annotation_Impact | Gene_Name | Gene_ID'">
 
 @contextmanager
 def simulation_folder(folder: Path, trait: Trait, truth: dict[str, Any], *, force: bool) -> Iterator[Path]:
-    """Give a staging folder for the genotypes; they move into `folder` with the trait and the truth.
-
-    `force` replaces only the files that an earlier simulation lists as its own.
-    """
-    earlier = _earlier_files(folder)
-    if earlier and not force:
-        raise InputError(f"{folder} already holds a simulation. Choose another folder, or add --force.")
-    with staging_folder(folder) as staging:
+    """Give a staging folder for the genotypes; they move into `folder` with the trait and the truth."""
+    with write_outputs(folder / TRUTH_FILE, truth, force=force) as staging:
         yield staging
         _write_trait(staging / TRAIT_FILE, trait)
-        names = [*sorted(path.name for path in staging.iterdir()), TRUTH_FILE]
-        record = truth | {"gxgscan": __version__, "files": names}
-        (staging / TRUTH_FILE).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
-        for name in names:
-            if (folder / name).exists() and name not in earlier:
-                raise InputError(
-                    f"{folder / name} is not from gxgscan simulate, and would be overwritten. "
-                    "Move it away, or choose another folder."
-                )
-        for name in names:
-            (staging / name).replace(folder / name)
-        for name in earlier - set(names):
-            (folder / name).unlink(missing_ok=True)
 
 
 def write_bed(path: Path, variants: pd.DataFrame, codes: Codes, trait: Trait) -> None:
@@ -84,14 +62,6 @@ def write_vcf(path: Path, variants: pd.DataFrame, counts: SparseCodes, samples: 
     """Write a bgzipped VCF with genes in `ANN` and conservation in `CONS`."""
     with path.open("wb") as file:
         file.writelines(_bgzf_blocks(_vcf_lines(variants, counts, samples)))
-
-
-def _earlier_files(folder: Path) -> set[str]:
-    try:
-        record = json.loads((folder / TRUTH_FILE).read_bytes())
-        return {Path(name).name for name in record["files"]} if "gxgscan" in record else set()
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
 
 
 def _write_trait(path: Path, trait: Trait) -> None:

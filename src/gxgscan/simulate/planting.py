@@ -47,7 +47,7 @@ def plant(
         terms.append(offset)
     if not terms:
         raise InputError("There is nothing to plant: give an effect, or an offset of zeros for a null trait.")
-    log_odds = np.sum(terms, axis=0, dtype=np.float64)
+    log_odds = np.asarray(np.sum(terms, axis=0), dtype=np.float64)
     return measure(log_odds, rng) if quantitative else diagnose(log_odds, case_fraction, rng)
 
 

@@ -157,7 +157,7 @@ def _logit(chance: float) -> float:
 
 
 def _expit(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-log_odds))
+    return np.asarray(1 / (1 + np.exp(-log_odds)))
 
 
 def _population(
