@@ -1,0 +1,101 @@
+"""gxgscan sets"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from gxgscan.cli.options import CohortOptions, Out, QcOptions, Seed, Threads, given, split_names
+from gxgscan.cli.progress import say, show_progress
+from gxgscan.cli.simulate import ReplaceOutput
+
+if TYPE_CHECKING:
+    from gxgscan.settests import SetResult
+
+_sets = partial(Option, rich_help_panel="Sets")
+_tests = partial(Option, rich_help_panel="Tests")
+_ROWS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class SetOptions:
+    genes: Annotated[
+        list[Path] | None,
+        _sets(metavar="FILE", help="Regions or groups; repeatable. [default: the VCF's annotation]"),
+    ] = None
+    max_maf: Annotated[float, _sets(metavar="F", help="Use the variants that are rarer than this.")] = 0.01
+    classes: Annotated[
+        str | None,
+        _sets(metavar="A,B", help="Use only these impacts or consequences, such as HIGH,MODERATE."),
+    ] = None
+    mask: Annotated[str | None, _sets(metavar="NAME", help="Use only the variants of this regenie mask.")] = (
+        None
+    )
+
+
+def sets(
+    cohort: CohortOptions,
+    variants: SetOptions,
+    qc: QcOptions,
+    out: Out,
+    pairs: Annotated[
+        Path | None,
+        _sets("--pairs", "--combinations", metavar="FILE", help="Test these gene pairs, one to a line."),
+    ] = None,
+    tests: Annotated[str, _tests(metavar="NAMES", help="The tests to run.")] = "burden,skat,skato,spa",
+    beta: Annotated[
+        tuple[float, float],
+        _tests(metavar="A B", help="Weight by this beta density of the MAF; 1 1 for none."),
+    ] = (1, 25),
+    permutations: Annotated[int, _tests(metavar="N", help="Null draws for SPA.")] = 1000,
+    seed: Seed = 1,
+    threads: Threads = None,
+    force: ReplaceOutput = False,
+) -> None:
+    """Burden, SKAT, SKAT-O and SPA tests, per gene or per listed gene pair."""
+    from gxgscan.io.tables import read_rows
+    from gxgscan.qc import QcSettings
+    from gxgscan.settests import SetResult, set_tests
+
+    SetResult.check_folder(out, force=force)
+    genotypes, trait = cohort.cohort().open(threads)
+    options: dict[str, Any] = given(variants)
+    if variants.classes or variants.mask:
+        options["scheme"] = "functional"
+    with show_progress() as progress:
+        result = set_tests(
+            genotypes,
+            trait,
+            pairs=None if pairs is None else read_rows(pairs),
+            tests=split_names(tests.lower().replace("-", "")),
+            beta=beta,
+            n_permutations=permutations,
+            seed=seed,
+            qc=replace(QcSettings.for_genes(), **given(qc)),
+            progress=progress,
+            **options,
+        )
+    result.save(out, force=force)
+    _summarise(result)
+    say(f"Every set is in {out / 'sets.tsv'}.")
+
+
+def _summarise(result: "SetResult") -> None:
+    from gxgscan.result.words import counted, format_p
+    from gxgscan.settests.tester import TESTS
+    from gxgscan.settings import SIGNIFICANCE
+
+    counts, trait, table = result.run["counts"], result.run["trait"], result.table
+    cases = (
+        "" if counts["cases"] is None else f", of whom {counts['cases']:,} are cases ({trait['case_label']})"
+    )
+    say(f"{trait['name']}: {counted(counts['samples'], 'sample')}{cases}.")
+    for (kind, reason), rows in result.excluded.groupby(["kind", "reason"], sort=False):
+        say(f"Left out {counted(len(rows), 'set' if kind == 'feature' else str(kind))}: {reason}.")
+    significant = (table["p_adj"] <= SIGNIFICANCE).sum()
+    print(f"Significant, corrected for all sets and tests: {significant:,} of {counted(len(table), 'set')}.")
+    p_columns = ["p_adj", *(f"p_{name}" for name in TESTS if f"p_{name}" in table)]
+    head = table.head(_ROWS_SHOWN)
+    print(head[["set", "n_variants", "carriers"]].join(head[p_columns].map(format_p)).to_string(index=False))

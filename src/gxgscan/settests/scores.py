@@ -1,0 +1,100 @@
+"""A set's score vector and its covariance under the null model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gxgscan.data import MISSING, Floats, SparseCodes
+from gxgscan.null_model import NullModel
+
+Dosages: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+
+MAX_MISSING = 0.15
+BETA_WEIGHTS = (1.0, 25.0)
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """What a score test needs of the null model."""
+
+    values: Floats
+    variances: Floats
+    basis: Floats
+    """Samples x terms: spans the covariates, and is orthonormal under the variances."""
+
+    @classmethod
+    def of(cls, model: NullModel, trait_values: Floats) -> Residuals:
+        """A quantitative trait's residuals are scaled to variance 1."""
+        design = model.design
+        if model.binary:
+            values, variances = trait_values - model.fitted, model.fitted * (1 - model.fitted)
+        else:
+            values = trait_values - design @ (design.T @ trait_values / len(design))
+            values /= np.sqrt(values @ values / (len(design) - design.shape[1]))
+            variances = np.ones(len(design))
+        root = np.linalg.cholesky(design.T @ (design * variances[:, None]))
+        return cls(values, variances, np.ascontiguousarray(np.linalg.solve(root, design.T).T))
+
+
+@dataclass(frozen=True)
+class VariantSet:
+    """The testable variants of a set."""
+
+    counts: SparseCodes
+    """Variants x samples: copies of the minor allele, with a missing call as none."""
+    weighted: Dosages
+    """The same, times each variant's weight, with a missing call as the variant's mean."""
+
+    @classmethod
+    def of(cls, counts: SparseCodes, beta: tuple[float, float] = BETA_WEIGHTS) -> VariantSet:
+        """Drop constant and poorly called variants, and weight the rest by a beta density of the MAF."""
+        n_variants, n_samples = counts.shape
+        variant = np.repeat(np.arange(n_variants), np.diff(counts.indptr))
+        lost, single, double = (
+            np.bincount(variant[counts.data == code], minlength=n_variants) for code in (MISSING, 1, 2)
+        )
+        called = n_samples - lost
+        commonest = np.max([called - single - double, single, double], axis=0)
+        kept = (lost < MAX_MISSING * n_samples) & (commonest < called)
+        if not kept.all():
+            return cls.of(counts[np.flatnonzero(kept)], beta)
+        maf = (single + 2 * double) / (2 * called)
+        if (maf > 0.5).any():
+            calls = counts.toarray()
+            return cls.of(csr_array(np.where((maf > 0.5)[:, None] & (calls >= 0), 2 - calls, calls)), beta)
+        # The density's constant changes no p-value.
+        weights = maf ** (beta[0] - 1) * (1 - maf) ** (beta[1] - 1)
+        dosages = np.where(counts.data == MISSING, 2 * maf[variant], counts.data) * weights[variant]
+        weighted = csr_array((dosages, counts.indices, counts.indptr), shape=counts.shape)
+        if lost.any() or not counts.data.all():
+            counts = counts.copy()
+            counts.data[counts.data == MISSING] = 0
+            counts.eliminate_zeros()
+        return cls(counts, weighted)
+
+    def __len__(self) -> int:
+        return self.counts.shape[0]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """U, its covariance V, and the part of each variant that the covariates explain."""
+
+    u: Floats
+    v: Floats
+    explained: Floats
+    """Variants x terms of `Residuals.basis`."""
+    noise: float
+    """A variance below this is rounding error."""
+
+    @classmethod
+    def of(cls, variants: VariantSet, residuals: Residuals) -> Scores:
+        z = variants.weighted
+        zw = csr_array((z.data * residuals.variances[z.indices], z.indices, z.indptr), shape=z.shape)
+        u, explained = np.asarray(z @ residuals.values), np.asarray(zw @ residuals.basis)
+        whole = (zw @ z.T).toarray()
+        return cls(u, whole - explained @ explained.T, explained, 1e-10 * whole.trace())

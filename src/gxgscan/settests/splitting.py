@@ -1,0 +1,85 @@
+"""Tail probabilities of set statistics for an unbalanced trait, by simulating the carriers.
+
+With few cases, a rare variant's score is far from normal, and large-sample p-values are too small by
+orders of magnitude. Plain resampling cannot reach the p-values of an exome study, so this uses multilevel
+splitting (Au and Beck 2001): keep the most extreme draws, let copies of them wander above that level, and
+multiply the shares kept. The cost grows with log(1/p), and with the carriers rather than the samples.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gxgscan.data import Flags, Floats
+from gxgscan.settests.scores import Residuals, Scores, VariantSet
+
+SMALLEST_SIMULATED_P = 1e-12
+N_DRAWS = 1000
+_KEPT_SHARE = 0.2
+_SWEEPS = 2
+_COINS = 8
+
+
+class SimulatedScores:
+    """Null score vectors as sums over independent sources, each of which is on or off.
+
+    A carrier is a source that is on with their fitted risk. Everyone else touches the scores only through
+    the covariates; their sum is close to normal, and a few fair coins per direction stand in for it.
+    """
+
+    def __init__(
+        self, variants: VariantSet, scores: Scores, residuals: Residuals, risks: Floats, seed: list[int]
+    ) -> None:
+        carriers = np.unique(variants.counts.indices)
+        own = variants.weighted[:, carriers].toarray().T - residuals.basis[carriers] @ scores.explained.T
+        variances, directions = np.linalg.eigh(scores.v - own.T @ (own * residuals.variances[carriers, None]))
+        real = variances > scores.noise
+        coins = np.repeat((directions[:, real] * np.sqrt(4 * variances[real] / _COINS)).T, _COINS, axis=0)
+        self.rng = np.random.default_rng(seed)
+        order = self.rng.permutation(len(own) + len(coins))
+        self.effects = np.concatenate([own, coins], dtype=np.float32)[order]
+        self.chances = np.concatenate([risks[carriers], np.full(len(coins), 0.5)], dtype=np.float32)[order]
+        self.states = self._draw(slice(None))
+        self.scores = self._sum(self.states, slice(None)) - self.chances @ self.effects
+
+    def tail(self, statistic: Callable[[Floats], Floats], observed: float) -> float:
+        """The chance of a statistic of at least `observed`, down to `SMALLEST_SIMULATED_P`."""
+        states, scores, share = self.states, self.scores, 1.0
+        values = statistic(scores)
+        observed -= 1e-5 * abs(observed)  # The sums are in single precision, and a tie must count.
+        while share > SMALLEST_SIMULATED_P:
+            level = np.sort(values)[-round(_KEPT_SHARE * N_DRAWS) - 1]
+            kept = np.flatnonzero(values > level + 1e-5 * abs(level))
+            if level >= observed or len(kept) <= (values >= observed).sum():
+                return max(share * max(float((values >= observed).mean()), 1 / N_DRAWS), SMALLEST_SIMULATED_P)
+            share *= len(kept) / N_DRAWS
+            copies = np.resize(self.rng.permutation(kept), N_DRAWS)
+            states, scores = states[copies], scores[copies]
+            self._wander(states, scores, statistic, level + 1e-5 * abs(level), share)
+            values = statistic(scores)
+        return SMALLEST_SIMULATED_P
+
+    def _wander(
+        self, states: Flags, scores: Floats, statistic: Callable[[Floats], Floats], level: float, share: float
+    ) -> None:
+        """Redraw one block of sources at a time, keeping each change that stays above `level`."""
+        # The further out, the more of a draw's sources must stay as they are, so the smaller the blocks.
+        size = math.ceil(len(self.chances) / (3 - 1.5 * math.log(share)))
+        for _ in range(_SWEEPS):
+            for first in range(-int(self.rng.integers(size)), len(self.chances), size):
+                block = slice(max(first, 0), first + size)
+                redrawn = self._draw(block)
+                proposed = scores + self._sum(redrawn.view(np.int8) - states[:, block].view(np.int8), block)
+                accepted = statistic(proposed) > level
+                states[accepted, block], scores[accepted] = redrawn[accepted], proposed[accepted]
+
+    def _draw(self, block: slice) -> Flags:
+        chances = self.chances[block]
+        return self.rng.random((N_DRAWS, len(chances)), dtype=np.float32) < chances
+
+    def _sum(self, states: Flags | NDArray[np.int8], block: slice) -> Floats:
+        return np.asarray(states.astype(np.float32) @ self.effects[block], dtype=np.float64)

@@ -1,0 +1,54 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.sparse import csr_array
+
+from gxgscan.null_model import unadjusted_model
+from gxgscan.settests.tester import SetTester
+from verification.set_tests import SCENARIOS, null_p_values
+
+CHECKED = ["p_burden", "p_skat", "p_skato", "p_spa"]
+
+
+def too_many(p_values, level):
+    p_values = p_values.dropna()
+    return (p_values <= level).sum() > stats.binom.isf(0.001, len(p_values), level)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_null_genes_are_not_significant_too_often(scenario):
+    table = null_p_values(scenario, n_genes=400, seed=1)
+    for column in CHECKED:
+        assert not too_many(table[column], 0.05), column
+        assert not too_many(table[column], 0.005), column
+        assert (table[column] <= 0.2).mean() > 0.08, column
+    if scenario in ("1:100", "skewed"):
+        assert too_many(table["p_skat_asymptotic"], 0.005)
+
+
+def unbalanced_study(sizes, cases):
+    """Variants with separate carriers, of whom the first few are cases, among 20,000 with 1% cases."""
+    y, genotypes = np.zeros(20_000), np.zeros((len(sizes), 20_000), dtype=np.int8)
+    for row, (size, n_cases) in enumerate(zip(sizes, cases, strict=True)):
+        genotypes[row, 100 * row : 100 * row + size] = 1
+        y[100 * row : 100 * row + n_cases] = 1
+    y[-(200 - sum(cases)) :] = 1
+    return SetTester(unadjusted_model(y, True), y, beta=(1, 1), tests=["burden", "skat", "skato"]).test(
+        csr_array(genotypes)
+    )
+
+
+@pytest.mark.parametrize("cases", [(3, 0, 0), (1, 3, 1), (5, 1, 0), (2, 4, 4)])
+def test_simulated_tails_equal_the_enumerated_ones(cases):
+    sizes = np.array([20, 35, 50])
+    result = unbalanced_study(sizes, cases)
+    outcomes = np.array(list(product(range(16), repeat=3)))
+    chances = stats.binom.pmf(outcomes, sizes, 0.01).prod(axis=1)
+    statistics = {"p_burden": lambda u: u.sum(axis=-1) ** 2, "p_skat": lambda u: (u**2).sum(axis=-1)}
+    for column, statistic in statistics.items():
+        excess = statistic(outcomes - 0.01 * sizes) - statistic(cases - 0.01 * sizes)
+        # The non-carriers' small share breaks ties, so the answer lies between counting none and all.
+        assert chances[excess > 1].sum() / 2 < result[column] < 2 * chances[excess > -1].sum()
+    assert result["p_skat_asymptotic"] < result["p_skat"] / 2

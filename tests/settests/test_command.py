@@ -1,0 +1,90 @@
+import json
+
+import numpy as np
+import pytest
+
+from gxgscan.result import read_tsv
+from gxgscan.settests import study
+from gxgscan.simulate import gene_cohort
+from tests.cli.running import gxgscan
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    made = gene_cohort(
+        1500, 12, hub=3, covariates=2, case_fraction=0.2, missing=0.005, carrier_rates=(0.02, 0.1)
+    )
+    paths = made.write(tmp_path_factory.mktemp("cohort"))
+    arguments = [
+        paths["genotypes"],
+        "--pheno",
+        paths["pheno"],
+        "--trait",
+        "disease",
+        "--covariates",
+        "age,sex",
+    ]
+    return made.truth["main_effects"][0], arguments
+
+
+def test_the_gene_with_an_effect_comes_first(cohort, tmp_path):
+    hub, arguments = cohort
+    run = gxgscan("sets", *arguments, "--out", tmp_path)
+    assert run.status == 0, run.err
+    assert "1 of 12 sets" in run.out
+    table = read_tsv(tmp_path / "sets.tsv")
+    first = table.iloc[0]
+    assert first["set"] == hub
+    assert first["burden_z"] > 4
+    assert first["p_adj"] == pytest.approx(
+        48 * first[["p_burden", "p_skat", "p_skato", "p_spa"]].min(), abs=0
+    )
+    assert json.loads((tmp_path / "sets.json").read_text())["counts"]["cases"] == 300
+
+    before = (tmp_path / "sets.tsv").read_bytes()
+    assert "--force" in gxgscan("sets", *arguments, "--out", tmp_path).err
+    assert gxgscan("sets", *arguments, "--out", tmp_path, "--force").status == 0
+    assert (tmp_path / "sets.tsv").read_bytes() == before
+
+
+def test_pairs_pool_their_variants_and_unknown_genes_are_accounted_for(cohort, tmp_path):
+    listed = tmp_path / "pairs.csv"
+    listed.write_text("gene02,GENE01\nGENE01,GENE02\nGENE03,ABSENT\n")
+    gxgscan("sets", *cohort[1], "--tests", "burden", "--out", tmp_path / "genes")
+    run = gxgscan("sets", *cohort[1], "--tests", "SKAT-O", "--pairs", listed, "--out", tmp_path / "pairs")
+    genes, pairs = (read_tsv(tmp_path / name / "sets.tsv").set_index("set") for name in ("genes", "pairs"))
+    assert list(pairs.index) == ["GENE01,GENE02"]
+    assert pairs["mac"].iloc[0] == genes["mac"][["GENE01", "GENE02"]].sum()
+    assert np.isfinite(pairs["p_skato"]).all()
+    assert "GENE03,ABSENT" in set(read_tsv(tmp_path / "pairs" / "excluded.tsv")["id"])
+    assert "Left out 1 set" in run.err
+
+
+def test_a_set_past_the_limit_is_named_and_the_rest_are_tested(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr(study, "MAX_SET_VARIANTS", 15)
+    gxgscan("sets", *cohort[1], "--tests", "burden", "--out", tmp_path)
+    assert cohort[0] in set(
+        read_tsv(tmp_path / "excluded.tsv").query("reason == 'more than 15 variants'")["id"]
+    )
+    assert len(read_tsv(tmp_path / "sets.tsv")) == 11
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--tests", "acat"], "among burden"),
+        (["--beta", "0", "1"], "beta weights"),
+        (["--permutations", "0"], "at least 1 permutation"),
+        (["--permutations", "1000000000"], "fewer permutations"),
+    ],
+)
+def test_bad_options_are_explained(cohort, tmp_path, options, message):
+    run = gxgscan("sets", *cohort[1], *options, "--out", tmp_path)
+    assert run.status == 2
+    assert message in run.err
+
+
+def test_another_commands_file_is_never_overwritten(cohort, tmp_path):
+    (tmp_path / "excluded.tsv").write_text("mine")
+    assert gxgscan("sets", *cohort[1], "--out", tmp_path, "--force").status == 2
+    assert (tmp_path / "excluded.tsv").read_text() == "mine"
