@@ -1,0 +1,113 @@
+"""Run replicates on several processes, and count the successes."""
+
+from __future__ import annotations
+
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from gxgscan.data import Integers
+from gxgscan.errors import InputError
+from gxgscan.null_model import single_threaded_algebra
+from gxgscan.power.replicates import run_replicate
+from gxgscan.power.scenario import Scenario
+
+Progress: TypeAlias = Callable[[str, float], None]
+MAX_REPLICATES = 1_000_000
+
+
+class Batch(NamedTuple):
+    scenario: Scenario
+    seed: int
+    replicates: range
+
+
+class Runner(NamedTuple):
+    """Counts each method's successes over the replicates of scenarios."""
+
+    map_batches: Callable[[Callable[[Batch], Integers], list[Batch]], Iterable[Integers]]
+    seed: int
+    progress: Progress | None
+
+    def run(self, scenarios: Sequence[Scenario], replicates: int, stage: str = "Replicates") -> pd.DataFrame:
+        """One row per scenario and method."""
+        if not 1 <= replicates <= MAX_REPLICATES:
+            raise InputError(f"The replicates must be from 1 to {MAX_REPLICATES:,}; got {replicates:,}.")
+        work = [
+            (number, Batch(scenario, self.seed, range(first, min(first + _batch_size(scenario), replicates))))
+            for number, scenario in enumerate(scenarios)
+            for first in range(0, replicates, _batch_size(scenario))
+        ]
+        # Cheap and costly batches are mixed, so that the share done is a fair guide to the time left.
+        work = [work[place] for place in np.random.default_rng(0).permutation(len(work))]
+        hits = [np.zeros(len(scenario.methods), dtype=np.int64) for scenario in scenarios]
+        for done, counts in enumerate(self.map_batches(_run_batch, [batch for _, batch in work])):
+            hits[work[done][0]] += counts
+            if self.progress:
+                self.progress(stage, (done + 1) / len(work))
+        rows = [
+            scenario.labels() | {"method": method, "replicates": replicates, "hits": count}
+            for scenario, counts in zip(scenarios, hits, strict=True)
+            for method, count in zip(scenario.methods, counts, strict=True)
+        ]
+        types: dict[str, Any] = {
+            "form": "str",
+            "odds_ratio": "float64",
+            "effective_ratio": "float64",
+            "features": "Int64",
+        }
+        return with_rates(pd.DataFrame(rows).astype(types))
+
+
+@contextmanager
+def runner(workers: int, seed: int, progress: Progress | None) -> Iterator[Runner]:
+    """Processes, not threads: a replicate is many short calls, which threads would take in turn."""
+    if workers < 1 or seed < 0:
+        raise InputError(f"The workers must be at least 1 and the seed at least 0; got {workers} and {seed}.")
+    if workers == 1:
+        yield Runner(map, seed, progress)
+        return
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, context, initializer=_leave_interrupts_to_parent)
+    try:
+        yield Runner(pool.map, seed, progress)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def with_rates(table: pd.DataFrame) -> pd.DataFrame:
+    """Add `rate`, and `lower` and `upper` of Wilson's 95% interval."""
+    z, n = ndtri(0.975), table["replicates"]
+    rate = table["hits"] / n
+    centre = (rate + z**2 / (2 * n)) / (1 + z**2 / n)
+    reach = z * np.sqrt(rate * (1 - rate) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
+    return table.assign(rate=rate, lower=(centre - reach).clip(0, rate), upper=(centre + reach).clip(rate, 1))
+
+
+def pooled(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Each method's rate over all the rows that agree in the columns `by`."""
+    groups = table.groupby([*by, "method"], sort=False, dropna=False)
+    return with_rates(groups[["replicates", "hits"]].sum().reset_index())
+
+
+def _batch_size(scenario: Scenario) -> int:
+    """A fraction of a second's work, so that progress moves and Ctrl-C is answered."""
+    snps = (scenario.n_features or 0) if scenario.searches else 0
+    return max(1, min(25, int(5e4 / (scenario.n_samples * (1 + snps**2 / 1e5)))))
+
+
+def _run_batch(batch: Batch) -> Integers:
+    with single_threaded_algebra():
+        hits = [run_replicate(batch.scenario, batch.seed, number) for number in batch.replicates]
+    return np.asarray(np.sum(hits, axis=0, dtype=np.int64))
+
+
+def _leave_interrupts_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

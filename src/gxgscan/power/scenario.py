@@ -1,0 +1,99 @@
+"""One point of a power study's grid."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gxgscan.errors import InputError, LimitError
+from gxgscan.simulate import Design, GenePair, Model
+from gxgscan.simulate.effects import Kind
+
+SCHEMES = ("maf", "functional", "conservation", "effect")
+INTERACTION = "interaction"
+METHODS: dict[Kind, tuple[str, ...]] = {
+    "snp": ("ig", "mdr-ba", "mdr-cvc"),
+    "gene": (*(f"{scheme}-{score}" for scheme in SCHEMES for score in ("ig", "ba")), "spa", "skat"),
+}
+"""The papers' methods, which are the defaults."""
+OTHER_METHODS: dict[Kind, tuple[str, ...]] = {"snp": (INTERACTION,), "gene": ("burden", "skato", INTERACTION)}
+MAX_SAMPLES = 1_000_000
+MAX_SEARCHED_CALLS = 10**9
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A model, a study design, and the methods to try on each replicate."""
+
+    model: Model | None
+    """None has no effect, and measures type I error."""
+    kind: Kind
+    n_samples: int
+    methods: tuple[str, ...]
+    n_features: int | None = None
+    """The SNPs searched, or the genes that the interaction verdict is corrected for."""
+    design: Design = field(default_factory=Design)
+    n_permutations: int = 199
+
+    def __post_init__(self) -> None:
+        known = METHODS[self.kind] + OTHER_METHODS[self.kind]
+        if unknown := [method for method in self.methods if method not in known]:
+            raise InputError(f"{unknown[0]!r} is no method for {self.kind}s; choose from {', '.join(known)}.")
+        if not 20 <= self.n_samples <= MAX_SAMPLES:
+            raise InputError(f"A sample size must be from 20 to {MAX_SAMPLES:,}; got {self.n_samples:,}.")
+        if not self.design.quantitative:
+            self.design.n_cases(self.n_samples)
+        if self.n_permutations < 19:
+            raise InputError(f"A test at 5% needs at least 19 permutations; got {self.n_permutations}.")
+        if self.model is None and "mdr-cvc" in self.methods:
+            raise InputError(
+                "mdr-cvc chooses a pair but has no test, so it has no type I error; leave it out."
+            )
+        if (self.kind == "snp" or INTERACTION in self.methods) and (self.n_features or 0) < max(
+            self.order, 2
+        ):
+            raise InputError(
+                f"Give the number of {self.kind}s with --{self.kind}s: at least {max(self.order, 2)}."
+            )
+        if INTERACTION in self.methods and self.order != 2:
+            raise InputError("The power of the interaction verdict is for models of two SNPs or genes.")
+        if self.searches and (self.n_features or 0) * self.n_samples > MAX_SEARCHED_CALLS:
+            raise LimitError(
+                f"Each replicate would search {self.n_features:,} SNPs x {self.n_samples:,} samples, and the "
+                f"limit is {MAX_SEARCHED_CALLS:,} genotypes. --methods interaction needs no search."
+            )
+
+    @property
+    def order(self) -> int:
+        return self.model.order if self.model else 2
+
+    @property
+    def searches(self) -> bool:
+        return self.kind == "snp" and set(self.methods) != {INTERACTION}
+
+    def labels(self) -> dict[str, Any]:
+        """The columns that tell this scenario from others."""
+        genes = self.model if isinstance(self.model, GenePair) else None
+        return {
+            "model": self.model.name if self.model else "null",
+            "form": genes and genes.form,
+            "odds_ratio": genes and genes.odds_ratio,
+            "effective_ratio": genes and genes.effective_ratio,
+            "features": self.n_features,
+            "samples": self.n_samples,
+        }
+
+    def rng(self, seed: int, replicate: int) -> np.random.Generator:
+        """A replicate's data do not depend on the rest of the grid, or on where it runs."""
+        return np.random.default_rng([seed, self._key, replicate])
+
+    @cached_property
+    def _key(self) -> int:
+        labels = self.labels() | {"features": self.n_features if self.kind == "snp" else None}
+        return zlib.crc32(
+            " ".join(f"{v:g}" if isinstance(v, float) else str(v) for v in labels.values()).encode()
+        )

@@ -1,0 +1,165 @@
+"""Power and type I error over a grid of models, sample sizes and methods."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gxgscan.errors import InputError
+from gxgscan.power.planning import size_for_power
+from gxgscan.power.running import Progress, runner
+from gxgscan.power.scenario import INTERACTION, METHODS, Scenario
+from gxgscan.result import write_tsv
+from gxgscan.result.outputs import check_outputs, write_outputs
+from gxgscan.simulate import ENTROPY_MODELS, FORMS, GXGRARE_MODELS, Design, Model, get_model
+from gxgscan.simulate.effects import Kind
+
+DEFAULT_SNPS = 100
+NULL_REPLICATES_FACTOR = 10
+"""GxGrare's study has 100 replicates for power and 1,000 for type I error."""
+_RECORD_FILE = "power.json"
+
+
+@dataclass(frozen=True)
+class PowerResult:
+    table: pd.DataFrame
+    """Per scenario and method: `hits` of `replicates`, their `rate`, and its 95% interval."""
+    settings: dict[str, Any]
+    sample_sizes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """For the interaction verdict, the same columns at the smallest sample size found with 80% power."""
+
+    @staticmethod
+    def check_folder(folder: str | Path, *, force: bool = False) -> None:
+        """Check, before any long work, that `save` may write here."""
+        names = ["power.tsv", "sample_sizes.tsv", "power.png", "power.svg", "settings.png", "settings.svg"]
+        check_outputs(Path(folder) / _RECORD_FILE, names, force=force)
+
+    def save(self, folder: str | Path, *, force: bool = False) -> None:
+        """Write the tables, the figures and `power.json`."""
+        from gxgscan.power.figures import save_figures
+
+        with write_outputs(Path(folder) / _RECORD_FILE, self.settings, force=force) as staging:
+            write_tsv(self.table, staging / "power.tsv")
+            if len(self.sample_sizes):
+                write_tsv(self.sample_sizes, staging / "sample_sizes.tsv")
+            save_figures(self.table, self.settings.get("study"), staging)
+
+
+def power_study(
+    models: Sequence[str | Model | None],
+    samples: Sequence[int],
+    *,
+    methods: Sequence[str] | None = None,
+    snps: Sequence[int] | None = None,
+    genes: int | None = None,
+    replicates: int = 100,
+    n_permutations: int = 199,
+    seed: int = 1,
+    workers: int = 1,
+    progress: Progress | None = None,
+    **design: Any,
+) -> PowerResult:
+    """Simulate each model at each sample size, and count how often each method succeeds.
+
+    Parameters
+    ----------
+    models
+        Names, or models from `gxgscan.simulate.get_model`. `null` measures type I error.
+    methods
+        For SNP models `ig`, `mdr-ba` and `mdr-cvc`: the best combination is the causal one. For gene
+        models `maf-`, `functional-`, `conservation-` or `effect-` with `ig` or `ba`, `spa`, `skat`, `skato`
+        and `burden`: the causal pair's own test has p <= 0.05. For both, `interaction`: the pair gets that
+        verdict among all `snps` or `genes`; the result then has the sample size for 80% power.
+    snps
+        The numbers of SNPs in a study of a SNP model.
+    genes
+        The genes of a planned study. The default method is then `interaction`.
+    workers
+        Processes. With more than one, a script must call this under `if __name__ == "__main__":`.
+    **design
+        The fields of `gxgscan.simulate.Design`.
+    """
+    chosen, study = [get_model(model) for model in models], Design(**design)
+    if not chosen or not len(samples):
+        raise InputError("A power study needs at least one model and one sample size.")
+    kind = _kind(chosen, methods, snps, genes)
+    wanted = tuple(dict.fromkeys(methods or ((INTERACTION,) if genes is not None else METHODS[kind])))
+    counts: Sequence[int | None] = list(dict.fromkeys(snps or [DEFAULT_SNPS])) if kind == "snp" else [genes]
+    sizes = sorted(set(samples))
+    scenarios = [
+        Scenario(model, kind, size, _methods_for(model, wanted), count, study, n_permutations)
+        for model, count, size in product(chosen, counts, sizes)
+    ]
+    planned = [each for each in scenarios[:: len(sizes)] if each.model and INTERACTION in each.methods]
+    with runner(workers, seed, progress) as running:
+        table = running.run(scenarios, replicates)
+        needed = [size_for_power(running, each, replicates) for each in planned]
+    settings = {
+        "models": [model and {"name": model.name, **asdict(model), **model.describe()} for model in chosen],
+        "design": asdict(study),
+        "replicates": replicates,
+        "n_permutations": n_permutations,
+        "seed": seed,
+    }
+    return PowerResult(table, settings, pd.concat(needed, ignore_index=True) if needed else pd.DataFrame())
+
+
+def paper_study(
+    name: str, *, replicates: int = 100, seed: int = 1, workers: int = 1, progress: Progress | None = None
+) -> PowerResult:
+    """The whole simulation study of the `entropy` paper or of `gxgrare`."""
+    if name not in ("entropy", "gxgrare"):
+        raise InputError(f"The study must be entropy or gxgrare; got {name!r}.")
+    if name == "gxgrare" and replicates % len(FORMS):
+        raise InputError(
+            f"GxGrare's replicates are shared among 4 forms; give a multiple of 4, not {replicates}."
+        )
+    with runner(workers, seed, progress) as running:
+        if name == "entropy":
+            table = running.run(_entropy_grid(), replicates)
+        else:
+            effects, nulls = _gxgrare_grid()
+            power = running.run(effects, replicates // len(FORMS), "Power")
+            errors = running.run(nulls, replicates * NULL_REPLICATES_FACTOR, "Type I error")
+            table = pd.concat([power, errors], ignore_index=True)
+    return PowerResult(table, {"study": name, "replicates": replicates, "seed": seed})
+
+
+def _entropy_grid() -> list[Scenario]:
+    grid = product(ENTROPY_MODELS, [10, 50, 100, 500, 1000], [400, 1000, 2000])
+    return [Scenario(get_model(name), "snp", size, METHODS["snp"], n_snps) for name, n_snps, size in grid]
+
+
+def _gxgrare_grid() -> tuple[list[Scenario], list[Scenario]]:
+    """The scenarios with an effect, and those without."""
+    sizes = [300, 600, 1000, 1500, 2000]
+    grid = product(GXGRARE_MODELS, FORMS, range(1, 11))
+    models = [get_model(name, form=form, effective_ratio=tenths / 10) for name, form, tenths in grid]
+    effects = [Scenario(model, "gene", size, METHODS["gene"]) for model, size in product(models, sizes)]
+    return effects, [Scenario(None, "gene", size, METHODS["gene"]) for size in sizes]
+
+
+def _kind(
+    models: list[Model | None], methods: Sequence[str] | None, snps: Sequence[int] | None, genes: int | None
+) -> Kind:
+    kinds: set[Kind] = {model.kind for model in models if model}
+    if snps or (not kinds and set(methods or ()) & set(METHODS["snp"])):
+        kinds.add("snp")
+    if genes is not None:
+        kinds.add("gene")
+    if len(kinds) > 1:
+        raise InputError(
+            "A power study is either of SNPs (entropy models, penetrance tables, --snps) or of genes "
+            "(gxgrare models, --genes). Run the two kinds separately."
+        )
+    return kinds.pop() if kinds else "gene"
+
+
+def _methods_for(model: Model | None, wanted: tuple[str, ...]) -> tuple[str, ...]:
+    """Cross-validation consistency has no test, so a null model goes without it."""
+    return wanted if model else tuple(method for method in wanted if method != "mdr-cvc") or wanted

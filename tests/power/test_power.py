@@ -1,0 +1,118 @@
+import pandas as pd
+import pytest
+from scipy import stats
+from statsmodels.stats.proportion import proportion_confint
+
+import gxgscan as gx
+from gxgscan.null_model import fit_null_model
+from gxgscan.power import paper_study, pooled, power_study, study
+from gxgscan.power.verdict import reaches_interaction
+from gxgscan.result import read_tsv
+from gxgscan.simulate import gene_cohort, get_model
+from tests.cli.running import gxgscan
+
+
+def rates(result):
+    return result.table.set_index(["samples", "method"])["rate"]
+
+
+def test_results_depend_on_the_seed_alone():
+    options = {"replicates": 30, "n_permutations": 39}
+    whole = power_study(
+        ["gxgrare-3", "gxgrare-1"], [300, 500], methods=["spa", "maf-ig"], workers=2, **options
+    )
+    part = power_study(["gxgrare-1"], [500], methods=["maf-ig"], **options).table
+    pd.testing.assert_frame_equal(whole.table.tail(1).reset_index(drop=True), part)
+    other = power_study(["gxgrare-3", "gxgrare-1"], [300, 500], methods=["spa", "maf-ig"], seed=2, **options)
+    assert list(other.table["hits"]) != list(whole.table["hits"])
+    lower, upper = proportion_confint(other.table["hits"], 30, method="wilson")
+    assert other.table[["lower", "upper"]].to_numpy().T.tolist() == [
+        pytest.approx(lower),
+        pytest.approx(upper),
+    ]
+
+
+def test_every_gene_method_holds_its_level_and_finds_a_strong_effect():
+    null = power_study(["null"], [500], replicates=300, n_permutations=99).table
+    assert len(null) == 10
+    assert null["hits"].between(3, stats.binom.isf(0.001, 300, 0.05)).all(), null
+    strong = power_study([get_model("gxgrare-7", form="additive", odds_ratio=3)], [1500], replicates=10)
+    assert (strong.table["rate"] >= 0.9).all(), strong.table
+
+
+def test_an_exact_annotation_helps_when_few_variants_act():
+    model = get_model("gxgrare-7", form="additive", effective_ratio=0.1)
+    found = rates(
+        power_study([model], [1500], methods=["maf-ig", "functional-ig", "conservation-ig"], replicates=60)
+    )
+    assert min(found[1500, "functional-ig"], found[1500, "conservation-ig"]) > found[1500, "maf-ig"] + 0.2
+
+
+def test_snp_methods_gain_power_with_samples_and_hold_their_level():
+    found = rates(power_study(["entropy-1"], [30, 1000], snps=[30], replicates=20))
+    assert (found[1000] >= 0.95).all()
+    assert (found[30] < 0.7).all()
+    null = power_study(["null"], [200], snps=[8], replicates=60, n_permutations=39).table
+    assert list(null["method"]) == ["ig", "mdr-ba"]
+    assert 0 < null["hits"].sum() < 16
+
+
+def test_the_planned_verdict_agrees_with_whole_scans():
+    verdicts = []
+    for seed in range(24):
+        cohort = gene_cohort(1500, 40, pair=5, seed=seed)
+        table = gx.scan(cohort.features, cohort.trait, n_permutations=200, folds=0, top=20).table
+        scanned = table.query("verdict == 'interaction'")[["feature_1", "feature_2"]].to_numpy().tolist()
+        pair = cohort.features.dense([cohort.features.names.index(name) for name in cohort.truth["causal"]])
+        planned = reaches_interaction(pair, cohort.trait.values, fit_null_model(cohort.trait), 40)
+        verdicts.append((cohort.truth["causal"] in scanned, planned))
+    assert 4 <= sum(scanned for scanned, _ in verdicts) <= 22
+    assert sum(scanned != planned for scanned, planned in verdicts) <= 2
+
+
+def test_a_plan_gives_a_size_with_eighty_percent_power(tmp_path):
+    options = ["--model", "gxgrare-1", "--genes", 18000, "--samples", "500,8000", "--replicates", 40]
+    run = gxgscan("power", *options, "--threads", 1, "--out", tmp_path)
+    assert run.status == 0, run.err
+    size = int(read_tsv(tmp_path / "sample_sizes.tsv")["samples"].iloc[0])
+    assert f"needs about {size:,} samples" in run.out
+    assert (tmp_path / "power.png").read_bytes().startswith(b"\x89PNG")
+    again = rates(power_study(["gxgrare-1"], [size // 2, size], genes=18000, replicates=60, seed=7))
+    assert again[size // 2, "interaction"] < 0.6 < again[size, "interaction"] < 0.97
+
+
+def test_the_papers_grids_are_whole():
+    effects, nulls = study._gxgrare_grid()
+    for grid, size in [(study._entropy_grid(), 8 * 15), (effects, 10 * 5 * 10 * 4), (nulls, 5)]:
+        assert len({tuple(scenario.labels().values()) for scenario in grid}) == size
+
+
+@pytest.mark.parametrize("name", ["entropy", "gxgrare"])
+def test_a_thinned_paper_study_is_saved_with_its_figures(tmp_path, monkeypatch, name):
+    entropy, (effects, nulls) = study._entropy_grid(), study._gxgrare_grid()
+    monkeypatch.setattr(study, "_entropy_grid", lambda: entropy[:4])
+    monkeypatch.setattr(study, "_gxgrare_grid", lambda: (effects[:200:50], nulls[:1]))
+    result = paper_study(name, replicates=4)
+    result.save(tmp_path)
+    totals = pooled(read_tsv(tmp_path / "power.tsv"), ["model", "features", "samples"])
+    assert set(totals["replicates"]) == ({4} if name == "entropy" else {4, 40})
+    assert all(method in (tmp_path / "power.svg").read_text() for method in result.table["method"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--model", "entropy-1,gxgrare-1"], "two kinds"),
+        (["--model", "entropy-1", "--methods", "skat"], "no method for snps"),
+        (["--model", "gxgrare-1", "--methods", "interaction"], "--genes"),
+        (["--model", "gxgrare-1", "--samples", "many"], "takes numbers"),
+        (["--model", "entropy-1", "--snps", "5000000"], "limit"),
+        (["--model", "null", "--replicates", "0"], "replicates must"),
+        (["--study", "entropy", "--samples", "100"], "fixes"),
+        ([], "--model"),
+    ],
+)
+def test_bad_requests_are_explained(tmp_path, options, message):
+    run = gxgscan("power", *options, "--out", tmp_path)
+    assert run.status == 2
+    assert message in run.err
