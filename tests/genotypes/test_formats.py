@@ -11,7 +11,7 @@ from gxgscan.errors import InputError
 from gxgscan.io.genotypes import pgen, read_genotypes, text
 from gxgscan.io.traits import read_trait
 from gxgscan.qc import QcSettings
-from tests.genotypes.helpers import codes_of, decoded, record, run, snps_of, variants_of, write_vcf
+from tests.genotypes.helpers import codes_of, decoded, record, run, snps_of, trait_for, variants_of, write_vcf
 
 WITH_REF = [
     *("plain.vcf", "packed.vcf.gz", "binary.bcf", "unpacked.bcf", "split.vcf"),
@@ -186,3 +186,29 @@ def test_files_that_cannot_be_used_name_the_cause(cohort, tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             variants_of(tmp_path / name)
+
+
+def test_a_fam_and_bim_edited_by_hand_read_the_same(cohort, tmp_path):
+    shutil.copy(cohort.folder / "one.bed", tmp_path)
+    fam, bim = ((cohort.folder / name).read_text() for name in ("one.fam", "one.bim"))
+    (tmp_path / "one.fam").write_text(
+        f"fid iid pat mat sex status\n\n{fam.strip()}", "utf-8-sig", newline="\r\n"
+    )
+    (tmp_path / "one.bim").write_text(bim.replace("\tT\t", "\tT,TT\t").replace("\t", "  ").strip())
+    found, expected = snps_of(tmp_path / "one"), snps_of(cohort.folder / "one")
+    assert list(found.samples) == cohort.samples
+    assert found.codes.tolist() == expected.codes.tolist()
+
+
+def test_a_sample_file_in_another_order_than_its_bgen_is_refused(cohort, tmp_path):
+    lines = (cohort.folder / "last.sample").read_text().splitlines(keepends=True)
+    (tmp_path / "a.sample").write_text("".join(lines[:2] + lines[:1:-1]))
+    with pytest.raises(InputError, match="another order"):
+        read_genotypes(cohort.folder / "last.bgen", sample=tmp_path / "a.sample")
+
+
+@pytest.mark.parametrize("name", ["packed.vcf.gz", "binary.bcf", "one.bed", "last.bgen", "saved.gxg"])
+def test_progress_rises_to_one(cohort, name):
+    genotypes, shares = read_genotypes(cohort.folder / name), []
+    snp_features(genotypes, trait_for(genotypes), progress=lambda _, share: shares.append(share))
+    assert 0 < shares[0] <= shares[-1] == 1

@@ -29,6 +29,7 @@ def vcf(tmp_path):
         ({"not_chr": "X,01"}, "c"),
         ({"regions": ["1:100-199", "chrX"]}, "ad"),
         ({"regions": ["1:1-1,000", "1:150-160", "2:101"]}, "ab"),
+        ({"regions": "1:150-1,000,2:100,X"}, "bcd"),
         ({"snps_only": True}, "acd"),
     ],
 )

@@ -22,18 +22,20 @@ def test_spellings_of_one_chromosome(spellings, name):
     assert {normalise_chromosome(spelling) for spelling in spellings.split()} == {name}
 
 
-def test_23_is_an_autosome_in_other_species(tmp_path):
-    lines = [record([0, 1], chrom="23")]
-    human = write_vcf(tmp_path / "a.vcf", lines)
-    human.write_text(human.read_text().replace("##contig=<ID=X>\n", ""))
-    cattle = write_vcf(tmp_path / "b.vcf", lines, header=["##contig=<ID=23>", "##contig=<ID=29>"])
-    found = [
-        variants_of(human),
-        variants_of(human, chr_set=25),
-        variants_of(cattle),
-        variants_of(cattle, chr=23),
-    ]
-    assert [each.table["chrom"][0] for each in found] == ["X", "23", "23", "23"]
+@pytest.mark.parametrize(
+    ("header", "options", "name"),
+    [
+        ([], {}, "X"),
+        (["##source=PLINKv1.90", "##contig=<ID=24>"], {}, "X"),
+        (["##contig=<ID=24>"], {}, "23"),
+        (["##contig=<ID=23>", "##contig=<ID=29>"], {"chr": 23}, "23"),
+        (["##chrSet=<autosomePairCt=25>"], {}, "23"),
+        ([], {"chr_set": 25}, "23"),
+    ],
+)
+def test_23_is_x_only_in_humans(tmp_path, header, options, name):
+    vcf = write_vcf(tmp_path / "a.vcf", [record([0, 1], chrom="23")], header=header)
+    assert variants_of(vcf, **options).table["chrom"][0] == name
 
 
 def simulate_x(n_variants, step, males=200, females=200):

@@ -113,7 +113,10 @@ class Store(Source):
             raise damaged(self.paths[0], error) from error
 
     def _decode(self, parts: list[bytes], request: Request) -> Calls:
-        text, starts, samples, codes, haploid = map(zlib.decompress, parts)
+        try:
+            text, starts, samples, codes, haploid = map(zlib.decompress, parts)
+        except zlib.error as error:
+            raise damaged(self.paths[0], error) from error
         columns = json.loads(text)
         genes, info = columns.pop("genes"), columns.pop("info")
         sites = np.zeros(len(genes), dtype=SITE)
@@ -124,7 +127,7 @@ class Store(Source):
         request.select(sites)
         arrays = np.frombuffer(codes, np.int8), np.frombuffer(samples, "<i4"), np.frombuffer(starts, "<i4")
         counts = csr_array(arrays, shape=(len(sites), len(self.samples)))
-        counts.check_format()
+        counts.check_format(full_check=True)
         bits = np.frombuffer(haploid, np.uint8).reshape(len(sites), -1) if haploid else None
         return Calls(sites, with_empty_rows(counts[in_use(sites)], in_use(sites)), bits)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,10 +18,10 @@ from gxgscan.data import MISSING
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import alleles
 from gxgscan.io.genotypes.alleles import ABSENT, TOO_MANY, AllelePairs
-from gxgscan.io.genotypes.calls import BLOCK_CALLS, Sites, drop
+from gxgscan.io.genotypes.calls import BLOCK_CALLS, Sites
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, VcfLike, damaged
-from gxgscan.io.genotypes.vcf import NO_CALLS, call_field, record_calls
+from gxgscan.io.genotypes.vcf import call_field, drop_uncalled, record_calls
 from gxgscan.io.text import check_bgzf_end
 
 MAX_BLOCK_RECORDS = 4096
@@ -30,45 +31,40 @@ class Bcf(VcfLike):
     def __init__(self, path: Path, options: FileOptions) -> None:
         check_bgzf_end(path)
         self.paths, self.options = [path], options
-        with self._open(threads=1) as reader:
+        with self._open(threads=1) as (reader, _):
             self.samples = list(reader.samples)
             self.header = Header(reader.raw_header.splitlines(), options.chr_set)
         self.annotated = self.header.annotator is not None
         self.info_numbers = self.header.info_numbers
 
     def jobs(self, request: Request) -> Iterator[Job]:
-        with self._open(request.threads) as reader:
+        size = self.paths[0].stat().st_size
+        with self._open(request.threads) as (reader, descriptor):
             for records, sites in self._blocks(reader, request):
                 fields = [call_field(record.FORMAT) for record in records]
-                drop(
-                    sites,
-                    np.repeat(np.array(fields) == "", sites["n_alts"][alleles.first_sites(sites)]),
-                    NO_CALLS,
-                )
+                drop_uncalled(sites, fields)
                 wanted = np.flatnonzero(alleles.wanted_records(sites)).tolist()
                 parts = [self._pairs(at, records[at], fields[at]) for at in wanted]
-                # htslib does not tell how far into the file it is.
-                yield Job(partial(record_calls, self.paths[0], sites, parts, len(self.samples)), 0.0)
+                decode = partial(record_calls, self.paths[0], sites, parts, len(self.samples))
+                yield Job(decode, os.lseek(descriptor, 0, os.SEEK_CUR) / size)
 
     def site_blocks(self, request: Request) -> Iterator[Sites]:
-        with self._open(request.threads) as reader:
+        with self._open(request.threads) as (reader, _):
             yield from (sites for _, sites in self._blocks(reader, request))
 
     @contextmanager
-    def _open(self, threads: int) -> Iterator[Any]:
+    def _open(self, threads: int) -> Iterator[tuple[Any, int]]:
+        """The reader, and the descriptor whose offset shows how far it has come."""
         set_htslib_log_level(0)
-        reader = None
-        try:
-            # An absolute path is never mistaken for an address to fetch.
-            reader = VCF(str(self.paths[0].resolve()), threads=threads if threads > 1 else None)
-            yield reader
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # cyvcf2 raises the base class
-            raise damaged(self.paths[0], "htslib cannot read it") from error
-        finally:
-            if reader is not None:
-                reader.close()
+        with self.paths[0].open("rb") as file:
+            try:
+                # htslib closes the descriptor that it is given.
+                with closing(VCF(os.dup(file.fileno()), threads=threads if threads > 1 else None)) as reader:
+                    yield reader, file.fileno()
+            except (InputError, MemoryError):
+                raise
+            except Exception as error:  # cyvcf2 raises the base class
+                raise damaged(self.paths[0], "htslib cannot read it") from error
 
     def _blocks(self, reader: Any, request: Request) -> Iterator[tuple[list[Any], Sites]]:
         size = min(MAX_BLOCK_RECORDS, BLOCK_CALLS // max(1, len(self.samples)) + 1)

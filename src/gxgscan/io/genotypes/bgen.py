@@ -73,7 +73,14 @@ class Bgen(Source):
                 f"{sample_file} lists {len(table):,} samples, but {self.paths[0].name} holds "
                 f"{reader.header.nsamples:,}. One is truncated or from another data set; copy them again."
             )
-        return table.index.tolist()
+        samples: list[str] = table.index.tolist()
+        own = list(reader.samples) if reader.header.has_sample_ids else samples
+        if own != samples and set(own) == set(samples):
+            raise InputError(
+                f"{sample_file} lists the samples in another order than {self.paths[0].name} holds them. "
+                "Use the sample file that was written with it."
+            )
+        return samples
 
     def _record(self, variant: Any) -> tuple[Any, ...]:
         ref, *alts = np.roll(np.array(variant.alleles, dtype=object), int(self.ref_last))

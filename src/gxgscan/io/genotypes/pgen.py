@@ -48,6 +48,8 @@ class Pgen(Source):
         self.own_trait = own_trait(self.own_table)
         self.samples = self.own_table.index.tolist()
         lines, self.records = read_variant_file(self.paths[1])
+        if path.suffix == ".bed":  # it holds two alleles, even if one is named "C,T"
+            self.records = self.records._replace(alt=[alt.replace(",", "/") for alt in self.records.alt])
         self.header = Header(lines, options.chr_set, self.records.chrom)
         self.annotated = self.header.annotator is not None
         self.info_numbers = self.header.info_numbers

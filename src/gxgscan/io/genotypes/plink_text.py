@@ -55,14 +55,15 @@ def read_sample_table(path: Path, *, oxford: bool = False) -> pd.DataFrame:
     lines = [(number, line.split()) for number, line in numbered_lines(path) if not line.startswith("##")]
     if not lines:
         raise damaged(path, "it lists no samples")
-    names, id_column = FAM_COLUMNS, "IID"
+    first, id_column = lines[0][1], "IID"
     if oxford:
-        names, lines = lines[0][1], lines[2:]
-        id_column = names[1] if len(names) > 1 and names[1].upper() in ("ID_2", "IID") else names[0]
-    elif lines[0][1][0] in ("#FID", "#IID"):
-        names, lines = [lines[0][1][0][1:], *lines[0][1][1:]], lines[1:]
-    elif (width := len(lines[0][1])) >= 5:
-        names = [*FAM_COLUMNS[:5], *(f"PHENO{number}" for number in range(1, width - 4))]
+        names, lines = first, lines[2:]
+        id_column = first[1] if len(first) > 1 and first[1].upper() in ("ID_2", "IID") else first[0]
+    elif first[0].upper() in ("#FID", "#IID", "FID"):
+        names, lines = [first[0].lstrip("#"), *first[1:]], lines[1:]
+        names = [name.upper() if name.upper() in NOT_TRAITS else name for name in names]
+    else:
+        names = [*FAM_COLUMNS[:5], *(f"PHENO{number}" for number in range(1, len(first) - 4))]
     if id_column not in names or len(set(names)) < len(names):
         raise damaged(path, f"its header needs one column {id_column} and no repeated name")
     for number, cells in lines:

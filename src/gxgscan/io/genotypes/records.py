@@ -29,6 +29,17 @@ class Records(NamedTuple):
     info: Sequence[str]
 
 
+def _autosomes(lines: Sequence[str], chromosomes: Sequence[str]) -> int | None:
+    """`chromosomes` are those of a PLINK file; a VCF has only its header to go by."""
+    text, contigs = "\n".join(lines), declared_contigs(lines)
+    if stated := re.search(r"^##chrSet=<.*?autosomePairCt=(\d+)", text, re.MULTILINE):
+        return int(stated[1])
+    # Only PLINK calls Y 24, so in any other program's VCF it is an autosome, as in many fish.
+    if not chromosomes and "##source=PLINK" not in text and not {"24", "chr24"}.isdisjoint(contigs):
+        return None
+    return autosome_count([*contigs, *chromosomes])
+
+
 class Header:
     """What the `##` lines say about the records."""
 
@@ -36,9 +47,7 @@ class Header:
         fields = declared_fields(lines)
         self.info_numbers = {name: field.number for name, field in fields.items()}
         self.annotator = find_annotator(fields)
-        stated = re.search(r"^##chrSet=<.*?autosomePairCt=(\d+)", "\n".join(lines), re.MULTILINE)
-        guessed = autosome_count([*declared_contigs(lines), *chromosomes])
-        self.autosomes = chr_set or (int(stated[1]) if stated else guessed)
+        self.autosomes = chr_set or _autosomes(lines, chromosomes)
 
     def sites(self, records: Records, request: Request) -> Sites:
         """The records' sites, selected and annotated as asked."""

@@ -23,6 +23,8 @@ from gxgscan.io.variant_names import parse_site
 Names: TypeAlias = str | Path | Iterable[str]
 """A file that lists names, or the names themselves."""
 LAST_POSITION = 2**62
+_BETWEEN_REGIONS = re.compile(r",(?!\d{3}(?:[-,]|$))")
+"""A comma, unless it groups the digits of a position."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,9 @@ def region_index(regions: Names, chr_set: int | None) -> dict[str, Integers]:
     spans: dict[str, list[tuple[int, int]]] = {}
     for each in [regions] if isinstance(regions, str | Path) else regions:
         is_file = isinstance(each, Path) or Path(each).is_file()
-        for chrom, start, end in _file_regions(Path(each)) if is_file else [_region(str(each))]:
+        for chrom, start, end in (
+            _file_regions(Path(each)) if is_file else map(_region, _BETWEEN_REGIONS.split(str(each)))
+        ):
             for spelling in _spellings(chrom, chr_set):
                 spans.setdefault(spelling, []).append((start, end))
     return {chrom: np.maximum.accumulate(np.array(sorted(listed))).T for chrom, listed in spans.items()}

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import alleles
@@ -22,7 +23,6 @@ from gxgscan.io.text import check_bgzf_end
 COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 CALL_FIELDS = ("GT", "DS", "GP")
 """The first of these that a record has gives its calls."""
-NO_CALLS = "no GT, DS or GP field"
 _CLEARLY_WHOLE_CALL = re.compile(rb"\tGT[\t:](.*\t)?([/|]?[\d.][/|][\d.]|[^\t]*:[^\t]*)$")
 
 
@@ -85,7 +85,7 @@ class Vcf(VcfLike):
         chosen = {each: call_field(each.split(":")) for each in set(formats)}
         fields = np.array([chosen[each] for each in formats])
         first = alleles.first_sites(sites)
-        drop(sites, np.repeat(fields == "", sites["n_alts"][first]), NO_CALLS)
+        drop_uncalled(sites, fields)
         wanted = alleles.wanted_records(sites)
 
         parts, n_samples = [], len(self.samples)
@@ -106,6 +106,12 @@ class Vcf(VcfLike):
 
 def call_field(fields: list[str]) -> str:
     return next((name for name in CALL_FIELDS if name in (fields[:1] if name == "GT" else fields)), "")
+
+
+def drop_uncalled(sites: Sites, fields: ArrayLike) -> None:
+    """Drop the records that have no `call_field`."""
+    repeats = sites["n_alts"][alleles.first_sites(sites)]
+    drop(sites, np.repeat(np.asarray(fields) == "", repeats), "no GT, DS or GP field")
 
 
 def record_calls(path: Path, sites: Sites, parts: list[AllelePairs], n_samples: int) -> Calls:
