@@ -82,3 +82,15 @@ def test_a_fam_that_lost_a_line_is_an_error_though_the_bed_size_still_fits(cohor
     (tmp_path / "a.fam").write_text("".join(lines[:-1]))
     with pytest.raises(InputError, match="more samples than it lists"):
         read_genotypes(tmp_path / "a")
+
+
+def test_damage_in_a_record_that_is_not_used_is_still_an_error(tmp_path):
+    vcf = write_vcf(
+        tmp_path / "a.vcf",
+        [record([0, 1, 0], 1, alt=".") + "\t0/1", record([0, 1, 0], 2)],
+        samples=list("abc"),
+    )
+    with pytest.raises(InputError, match="1:1: it has 4 sample columns"):
+        decoded(vcf)
+    with pytest.raises(InputError, match="zero byte"):
+        decoded(write_vcf(vcf, [record([0, 1], info="\0\0")]))

@@ -3,8 +3,10 @@ import pytest
 
 from gxgscan.errors import InputError
 from gxgscan.io.chromosomes import normalise_chromosome
+from gxgscan.io.genotypes import read_genotypes
 from gxgscan.qc import QcSettings
-from tests.genotypes.helpers import codes_of, record, run, variants_of, write_vcf
+from gxgscan.qc.clean import run_qc
+from tests.genotypes.helpers import codes_of, record, run, trait_for, variants_of, write_vcf
 
 MIDDLE = 50_000_000
 
@@ -144,3 +146,10 @@ def test_layouts_of_a_sex_file(tmp_path, text):
     (tmp_path / "sex.txt").write_text(text)
     vcf = write_vcf(tmp_path / "a.vcf", [record([2, 0], MIDDLE, chrom="X")])
     assert variants_of(vcf, update_sex=tmp_path / "sex.txt").table["maf"][0] == 1 / 3
+
+
+def test_ploidy_is_kept_on_request(cohort):
+    genotypes = read_genotypes(cohort.folder / "one.bed")
+    cleaned = run_qc(genotypes, trait_for(genotypes), QcSettings(), keep_ploidy=True)
+    assert list(cleaned.haploid) == np.flatnonzero(cleaned.table["chrom"] == "X").tolist()
+    assert all(np.array_equal(flags, cohort.male) for flags in cleaned.haploid.values())

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
@@ -36,6 +37,8 @@ class Cleaned:
     codes: SparseCodes | Codes
     excluded: pd.DataFrame
     counts: dict[str, Any]
+    haploid: dict[int, Flags]
+    """With `keep_ploidy`: the samples that have one allele, for each row in which any has."""
 
 
 def clean_variants(
@@ -83,11 +86,12 @@ def run_qc(
     as_snps: bool = False,
     annotate: bool = False,
     keep_info: bool = False,
+    keep_ploidy: bool = False,
     progress: Progress | None = None,
 ) -> Cleaned:
     _check_saved_frequencies(genotypes, max_maf)
     matched = match_samples(genotypes, trait, qc, progress)
-    filters = Filters(matched.trait, qc, max_maf, as_snps)
+    filters = Filters(matched.trait, qc, max_maf, as_snps, keep_ploidy)
     blocks, sexes = _check_blocks(genotypes, filters, annotate, keep_info, progress)
     counts = matched.counts | {name: sum(block.odd_calls[name] for block in blocks) for name in ODD_CALLS}
     counts["half_calls"] += sum(source.half_calls for source in genotypes.sources)
@@ -96,24 +100,32 @@ def run_qc(
     sites = np.concatenate([block.sites for block in blocks])
     tallies = np.concatenate([block.tallies for block in blocks])
     parts = [block.codes for block in blocks]
+    haploid = [flags for block in blocks for flags in block.haploid]
     del blocks
     codes = _join_codes(parts)
     if (repeats := _repeats(sites[in_use(sites)], codes)).any():
         sites["dropped"][np.flatnonzero(in_use(sites))[repeats]] = "repeats an earlier record"
         codes, tallies = codes[~repeats], tallies[~repeats]
+        haploid = list(compress(haploid, ~repeats))
 
     kept, names = in_use(sites), np.array(unique_names(sites), dtype=object)
-    reasons = dict(Counter(sites["dropped"][~kept]).most_common())
-    if not kept.any():
-        account = "; ".join(f"{count:,} {reason}" for reason, count in reasons.items())
-        raise InputError(
-            f"None of the {len(sites):,} variants of {genotypes.paths[0]} is left to analyse in the "
-            f"{codes.shape[1]:,} samples: {account}. Loosen the option named, or give other genotypes."
-        )
-    counts |= {"variants_read": len(sites), "variants_kept": int(kept.sum()), "variants_dropped": reasons}
+    counts |= _variant_counts(genotypes, sites)
     excluded = pd.concat([matched.excluded, _dropped_table(sites[~kept], names[~kept])], ignore_index=True)
     sites = sites[kept]
-    return Cleaned(sites, _table(sites, names[kept], tallies), matched.trait.samples, codes, excluded, counts)
+    table = _table(sites, names[kept], tallies)
+    by_row = {row: flags for row, flags in enumerate(haploid) if flags is not None}
+    return Cleaned(sites, table, matched.trait.samples, codes, excluded, counts, by_row)
+
+
+def _variant_counts(genotypes: Genotypes, sites: Sites) -> dict[str, Any]:
+    reasons = dict(Counter(sites["dropped"]).most_common())
+    if not (kept := reasons.pop("", 0)):
+        account = "; ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+        raise InputError(
+            f"None of the {len(sites):,} variants of {genotypes.paths[0]} is left to analyse: {account}. "
+            "Loosen the option named, or give other genotypes."
+        )
+    return {"variants_read": len(sites), "variants_kept": kept, "variants_dropped": reasons}
 
 
 def _check_saved_frequencies(genotypes: Genotypes, max_maf: float | None) -> None:

@@ -37,6 +37,8 @@ class Checked:
     tallies: Integers
     """Minor alleles, alleles called and samples called."""
     odd_calls: Counter[str]
+    haploid: list[Flags | None]
+    """Which samples have one allele, if that was asked for; None where none has."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Filters:
     max_maf: float | None
     as_snps: bool
     """Each variant is a feature: it must vary, and its codes are dense."""
+    keep_ploidy: bool = False
 
     def check(self, calls: Calls, sexes: Sexes) -> Checked:
         """Apply each filter in turn to calls that count the minor allele."""
@@ -56,11 +59,8 @@ class Filters:
         called = n_samples - count_by_row(counts, counts.data < 0)
         maf = copies / alleles.clip(1)
         drop(sites, called == 0, "no called genotype")
-        drop(
-            sites,
-            (n_samples - called) / n_samples > qc.geno,
-            f"over {100 * qc.geno:g}% of calls missing (--geno)",
-        )
+        missing = n_samples - called
+        drop(sites, missing / n_samples > qc.geno, f"over {100 * qc.geno:g}% of calls missing (--geno)")
         drop(sites, copies == 0, "constant")
         if self.as_snps:
             drop(sites, count_by_row(counts, counts.data == 1) == called, "constant")
@@ -71,14 +71,17 @@ class Filters:
         if qc.hwe:
             drop(sites, self._hwe_p(calls, sexes) < qc.hwe, f"Hardy-Weinberg p below {qc.hwe:g} (--hwe)")
         if qc.test_missing:
-            related = self._missingness_p(calls, n_samples - called) < qc.test_missing
+            related = self._missingness_p(calls, missing) < qc.test_missing
             drop(sites, related, "missing calls depend on the trait (--test-missing)")
 
         kept = in_use(sites)
         codes = counts[kept]
         np.maximum(codes.data, MISSING, out=codes.data)
         tallies = np.column_stack([copies, alleles, called])[kept]
-        return Checked(sites, codes.toarray() if self.as_snps else codes, tallies, _odd_calls(calls))
+        haploid = (
+            [row if row.any() else None for row in calls.haploid_flags()[kept]] if self.keep_ploidy else []
+        )
+        return Checked(sites, codes.toarray() if self.as_snps else codes, tallies, _odd_calls(calls), haploid)
 
     def _hwe_p(self, calls: Calls, sexes: Sexes) -> Floats:
         testable = in_use(calls.sites) & ~always_haploid(calls.sites)

@@ -17,7 +17,7 @@ from gxgscan.io.genotypes.calls import Calls, Sites, drop
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, VcfLike, damaged
 from gxgscan.io.genotypes.text import line_blocks, open_bytes
-from gxgscan.io.genotypes.vcf_calls import BadCall, decode_genotypes, decode_numbers
+from gxgscan.io.genotypes.vcf_calls import BadCall, check_sample_counts, decode_genotypes, decode_numbers
 from gxgscan.io.text import check_bgzf_end
 
 COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
@@ -57,6 +57,8 @@ class Vcf(VcfLike):
             text, to_skip = block[to_skip:], max(0, to_skip - len(block))
             if not text or text.isspace():
                 continue
+            if b"\0" in text:
+                raise damaged(self.paths[0], "it holds a zero byte")
             if not text.endswith((b"\n", b"\r")) and not _CLEARLY_WHOLE_CALL.search(text):
                 raise InputError(
                     f"{self.paths[0]} ends in the middle of a line, so it looks truncated. Copy it again; "
@@ -89,9 +91,11 @@ class Vcf(VcfLike):
         wanted = alleles.wanted_records(sites)
 
         parts, n_samples = [], len(self.samples)
-        batch = np.flatnonzero(wanted & (fields == "GT"))
         try:
-            if batch.size:
+            # A record that is skipped must still be whole, or it could hide the loss of those after it.
+            batch = np.flatnonzero(~wanted)
+            check_sample_counts([lines[at] for at in batch.tolist()], n_samples)
+            if (batch := np.flatnonzero(wanted & (fields == "GT"))).size:
                 pairs = decode_genotypes([lines[at] for at in batch.tolist()], n_samples)
                 parts.append(pairs._replace(record=batch[pairs.record]))
             for at in np.flatnonzero(wanted & (fields != "GT")).tolist():

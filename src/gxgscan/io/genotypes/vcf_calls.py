@@ -39,6 +39,12 @@ def wrong_sample_count(line: int, found: int, n_samples: int) -> BadCall:
     return BadCall(line, f"it has {found} sample columns where the header has {n_samples}")
 
 
+def check_sample_counts(lines: Sequence[memoryview], n_samples: int) -> None:
+    for number, line in enumerate(lines):
+        if (found := int(np.count_nonzero(np.frombuffer(line, dtype=np.uint8) == TAB)) + 1) != n_samples:
+            raise wrong_sample_count(number, found, n_samples)
+
+
 def decode_genotypes(lines: Sequence[memoryview], n_samples: int) -> AllelePairs:
     """The `GT` calls of each line's sample columns; `record` is the index in `lines`."""
     text = b"\t".join([*lines, b"\0\0\0"])
