@@ -51,25 +51,26 @@ def is_finished(folder: str | Path) -> bool:
     return True
 
 
-def prepare_folder(folder: str | Path, *, force: bool = False, resume: bool = False) -> Path:
+def prepare_folder(
+    folder: str | Path, *, force: bool = False, resume: bool = False, checkpoint: str = CHECKPOINT_FILE
+) -> Path:
     """Make `folder` and check, before any long work, that a run may be saved in it.
 
-    A finished run stays as it is until the new one is saved. A stopped run's checkpoint is kept
-    under `resume`, and otherwise dropped under `force`.
+    A finished run stays as it is until the new one is saved. A stopped run's `checkpoint` file is
+    kept under `resume`, and otherwise dropped under `force`.
     """
     folder = Path(folder)
     with staging_folder(folder) as staging:
         _check_may_save(folder, force=force)
         with write_atomically(staging / "probe") as probe:
             probe.write_bytes(bytes(4096))
-        checkpoint = folder / CHECKPOINT_FILE
-        if checkpoint.exists() and not resume:
+        if (folder / checkpoint).exists() and not resume:
             if not force:
                 raise InputError(
                     f"{folder} holds the saved blocks of an earlier search. "
                     "Add --resume to continue it, or --force to start again."
                 )
-            checkpoint.unlink()
+            (folder / checkpoint).unlink()
     return folder
 
 
@@ -88,6 +89,8 @@ def save_run(folder: Path, tables: dict[str, pd.DataFrame], run: dict[str, Any],
         _check_may_save(folder, force=force)
         staging.rename(folder / _COMPLETE)
         _move_into_place(folder)
+    for left_by_a_kill in folder.glob(f"{_STAGING_PREFIX}*"):
+        shutil.rmtree(left_by_a_kill, ignore_errors=True)
 
 
 def load_run(folder: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
@@ -156,7 +159,7 @@ def _read_run(folder: Path) -> dict[str, Any]:
     _move_into_place(folder)
     path = folder / RUN_FILE
     if not path.is_file():
-        stopped = (folder / CHECKPOINT_FILE).exists()
+        stopped = any(folder.glob("*.checkpoint"))
         fix = "Finish it with --resume or gxgscan merge." if stopped else "Give the --out folder of a run."
         raise InputError(f"{folder} holds no finished run: it has no {RUN_FILE}. {fix}")
     try:

@@ -16,8 +16,8 @@ Names = tuple[str, ...]
 
 VERDICTS = {
     "interaction": "significant, and more than its parts explain",
-    "linked": "looks like an interaction, but its features share a variant or lie within 1 Mb, "
-    "where one untyped variant can fake that",
+    "linked": "looks like an interaction, but its features share a variant, lie within 1 Mb or are "
+    "correlated, so one untyped variant can fake that",
     "associated": "significant on its own",
     "unresolved": "significant, but the data cannot tell an interaction from the effects of its parts",
     "lower-order": "significant, but main effects or a smaller combination explain it",

@@ -196,7 +196,7 @@ def _found_by_verdict(result: Result, significant: pd.DataFrame) -> list[str]:
     if len(interactions) > 3:
         found.append(f"Also interactions: {listed(_labels(interactions.iloc[3:]))}.")
     leads = {
-        "linked": "Like an interaction, but so close in the genome that one variant could fake it",
+        "linked": "Like an interaction, but so closely linked that one variant could fake it",
         "associated": "Associated on their own",
         "unresolved": "Significant, but not settled as either an interaction or the effect of its parts",
     }
