@@ -9,8 +9,9 @@ from gxgscan.qc import QcSettings
 from tests.collapsing.cohorts import burdens, open_cohort, write_vcf
 
 MISSENSE, STOP, SILENT = "missense_variant|MODERATE", "stop_gained|HIGH", "synonymous_variant|LOW"
+UPSTREAM = "upstream_gene_variant|MODIFIER"
 RECORDS = [
-    f"chr1 100 rs1 A G GERP=0.9;ANN=G|{SILENT}|A|a,G|{STOP}|A|a,G|upstream_gene_variant|MODIFIER|B|b 11000000",
+    f"chr1 100 rs1 A G GERP=0.9;ANN=G|{SILENT}|A|a,G|{STOP}|A|a,G|{UPSTREAM}|B|b 11000000",
     f"chr1 200 rs2 C T GERP=0.2;ANN=T|{SILENT}|A|a,T|{MISSENSE}|B|b 01100.00",
     f"chr1 300 rs3 GAA GA,G GERP=0.1,2;ANN=GA|{STOP}|B|b,G|{SILENT}|B|b 0001b000",
     f"chr1 400 rs4 T C ANN=C|{STOP}|B|b 22222221",
@@ -197,3 +198,9 @@ def test_an_id_that_names_two_places_is_refused(tmp_path):
     (tmp_path / "groups").write_text("A rs1\n")
     with pytest.raises(InputError, match="variants at different places"):
         collapse(*cohort, genes=tmp_path / "groups", max_maf=0.2)
+
+
+def test_an_insertion_is_not_taken_for_the_common_deletion_at_its_place(tmp_path):
+    cohort = open_cohort(tmp_path, ["1 100 . A AT . 1000", "1 100 . AT A . 0111", "1 200 . C G . 0001"])
+    (tmp_path / "groups").write_text("A 1:100_AT/A 1:200_C/G\n")
+    assert burdens(collapse(*cohort, genes=tmp_path / "groups", max_maf=0.2)) == {"A": "0001"}

@@ -36,6 +36,7 @@ GROUP_FILES = [
     tabs("A|1|5|6|1:5_A/G|1:6_C/T\nB|1|7|7|1:7_G/T\n"),
     "A,1:5_A/G,1:6_C/T\nB,1:7_G/T,\n",
     "A var 1:5_A/G 1:6_C/T\nA anno lof lof\nB var 1:7_G/T\nB anno lof\n",
+    "A 1:5_A/G 1:6_C/T\nB 1:7_G/T",
     "A 1 5 1:5_A/G,1:6_C/T\nB 1 7 1:7_G/T\n",
     "1:5_A/G A lof\n1:6_C/T A lof\n1:7_G/T B lof\n",
     "A 1:5_A/G\nA 1:6_C/T\nB 1:7_G/T\n",
@@ -95,6 +96,8 @@ def test_regenies_three_files_in_any_order(write):
         ("A rs1\nA rs2\nB\n", "line 3 .* does not fit"),
         ("gene,variant\n1-Mar,rs1\n", "dates for gene names"),
         ("".join(f"G{n} rs1{n} rs2{n}\n" for n in range(20)) + "G20 rs120", "may be truncated"),
+        ("A 1 100 rs1,rs2", "may be truncated"),
+        ("A var v1 v2\nA anno missense mis", "may be truncated"),
     ],
 )
 def test_a_broken_gene_file_is_refused_with_its_cause(write, text, cause):

@@ -65,10 +65,14 @@ class Matcher:
         present = np.zeros(len(names), dtype=bool)
         present[found["entry"]] = True
         # The file may cover more than the genotypes do, so it is judged only where they could meet.
-        places = [(site.chrom, site.pos, site.pos) if site else ("", -1, -1) for site in sites]
-        expected = present | self._within_reach(pd.DataFrame(places, columns=["chrom", "start", "end"]))
+        absent = np.flatnonzero(~present).tolist()
+        places = {at: (site.chrom, site.pos, site.pos) for at in absent if (site := sites[at])}
+        expected = present.copy()
+        expected[list(places)] = self._within_reach(
+            pd.DataFrame(places.values(), columns=["chrom", "start", "end"])
+        )
         in_met_genes = genes["entry"][genes["gene"].isin(genes["gene"][present[genes["entry"]]].unique())]
-        expected[[entry for entry in in_met_genes if sites[entry] is None]] = True
+        expected[[entry for entry in in_met_genes.tolist() if sites[entry] is None]] = True
         self._check(int(present.sum()), int(expected.sum()), found["row"].nunique(), examples(names))
         kept = found[found["row"] < len(self.variants.table)]
         self._check_ids(found[found["by_id"] & found["entry"].isin(kept["entry"])], names)

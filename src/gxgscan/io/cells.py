@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -74,8 +75,12 @@ class Column:
         row = self.cells.index[self.cells == cell][0]
         return InputError(f"{self.source}, {self.place} {row}, column {self.name}: {cell[:60]!r} {problem}")
 
+    @cached_property
+    def missing(self) -> Flags:
+        return is_missing(self.cells)
+
     def filled(self) -> pd.Series[str]:
-        return self.cells[~is_missing(self.cells)]
+        return self.cells[~self.missing]
 
     def is_numeric(self) -> bool:
         """Whether most cells are numbers. A stray word among them is then a mistake, not a category."""
@@ -85,19 +90,17 @@ class Column:
 
     def numbers(self) -> Floats:
         """The values, NaN where missing."""
-        spellings = self.filled().unique().tolist()
-        with_points = self._decimal_rule(spellings)
-        values = {}
-        for cell in spellings:
-            text = with_points(plain_digits(cell))
-            values[cell] = float(text) if _NUMBER.fullmatch(text) else np.inf
-            if abs(values[cell]) == np.inf:
-                raise self.refuse(
-                    cell,
-                    "is not a plain number, though the column holds numbers. Write it like -1234.5, "
-                    "or NA if it is missing; if the column holds categories, start each with a letter.",
-                )
-        return self.cells.map(values).to_numpy(dtype=np.float64, na_value=np.nan)
+        cells = self.filled().tolist()
+        texts = map(self._decimal_rule(cells), map(plain_digits, cells))
+        values = np.full(len(self.cells), np.nan)
+        values[~self.missing] = [float(text) if _NUMBER.fullmatch(text) else np.inf for text in texts]
+        if np.isinf(values).any():
+            raise self.refuse(
+                self.cells[np.isinf(values)].iloc[0],
+                "is not a plain number, though the column holds numbers. Write it like -1234.5, "
+                "or NA if it is missing; if the column holds categories, start each with a letter.",
+            )
+        return values
 
     def _decimal_rule(self, spellings: list[str]) -> Callable[[str], str]:
         commas = [cell for cell in spellings if "," in cell and looks_like_number(cell)]

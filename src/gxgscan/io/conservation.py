@@ -12,11 +12,11 @@ from gxgscan.errors import InputError
 from gxgscan.io.cells import Column, examples, name_key
 from gxgscan.io.genes import fields
 from gxgscan.io.genes.named_columns import site_name
-from gxgscan.io.intervals import positions_in_intervals
+from gxgscan.io.intervals import positions_in_intervals, shared_spelling
 from gxgscan.io.rows import Row
 from gxgscan.io.tables import Table, first_known, match_name, open_table
 from gxgscan.io.text import FilePath, ends_with, first_bytes
-from gxgscan.io.variant_names import find_variants, shared_spelling, trimmed
+from gxgscan.io.variant_names import find_variants, without_padding
 
 _BIGWIG_MAGIC = bytes.fromhex("26fc8f88")
 _WINDOW = 100_000
@@ -89,8 +89,7 @@ def _matches(
 
 
 def _positions(variants: pd.DataFrame) -> set[int]:
-    sites = zip(variants["pos"].tolist(), variants["ref"].tolist(), variants["alt"].tolist(), strict=True)
-    return {*variants["pos"].tolist(), *(trimmed(*site)[0] for site in sites)}
+    return {*variants["pos"].tolist(), *without_padding(variants)["pos"].tolist()}
 
 
 def _by_name(table: Table, name_at: int, variants: pd.DataFrame) -> tuple[list[Row], Integers, Integers]:

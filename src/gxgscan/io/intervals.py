@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from gxgscan.data import Integers
-from gxgscan.io.variant_names import shared_spelling
+from gxgscan.io.chromosomes import autosome_count, normalise_chromosome
 
 _CHROMOSOME_LENGTH = 10**13
 """Longer than any position that the readers accept, so chromosomes can lie end to end on one axis."""
+
+
+def shared_spelling(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
+    """One name for each chromosome of two files. If either is not human, 23 is not X in the other."""
+    first, second = set(ours), set(theirs)
+    autosomes = autosome_count(first) and autosome_count(second)
+    return {name: normalise_chromosome(name, autosomes) for name in first | second}
 
 
 def on_one_axis(intervals: pd.DataFrame, variants: pd.DataFrame) -> tuple[Integers, Integers, Integers]:

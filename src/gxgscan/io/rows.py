@@ -22,7 +22,8 @@ _WORKBOOK_MAGIC = b"PK\x03\x04"
 _OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
 _QUOTED = re.compile(r'"[^"]*"')
 _AFTER_FIRST_CELL = re.compile(r" *[^\t;, ]* *?([\t;,]| (?=[^\t;, ]))")
-_ROWS_TO_SEE_A_CUT = 10
+FEW_LINES = 10
+"""A file this short may well have been typed, and has too few lines to compare its last with."""
 
 
 class Row(NamedTuple):
@@ -43,16 +44,14 @@ def split_rows(path: FilePath, *, ragged: bool = False) -> Iterator[Row]:
     return (row for row in rows if any(row.cells))
 
 
-def check_last_line(path: FilePath) -> None:
-    """Refuse a long list whose last line is open: cut anywhere, such a line would still read well."""
+def open_last_line(path: FilePath) -> Row | None:
+    """The words of a text file's last line, if no line break ends it."""
     if first_bytes(path, 4) == _WORKBOOK_MAGIC:
-        return
+        return None
     for number, line in text_lines(path):
-        if not line.endswith("\n") and line.strip("` \t") and number > _ROWS_TO_SEE_A_CUT:
-            raise InputError(
-                f"{path} may be truncated: its last line, {number}, has no line break. "
-                "Copy the file again, or add a line break if it is whole."
-            )
+        if not line.endswith("\n") and (words := re.findall(r'[^\s,;"`]+', line)):
+            return Row(number, words)
+    return None
 
 
 def _text_rows(path: FilePath, ragged: bool) -> Iterator[Row]:
@@ -74,7 +73,7 @@ def _text_rows(path: FilePath, ragged: bool) -> Iterator[Row]:
                 "Mend that cell, or copy the file again if it may be truncated."
             ) from None
         # Many editors leave the last line open, so that alone does not show a cut.
-        if not line.endswith("\n") and number > _ROWS_TO_SEE_A_CUT and len(cells[-1]) < shortest_ending:
+        if not line.endswith("\n") and number > FEW_LINES and len(cells[-1]) < shortest_ending:
             raise InputError(
                 f"{path} looks truncated: line {number} ends in {cells[-1]!r}, shorter than any line's "
                 "last value, with no line break. Copy the file again, or add a line break if it is whole."

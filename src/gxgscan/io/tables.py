@@ -143,8 +143,9 @@ def _find_header(rows: list[Row], width: int, known_names: Collection[str]) -> i
         return len(rows[at].cells) == width, not is_comment(rows[at]), _filled(rows[at])
 
     for at in full:
-        known = [name_key(cell) in known_names for cell in rows[at].cells[:_COLUMNS_JUDGED]]
-        if len(rows[at].cells) == width and (known[0] or (any(known) and not is_data(at))):
+        first, *others = map(name_key, rows[at].cells[:_COLUMNS_JUDGED])
+        known_later = any(key in known_names and key != "id" for key in others)  # ID is also a genotype.
+        if len(rows[at].cells) == width and (first in known_names or (known_later and not is_data(at))):
             return at
     return max(takewhile(lambda at: not is_data(at), full), key=fitness, default=None)
 

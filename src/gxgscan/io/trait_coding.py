@@ -90,7 +90,7 @@ def _distinct(values: Floats) -> list[float]:
 
 def _numbers(column: Column, conventions: Conventions) -> Floats:
     """A code such as -9 is missing if no measurement comes near it, and a measurement otherwise."""
-    values = column.numbers().copy()
+    values = column.numbers()
     for code in _MISSING_CODES:
         coded = values == code
         among_values = ((np.abs(values - code) < -code / 2) & ~coded).any()

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gxgscan.io.chromosomes import autosome_count, normalise_chromosome
+from gxgscan.io.intervals import positions_in_intervals
 
 _ALLELE = r"(<[^>]+>|[A-Za-z0-9*]+)"
 _WITH_ALLELES = re.compile(rf"([^:]+?)[:_-](\d{{1,12}})[:_-]{_ALLELE}[:_/>-]{_ALLELE}(?:[:;_].*)?")
 _POSITION_ONLY = re.compile(r"([^:]+):(\d{1,12})")
+_BASES = ("A", "C", "G", "T", "")
 _RSID = re.compile(r"rs\d+", re.IGNORECASE)
 
 
@@ -29,7 +31,7 @@ class Site(NamedTuple):
 def parse_site(name: str) -> Site | None:
     """`1:100:A:G`, EPACTS' `1:100_A/G`, gnomAD's `1-100-A-G` or `1:100`; None for an ID."""
     if match := _WITH_ALLELES.fullmatch(name):
-        return Site(match[1], int(match[2]), match[3], match[4])
+        return Site(sys.intern(match[1]), int(match[2]), match[3], match[4])
     match = _POSITION_ONLY.fullmatch(name)
     return Site(match[1], int(match[2])) if match else None
 
@@ -38,15 +40,15 @@ def looks_like_variant(name: str) -> bool:
     return _RSID.fullmatch(name) is not None or parse_site(name) is not None
 
 
-def shared_spelling(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
-    """One name for each chromosome of two files. If either is not human, 23 is not X in the other."""
-    first, second = set(ours), set(theirs)
-    autosomes = autosome_count(first) and autosome_count(second)
-    return {name: normalise_chromosome(name, autosomes) for name in first | second}
+def without_padding(sites: pd.DataFrame) -> pd.DataFrame:
+    """`pos`, `ref` and `alt` without the bases that other alleles of a multi-allelic record forced on them."""
+    pos, ref, alt = (sites[name].tolist() for name in ("pos", "ref", "alt"))
+    for at in np.flatnonzero(~(sites["ref"].isin(_BASES) & sites["alt"].isin(_BASES))).tolist():
+        pos[at], ref[at], alt[at] = trimmed(pos[at], ref[at], alt[at])
+    return sites.assign(pos=pos, ref=ref, alt=alt)
 
 
 def trimmed(pos: int, ref: str, alt: str) -> tuple[int, str, str]:
-    """The alleles without the padding that other alleles of a multi-allelic record forced on them."""
     ref, alt = ref.upper(), alt.upper()
     while len(ref) > 1 and len(alt) > 1 and ref[-1] == alt[-1]:
         ref, alt = ref[:-1], alt[:-1]
@@ -64,45 +66,31 @@ def find_variants(
     the table's REF, as happens in PLINK files.
     """
     sites = [parse_site(name) for name in names] if sites is None else sites
-    spelling = shared_spelling(variants["chrom"].unique(), (site.chrom for site in sites if site))
-    at_position = _by_position(variants, spelling, {trimmed(*site[1:])[0] for site in sites if site})
-    matches: list[tuple[int, int, bool, bool]] = []
-    unplaced = []
-    for entry, site in enumerate(sites):
-        before = len(matches)
-        if site:
-            pos, ref, alt = trimmed(site.pos, site.ref, site.alt)
-            here = at_position.get((spelling[site.chrom], pos), ())
-            same = [(entry, row, False, False) for row, *pair in here if not ref or pair == [ref, alt]]
-            matches += same or [(entry, row, False, True) for row, *pair in here if pair == [alt, ref]]
-        if len(matches) == before:
-            unplaced.append(entry)
-    with_id = _by_id(variants, {names[entry] for entry in unplaced}) if unplaced else {}
-    matches += [(entry, row, True, False) for entry in unplaced for row in with_id.get(names[entry], ())]
-    found = pd.DataFrame(
-        np.array(matches, np.int64).reshape(-1, 4), columns=["entry", "row", "by_id", "swapped"]
-    )
-    found = found.astype({"by_id": bool, "swapped": bool})
-    # A>AT is not AT>A in a file that names both.
-    return found[~(found["swapped"] & found["row"].isin(found.loc[~found["swapped"], "row"]))]
+    placed = _by_place(variants, sites)
+    unplaced = np.setdiff1d(np.arange(len(names)), placed["entry"]).tolist()
+    named = _by_id(variants, {names[entry] for entry in unplaced} - {".", ""})
+    pairs = [(entry, row) for entry in unplaced for row in named.get(names[entry], ())]
+    by_id = pd.DataFrame(pairs, columns=["entry", "row"], dtype=np.int64).assign(swapped=False, by_id=True)
+    return pd.concat([placed.assign(by_id=False), by_id], ignore_index=True)
 
 
-def _by_position(
-    variants: pd.DataFrame, spelling: dict[str, str], wanted: set[int]
-) -> dict[tuple[str, int], list[tuple[int, str, str]]]:
-    rows = defaultdict(list)
-    columns = [variants[name].tolist() for name in ("chrom", "pos", "ref", "alt")]
-    for row, (chrom, *site) in enumerate(zip(*columns, strict=True)):
-        pos, ref, alt = trimmed(*site)
-        if pos in wanted:
-            rows[spelling[chrom], pos].append((row, ref, alt))
-    return rows
+def _by_place(variants: pd.DataFrame, sites: Sequence[Site | None]) -> pd.DataFrame:
+    theirs = without_padding(pd.DataFrame([site for site in sites if site], columns=list(Site._fields)))
+    ours = without_padding(variants[list(Site._fields)])
+    at, rows = positions_in_intervals(theirs.assign(start=theirs["pos"], end=theirs["pos"]), ours)
+    ref, alt = (theirs[name].to_numpy(object)[at] for name in ("ref", "alt"))
+    our_ref, our_alt = (ours[name].to_numpy(object)[rows] for name in ("ref", "alt"))
+    same = (ref == "") | ((ref == our_ref) & (alt == our_alt))
+    # A>AT is not AT>A if either file has both.
+    swapped = (ref == our_alt) & (alt == our_ref) & ~np.isin(at, at[same]) & ~np.isin(rows, rows[same])
+    entries = np.flatnonzero([site is not None for site in sites])[at]
+    met = same | swapped
+    return pd.DataFrame({"entry": entries[met], "row": rows[met], "swapped": swapped[met]})
 
 
 def _by_id(variants: pd.DataFrame, wanted: set[str]) -> dict[str, list[int]]:
     rows = defaultdict(list)
-    wanted = wanted - {".", ""}
-    for row, ids in enumerate(variants["id"].fillna(".").tolist()):
+    for row, ids in enumerate(variants["id"].fillna(".").tolist() if wanted else ()):
         for name in {ids, *ids.split(";")} & wanted:
             rows[name].append(row)
     return rows

@@ -21,8 +21,9 @@ from gxgscan.io.genes.named_columns import is_header, read_named_columns
 from gxgscan.io.genes.regions import Region
 from gxgscan.io.genotypes import read_annotations
 from gxgscan.io.genotypes.formats import format_of
-from gxgscan.io.rows import LEADING_ROWS, Row, check_last_line, is_comment, split_rows
+from gxgscan.io.rows import FEW_LINES, LEADING_ROWS, Row, is_comment, open_last_line, split_rows
 from gxgscan.io.text import FilePath, first_bytes
+from gxgscan.io.variant_names import parse_site
 
 __all__ = ["GeneFiles", "read_gene_files"]
 
@@ -127,7 +128,7 @@ def _read_text(path: FilePath, contents: _Contents) -> None:
 def _read_written_by_program(
     path: FilePath, layout: Layout, rows: Iterator[Row], contents: _Contents
 ) -> None:
-    check_last_line(path)
+    _check_last_line(path, layout)
     if layout is Layout.GFF:
         contents.regions += regions.read_gff(path, rows)
     elif layout is Layout.REFFLAT:
@@ -138,6 +139,21 @@ def _read_written_by_program(
         contents.set_list += groups.read_lists(path, rows)
     else:
         contents.members += groups.read_lists(path, rows)
+
+
+def _check_last_line(path: FilePath, layout: Layout) -> None:
+    """These lines still read well when cut, so one without a line break must show that it is whole."""
+    last = None if layout is Layout.REFFLAT else open_last_line(path)  # refFlat's last columns are unused.
+    if last is None:
+        return
+    site = parse_site(last.cells[-1])
+    typed_variant = last.line <= FEW_LINES and site is not None and site.alt != ""
+    repeated_category = last.cells[1:2] == ["anno"] and last.cells[-1] in last.cells[2:-1]
+    if not (typed_variant or repeated_category):
+        raise InputError(
+            f"{path} may be truncated: its last line, {last.line}, has no line break. "
+            "Copy the file again, or add a line break if it is whole."
+        )
 
 
 def _data_rows(rows: Iterator[Row]) -> Iterator[Row]:
