@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gxgscan import plot, simulate
+    from gxgscan import plot, power, simulate
     from gxgscan.collapsing import collapse, join_features
     from gxgscan.collapsing.snps import snp_features
     from gxgscan.data import Features, Trait
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gxgscan.qc import QcSettings
     from gxgscan.report import write_report
     from gxgscan.result import Result, load
+    from gxgscan.settests import set_tests
 
 __version__ = "0.1.0"
 
@@ -33,12 +34,14 @@ __all__ = [
     "join_features",
     "load",
     "plot",
+    "power",
     "read_column",
     "read_genotypes",
     "read_trait",
     "replicate",
     "save_variants",
     "scan",
+    "set_tests",
     "simulate",
     "snp_features",
     "write_report",
@@ -58,6 +61,7 @@ _HOMES = {
     "qc": ["QcSettings"],
     "report": ["write_report"],
     "result": ["Result", "load"],
+    "settests": ["set_tests"],
 }
 
 

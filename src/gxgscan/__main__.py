@@ -1,3 +1,4 @@
-from gxgscan.cli import main
+from gxgscan.cli import run_program
 
-main()
+if __name__ == "__main__":
+    run_program()

@@ -1,13 +1,13 @@
-"""Run the command line, in this process or in its own."""
+"""Run the command line in this process."""
 
 import io
-import signal
-import subprocess
-import sys
 from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 from typing import NamedTuple
 
 from gxgscan.cli import main
+from gxgscan.result import load
+from gxgscan.result.rows import rows_of
 
 
 class Outcome(NamedTuple):
@@ -18,14 +18,11 @@ class Outcome(NamedTuple):
 
 def gxgscan(*arguments):
     out, err = io.StringIO(), io.StringIO()
-    handler = signal.getsignal(signal.SIGTERM)
     try:
         with redirect_stdout(out), redirect_stderr(err):
             main([str(each) for each in arguments])
     except SystemExit as stop:
         return Outcome(stop.code, out.getvalue(), err.getvalue())
-    finally:
-        signal.signal(signal.SIGTERM, handler)
     raise AssertionError("the command line always exits with a status")
 
 
@@ -42,6 +39,33 @@ def refuse(*arguments):
     return outcome.err[outcome.err.index("Error: ") :]
 
 
-def start(*arguments):
-    command = [sys.executable, "-m", "gxgscan", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+class Written(NamedTuple):
+    """A simulated cohort and its files."""
+
+    cohort: object
+    genotypes: Path
+    pheno: Path
+
+    @classmethod
+    def of(cls, cohort, folder):
+        files = cohort.write(folder)
+        return cls(cohort, files["genotypes"], files["pheno"])
+
+    @property
+    def inputs(self):
+        return [self.genotypes, "--pheno", self.pheno, "--trait", self.cohort.trait.name]
+
+    @property
+    def pair(self):
+        return tuple(self.cohort.truth["causal"])
+
+
+def search(*arguments, out):
+    """The result of a command that writes a run folder."""
+    succeed(*arguments, "--no-report", "--out", out)
+    return load(out)
+
+
+def row_of(table, names):
+    (row,) = rows_of(table, tuple(names)).to_dict("records")
+    return row

@@ -3,6 +3,7 @@
 Command modules import the library inside their functions, so that `--help` loads none of it.
 """
 
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from gxgscan.cli.groups import SectionedCommand, flatten_groups
 from gxgscan.errors import GxgscanError
 
 COMMANDS = ["demo", "genes", "snps", "sets", "replicate", "report", "merge", "decode", "simulate", "power"]
+STOPPED = 130
 
 
 def _show_version(asked: bool) -> None:
@@ -46,18 +48,32 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
     )
     for name in commands:
         command = getattr(import_module(f"gxgscan.cli.{name}"), name)
-        app.command(name, cls=SectionedCommand, no_args_is_help=True)(flatten_groups(command))
+        summary = command.__doc__.partition("\n")[0]
+        app.command(name, cls=SectionedCommand, short_help=summary, no_args_is_help=True)(
+            flatten_groups(command)
+        )
     return app
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit: with 0 when done, 2 on bad input, and 130 when stopped."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    # Job schedulers stop a run with SIGTERM, which should save its work as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     named = [name for name in arguments[:1] if name in COMMANDS]
     try:
         build_app(named or COMMANDS)(arguments, prog_name="gxgscan", obj={"command": ["gxgscan", *arguments]})
     except (GxgscanError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def run_program() -> None:
+    """The `gxgscan` program. Once stopped, it does not wait for threads that are still compiling."""
+    # Job schedulers stop a run with SIGTERM, which should save its work as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main()
+    except SystemExit as stop:
+        if stop.code == STOPPED:
+            sys.stdout.flush()
+            os._exit(STOPPED)
+        raise

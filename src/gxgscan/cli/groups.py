@@ -42,12 +42,21 @@ def _call_with_groups(target: Any, values: dict[str, Any]) -> Any:
 class SectionedCommand(TyperCommand):
     """Plain-text help with a heading per group. Typer's own panels take longer to import than to read."""
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [each for each in self.params if each.param_type_name == "argument"]
+        return [*(each.metavar or each.name or "" for each in arguments), "[OPTIONS]"]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {}
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
         for each in self.get_params(ctx):
-            if record := each.get_help_record(ctx):
-                heading = getattr(each, "rich_help_panel", None) or f"{each.param_type_name.title()}s"
-                sections.setdefault(heading, []).append(record)
+            names, text = each.get_help_record(ctx) or ("", "")
+            if each.param_type_name == "argument":
+                sections["Arguments"].append((each.metavar or names, text))
+            elif names:
+                sections.setdefault(getattr(each, "rich_help_panel", None) or "Options", []).append(
+                    (names, text)
+                )
         for heading, records in sections.items():
-            with formatter.section(heading):
-                formatter.write_dl(records)
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _trait = partial(Option, rich_help_panel="Trait")
 _selection = partial(Option, rich_help_panel="Samples and variants")
 _qc = partial(Option, rich_help_panel="Quality control")
+_genes = partial(Option, rich_help_panel="Genes")
 
 GenotypeFiles = Annotated[
     list[Path],
@@ -26,6 +27,16 @@ Threads = Annotated[
     int | None,
     Option("--threads", metavar="N", min=1, help="Threads. [default: the CPUs this process may use]"),
 ]
+GeneFiles = Annotated[
+    list[str] | None,
+    _genes(
+        "--genes",
+        metavar="FILE",
+        help="Regions, a group file or an annotated sites-only VCF; repeat it for several. "
+        "[default: the VCF's annotation]",
+    ),
+]
+MaxMaf = Annotated[float, _genes("--max-maf", metavar="F", help="A variant is rare below this frequency.")]
 
 
 def split_names(names: str | None) -> list[str]:
@@ -48,35 +59,112 @@ class TraitOptions:
         str | None, _trait(metavar="NAME", help="The trait's column. [default: the only trait column]")
     ] = None
     trait_type: Annotated[
-        Literal["binary", "quantitative"] | None, _trait(help="[default: read from the values]")
+        Literal["binary", "quantitative"] | None,
+        _trait(metavar="binary|quantitative", help="[default: read from the values]"),
     ] = None
     case: Annotated[str | None, _trait(metavar="VALUE", help="The value that marks a case.")] = None
     covariates: Annotated[
-        str | None, _trait(metavar="A,B", help="Columns to adjust for. Text columns are categorical.")
+        str | None,
+        _trait(metavar="A,B", help="Columns to adjust for, such as age,PC{1:10}. Text is categorical."),
     ] = None
     covar: Annotated[
         Path | None, _trait(metavar="FILE", help="A table with the covariates. [default: the --pheno file]")
+    ] = None
+    categorical: Annotated[
+        str | None, _trait(metavar="A,B", help="Covariates whose numbers are categories, such as batches.")
+    ] = None
+    id_column: Annotated[
+        str | None, _trait(metavar="NAME", help="The column of sample IDs, where its name does not show it.")
     ] = None
 
 
 @dataclass(frozen=True)
 class SelectionOptions:
+    """Keyword arguments of `read_genotypes`."""
+
     keep: Annotated[Path | None, _selection(metavar="FILE", help="Use only these samples.")] = None
     remove: Annotated[Path | None, _selection(metavar="FILE", help="Leave out these samples.")] = None
     extract: Annotated[Path | None, _selection(metavar="FILE", help="Use only these variants.")] = None
     exclude: Annotated[Path | None, _selection(metavar="FILE", help="Leave out these variants.")] = None
+    chr: Annotated[str | None, _selection(metavar="1-22,X", help="Use only these chromosomes.")] = None
+    not_chr: Annotated[str | None, _selection(metavar="X,Y", help="Leave out these chromosomes.")] = None
+    regions: Annotated[
+        list[str] | None,
+        _selection(metavar="REGION", help="Use only 1:10000-20000, or a file of regions; may be repeated."),
+    ] = None
+    snps_only: Annotated[bool, _selection("--snps-only", help="Leave out insertions and deletions.")] = False
+    update_sex: Annotated[Path | None, _selection(metavar="FILE", help="Each sample's sex, for chrX.")] = None
+    chr_set: Annotated[
+        int | None, _selection(metavar="N", min=1, help="The number of autosomes, if not a human's.")
+    ] = None
+    hard_call_threshold: Annotated[
+        float, _selection(metavar="F", help="A dosage further than this from a whole number is missing.")
+    ] = 0.1
+    bgen_ref: Annotated[
+        Literal["first", "last"] | None,
+        _selection(metavar="first|last", help="BGEN's REF allele. [default: the usually commoner one]"),
+    ] = None
+    sample: Annotated[
+        Path | None, _selection(metavar="FILE", help="BGEN's sample file. [default: the .sample beside it]")
+    ] = None
 
 
 @dataclass(frozen=True)
 class QcOptions:
-    """`given(qc)` holds the fields of `QcSettings` that the user changed."""
+    """The fields of `QcSettings`. None leaves the command's own default."""
 
     geno: Annotated[
-        float | None, _qc(metavar="F", help="Drop variants with a larger share of missing calls.")
+        float | None,
+        _qc(metavar="F", help="Drop variants with a larger share missing. [default: 0.05 for genes]"),
     ] = None
+    mind: Annotated[float | None, _qc(metavar="F", help="Drop samples with a larger share missing.")] = None
+    maf: Annotated[float | None, _qc(metavar="F", help="Drop variants with a smaller frequency.")] = None
+    mac: Annotated[int | None, _qc(metavar="N", help="Drop variants with fewer minor alleles.")] = None
     hwe: Annotated[
-        float | None, _qc(metavar="P", help="Drop variants with a smaller Hardy-Weinberg p in controls.")
+        float | None,
+        _qc(
+            metavar="P",
+            help="Drop variants with a smaller Hardy-Weinberg p in controls. [default: 1e-6 for genes]",
+        ),
     ] = None
+    hwe_midp: Annotated[bool | None, _qc("--hwe-midp", help="Use that test's mid-p.")] = None
+    test_missing: Annotated[
+        float | None,
+        _qc(
+            metavar="P",
+            help="Drop variants whose missing calls depend on the trait with a smaller p. "
+            "[default: 1e-5 for genes]",
+        ),
+    ] = None
+    keep_filtered: Annotated[bool | None, _qc("--keep-filtered", help="Keep records that failed FILTER.")] = (
+        None
+    )
+
+
+@dataclass(frozen=True)
+class WeightOptions:
+    """Which of a gene's variants count: keyword arguments of `collapse` and `gene_variants`."""
+
+    classes: Annotated[
+        str | None,
+        _genes(
+            metavar="A,B",
+            help="functional: the impacts, consequences or categories that count. [default: HIGH,MODERATE]",
+        ),
+    ] = None
+    mask: Annotated[str | None, _genes(metavar="NAME", help="functional: a regenie mask's name.")] = None
+    conservation: Annotated[
+        str | None, _genes(metavar="SOURCE", help="conservation: an INFO field, a bigWig or a table.")
+    ] = None
+    score_column: Annotated[str | None, _genes(metavar="NAME", help="conservation: that table's column.")] = (
+        None
+    )
+    threshold: Annotated[
+        float | None, _genes(metavar="X", help="conservation: count variants whose score reaches this.")
+    ] = None
+    min_match: Annotated[
+        float, _genes(metavar="F", help="Stop if a smaller share of a gene file matches the genotypes.")
+    ] = 0.1
 
 
 @dataclass(frozen=True)
@@ -90,5 +178,5 @@ class CohortOptions:
     def cohort(self) -> "Cohort":
         from gxgscan.pipeline.cohort import Cohort
 
-        trait = given(self.trait) | {"covariates": split_names(self.trait.covariates)}
+        trait = given(self.trait)
         return Cohort(self.genotypes, trait.pop("pheno", None), trait, given(self.selection))

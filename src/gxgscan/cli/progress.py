@@ -34,7 +34,9 @@ def show_progress() -> Iterator[Callable[[str, float], None]]:
 
         def update(stage: str, share: float) -> None:
             left = clock.time_left(stage, share)
-            bar.update(task, description=stage, total=1, completed=share, left=left, visible=share < 1)
+            bar.update(
+                task, description=stage.capitalize(), total=1, completed=share, left=left, visible=share < 1
+            )
 
         yield update
 
@@ -71,4 +73,4 @@ class _ProgressLog:
         left = self.clock.time_left(stage, share)
         if left and time.monotonic() - self.last_line >= LOG_EVERY_SECONDS:
             self.last_line = time.monotonic()
-            say(f"{stage}: {share:.0%}, {left}")
+            say(f"{stage.capitalize()}: {share:.0%}, {left}")

@@ -1,0 +1,74 @@
+"""`gxgscan replicate`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+from gxgscan.cli.options import CohortOptions, QcOptions, Threads, given
+from gxgscan.cli.progress import say, show_progress
+
+
+def replicate(
+    context: Context,
+    folder: Annotated[Path, Argument(metavar="DIR", help="The --out folder of a finished run.")],
+    cohort: CohortOptions,
+    qc: QcOptions,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also save the tables in this folder.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace the replication in --out.")] = False,
+    top: Annotated[
+        int | None, Option(metavar="N", min=1, help="Test the N leading rows. [default: the run's hits]")
+    ] = None,
+    genes: Annotated[
+        list[str] | None, Option(metavar="FILE", help="The second cohort's gene files. [default: the run's]")
+    ] = None,
+    same_variants: Annotated[
+        bool, Option("--same-variants", help="Leave the second cohort's own rare variants out of burdens.")
+    ] = False,
+    exposure: Annotated[
+        str | None, Option(metavar="NAME", help="The exposure's column. [default: the run's]")
+    ] = None,
+    threads: Threads = None,
+) -> None:
+    """Test a finished run's hits in a second cohort.
+
+    The trait's and covariates' names and the QC thresholds are the run's, unless given here.
+    """
+    from gxgscan.pipeline import account
+    from gxgscan.pipeline.replicate import replicate as test_hits
+    from gxgscan.pipeline.replication import Replication
+    from gxgscan.qc import QcSettings
+    from gxgscan.result import load
+
+    result = load(folder)
+    if out:
+        Replication.check_folder(out, force=force)
+    settings, second = result.run["settings"], cohort.cohort()
+    second = replace(second, trait=_trait_as_in(result.run) | second.trait)
+    exposure = exposure or settings.get("exposure")
+    genotypes, trait = second.open(threads, columns=[exposure] if exposure else [])
+    with show_progress() as progress:
+        outcome = test_hits(
+            result,
+            genotypes,
+            trait,
+            top=top,
+            genes=genes,
+            same_variants=same_variants,
+            exposure=second.column(exposure, genotypes) if exposure else None,
+            qc=QcSettings(**settings.get("qc", {}) | given(qc)),
+            progress=progress,
+        )
+    outcome.run["command"] = context.obj["command"]
+    say(account.as_text(account.account_of_samples(outcome.run["counts"], outcome.run["trait"])) + "\n")
+    if out:
+        outcome.save(out, force=force)
+    print(outcome)
+
+
+def _trait_as_in(run: dict[str, Any]) -> dict[str, Any]:
+    """The run's options for `read_trait`, but for those that belong to its own files."""
+    typed = run["recipe"]["cohort"]["trait"] if "recipe" in run else {"trait": run["trait"]["name"]}
+    options = {name: typed[name] for name in ["trait", "trait_type", "case", "categorical"] if name in typed}
+    return options | {"covariates": run["settings"]["covariates"]}
