@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
@@ -6,9 +7,13 @@ from statsmodels.stats.proportion import proportion_confint
 import gxgscan as gx
 from gxgscan.null_model import fit_null_model
 from gxgscan.power import paper_study, pooled, power_study, study
+from gxgscan.power.pair_tests import SharedDraws, fixed_burdens, significant_pairs
+from gxgscan.power.replicates import rare_variants
+from gxgscan.power.scenario import METHODS, SCHEMES
 from gxgscan.power.verdict import reaches_interaction
 from gxgscan.result import read_tsv
 from gxgscan.simulate import gene_cohort, get_model
+from gxgscan.simulate.genome import Genes
 from tests.cli.running import gxgscan
 
 
@@ -116,3 +121,28 @@ def test_bad_requests_are_explained(tmp_path, options, message):
     run = gxgscan("power", *options, "--out", tmp_path)
     assert run.status == 2
     assert message in run.err
+
+
+@pytest.mark.parametrize("score", ["ig", "ba"])
+def test_pair_tests_agree_with_the_scans_pointwise_p(tmp_path, score):
+    """Through files, so that each scheme is the one that `gxgscan genes` applies."""
+    answers = []
+    for seed in range(6):
+        cohort = gene_cohort(
+            800, 2, model=get_model("gxgrare-6", form="additive", effective_ratio=0.2), seed=seed
+        )
+        genotypes = gx.read_genotypes(cohort.write(tmp_path / str(seed))["genotypes"])
+        variants, model = cohort.variants, fit_null_model(cohort.trait)
+        marks = variants["conservation"].to_numpy(), (variants["impact"] == "MODERATE").to_numpy()
+        genes = rare_variants(Genes(cohort.minor_counts, np.array([0, 20, 40]), *marks))
+        hits = significant_pairs(
+            genes, fixed_burdens(genes), model, SharedDraws(model, 1, 119), METHODS["gene"]
+        )
+        for scheme in SCHEMES:
+            options = {"conservation": "CONS", "threshold": 0.5005} if scheme == "conservation" else {}
+            features = gx.collapse(genotypes, cohort.trait, scheme=scheme, **options)
+            result = gx.scan(
+                features, cohort.trait, score=score, n_permutations=0, folds=0, pointwise=119, follow_up=False
+            )
+            answers.append((result.table["p_perm"].iloc[0] <= 0.05, hits[f"{scheme}-{score}"]))
+    assert set(answers) == {(True, True), (False, False)}

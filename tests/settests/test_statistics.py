@@ -10,7 +10,7 @@ from gxgscan.data import Trait
 from gxgscan.null_model import fit_null_model, unadjusted_model
 from gxgscan.settests import partitions
 from gxgscan.settests.mixture import mixture_tail
-from gxgscan.settests.partitions import null_residuals, spa_statistics, spa_test
+from gxgscan.settests.partitions import spa_statistics, spa_test
 from gxgscan.settests.scores import Scores
 from gxgscan.settests.skat import SkatO
 from gxgscan.settests.tester import SetTester
@@ -98,7 +98,8 @@ def test_spa_p_values_equal_the_twins_ranks(monkeypatch):
     monkeypatch.setattr(partitions, "_CHUNK_VALUES", 200)
     rng = np.random.default_rng(5)
     genotypes = rng.binomial(2, 0.08, (5, 80)).astype(np.int8)
-    residuals = null_residuals(unadjusted_model(np.arange(80) % 2, True), 99, seed=2)
+    y = np.arange(80) % 2
+    residuals = SetTester(unadjusted_model(y, True), y, n_permutations=99).draws
     statistics = np.array([twins.spa(genotypes, each.astype(float), True) for each in residuals.T])
     p = (statistics[None] >= statistics[:, None] - 1e-9).mean(axis=1)
     found = spa_test(csr_array(genotypes), residuals, binary=True)

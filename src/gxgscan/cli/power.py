@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 _grid = partial(Option, rich_help_panel="Grid (lists have commas between values)")
 _METHODS_HELP = (
     "For SNPs: ig, mdr-ba, mdr-cvc. For genes: maf-ig, maf-ba, functional-ig, functional-ba, "
-    "conservation-ig, conservation-ba, effect-ig, effect-ba, spa, skat, skato, burden. For both: interaction. "
-    "[default: the papers' methods; interaction with --genes]"
+    "conservation-ig, conservation-ba, effect-ig, effect-ba, spa, skat, skato, burden. "
+    "For both: interaction. [default: the papers' methods; interaction with --genes]"
 )
 
 

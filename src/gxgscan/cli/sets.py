@@ -1,48 +1,45 @@
 """gxgscan sets"""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from gxgscan.cli.options import CohortOptions, Out, QcOptions, Seed, Threads, given, split_names
+from gxgscan.cli.options import (
+    CohortOptions,
+    GeneFiles,
+    MaxMaf,
+    Out,
+    QcOptions,
+    Seed,
+    Threads,
+    WeightOptions,
+    given,
+    split_names,
+)
 from gxgscan.cli.progress import say, show_progress
 from gxgscan.cli.simulate import ReplaceOutput
 
 if TYPE_CHECKING:
     from gxgscan.settests import SetResult
 
-_sets = partial(Option, rich_help_panel="Sets")
+_genes = partial(Option, rich_help_panel="Genes")
 _tests = partial(Option, rich_help_panel="Tests")
 _ROWS_SHOWN = 10
 
 
-@dataclass(frozen=True)
-class SetOptions:
-    genes: Annotated[
-        list[Path] | None,
-        _sets(metavar="FILE", help="Regions or groups; repeatable. [default: the VCF's annotation]"),
-    ] = None
-    max_maf: Annotated[float, _sets(metavar="F", help="Use the variants that are rarer than this.")] = 0.01
-    classes: Annotated[
-        str | None,
-        _sets(metavar="A,B", help="Use only these impacts or consequences, such as HIGH,MODERATE."),
-    ] = None
-    mask: Annotated[str | None, _sets(metavar="NAME", help="Use only the variants of this regenie mask.")] = (
-        None
-    )
-
-
 def sets(
     cohort: CohortOptions,
-    variants: SetOptions,
+    weights: WeightOptions,
     qc: QcOptions,
     out: Out,
+    genes: GeneFiles = None,
+    max_maf: MaxMaf = 0.01,
     pairs: Annotated[
         Path | None,
-        _sets("--pairs", "--combinations", metavar="FILE", help="Test these gene pairs, one to a line."),
+        _genes("--pairs", "--combinations", metavar="FILE", help="Test these gene pairs, one to a line."),
     ] = None,
     tests: Annotated[str, _tests(metavar="NAMES", help="The tests to run.")] = "burden,skat,skato,spa",
     beta: Annotated[
@@ -61,9 +58,11 @@ def sets(
 
     SetResult.check_folder(out, force=force)
     genotypes, trait = cohort.cohort().open(threads)
-    options: dict[str, Any] = given(variants)
-    if variants.classes or variants.mask:
+    options: dict[str, Any] = given(weights) | {"genes": genes, "max_maf": max_maf}
+    if weights.classes or weights.mask:
         options["scheme"] = "functional"
+    elif weights.conservation or weights.threshold is not None:
+        options["scheme"] = "conservation"
     with show_progress() as progress:
         result = set_tests(
             genotypes,

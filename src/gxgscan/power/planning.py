@@ -3,49 +3,61 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
+from scipy.special import logit
 
+from gxgscan.null_model import logistic_predictor
 from gxgscan.power.running import Runner
 from gxgscan.power.scenario import INTERACTION, MAX_SAMPLES, Scenario
 
 TARGET_POWER = 0.8
-_SCOUTING_REPLICATES = 10
-_PRECISION = 1.15
-"""The search stops when its bounds are within this factor; replicates' noise hides anything finer."""
+_SCOUTING_REPLICATES = 12
+_SPREAD = (0.6, 0.8, 1.0, 1.3)
+_MOST_ROUNDS = 4
 
 
 def size_for_power(runner: Runner, scenario: Scenario, replicates: int) -> pd.DataFrame:
-    """The row of the smallest size found whose power to reach the interaction verdict is 80% or more.
+    """One row: the size with 80% power to reach the interaction verdict, and the power measured there.
 
-    If no size up to `MAX_SAMPLES` has that power, the row is for `MAX_SAMPLES`.
+    The size comes from a curve through several sizes, because the first single size that seems enough
+    is often only lucky. If `MAX_SAMPLES` is too few, the row is for that size, and `enough` is false.
     """
+    smallest = math.ceil(10 / min(scenario.design.case_fraction, 1 - scenario.design.case_fraction))
 
-    def measure(n_samples: int) -> pd.DataFrame:
-        trial = [replace(scenario, n_samples=n_samples, methods=(INTERACTION,))]
-        stage = f"Trying {n_samples:,} samples"
-        # Large studies are slow to simulate, and a few replicates are enough to reject a hopeless size.
-        scouted = runner.run(trial, min(_SCOUTING_REPLICATES, replicates), stage)
-        return scouted if scouted["rate"].iloc[0] < 0.3 else runner.run(trial, replicates, stage)
+    def allowed(size: float) -> int:
+        return min(int(float(f"{max(size, smallest):.2g}")), MAX_SAMPLES)
 
-    rarer = min(scenario.design.case_fraction, 1 - scenario.design.case_fraction)
-    low = min(_two_digits(10 / rarer), MAX_SAMPLES)
-    high = min(10 * low, MAX_SAMPLES)
-    while (enough := measure(high))["rate"].iloc[0] < TARGET_POWER:
-        if high == MAX_SAMPLES:
-            return enough
-        low, high = high, min(2 * high, MAX_SAMPLES)
-    while high > _PRECISION * low:
-        middle = _two_digits(math.sqrt(low * high))
-        if middle in (low, high):
+    def measure(sizes: Iterable[int], count: int) -> pd.DataFrame:
+        trials = [replace(scenario, n_samples=size, methods=(INTERACTION,)) for size in sizes]
+        return runner.run(trials, count, f"Trying {trials[-1].n_samples:,} samples")
+
+    size = allowed(10 * smallest)
+    while (scouted := measure([size], _SCOUTING_REPLICATES))["rate"].iloc[0] < 0.6 and size < MAX_SAMPLES:
+        size = allowed(2 * size)
+    if scouted["upper"].iloc[0] < TARGET_POWER:
+        return scouted.assign(enough=False)
+    for _ in range(_MOST_ROUNDS):
+        sizes = sorted({allowed(size * factor) for factor in _SPREAD})
+        crossing = _crossing(measure(sizes, replicates))
+        size = allowed(crossing)
+        if sizes[0] <= size <= sizes[-1]:
             break
-        if (row := measure(middle))["rate"].iloc[0] >= TARGET_POWER:
-            high, enough = middle, row
-        else:
-            low = middle
-    return enough
+    return measure([size], replicates).assign(enough=crossing <= MAX_SAMPLES)
 
 
-def _two_digits(number: float) -> int:
-    return int(float(f"{number:.2g}"))
+def _crossing(table: pd.DataFrame) -> float:
+    """Where a logistic curve in the log size reaches the target, at most a factor of 2 past the sizes tried."""
+    middle = np.log(table["samples"]).mean()
+    # One success and one failure more at each size keep the fit finite when all replicates agree.
+    outcomes = [np.arange(n + 2) <= hits for n, hits in zip(table["replicates"], table["hits"], strict=True)]
+    x = np.repeat(np.log(table["samples"].to_numpy()) - middle, table["replicates"] + 2)
+    fitted = logistic_predictor(np.column_stack([np.ones(len(x)), x]), np.concatenate(outcomes).astype(float))
+    slope = max((fitted[-1] - fitted[0]) / max(x[-1] - x[0], 1e-9), 1e-3)
+    reach = math.log(2)
+    return math.exp(
+        middle + np.clip(x[0] + (logit(TARGET_POWER) - fitted[0]) / slope, x[0] - reach, x[-1] + reach)
+    )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from gxgscan.collapsing import burden_codes
 from gxgscan.collapsing.options import CollapseOptions
-from gxgscan.data import Codes, Integers
+from gxgscan.data import Codes
 from gxgscan.null_model import NullModel, fit_null_model, unadjusted_model
-from gxgscan.power.scenario import INTERACTION, SCHEMES, Scenario
+from gxgscan.power.pair_tests import SharedDraws, fixed_burdens, significant_pairs
+from gxgscan.power.scenario import INTERACTION, Scenario
 from gxgscan.power.verdict import reaches_interaction
-from gxgscan.search.quick import best_combinations, permutation_p
+from gxgscan.search.quick import best_combinations
 from gxgscan.settests.tester import TESTS, SetTester
 from gxgscan.settings import SIGNIFICANCE
 from gxgscan.simulate import Design, GenePair
@@ -40,7 +40,7 @@ def _snp_replicate(scenario: Scenario, rng: np.random.Generator) -> dict[str, bo
     model, seed, hits = _null_model(people, design), int(rng.integers(2**62)), {}
     own_rng, search_rng = rng.spawn(2)
     if INTERACTION in scenario.methods:
-        pair = fill_snps(people, np.arange(len(people.loci)), 2, design, own_rng)
+        pair = fill_snps(people, np.arange(2), 2, design, own_rng)
         hits[INTERACTION] = reaches_interaction(pair, people.values, model, n_snps)
     if not scenario.searches:
         return hits
@@ -82,55 +82,28 @@ def _false_hits(scenario: Scenario, codes: Codes, people: People, seed: int) -> 
 def _gene_replicate(scenario: Scenario, rng: np.random.Generator) -> dict[str, bool]:
     """Whether each method's test of the two causal genes is significant."""
     people = sample_people([scenario.model or _NO_EFFECT], scenario.n_samples, scenario.design, rng)
-    genes = _rare_variants(causal_genes(people, scenario.design, rng))
+    genes = rare_variants(causal_genes(people, scenario.design, rng))
     model, seed = _null_model(people, scenario.design), int(rng.integers(2**62))
-    burdens, p_values = _burdens(genes), {}
-    for method in scenario.methods:
-        scheme, _, score = method.partition("-")
-        if scheme in SCHEMES:
-            p_values[method] = permutation_p(
-                burdens["maf" if scheme == "effect" else scheme],
-                model,
-                score=score,
-                n_permutations=scenario.n_permutations,
-                seed=seed,
-                candidates=(genes.minor_counts, genes.starts) if scheme == "effect" else None,
-            )
+    burdens, draws = fixed_burdens(genes), SharedDraws(model, seed, scenario.n_permutations)
+    hits = significant_pairs(genes, burdens, model, draws, scenario.methods)
     if tests := [method for method in scenario.methods if method in TESTS]:
         tester = SetTester(
-            model, people.values, tests=tests, n_permutations=scenario.n_permutations, seed=seed
+            model, people.values, tests=tests, n_permutations=draws.n_draws, seed=seed, draws=draws
         )
         result = tester.test(genes.minor_counts)
-        p_values |= {name: result[f"p_{name}"] for name in tests}
-    hits = {method: p <= SIGNIFICANCE for method, p in p_values.items()}
+        hits |= {name: result[f"p_{name}"] <= SIGNIFICANCE for name in tests}
     if INTERACTION in scenario.methods:
-        hits[INTERACTION] = reaches_interaction(
-            burdens["maf"], people.values, model, scenario.n_features or 0
-        )
+        hits[INTERACTION] = reaches_interaction(burdens[:2], people.values, model, scenario.n_features or 0)
     return hits
 
 
-def _rare_variants(genes: Genes) -> Genes:
+def rare_variants(genes: Genes) -> Genes:
     """Those that `gxgscan genes` would keep: seen in the sample, and rare there."""
     calls = genes.minor_counts.toarray()
     copies, called = np.maximum(calls, 0).sum(axis=1), (calls >= 0).sum(axis=1)
     kept = np.flatnonzero((copies > 0) & (copies < 2 * called * CollapseOptions.max_maf))
     starts = np.searchsorted(kept, genes.starts)
     return Genes(genes.minor_counts[kept], starts, genes.conservation[kept], genes.functional[kept])
-
-
-def _burdens(genes: Genes) -> dict[str, Codes]:
-    """Both genes under each scheme with fixed weights, collapsed in one call."""
-    n_variants = len(genes.functional)
-    weights = {
-        "maf": np.ones(n_variants),
-        "functional": genes.functional,
-        "conservation": genes.conservation > 0.5,
-    }
-    starts: Integers = np.append(np.add.outer(n_variants * np.arange(3), genes.starts[:-1]), 3 * n_variants)
-    rows = np.tile(np.arange(n_variants), 3)
-    codes = burden_codes(genes.minor_counts, starts, np.concatenate(list(weights.values())), rows=rows)
-    return dict(zip(weights, np.split(codes.toarray(), 3), strict=True))
 
 
 def _null_model(people: People, design: Design) -> NullModel:

@@ -21,6 +21,8 @@ METHODS: dict[Kind, tuple[str, ...]] = {
 }
 """The papers' methods, which are the defaults."""
 OTHER_METHODS: dict[Kind, tuple[str, ...]] = {"snp": (INTERACTION,), "gene": ("burden", "skato", INTERACTION)}
+NEED_AN_EFFECT = {"mdr-cvc", INTERACTION}
+"""These have no type I error here: one is no test, and the other's error belongs to a whole search."""
 MAX_SAMPLES = 1_000_000
 MAX_SEARCHED_CALLS = 10**9
 
@@ -49,9 +51,9 @@ class Scenario:
             self.design.n_cases(self.n_samples)
         if self.n_permutations < 19:
             raise InputError(f"A test at 5% needs at least 19 permutations; got {self.n_permutations}.")
-        if self.model is None and "mdr-cvc" in self.methods:
+        if self.model is None and (untested := set(self.methods) & NEED_AN_EFFECT):
             raise InputError(
-                "mdr-cvc chooses a pair but has no test, so it has no type I error; leave it out."
+                f"{min(untested)} is measured on a causal pair, and null has none; leave one out."
             )
         if (self.kind == "snp" or INTERACTION in self.methods) and (self.n_features or 0) < max(
             self.order, 2

@@ -13,7 +13,7 @@ import pandas as pd
 from gxgscan.errors import InputError
 from gxgscan.power.planning import size_for_power
 from gxgscan.power.running import Progress, runner
-from gxgscan.power.scenario import INTERACTION, METHODS, Scenario
+from gxgscan.power.scenario import INTERACTION, METHODS, NEED_AN_EFFECT, Scenario
 from gxgscan.result import write_tsv
 from gxgscan.result.outputs import check_outputs, write_outputs
 from gxgscan.simulate import ENTROPY_MODELS, FORMS, GXGRARE_MODELS, Design, Model, get_model
@@ -31,7 +31,7 @@ class PowerResult:
     """Per scenario and method: `hits` of `replicates`, their `rate`, and its 95% interval."""
     settings: dict[str, Any]
     sample_sizes: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """For the interaction verdict, the same columns at the smallest sample size found with 80% power."""
+    """For the interaction verdict, the same columns at the sample size estimated to give 80% power."""
 
     @staticmethod
     def check_folder(folder: str | Path, *, force: bool = False) -> None:
@@ -95,7 +95,7 @@ def power_study(
         Scenario(model, kind, size, _methods_for(model, wanted), count, study, n_permutations)
         for model, count, size in product(chosen, counts, sizes)
     ]
-    planned = [each for each in scenarios[:: len(sizes)] if each.model and INTERACTION in each.methods]
+    planned = [each for each in scenarios[:: len(sizes)] if INTERACTION in each.methods]
     with runner(workers, seed, progress) as running:
         table = running.run(scenarios, replicates)
         needed = [size_for_power(running, each, replicates) for each in planned]
@@ -161,5 +161,4 @@ def _kind(
 
 
 def _methods_for(model: Model | None, wanted: tuple[str, ...]) -> tuple[str, ...]:
-    """Cross-validation consistency has no test, so a null model goes without it."""
-    return wanted if model else tuple(method for method in wanted if method != "mdr-cvc") or wanted
+    return wanted if model else tuple(method for method in wanted if method not in NEED_AN_EFFECT) or wanted

@@ -46,8 +46,8 @@ def _size_in_words(row: pd.Series) -> str:
             f" ({row['form']}, odds ratio {row['odds_ratio']:g}, effective ratio {row['effective_ratio']:g})"
         )
         noun = "genes"
-    amount = "about" if row["rate"] >= TARGET_POWER else "more than"
+    amount = "about" if row["enough"] else "more than"
     return (
         f"  {name} among {row['features']:,} {noun} needs {amount} {row['samples']:,} samples "
-        f"({row['hits']} of {row['replicates']} replicates at that size)."
+        f"({row['hits']} of {row['replicates']} replicates reached it at that size)."
     )

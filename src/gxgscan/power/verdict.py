@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 from gxgscan.data import Codes, Floats
 from gxgscan.followup import Evidence, Family, interaction_test, verdict
 from gxgscan.null_model import NullModel
-from gxgscan.search import families
+from gxgscan.search.ranking import score_listed
 from gxgscan.search.scope import Scope
 from gxgscan.search.views import View, samples_for
 from gxgscan.settings import SIGNIFICANCE
@@ -38,4 +38,4 @@ def _chi_square_p(codes: Codes, model: NullModel) -> float:
         return 1.0
     rows = np.arange(len(codes))
     view = View.of(codes.__getitem__, Scope.of(rows), samples_for(model, False))
-    return float(chdtrc(n_cells - 1, max(view.score_all(families.listed(rows[None])).finds["score"][0], 0)))
+    return float(chdtrc(n_cells - 1, max(score_listed(view, rows[None]).finds["score"][0], 0)))

@@ -28,14 +28,16 @@ class SpaResult(NamedTuple):
     """Of the smaller of the two p-values, ranked among the draws' own."""
 
 
-def null_residuals(model: NullModel, n_permutations: int, seed: int) -> NDArray[np.float32]:
+def null_residuals(model: NullModel, draws: NullDraws, n_permutations: int) -> NDArray[np.float32]:
     """Samples x (1 + draws): the observed residuals, and then those of each null draw."""
     residuals = np.empty((len(model.response), 1 + n_permutations), dtype=np.float32)
     residuals[:, 0] = model.response - model.fitted
-    draws = NullDraws(model.response, model.fitted, model.strata, binary=model.binary, seed=seed)
-    for first in range(0, n_permutations, 64):
-        count = min(64, n_permutations - first)
-        residuals[:, 1 + first : 1 + first + count] = (draws.responses(first, count) - model.fitted).T
+    values, fitted = draws.values.astype(np.float32), model.fitted.astype(np.float32)[:, None]
+    step = max(_CHUNK_VALUES // len(fitted), 16)
+    for first in range(0, n_permutations, step):
+        picks = np.ascontiguousarray(draws.picks(first, min(step, n_permutations - first)).T)
+        drawn = picks if model.binary else values[picks]
+        np.subtract(drawn, fitted, out=residuals[:, 1 + first : 1 + first + step])
     return residuals
 
 

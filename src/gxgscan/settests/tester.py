@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from gxgscan.data import Floats, SparseCodes
+from gxgscan.engine.draws import NullDraws
 from gxgscan.errors import InputError, LimitError
 from gxgscan.null_model import NullModel
 from gxgscan.settests.partitions import null_residuals, spa_test
@@ -42,13 +43,19 @@ class SetTester:
         beta: tuple[float, float] = BETA_WEIGHTS,
         n_permutations: int = 1000,
         seed: int = 1,
+        draws: NullDraws | None = None,
     ) -> None:
         check_options(tests, beta, n_permutations, seed, len(trait_values))
         self.model, self.beta, self.seed = model, beta, seed
         self.kernel_tests = [name for name in _KERNEL_TESTS if name in tests]
         self.residuals = Residuals.of(model, trait_values)
         self.unbalanced = model.binary and self.residuals.variances.mean() < BALANCED_VARIANCE
-        self.draws = null_residuals(model, n_permutations, seed) if "spa" in tests else None
+        self.draws = None
+        if "spa" in tests:
+            draws = draws or NullDraws(
+                model.response, model.fitted, model.strata, binary=model.binary, seed=seed
+            )
+            self.draws = null_residuals(model, draws, n_permutations)
 
     @property
     def columns(self) -> list[str]:
