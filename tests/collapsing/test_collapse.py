@@ -5,6 +5,8 @@ import pytest
 from gxgscan.collapsing import collapse, gene_variants, join_features
 from gxgscan.collapsing.snps import snp_features
 from gxgscan.errors import InputError
+from gxgscan.io.genotypes import read_genotypes
+from gxgscan.io.traits import read_trait
 from gxgscan.qc import QcSettings
 from tests.collapsing.cohorts import burdens, open_cohort, write_vcf
 
@@ -191,6 +193,19 @@ def test_a_gene_file_may_cover_far_more_than_the_genotypes(run):
 def test_what_cannot_be_collapsed_names_the_cause(run, files, options, cause):
     with pytest.raises(InputError, match=cause):
         run(files, **options)
+
+
+def test_genes_of_a_table_without_positions_have_none(tmp_path):
+    (tmp_path / "table").write_text("rs1,rs2,Class\n1,0,1\n0,1,0\n0,0,0\n")
+    (tmp_path / "groups").write_text("A rs1\nB rs2\n")
+    genotypes = read_genotypes(tmp_path / "table")
+    features = collapse(genotypes, read_trait(genotypes), genes=tmp_path / "groups", max_maf=0.2)
+    assert burdens(features) == {"A": "100", "B": "010"}
+    assert features.table[["chrom", "start", "end"]].isna().all(axis=None)
+
+
+def test_alleles_coded_one_and_two_match_by_position(run):
+    assert burdens(run({"groups": "A\t1:100_1/2\t1:200_1/2\n"})) == {"A": MAF["A"]}
 
 
 def test_an_id_that_names_two_places_is_refused(tmp_path):

@@ -121,6 +121,8 @@ def _varies(codes: SparseCodes) -> Flags:
 
 def _variants_behind(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     sites = table[_VARIANT_COLUMNS].iloc[members["row"]].reset_index(drop=True)
+    unplaced = sites["pos"] == 0  # A genotype table may give no positions.
+    sites = sites.assign(chrom=sites["chrom"].mask(unplaced), pos=sites["pos"].astype("Int64").mask(unplaced))
     effects = members[["consequence", "impact"]]
     return pd.concat([members["feature"], sites, effects.mask(effects == ""), members["weight"]], axis=1)
 

@@ -111,6 +111,8 @@ class Matcher:
 
 def _places(table: pd.DataFrame, count: int = 3) -> str:
     rows = table[_SITE].head(count).to_numpy()
+    if not table["pos"].any():
+        return f"{examples(table['id'])} and no positions"
     return ", ".join(
         ":".join(map(str, site)) + f" ({name})" * (name not in (".", "")) for *site, name in rows
     )

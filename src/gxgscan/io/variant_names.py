@@ -41,7 +41,7 @@ def looks_like_variant(name: str) -> bool:
 
 
 def without_padding(sites: pd.DataFrame) -> pd.DataFrame:
-    """`pos`, `ref` and `alt` without the bases that other alleles of a multi-allelic record forced on them."""
+    """`pos`, `ref` and `alt` without the bases that a multi-allelic record pads its alleles with."""
     pos, ref, alt = (sites[name].tolist() for name in ("pos", "ref", "alt"))
     for at in np.flatnonzero(~(sites["ref"].isin(_BASES) & sites["alt"].isin(_BASES))).tolist():
         pos[at], ref[at], alt[at] = trimmed(pos[at], ref[at], alt[at])
@@ -80,7 +80,8 @@ def _by_place(variants: pd.DataFrame, sites: Sequence[Site | None]) -> pd.DataFr
     at, rows = positions_in_intervals(theirs.assign(start=theirs["pos"], end=theirs["pos"]), ours)
     ref, alt = (theirs[name].to_numpy(object)[at] for name in ("ref", "alt"))
     our_ref, our_alt = (ours[name].to_numpy(object)[rows] for name in ("ref", "alt"))
-    same = (ref == "") | ((ref == our_ref) & (alt == our_alt))
+    unnamed = np.isin(ref, ["", "1", "2"])  # PLINK's allele codes 1 and 2 name no base.
+    same = unnamed | ((ref == our_ref) & (alt == our_alt))
     # A>AT is not AT>A if either file has both.
     swapped = (ref == our_alt) & (alt == our_ref) & ~np.isin(at, at[same]) & ~np.isin(rows, rows[same])
     entries = np.flatnonzero([site is not None for site in sites])[at]
