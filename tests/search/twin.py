@@ -66,7 +66,7 @@ def score(kind, codes, combination, y, mu, among=None):
     return float(np.nan_to_num(accuracy(codes, combination, y, mu, among), nan=0.5))
 
 
-def ranked(scores, digits=7):
+def ranked(scores, digits=9):
     """Combinations by falling score; ties go to the first features."""
     return sorted(scores, key=lambda combination: (-round(scores[combination], digits), combination))
 
@@ -83,7 +83,7 @@ def collapse_by_effect(genes, y, mu, bins, among=None):
     residual = residual - residual[among].mean()
 
     def indicator_score(counts):
-        return round(deviance((counts > 0).any(axis=0)[None].astype(int), (0,), y, mu, among), 7)
+        return round(deviance((counts > 0).any(axis=0)[None].astype(int), (0,), y, mu, among), 9)
 
     burdens = []
     for counts in (gene.clip(0) for gene in genes):

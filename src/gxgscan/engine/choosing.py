@@ -7,12 +7,13 @@ prefix whose carrier indicator scores highest.
 from typing import NamedTuple
 
 import numpy as np
+from numba import boolean
 
-from gxgscan.engine.jit import Array, inline, kernel, routine
+from gxgscan.engine.jit import Array, inline, kernel, routine, slicing
 from gxgscan.engine.samples import N_MEASURES, NEGATIVES, POSITIVES, RESIDUAL, VARIANCE, Samples
 from gxgscan.engine.scores import TIE, Layout, cell_deviance, cell_layout, empty_tables, tally, whole_score
 
-_STEPS = 2.0**20
+_STEPS = 2.0**30
 """Scores are compared on this grid, so that rounding cannot order tied variants."""
 
 
@@ -46,7 +47,7 @@ def _work(candidates: Candidates, samples: Samples, residual: Array, variance: A
     return _Work(residual, variance, samples.scoring.binary, total, carriers, np.empty(largest), ranked, seen)
 
 
-@inline
+@slicing
 def _carriers_of(candidates: Candidates, variant: int) -> Array:
     return candidates.rows[candidates.variant_starts[variant] : candidates.variant_starts[variant + 1]]
 
@@ -94,7 +95,7 @@ def _best_prefix(work: _Work, candidates: Candidates, first: int, ranked: Array)
     work.carriers[:] = 0
     best, length = -np.inf, 0
     for place in range(len(ranked)):
-        score = _add_carriers(work, _carriers_of(candidates, first + ranked[place]), np.bool_(True))
+        score = _add_carriers(work, _carriers_of(candidates, first + ranked[place]), boolean(True))
         if score > best:
             best, length = score, place + 1
     for variant in ranked:
@@ -111,7 +112,7 @@ def _choose_gene(work: _Work, candidates: Candidates, gene: int, directions: Arr
     for variant in range(stop - first):
         directions[first + variant] = work.carriers[:] = 0
         work.own_score[variant] = _add_carriers(
-            work, _carriers_of(candidates, first + variant), np.bool_(False)
+            work, _carriers_of(candidates, first + variant), boolean(False)
         )
         excess = work.carriers[RESIDUAL] - mean * (work.carriers[POSITIVES] + work.carriers[NEGATIVES])
         if excess > TIE:

@@ -1,4 +1,8 @@
-"""The compiler options of every kernel, and the memory that kernels like."""
+"""The compiler options of every kernel, and the memory that kernels like.
+
+Numba compiles a routine again for each literal that it is called with, so kernels pass `int64(0)`
+or `boolean(True)`. An index that cannot be negative is made unsigned where the check would cost.
+"""
 
 import fcntl
 import math

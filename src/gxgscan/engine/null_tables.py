@@ -8,6 +8,7 @@ variance, and with them its *reach*, a limit on its residual over all the draws.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from gxgscan.engine.draw_matrix import DrawMatrix, count_tiles, sum_draws
 from gxgscan.engine.jit import Array, inline, routine, zeros
@@ -118,7 +119,7 @@ def _fill_margin(
 ) -> None:
     _measure(rows, samples, margins.sizes[cell])
     for tile in range(count_tiles(matrix)):
-        sum_draws(matrix, tile, rows, np.int64(0), len(rows), margins.sums[cell, tile])
+        sum_draws(matrix, tile, rows, int64(0), len(rows), margins.sums[cell, tile])
     _find_reach(margins, cell, matrix, peaks)
 
 
@@ -172,7 +173,7 @@ def count_stem(
             for column in columns_of(tables.neighbours, sample):
                 tables.inner_rows[np.uint64(cursors[column])] = sample
                 cursors[column] += 1
-    _find_reach(tables.stem, np.int64(0), matrix, tables.peaks)
+    _find_reach(tables.stem, int64(0), matrix, tables.peaks)
 
 
 @inline

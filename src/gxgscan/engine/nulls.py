@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import boolean
 
 from gxgscan.engine.draw_matrix import DrawMatrix, count_tiles, drawn_response
 from gxgscan.engine.jit import Array, inline, kernel, routine
@@ -87,7 +88,7 @@ def _score_lane(judge: _Judge, tables: NullTables, lane: int) -> float:
         row, size, cases = judge.table[cell], tables.sizes[cell], tables.sums[cell, lane]
         row[POSITIVES], row[NEGATIVES] = cases, size[COUNT] - cases
         row[RESIDUAL], row[VARIANCE] = cases - size[EXPECTED], size[CELL_VARIANCE]
-    return deviance(judge.table, judge.layout.called, np.bool_(True))
+    return deviance(judge.table, judge.layout.called, boolean(True))
 
 
 @routine

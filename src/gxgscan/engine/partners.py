@@ -81,7 +81,7 @@ def scan_partners(
     tables = empty_tables_for(block.tips, order, carriers, samples)
     layout = cell_layout(order, carriers.n_states, carriers.n_levels)
     finds, n_finds = np.empty(_BATCH + len(block.tips) * tables.n_splits, FIND), np.zeros(1, np.int64)
-    tip_deviance = np.zeros(len(tables.slots) * LANES)
+    tip_deviance = np.full(len(tables.slots) * LANES, -np.inf)
     table, spare = empty_tables(2, layout)
     judge = _Judge(samples.scoring, layout, floors, best_only, tip_deviance, table, spare, finds, n_finds)
     stem = 0
@@ -203,7 +203,11 @@ def _scan(
     """Scan from stem `resume` until a batch is full. Returns the stem to go on from."""
     if resume == 0:
         count_cell(tables, samples.by_stratum, samples.stratum_starts, resume, (resume, len(tables.slots)))
-        for lane in range(len(block.tips)):
+        # Without missing calls or covariates, a tip alone scores no more than a subset that holds it.
+        is_nested = carriers.n_states == carriers.n_levels and (
+            is_counted(judge.scoring) or not judge.scoring.binary
+        )
+        for lane in range(len(block.tips) if judge.layout.order == 2 or is_nested else 0):
             _gather(_group(tables, lane, 0), lane % LANES, tables.n_states, judge.scoring, judge.table)
             levels = judge.layout.called[: judge.layout.n_levels]
             judge.tip_deviance[lane] = deviance(judge.table, levels, judge.scoring.binary)

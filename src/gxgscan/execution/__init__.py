@@ -68,7 +68,8 @@ def map_on_cluster(
     cluster.wait_for_workers(1)
     # As a task's result, and unlike scattered data, it is made again if every holder is lost.
     shared = cluster.submit(_call, _identity, work, pure=False)
-    waiting, running = iter(tasks), distributed.as_completed(with_results=True, loop=cluster.loop)  # type: ignore[no-untyped-call]
+    waiting = iter(tasks)
+    running: Any = distributed.as_completed(with_results=True, loop=cluster.loop)  # type: ignore[no-untyped-call]
     submitted: set[Any] = set()
     try:
         while True:

@@ -66,8 +66,8 @@ def _as_codes(array: np.ndarray[Any, Any], names: pd.Index[str]) -> Codes:
         ):
             row, column = np.argwhere(~np.isin(levels, np.arange(MISSING, MAX_LEVELS)))[0]
             raise InputError(
-                f"The feature {names[column]!r} is {levels[row, column]} in row {first + row}. Levels must be whole "
-                f"numbers from 0 to {MAX_LEVELS - 1}, with NaN or -1 for a missing call."
+                f"The feature {names[column]!r} is {levels[row, column]} in row {first + row}. Levels must "
+                f"be whole numbers from 0 to {MAX_LEVELS - 1}, with NaN or -1 for a missing call."
             )
         if not np.may_share_memory(codes, array):
             codes[:, first : first + _TRANSPOSED_SAMPLES] = levels.T

@@ -15,7 +15,7 @@ from gxgscan.engine.choosing import choose_variants
 from gxgscan.result.rows import by_interest, combinations_of
 from gxgscan.search import families, pointwise
 from gxgscan.search.job import Findings
-from gxgscan.search.leaders import Leaders, best_first, score_step
+from gxgscan.search.leaders import Leaders, best_first, tie_tolerance
 from gxgscan.search.mdr import risk_maps
 from gxgscan.search.problem import Problem
 from gxgscan.search.ranking import Rows, rank_rows, score_columns, tidy, trait_deviance
@@ -54,7 +54,7 @@ class Assembly:
     ) -> None:
         self.problem, self.features, self.orders = problem, features, orders
         self.names = features.table["feature"].to_numpy(object)
-        self.null = NullMaxima(findings.maxima, orders, score_step(problem.by_accuracy))
+        self.null = NullMaxima(findings.maxima, orders, tie_tolerance(problem.by_accuracy))
         scored = problem.everything.score_all(families.singles(len(problem.scope.members)), problem.threads)
         self.singles = scored.whole().take(np.argsort(scored.whole().combinations[:, 0]))
         self.rows = {order: rank_rows(problem, order, findings, scored, self.null) for order in orders}
@@ -73,7 +73,11 @@ class Assembly:
         columns: dict[str, Any] = rows.columns | {"p_perm": np.nan}
         columns |= {name: pd.array(columns[name], dtype="Int64") for name in ("rank", "cvc")}
         head = {"order": rows.combinations.shape[1], "rank": columns["rank"]}
-        tail = {"p_interaction": np.nan, "p_interaction_adj": np.nan, "verdict": pd.Series(dtype="str")}
+        tail: dict[str, Any] = {
+            "p_interaction": np.nan,
+            "p_interaction_adj": np.nan,
+            "verdict": pd.Series(dtype="str"),
+        }
         named = self._named(rows.combinations, max(self.orders))
         frame = pd.DataFrame(head | named | {name: columns[name] for name in SEARCH_COLUMNS})
         return frame.assign(**tail)
@@ -97,7 +101,7 @@ class Assembly:
             for order, scope in ((order, self.scope(order)) for order in self.orders)
         }
         found = followup.follow_up(
-            self.table[["order", "score", "gain", "p_study"]],
+            self.table[["order", "score", "gain", "p_study", "cvc"]],
             self.combinations,
             self.features,
             trait,
@@ -123,9 +127,13 @@ class Assembly:
         grid = np.array(
             [maps[each][tuple(level[: len(each)])] for each, level in zip(named, levels, strict=True)]
         )
-        sums = tidy(grid[:, 1:3])
-        sums[cells["estimate"].isna() & (cells["n"] > 0)] = np.nan  # They would give away what was withheld.
-        return cells.assign(positive=sums[:, 0], negative=sums[:, 1], high_risk=grid[:, 3] > 0)
+        sums, high_risk = tidy(grid[:, 1:3]), pd.array(grid[:, 3] > 0, dtype="boolean")
+        # The sums would give away a withheld cell, and so would the exact sums of its neighbours.
+        withheld = cells["estimate"].isna().to_numpy()
+        guarded = {each for each, hidden in zip(named, withheld, strict=True) if hidden}
+        sums = np.where(np.array([each in guarded for each in named])[:, None], np.rint(sums), sums)
+        sums[withheld], high_risk[withheld] = np.nan, pd.NA
+        return cells.assign(positive=sums[:, 0], negative=sums[:, 1], high_risk=high_risk)
 
     def add_pointwise(self, n_draws: int) -> None:
         problem, table = self.problem, self.table
@@ -211,7 +219,7 @@ class Assembly:
         ]
 
     def best_models(self) -> dict[str, Any]:
-        """The entropy paper takes the largest z. MDR takes each order's most consistent, then the most accurate."""
+        """The entropy paper takes the largest z; MDR, the most accurate of each order's most consistent."""
 
         def model(row: int, *names: str) -> dict[str, Any]:
             figures = {name: self.table[name].array[row].item() for name in ("order", *names)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import platform
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
@@ -123,7 +123,7 @@ class Study:
         return Job(problem, tuple(sorted({*lower, *settings.orders})))
 
     @cached_property
-    def _fingerprint(self) -> str:
+    def fingerprint(self) -> str:
         job, digest = self._job(None), hashlib.sha256()
         digest.update(
             repr((_versions()["gxgscan"], self.settings, self.features.names, job.n_tasks)).encode()
@@ -143,7 +143,7 @@ class Study:
                     else [matrix.indptr, matrix.indices, matrix.data]
                 )
         for array in arrays:
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
     def combinations(self) -> dict[int, int]:
@@ -173,20 +173,23 @@ class Study:
         seconds = set_up + estimates.measured_seconds(job) / job.problem.threads / execution.part[1]
         return Estimate(self.combinations(), self.testable_pairs(), seconds, memory)
 
-    def run_part(self, execution: Execution) -> Progress:
+    def run_part(self, execution: Execution) -> None:
         """Search one part, which stays in the execution's checkpoint."""
+        self._search(execution, always_save=True)
+
+    def _search(self, execution: Execution, *, always_save: bool) -> Progress:
         self.check_limits(execution)
         job = self._job(execution)
         with self._timed("search"):
-            return run_job(job, execution, lambda: self._fingerprint)
+            return run_job(job, execution, lambda: self.fingerprint, always_save=always_save)
 
     def run(self, execution: Execution) -> Result:
-        return self._finish(self.run_part(replace(execution, part=(1, 1))), execution)
+        return self._finish(self._search(replace(execution, part=(1, 1)), always_save=False), execution)
 
     def merge(self, checkpoints: list[Path], execution: Execution) -> Result:
         job = self._job(execution)
         return self._finish(
-            merge_parts(checkpoints, self._fingerprint, job.n_tasks, job.problem.lists), execution
+            merge_parts(checkpoints, self.fingerprint, job.n_tasks, job.problem.lists), execution
         )
 
     def _finish(self, progress: Progress, execution: Execution) -> Result:
@@ -272,8 +275,8 @@ def _match(features: Features, trait: Trait) -> tuple[Features, Trait]:
     has_trait = features.samples.isin(trait.samples)
     if not has_trait.any():
         raise InputError(
-            f"The features and the trait share no sample ID. The features have {list(features.samples[:3])} and "
-            f"the trait has {list(trait.samples[:3])}."
+            f"The features and the trait share no sample ID. The features have "
+            f"{list(features.samples[:3])} and the trait has {list(trait.samples[:3])}."
         )
     dropped = pd.DataFrame(
         {"kind": "sample", "id": features.samples[~has_trait], "reason": "no trait or covariate value"}

@@ -46,7 +46,7 @@ class Family:
         starts = np.maximum(stops - width, self.tip_start[0])
         first = self.first_stem[np.searchsorted(self.tip_stop, starts, side="right")]
         last = self.first_stem[np.searchsorted(self.tip_start, stops, side="left")]
-        return np.column_stack([starts, stops, first, last])[last > first]
+        return np.column_stack([starts, stops, first, last]).compress(last > first, axis=0)
 
     def block(self, tip_start: int, tip_stop: int, stems: Integers) -> Block:
         """Some stems of a panel, by number."""

@@ -10,13 +10,18 @@ from gxgscan.data import Floats, Integers
 from gxgscan.engine.jit import Array
 from gxgscan.engine.partners import FIND, GAIN
 
-DEVIANCE_STEP = 2.0**-20
+DEVIANCE_STEP = 2.0**-30
 """Scores are ranked on a grid, so that rounding cannot order two equal ones."""
 ACCURACY_STEP = 2.0**-36
 
 
 def score_step(by_accuracy: bool) -> float:
     return ACCURACY_STEP if by_accuracy else DEVIANCE_STEP
+
+
+def tie_tolerance(by_accuracy: bool) -> float:
+    """A null score this near the observed one reaches it. The two are summed in different ways."""
+    return 1e-10 if by_accuracy else 1e-6
 
 
 def best_first(values: Floats, combinations: Integers, step: float, top: int | None = None) -> Integers:

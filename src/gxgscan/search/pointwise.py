@@ -13,7 +13,7 @@ from gxgscan.engine.panels import Block
 from gxgscan.engine.samples import Samples
 from gxgscan.engine.vectors import ROW_BITS
 from gxgscan.execution import map_on_threads
-from gxgscan.search.leaders import score_step
+from gxgscan.search.leaders import tie_tolerance
 from gxgscan.search.views import View
 
 _BATCH_VALUES = 2**23
@@ -37,7 +37,7 @@ def pointwise_p(count: CountReaching, n_draws: int, n_samples: int, threads: int
 def with_fixed_features(
     view: View, draws: NullDraws, combinations: list[Combination], scores: Floats
 ) -> CountReaching:
-    floors = scores - score_step(view.samples.scoring.by_accuracy)
+    floors = scores - tie_tolerance(view.samples.scoring.by_accuracy)
     located = [view.locate(np.array(each)) for each in combinations]
     blocks = [Block(each[None, :-1].copy(), each[-1:], np.array([[0, 1]])) for each in located]
 
@@ -60,7 +60,7 @@ def with_rechosen_variants(
     combinations: list[Combination],
     scores: Floats,
 ) -> CountReaching:
-    floors = scores - score_step(samples.scoring.by_accuracy)
+    floors = scores - tie_tolerance(samples.scoring.by_accuracy)
 
     def count(first: int, n_draws: int) -> Integers:
         responses = draws.responses(first, n_draws)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.special import xlogy
 
 from gxgscan.data import Floats, Integers
@@ -15,11 +14,11 @@ from gxgscan.search.leaders import Leaders, best_first, score_step
 from gxgscan.search.mdr import fold_scores, mean_over_folds
 from gxgscan.search.problem import Problem
 from gxgscan.search.rebuilding import Learning
+from gxgscan.search.scope import Scope
 from gxgscan.search.significance import NullMaxima
 from gxgscan.search.views import View
-from gxgscan.search.scope import Scope
 
-_MANTISSA_BITS = 40
+_DIGITS = 12
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,8 @@ class Rows:
 
 def tidy(values: Floats) -> Floats:
     """Drop the last bits, which depend on the sequence in which equal tables were summed."""
-    mantissa, exponent = np.frexp(np.where(np.abs(values) < 1e-11, 0.0, values))
-    return np.asarray(np.ldexp(np.rint(np.ldexp(mantissa, _MANTISSA_BITS)), exponent - _MANTISSA_BITS))
+    scale = 10.0 ** (_DIGITS - 1 - np.floor(np.log10(np.maximum(np.abs(values), 1e-3))))
+    return np.asarray(np.where(np.abs(values) < 1e-11, 0.0, np.rint(values * scale) / scale))
 
 
 def trait_deviance(cases: Array, controls: Array) -> Floats:

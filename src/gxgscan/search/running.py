@@ -15,7 +15,8 @@ _SAVING_SHARE = 0.005
 """On a slow disk, saves are spaced so that they take no more of the time than this."""
 
 
-def run_job(job: Job, execution: Execution, fingerprint: Callable[[], str]) -> Progress:
+def run_job(job: Job, execution: Execution, fingerprint: Callable[[], str], *, always_save: bool) -> Progress:
+    """A search too short to have been saved on the way is saved at its end only with `always_save`."""
     path, progress = execution.checkpoint, Progress.start(execution.part)
     if path and path.exists():
         progress = Progress.load(path, fingerprint())
@@ -51,6 +52,6 @@ def run_job(job: Job, execution: Execution, fingerprint: Callable[[], str]) -> P
         if path:
             save()
         raise
-    if path and (execution.part != (1, 1) or path.exists()):
+    if path and (always_save or path.exists()):
         save()
     return progress

@@ -131,7 +131,7 @@ def _listed_scope(names: pd.Index[str], combinations: Sequence[Sequence[str]]) -
     for each in combinations:
         if len(set(each)) < len(each) or not 1 <= len(each) <= MAX_ORDER:
             raise InputError(
-                f"--combinations lists {', '.join(each)}; each must be from 1 to {MAX_ORDER} different features."
+                f"--combinations lists {', '.join(each)}; a line takes 1 to {MAX_ORDER} different features."
             )
     wanted = sorted({tuple(sorted(row_of[name] for name in each)) for each in combinations})
     return replace(Scope.of(members), listed=wanted)
@@ -146,6 +146,6 @@ def _find(names: pd.Index[str], wanted: Sequence[str], option: str) -> Integers:
         raise InputError(
             f"{option} names {len(unknown):,} that are not among the features, such as "
             f"{', '.join(map(repr, unknown[:3]))}. The features are named like "
-            f"{', '.join(map(repr, names[:3]))}; one may also have been dropped by QC. Mend or remove those names."
+            f"{', '.join(map(repr, names[:3]))}; QC may have dropped some. Mend or remove those names."
         )
     return rows.astype(np.int64)

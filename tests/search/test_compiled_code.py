@@ -1,0 +1,83 @@
+"""The kernels under other compiler options, and their cache under awkward conditions."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+AVX2 = "+avx,+avx2,+bmi,+bmi2,+fma,+lzcnt,+popcnt,+sse4.1,+sse4.2,+ssse3"
+DRAW = """
+import numpy as np
+from gxgscan.engine import draws
+cases = np.arange(100) < 30
+drawn = draws.draw_responses(cases * 1.0, np.full(100, 0.3), cases * 0, binary=True, seed=1, first=0, count=2)
+print(drawn.sum(), len(draws.draw_cases.stats.cache_hits))
+"""
+
+
+def start(*arguments, **environment):
+    command, variables = [sys.executable, *arguments], os.environ | environment
+    return subprocess.Popen(
+        command, env=variables, cwd=ROOT, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+
+
+def output_of(process):
+    output = process.communicate()[0]
+    assert process.returncode == 0, output
+    return output.strip()
+
+
+def test_the_twin_tests_pass_with_bounds_checks_and_without_avx512():
+    options = {"NUMBA_BOUNDSCHECK": "1"}
+    if platform.machine() == "x86_64":
+        options |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": AVX2}
+    tests = ["tests/search/test_engine_twin.py", "tests/search/test_rebuilding.py"]
+    quick = "not 200_000 and not million and not panel_edges and not many_features"
+    assert " passed" in output_of(
+        start("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, "-k", quick, **options)
+    )
+
+
+def test_bounds_checks_cover_the_whole_of_a_vector():
+    overrun = """
+import numba, numpy as np
+from gxgscan.engine.vectors import store
+fill = numba.njit(lambda values, at: store(values, at, 1.0))
+fill(np.zeros(40), 8)
+try:
+    fill(np.zeros(40), 9)
+except IndexError:
+    print("caught")
+"""
+    assert output_of(start("-c", overrun, NUMBA_BOUNDSCHECK="1")) == "caught"
+
+
+def test_two_first_runs_at_once_leave_a_cache_that_a_third_uses(tmp_path):
+    for process in [start("-c", DRAW, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]:
+        assert output_of(process).startswith("60.0")
+    assert output_of(start("-c", DRAW, NUMBA_CACHE_DIR=str(tmp_path))) == "60.0 1"
+
+
+def test_with_no_writable_folder_kernels_are_compiled_in_memory(tmp_path):
+    (tmp_path / "file").touch()
+    assert output_of(start("-c", DRAW, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))) == "60.0 0"
+    assert not list((ROOT / "src").rglob("*.nbc"))
+
+
+@pytest.mark.parametrize("edited", ["counting.py", "bounds.py"])
+def test_an_edit_to_any_engine_file_gives_a_new_cache(tmp_path, monkeypatch, edited):
+    from gxgscan.engine import cache
+
+    for source in Path(cache.__file__).parent.glob("*.py"):
+        (tmp_path / source.name).write_bytes(source.read_bytes())
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "cache.py"))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    before = cache.cache_folder.__wrapped__()
+    assert cache.cache_folder.__wrapped__() == before
+    (tmp_path / edited).write_text("")
+    assert cache.cache_folder.__wrapped__() != before

@@ -1,0 +1,87 @@
+"""Bounds may only spare work. With every floor at minus infinity, nothing is pruned."""
+
+import numpy as np
+import pytest
+
+from gxgscan.engine.draw_matrix import draw_matrix
+from gxgscan.engine.draws import NullDraws
+from gxgscan.engine.nulls import scan_draws
+from gxgscan.search.scope import Scope
+from gxgscan.search.views import View, samples_for
+from tests.search.cases import make_case
+
+COHORTS = {
+    "plain": {},
+    "strong signal": {"signal": 4},
+    "extreme imbalance": {"case_share": 0.005},
+    "mostly cases": {"case_share": 0.98},
+    "many ties": {"n_samples": 40, "levels": 2},
+    "missing calls": {"missing": 0.2},
+    "covariates": {"trait": "adjusted", "case_share": 0.05, "missing": 0.02, "signal": 1},
+    "quantitative": {"trait": "adjusted quantitative", "missing": 0.02, "signal": 1},
+}
+each_cohort = pytest.mark.parametrize("cohort", COHORTS.values(), ids=COHORTS)
+each_search = pytest.mark.parametrize(("order", "score"), [(2, "ig"), (2, "ba"), (3, "ig"), (3, "ba")])
+
+
+def cohort_of(order, cohort):
+    return make_case(**{"n_samples": 1200, "n_features": {2: 70, 3: 18}[order]} | cohort)
+
+
+@each_cohort
+@each_search
+def test_kept_rows_are_the_head_of_the_unpruned_lists(cohort, order, score):
+    case = cohort_of(order, cohort)
+    pruned, everything = (
+        case.scan(order=order, score=score, top=top, folds=4, n_permutations=0).table for top in (7, 10**6)
+    )
+    by_gain = np.argsort(-everything["gain"].round(6).to_numpy(), kind="stable")
+    sure = everything[(everything["rank"] <= 7) | (everything["cvc"] > 0)]
+    columns = [name for name in everything if name != "rank"]
+    assert len(pruned[columns].merge(everything[columns])) == len(pruned)
+    assert len(sure[columns].merge(pruned[columns])) == len(sure)
+    assert pruned["gain"].nlargest(7).tolist() == pytest.approx(
+        everything["gain"][by_gain[:7]].tolist(), abs=2e-6
+    )
+
+
+@each_cohort
+@each_search
+def test_a_floor_at_a_scores_own_value_lets_it_through(cohort, order, score):
+    """The sharpest test of a bound: for every stem and draw, the best tip must still be found."""
+    case = cohort_of(order, cohort | {"n_features": 12})
+    model = case.model
+    view = View.of(case.codes.__getitem__, Scope.of(np.arange(12)), samples_for(model, score == "ba"))
+    draws = NullDraws(model.response, model.fitted, model.strata, binary=model.binary, seed=1)
+    matrix, family = draw_matrix(draws, 0, 40, view.samples), view.scope.family(order)
+    for stem in range(family.first_stem[-1]):
+        block = family.block(0, 12, np.array([stem]))
+        arguments = view.packed(block), view.carriers, view.samples, matrix
+        unpruned = scan_draws(*arguments, np.full(40, -np.inf), floors_rise=False).max(axis=0)
+        assert np.array_equal(scan_draws(*arguments, unpruned, floors_rise=False).max(axis=0), unpruned)
+        (everything,) = view.scan(block, np.full(2, -np.inf))
+        for place, name in [(0, "score"), (1, "gain")]:
+            floors = np.where(np.arange(2) == place, everything.finds[name].max() - 1e-9, np.inf)
+            (found,) = view.scan(block, floors)
+            assert found.finds[name].max() == everything.finds[name].max()
+
+
+@each_cohort
+def test_null_maxima_equal_those_of_the_unpruned_scan(cohort):
+    case = cohort_of(2, cohort)
+    model = case.model
+    view = View.of(case.codes.__getitem__, Scope.of(np.arange(70)), samples_for(model, False))
+    draws = NullDraws(model.response, model.fitted, model.strata, binary=model.binary, seed=1)
+    matrix, family, floors = (
+        draw_matrix(draws, 0, 20, view.samples),
+        view.scope.family(2),
+        np.full(20, -np.inf),
+    )
+    blocks = [
+        view.packed(family.block(a, b, np.arange(first, last))) for a, b, first, last in family.panels(32)
+    ]
+    scores = [
+        scan_draws(block, view.carriers, view.samples, matrix, floors, floors_rise=False) for block in blocks
+    ]
+    found = case.scan(n_permutations=20).null["max_score"]
+    assert found.tolist() == pytest.approx(np.vstack(scores).max(axis=0), rel=1e-11)
