@@ -35,7 +35,7 @@ def designs(codes, values, covariates):
 
 
 def firth(design, cases, n_free):
-    """Fit the first `n_free` columns under the whole design's penalty: coefficients, objective, covariance."""
+    """Coefficients, objective and covariance of the first `n_free` columns, under the whole penalty."""
 
     def information(risks):
         return design.T @ (design * (risks * (1 - risks))[:, None])

@@ -24,7 +24,7 @@ UPPER = 0.975
 Z = float(ndtri(UPPER))
 
 
-def describe(codes: Codes, outcome: Outcome) -> tuple[Columns, Columns]:
+def describe(outcome: Outcome, codes: Codes) -> tuple[Columns, Columns]:
     """Columns with a value per combination and cell, and columns with a value per combination."""
     cells = Cells.of(codes)
     regression = outcome.regression(cells)
@@ -38,7 +38,7 @@ def describe(codes: Codes, outcome: Outcome) -> tuple[Columns, Columns]:
             effects |= _reri(codes, outcome, test.full)
     else:
         per_cell, effects = _means(cells, outcome)
-    effects["df"] = degrees_of_freedom(tested)
+    effects |= {"p": lower.p, "df": degrees_of_freedom(tested)}
     effects["p_without_influential"] = _p_without_influential(cells, outcome, lower)
     effects["joint_carriers"] = cells.counts[:, cells.levels.all(axis=1)].sum(axis=1)
     levels = np.broadcast_to(cells.levels.T[:, None], (len(cells.shape), *cells.counts.shape))

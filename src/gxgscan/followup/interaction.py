@@ -93,7 +93,7 @@ def product_effect(regression: Regression, cells: Cells, test: Comparison) -> tu
     # Of the product's pattern, this is the part that no lower-order term can make.
     pattern = contrasts @ (contrasts.mT @ product)
     weights = pattern * reciprocal((pattern**2).sum(axis=1, keepdims=True))
-    # Under `others` the estimate is constrained, so its variance is not that of a free contrast.
+    # One unit of the coefficient moves the contrasts by this much, which gives its information.
     shift = (contrasts.mT @ product)[:, :, 0]
     precision = np.vecdot(shift, fit.information.solve(contrasts, shift))
     known = degrees_of_freedom(others) < degrees_of_freedom(contrasts)

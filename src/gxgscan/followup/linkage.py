@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -14,13 +14,13 @@ from gxgscan.null_model import NullModel
 LINKED_DISTANCE = 1_000_000
 LINKED_CORRELATION = 0.1
 LINKED_Z = 4.0
+LINKED_Z_IN_CONTROLS = 2.5
 UNPLACED = "0"
 """PLINK's chromosome for a variant whose place is unknown."""
 
 
-def are_linked(wanted: Iterable[Combination], features: Features, model: NullModel) -> list[bool]:
+def are_linked(wanted: Sequence[Combination], features: Features, model: NullModel) -> list[bool]:
     """For each combination, whether any two of its features are linked."""
-    wanted = list(wanted)
     pairs = {pair for each in wanted for pair in combinations(each, 2)}
     if not pairs:
         return [False] * len(wanted)
@@ -60,14 +60,20 @@ def _pair_is_linked(
 def _in_disequilibrium(codes: Floats, model: NullModel) -> bool:
     """Whether the genotypes show a linkage that positions cannot: there are none, or it is long-range.
 
-    An interaction correlates two features too, but one way in cases and the other way in controls.
+    An interaction correlates two features too, but not the same way in cases and in controls.
     """
     called = (codes != MISSING).all(axis=0)
-    groups = [called & (model.response == status) for status in (0, 1)] if model.binary else [called]
-    groups.sort(key=np.count_nonzero, reverse=True)
-    largest, *others = (_partial_correlation(codes, model.design, group) for group in groups)
-    least = max(LINKED_CORRELATION, LINKED_Z / np.sqrt(max(groups[0].sum(), 1)))
-    return bool(abs(largest) >= least and all(other * largest > 0 for other in others))
+    overall = _partial_correlation(codes, model.design, called)
+    if abs(overall) < max(LINKED_CORRELATION, LINKED_Z / np.sqrt(called.sum())):
+        return False
+    if not model.binary:
+        return True
+    controls, cases = (called & (model.response == status) for status in (0, 1))
+    z_controls, z_cases = (
+        np.sign(overall) * _partial_correlation(codes, model.design, group) * np.sqrt(group.sum())
+        for group in (controls, cases)
+    )
+    return bool(z_controls >= LINKED_Z_IN_CONTROLS and z_cases > 0)
 
 
 def _partial_correlation(codes: Floats, design: Floats, samples: Flags) -> float:

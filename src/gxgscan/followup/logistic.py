@@ -21,6 +21,8 @@ CONVERGED = 1e-9
 LONGEST_STEP = 4.0
 """In log odds. Far from the optimum the likelihood is nearly flat, and Newton's step overshoots."""
 MAX_STEPS = 200
+FURTHEST_LOG_ODDS = 23.0
+"""Beyond it a risk is 0 or 1 for every purpose, and its vanishing weight would make matrices singular."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,7 @@ def _scatter(centred: Floats, weights: Floats) -> Floats:
 
 def _logistic(log_odds: Floats) -> tuple[Floats, Floats, Floats]:
     """The risk, its variance and ln(1 + odds), from one exponential that cannot overflow."""
-    smaller_odds = np.exp(-np.minimum(np.abs(log_odds), 60))
+    smaller_odds = np.exp(-np.minimum(np.abs(log_odds), FURTHEST_LOG_ODDS))
     larger_share = 1 / (1 + smaller_odds)
     smaller_share = smaller_odds * larger_share
     risks = np.where(log_odds > 0, larger_share, smaller_share)

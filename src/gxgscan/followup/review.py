@@ -1,34 +1,26 @@
-"""The follow-up of a search: which rows are tested, their verdicts, and the leading rows' tables."""
+"""The follow-up of a search: its rows' tests and verdicts, and the leading rows' tables."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from itertools import combinations as subsets
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes, Combination, Features, Flags, Floats, Integers, Trait
-from gxgscan.followup.batches import map_batches
-from gxgscan.followup.cells import Cells
+from gxgscan.data import Combination, Features, Flags, Floats, Trait
+from gxgscan.followup.batches import Batches
 from gxgscan.followup.effects import describe
-from gxgscan.followup.interaction import Outcome, interaction_p, outcome_of, solid_p
+from gxgscan.followup.interaction import interaction_p, outcome_of, solid_p
 from gxgscan.followup.linkage import are_linked
 from gxgscan.followup.logistic import RISK_GROUPS, BinaryTrait
+from gxgscan.followup.selection import column, leading_rows, tested_rows
 from gxgscan.followup.tables import cell_table, effect_table
 from gxgscan.followup.verdicts import Evidence, Family, verdict
 from gxgscan.null_model import NullModel, single_threaded_algebra
 from gxgscan.settings import SIGNIFICANCE
 
-T = TypeVar("T")
-
-TESTED_HEAD = 100
-"""Rows of each list and order that are tested even if they are not significant."""
-LEADING_HEAD = 10
-LEADING_BY_VERDICT = {"interaction": 200, "associated": 50, "linked": 20, "unresolved": 10}
-"""Rows of each order that get cell tables and effect sizes, beyond the head of each list."""
 ALWAYS_EXACT_SAMPLES = 2000
 EXACT_MARGIN = 20
 """An approximate p-value stands only if it is this many times too large to change the verdict."""
@@ -67,139 +59,85 @@ def follow_up(
     chosen_on_trait
         Whether the features were built from the trait, as effect-based collapsing does.
     """
+    parts = [_significant_part(each, significant) for each in combinations]
     with single_threaded_algebra():
-        tester = _Tester(combinations, features, model, outcome_of(trait.values, model), threads)
-        parts = [_significant_part(each, significant) for each in combinations]
-        columns = _judge(rows, tester, families, [part is not None for part in parts])
-        leading = _leading(rows, columns)
-        described = tester.map(lambda codes: describe(codes, tester.outcome), leading)
+        batches = Batches(combinations, features, outcome_of(trait.values, model), threads)
+        judge = _Judge(rows, families, [part is not None for part in parts], batches, model)
+        p = judge.interaction_p()
+        verdicts = judge.verdicts(p)
+        leading = leading_rows(rows, verdicts, p)
+        described = batches.map(describe, leading)
+
     chosen = [combinations[row] for row in leading]
     highest_order = max(map(len, combinations), default=max(families, default=1))
+    cells = cell_table(chosen, [each[0] for each in described], features, highest_order)
     effects = effect_table(chosen, [each[1] for each in described], features, highest_order)
     names = features.names
     explained_by = [",".join(names[each] for each in parts[row] or ()) or None for row in leading]
     effects["explained_by"] = pd.array(explained_by, dtype="str")
-    return FollowUp(
-        columns, cell_table(chosen, [each[0] for each in described], features, highest_order), effects
-    )
+
+    untested = np.isnan(p[leading])
+    effects.loc[untested, ["df", "p_without_influential"]] = [0, np.nan]
+    p[leading] = np.where(untested, np.nan, effects.pop("p"))  # In place of any approximation.
+    columns = {"p_interaction": p, "p_interaction_adj": np.minimum(p * judge.corrections, 1)}
+    judged = pd.DataFrame(columns, index=rows.index).assign(verdict=pd.array(verdicts, dtype="str"))
+    return FollowUp(judged, cells, effects)
 
 
-@dataclass(frozen=True)
-class _Tester:
-    """Runs tests on some of the kept rows."""
+class _Judge:
+    """Gathers only the evidence that can change a row's verdict."""
 
-    combinations: Sequence[Combination]
-    features: Features
-    model: NullModel
-    outcome: Outcome
-    threads: int
+    def __init__(
+        self,
+        rows: pd.DataFrame,
+        families: Mapping[int, Family],
+        has_lower: list[bool],
+        batches: Batches,
+        model: NullModel,
+    ) -> None:
+        self._has_lower, self._batches, self._model = has_lower, batches, model
+        self._orders = rows["order"].to_numpy(dtype=np.int64)
+        self._p_study = column(rows, "p_study")
+        self._tested = tested_rows(rows)
+        self._families = [families[order] for order in self._orders.tolist()]
+        self._n_orders = len(set(self._orders.tolist()) - {1})
+        sharing = np.where(self._orders > 1, self._n_orders, 1)
+        self.corrections = sharing * np.fromiter(map(Family.correction, self._families, has_lower), float)
 
-    def map(self, function: Callable[[Codes], T], rows: Integers, outcome: Outcome | None = None) -> list[T]:
-        n_covariates, n_columns = (outcome or self.outcome).covariates.shape
-        grouped = n_columns < len(self.features.samples)
+    def interaction_p(self) -> Floats:
+        batches = self._batches
+        is_gene = (batches.features.table["kind"] == "gene").to_numpy()
+        testable = np.array([len(each) > 1 or is_gene[each[0]] for each in batches.combinations], dtype=bool)
+        wanted = self._tested & testable
+        chance_levels = np.fromiter(map(Family.chance_level, self._families, self._has_lower), float)
+        decisive = np.where(self._p_study <= SIGNIFICANCE, chance_levels, SIGNIFICANCE / self.corrections)
+        rough = self._approximate_p(wanted & (decisive * EXACT_MARGIN < 1))
+        stands = rough > decisive * EXACT_MARGIN
+        return np.where(stands, rough, batches.p_values(interaction_p, wanted & ~stands))
 
-        def numbers_per_row(order: int) -> int:
-            n_units = n_columns * 3**order if grouped else n_columns
-            return int(n_units * (n_covariates + 1) + 6**order)
-
-        chosen = [self.combinations[row] for row in rows]
-        return map_batches(
-            function, chosen, self.features, numbers_per_row=numbers_per_row, threads=self.threads
+    def verdicts(self, p: Floats) -> list[str | None]:
+        batches = self._batches
+        passing = (
+            (self._p_study <= SIGNIFICANCE) & (self._orders > 1) & (p * self.corrections <= SIGNIFICANCE)
         )
+        linked = np.zeros(len(p), dtype=bool)
+        candidates = [batches.combinations[row] for row in np.flatnonzero(passing)]
+        linked[passing] = are_linked(candidates, batches.features, self._model)
+        solid = batches.p_values(solid_p, passing & ~linked)
+        numbers = (each.tolist() for each in (self._orders, self._p_study, p, solid))
+        evidence = map(Evidence, *numbers, self._has_lower, linked.tolist())
+        return [verdict(*each, self._n_orders) for each in zip(evidence, self._families, strict=True)]
 
-    def p_values(self, wanted: Flags, outcome: Outcome) -> Floats:
-        found = self.map(
-            lambda codes: interaction_p(outcome, Cells.of(codes)), np.flatnonzero(wanted), outcome
-        )
-        return np.concatenate([np.empty(0), *found])
-
-    def interaction(self, wanted: Flags, orders: Integers, exact_below: Floats) -> Floats:
-        """`p_interaction` of the wanted rows. In a large study, rows far from mattering are approximated."""
-        p = np.full(len(wanted), np.nan)
-        n_samples = len(self.features.samples)
-        if self.model.binary and self.model.adjusted and n_samples > ALWAYS_EXACT_SAMPLES:
-            rough = wanted & (exact_below < 1) & (RISK_GROUPS * 3**orders < n_samples)
-            p[rough] = self.p_values(rough, BinaryTrait.by_risk_group(self.model))
-        exact = wanted & ~(p > exact_below)
-        p[exact] = self.p_values(exact, self.outcome)
-        return p
-
-    def solid(self, wanted: Flags) -> Floats:
-        """The wanted rows' p-values without the cells of a few samples."""
-        p = np.full(len(wanted), np.nan)
-        found = self.map(lambda codes: solid_p(self.outcome, Cells.of(codes)), np.flatnonzero(wanted))
-        p[wanted] = np.concatenate([np.empty(0), *found])
-        return p
-
-
-def _judge(
-    rows: pd.DataFrame, tester: _Tester, families: Mapping[int, Family], has_lower: list[bool]
-) -> pd.DataFrame:
-    orders = rows["order"].to_numpy(dtype=np.int64)
-    p_study = rows["p_study"].to_numpy(dtype=np.float64, na_value=np.nan)
-    own = [(families[order], lower) for order, lower in zip(orders.tolist(), has_lower, strict=True)]
-    n_orders = len(set(orders.tolist()) - {1})
-    correction = np.array([family.correction(lower) for family, lower in own]) * np.where(
-        orders > 1, n_orders, 1
-    )
-    chance_level = np.array([family.chance_level(lower) for family, lower in own])
-
-    is_gene = (tester.features.table["kind"] == "gene").to_numpy()
-    testable = np.array([len(each) > 1 or is_gene[each[0]] for each in tester.combinations], dtype=bool)
-    significant = p_study <= SIGNIFICANCE
-    exact_below = np.where(
-        _heads(rows, LEADING_HEAD),
-        1,
-        EXACT_MARGIN * np.maximum(chance_level * significant, SIGNIFICANCE / correction),
-    )
-    p = tester.interaction(testable & (significant | _heads(rows, TESTED_HEAD)), orders, exact_below)
-
-    passing = significant & (orders > 1) & (p * correction <= SIGNIFICANCE)
-    linked = np.zeros(len(rows), dtype=bool)
-    linked[passing] = are_linked(
-        (tester.combinations[row] for row in np.flatnonzero(passing)), tester.features, tester.model
-    )
-    facts = zip(
-        *(each.tolist() for each in (orders, p_study, p, tester.solid(passing & ~linked))),
-        has_lower,
-        linked.tolist(),
-        strict=True,
-    )
-    verdicts = [verdict(Evidence(*each), families[each[0]], n_orders) for each in facts]
-    columns = {"p_interaction": p, "p_interaction_adj": np.minimum(p * correction, 1)}
-    return pd.DataFrame(columns | {"verdict": pd.array(verdicts, dtype="str")}, index=rows.index)
+    def _approximate_p(self, wanted: Flags) -> Floats:
+        """A hub's thousand pairs would each take a dozen passes over a biobank. NaN where it does not pay."""
+        model, n_samples = self._model, len(self._model.response)
+        if not (model.binary and model.adjusted and n_samples > ALWAYS_EXACT_SAMPLES):
+            return np.full(len(wanted), np.nan)
+        grouped = replace(self._batches, outcome=BinaryTrait.by_risk_group(model))
+        return grouped.p_values(interaction_p, wanted & (RISK_GROUPS * 3**self._orders < n_samples))
 
 
 def _significant_part(combination: Combination, significant: Set[Combination]) -> Combination | None:
     """The smallest significant combination inside this one."""
     sizes = range(1, len(combination) if significant else 0)
     return next((part for size in sizes for part in subsets(combination, size) if part in significant), None)
-
-
-def _best(rows: pd.DataFrame, merit: Floats, count: int) -> Flags:
-    """The `count` rows of each order with the highest merit; NaN is no merit at all."""
-    orders, best = rows["order"].to_numpy(), np.zeros(len(rows), dtype=bool)
-    ranked = np.argsort(-merit, kind="stable")[: np.count_nonzero(~np.isnan(merit))]
-    for order in np.unique(orders):
-        best[ranked[orders[ranked] == order][:count]] = True
-    return best
-
-
-def _heads(rows: pd.DataFrame, count: int) -> Flags:
-    """The head of each order's list by score and by gain, and its fold winners."""
-    merits = rows.reindex(columns=["score", "gain", "cvc"]).to_numpy(dtype=np.float64, na_value=np.nan).T
-    score, gain, cvc = merits
-    return (
-        _best(rows, score, count)
-        | _best(rows, gain, count)
-        | _best(rows, np.where(cvc > 0, cvc, np.nan), count)
-    )
-
-
-def _leading(rows: pd.DataFrame, columns: pd.DataFrame) -> Integers:
-    leading = _heads(rows, LEADING_HEAD)
-    evidence = -columns["p_interaction"].fillna(1).to_numpy()
-    merit = np.where(rows["order"] == 1, rows["score"], evidence)
-    for name, count in LEADING_BY_VERDICT.items():
-        leading |= _best(rows, np.where(columns["verdict"] == name, merit, np.nan), count)
-    return np.flatnonzero(leading)

@@ -34,7 +34,7 @@ def effect_table(
     leading: Sequence[Combination], batches: list[Columns], features: Features, highest_order: int
 ) -> pd.DataFrame:
     """One row per leading combination."""
-    table = _stack(batches, "df", ["df", *EFFECT_SIZES, "p_without_influential", "joint_carriers"])
+    table = _stack(batches, "df", ["p", "df", *EFFECT_SIZES, "p_without_influential", "joint_carriers"])
     table.loc[[_has_unordered_levels(each, features) for each in leading], EFFECT_SIZES] = np.nan
     table = table.astype({"df": "int64", "joint_carriers": "int64"})
     return pd.concat([_names(leading, features, highest_order), table], axis=1)

@@ -23,7 +23,7 @@ class Family:
         significant part. That part alone makes them significant, so they are the ones that get tested.
         """
         if self.with_lower == 0:
-            return self.searched
+            return float(self.searched)
         return 1 / (0.5 / self.searched + has_lower * 0.5 / self.with_lower)
 
     def chance_level(self, has_lower: bool) -> float:

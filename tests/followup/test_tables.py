@@ -1,0 +1,122 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+from scipy.special import expit
+from statsmodels.stats.proportion import proportion_confint
+
+from gxgscan.followup import interaction_test
+from tests.followup import twin
+from tests.followup.studies import model_of, random_study, run
+
+Z = stats.norm.ppf(0.975)
+
+
+def by_cell(values, codes):
+    return pd.Series(values).groupby(list(codes))
+
+
+def test_binary_cells_match_the_twin():
+    codes, cases, covariates = random_study(1, (3, 2), 400, 2, missing=0.03)
+    cells = run(codes, cases, [(0, 1)], covariates).cells
+    called, y, reduced, full = twin.designs(codes, cases, covariates)
+    groups = by_cell(y, codes[:, called])
+    assert list(zip(cells.level_1, cells.level_2, strict=True)) == list(groups.groups)
+    assert (list(cells.n), list(cells.cases)) == (list(groups.size()), list(groups.sum()))
+    assert list(cells.controls) == list(groups.size() - groups.sum())
+    np.testing.assert_allclose(cells.estimate, groups.mean())
+    wilson = proportion_confint(groups.sum(), groups.size(), method="wilson")
+    np.testing.assert_allclose([cells.lower, cells.upper], wilson)
+    risks = expit(reduced @ twin.firth(full, y, reduced.shape[1])[0])
+    np.testing.assert_allclose(cells.predicted, by_cell(risks, codes[:, called]).mean(), rtol=1e-4)
+
+    design = np.column_stack([np.ones(len(y)), covariates[called], np.eye(6)[groups.ngroup()][:, 1:]])
+    coefficients, _, covariance = twin.firth(design, y, design.shape[1])
+    margins = Z * np.sqrt(np.diag(covariance))
+    expected = np.exp([coefficients, coefficients - margins, coefficients + margins]).T[3:]
+    np.testing.assert_allclose(cells[["odds_ratio", "or_lower", "or_upper"]][1:], expected, rtol=1e-4)
+    assert cells.odds_ratio[0] == 1
+
+
+@pytest.mark.parametrize("levels", [(2, 2), (3, 3)])
+def test_reri_matches_the_textbook_formula(levels):
+    codes, cases, covariates = random_study(2, levels, 600, 1)
+    effect = run(codes, cases, [(0, 1)], covariates).effects.iloc[0]
+    a, b = codes > 0
+    coefficients, _, covariance = twin.firth(
+        np.column_stack([a, b, a & b, np.ones(600), covariates]), cases, 5
+    )
+    only_a, only_b, both = np.exp([*coefficients[:2], coefficients[:3].sum()])
+    gradient = np.array([both - only_a, both - only_b, both])
+    reri, margin = both - only_a - only_b + 1, Z * np.sqrt(gradient @ covariance[:3, :3] @ gradient)
+    found = effect[["reri", "reri_lower", "reri_upper"]].to_numpy(float)
+    np.testing.assert_allclose(found, [reri, reri - margin, reri + margin], atol=1e-3)
+    assert effect.joint_carriers == (a & b).sum()
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_the_influential_sample_is_the_one_that_weakens_the_test_most(binary):
+    codes, values, covariates = random_study(3, (2, 2), 120, 1, binary=binary)
+    model = model_of(values, covariates)
+    without = [np.where(np.arange(120) == sample, -1, codes) for sample in range(120)]
+    weakest = max(interaction_test(each, values, model).p for each in without)
+    effect = run(codes, values, [(0, 1)], covariates).effects.iloc[0]
+    assert effect.p_without_influential == pytest.approx(weakest, rel=1e-5)
+
+
+def test_quantitative_cells_match_statsmodels():
+    codes, values, covariates = random_study(4, (3, 2), 600, 2, missing=0.03, binary=False)
+    found = run(codes, values, [(0, 1)], covariates)
+    called, y, reduced, _ = twin.designs(codes, values, covariates)
+    groups = by_cell(y, codes[:, called])
+    np.testing.assert_allclose(found.cells.estimate, groups.mean())
+    interval = stats.t.interval(0.95, groups.size() - 1, groups.mean(), groups.sem())
+    np.testing.assert_allclose([found.cells.lower, found.cells.upper], interval)
+    predicted = by_cell(sm.OLS(y, reduced).fit().predict(), codes[:, called]).mean()
+    np.testing.assert_allclose(found.cells.predicted, predicted)
+    assert found.cells[["cases", "controls", "odds_ratio"]].isna().all(axis=None)
+
+
+def test_one_persons_value_is_neither_shown_nor_left_to_subtraction():
+    codes = np.zeros((2, 1000), dtype=np.int8)
+    codes[0, :80] = codes[1, 79:160] = 1
+    errors = []
+    for seed in range(20):
+        values = np.random.default_rng(seed).normal(size=1000)
+        found = run(codes, values, [(0,), (0, 1)])
+        alone, paired = (found.cells[found.cells.order == order] for order in (1, 2))
+        assert paired.n.iloc[-1] == 1
+        assert paired[["estimate", "lower", "upper", "predicted"]].iloc[-1].isna().all()
+        assert np.isnan(found.effects.beta[1])
+        assert paired.estimate.iloc[2] == pytest.approx(values[:79].mean(), abs=0.03)
+        errors.append(80 * alone.estimate.iloc[1] - 79 * paired.estimate.iloc[2] - values[79])
+    assert np.std(errors) > 0.5
+
+
+def test_an_exposure_of_many_categories_has_no_product_term():
+    codes, cases, _ = random_study(5, (2, 8, 2), 900)
+    found = run(codes, cases, [(0, 1), (0, 2)], table={"kind": ["snp", "exposure", "exposure"]})
+    assert list(found.effects.beta.isna()) == list(found.effects.reri.isna()) == [True, False]
+    assert found.columns.p_interaction.notna().all()
+
+
+def test_the_significant_part_is_named():
+    codes, cases, _ = random_study(6, (2, 2, 2, 2))
+    effects = run(codes, cases, [(0, 1), (0, 1, 2), (0, 1, 3)], significant={(0, 1), (3,)}).effects
+    assert list(effects.explained_by.fillna("")) == ["", "f0,f1", "f3"]
+
+
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize("seed", range(8))
+def test_degenerate_tables_give_no_warning_and_no_impossible_number(binary, seed):
+    n = 12 + 6 * seed
+    codes, values, covariates = random_study(seed, (3, 2, 3, 3, 2, 3), n, seed % 3, 0.1, binary, rate=0.25)
+    codes[1], codes[4, : n - seed], values[:2] = seed % 2, -1, (0, 1)
+    rows = [(0,), (4,), (0, 1), (0, 2), (3, 4), (0, 2, 3), (0, 2, 3, 5), (0, 1, 2, 3, 4, 5)]
+    found = run(codes, values, rows, covariates, table={"kind": "gene"})
+    assert found.columns.p_interaction.dropna().between(0, 1).all()
+    assert found.columns.verdict.notna().all()
+    shown = found.cells.dropna(subset="estimate")
+    assert ((shown.lower <= shown.estimate) & (shown.estimate <= shown.upper)).all()
+    assert found.cells.n.sum() == sum((codes[list(row)] >= 0).all(axis=0).sum() for row in rows)

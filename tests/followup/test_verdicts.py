@@ -1,0 +1,147 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from gxgscan.followup import Evidence, Family, interaction_test, verdict
+from tests.followup import twin
+from tests.followup.studies import model_of, random_study, run
+
+NAN = float("nan")
+FAMILY = Family(searched=10_000, with_lower=100)
+
+
+@pytest.mark.parametrize(
+    ("evidence", "expected"),
+    [
+        (Evidence(2, NAN, 1e-9, 1e-9), None),
+        (Evidence(2, 0.051, 1e-9, 1e-9), "not-significant"),
+        (Evidence(1, 0.05, NAN, NAN), "associated"),
+        (Evidence(2, 0.05, 1e-9, 1e-9, linked=True), "linked"),
+        (Evidence(2, 0.05, 2e-6, 2e-6), "interaction"),
+        (Evidence(2, 0.05, 3e-6, 3e-6), "unresolved"),
+        (Evidence(2, 0.05, 2e-4, 2e-4, has_lower=True), "interaction"),
+        (Evidence(2, 0.05, 3e-4, 3e-4, has_lower=True), "unresolved"),
+        (Evidence(2, 0.05, 1e-9, 0.2), "unresolved"),
+        (Evidence(2, 0.05, 1e-9, NAN), "unresolved"),
+        (Evidence(2, 0.05, 0.02, NAN), "unresolved"),
+        (Evidence(2, 0.05, 0.02, NAN, has_lower=True), "lower-order"),
+        (Evidence(2, 0.05, 0.06, NAN, linked=True), "lower-order"),
+        (Evidence(2, 0.05, NAN, NAN), "unresolved"),
+        (Evidence(2, 0.05, NAN, NAN, has_lower=True), "lower-order"),
+    ],
+)
+def test_each_rule(evidence, expected):
+    assert verdict(evidence, FAMILY) == expected
+
+
+@pytest.mark.parametrize("with_lower", [0, 1, 100, 10_000])
+def test_the_correction_spends_the_error_rate_once(with_lower):
+    family = Family(10_000, with_lower)
+    spent = with_lower / family.correction(True) + (10_000 - with_lower) / family.correction(False)
+    assert spent == pytest.approx(1)
+
+
+def test_orders_share_the_error_rate():
+    codes, cases, _ = random_study(1, (2, 2, 2), 2000)
+    alone = run(codes, cases, [(0, 1)], family=Family(2)).columns
+    together = run(codes, cases, [(0,), (0, 1), (0, 1, 2)], family=Family(2)).columns
+    assert alone.p_interaction_adj[0] == pytest.approx(2 * alone.p_interaction[0])
+    assert together.p_interaction_adj[1] == pytest.approx(4 * alone.p_interaction[0])
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_batches_give_each_row_its_own_test_on_any_threads(binary):
+    codes, values, covariates = random_study(2, (2, 3, 3, 2, 3, 2, 3, 3), 900, 3, 0.02, binary, rate=0.15)
+    rows = [(a, b) for a in range(8) for b in range(a + 1, 8)] + [(0, 1, c) for c in range(2, 8)]
+    one, three = (run(codes, values, rows, covariates, threads=threads) for threads in (1, 3))
+    for name in ("columns", "cells", "effects"):
+        pd.testing.assert_frame_equal(getattr(one, name), getattr(three, name), check_exact=True)
+    model = model_of(values, covariates)
+    expected = [interaction_test(codes[list(row)], values, model).p for row in rows]
+    np.testing.assert_allclose(one.columns.p_interaction, expected, rtol=1e-6)
+
+
+def test_a_large_study_approximates_only_what_cannot_matter():
+    rng = np.random.default_rng(3)
+    covariates = rng.normal(size=(5000, 3))
+    codes = (rng.random((61, 5000)) < expit(covariates[:, 0] / 2 - 2)).astype(np.int8)
+    cases = rng.random(5000) < expit(covariates.sum(axis=1) / 2 + codes[0] * (1.5 + 2 * codes[60]) - 2)
+    rows = [(0, other) for other in range(1, 61)]
+    found = run(codes, cases, rows, covariates, family=Family(10**6, 2000), significant={(0,)}).columns
+    model = model_of(cases, covariates)
+    exact = np.array([interaction_test(codes[list(row)], cases, model).p for row in rows])
+    is_exact = np.isclose(found.p_interaction, exact, rtol=1e-6, atol=0)
+    assert is_exact[:10].all()
+    assert is_exact[exact < 0.009].all()
+    assert not is_exact.all()
+    np.testing.assert_allclose(found.p_interaction, exact, rtol=0.3)
+    assert list(found.verdict) == ["lower-order"] * 59 + ["interaction"]
+
+
+def test_only_significant_rows_and_the_heads_are_tested():
+    codes, cases, _ = random_study(4, (2,) * 14)
+    rows = [(a, b) for a in range(14) for b in range(a + 1, 14)]
+    found = run(codes, cases, rows, p_study=np.where(np.arange(91) == 80, 0.01, 0.5)).columns
+    assert list(np.flatnonzero(found.p_interaction.notna())) == [*range(50), 80]
+
+
+def test_no_rows_and_no_permutations():
+    codes, cases, _ = random_study(4, (2, 2))
+    assert run(codes, cases, []).cells.empty
+    found = run(codes, cases, [(0, 1)], p_study=NAN).columns
+    assert found.verdict.isna().all()
+    assert found.p_interaction.notna().all()
+
+
+def test_a_single_gene_is_tested_against_its_trend():
+    codes, cases, covariates = random_study(5, (3, 3, 2), n_covariates=1)
+    found = run(codes, cases, [(0,), (1,), (2,)], covariates, table={"kind": ["gene", "snp", "gene"]})
+    design = np.column_stack([np.ones(300), covariates, codes[0], codes[0] == 2])
+    statistic = 2 * (twin.firth(design, cases, 4)[1] - twin.firth(design, cases, 3)[1])
+    assert found.columns.p_interaction[0] == pytest.approx(twin.stats.chi2.sf(statistic, 1), rel=1e-5)
+    assert found.columns.p_interaction[1:].isna().all()
+    assert list(found.effects.df) == [1, 0, 0]
+    assert set(found.columns.verdict) == {"associated"}
+
+
+def interacting_pair(correlation=0.0):
+    rng = np.random.default_rng(6)
+    codes = (rng.random((2, 3000)) < 0.3).astype(np.int8)
+    codes[1] = np.where(rng.random(3000) < correlation, codes[0], codes[1])
+    return codes, rng.random(3000) < expit(2.5 * codes[0] * codes[1] - 2)
+
+
+@pytest.mark.parametrize(
+    ("table", "correlation", "expected"),
+    [
+        ({"chrom": "1", "start": [1, 1_050_000], "end": [50_000, 1_060_000]}, 0, "linked"),
+        ({"chrom": "1", "start": [1_050_000, 1], "end": [1_060_000, 50_000]}, 0, "linked"),
+        ({"chrom": "1", "start": [1, 1_050_001], "end": [50_000, 1_060_000]}, 0, "interaction"),
+        ({"chrom": "1", "start": [1, 3_000_000], "end": [1, 3_000_000]}, 0.5, "linked"),
+        ({"chrom": ["1", "2"]}, 0.5, "interaction"),
+        ({"chrom": None, "start": None, "end": None}, 0, "interaction"),
+        ({"chrom": None, "start": None, "end": None}, 0.5, "linked"),
+        ({"chrom": "0", "start": [1, 2], "end": [1, 2]}, 0, "interaction"),
+        ({"chrom": "1", "start": 0, "end": 0}, 0, "interaction"),
+        ({"kind": ["snp", "exposure"], "chrom": ["1", None]}, 0.5, "interaction"),
+    ],
+)
+def test_linkage(table, correlation, expected):
+    assert run(*interacting_pair(correlation), [(0, 1)], table=table).columns.verdict[0] == expected
+
+
+def test_a_shared_variant_links_features_anywhere():
+    variants = pd.DataFrame({"feature": ["f0", "f0", "f1"], "variant": ["a", "b", "b"]})
+    assert run(*interacting_pair(), [(0, 1)], variants=variants).columns.verdict[0] == "linked"
+
+
+@pytest.mark.parametrize("n_extreme", [1, 3, 6])
+def test_a_few_extreme_double_carriers_make_no_hit(n_extreme):
+    rng = np.random.default_rng(7)
+    codes, values = np.zeros((2, 5000), dtype=np.int8), rng.normal(size=5000)
+    codes[0, 100:200] = codes[1, 200:300] = codes[:, :n_extreme] = 1
+    values[:n_extreme] += 12
+    found = run(codes, values, [(0, 1)], family=Family(10)).columns
+    assert found.p_interaction_adj[0] <= 0.05
+    assert found.verdict[0] == "unresolved"
