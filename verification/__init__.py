@@ -1,0 +1,1 @@
+"""Error rates measured by simulation, against pass marks. Run it as `python -m verification`."""

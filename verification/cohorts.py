@@ -1,0 +1,144 @@
+"""The studies that the scenarios scan. Each takes a seed and gives features and a trait."""
+
+import os
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+import gxgscan as gx
+from gxgscan.collapsing.burdens import called_copies
+from gxgscan.data import MISSING, Features, Trait
+from gxgscan.io.traits import trait_from_values
+from gxgscan.simulate import Carriers, gene_cohort, plant, snp_cohort
+
+Study = tuple[Features, Trait]
+
+N_SAMPLES = 1000
+N_FEATURES = 30
+DATA_VARIABLE = "GXGSCAN_TEST_DATA"
+
+
+def snps(seed: int, n_samples: int = N_SAMPLES, n_features: int = N_FEATURES, **design: Any) -> Study:
+    cohort = snp_cohort(n_samples, n_features, seed=seed, **design)
+    return cohort.features, cohort.trait
+
+
+def burdens(seed: int, n_samples: int = N_SAMPLES, n_features: int = N_FEATURES, **design: Any) -> Study:
+    cohort = gene_cohort(n_samples, n_features, seed=seed, **design)
+    return cohort.features, cohort.trait
+
+
+def effect_burdens(seed: int, **design: Any) -> Study:
+    """Genes whose variants the search chooses by their effect."""
+    cohort = gene_cohort(N_SAMPLES, N_FEATURES, seed=seed, carrier_rates=(0.03, 0.3), **design)
+    carried = np.flatnonzero(cohort.variants["mac"] > 0)
+    return replace(cohort.features, candidates=called_copies(cohort.minor_counts[carried])), cohort.trait
+
+
+def snps_in_blocks(seed: int, **design: Any) -> Study:
+    """Linkage disequilibrium: each SNP has two noisy copies."""
+    features, trait = snps(seed, **design)
+    rng = np.random.default_rng([seed, 1])
+    codes = features.dense(slice(None)).copy()
+    for copy in (row for row in range(len(codes)) if row % 3):
+        codes[copy] = np.where(rng.random(N_SAMPLES) < 0.8, codes[copy - 1], rng.permutation(codes[copy - 1]))
+    return replace(features, codes=codes), trait
+
+
+def skewed(study: Study) -> Study:
+    """The trait's exponential: effects that added now multiply."""
+    features, trait = study
+    return features, replace(trait, values=np.exp(trait.values))
+
+
+def uneven_variance(study: Study, seed: int) -> Study:
+    """Add skewed noise whose standard deviation is three times as large in one ancestry group."""
+    features, trait = study
+    spread = np.where(trait.covariates["ancestry"] == "B", 3, 1)
+    noise = np.random.default_rng([seed, 1]).exponential(size=len(spread)) * spread
+    return features, replace(trait, values=trait.values / 2 + noise)
+
+
+def poorly_called_batch(seed: int) -> Study:
+    """A fifth of the cases miss up to half of the calls in each gene. The VCF goes through the default QC."""
+    cohort = gene_cohort(N_SAMPLES, N_FEATURES, seed=seed, carrier_rates=(0.02, 0.2), missing=0.005)
+    rng = np.random.default_rng([seed, 1])
+    in_batch = (cohort.trait.values == 1) & (rng.random(N_SAMPLES) < 0.2)
+    failure = rng.uniform(0, 0.5, N_FEATURES)[pd.factorize(cohort.variants["feature"])[0]]
+    counts = csr_array(cohort.minor_counts).toarray()
+    counts[in_batch & (rng.random(counts.shape) < failure[:, None])] = MISSING
+    with TemporaryDirectory() as folder:
+        files = replace(cohort, minor_counts=csr_array(counts)).write(Path(folder) / "cohort")
+        return gx.collapse(gx.read_genotypes(files["genotypes"], threads=1), cohort.trait), cohort.trait
+
+
+def thousand_genomes(seed: int, *, adjusted: bool = True, quantitative: bool = False) -> Study:
+    """Real burdens, and a trait that depends on the continent alone."""
+    features, continents = _thousand_genomes_burdens()
+    rng = np.random.default_rng([seed, 1])
+    rows = np.sort(rng.choice(len(features), min(N_FEATURES, len(features)), replace=False))
+    table = features.table.iloc[rows].reset_index(drop=True)
+    offset = rng.permutation(np.linspace(-1, 1, continents.nunique()))[pd.factorize(continents)[0]]
+    values = plant([], seed=seed, case_fraction=0.3, quantitative=quantitative, offset=offset)
+    covariates = continents.to_frame() if adjusted else None
+    trait = trait_from_values(values, covariates, samples=features.samples)
+    return Features(table, features.samples, features.codes[rows]), trait
+
+
+@cache
+def _thousand_genomes_burdens() -> tuple[Features, "pd.Series[str]"]:
+    folder = Path(os.environ[DATA_VARIABLE]) / "sequencing"
+    panel = pd.read_csv(folder / "1kg_p3_panel.tsv", sep="\t", index_col=0)
+    genotypes = gx.read_genotypes(sorted(folder.glob("1kg_p3_chr22_part*.vcf.gz")))
+    anyone = trait_from_values(np.arange(len(panel)) % 2, samples=panel.index)
+    features = gx.collapse(genotypes, anyone, genes=folder / "1kg_p3_chr22.groups.epacts.tab.gz")
+    return features, panel["super_pop"].loc[features.samples]
+
+
+def genes_sharing_a_variant(seed: int) -> Study:
+    """The first two genes overlap, and the one variant that acts is in both."""
+    features, trait = burdens(seed, 2000, carrier_rates=(0.05, 0.2))
+    variant = (np.random.default_rng([seed, 1]).random(2000) < 0.03).astype(np.int8)
+    codes, table = features.dense(slice(None)), features.table.copy()
+    codes[:2] |= variant
+    table.loc[:1, ["chrom", "start", "end"]] = table.loc[0, ["chrom", "start", "end"]].tolist()
+    shared = pd.DataFrame({"feature": table["feature"][:2], "variant": "shared"})
+    values = plant([(Carriers(20), [variant])], seed=seed, case_fraction=0.3)
+    return Features(table, features.samples, codes, shared), replace(trait, values=values)
+
+
+def snps_tagging_one(seed: int, *, placed: bool, r: float = 0.27) -> Study:
+    """An untyped allele acts. It lies on the haplotype with both of the first two SNPs' minor alleles.
+
+    `r` is the correlation between those two.
+    """
+    features, trait = snps(seed, 2000)
+    maf = 0.26
+    both = maf**2 + r * maf * (1 - maf)
+    haplotypes = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 1]], dtype=np.int8)
+    drawn = np.random.default_rng([seed, 1]).choice(
+        4, (2, 2000), p=[1 - 2 * maf + both, maf - both, maf - both, both]
+    )
+    *tags, untyped = haplotypes[drawn].sum(axis=0, dtype=np.int8).T
+    codes, table = features.dense(slice(None)).copy(), features.table.copy()
+    codes[:2] = tags
+    table.loc[1, ["chrom", "start", "end"]] = [table["chrom"][0], *[table["start"][0] + 20_000] * 2]
+    if not placed:
+        table = table.assign(chrom=pd.NA, start=np.nan, end=np.nan)
+    values = plant([(Carriers(6, kind="snp"), [untyped])], seed=seed, case_fraction=0.4)
+    return Features(table, features.samples, codes), replace(trait, values=values)
+
+
+def extreme_double_carriers(seed: int) -> Study:
+    """Three carriers of both the first two genes have by far the highest values of a null trait."""
+    features, trait = burdens(seed, quantitative=True, carrier_rates=(0.02, 0.1))
+    codes, values = features.dense(slice(None)), trait.values.copy()
+    codes[:2, :3] = 1
+    values[:3] = [10, 11, 12]
+    return replace(features, codes=codes), replace(trait, values=values)
