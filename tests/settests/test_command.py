@@ -60,12 +60,13 @@ def test_pairs_pool_their_variants_and_unknown_genes_are_accounted_for(cohort, t
     assert "Left out 1 set" in run.err
 
 
-def test_a_set_past_the_limit_is_named_and_the_rest_are_tested(cohort, tmp_path, monkeypatch):
-    monkeypatch.setattr(study, "MAX_SET_VARIANTS", 15)
-    gxgscan("sets", *cohort[1], "--tests", "burden", "--out", tmp_path)
-    assert cohort[0] in set(
-        read_tsv(tmp_path / "excluded.tsv").query("reason == 'more than 15 variants'")["id"]
-    )
+@pytest.mark.parametrize(
+    ("limit", "value"), [("MAX_SET_VARIANTS", 15), ("MAX_CARRIER_CALLS", 4000), ("MAX_SHARED_CARRIERS", 22)]
+)
+def test_a_set_past_a_limit_is_named_and_the_rest_are_tested(cohort, tmp_path, monkeypatch, limit, value):
+    monkeypatch.setattr(study, limit, value)
+    gxgscan("sets", *cohort[1], "--tests", "spa", "--permutations", 19, "--out", tmp_path)
+    assert cohort[0] in set(read_tsv(tmp_path / "excluded.tsv").query("kind == 'feature'")["id"])
     assert len(read_tsv(tmp_path / "sets.tsv")) == 11
 
 

@@ -50,7 +50,7 @@ def size_for_power(runner: Runner, scenario: Scenario, replicates: int) -> pd.Da
 
 
 def _crossing(table: pd.DataFrame) -> float:
-    """Where a logistic curve in the log size reaches the target, at most a factor of 2 past the sizes tried."""
+    """Where a logistic curve in the log size reaches the target, within a factor of 2 of the sizes tried."""
     middle = np.log(table["samples"]).mean()
     # One success and one failure more at each size keep the fit finite when all replicates agree.
     outcomes = [np.arange(n + 2) <= hits for n, hits in zip(table["replicates"], table["hits"], strict=True)]

@@ -67,7 +67,8 @@ class VariantSet:
             calls = counts.toarray()
             return cls.of(csr_array(np.where((maf > 0.5)[:, None] & (calls >= 0), 2 - calls, calls)), beta)
         # The density's constant changes no p-value.
-        weights = maf ** (beta[0] - 1) * (1 - maf) ** (beta[1] - 1)
+        log_weights = (beta[0] - 1) * np.log(maf) + (beta[1] - 1) * np.log1p(-maf)
+        weights = np.exp(log_weights - log_weights.max(initial=-np.inf))
         dosages = np.where(counts.data == MISSING, 2 * maf[variant], counts.data) * weights[variant]
         weighted = csr_array((dosages, counts.indices, counts.indptr), shape=counts.shape)
         if lost.any() or not counts.data.all():

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.collapsing import gene_variants
-from gxgscan.data import Integers, Trait
+from gxgscan.data import Integers, SparseCodes, Trait, Variants
 from gxgscan.errors import InputError
 from gxgscan.io.cells import examples
 from gxgscan.io.genotypes import Genotypes
@@ -25,6 +25,9 @@ from gxgscan.settests.tester import TESTS, SetTester, check_options
 
 MAX_SET_VARIANTS = 5000
 """SKAT's work grows with the cube of a set's variants."""
+MAX_CARRIER_CALLS = 100_000_000
+MAX_SHARED_CARRIERS = 20_000_000
+"""These two bound a set's memory. Only common variants, or a biobank's largest genes, pass them."""
 _RECORD_FILE, _TABLE_FILE, _EXCLUDED_FILE = "sets.json", "sets.tsv", "excluded.tsv"
 
 
@@ -82,7 +85,7 @@ def set_tests(
     qc = qc or QcSettings.for_genes()
     variants, members = gene_variants(genotypes, trait, qc=qc, progress=progress, **gene_options)
     trait = trait.for_samples(variants.samples)
-    sets, skipped = _sets(members, pairs)
+    sets, skipped = _sets(variants, members, pairs, tests)
     model = fit_null_model(trait)
     rows = []
     with single_threaded_algebra():
@@ -109,7 +112,7 @@ def set_tests(
 
 
 def _sets(
-    members: pd.DataFrame, pairs: Sequence[Sequence[str]] | None
+    variants: Variants, members: pd.DataFrame, pairs: Sequence[Sequence[str]] | None, tests: Sequence[str]
 ) -> tuple[dict[str, Integers], dict[str, str]]:
     """Each set's rows of the variants, and the reason for each set that cannot be tested."""
     rows = members["row"].to_numpy()
@@ -122,15 +125,27 @@ def _sets(
         else:
             names = sorted({str(gene) for gene in found.values()})
             sets[",".join(names)] = np.unique(np.concatenate([genes[name] for name in names]))
-    too_large = [name for name, own in sets.items() if len(own) > MAX_SET_VARIANTS]
-    skipped |= dict.fromkeys(too_large, f"more than {MAX_SET_VARIANTS:,} variants")
-    sets = {name: own for name, own in sets.items() if len(own) <= MAX_SET_VARIANTS}
+    for name, own in list(sets.items()):
+        if reason := _past_a_limit(variants.minor_counts[own], "spa" in tests):
+            skipped[name] = reason
+            del sets[name]
     if not sets:
         name, reason = next(iter(skipped.items()))
         raise InputError(
             f"No set can be tested (for {name}: {reason}). Genes with rare variants: {examples(genes)}."
         )
     return sets, skipped
+
+
+def _past_a_limit(counts: SparseCodes, with_spa: bool) -> str | None:
+    if counts.shape[0] > MAX_SET_VARIANTS:
+        return f"more than {MAX_SET_VARIANTS:,} variants"
+    carried = np.unique(counts.indices[counts.data > 0], return_counts=True)[1]
+    if len(carried) * counts.shape[0] > MAX_CARRIER_CALLS:
+        return f"carriers x variants is above {MAX_CARRIER_CALLS:,}"
+    if with_spa and carried @ (carried - 1) > 2 * MAX_SHARED_CARRIERS:
+        return f"SPA's pairs of variants share more than {MAX_SHARED_CARRIERS:,} carriers"
+    return None
 
 
 def _ranked(table: pd.DataFrame, tests: Sequence[str]) -> pd.DataFrame:

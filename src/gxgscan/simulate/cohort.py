@@ -79,6 +79,7 @@ def snp_cohort(
         `case_fraction`, `covariates`, `confounding`, `quantitative` and `missing`; see `Design`.
     """
     _check_size(n_samples, n_snps, n_samples * n_snps, seed)
+    _check_range("maf", maf, 0.5)
     rng, study = np.random.default_rng(seed), Design(**design)
     effects = planned_effects("snp", get_model(model), pair, hub, causal_carrier_rate)
     rows = causal_rows(sum(effect.order for effect in effects), n_snps, rng)
@@ -115,9 +116,11 @@ def gene_cohort(
     """
     from gxgscan.collapsing import burden_codes
 
-    rng, study = np.random.default_rng(abs(seed)), Design(**design)
+    study = Design(**design)
+    _check_range("carrier_rates", carrier_rates, 0.75)
     stored = n_samples * (np.mean(carrier_rates) / 2 + variants_per_gene * study.missing_rates.max())
     _check_size(n_samples, n_genes, n_genes * (40 * stored + 400 * variants_per_gene), seed)
+    rng = np.random.default_rng(seed)
     effects = planned_effects("gene", get_model(model), pair, hub, causal_carrier_rate)
     rows = causal_rows(sum(effect.order for effect in effects), n_genes, rng)
     people = sample_people(effects, n_samples, study, rng)
@@ -193,6 +196,11 @@ def _check_size(n_samples: int, n_features: int, n_bytes: float, seed: int) -> N
             f"{n_samples:,} samples x {n_features:,} features would take about {needed / 1e9:,.0f} GB, and "
             f"the simulator's limit is {MAX_BYTES / 1e9:.0f} GB. Ask for fewer."
         )
+
+
+def _check_range(name: str, bounds: tuple[float, float], highest: float) -> None:
+    if not 0 < bounds[0] <= bounds[1] <= highest:
+        raise InputError(f"{name} must be a rising pair, above 0 and at most {highest}; got {bounds}.")
 
 
 def _numbered(prefix: str, count: int) -> list[str]:

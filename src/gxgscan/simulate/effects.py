@@ -46,8 +46,8 @@ def _plain_locus(frequencies: Floats, rng: np.random.Generator) -> Locus:
 
 
 def _check_odds_ratio(odds_ratio: float) -> None:
-    if not 0 < odds_ratio < math.inf:
-        raise InputError(f"An odds ratio must be above 0; got {odds_ratio}.")
+    if not 1e-6 <= odds_ratio <= 1e6:
+        raise InputError(f"An odds ratio must be from 0.000001 to 1,000,000; got {odds_ratio}.")
 
 
 @dataclass(frozen=True)
