@@ -123,7 +123,9 @@ class Store(Source):
         for name, values in columns.items():
             sites[name] = values
         sites["info"] = info if request.keep_info else ""
-        sites["genes"] = np.fromiter((tuple(map(tuple, each)) for each in genes), dtype=object)
+        sites["genes"].fill(())
+        if request.annotate:
+            sites["genes"] = np.fromiter((tuple(map(tuple, each)) for each in genes), dtype=object)
         request.select(sites)
         arrays = np.frombuffer(codes, np.int8), np.frombuffer(samples, "<i4"), np.frombuffer(starts, "<i4")
         counts = csr_array(arrays, shape=(len(sites), len(self.samples)))

@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 from gxgscan.io.genotypes.source import damaged, ordered_map
 from gxgscan.io.text import check_bgzf_end, first_bytes
 
-BLOCK_BYTES = 8_000_000
+BLOCK_BYTES = 4_000_000
 GZIP_MAGIC = b"\x1f\x8b"
 BGZF_HEADER_BYTES = 18
 
