@@ -21,10 +21,10 @@ def test_the_mdr_triple_is_an_interaction_and_no_superset_is(public_data):
     assert [verdict for names, verdict in verdicts.items() if names > triple] == ["lower-order"] * 17
 
 
-@pytest.mark.parametrize("name", ["gametes_binary", "gametes_continuous"])
-def test_gametes_causal_pair_comes_first(public_data, name):
-    table = scan_file(public_data / f"case_control/{name}.tsv.gz").table
-    assert not any(feature.startswith("N") for feature in combinations_of(table)[0])
+@pytest.mark.parametrize(("name", "causal"), [("binary", ("P1", "P2")), ("continuous", ("M0P0", "M0P1"))])
+def test_gametes_causal_pair_comes_first(public_data, name, causal):
+    table = scan_file(public_data / f"case_control/gametes_{name}.tsv.gz").table
+    assert combinations_of(table)[0] == causal
     assert table.verdict[0] == "interaction"
     assert (table.verdict == "interaction").sum() == 1
 
