@@ -104,6 +104,7 @@ class Genotypes:
         """Decode each block on `samples` and apply `function`, on all threads; results are in file order."""
 
         def select(sites: Sites) -> None:
+            drop(sites, sites["pos"] < 0, "negative position, PLINK's mark to skip it")
             self.selection(sites)
             if not keep_filtered:
                 drop(sites, sites["failed_filter"], FAILED_FILTER)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gxgscan.data import MISSING, Codes
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import drop, new_sites
+from gxgscan.io.genotypes.calls import new_sites
 from gxgscan.io.genotypes.in_memory import InMemory
 from gxgscan.io.genotypes.plink_text import (
     FAM_COLUMNS,
@@ -60,7 +60,6 @@ class Ped(InMemory):
         alleles = tally.major_first(self.codes)
         autosomes = Header([], options.chr_set, records.chrom).autosomes
         self.sites = new_sites(records.chrom, records.pos, records.id, alleles, autosomes)
-        drop(self.sites, self.sites["pos"] < 0, "negative position, PLINK's mark to skip it")
 
 
 class _AlleleTally:

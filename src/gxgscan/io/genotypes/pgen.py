@@ -19,7 +19,6 @@ from gxgscan.io.genotypes.calls import (
     BLOCK_CALLS,
     Calls,
     Sites,
-    drop,
     from_dense,
     in_use,
     stack,
@@ -105,7 +104,6 @@ class Pgen(Source):
 
     def _decode(self, span: slice, request: Request, idle: SimpleQueue[Any]) -> Calls:
         sites = self.header.sites(Records(*(column[span] for column in self.records)), request)  # type: ignore[arg-type]
-        drop(sites, sites["pos"] < 0, "negative position, PLINK's mark to skip it")
         record_of = (span.start + np.cumsum(sites["allele"] == 1) - 1).astype(np.uint32)
         wanted = in_use(sites)
         try:
@@ -138,7 +136,7 @@ class Pgen(Source):
         if self.threshold == FileOptions.hard_call_threshold:
             # PLINK stores hard calls beside the dosages, by default with the same threshold.
             reader.read_list(records, buffer)
-            for row in np.flatnonzero(alleles > 1):
+            for row in np.flatnonzero(alleles > 1).tolist():
                 reader.read(records[row], buffer[row], allele_idx=alleles[row])
             return
         dosages = np.empty(len(self.samples), dtype=np.float32)
