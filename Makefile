@@ -2,7 +2,7 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
 
-.PHONY: demo test lint
+.PHONY: demo test lint install-check reference
 
 demo: .venv/installed
 	.venv/bin/gxgscan demo --out demo --force
@@ -15,6 +15,12 @@ lint: .venv-dev/installed
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy
 	.venv-dev/bin/lint-imports
+
+install-check:
+	PYTHON=$(PYTHON) .ci/install-check
+
+reference: .venv-dev/installed
+	.venv-dev/bin/python -m tests.manual.reference
 
 .venv/installed: TARGET = .
 .venv-dev/installed: TARGET = .[dev]

@@ -3,6 +3,7 @@ import json
 import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -182,6 +183,7 @@ def test_folds_from_a_column(array, tmp_path):
     people = pd.read_csv(array.pheno, sep="\t", index_col="IID").assign(centre=list("ABCD") * 250)
     people.iloc[::-1].to_csv(tmp_path / "people.csv")
     options = ["--pheno", tmp_path / "people.csv", "--trait", "disease", "--fold-column", "centre"]
+    options += ["--covariates", "age,sex"]
     typed = search("snps", array.genotypes, *options, "--permutations", 0, out=tmp_path / "run")
     called = gx.scan(array.cohort.features, array.cohort.trait, folds=people["centre"], n_permutations=0)
     assert typed.run["settings"]["folds"] == 4
@@ -189,8 +191,7 @@ def test_folds_from_a_column(array, tmp_path):
 
 
 def test_time_left_allows_for_a_resumed_start(monkeypatch, capsys):
-    now = iter([0, 0, 0, 10, 10, 40, 40, 40])
-    monkeypatch.setattr(progress.time, "monotonic", lambda: next(now, 40))
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=iter([0, 0, 10, 40]).__next__))
     with progress.show_progress() as report:
         for share in (0.5, 0.55, 0.7):
             report("search", share)

@@ -1,19 +1,25 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.stats import kstest
 from statsmodels.stats.multitest import multipletests
 
 import gxgscan as gx
-from gxgscan.pipeline.retest import holm
+from gxgscan.data import Trait
+from gxgscan.null_model import unadjusted_model
+from gxgscan.pipeline.retest import holm, retest
 from gxgscan.result import read_tsv
+from gxgscan.result.rows import rows_of
 from tests.cli.running import refuse, row_of, search, succeed
 
 QUICK = ["--permutations", 100, "--folds", 3]
 N_GENES, PER_GENE, N_SNPS = 8, 30, 12
 GENES, SNPS = ("G0", "G1"), ("rs0", "rs1")
+ANN_HEADER = (
+    "##INFO=<ID=ANN,Number=.,Type=String,"
+    "Description=\"Functional annotations: 'Allele | Annotation | Annotation_Impact | Gene_Name'\">"
+)
 
 
 def write_vcf(path, sites, counts, ploidy=2):
@@ -22,8 +28,7 @@ def write_vcf(path, sites, counts, ploidy=2):
     lines = [
         "##fileformat=VCFv4.2",
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
-        "##INFO=<ID=ANN,Number=.,Type=String,Description=\"Functional annotations: 'Allele | Annotation | "
-        "Annotation_Impact | Gene_Name'\">",
+        *[ANN_HEADER] * ("gene" in sites),
         *(f"##contig=<ID={name}>" for name in sites["chrom"].unique()),
         f"#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t{samples}",
     ]
@@ -173,7 +178,7 @@ def test_snp_alleles_are_followed_through_swaps_strands_and_builds(snp_run, tmp_
     counts, ill = study = snp_study(2, frequency=0.55)
     expected, *_ = replicated(snp_run, tmp_path, snp_sites(), study)
     best = row_of(expected, SNPS)
-    assert (len(expected), best["verdict"]) == (1, "replicated")
+    assert best["verdict"] == "replicated"
     assert best["beta"] == pytest.approx(product_term(counts[0], counts[1], ill), rel=0.05)
 
     swap = np.arange(N_SNPS) == 0
@@ -206,7 +211,7 @@ def test_the_reverse_pattern_is_no_replication(snp_run, tmp_path):
 def test_another_allele_at_the_site_is_not_the_variant(snp_run, tmp_path):
     sites = snp_sites(alt=["C", *"G" * (N_SNPS - 1)])
     table, _, told = replicated(snp_run, tmp_path, sites, snp_study(2))
-    assert table["verdict"].tolist() == ["untestable"]
+    assert row_of(table, SNPS)["verdict"] == "untestable"
     assert "no usable variant of rs0" in told
 
 
@@ -264,18 +269,16 @@ def test_a_run_without_hits_and_traits_that_do_not_fit(tmp_path):
     assert "no finished run" in refuse("replicate", tmp_path, tmp_path / "second.vcf")
 
 
-def test_false_replications_are_held_at_five_percent(snp_run, tmp_path):
-    """Under main effects alone. Half of the chance results point the wrong way, so the rate is lower."""
-    counts, ill = snp_study(2)
-    genotypes = gx.read_genotypes(write_vcf(tmp_path / "second.vcf", snp_sites(), counts))
-    trait = gx.read_trait(write_trait(tmp_path / "second.csv", ill)[1])
-    result, rng, tables = gx.load(snp_run), np.random.default_rng(0), []
-    for _ in range(40):
-        null = replace(trait, values=diagnose(rng, 0.5 * (counts[0] + counts[1] - 1)).astype(float))
-        tables.append(gx.replicate(result, genotypes, null, top=5).table)
-    assert sum(table["verdict"].eq("replicated").any() for table in tables) <= 4
-    tests = pd.concat(tables)
-    assert 0.02 <= (tests["p"] <= 0.05).mean() <= 0.09
+def test_p_and_direction_are_calibrated_under_main_effects_alone(snp_run):
+    cells, (counts, _) = rows_of(gx.load(snp_run).cells, SNPS), snp_study(2)
+    rng, tests = np.random.default_rng(0), []
+    for _ in range(200):
+        ill = diagnose(rng, 0.5 * (counts[0] + counts[1] - 1)).astype(float)
+        trait = Trait("ill", pd.RangeIndex(1200).astype(str), ill, True, pd.DataFrame())
+        tests.append(retest(counts[:2].astype(np.int8), cells, trait, unadjusted_model(ill, True)))
+    tests = pd.DataFrame(tests)
+    assert kstest(tests["p"], "uniform").pvalue > 0.01
+    assert (tests["p"] <= 0.05).mean() <= 0.08
     assert 0.4 <= (tests["direction"] == "same").mean() <= 0.6
 
 

@@ -17,8 +17,7 @@ def demo(
 
     prepare_folder(out, force=force)
     cohort = demo_cohort(seed)
-    # The folder holds no finished run, so any inputs in it are those of a demo that was stopped.
-    files, truth = cohort.write(out / "input", force=True), cohort.truth
+    files, truth = cohort.write(out / "input", force=force), cohort.truth
     arguments = ["genes", str(files["genotypes"]), "--pheno", str(files["pheno"]), "--trait", truth["trait"]]
     arguments += ["--covariates", ",".join(truth["covariate_names"]), "--out", str(out)]
     arguments += ["--force"] * force + ["--no-report"] * no_report

@@ -47,16 +47,18 @@ class SectionedCommand(TyperCommand):
         return [*(each.metavar or each.name or "" for each in arguments), "[OPTIONS]"]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
-        for each in self.get_params(ctx):
-            names, text = each.get_help_record(ctx) or ("", "")
-            if each.param_type_name == "argument":
-                sections["Arguments"].append((each.metavar or names, text))
-            elif names:
-                sections.setdefault(getattr(each, "rich_help_panel", None) or "Options", []).append(
-                    (names, text)
-                )
-        for heading, records in sections.items():
-            if records:
-                with formatter.section(heading):
-                    formatter.write_dl(records)
+        for heading, records in help_sections(self, ctx).items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+def help_sections(command: TyperCommand, context: Any) -> dict[str, list[tuple[str, str]]]:
+    """The names and help of each argument and option, by heading."""
+    sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+    for each in command.get_params(context):
+        names, text = each.get_help_record(context) or ("", "")
+        if each.param_type_name == "argument":
+            sections["Arguments"].append((each.metavar or names, text))
+        elif names:
+            sections.setdefault(getattr(each, "rich_help_panel", None) or "Options", []).append((names, text))
+    return {heading: records for heading, records in sections.items() if records}

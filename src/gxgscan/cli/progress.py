@@ -33,7 +33,7 @@ def show_progress() -> Iterator[Callable[[str, float], None]]:
         task = bar.add_task("", visible=False, left="")
 
         def update(stage: str, share: float) -> None:
-            left = clock.time_left(stage, share)
+            left = clock.time_left(stage, share, time.monotonic())
             bar.update(
                 task, description=stage.capitalize(), total=1, completed=share, left=left, visible=share < 1
             )
@@ -54,8 +54,7 @@ class _StageClock:
     def __init__(self) -> None:
         self.stage, self.started, self.first_share = "", 0.0, 0.0
 
-    def time_left(self, stage: str, share: float) -> str:
-        now = time.monotonic()
+    def time_left(self, stage: str, share: float, now: float) -> str:
         if stage != self.stage:
             self.stage, self.started, self.first_share = stage, now, share
         if share <= self.first_share:
@@ -70,7 +69,8 @@ class _ProgressLog:
         self.clock, self.last_line = _StageClock(), time.monotonic()
 
     def __call__(self, stage: str, share: float) -> None:
-        left = self.clock.time_left(stage, share)
-        if left and time.monotonic() - self.last_line >= LOG_EVERY_SECONDS:
-            self.last_line = time.monotonic()
+        now = time.monotonic()
+        left = self.clock.time_left(stage, share, now)
+        if left and now - self.last_line >= LOG_EVERY_SECONDS:
+            self.last_line = now
             say(f"{stage.capitalize()}: {share:.0%}, {left}")

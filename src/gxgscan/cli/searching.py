@@ -76,13 +76,13 @@ def _revisit(recipe: Recipe, run: RunOptions, out: Path, execution: Execution) -
             f"{out} holds a finished run of other inputs or settings, so there is nothing to resume. "
             "Choose another folder, or add --force to replace it."
         )
-    say(f"\n{out} is finished already.")
+    say(f"\n{out} is finished already.\n")
     _present(result, out, report=not run.no_report and not (out / REPORT_FILE).exists())
 
 
 def _present(result: Result, folder: Path, *, report: bool) -> None:
-    print(summary.as_text(result), flush=True)
-    say(f"\nTables: {folder}")
+    print(f"{summary.as_text(result)}\n", flush=True)
+    say(f"Tables: {folder}")
     if report:
         from gxgscan.report import write_report
 

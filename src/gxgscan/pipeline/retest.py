@@ -20,7 +20,7 @@ def retest(codes: Codes, first_cells: pd.DataFrame, trait: Trait, model: NullMod
     levels = [f"level_{place + 1}" for place in range(len(codes))]
     first = first_cells.astype(dict.fromkeys(levels, int))
     test = interaction_test(codes, trait.values, model)
-    cells, effects = describe(codes[None], outcome_of(trait.values, model))
+    cells, effects = describe(outcome_of(trait.values, model), codes[None])
     second = pd.DataFrame({name: cells[name][0] for name in [*levels, "n", "estimate", "predicted"]})
     # As in the search, a few people in one cell must not be able to make a result.
     p = float(np.maximum(test.p, test.p_solid))
@@ -58,7 +58,7 @@ def _agreement(cells: pd.DataFrame) -> float:
 
 def _accuracy(first: pd.DataFrame, levels: list[str], grid: Floats) -> float:
     """The first cohort's high/low risk map as a classifier. Cells that it never saw are left out."""
-    cells = first[(first[levels] < grid.shape[:-1]).all(axis=1)]
+    cells = first[(first[levels].to_numpy() < grid.shape[:-1]).all(axis=1)]
     _, positive, negative, _ = grid[tuple(cells[levels].to_numpy().T)].T
     high = cells["high_risk"].to_numpy(bool)
     if not positive.sum() or not negative.sum():
