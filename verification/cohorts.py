@@ -78,14 +78,14 @@ def poorly_called_batch(seed: int) -> Study:
         return gx.collapse(gx.read_genotypes(files["genotypes"], threads=1), cohort.trait), cohort.trait
 
 
-def thousand_genomes(seed: int, *, adjusted: bool = True, quantitative: bool = False) -> Study:
+def thousand_genomes(seed: int, *, adjusted: bool = True) -> Study:
     """Real burdens, and a trait that depends on the continent alone."""
     features, continents = _thousand_genomes_burdens()
     rng = np.random.default_rng([seed, 1])
     rows = np.sort(rng.choice(len(features), min(N_FEATURES, len(features)), replace=False))
     table = features.table.iloc[rows].reset_index(drop=True)
     offset = rng.permutation(np.linspace(-1, 1, continents.nunique()))[pd.factorize(continents)[0]]
-    values = plant([], seed=seed, case_fraction=0.3, quantitative=quantitative, offset=offset)
+    values = plant([], seed=seed, case_fraction=0.3, offset=offset)
     covariates = continents.to_frame() if adjusted else None
     trait = trait_from_values(values, covariates, samples=features.samples)
     return Features(table, features.samples, features.codes[rows]), trait

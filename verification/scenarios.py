@@ -87,6 +87,9 @@ def _family_wise_error() -> list[Scenario]:
         }
     events |= {
         "SNPs, 20% missing in cases and 2% in controls": any_hit(partial(snps, missing=(0.02, 0.2))),
+        "burdens, skewed trait, variance differs, 3 covariates": any_hit(
+            partial(_uneven, burdens, covariates=2)
+        ),
         "burdens, a batch of poorly called cases": any_hit(cohorts.poorly_called_batch),
         "effect-based collapsing": any_hit(effect_burdens),
         "screen of 10 from 200 SNPs": any_hit(partial(snps, n_features=200), screen=10),

@@ -66,15 +66,18 @@ def test_the_influential_sample_is_the_one_that_weakens_the_test_most(binary):
 
 
 def test_quantitative_cells_match_statsmodels():
-    codes, values, covariates = random_study(4, (3, 2), 600, 2, missing=0.03, binary=False)
+    codes, values, covariates = random_study(4, (3, 2), 6000, 2, missing=0.03, binary=False)
     found = run(codes, values, [(0, 1)], covariates)
     called, y, reduced, _ = twin.designs(codes, values, covariates)
     groups = by_cell(y, codes[:, called])
-    np.testing.assert_allclose(found.cells.estimate, groups.mean())
     interval = stats.t.interval(0.95, groups.size() - 1, groups.mean(), groups.sem())
-    np.testing.assert_allclose([found.cells.lower, found.cells.upper], interval)
     predicted = by_cell(sm.OLS(y, reduced).fit().predict(), codes[:, called]).mean()
-    np.testing.assert_allclose(found.cells.predicted, predicted)
+    shown = found.cells[["estimate", "lower", "upper", "predicted"]].to_numpy().T
+    rounding = 2 * values.std() / groups.size().to_numpy()
+    assert (np.abs(shown - [groups.mean(), *interval, predicted]) <= rounding).all()
+    product = sm.OLS(y, np.column_stack([reduced, codes[:, called].prod(axis=0)])).fit()
+    assert found.effects.beta[0] == pytest.approx(product.params[-1], abs=product.bse[-1] / 4)
+    assert found.effects.se[0] == pytest.approx(product.bse[-1], rel=0.01)
     assert found.cells[["cases", "controls", "odds_ratio"]].isna().all(axis=None)
 
 
@@ -91,6 +94,18 @@ def test_one_persons_value_is_neither_shown_nor_left_to_subtraction():
         assert np.isnan(found.effects.beta[1])
         assert paired.estimate.iloc[2] == pytest.approx(values[:79].mean(), abs=0.03)
         errors.append(80 * alone.estimate.iloc[1] - 79 * paired.estimate.iloc[2] - values[79])
+    assert np.std(errors) > 0.5
+
+
+def test_one_missing_call_does_not_give_its_owner_away():
+    codes = np.array([np.arange(400) % 2, np.arange(400) // 200], dtype=np.int8)
+    codes[1, 0] = -1
+    errors = []
+    for seed in range(20):
+        values = np.random.default_rng(seed).normal(size=400)
+        cells = run(codes, values, [(0,), (0, 1)]).cells.query("level_1 == 0")
+        sums = (cells.n * cells.estimate).groupby(cells.order).sum()
+        errors.append(sums[1] - sums[2] - values[0])
     assert np.std(errors) > 0.5
 
 

@@ -9,7 +9,7 @@ fewer than the batch's grid allows.
 
 from __future__ import annotations
 
-from functools import cache, reduce
+from functools import cache
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def degrees_of_freedom(contrasts: Floats) -> Integers:
 
 def padding(contrasts: Floats) -> Floats:
     """A diagonal with ones for the zero columns; adding it makes their covariance invertible."""
-    return np.asarray(np.eye(contrasts.shape[2]) * ~contrasts.any(axis=1)[:, None, :])
+    return np.asarray(np.eye(contrasts.shape[2]) * ~contrasts.any(axis=1, keepdims=True))
 
 
 def product_term(cells: Cells) -> Floats:
@@ -56,7 +56,9 @@ def _with_no_overlap(contrasts: Floats, overlap: Floats) -> Floats:
 
 @cache
 def _grid_contrasts(shape: tuple[int, ...]) -> Floats:
-    return np.asarray(reduce(np.kron, [_helmert(n_levels) for n_levels in shape]), dtype=np.float64)
+    if not shape:
+        return np.ones((1, 1))
+    return np.asarray(np.kron(_helmert(shape[0]), _grid_contrasts(shape[1:])), dtype=np.float64)
 
 
 def _helmert(n_levels: int) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, ndtri, stdtrit
 
-from gxgscan.data import Codes, Flags, Floats
+from gxgscan.data import Codes, Floats
 from gxgscan.followup.cells import Cells, reciprocal
 from gxgscan.followup.contrasts import degrees_of_freedom
 from gxgscan.followup.interaction import Outcome, interaction_contrasts, interaction_p, product_effect
@@ -20,6 +20,8 @@ Columns: TypeAlias = dict[str, NDArray[Any]]
 
 SMALLEST_SHOWN_CELL = 5
 """The mean of fewer people would give away their values of a quantitative trait."""
+BLUR = 4
+"""A cell's sum is rounded to at most this many standard deviations of the trait."""
 UPPER = 0.975
 Z = float(ndtri(UPPER))
 
@@ -31,6 +33,7 @@ def describe(outcome: Outcome, codes: Codes) -> tuple[Columns, Columns]:
     test = regression.compare(regression.contrasts)
     tested = interaction_contrasts(regression, cells)
     lower = test if len(cells.shape) > 1 else regression.compare(tested)
+    effects: Columns
     if isinstance(outcome, BinaryTrait):
         per_cell = _risks(cells, outcome, test) | _odds_ratios(cells, test.full)
         effects = dict(zip(["beta", "se"], product_effect(regression, cells, test), strict=True))
@@ -97,18 +100,18 @@ def _means(cells: Cells, trait: QuantitativeTrait) -> tuple[Columns, Columns]:
     columns = {"estimate": mean, "lower": mean - margin, "upper": mean + margin, "predicted": predicted}
     beta, se = product_effect(regression, shown, test)
 
-    # A hidden cell's sum is another table's total less this table's other cells. Rounding each of
-    # their sums to within a standard deviation or two keeps it hidden.
-    hides = (shown.counts != cells.counts).any(axis=1)
-    step = 4 * trait.values.std() / n
-    columns = {name: _coarse(values + 0 * n, step, hides[:, None]) for name, values in columns.items()}
-    return columns, {"beta": _coarse(beta, se / 8, hides), "se": _coarse(se, se / 8, hides)}
+    # Two tables can differ by one person: a hidden cell, a missing call, a SNP in near-perfect linkage.
+    # Rounding away as much as one person adds keeps their value from being found by subtraction.
+    spread = trait.values.std()
+    columns = {name: _rounded(values, BLUR * spread / n) for name, values in columns.items()}
+    beta_step = np.minimum(BLUR * se**2 / spread, se / 2)
+    return columns, {"beta": _rounded(beta, beta_step), "se": _rounded(se, se / 64)}
 
 
-def _coarse(values: Floats, step: Floats, where: Flags) -> Floats:
-    """Round to the power of two at or below `step`."""
+def _rounded(values: Floats, step: Floats) -> Floats:
+    """To the power of two at or below `step`; NaN where that is."""
     grid = np.exp2(np.floor(np.log2(step)))
-    return np.where(where, np.rint(values / grid) * grid, values)
+    return np.asarray(np.rint(values / grid) * grid)
 
 
 def _p_without_influential(cells: Cells, outcome: Outcome, test: Comparison) -> Floats:

@@ -10,7 +10,7 @@ from scipy.special import fdtrc
 from gxgscan.data import Floats
 from gxgscan.followup.cells import Cells, reciprocal
 from gxgscan.followup.contrasts import degrees_of_freedom
-from gxgscan.followup.regression import Comparison, Fit, Information, estimable
+from gxgscan.followup.regression import Comparison, Fit, Information, estimable, inverse
 from gxgscan.null_model import NullModel, inverse_normal
 
 
@@ -53,7 +53,7 @@ class LinearRegression:
         self._totals = np.diag(trait.products)
         means, scatter = self._means[:, :, :q], self._scatter[:, :q, :q]
         self.contrasts, aliased = estimable(cells, means, scatter)
-        self._information = Information(reciprocal(cells.counts), means, np.linalg.inv(scatter + aliased))
+        self._information = Information(reciprocal(cells.counts), means, inverse(scatter + aliased))
         n_slopes = np.rint(np.einsum("rij,rji->r", self._information.slope_covariance, scatter))
         self._residual_df = cells.counts.sum(axis=1) - (cells.counts > 0).sum(axis=1) - n_slopes
 
@@ -65,7 +65,7 @@ class LinearRegression:
             full, reduced = self._fit(column, None), self._fit(column, zeroed)
             ratios.append(np.maximum(reduced.deviance - full.deviance, 0) / full.deviance)
         statistic = np.min(ratios, axis=0) * residual_df / np.maximum(df, 1)
-        p = fdtrc(np.maximum(df, 1), residual_df, statistic)
+        p = np.asarray(fdtrc(np.maximum(df, 1), residual_df, statistic), dtype=np.float64)
         return Comparison(self.fit(None), self.fit(zeroed), statistic, p)
 
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, logit
 from gxgscan.data import Floats, Integers
 from gxgscan.followup.cells import Cells, reciprocal
 from gxgscan.followup.contrasts import degrees_of_freedom
-from gxgscan.followup.regression import Comparison, Fit, Information, estimable
+from gxgscan.followup.regression import Comparison, Fit, Information, estimable, inverse
 from gxgscan.null_model import NullModel, rank_shares
 
 FIRTH = 1.0
@@ -114,7 +114,7 @@ class LogisticRegression:
         weights = units.sizes * variances
         cell_variances, means, centred = self._centre(weights)
         scatter = _scatter(centred, weights) + self._aliased
-        information = Information(cell_variances, means, np.linalg.inv(scatter))
+        information = Information(cell_variances, means, inverse(scatter))
 
         log_cell_variances = np.log(np.where(cell_variances > 0, cell_variances, 1))
         log_determinant = np.linalg.slogdet(scatter)[1] - log_cell_variances.sum(axis=1)
@@ -127,7 +127,7 @@ class LogisticRegression:
         residuals = self._cases + added / 2 - (units.sizes + added) * risks
         weights += added * variances
         curvature = Information(
-            reciprocal(units.sums(weights)), means, np.linalg.inv(_scatter(centred, weights) + self._aliased)
+            reciprocal(units.sums(weights)), means, inverse(_scatter(centred, weights) + self._aliased)
         )
         *steps, length = curvature.step(effects, units.sums(residuals), np.matvec(centred, residuals), zeroed)
         return fit, np.hstack(steps), length

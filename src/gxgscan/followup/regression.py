@@ -106,6 +106,10 @@ class Regression(Protocol):
         """Test the contrasts `zeroed`. `start` is a guess at the reduced model."""
 
 
+def inverse(matrices: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(matrices), dtype=np.float64)
+
+
 def estimable(cells: Cells, covariate_means: Floats, scatter: Floats) -> tuple[Floats, Floats]:
     """The contrasts that no covariate repeats, and a matrix that makes `scatter` invertible.
 

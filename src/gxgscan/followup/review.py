@@ -121,7 +121,7 @@ class _Judge:
             (self._p_study <= SIGNIFICANCE) & (self._orders > 1) & (p * self.corrections <= SIGNIFICANCE)
         )
         linked = np.zeros(len(p), dtype=bool)
-        candidates = [batches.combinations[row] for row in np.flatnonzero(passing)]
+        candidates = [batches.combinations[row] for row in np.flatnonzero(passing).tolist()]
         linked[passing] = are_linked(candidates, batches.features, self._model)
         solid = batches.p_values(solid_p, passing & ~linked)
         numbers = (each.tolist() for each in (self._orders, self._p_study, p, solid))
