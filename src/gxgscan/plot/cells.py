@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -26,16 +27,19 @@ from gxgscan.plot.style import (
     VERMILION,
     axes_or_new,
     legend_below,
+    name_ticks,
     short_name,
     styled,
 )
 from gxgscan.result import Result
 from gxgscan.result.cells import CellTable, cell_table
+from gxgscan.result.summary import covariates_used
 
 _HIGH_RISK = "#B9C0C8"
 _MOST_NUMBERED_CELLS = 36
 _MOST_RISK_ROWS = 27
 _BLOCK_GAP = 0.25
+_LETTERS_PER_INCH = 12
 _WITHHELD: dict[str, Any] = {"facecolor": "white", "edgecolor": PALE, "hatch": "////", "lw": 0.5}
 
 
@@ -67,7 +71,8 @@ def grid(result: Result, ax: Axes | None = None, *, combination: Sequence[str] |
     _bars(ax, x[shown], y[shown], sums, own_scales, numbered=every_x.size <= _MOST_NUMBERED_CELLS)
     ax.set(xlim=(0, across[-1] + 1), ylim=(down[-1] + 1, 0))
     ax.set_axis_off()
-    _name_levels(ax, cells, across, down)
+    _name_levels(ax, cells, across, 0)
+    _name_levels(ax, cells, down, 1)
     handles = _grid_keys(result.run["trait"]["binary"], any_withheld=not shown.all())
     title = "Each cell has its own scale" if own_scales else None
     legend_below(ax, handles, drop=5, columns=2 if len(across) < 6 else 5, title=title)
@@ -115,7 +120,7 @@ def risk(result: Result, ax: Axes | None = None, *, combination: Sequence[str] |
     places = np.arange(len(rows))
     ax.hlines(places, rows["lower"], rows["upper"], color=BLUE, linewidth=1)
     parts = {1: "the covariates", 2: "main effects"}.get(len(cells.names), "lower orders")
-    if len(cells.names) == 1 and not result.run["settings"].get("covariates"):
+    if len(cells.names) == 1 and not covariates_used(result):
         parts = "the overall mean"
     hollow: dict[str, Any] = {"mfc": "none", "mec": VERMILION, "ms": 5, "mew": 0.9}
     handles = [
@@ -124,7 +129,7 @@ def risk(result: Result, ax: Axes | None = None, *, combination: Sequence[str] |
     ]
     labels = cells.labels()
     ticks = [f"{_joined(labels[row])}  (n = {n:,})" for row, n in zip(rows.index, rows["n"], strict=True)]
-    ax.set_yticks(places, ticks)
+    name_ticks(ax.yaxis, places, ticks)
     trait = short_name(result.run["trait"]["name"])
     ax.set_xlabel("Share of cases" if result.run["trait"]["binary"] else f"Mean of {trait}")
     ax.set_ylim(len(rows) - 0.4, -0.6)
@@ -133,7 +138,8 @@ def risk(result: Result, ax: Axes | None = None, *, combination: Sequence[str] |
     heading = _joined(cells.names, " /\n" if sum(map(len, cells.names)) > 24 else " / ")
     _beside(ax, heading, (0, 1), (-3.5, 2), ha="right", va="bottom", weight="bold")
     if len(rows) < len(cells.rows):
-        note = f"The {len(rows)} largest of {len(cells.rows)} cells"
+        rounded = ", rounded" if cells.rows["estimate"].isna().any() else ""
+        note = f"The {len(rows)} largest of {len(cells.rows)} cells{rounded}"
         _beside(ax, note, (1, 1), (0, 2), ha="right", va="bottom")
     legend_below(ax, handles, columns=1)
     return ax
@@ -164,33 +170,31 @@ def _slots(cells: CellTable, side: int) -> pd.Series[int]:
     return slots
 
 
-def _name_levels(ax: Axes, cells: CellTable, across: Floats, down: Floats) -> None:
-    """Level names along the top and the left side, in one band for each feature."""
-    for side, starts in enumerate([across, down]):
-        step, extent = 1, starts[-1] + 1
-        for band, place in enumerate(range(side, len(cells.names), 2)):
-            levels = list(cells.levels[place].values())
-            middles = (starts.reshape(-1, step).mean(axis=1) + 0.5) / extent
-            entries = [
-                (at, short_name(levels[n % len(levels)], 11), 3, "normal") for n, at in enumerate(middles)
-            ]
-            for at, text, distance, weight in [*entries, (0.5, short_name(cells.names[place]), 14, "bold")]:
-                away = distance + 27 * band
-                if side == 0:
-                    _beside(ax, text, (at, 1), (0, away), ha="center", va="bottom", weight=weight)
-                else:
-                    turn = 90 if len(text) > 2 or weight == "bold" else 0
-                    _beside(
-                        ax,
-                        text,
-                        (0, 1 - at),
-                        (-away, 0),
-                        ha="right",
-                        va="center",
-                        weight=weight,
-                        rotation=turn,
-                    )
-            step *= len(levels)
+def _name_levels(ax: Axes, cells: CellTable, starts: Floats, side: int) -> None:
+    """Name the columns (side 0) or rows (side 1): the first feature's levels, then the others' blocks."""
+
+    def write(text: str, at: float, away: float, weight: str) -> None:
+        if side == 0:
+            _beside(ax, text, (at, 1), (0, away), ha="center", va="bottom", weight=weight)
+        else:
+            turn = 90 if len(text) > 2 or away > 3 else 0
+            _beside(ax, text, (0, 1 - at), (-away, 0), ha="right", va="center", weight=weight, rotation=turn)
+
+    step, extent = 1, starts[-1] + 1
+    letters_per_cell = grid_size(cells)[side] / extent * _LETTERS_PER_INCH
+    for band, (name, levels) in enumerate(zip(cells.names[side::2], cells.levels[side::2], strict=True)):
+        middles = (starts.reshape(-1, step).mean(axis=1) + 0.5) / extent
+        room = int(step * letters_per_cell)
+        for at, level in zip(middles, cycle(levels.values())):
+            if band == 0:
+                write(short_name(level, room), at, 3, "normal")
+            else:
+                level = short_name(level, room // 2)
+                write(f"{short_name(name, room - len(level) - 2)}: {level}", at, 14 + 13 * band, "bold")
+        step *= len(levels)
+        for at in middles.reshape(-1, step).mean(axis=1) if band == 0 else ():
+            alone = step == len(starts)
+            write(short_name(name, int(step * letters_per_cell)), at, 14, "bold" if alone else "normal")
 
 
 def _boxes(ax: Axes, x: ArrayLike, y: ArrayLike, width: float, height: ArrayLike, **look: Any) -> None:

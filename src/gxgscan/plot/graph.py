@@ -32,8 +32,13 @@ from gxgscan.settings import SIGNIFICANCE
 
 NETWORK_SIZE = (5.2, 3.2)
 _FEWEST_ROWS = 10
-_MOST_PER_HUB = 12
+_MOST_PER_HUB = 8
 _JUNCTION = "combination"
+_NODE_LOOKS = {
+    "feature": ("o", "white", ""),
+    "hub": ("o", INK, "hub: significant on its own"),
+    _JUNCTION: ("s", INK, "joins three or more"),
+}
 _EDGE_VALUES = ["order", "score", "gain", "z", "p_study", "p_interaction_adj"]
 
 
@@ -51,7 +56,7 @@ def network(result: Result, ax: Axes | None = None, *, top: int = 30) -> Axes:
     rows = _network_rows(result)
     if rows.empty:
         raise InputError("This run has no combinations to join in a network; search order 2 or above.")
-    graph = _graph_of(result, _thinned(rows).head(top))
+    graph = _graph_of(result, _thinned(rows, hub_names(result)).head(top))
     places = dict(zip(graph, _layout(graph), strict=True))
     ax = axes_or_new(ax, NETWORK_SIZE)
     handles, lines = [], []
@@ -70,22 +75,16 @@ def network(result: Result, ax: Axes | None = None, *, top: int = 30) -> Axes:
     points = np.array([places[node] for node in nodes])
     for kind, (marker, fill, meaning) in _NODE_LOOKS.items():
         if (shown := np.array([kinds[node] == kind for node in nodes])).any():
-            ax.scatter(*points[shown].T, s=sizes[shown] ** 2, marker=marker, c=fill, ec=INK, lw=0.8, zorder=2)
+            x, y = points[shown].T
+            ax.scatter(x, y, s=sizes[shown] ** 2, marker=marker, c=fill, ec=INK, lw=0.8, zorder=2)
             handles += [key(meaning, marker=marker, mfc=fill, mec=INK, markersize=5.5)] if meaning else []
     labels = [short_name(node) for node in nodes if kinds[node] != _JUNCTION]
     hubs = [short_name(node) for node in nodes if kinds[node] == "hub"]
     label_points(ax, points, labels, radii=sizes / 2, lines=lines, bold=hubs)
     ax.set(xlim=(-1.35, 1.35), ylim=(-1.2, 1.2))
     ax.set_axis_off()
-    legend_below(ax, handles, drop=2)
+    legend_below(ax, handles, drop=2, columns=4 if len(handles) == 4 else 3)
     return ax
-
-
-_NODE_LOOKS = {
-    "feature": ("o", "white", ""),
-    "hub": ("o", INK, "hub: significant on its own"),
-    _JUNCTION: ("s", INK, "joins three or more"),
-}
 
 
 def _node_kind(values: dict[str, Any]) -> str:
@@ -98,13 +97,15 @@ def _network_rows(result: Result) -> pd.DataFrame:
     return significant if len(significant) else rows[rows["order"] == rows["order"].min()].head(_FEWEST_ROWS)
 
 
-def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
+def _thinned(rows: pd.DataFrame, hubs: list[str]) -> pd.DataFrame:
     """Without the explained rows that would bury the rest: supersets, and a hub's many pairs."""
     drawn: Counter[str] = Counter()
     keep, lowest = [], rows["order"].min()
     for names, verdict in zip(combinations_of(rows), rows["verdict"].fillna(NO_VERDICT), strict=True):
-        most = _MOST_PER_HUB if len(names) == 2 else _MOST_PER_HUB // 3
-        has_room = len(names) == lowest and all(drawn[name] < most for name in names)
+        most = _MOST_PER_HUB if len(names) == 2 else _MOST_PER_HUB // 2
+        # A partner of three hubs would be placed on the lines between them.
+        room = [most if name in hubs or not hubs else 2 for name in names]
+        has_room = len(names) == lowest and all(drawn[name] < n for name, n in zip(names, room, strict=True))
         keep.append(verdict in ("interaction", "linked") or has_room)
         drawn.update(names if keep[-1] else ())
     return rows.loc[keep]
@@ -118,13 +119,13 @@ def _graph_of(result: Result, rows: pd.DataFrame) -> nx.Graph:
     for name, values in zip(names, features.to_dict("records"), strict=True):
         graph.add_node(name, name=name, hub=name in hubs, **_known(values))
     records = rows[_EDGE_VALUES].assign(verdict=rows["verdict"].fillna(NO_VERDICT)).to_dict("records")
-    for combination, values in zip(combinations, map(_known, records), strict=True):
+    for combination, evidence in zip(combinations, map(_known, records), strict=True):
         if len(combination) == 2:
-            graph.add_edge(*combination, **values)
+            graph.add_edge(*combination, **evidence)
         else:
             junction = combination_label(combination)
             graph.add_node(junction, name=junction, kind=_JUNCTION, hub=False)
-            graph.add_edges_from((junction, name, values) for name in combination)
+            graph.add_edges_from((junction, name, evidence) for name in combination)
     return graph
 
 

@@ -14,7 +14,9 @@ from numpy.typing import ArrayLike
 from gxgscan.data import Flags, Floats
 from gxgscan.plot.style import GREY, SMALL
 
-_ANGLES = np.radians([0, 180, 90, 270, 30, 330, 150, 210, 60, 300, 120, 240, 15, 345, 165, 195])
+_ANGLES = np.radians(
+    [0, 180, 90, 270, 30, 330, 150, 210, 60, 300, 120, 240, 15, 345, 165, 195, 45, 135, 225, 315]
+)
 _GAPS = np.array([2.0, 6.0, 12.0, 20.0, 30.0, 44.0, 60.0])
 _LEADER_FROM = 5.0
 _PAD = 1.2
@@ -68,6 +70,9 @@ class _Placer(Artist):
             )
             for (x, y), label in zip(self._points, labels, strict=False)
         ]
+        if len(lines):
+            for text in self._texts:
+                text.set_bbox({"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 0.5})
         self._leaders = LineCollection([], colors=GREY, linewidths=0.4)
         ax.add_collection(self._leaders, autolim=False)
         for artist in [*self._texts, self._leaders]:
@@ -76,7 +81,7 @@ class _Placer(Artist):
 
     def draw(self, renderer: RendererBase) -> None:
         pixels_per_point = self._ax.figure.dpi / 72
-        view = (*np.round(self._ax.bbox.size / pixels_per_point, 1), *self._ax.viewLim.extents)
+        view = (*np.round(np.array(self._ax.bbox.size) / pixels_per_point, 1), *self._ax.viewLim.extents)
         if view != self._placed_for:
             self._placed_for = view
             self._place(renderer, pixels_per_point)
@@ -86,11 +91,12 @@ class _Placer(Artist):
         centres = to_pixels.transform(self._points) / scale
         taken = _boxes(centres, self._radii[:, None] * 0.85)
         avoided = to_pixels.transform(self._line_points) / scale
+        frame = np.array(self._ax.bbox.extents) / scale
         leaders = np.empty((0, 2, 2))
         for text, centre, radius in zip(self._texts, centres, self._radii, strict=False):
             text.set_visible(True)
-            half = text.get_window_extent(renderer).size / scale / 2 + _PAD
-            place = _best_place(centre, radius, half, self._ax.bbox.extents / scale, taken, avoided)
+            half = np.array(text.get_window_extent(renderer).size) / scale / 2 + _PAD
+            place = _best_place(centre, radius, half, frame, taken, avoided)
             if place is None:
                 text.set_visible(False)
                 continue
@@ -118,11 +124,14 @@ def _best_place(
         return None
     leaders = np.stack([centre + directions * (radius + 0.5), touches], axis=1)[free]
     steps = _along(leaders, 12).reshape(-1, 2)
-    texts = taken[taken[:, 2] - taken[:, 0] > 1.2 * (taken[:, 3] - taken[:, 1])]
-    crosses = _overlaps(np.hstack([steps, steps]), texts).reshape(len(free), -1).any(axis=1)
+    is_text = taken[:, 2] - taken[:, 0] > 1.2 * (taken[:, 3] - taken[:, 1])
+    crossed = _overlaps(np.hstack([steps, steps]), taken).reshape(len(free), -1, len(taken)).any(axis=1)
     on_line = _overlaps(boxes[free], np.hstack([avoided, avoided])).any(axis=1)
-    best = np.argmin(gaps[free] + 25 * on_line + 100 * crosses)
-    return middles[free[best]], leaders[best]
+    costs = np.where(
+        crossed[:, is_text].any(axis=1), np.inf, gaps[free] + 25 * on_line + 2 * crossed.sum(axis=1)
+    )
+    best = costs.argmin()
+    return (middles[free[best]], leaders[best]) if np.isfinite(costs[best]) else None
 
 
 def _boxes(middles: Floats, half: Floats) -> Floats:

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from gxgscan.data import Floats, Integers
 from gxgscan.plot.labels import label_points
@@ -20,6 +20,7 @@ from gxgscan.plot.style import (
     SMALL,
     axes_or_new,
     legend_below,
+    name_ticks,
     short_name,
     styled,
 )
@@ -46,7 +47,7 @@ def manhattan(result: Result, ax: Axes | None = None, *, labels: int = 5) -> Axe
     many = len(visible) > _MOST_VECTOR_POINTS
     for parity, colour in enumerate([GREY, "#52606D"]):
         shown = points[visible[chromosome[visible] % 2 == parity]]
-        ax.plot(*shown.T, "o", color=colour, ms=2 if many else 3.5, mew=0, rasterized=many)
+        ax.plot(*shown.T, "o", color=colour, ms=2 if many else 3.5, mew=0, rasterized=many, clip_on=False)
     handles, lines = [], []
     if significant.any():
         handles += ax.plot(
@@ -85,7 +86,7 @@ def qc(result: Result, ax: Axes | None = None) -> Axes:
         f"{kind[0].upper()}{kind[1:]}s kept" if kept else short_name(reason, 44)
         for kind, reason, kept in zip(counts["kind"], counts["reason"], counts["kept"], strict=True)
     ]
-    ax.set_yticks(places, names)
+    name_ticks(ax.yaxis, places, names)
     for label, kept in zip(ax.get_yticklabels(), counts["kept"], strict=True):
         label.set_fontweight("bold" if kept else "normal")
     ax.set(xlim=(0, 135), xticks=[0, 50, 100], ylim=(places[-1] + 0.8, -0.8), xlabel="Share of those read, %")
@@ -105,6 +106,8 @@ def carriers(result: Result, ax: Axes | None = None) -> Axes:
     ax.stairs(np.histogram(counts, edges)[0], edges, fill=True, color=BLUE)
     if wide:
         ax.set_xscale("log")
+        decades = np.log10(edges[-1] / edges[0])
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if decades < 2.5 else (1,), numticks=6))
         ax.xaxis.set_minor_locator(NullLocator())
     else:
         ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
@@ -125,7 +128,7 @@ def _lay_out_genome(ax: Axes, features: pd.DataFrame, noun: str) -> tuple[Floats
     chrom = features["chrom"].astype(str).where(placed, "?")
     names = sorted(chrom.unique(), key=lambda name: (name == "?", _natural_key(name)))
     number = pd.Index(names).get_indexer(pd.Index(chrom))
-    start = features["start"].astype(float).where(placed, np.arange(len(features))).groupby(number)
+    start = features["start"].astype(float).where(placed, features.index.to_series()).groupby(number)
     spans = (start.max() - start.min()).to_numpy()
     widths = spans + max(0.008 * spans.sum(), 1.0)
     middles = (np.cumsum(widths) - widths / 2) / widths.sum()
@@ -135,7 +138,7 @@ def _lay_out_genome(ax: Axes, features: pd.DataFrame, noun: str) -> tuple[Floats
         half = 0.0062 * len(name) + 0.002
         if middle - half >= free_from:
             ticks[middle], free_from = name, middle + half
-    ax.set_xticks(list(ticks), list(ticks.values()))
+    name_ticks(ax.xaxis, list(ticks), list(ticks.values()))
     ax.set_xlabel("Chromosome")
     return middles[number] + offsets / widths.sum(), number.astype(np.int64)
 

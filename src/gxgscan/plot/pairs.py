@@ -17,10 +17,12 @@ from gxgscan.plot.style import (
     FAINT,
     GREY,
     INK,
+    SMALL,
     VERMILION,
     axes_or_new,
     key,
     legend_below,
+    name_ticks,
     short_name,
     styled,
 )
@@ -34,7 +36,7 @@ _LARGEST_AREA = 260.0
 
 
 @styled()
-def mds(result: Result, ax: Axes | None = None, *, labels: int = 12) -> Axes:
+def mds(result: Result, ax: Axes | None = None, *, labels: int = 10) -> Axes:
     """A map on which strong pairs lie far apart, with each point's area from its main effect.
 
     It is classical scaling of the pairs' `rig` (their score, for a quantitative trait) taken as
@@ -48,7 +50,7 @@ def mds(result: Result, ax: Axes | None = None, *, labels: int = 12) -> Axes:
     own = result.features.set_index("feature")[measure].reindex(distances.index).fillna(0).to_numpy()
     areas = np.maximum(_LARGEST_AREA * own / (own.max() or 1), 5)
     ax = axes_or_new(ax, MDS_SIZE)
-    ax.scatter(*points.T, s=areas, facecolor=(BLUE, 0.5), edgecolor=BLUE, linewidth=0.5)
+    ax.scatter(points[:, 0], points[:, 1], s=areas, facecolor=(BLUE, 0.5), edgecolor=BLUE, linewidth=0.5)
     _equal_scales(ax, points)
     ax.set(xlabel="First coordinate", ylabel="Second coordinate")
     reach = np.hypot(*points.T)
@@ -86,16 +88,15 @@ def gain(result: Result, ax: Axes | None = None, *, top: int = 20) -> Axes:
     for column, row in marked:
         ax.plot(column + 0.5, row - 0.5, marker="o", markersize=3, color=INK)
     middles = np.arange(len(values)) + 0.5
-    ax.set_xticks(middles, [short_name(name) for name in names[:-1]], rotation=90)
-    ax.set_yticks(middles, [short_name(name) for name in names[1:]])
+    name_ticks(ax.xaxis, middles, [short_name(name) for name in names[:-1]], rotation=90)
+    name_ticks(ax.yaxis, middles, [short_name(name) for name in names[1:]])
     ax.set(ylim=(len(values), 0), aspect="equal", frame_on=False)
     ax.tick_params(length=0)
     # Two features fill the whole square, so their colour bar has to stand outside it.
     place = ax.inset_axes((0.86 if len(values) > 3 else 1.05, 0.55, 0.035, 0.43))
-    bar = ax.figure.colorbar(mesh, cax=place, label="Gain", ticks=MaxNLocator(4, symmetric=True))
-    bar.outline.set(edgecolor=GREY, linewidth=0.4)  # type: ignore[operator]
-    bar.solids.set_rasterized(False)  # type: ignore[union-attr]
-    bar.solids.set_edgecolor("face")  # type: ignore[union-attr]
+    ax.figure.colorbar(mesh, cax=place, label="Gain", ticks=MaxNLocator(4, symmetric=True))
+    place.tick_params(labelsize=SMALL, colors=INK, width=0.6, length=2.5)
+    place.spines[:].set(color=GREY, linewidth=0.4)
     if marked and len(values) > 3:
         ax.legend(handles=[key("interaction", marker="o", markersize=3, color=INK)], loc=(0.5, 0.91))
     return ax
@@ -108,7 +109,7 @@ def classical_scaling(distances: Floats) -> Floats:
     points = vectors[:, [-1, -2]] * np.sqrt(np.maximum(values[[-1, -2]], 0))
     # An eigenvector's sign is arbitrary; fixing it gives the same map on every machine.
     farthest = points[np.abs(points).argmax(axis=0), [0, 1]]
-    return np.where(farthest < 0, -points, points)
+    return np.asarray(np.where(farthest < 0, -points, points), float)
 
 
 def _equal_scales(ax: Axes, points: Floats) -> None:

@@ -69,7 +69,7 @@ def scree(
             style: dict[str, Any] = {
                 "marker": look.marker,
                 "color": look.colour,
-                "markersize": 4,
+                "markersize": look.marker_size,
                 "markeredgewidth": 0,
             }
             handles += ax.plot(*points[shown].T, linestyle="", label=verdict, **style)
@@ -87,7 +87,7 @@ def scree(
     first = np.argsort(~named, kind="stable")
     labels = [short_label(names) for names in combinations_of(rows[named].head(6))]
     label_points(ax, points[first], labels, radii=2.2, lines=lines)
-    legend_below(ax, handles)
+    legend_below(ax, handles, columns=2 if len(handles) == 4 else 3)
     return ax
 
 
@@ -117,7 +117,9 @@ def null_maxima(result: Result, ax: Axes | None = None) -> Axes:
         ax.plot(
             *np.transpose(lines[-1]), color=VERMILION, linewidth=1, marker="v", markersize=5, markevery=[0]
         )
-        labels.append(f"{short_label(combinations_of(best)[0], 44)}\np = {format_p(best['p_adj'].iloc[0])}")
+        labels.append(
+            f"{short_label(combinations_of(best)[0], 44)}\ncorrected p = {format_p(best['p_adj'].iloc[0])}"
+        )
     ax.use_sticky_edges = False
     ax.margins(x=0.06)
     ax.set_yticks(np.arange(len(orders)) - 0.3, [f"Order {order}" for order in orders])

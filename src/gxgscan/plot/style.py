@@ -11,8 +11,10 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
+from numpy.typing import ArrayLike
 
 from gxgscan.result.words import combination_label
 
@@ -29,8 +31,6 @@ PURPLE = "#CC79A7"
 SMALL = 7.0
 """The size of labels and legends, in points."""
 
-LONGEST_NAME = 26
-
 
 @dataclass(frozen=True)
 class VerdictStyle:
@@ -38,17 +38,18 @@ class VerdictStyle:
     marker: str
     line: Any
     width: float
+    marker_size: float = 4
 
 
 NO_VERDICT = "no verdict"
 VERDICT_STYLES = {
-    "interaction": VerdictStyle(VERMILION, "D", "-", 2.6),
+    "interaction": VerdictStyle(VERMILION, "D", "-", 2.6, 4.4),
     "linked": VerdictStyle(PURPLE, "s", (0, (4, 1.2, 1, 1.2)), 1.6),
     "associated": VerdictStyle(GREEN, "s", "-", 1.0),
     "unresolved": VerdictStyle(ORANGE, "^", (0, (3, 1.5)), 1.6),
     "lower-order": VerdictStyle(BLUE, "o", "-", 0.8),
-    "not-significant": VerdictStyle(GREY, ".", (0, (1, 2)), 1.0),
-    NO_VERDICT: VerdictStyle(GREY, ".", (0, (1, 2)), 1.0),
+    "not-significant": VerdictStyle(GREY, "o", (0, (1, 2)), 1.0, 2.6),
+    NO_VERDICT: VerdictStyle(GREY, "o", (0, (1, 2)), 1.0, 2.6),
 }
 
 _RC: dict[Any, Any] = {
@@ -59,12 +60,9 @@ _RC: dict[Any, Any] = {
     # A dollar sign in a name is a dollar sign.
     "text.parse_math": False,
     "text.usetex": False,
-    "axes.edgecolor": INK,
-    "axes.labelcolor": INK,
+    # Unhinted text is as wide in PNG as in SVG, so one layout serves both.
+    "text.hinting": "no_hinting",
     "axes.labelsize": 8,
-    "axes.linewidth": 0.6,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 8.5,
     "axes.titleweight": "bold",
@@ -79,10 +77,6 @@ _RC: dict[Any, Any] = {
     # Text stays text, so that it can be edited, and equal figures give equal files.
     "svg.fonttype": "none",
     "svg.hashsalt": "gxgscan",
-    **{f"{tick}.labelsize": SMALL for tick in ("xtick", "ytick")},
-    **{f"{tick}.color": INK for tick in ("xtick", "ytick")},
-    **{f"{tick}.major.width": 0.6 for tick in ("xtick", "ytick")},
-    **{f"{tick}.major.size": 2.5 for tick in ("xtick", "ytick")},
 }
 
 
@@ -96,12 +90,23 @@ def styled() -> Iterator[None]:
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float]) -> Axes:
-    """`ax`, or the axes of a new pyplot figure with room around a plot of `size` inches."""
-    if ax is not None:
-        return ax
-    import matplotlib.pyplot as plt
+    """`ax` in our style, or the axes of a new pyplot figure with room around a plot of `size` inches."""
+    if ax is None:
+        import matplotlib.pyplot as plt
 
-    return plt.figure(figsize=(size[0] + 1.2, size[1] + 1.0), layout="constrained").add_subplot()
+        ax = plt.figure(figsize=(size[0] + 1.4, size[1] + 1.0), layout="constrained").add_subplot()
+    # The user's axes were made before the style applied, and ticks may be made after it has ended.
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[:].set(color=INK, linewidth=0.6)
+    ax.tick_params(labelsize=SMALL, colors=INK, width=0.6, length=2.5)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.label.set(size=8, color=INK, parse_math=False)
+    return ax
+
+
+def name_ticks(axis: Axis, places: ArrayLike, names: Sequence[str], **look: Any) -> None:
+    """Tick labels that hold the user's names, in which a dollar sign is not mathematics."""
+    axis.set_ticks(places, names, parse_math=False, **look)
 
 
 def legend_below(
@@ -132,9 +137,10 @@ def key(label: str, **look: Any) -> Line2D:
     return Line2D([], [], label=label, **{"linestyle": "", "markersize": 4.5, **look})
 
 
-def short_name(name: str, longest: int = LONGEST_NAME) -> str:
+def short_name(name: str, longest: int = 26) -> str:
     """A name on one line. A long one loses its middle, since names often differ only at the end."""
     name = "".join(letter if letter.isprintable() else " " for letter in name)
+    longest = max(longest, 3)
     if len(name) <= longest:
         return name
     tail = longest // 3

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,9 @@ import pandas as pd
 from gxgscan.report.listing import Listing, from_columns
 from gxgscan.result import Result
 from gxgscan.result.cells import cell_table
-from gxgscan.result.rows import Names, by_interest, combinations_of, leading_rows, rows_of
+from gxgscan.result.rows import Names, by_interest, combinations_of, rows_of
 from gxgscan.result.words import ABSENT, combination_label, format_count, format_number, format_p
+from gxgscan.settings import SIGNIFICANCE
 
 MOST_CARDS = 10
 FEWEST_CARDS = 3
@@ -28,15 +29,20 @@ class Card:
 
 
 def card_rows(result: Result) -> pd.DataFrame:
-    """The rows that get a card: the interactions, each order's best, and then the next most notable."""
+    """The rows that get a card: each order's best, and the most notable others.
+
+    Beside real findings a chance row gets none, since its figures would look as convincing.
+    """
     with_cells = set(combinations_of(result.cells))
     rows = by_interest(result.table)
     rows = rows.loc[[names in with_cells for names in combinations_of(rows)]]
-    best = rows.index[rows["rank"].eq(1).fillna(False)]
-    interactions = rows.index[rows["verdict"].isin(["interaction", "linked"])]
-    chosen = best.union(interactions[: MOST_CARDS - len(best)])
-    others = leading_rows(result, MOST_CARDS).index.intersection(rows.index).difference(chosen, sort=False)
-    return rows[rows.index.isin(chosen.union(others[: max(FEWEST_CARDS - len(chosen), 0)]))]
+    if (rows["p_study"] <= SIGNIFICANCE).any():
+        rows = rows[rows["p_study"] <= SIGNIFICANCE]
+    best = rows["rank"].eq(1).fillna(False).astype(bool)
+    notable = ~best & rows["verdict"].isin(["interaction", "linked"])
+    chosen = best | (notable & (notable.cumsum() <= MOST_CARDS - best.sum()))
+    spare = ~chosen & (rows["verdict"] != "lower-order")
+    return rows[chosen | (spare & (spare.cumsum() <= FEWEST_CARDS - chosen.sum()))]
 
 
 def make_cards(result: Result, rows: pd.DataFrame) -> list[Card]:
@@ -70,7 +76,7 @@ def _evidence(result: Result, row: dict[Any, Any]) -> dict[str, str]:
 
 def _effect(result: Result, row: dict[Any, Any], effect: dict[Any, Any]) -> dict[str, str]:
     if row["order"] == 1:
-        return {}
+        return {"Two or more variants against the trend, corrected p": format_p(row["p_interaction_adj"])}
     beta, se = (float(effect.get(name, "nan")) for name in ("beta", "se"))
     scale = "log odds" if result.run["trait"]["binary"] else "trait units"
     return {
@@ -94,7 +100,9 @@ def _checks(result: Result, names: Names, effect: dict[Any, Any]) -> dict[str, s
     explained_by = effect.get("explained_by")
     return {
         "Samples that carry all": format_count(effect.get("joint_carriers")),
-        "Interaction p without the most influential sample": format_p(effect.get("p_without_influential")),
+        "Interaction p, not corrected, without the most influential sample": format_p(
+            effect.get("p_without_influential")
+        ),
         "Significant part": ABSENT if pd.isna(explained_by) else str(explained_by),
         **{
             f"{name} alone, corrected p": format_p(p)
@@ -145,7 +153,11 @@ def _variants(result: Result, names: Names) -> Listing:
         for name in [*described, "chosen", "direction"]
         if name in rows
     ]
-    formats = {"maf": format_number, "mac": format_count, "weight": "{:g}".format}
+    formats: dict[str, Callable[[Any], str]] = {
+        "maf": format_number,
+        "mac": format_count,
+        "weight": "{:g}".format,
+    }
     numbers = {name: map(write, rows[name]) for name, write in formats.items() if name in rows}
     note = f"The {len(rows):,} commonest of {len(every):,} variants; variants.tsv has all."
     return from_columns("Variants", words, dict(numbers), note if len(rows) < len(every) else "")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -25,7 +28,12 @@ from gxgscan.result.summary import feature_noun
 
 PNG_DPI = 300
 _PANEL_GAP = 0.75
-_WITHOUT_DATES = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+# Without dates, the same result gives the same files.
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
+    "svg": {"metadata": {"Date": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "png": {"pil_kwargs": {"compress_type": zlib.Z_RLE}},
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,7 @@ class FigurePlan:
     how_to_read: str
     panels: Sequence[Callable[[Axes], Axes]]
     panel_size: tuple[float, float]
+    share_y: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ def save_figure(plan: FigurePlan, folder: Path, formats: Sequence[str]) -> Saved
     box = figure.get_tightbbox().padded(0.08)
     for suffix in formats:
         with write_atomically(folder / f"{plan.name}.{suffix}") as temporary:
-            figure.savefig(temporary, dpi=PNG_DPI, bbox_inches=box, metadata=_WITHOUT_DATES.get(suffix))
+            figure.savefig(temporary, dpi=PNG_DPI, bbox_inches=box, **_SAVE_OPTIONS[suffix])
     return SavedFigure(plan, (folder / f"{plan.name}.svg").read_bytes(), (box.width, box.height))
 
 
@@ -75,11 +84,15 @@ def draw_figure(plan: FigurePlan) -> Figure:
     axes = [draw(figure.add_subplot(places[number])) for number, draw in enumerate(plan.panels)]
     if len(axes) > 1:
         _share_legend(axes)
+    if plan.share_y:
+        limits = [limit for ax in axes for limit in ax.get_ylim()]
+        for ax in axes:
+            ax.set_ylim(min(limits), max(limits))
     return figure
 
 
 def _share_legend(axes: list[Axes]) -> None:
-    entries = {}
+    entries: dict[Any, Artist] = {}
     for ax in axes:
         if legend := ax.get_legend():
             entries |= {entry.get_label(): entry for entry in ax.get_legend_handles_labels()[0]}
@@ -98,9 +111,10 @@ def _ranking_figures(result: Result) -> Iterator[FigurePlan]:
     if panels := screes("z"):
         how = (
             "The best combinations by rank. z is the distance from the best score that chance gives, so it "
-            "can be compared between orders. Points above the dashed line are significant within their order."
+            "can be compared between orders. Points above the dashed line are significant within "
+            "their order; the verdict also corrects for the number of orders searched."
         )
-        yield FigurePlan("scree_z", "Scree plot of z", how, panels, SCREE_SIZE)
+        yield FigurePlan("scree_z", "Scree plot of z", how, panels, SCREE_SIZE, share_y=True)
     has_rig = result.table["rig"].notna().any() and result.run["settings"]["score"] == "ig"
     if panels := screes("rig" if has_rig else "score"):
         name = "relative information gain" if has_rig else "the score"
@@ -122,9 +136,9 @@ def _pair_figures(result: Result) -> Iterator[FigurePlan]:
     noun = feature_noun(result)
     if (result.table["order"] > 1).any():
         how = (
-            f"Each line joins {noun}s that score high together, and its style is the verdict: only a thick "
-            f"orange line is an interaction. A star of other lines is usually one {noun}'s own effect. "
-            "The leading combinations are drawn; network.graphml holds every significant one."
+            f"Each line joins {noun}s that score high together, and its style is the verdict: only a "
+            f"thick, solid line is an interaction. A star of other lines is usually one {noun}'s own "
+            "effect. The leading combinations are drawn; network.graphml holds every significant one."
         )
         yield FigurePlan("network", "Interaction network", how, [partial(plot.network, result)], NETWORK_SIZE)
     if len(result.pairs) > 1:
@@ -142,14 +156,14 @@ def _pair_figures(result: Result) -> Iterator[FigurePlan]:
 
 def _feature_figures(result: Result) -> Iterator[FigurePlan]:
     noun = feature_noun(result)
-    how = f"Each {noun} on its own. One that stands far above the rest lifts every combination that contains it."
+    how = f"Each {noun} on its own. One that stands far above the rest lifts all its combinations."
     yield FigurePlan("manhattan", "Main effects", how, [partial(plot.manhattan, result)], MANHATTAN_SIZE)
     how = (
-        f"Left: what was kept, and why the rest was dropped. Right: how many people carry each {noun}. "
-        "A pair can be tested only if enough people carry both."
+        f"Left: what was kept (blue), and why the rest was dropped (orange). Right: how many people "
+        f"carry each {noun}. A pair can be tested only if enough people carry both."
     )
     panels = [partial(plot.qc, result), partial(plot.carriers, result)]
-    yield FigurePlan("qc", "Quality control", how, panels, (CARRIERS_SIZE[0], qc_size(result)[1]))
+    yield FigurePlan("qc", "What was kept", how, panels, (CARRIERS_SIZE[0], qc_size(result)[1]))
 
 
 def _card_figures(result: Result, number: int, names: Names) -> Iterator[FigurePlan]:

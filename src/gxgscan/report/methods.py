@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from gxgscan.result import Result
-from gxgscan.result.summary import describe_samples, describe_search, searched_counts
+from gxgscan.result.summary import covariates_used, describe_samples, describe_search, searched_counts
 from gxgscan.result.words import counted, listed
 
 REFERENCES = [
     "Yee J, Kwon M-S, Park T, Park M (2013). A modified entropy-based approach for identifying gene-gene "
     "interactions in case-control study. PLoS ONE 8(7): e69321.",
     "Kwon M, Leem S, Yoon J, Park T (2018). GxGrare: gene-gene interaction analysis method for rare variants "
-    "from high-throughput sequencing data. BMC Systems Biology 12(Suppl 2): 19. doi:10.1186/s12918-018-0543-4",
+    "from high-throughput sequencing data. BMC Systems Biology 12(Suppl 2): 19. "
+    "doi:10.1186/s12918-018-0543-4",
 ]
 
 _VARIANT_FILTERS = {
@@ -78,7 +79,7 @@ def _collapsing(settings: dict[str, Any]) -> Iterator[str]:
     elif settings["scheme"] == "conservation":
         yield f"Only variants with a conservation score of at least {settings['threshold']:g} were counted."
     elif settings["scheme"] == "effect":
-        yield "Each gene's variants were chosen by their effect on the trait, anew in every permutation and fold."
+        yield "Each gene's variants were chosen on the trait, anew in every permutation and fold."
     if settings.get("within_gene"):
         yield "Only parts of the same gene were combined."
 
@@ -92,7 +93,7 @@ def _search(result: Result) -> Iterator[str]:
     else:
         score = "the between-cell sum of squares of the rank inverse-normal transformed trait"
     yield f"We scored {describe_search(result)} by {score}."
-    if covariates := _covariates_used(result):
+    if covariates := covariates_used(result):
         model = "logistic" if binary else "linear"
         yield f"Scores were adjusted for {listed(covariates, 50)} through a {model} model without genotypes."
     if settings.get("screen"):
@@ -107,7 +108,7 @@ def _significance(result: Result) -> Iterator[str]:
         yield "No permutations were run, so the scores were not tested for significance."
         return
     how = "shuffled at random"
-    if _covariates_used(result):
+    if covariates_used(result):
         binary = result.run["trait"]["binary"]
         how = "drawn from that model, with the number of cases fixed" if binary else "shuffled within strata"
     orders = ", across all orders" if len(searched_counts(result)) > 1 else ""
@@ -115,8 +116,8 @@ def _significance(result: Result) -> Iterator[str]:
         f"Family-wise p-values compared each score with the highest score of the whole search in each of "
         f"{counted(settings['n_permutations'], 'null trait')} ({how}; seed {settings['seed']}){orders}."
     )
-    if settings["pointwise"]:
-        yield f"Pointwise p-values, not corrected for the search, used {counted(settings['pointwise'], 'draw')}."
+    if pointwise := settings["pointwise"]:
+        yield f"Pointwise p-values, not corrected for the search, used {counted(pointwise, 'draw')}."
     if result.table["p_interaction"].notna().any():
         test = (
             "a Firth-penalised likelihood-ratio test"
@@ -124,12 +125,8 @@ def _significance(result: Result) -> Iterator[str]:
             else "a linear-model test"
         )
         yield (
-            f"Interaction was assessed by {test} of the highest-order terms, given all lower-order terms, with "
-            "a weighted Bonferroni correction for every combination searched. A combination was called an "
-            "interaction if both corrected p-values were at most 0.05 and its features were not linked."
+            f"Interaction was assessed by {test} of the highest-order terms, given all lower-order terms, "
+            "with a weighted Bonferroni correction for every combination searched. A combination was "
+            "called an interaction if both corrected p-values were at most 0.05, the test held without its "
+            "smallest cells, and its features were not linked."
         )
-
-
-def _covariates_used(result: Result) -> list[str]:
-    dropped = set(result.excluded.loc[result.excluded["kind"] == "covariate", "id"])
-    return [name for name in result.run["settings"].get("covariates", []) if name not in dropped]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gxgscan.result import Result
@@ -52,8 +53,7 @@ def results_table(result: Result, hits: pd.DataFrame) -> dict[str, Any]:
     """The leading rows of every order, each cell as its text, its value and the length of its bar."""
     ordered = by_interest(result.table)
     orders = sorted(set(ordered["order"]))
-    place_in_order = ordered.groupby("order").cumcount()
-    rows = ordered[(place_in_order < MOST_ROWS // max(len(orders), 1)) | ordered.index.isin(hits.index)]
+    rows = ordered[_within_limit(ordered) | ordered.index.isin(hits.index)]
     columns = [column for column in COLUMNS if rows[column.name].notna().any()]
     cards = {row: number for number, row in enumerate(hits.index, 1)}
     places = {verdict: place for place, verdict in enumerate(VERDICTS)}
@@ -79,6 +79,13 @@ def results_table(result: Result, hits: pd.DataFrame) -> dict[str, Any]:
             )
         ],
     }
+
+
+def _within_limit(ordered: pd.DataFrame) -> pd.Series[bool]:
+    """An equal share of `MOST_ROWS` for each order, taken in turn by interest and by gain."""
+    by_order = ordered.groupby("order")
+    place = np.fmin(by_order.cumcount(), by_order["gain"].rank(method="first", ascending=False))
+    return pd.Series(place).groupby(ordered["order"]).rank(method="first") <= MOST_ROWS // by_order.ngroups
 
 
 def _cells(values: pd.Series[Any], column: Column) -> list[tuple[str, str, int]]:

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 Names = tuple[str, ...]
 
 VERDICTS = {
-    "interaction": "significant, and more than its parts explain",
-    "linked": "looks like an interaction, but its features share a variant, lie within 1 Mb or are "
-    "correlated, so one untyped variant can fake that",
-    "associated": "significant on its own",
-    "unresolved": "significant, but the data cannot tell an interaction from the effects of its parts",
-    "lower-order": "significant, but main effects or a smaller combination explain it",
-    "not-significant": "no better than the best that chance gives in a search of this size",
+    "interaction": "Significant, and more so than its parts explain.",
+    "linked": "It looks like an interaction, but its features share a variant, lie within 1 Mb or are "
+    "correlated, so one untyped variant can fake that.",
+    "associated": "Significant on its own.",
+    "unresolved": "Significant, but the data cannot tell an interaction from the effects of its parts.",
+    "lower-order": "Significant, but main effects or a smaller combination explain it.",
+    "not-significant": "No better than the best that chance gives in a search of this size.",
 }
 """What each verdict means, from the most to the least newsworthy."""
 

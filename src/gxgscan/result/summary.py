@@ -96,6 +96,11 @@ def searched_counts(result: Result) -> dict[int, int]:
     return {int(order): count for order, count in result.run["counts"]["combinations"].items()}
 
 
+def covariates_used(result: Result) -> list[str]:
+    dropped = set(result.excluded.loc[result.excluded["kind"] == "covariate", "id"])
+    return [name for name in result.run["settings"].get("covariates", []) if name not in dropped]
+
+
 def describe_samples(result: Result) -> str:
     counts = result.run["counts"]
     samples = counted(counts["samples"], "sample")
@@ -127,13 +132,15 @@ def _can_reach_significance(result: Result) -> bool:
 
 def _searched(result: Result) -> str:
     settings = result.run["settings"]
-    adjusted = f", adjusted for {listed(settings['covariates'])}" if settings.get("covariates") else ""
+    adjusted = f", adjusted for {listed(used)}" if (used := covariates_used(result)) else ""
     text = (
         f"Searched {describe_search(result)}, for association with {result.run['trait']['name']} "
         f"in {describe_samples(result)}{adjusted}."
     )
     if draws := settings["n_permutations"]:
         text += f" P-values are corrected for the whole search with {counted(draws, 'permutation')}."
+    if draws and (result.table["p_study"] < 1.5 / (draws + 1)).any():
+        text += f" The smallest that these can give is {format_p(1 / (draws + 1))}."
     return text
 
 
@@ -205,20 +212,21 @@ def _found_by_verdict(result: Result, significant: pd.DataFrame) -> list[str]:
             found.append(f"{lead}: {listed(labels, 3)}.")
     if explained := int((verdicts == "lower-order").sum()):
         found.append(
-            f"Main effects or a smaller combination explain {counted(explained, 'significant combination')} "
-            "among those kept."
+            f"Main effects or a smaller combination explain {explained:,} of the significant "
+            "combinations kept."
         )
     return found
 
 
 def _found_hubs(result: Result) -> list[str]:
     hubs = result.run.get("hubs", [])
-    named = listed([f"{hub['feature']} (in {hub['rows']:,} significant rows)" for hub in hubs])
-    if len(hubs) > 1:
-        return [f"{named} are hubs: each is significant on its own, which lifts all its combinations."]
-    return (
-        [f"{named} is a hub: it is significant on its own, which lifts all its combinations."] if hubs else []
-    )
+    if not hubs:
+        return []
+    subject = "is a hub: it is" if len(hubs) == 1 else "are hubs: each is"
+    return [
+        f"{listed([hub['feature'] for hub in hubs])} {subject} significant on its own, "
+        "which lifts every combination that contains it."
+    ]
 
 
 def _meaning(result: Result, significant: pd.DataFrame) -> list[str]:

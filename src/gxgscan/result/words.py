@@ -10,7 +10,7 @@ import pandas as pd
 ABSENT = "\N{EN DASH}"
 TIMES = " \N{MULTIPLICATION SIGN} "
 
-_ORDER_NOUNS = {2: "pair", 3: "triple"}
+_ORDER_NOUNS = {2: "pair", 3: "triple", 4: "quadruple", 5: "quintuple", 6: "sextuple"}
 
 
 def format_p(p: Any) -> str:
@@ -51,7 +51,7 @@ def listed(items: Sequence[str], most: int = 5, last: str = "and") -> str:
 
 def order_noun(order: int, feature_noun: str) -> str:
     """What one combination of this order is called."""
-    return f"single {feature_noun}" if order == 1 else _ORDER_NOUNS.get(order, f"{order}-way combination")
+    return f"single {feature_noun}" if order == 1 else _ORDER_NOUNS[order]
 
 
 def combination_label(names: Sequence[str]) -> str:

@@ -1,0 +1,173 @@
+import errno
+import json
+import os
+import resource
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from gxgscan.errors import InputError, OutputError
+from gxgscan.result import load, write_atomically
+from gxgscan.result.folder import CHECKPOINT_FILE, TABLE_FILES, is_finished, prepare_folder
+from tests.result.saved import FORMAT_1
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A finished run with a report, and two files of the user's own."""
+    folder = shutil.copytree(FORMAT_1, tmp_path / "run")
+    (folder / "figures").mkdir()
+    for name in ["report.html", "figures/grid_7.png", "figures/mine.png", "notes.txt"]:
+        (folder / name).write_text(name)
+    return folder
+
+
+@pytest.fixture
+def newer():
+    result = load(FORMAT_1)
+    return replace(result, table=result.table.head(2), null=result.null.head(3))
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def assert_same(result, other):
+    for name in TABLE_FILES:
+        pd.testing.assert_frame_equal(getattr(result, name), getattr(other, name), check_exact=True)
+    assert result.run == other.run
+
+
+def test_a_saved_run_opens_as_it_was(tmp_path, newer):
+    newer.save(tmp_path / "new" / "deep")
+    assert_same(load(tmp_path / "new" / "deep"), newer)
+
+
+def test_empty_tables_survive(tmp_path, newer):
+    result = replace(newer, variants=pd.DataFrame(), null=newer.null.head(0))
+    result.save(tmp_path)
+    assert_same(load(tmp_path), result)
+
+
+def test_a_finished_run_is_not_replaced_without_force(folder, newer):
+    before = contents(folder)
+    for attempt in [newer.save, prepare_folder, lambda folder: prepare_folder(folder, resume=True)]:
+        with pytest.raises(InputError, match=r"finished run.*--force"):
+            attempt(folder)
+    prepare_folder(folder, force=True)
+    assert contents(folder) == before
+
+
+def test_force_removes_the_old_report_and_nothing_of_the_users(folder, newer):
+    newer.save(folder, force=True)
+    assert_same(load(folder), newer)
+    others = set(contents(folder)) - {"run.json", *TABLE_FILES.values()}
+    assert others == {"figures", "figures/mine.png", "notes.txt"}
+
+
+@pytest.mark.parametrize("name", ["variants.tsv", "run.json", "report.html"])
+def test_a_users_file_with_one_of_our_names_is_never_overwritten(tmp_path, newer, name):
+    (tmp_path / name).write_text("{}")
+    for attempt in [newer.save, prepare_folder]:
+        with pytest.raises(InputError, match=name):
+            attempt(tmp_path, force=True)
+    assert contents(tmp_path) == {name: b"{}"}
+
+
+def test_a_checkpoint_is_kept_to_resume_and_dropped_by_force_or_by_finishing(tmp_path, newer):
+    checkpoint = tmp_path / CHECKPOINT_FILE
+    checkpoint.touch()
+    with pytest.raises(InputError, match="--resume"):
+        prepare_folder(tmp_path)
+    prepare_folder(tmp_path, resume=True)
+    assert checkpoint.exists()
+    prepare_folder(tmp_path, force=True)
+    assert not checkpoint.exists()
+    checkpoint.touch()
+    newer.save(tmp_path)
+    assert not checkpoint.exists()
+
+
+def test_an_impossible_folder_is_found_early(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="is a file"):
+        prepare_folder(tmp_path / "file")
+    with pytest.raises(OutputError, match="Cannot write"):
+        prepare_folder(tmp_path / "file" / "run")
+
+
+@pytest.mark.parametrize("files_that_fit", range(len(TABLE_FILES) + 1))
+def test_a_full_disk_damages_nothing(folder, newer, monkeypatch, files_that_fit):
+    before, room = contents(folder), iter(range(files_that_fit))
+
+    def fsync(_):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OutputError, match=f"Cannot write {folder}: No space left"):
+        newer.save(folder, force=True)
+    assert contents(folder) == before
+
+
+def test_a_write_that_the_system_cuts_short_leaves_the_old_file(tmp_path):
+    path = tmp_path / "kept.txt"
+    path.write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OutputError, match=r"kept\.txt"), write_atomically(path) as temporary:
+            temporary.write_text("new" * 100)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(tmp_path) == {"kept.txt": b"old"}
+
+
+@pytest.mark.parametrize("stop_at", ["results.tsv", "cells.tsv", "run.json"])
+def test_a_save_stopped_between_renames_never_shows_a_mixture(folder, newer, monkeypatch, stop_at):
+    rename = Path.replace
+
+    def rename_until_stopped(source, target):
+        if target == folder / stop_at:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, "replace", rename_until_stopped)
+        with pytest.raises(KeyboardInterrupt):
+            newer.save(folder, force=True)
+    assert_same(load(folder), newer)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("results.tsv", lambda data: data[: data.rindex(b"\n", 0, -1) + 1], "rows, but the run saved"),
+        ("null.tsv", lambda data: data[:-4], "cut short"),
+        ("features.tsv", lambda data: data.replace(b"carriers", b"other"), "lost its column carriers"),
+        ("null.tsv", lambda data: data.replace(b"\t0.", b"\t0,"), "not as gxgscan wrote it"),
+        ("cells.tsv", lambda data: b"", "not as gxgscan wrote it"),
+        ("run.json", lambda data: data[:200], "damaged"),
+        ("run.json", lambda data: b"[]", "damaged"),
+    ],
+)
+def test_a_damaged_file_is_named(folder, name, damage, message):
+    (folder / name).write_bytes(damage((folder / name).read_bytes()))
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        load(folder)
+
+
+def test_a_missing_file_is_named(folder):
+    (folder / "pairs.tsv").unlink()
+    with pytest.raises(InputError, match=r"pairs\.tsv is missing"):
+        load(folder)
+    assert not is_finished(folder / "nowhere")
+
+
+def test_a_later_format_asks_for_an_upgrade(folder):
+    (folder / "run.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(InputError, match="Upgrade"):
+        load(folder)

@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import pytest
+
+from gxgscan.result.summary import findings, summary_table
+from gxgscan.result.words import format_number, format_p, listed
+from tests.result.saved import ODD_NAMES, example, genes
+
+
+def test_the_interaction_leads_and_a_hub_is_named_once():
+    truth, result = genes(covariates=2).truth, example("genes")
+    told, table = findings(result), summary_table(result)
+    assert told.headline.startswith("1 interaction found")
+    assert told.headline.split()[3::2] == truth["causal"]
+    assert "435 pairs among 30 genes" in told.searched
+    assert "adjusted for age and sex" in told.searched
+    assert truth["main_effects"][0] in told.found[-1]
+    assert table["verdict"].iloc[0] == "interaction"
+    assert "lower-order" not in set(table["verdict"])
+
+
+@pytest.mark.parametrize(
+    ("name", "headline"),
+    [
+        ("nothing", "Nothing is significant"),
+        ("scores only", "no permutations were run"),
+        ("few draws", "1 permutation cannot reach p = 0.05"),
+        ("order 1", "3 genes associated"),
+    ],
+)
+def test_a_run_without_an_interaction_still_has_an_answer(name, headline):
+    told = findings(example(name))
+    assert headline in told.headline
+    assert told.found
+    assert told.meaning
+
+
+@pytest.mark.parametrize("verdict", ["lower-order", "unresolved", "linked", None])
+def test_no_other_verdict_is_told_as_an_interaction(verdict):
+    result = example("genes")
+    verdicts = result.table["verdict"].mask(result.table["p_study"] <= 0.05, verdict)
+    told = findings(replace(result, table=result.table.assign(verdict=verdicts)))
+    assert told.headline.startswith(("No interaction", "Significant combinations, but none"))
+    assert not any("is an interaction" in text for text in told.found)
+
+
+def test_a_notebook_shows_names_as_text():
+    result = example("odd names")
+    assert "<script>" not in result._repr_html_()
+    assert "&lt;script&gt;" in result._repr_html_()
+    assert ODD_NAMES[0] in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("p", "text"), [(1 / 1001, "0.001"), (0.0504, "0.0504"), (1.23e-8, "1.2e-8"), (0, "<1e-300")]
+)
+def test_p_values(p, text):
+    assert format_p(p) == text
+
+
+def test_numbers_and_lists():
+    assert [format_number(x) for x in (0.5, 999.7, 12345.6, -0.0)] == ["0.500", "1,000", "12,346", "0"]
+    assert [listed(list(letters), 3) for letters in ("a", "abc", "abcde")] == [
+        "a",
+        "a, b and c",
+        "a, b, c and 2 more",
+    ]
