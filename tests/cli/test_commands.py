@@ -102,7 +102,7 @@ def test_account_of_samples_variants_and_pairs(exome, tmp_path):
         f"{cases} cases (value yes), {1192 - cases} controls (value no)",
         f"of {len(exome.cohort.variants):,} read",
         "40 formed",
-        f"{result.run['counts']['testable_pairs']} pairs with enough double carriers",
+        f"{result.run['counts']['testable_pairs']} of 780 pairs with enough double carriers",
     ]:
         assert line in outcome.err
         assert line not in outcome.out

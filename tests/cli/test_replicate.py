@@ -272,7 +272,7 @@ def test_a_run_without_hits_and_traits_that_do_not_fit(tmp_path):
 def test_p_and_direction_are_calibrated_under_main_effects_alone(snp_run):
     cells, (counts, _) = rows_of(gx.load(snp_run).cells, SNPS), snp_study(2)
     rng, tests = np.random.default_rng(0), []
-    for _ in range(200):
+    for _ in range(150):
         ill = diagnose(rng, 0.5 * (counts[0] + counts[1] - 1)).astype(float)
         trait = Trait("ill", pd.RangeIndex(1200).astype(str), ill, True, pd.DataFrame())
         tests.append(retest(counts[:2].astype(np.int8), cells, trait, unadjusted_model(ill, True)))

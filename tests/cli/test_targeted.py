@@ -9,7 +9,7 @@ import pytest
 import gxgscan as gx
 from gxgscan.result.rows import combinations_of
 from gxgscan.simulate import Carriers, plant
-from tests.cli.running import refuse, row_of, search
+from tests.cli.running import refuse, row_of, search, succeed
 
 QUICK = ["--permutations", 100, "--folds", 0]
 
@@ -39,6 +39,27 @@ def test_anchor_between_and_combinations(exome, full, tmp_path):
         result = search("genes", *exome.inputs, *QUICK, *options, out=tmp_path / options[0])
         assert scores(result) == pytest.approx({pair: full[pair] for pair in map(frozenset, pairs)})
         assert result.run["counts"]["combinations"] == {"2": len(result.table)}
+
+
+def test_a_list_may_name_absent_genes_in_any_case_but_a_typed_name_must_exist(exome, tmp_path):
+    names = exome.cohort.features.names
+    (tmp_path / "pathway.txt").write_text(f"gene\n{names[0].lower()}\nNO_VARIANTS\n{names[1]}\n")
+    (tmp_path / "pairs.txt").write_text(f"{names[0]} NO_VARIANTS\n{names[0]} {names[1].lower()}\n")
+    (tmp_path / "others.txt").write_text("BRCA1\nBRCA2\n")
+    command = ["genes", *exome.inputs, *QUICK, "--no-report", "--force", "--out", tmp_path / "run"]
+
+    assert (
+        "2 listed names not among the features" in succeed(*command, "--anchor", tmp_path / "pathway.txt").err
+    )
+    result = gx.load(tmp_path / "run")
+    assert result.run["settings"]["anchor"] == names[:2]
+    assert result.excluded.query("kind == 'feature'")["id"].tolist() == ["gene", "NO_VARIANTS"]
+    succeed(*command, "--combinations", tmp_path / "pairs.txt")
+    assert combinations_of(gx.load(tmp_path / "run").table) == [tuple(names[:2])]
+
+    assert "'BRCA1'" in refuse(*command, "--anchor", tmp_path / "others.txt")
+    assert "'SLIP'" in refuse(*command, "--anchor", ",".join([*names, "SLIP"]))
+    succeed(*command, "--anchor", ",".join(names))
 
 
 def test_exposure_from_the_covariates_table(exome, tmp_path):

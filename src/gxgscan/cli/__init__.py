@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -70,10 +71,12 @@ def run_program() -> None:
     """The `gxgscan` program. Once stopped, it does not wait for threads that are still compiling."""
     # Job schedulers stop a run with SIGTERM, which should save its work as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         main()
-    except SystemExit as stop:
-        if stop.code == STOPPED:
-            sys.stdout.flush()
-            os._exit(STOPPED)
-        raise
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if isinstance(stop, SystemExit) and stop.code != STOPPED:
+            raise
+        sys.stdout.flush()
+        os._exit(STOPPED)

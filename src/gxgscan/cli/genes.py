@@ -1,11 +1,8 @@
 """`gxgscan genes`"""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
-
-from typer import Option
 
 from gxgscan.cli.options import (
     CohortOptions,
@@ -13,13 +10,12 @@ from gxgscan.cli.options import (
     MaxMaf,
     QcOptions,
     WeightOptions,
+    gene_option,
     given,
     split_names,
 )
 from gxgscan.cli.search_options import RunOptions, SearchOptions, target_option
 from gxgscan.errors import InputError
-
-_genes = partial(Option, rich_help_panel="Genes")
 
 
 @dataclass(frozen=True)
@@ -29,19 +25,19 @@ class BurdenOptions:
     genes: GeneFiles = None
     scheme: Annotated[
         Literal["maf", "functional", "conservation", "effect"],
-        _genes("--collapse", metavar="SCHEME", help="maf, functional, conservation or effect."),
+        gene_option("--collapse", metavar="SCHEME", help="maf, functional, conservation or effect."),
     ] = "maf"
-    bins: Annotated[int, _genes(metavar="2|3", help="Burden levels: {0, >0} or {0, 1, >=2}.")] = 2
+    bins: Annotated[int, gene_option(metavar="2|3", help="Burden levels: {0, >0} or {0, 1, >=2}.")] = 2
     max_maf: MaxMaf = 0.01
     within_gene: Annotated[
-        bool, _genes("--within-gene", help="Combine the parts of each gene, instead of genes.")
+        bool, gene_option("--within-gene", help="Combine the parts of each gene, instead of genes.")
     ] = False
     subsets: Annotated[
         Literal["variants", "domains", "consequences"] | None,
-        _genes(metavar="PARTS", help="Those parts: variants, domains or consequences."),
+        gene_option(metavar="PARTS", help="Those parts: variants, domains or consequences."),
     ] = None
     cut_points: Annotated[
-        str | None, _genes(metavar="X,Y", help="conservation: bin each person's summed score here.")
+        str | None, gene_option(metavar="X,Y", help="conservation: bin each person's summed score here.")
     ] = None
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _trait = partial(Option, rich_help_panel="Trait")
 _selection = partial(Option, rich_help_panel="Samples and variants")
 _qc = partial(Option, rich_help_panel="Quality control")
-_genes = partial(Option, rich_help_panel="Genes")
+gene_option = partial(Option, rich_help_panel="Genes")
 
 GenotypeFiles = Annotated[
     list[Path],
@@ -29,14 +29,16 @@ Threads = Annotated[
 ]
 GeneFiles = Annotated[
     list[str] | None,
-    _genes(
+    gene_option(
         "--genes",
         metavar="FILE",
         help="Regions, a group file or an annotated sites-only VCF; repeat it for several. "
         "[default: the VCF's annotation]",
     ),
 ]
-MaxMaf = Annotated[float, _genes("--max-maf", metavar="F", help="A variant is rare below this frequency.")]
+MaxMaf = Annotated[
+    float, gene_option("--max-maf", metavar="F", help="A variant is rare below this frequency.")
+]
 
 
 def split_names(names: str | None) -> list[str]:
@@ -147,23 +149,23 @@ class WeightOptions:
 
     classes: Annotated[
         str | None,
-        _genes(
+        gene_option(
             metavar="A,B",
             help="functional: the impacts, consequences or categories that count. [default: HIGH,MODERATE]",
         ),
     ] = None
-    mask: Annotated[str | None, _genes(metavar="NAME", help="functional: a regenie mask's name.")] = None
+    mask: Annotated[str | None, gene_option(metavar="NAME", help="functional: a regenie mask's name.")] = None
     conservation: Annotated[
-        str | None, _genes(metavar="SOURCE", help="conservation: an INFO field, a bigWig or a table.")
+        str | None, gene_option(metavar="SOURCE", help="conservation: an INFO field, a bigWig or a table.")
     ] = None
-    score_column: Annotated[str | None, _genes(metavar="NAME", help="conservation: that table's column.")] = (
-        None
-    )
+    score_column: Annotated[
+        str | None, gene_option(metavar="NAME", help="conservation: that table's column.")
+    ] = None
     threshold: Annotated[
-        float | None, _genes(metavar="X", help="conservation: count variants whose score reaches this.")
+        float | None, gene_option(metavar="X", help="conservation: count variants whose score reaches this.")
     ] = None
     min_match: Annotated[
-        float, _genes(metavar="F", help="Stop if a smaller share of a gene file matches the genotypes.")
+        float, gene_option(metavar="F", help="Stop if a smaller share of a gene file matches the genotypes.")
     ] = 0.1
 
 

@@ -42,7 +42,7 @@ def show_progress() -> Iterator[Callable[[str, float], None]]:
 
 
 def duration(seconds: float) -> str:
-    for unit, size in [("days", 86400), ("h", 3600), ("min", 60)]:
+    for unit, size in [("years", 365 * 86400), ("days", 86400), ("h", 3600), ("min", 60)]:
         if seconds >= 2 * size:
             return f"{seconds / size:,.1f} {unit}"
     return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"

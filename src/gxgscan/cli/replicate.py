@@ -45,7 +45,7 @@ def replicate(
     if out:
         Replication.check_folder(out, force=force)
     settings, second = result.run["settings"], cohort.cohort()
-    second = replace(second, trait=_trait_as_in(result.run) | second.trait)
+    second = replace(second, trait=_trait_as_in(result.run, second.trait))
     exposure = exposure or settings.get("exposure")
     genotypes, trait = second.open(threads, columns=[exposure] if exposure else [])
     with show_progress() as progress:
@@ -67,8 +67,9 @@ def replicate(
     print(outcome)
 
 
-def _trait_as_in(run: dict[str, Any]) -> dict[str, Any]:
-    """The run's options for `read_trait`, but for those that belong to its own files."""
+def _trait_as_in(run: dict[str, Any], given_now: dict[str, Any]) -> dict[str, Any]:
+    """The run's options for `read_trait`, but for those that belong to its own files or are given anew."""
     typed = run["recipe"]["cohort"]["trait"] if "recipe" in run else {"trait": run["trait"]["name"]}
-    options = {name: typed[name] for name in ["trait", "trait_type", "case", "categorical"] if name in typed}
-    return options | {"covariates": run["settings"]["covariates"]}
+    kept = ["trait", "trait_type", "case"] + ["categorical"] * ("covariates" not in given_now)
+    options = {name: typed[name] for name in kept if name in typed}
+    return options | {"covariates": run["settings"]["covariates"]} | given_now

@@ -25,7 +25,7 @@ CONNECT_SECONDS = 15
 
 
 def run_search(recipe: Recipe, run: RunOptions) -> None:
-    recipe.settings()  # A mistyped option is refused before any folder is made.
+    recipe.check()
     part = parse_part(run.part or "1/1")
     execution = Execution(run.threads, part=part, max_hours=run.max_hours, max_memory_gb=run.max_memory)
     if run.dry_run:
@@ -55,7 +55,7 @@ def _search(recipe: Recipe, run: RunOptions, out: Path, execution: Execution) ->
     with _working(replace(execution, checkpoint=checkpoint), run) as execution:
         prepared = _read(recipe, execution)
         prepared.study.check_limits(execution)
-        say(account.as_text(_testable_pairs(prepared)) + "\n")
+        say(account.as_text([*_testable_pairs(prepared), ("", "")]))
         if checkpoint.exists():
             say(f"Continuing from {checkpoint}.")
         if run.part:
@@ -90,16 +90,19 @@ def _present(result: Result, folder: Path, *, report: bool) -> None:
 
 
 def _read(recipe: Recipe, execution: Execution) -> Prepared:
+    if first_run():
+        say("The first search on a machine spends about half a minute compiling. Later ones do not.\n")
     prepared = prepare(recipe, execution)
     say(account.as_text(account.account_of_features(prepared.features, prepared.trait)))
-    if first_run():
-        say("Compiling for this machine. That happens once, and takes about half a minute.")
     return prepared
 
 
 def _testable_pairs(prepared: Prepared) -> account.Account:
-    testable = prepared.study.testable_pairs()
-    return [("Testable", f"{counted(testable, 'pair')} with enough double carriers for an interaction test")]
+    pairs = prepared.study.combinations().get(2)
+    if pairs is None:
+        return []
+    testable = f"{prepared.study.testable_pairs():,} of {counted(pairs, 'pair')}"
+    return [("Testable", f"{testable} with enough double carriers for an interaction test")]
 
 
 def _estimate(prepared: Prepared, execution: Execution) -> str:
@@ -123,6 +126,8 @@ def _estimate(prepared: Prepared, execution: Execution) -> str:
 @contextmanager
 def _working(execution: Execution, run: RunOptions) -> Iterator[Execution]:
     with _connect(run.scheduler) as client, show_progress() as progress:
+        if client and not client.nthreads():
+            say(f"{run.scheduler} has no worker yet. The search will wait for one.")
         yield replace(execution, client=client, progress=progress)
 
 

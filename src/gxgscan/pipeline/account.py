@@ -24,6 +24,10 @@ def account_of_features(features: Features, trait: Trait) -> Account:
         lines += _genes(counts)
     if "joined" in counts:
         lines += _variants("SNPs", counts["joined"])
+    if absent := counts.get("targets_absent"):
+        lines.append(
+            ("Targets", f"{counted(absent, 'listed name')} not among the features; see excluded.tsv")
+        )
     return lines
 
 
@@ -56,7 +60,7 @@ def describe_trait(trait: Trait) -> dict[str, Any]:
 
 
 def as_text(account: Account) -> str:
-    return "\n".join(f"{heading:<12}{text}" for heading, text in account)
+    return "\n".join(f"{heading:<12}{text}".rstrip() for heading, text in account)
 
 
 def _covariate(trait: Trait, name: Any) -> str:

@@ -13,7 +13,7 @@ from gxgscan.io.genotypes.cohort import Progress
 from gxgscan.pipeline.cohort import only_samples
 from gxgscan.pipeline.recipe import Recipe
 from gxgscan.qc import QcSettings
-from gxgscan.settings import ScanSettings
+from gxgscan.result.rows import Names
 
 COMMON_MAF = 0.05
 _FOR_BOTH_FILES = ["keep", "remove", "exclude", "update_sex", "chr_set", "hard_call_threshold"]
@@ -49,9 +49,6 @@ def burdens_and_snps(
     return replace(joined, excluded=dropped[~used].reset_index(drop=True))
 
 
-def genes_against_snps(settings: ScanSettings, features: Features) -> ScanSettings:
-    """Search each gene against each SNP, unless the user has restricted the search in another way."""
-    if settings.anchor or settings.between or settings.combinations:
-        return settings
+def genes_and_snps(features: Features) -> tuple[Names, Names]:
     names, is_gene = features.table["feature"], features.table["kind"] == "gene"
-    return replace(settings, between=(tuple(names[is_gene]), tuple(names[~is_gene])))
+    return tuple(names[is_gene]), tuple(names[~is_gene])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +14,10 @@ from gxgscan.collapsing.snps import snp_features
 from gxgscan.data import Features, Trait
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.pipeline.cohort import only_samples
-from gxgscan.pipeline.common_snps import burdens_and_snps, genes_against_snps
+from gxgscan.pipeline.common_snps import burdens_and_snps, genes_and_snps
 from gxgscan.pipeline.recipe import Recipe
 from gxgscan.pipeline.study import Study
+from gxgscan.pipeline.targets import read_targets, with_absent
 from gxgscan.qc import QcSettings
 from gxgscan.result import Result
 from gxgscan.settings import Execution
@@ -50,7 +52,7 @@ class Prepared:
 
 def prepare(recipe: Recipe, execution: Execution) -> Prepared:
     """Read, clean and collapse: all that comes before the search."""
-    started, settings, cohort = time.perf_counter(), recipe.settings(), recipe.cohort
+    started, cohort = time.perf_counter(), recipe.cohort
     names = {role: recipe.search[role] for role in ["exposure", "fold_column"] if role in recipe.search}
     genotypes, trait = cohort.open(execution.threads, columns=list(names.values()))
     columns = {role: cohort.column(name, genotypes) for role, name in names.items()}
@@ -58,8 +60,10 @@ def prepare(recipe: Recipe, execution: Execution) -> Prepared:
     for column in columns.values():
         trait = only_samples(trait, column.index, f"{column.name} is missing")
     features = _features(recipe, genotypes, trait, execution)
-    if recipe.common_snps and "exposure" not in columns:
-        settings = genes_against_snps(settings, features)
+    targets, absent = read_targets(recipe.search, features)
+    if recipe.common_snps and not targets and "exposure" not in columns:
+        targets = {"between": genes_and_snps(features)}
+    features, settings = with_absent(features, absent), recipe.settings(targets)
     seconds = time.perf_counter() - started
     study = Study(features, trait, settings, columns.get("fold_column"), columns.get("exposure"))
     return Prepared(recipe, features, trait, study, _inputs(recipe, genotypes), Path.cwd(), seconds)
@@ -87,7 +91,9 @@ def _inputs(recipe: Recipe, genotypes: Genotypes) -> list[dict[str, Any]]:
         collapsing.get("conservation"),
         *recipe.common_snps.get("files", []),
         recipe.common_snps.get("names"),
-        recipe.search.get("combinations"),
+        *(recipe.search.get(name) for name in ["anchor", "combinations"]),
+        *recipe.search.get("between", []),
     ]
-    paths = dict.fromkeys(Path(name) for name in named if name)
-    return [{"path": str(path), "bytes": path.stat().st_size} for path in paths if path.is_file()]
+    # Unlike `Path.is_file`, this takes a list of names that is too long to be a path for what it is.
+    paths = dict.fromkeys(Path(name) for name in named if name and os.path.isfile(name))  # noqa: PTH113
+    return [{"path": str(path), "bytes": path.stat().st_size} for path in paths]
