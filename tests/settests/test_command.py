@@ -57,7 +57,7 @@ def test_pairs_pool_their_variants_and_unknown_genes_are_accounted_for(cohort, t
     assert pairs["mac"].iloc[0] == genes["mac"][["GENE01", "GENE02"]].sum()
     assert np.isfinite(pairs["p_skato"]).all()
     assert "GENE03,ABSENT" in set(read_tsv(tmp_path / "pairs" / "excluded.tsv")["id"])
-    assert "Left out 1 set" in run.err
+    assert "1 set: ABSENT is not among" in run.err
 
 
 @pytest.mark.parametrize(

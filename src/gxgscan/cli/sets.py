@@ -16,6 +16,7 @@ from gxgscan.cli.options import (
     Seed,
     Threads,
     WeightOptions,
+    gene_option,
     given,
     split_names,
 )
@@ -23,9 +24,9 @@ from gxgscan.cli.progress import say, show_progress
 from gxgscan.cli.simulate import ReplaceOutput
 
 if TYPE_CHECKING:
+    from gxgscan.data import Trait
     from gxgscan.settests import SetResult
 
-_genes = partial(Option, rich_help_panel="Genes")
 _tests = partial(Option, rich_help_panel="Tests")
 _ROWS_SHOWN = 10
 
@@ -39,7 +40,9 @@ def sets(
     max_maf: MaxMaf = 0.01,
     pairs: Annotated[
         Path | None,
-        _genes("--pairs", "--combinations", metavar="FILE", help="Test these gene pairs, one to a line."),
+        gene_option(
+            "--pairs", "--combinations", metavar="FILE", help="Test these gene pairs, one to a line."
+        ),
     ] = None,
     tests: Annotated[str, _tests(metavar="NAMES", help="The tests to run.")] = "burden,skat,skato,spa",
     beta: Annotated[
@@ -51,7 +54,10 @@ def sets(
     threads: Threads = None,
     force: ReplaceOutput = False,
 ) -> None:
-    """Burden, SKAT, SKAT-O and SPA tests, per gene or per listed gene pair."""
+    """Burden, SKAT, SKAT-O and SPA tests, per gene or per listed gene pair.
+
+    Every rare variant of a gene counts, unless --classes, --mask or --conservation chooses some.
+    """
     from gxgscan.io.tables import read_rows
     from gxgscan.qc import QcSettings
     from gxgscan.settests import SetResult, set_tests
@@ -77,22 +83,24 @@ def sets(
             **options,
         )
     result.save(out, force=force)
-    _summarise(result)
+    _summarise(result, trait)
     say(f"Every set is in {out / 'sets.tsv'}.")
 
 
-def _summarise(result: "SetResult") -> None:
+def _summarise(result: "SetResult", trait: "Trait") -> None:
+    from gxgscan.pipeline.account import account_of_samples, as_text, describe_trait
     from gxgscan.result.words import counted, format_p
     from gxgscan.settests.tester import TESTS
     from gxgscan.settings import SIGNIFICANCE
 
-    counts, trait, table = result.run["counts"], result.run["trait"], result.table
-    cases = (
-        "" if counts["cases"] is None else f", of whom {counts['cases']:,} are cases ({trait['case_label']})"
-    )
-    say(f"{trait['name']}: {counted(counts['samples'], 'sample')}{cases}.")
-    for (kind, reason), rows in result.excluded.groupby(["kind", "reason"], sort=False):
-        say(f"Left out {counted(len(rows), 'set' if kind == 'feature' else str(kind))}: {reason}.")
+    counts, table = result.run["counts"], result.table
+    analysed = describe_trait(trait) | {"samples": counts["samples"], "cases": counts["cases"]}
+    left_out = result.excluded.query("kind != 'sample'").groupby(["kind", "reason"], sort=False)
+    dropped = [
+        ("Left out", f"{counted(len(rows), 'set' if kind == 'feature' else str(kind))}: {reason}")
+        for (kind, reason), rows in left_out
+    ]
+    say(as_text(account_of_samples(counts, analysed) + dropped))
     significant = (table["p_adj"] <= SIGNIFICANCE).sum()
     print(f"Significant, corrected for all sets and tests: {significant:,} of {counted(len(table), 'set')}.")
     p_columns = ["p_adj", *(f"p_{name}" for name in TESTS if f"p_{name}" in table)]
