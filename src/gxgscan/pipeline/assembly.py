@@ -108,7 +108,6 @@ class Assembly:
             self.problem.model,
             families=searched,
             significant={each for each in self.significant if len(each) < max(self.orders)},
-            chosen_on_trait=self.problem.effects is not None,
             threads=self.problem.threads,
         )
         for name, column in found.columns.items():
@@ -128,10 +127,9 @@ class Assembly:
             [maps[each][tuple(level[: len(each)])] for each, level in zip(named, levels, strict=True)]
         )
         sums, high_risk = tidy(grid[:, 1:3]), pd.array(grid[:, 3] > 0, dtype="boolean")
-        # The sums would give away a withheld cell, and so would the exact sums of its neighbours.
+        if not self.problem.model.binary:
+            sums = np.rint(sums)  # Two exact tables that differ by one person would give away that value.
         withheld = cells["estimate"].isna().to_numpy()
-        guarded = {each for each, hidden in zip(named, withheld, strict=True) if hidden}
-        sums = np.where(np.array([each in guarded for each in named])[:, None], np.rint(sums), sums)
         sums[withheld], high_risk[withheld] = np.nan, pd.NA
         return cells.assign(positive=sums[:, 0], negative=sums[:, 1], high_risk=high_risk)
 
