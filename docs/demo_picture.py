@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 import gxgscan as gx
 
 result = gx.load(sys.argv[1])
-figure = Figure(figsize=(10, 3.2), layout="constrained")
+figure = Figure(figsize=(10.2, 3.6), layout="constrained")
 network, grid, risk = figure.subplots(1, 3, width_ratios=[4.6, 2.2, 2.0])
 gx.plot.network(result, network)
 gx.plot.grid(result, grid)

@@ -22,7 +22,7 @@ def test_the_interaction_leads_and_a_hub_is_named_once():
 @pytest.mark.parametrize(
     ("name", "headline"),
     [
-        ("nothing", "Nothing is significant"),
+        ("nothing", "No combination is significant"),
         ("scores only", "no permutations were run"),
         ("few draws", "1 permutation cannot reach p = 0.05"),
         ("order 1", "3 genes associated"),
@@ -42,6 +42,12 @@ def test_no_other_verdict_is_told_as_an_interaction(verdict):
     told = findings(replace(result, table=result.table.assign(verdict=verdicts)))
     assert told.headline.startswith(("No interaction", "Significant combinations, but none"))
     assert not any("is an interaction" in text for text in told.found)
+
+
+def test_a_feature_that_is_significant_alone_is_told_though_no_pair_is():
+    result = example("nothing")
+    features = result.features.assign(p_adj=[0.01] + [1.0] * 29)
+    assert findings(replace(result, features=features)).found[-1].endswith(": GENE01.")
 
 
 def test_a_notebook_shows_names_as_text():

@@ -138,8 +138,7 @@ def risk(result: Result, ax: Axes | None = None, *, combination: Sequence[str] |
     heading = _joined(cells.names, " /\n" if sum(map(len, cells.names)) > 24 else " / ")
     _beside(ax, heading, (0, 1), (-3.5, 2), ha="right", va="bottom", weight="bold")
     if len(rows) < len(cells.rows):
-        rounded = ", rounded" if cells.rows["estimate"].isna().any() else ""
-        note = f"The {len(rows)} largest of {len(cells.rows)} cells{rounded}"
+        note = f"The {len(rows)} largest of {len(cells.rows)} cells"
         _beside(ax, note, (1, 1), (0, 2), ha="right", va="bottom")
     legend_below(ax, handles, columns=1)
     return ax

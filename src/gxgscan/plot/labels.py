@@ -125,11 +125,13 @@ def _best_place(
     leaders = np.stack([centre + directions * (radius + 0.5), touches], axis=1)[free]
     steps = _along(leaders, 12).reshape(-1, 2)
     is_text = taken[:, 2] - taken[:, 0] > 1.2 * (taken[:, 3] - taken[:, 1])
-    crossed = _overlaps(np.hstack([steps, steps]), taken).reshape(len(free), -1, len(taken)).any(axis=1)
+    crossed = _overlaps(np.hstack([steps, steps]), taken).reshape(len(free), -1, len(taken)).max(axis=1)
     on_line = _overlaps(boxes[free], np.hstack([avoided, avoided])).any(axis=1)
-    costs = np.where(
-        crossed[:, is_text].any(axis=1), np.inf, gaps[free] + 25 * on_line + 2 * crossed.sum(axis=1)
-    )
+    # A label that almost touches another point would be read as that point's.
+    others = taken[~is_text & ~_overlaps(np.tile(centre, (1, 2)), taken)[0]]
+    misleads = _overlaps(_boxes(middles[free], half + 3), others).any(axis=1)
+    costs = gaps[free] + 25 * on_line + 15 * misleads + 2 * crossed.sum(axis=1)
+    costs[crossed[:, is_text].any(axis=1)] = np.inf
     best = costs.argmin()
     return (middles[free[best]], leaders[best]) if np.isfinite(costs[best]) else None
 

@@ -76,7 +76,9 @@ def gain(result: Result, ax: Axes | None = None, *, top: int = 20) -> Axes:
     pairs = by_interest(result.table[result.table["order"] == 2])
     interactions = combinations_of(pairs[pairs["verdict"] == "interaction"])
     by_gain = gains.max().sort_values(ascending=False, kind="stable").index
-    wanted = dict.fromkeys([*(name for pair in interactions for name in pair), *by_gain])
+    wanted = dict.fromkeys(
+        [*(name for pair in [*interactions, *combinations_of(pairs.head(1))] for name in pair), *by_gain]
+    )
     names = [name for name in wanted if name in gains.index][: max(top, 2)]
     values = gains.loc[names[1:], names[:-1]].to_numpy()
     triangle = np.ma.masked_where(np.isnan(values) | ~np.tri(len(values), dtype=bool), values)

@@ -83,9 +83,10 @@ def scree(
     ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     searched = counted(searched_counts(result)[order], order_noun(order, feature_noun(result)))
     ax.set(title=f"Order {order}: {searched}", xlabel="Rank", ylabel=measure_name(result, measure))
-    named = (np.arange(len(rows)) < 3) | (verdicts == "interaction")
-    first = np.argsort(~named, kind="stable")
-    labels = [short_label(names) for names in combinations_of(rows[named].head(6))]
+    notable = (np.arange(len(rows)) == 0) | (verdicts == "interaction")
+    first = np.argsort(~notable, kind="stable")
+    named = rows.iloc[first[: np.clip(notable.sum(), 3, 6)]]
+    labels = [short_label(names) for names in combinations_of(named)]
     label_points(ax, points[first], labels, radii=2.2, lines=lines)
     legend_below(ax, handles, columns=2 if len(handles) == 4 else 3)
     return ax

@@ -135,10 +135,8 @@ def _cells(result: Result, names: Names) -> Listing:
     classes = cells.rows["high_risk"].map({True: "high", False: "low"})
     numbers["GMDR class"] = classes.where(cells.rows["positive"].notna(), ABSENT)
     levels = zip(cells.names, zip(*cells.labels(), strict=True), strict=True)
-    withheld = (
-        "Means of very few people are withheld, and the others rounded, so as not to reveal anyone's value."
-    )
-    return from_columns("Cells", levels, numbers, withheld if cells.rows["estimate"].isna().any() else "")
+    privacy = "Means are rounded, and withheld in very small cells, so as not to reveal anyone's value."
+    return from_columns("Cells", levels, numbers, "" if binary else privacy)
 
 
 def _variants(result: Result, names: Names) -> Listing:

@@ -144,7 +144,8 @@ def _pair_figures(result: Result) -> Iterator[FigurePlan]:
     if len(result.pairs) > 1:
         how = (
             f"Orange pairs score more than their two {noun}s do apart; blue pairs carry overlapping "
-            f"information. The {noun}s shown were chosen for their high scores, so some colour is chance."
+            f"information. The {noun}s shown were chosen for their high scores, so some colour is chance. "
+            "Every pair among them is drawn, even one that the search left out."
         )
         yield FigurePlan("gain", "Gain of each pair", how, [partial(plot.gain, result)], GAIN_SIZE)
         how = (

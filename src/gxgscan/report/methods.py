@@ -80,8 +80,6 @@ def _collapsing(settings: dict[str, Any]) -> Iterator[str]:
         yield f"Only variants with a conservation score of at least {settings['threshold']:g} were counted."
     elif settings["scheme"] == "effect":
         yield "Each gene's variants were chosen on the trait, anew in every permutation and fold."
-    if settings.get("within_gene"):
-        yield "Only parts of the same gene were combined."
 
 
 def _search(result: Result) -> Iterator[str]:

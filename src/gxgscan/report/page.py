@@ -84,7 +84,13 @@ def _command(result: Result) -> str:
     settings = result.run["settings"]
     names = ["score", "n_permutations", "folds", "top", "pointwise", "seed", "follow_up"]
     names += [name for name in ("screen", "anchor", "between", "combinations") if settings.get(name)]
-    arguments = [f"order={list(settings['orders'])}", *(f"{name}={settings[name]!r}" for name in names)]
+    exposure = ["exposure=exposure"] if settings.get("exposure") else []
+    names = [name for name in names if not (exposure and name == "anchor")]
+    arguments = [
+        *exposure,
+        f"order={list(settings['orders'])}",
+        *(f"{name}={settings[name]!r}" for name in names),
+    ]
     return (
         f"# In Python, on the same features and trait:\ngxgscan.scan(features, trait, {', '.join(arguments)})"
     )

@@ -82,10 +82,10 @@ def results_table(result: Result, hits: pd.DataFrame) -> dict[str, Any]:
 
 
 def _within_limit(ordered: pd.DataFrame) -> pd.Series[bool]:
-    """An equal share of `MOST_ROWS` for each order, taken in turn by interest and by gain."""
+    """`MOST_ROWS` rows, taken in turn from each order, by interest and by gain."""
     by_order = ordered.groupby("order")
     place = np.fmin(by_order.cumcount(), by_order["gain"].rank(method="first", ascending=False))
-    return pd.Series(place).groupby(ordered["order"]).rank(method="first") <= MOST_ROWS // by_order.ngroups
+    return pd.Series(place).rank(method="first") <= MOST_ROWS
 
 
 def _cells(values: pd.Series[Any], column: Column) -> list[tuple[str, str, int]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from gxgscan.result.rows import by_interest, combinations_of, leading_rows, significant_rows
+from gxgscan.result.rows import by_interest, combinations_of, hub_names, leading_rows, significant_rows
 from gxgscan.result.words import (
     ABSENT,
     combination_label,
@@ -46,7 +46,7 @@ def findings(result: Result) -> Findings:
         headline, found, meaning = _nothing_found(result)
     else:
         headline = _headline(result, significant)
-        found = [*_found_by_verdict(result, significant), *_found_hubs(result)]
+        found = [*_found_by_verdict(result, significant), *_found_alone(result)]
         meaning = _meaning(result, significant)
     return Findings(headline, _searched(result), found, meaning)
 
@@ -121,6 +121,8 @@ def describe_search(result: Result) -> str:
     search = f"{listed(sizes, 6)} among {features}"
     if settings.get("anchor"):
         return f"{search}, each containing {listed(settings['anchor'], 5, 'or')}"
+    if settings.get("within_gene"):
+        return f"{search}, each within one gene"
     if settings.get("between"):
         return f"{search}, each joining two given sets"
     return f"{search}, from a given list" if settings.get("combinations") else search
@@ -171,7 +173,12 @@ def _nothing_found(result: Result) -> tuple[str, list[str], list[str]]:
     testable, pairs = result.run["counts"].get("testable_pairs"), searched_counts(result).get(2)
     if testable is not None and pairs and testable < pairs:
         meaning.append(f"Of the {pairs:,} pairs, {testable:,} had enough double carriers to be testable.")
-    return "Nothing is significant after correcting for the search", [*found, *_found_hubs(result)], meaning
+    subject = "Nothing" if 1 in searched_counts(result) else "No combination"
+    return (
+        f"{subject} is significant after correcting for the search",
+        [*found, *_found_alone(result)],
+        meaning,
+    )
 
 
 def _headline(result: Result, significant: pd.DataFrame) -> str:
@@ -218,15 +225,17 @@ def _found_by_verdict(result: Result, significant: pd.DataFrame) -> list[str]:
     return found
 
 
-def _found_hubs(result: Result) -> list[str]:
-    hubs = result.run.get("hubs", [])
-    if not hubs:
-        return []
-    subject = "is a hub: it is" if len(hubs) == 1 else "are hubs: each is"
-    return [
-        f"{listed([hub['feature'] for hub in hubs])} {subject} significant on its own, "
-        "which lifts every combination that contains it."
-    ]
+def _found_alone(result: Result) -> list[str]:
+    """The hubs, and any other significant feature that has no row because order 1 was not searched."""
+    hubs, found = hub_names(result), []
+    if hubs:
+        subject = "is a hub: it is" if len(hubs) == 1 else "are hubs: each is"
+        found.append(f"{listed(hubs)} {subject} significant on its own, which lifts all its combinations.")
+    alone = result.features[result.features["p_adj"] <= SIGNIFICANCE].sort_values("score", ascending=False)
+    others = alone.loc[~alone["feature"].isin(hubs), "feature"].tolist()
+    if others and 1 not in searched_counts(result):
+        found.append(f"Significant alone, corrected for the single features only: {listed(others)}.")
+    return found
 
 
 def _meaning(result: Result, significant: pd.DataFrame) -> list[str]:
