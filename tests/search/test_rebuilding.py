@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 import gxgscan as gx
 from gxgscan.data import Features
-from gxgscan.search import quick
 from tests.search import twin
 from tests.search.cases import assert_equals_twin, make_case
 
@@ -105,6 +104,3 @@ def test_pointwise_p_rechooses_the_variants():
     expected = np.mean(np.array(scores) >= scores[0] - 1e-6)
     result = gx.scan(features, case.trait, pointwise=49, n_permutations=0, follow_up=False)
     assert result.table["p_perm"][0] == pytest.approx(expected)
-    candidates = csr_array(case.codes), np.array([0, 5, 9])
-    found = quick.permutation_p(features.dense([0, 1]), case.model, n_permutations=49, candidates=candidates)
-    assert found == pytest.approx(expected)

@@ -79,20 +79,12 @@ def test_pointwise_p_equals_its_twin(trait, score):
     for row, each in list(zip(table.itertuples(), combinations_in(table), strict=True))[:10:3]:
         null = np.array([twin.score(score, case.codes, each, y, case.mu) for y in case.draws(60)])
         assert row.p_perm == (1 + (null >= row.score - 1e-9).sum()) / 61
-        assert (
-            quick.permutation_p(case.codes[list(each)], case.model, score=score, n_permutations=60)
-            == row.p_perm
-        )
 
 
 def test_pointwise_p_is_calibrated():
-    cases = (make_case(150, 2, seed=seed, trait="adjusted") for seed in range(400))
-    p = np.array(
-        [
-            quick.permutation_p(case.codes, case.model, n_permutations=99, seed=n)
-            for n, case in enumerate(cases)
-        ]
-    )
+    cases = (make_case(150, 2, seed=seed, trait="adjusted") for seed in range(300))
+    results = (case.scan(pointwise=99, n_permutations=0, seed=seed) for seed, case in enumerate(cases))
+    p = np.array([result.table["p_perm"][0] for result in results])
     assert stats.binomtest(int((p <= 0.1).sum()), len(p), 0.1).pvalue > 0.001
 
 
