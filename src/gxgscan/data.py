@@ -101,5 +101,9 @@ class Features:
 
     def dense(self, rows: Integers | list[int] | slice) -> Codes:
         """The codes of some features as an ordinary array."""
-        chosen = self.codes[rows]
-        return chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
+        return dense_rows(self.codes, rows)
+
+
+def dense_rows(codes: Codes | SparseCodes, rows: Integers | list[int] | slice) -> Codes:
+    chosen = codes[rows]
+    return chosen if isinstance(chosen, np.ndarray) else chosen.toarray()

@@ -58,10 +58,13 @@ class ScanSettings:
             raise InputError("Cross-validation needs at least 2 folds; give 0 to turn it off.")
         if self.screen is not None and self.screen < max(self.orders):
             raise InputError(f"Order {max(self.orders)} needs a screen of at least that many SNPs.")
-        restrictions = ["screen", "anchor", "between", "combinations"]
-        given = [name for name in restrictions if getattr(self, name) is not None]
-        if len(given) > 1:
+        if len(given := self.restrictions) > 1:
             raise InputError(f"{given[0]} and {given[1]} each restrict the search; give only one of them.")
+
+    @property
+    def restrictions(self) -> list[str]:
+        names = ["screen", "anchor", "between", "combinations"]
+        return [name for name in names if getattr(self, name) is not None]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 import gxgscan as gx
 from gxgscan.data import Features
 from tests.search import twin
-from tests.search.cases import assert_equals_twin, make_case
+from tests.search.cases import assert_equals_twin, combinations_in, make_case
 
 
 def gene_features(case, sizes, bins):
@@ -104,3 +104,18 @@ def test_pointwise_p_rechooses_the_variants():
     expected = np.mean(np.array(scores) >= scores[0] - 1e-6)
     result = gx.scan(features, case.trait, pointwise=49, n_permutations=0, follow_up=False)
     assert result.table["p_perm"][0] == pytest.approx(expected)
+
+
+def test_a_fold_winner_that_failed_the_observed_screen_gets_no_p_value():
+    result = make_case(200, 100, seed=1).scan(screen=4, n_permutations=19, folds=10, follow_up=True)
+    passed = set(result.features.index[result.features["screened_in"]])
+    searched = [passed.issuperset(each) for each in combinations_in(result.table)]
+    assert not all(searched)
+    for name in ("rank", "z", "p_adj", "p_study", "verdict"):
+        assert result.table[name].notna().tolist() == searched
+
+
+def test_a_screen_cannot_follow_effect_collapsing():
+    case = rare_case(9, "binary")
+    with pytest.raises(gx.InputError, match="one or the other"):
+        gx.scan(gene_features(case, [3, 3, 3], 2)[1], case.trait, screen=2)

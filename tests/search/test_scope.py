@@ -143,3 +143,11 @@ def test_a_search_past_the_limits_is_refused(order, message):
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         make_case(80, 5).scan(**settings)
+
+
+def test_many_small_groups_do_not_overflow_at_order_6():
+    family = families.exhaustive(6, np.arange(260_000) // 10, 260_000)
+    start, stop, first, last = family.panels(64)[0]
+    stems = family.block(start, stop, np.arange(first, last)).stems
+    assert family.size == 26_000 * math.comb(10, 6)
+    assert (stems // 10 == stems[:, :1] // 10).all()

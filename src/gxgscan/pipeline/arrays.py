@@ -114,4 +114,6 @@ def with_exposure(features: Features, exposure: pd.Series[Any]) -> tuple[Feature
     table = pd.concat(
         [features.table, _table(pd.Index([name]), "exposure").assign(n_variants=0)], ignore_index=True
     )
-    return replace(features, table=table, codes=codes), [f"{label:.15g}" if isinstance(label, float) else str(label) for label in labels]
+    return replace(features, table=table, codes=codes), [
+        f"{label:.15g}" if isinstance(label, float) else str(label) for label in labels
+    ]

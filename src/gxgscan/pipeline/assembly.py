@@ -14,7 +14,6 @@ from gxgscan.data import Combination, Features, Integers, Trait
 from gxgscan.engine.choosing import choose_variants
 from gxgscan.result.rows import by_interest, combinations_of
 from gxgscan.search import families, pointwise
-from gxgscan.search.job import Findings
 from gxgscan.search.leaders import Leaders, best_first, tie_tolerance
 from gxgscan.search.mdr import risk_maps
 from gxgscan.search.problem import Problem
@@ -22,6 +21,7 @@ from gxgscan.search.ranking import Rows, rank_rows, score_columns, tidy, trait_d
 from gxgscan.search.rebuilding import Learning
 from gxgscan.search.scope import Scope
 from gxgscan.search.significance import NullMaxima
+from gxgscan.search.stages import Findings
 from gxgscan.search.views import View, samples_for
 from gxgscan.settings import SIGNIFICANCE
 
@@ -179,10 +179,8 @@ class Assembly:
             for row in by_interest(self.table).index[:MAPPED_FEATURES]
             for feature in self.combinations[row]
         ]
-        ranked = best_first(
-            self.singles.finds["score"], self.singles.combinations, self.null.tolerance, MAPPED_FEATURES
-        )
-        strongest = self.singles.combinations[ranked, 0].tolist()
+        ranked = best_first(self.singles.finds["score"], self.singles.combinations, self.null.tolerance)
+        strongest = self.singles.combinations[ranked[:MAPPED_FEATURES], 0].tolist()
         mapped = list(dict.fromkeys([*leading[:30], *strongest[:10], *leading, *strongest]))[:MAPPED_FEATURES]
         pairs = Leaders.empty(2)
         if max(self.orders) > 1:

@@ -63,10 +63,7 @@ class Study:
         with self._timed("search"):
             self.features, self.trait = _match(features, trait)
             if exposure is not None:
-                if any(
-                    x is not None
-                    for x in (settings.anchor, settings.screen, settings.between, settings.combinations)
-                ):
+                if settings.restrictions:
                     raise InputError(
                         "--exposure already restricts the search; give no other restriction with it."
                     )
@@ -125,9 +122,8 @@ class Study:
     @cached_property
     def fingerprint(self) -> str:
         job, digest = self._job(None), hashlib.sha256()
-        digest.update(
-            repr((_versions()["gxgscan"], self.settings, self.features.names, job.n_tasks)).encode()
-        )
+        made = self.trait.binary, self.features.settings.get("bins"), self.features.names
+        digest.update(repr((_versions()["gxgscan"], self.settings, made, job.n_tasks)).encode())
         covariates = pd.util.hash_pandas_object(self.trait.covariates).to_numpy()
         arrays: list[Any] = [
             self.trait.values,

@@ -74,3 +74,8 @@ def panel_cycles(load: Load, n_draws: int) -> Floats:
     """For setting up each panel, once a block."""
     per_carrier = 6 + _BIT_ROW * -(-n_draws // ROW_BITS)
     return np.asarray(3e5 + 20 * load.n_samples + load.width * (load.tip_carriers * per_carrier + n_draws))
+
+
+def rebuilding_cycles(n_features: int, n_variants: int, n_samples: int) -> float:
+    """For drawing a phenotype, choosing among variants by it, and packing the features."""
+    return 2e6 + 400 * n_variants + n_samples * (n_features + 200.0)

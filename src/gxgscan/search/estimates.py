@@ -1,5 +1,6 @@
 """What a job will take, in time and memory, before it runs."""
 
+import math
 import os
 import time
 
@@ -12,7 +13,8 @@ from gxgscan.engine.partners import FIND
 from gxgscan.engine.samples import N_MEASURES
 from gxgscan.errors import LimitError
 from gxgscan.search.costs import CYCLES_PER_SECOND, lane_bytes, partner_width
-from gxgscan.search.job import Findings, Job, Stage
+from gxgscan.search.job import Job
+from gxgscan.search.stages import Piece, Stage
 from gxgscan.settings import Execution
 
 _SAMPLED_TASKS = 8
@@ -45,7 +47,11 @@ def check_limits(job: Job, execution: Execution) -> None:
     """Uses the cost model alone, so that a refusal comes at once."""
     threads = job.problem.threads
     workers = max(sum(execution.client.nthreads().values()), 1) if execution.client else threads  # type: ignore[no-untyped-call]
-    hours = job.cycles / CYCLES_PER_SECOND / workers / execution.part[1] / 3600
+    hours = (
+        (job.cycles / workers / execution.part[1] + _pointwise_cycles(job) / threads)
+        / CYCLES_PER_SECOND
+        / 3600
+    )
     if hours > execution.max_hours:
         raise LimitError(
             f"This search would take about {hours:,.3g} hours on {workers} threads, and the limit is "
@@ -60,28 +66,29 @@ def check_limits(job: Job, execution: Execution) -> None:
         )
 
 
+def _pointwise_cycles(job: Job) -> float:
+    return 20.0 * job.problem.settings.pointwise * len(job.problem.model.response)
+
+
 def measured_seconds(job: Job) -> float:
     """The time of all tasks on one thread, from timing a spread of short pieces of them."""
     return sum(stage.cycles * _seconds_per_cycle(job, stage) for stage in job.stages)
 
 
 def _seconds_per_cycle(job: Job, stage: Stage) -> float:
-    first = sum(each.n_tasks for each in job.stages[: job.stages.index(stage)])
-    floors, pieces = job.task(first, Findings()).floors, []
-    for number in np.unique(((np.arange(_SAMPLED_TASKS) + 0.5) * stage.n_tasks / _SAMPLED_TASKS).astype(int)):
-        repeat, block, cycles = next(stage.blocks(int(number)))
-        step = int(np.ceil(cycles / _SAMPLED_CYCLES))
-        piece = Block(
-            block.stems[: -(-len(block.stems) // step)],
-            block.tips,
-            block.lanes[: -(-len(block.stems) // step)],
-        )
-        pieces.append(
-            (0 if stage.kind == "batch" else repeat, piece, cycles * len(piece.stems) / len(block.stems))
-        )
-    # The first round loads the kernels and raises the floors, as the start of a real run does.
-    for _ in range(2):
-        started = time.perf_counter()
-        for repeat, piece, _ in pieces:
-            job.scan(stage.kind, repeat, piece, floors[piece.stems.shape[1] + 1], Findings())
-    return (time.perf_counter() - started) / sum(cycles for _, _, cycles in pieces)
+    tasks = np.unique(((np.arange(_SAMPLED_TASKS) + 0.5) * stage.n_tasks / _SAMPLED_TASKS).astype(int))
+    pieces = [_shortened(next(stage.pieces(int(task)))) for task in tasks]
+    # A first round loads the kernels and raises the floors, as the start of a real run does.
+    known = job.nothing_found()
+    known.absorb(stage.scan(pieces, stage.floors(0, known)), job.problem.lists)
+    started = time.perf_counter()
+    stage.scan(pieces, stage.floors(0, known))
+    scanning = (time.perf_counter() - started) / sum(piece.cycles for piece in pieces)
+    return max(scanning, stage.setup_cycles * stage.n_repeats / stage.cycles / CYCLES_PER_SECOND)
+
+
+def _shortened(piece: Piece) -> Piece:
+    """The start of a piece, in the first repeat, whose features or draws are then made only once."""
+    stems, tips, lanes = piece.block
+    count = min(math.ceil(len(stems) * _SAMPLED_CYCLES / piece.cycles), len(stems))
+    return Piece(0, Block(stems[:count], tips, lanes[:count]), piece.cycles * count / len(stems))

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from gxgscan.data import Integers
+from gxgscan.engine.jit import Array
 from gxgscan.engine.panels import Block
 from gxgscan.errors import LimitError
 
@@ -91,27 +92,28 @@ def exhaustive(order: int, groups: Integers, n_anchors: int, first_tip: int = 0)
     `groups` is each place's group, rising. The anchors are the lowest places.
     """
     places = np.arange(len(groups))
-    lowest, tip_stop = (
-        np.searchsorted(groups, groups, side="left"),
-        np.searchsorted(groups, groups, side="right"),
-    )
-    tip_start = np.maximum(places + 1, first_tip)
-    subsets = np.zeros((order - 1, len(places) + 1), np.int64)
-    subsets[0] = 1
-    rough = subsets.astype(float)
-    for table in (subsets, rough):
-        for size in range(1, order - 1):
-            # A subset is its highest place and a smaller subset below; a lone place must be an anchor.
-            table[size, 1:] = np.cumsum(places < n_anchors if size == 1 else table[size - 1, :-1])
-    has_anchor = places < n_anchors if order == 2 else True
-    size = (rough[-1, places - lowest] * has_anchor) @ (tip_stop - tip_start)
-    if size > MAX_COMBINATIONS:
+    lowest = np.searchsorted(groups, groups, side="left")
+    tip_start, tip_stop = np.maximum(places + 1, first_tip), np.searchsorted(groups, groups, side="right")
+    # A pair's stem is its head alone, which must then be the anchor itself.
+    used = (tip_stop > tip_start) & (places < n_anchors if order == 2 else places - lowest >= order - 2)
+    heads, lowest, tip_start, tip_stop = (each[used] for each in (places, lowest, tip_start, tip_stop))
+    subsets = _count_subsets(order - 2, int((heads - lowest).max(initial=0)), n_anchors)
+    n_stems = subsets[-1, heads - lowest]
+    if (size := (n_stems * 1.0) @ (tip_stop - tip_start)) > MAX_COMBINATIONS:
         raise LimitError(
             f"Order {order} has {size:.1e} combinations, and the limit is {MAX_COMBINATIONS:.0e}. "
             "Lower the order, or narrow the search with --screen or --anchor."
         )
-    n_stems = subsets[-1, places - lowest] * has_anchor
-    used = (n_stems > 0) & (tip_stop > tip_start)
-    return Family(
-        order, places[used, None], n_stems[used], tip_start[used], tip_stop[used], lowest[used], subsets
-    )
+    counts = n_stems.astype(np.int64), tip_start, tip_stop, lowest, subsets.astype(np.int64)
+    return Family(order, heads[:, None], *counts)
+
+
+def _count_subsets(largest: int, n_places: int, n_anchors: int) -> Array:
+    """`Family.subsets`, in Python's integers, which cannot overflow."""
+    subsets = np.zeros((largest + 1, n_places + 1), object)
+    subsets[0] = 1
+    for size in range(1, largest + 1):
+        # A subset is its highest place and a smaller subset below; a lone place must be an anchor.
+        below = (np.arange(n_places) < n_anchors).astype(int) if size == 1 else subsets[size - 1, :-1]
+        subsets[size, 1:] = np.cumsum(below.astype(object))
+    return subsets

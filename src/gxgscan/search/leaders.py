@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gxgscan.data import Floats, Integers
+from gxgscan.data import Flags, Floats, Integers
 from gxgscan.engine.jit import Array
 from gxgscan.engine.partners import FIND, GAIN
 
@@ -24,12 +24,20 @@ def tie_tolerance(by_accuracy: bool) -> float:
     return 1e-10 if by_accuracy else 1e-6
 
 
-def best_first(values: Floats, combinations: Integers, step: float, top: int | None = None) -> Integers:
+def best_first(values: Floats, combinations: Integers, step: float) -> Integers:
     """The rows by falling value; among equals, by the input order of their features."""
-    keys, rows = -np.rint(values / step), np.arange(len(values))
-    if top is not None and top < len(keys):
-        rows = np.flatnonzero(keys <= np.partition(keys, top - 1)[top - 1])
-    return rows[np.lexsort([*combinations[rows].T[::-1], keys[rows]])[:top]]
+    return np.lexsort([*combinations.T[::-1], -np.rint(values / step)])
+
+
+def is_best(values: Floats, combinations: Integers, step: float, top: int) -> Flags:
+    """Whether each row is among the first `top` of `best_first`. Only the ties at the cut are sorted."""
+    keys = np.rint(values / step)
+    if top >= len(keys):
+        return np.ones(len(keys), bool)
+    cut = np.partition(keys, -top)[-top]
+    chosen, tied = keys > cut, np.flatnonzero(keys == cut)
+    chosen[tied[np.lexsort(combinations[tied].T[::-1])[: top - chosen.sum()]]] = True
+    return np.asarray(chosen)
 
 
 @dataclass(frozen=True)
@@ -74,11 +82,9 @@ class Leaders:
 
     def kept(self, lists: Lists) -> Leaders:
         whole = self.whole()
-        rows = best_first(whole.finds["score"], whole.combinations, score_step(lists.by_accuracy), lists.top)
+        rows = is_best(whole.finds["score"], whole.combinations, score_step(lists.by_accuracy), lists.top)
         if self.combinations.shape[1] > 1:
-            rows = np.union1d(
-                rows, best_first(whole.finds["gain"], whole.combinations, DEVIANCE_STEP, lists.top)
-            )
+            rows |= is_best(whole.finds["gain"], whole.combinations, DEVIANCE_STEP, lists.top)
         return Leaders.join([whole.take(rows), self.fold_winners(lists)])
 
     def floors(self, lists: Lists) -> Floats:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gxgscan.data import Codes, Features, Integers, SparseCodes
+from gxgscan.data import Features, Integers, dense_rows
 from gxgscan.engine.draw_matrix import BATCH, DrawMatrix, draw_matrix
 from gxgscan.engine.draws import NullDraws
+from gxgscan.errors import InputError
 from gxgscan.null_model import NullModel
 from gxgscan.search.leaders import Lists
 from gxgscan.search.rebuilding import Builder, EffectCollapsing, Learning, Screen
@@ -45,15 +45,6 @@ class Recent:
         return value
 
 
-@dataclass(frozen=True)
-class _StoredCodes:
-    codes: Codes | SparseCodes
-
-    def __call__(self, rows: Integers | slice) -> Codes:
-        chosen = self.codes[rows]
-        return chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
-
-
 class Problem:
     """Whatever is costly to make is made on first use, by each process for itself."""
 
@@ -70,9 +61,11 @@ class Problem:
         self.samples = samples_for(model, self.by_accuracy, folds)
         self.lists = Lists(settings.top, self.samples.n_folds, self.by_accuracy)
         self.scope = resolve_scope(features, settings)
-        self.source: CodeSource = _StoredCodes(features.codes)
+        self.source: CodeSource = partial(dense_rows, features.codes)
         self.effects = None
         if features.candidates is not None:
+            if settings.screen:
+                raise InputError("A screen cannot follow effect-based collapsing; give one or the other.")
             self.effects = EffectCollapsing.of(features, features.candidates, self.scope, self.source)
         self.stored_levels = levels_of(self.source, self.scope.members, len(model.response), threads)
         """The level counts of the features as they were given."""

@@ -14,8 +14,9 @@ import numpy as np
 
 from gxgscan.errors import InputError
 from gxgscan.result import write_atomically
-from gxgscan.search.job import Answer, Findings
+from gxgscan.search.job import Answer
 from gxgscan.search.leaders import Leaders, Lists
+from gxgscan.search.stages import Findings
 
 
 @dataclass
@@ -31,18 +32,21 @@ class Progress:
     findings: Findings = field(default_factory=Findings)
 
     @classmethod
-    def start(cls, part: tuple[int, int]) -> Progress:
+    def start(cls, part: tuple[int, int], nothing_found: Findings) -> Progress:
         if not 1 <= part[0] <= part[1]:
             raise InputError(f"Part {part[0]}/{part[1]} does not exist; parts are numbered from 1 to N.")
-        return cls(part, part[0] - 1)
+        return cls(part, part[0] - 1, findings=nothing_found)
 
     def remaining(self, n_tasks: int) -> Iterator[int]:
         done = set(self.done_beyond)
         return (number for number in range(self.next_task, n_tasks, self.part[1]) if number not in done)
 
     def after(self, answer: Answer, lists: Lists) -> Progress:
-        """A new state, so that an interrupt can never leave a task half recorded."""
-        findings = Findings(dict(self.findings.leaders), dict(self.findings.maxima))
+        """A new state, so that an interrupt never leaves a task's rows absorbed but the task uncounted.
+
+        The maxima are shared with the old state, since absorbing those twice does no harm.
+        """
+        findings = Findings(dict(self.findings.leaders), self.findings.maxima)
         findings.absorb(answer.findings, lists)
         next_task, done = self.next_task, self.done_beyond | {answer.number}
         while next_task in done:
@@ -103,7 +107,7 @@ def merge_parts(paths: list[Path], fingerprint: str, n_tasks: int, lists: Lists)
             if found
         ]
         raise InputError(f"Each of the {totals[0]} parts is needed once. Parts {'; '.join(named)}.")
-    merged = Progress((1, 1), n_tasks, seconds=sum(each.seconds for each in parts))
-    for each in parts:
-        merged.findings.absorb(each.findings, lists)
-    return merged
+    findings = parts[0].findings
+    for each in parts[1:]:
+        findings.absorb(each.findings, lists)
+    return Progress((1, 1), n_tasks, seconds=sum(each.seconds for each in parts), findings=findings)

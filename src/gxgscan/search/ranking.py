@@ -9,13 +9,13 @@ from gxgscan.data import Floats, Integers
 from gxgscan.engine.jit import Array
 from gxgscan.engine.tabulation import FoldScores
 from gxgscan.search import families
-from gxgscan.search.job import Findings
-from gxgscan.search.leaders import Leaders, best_first, score_step
+from gxgscan.search.leaders import Leaders, best_first, is_best, score_step
 from gxgscan.search.mdr import fold_scores, mean_over_folds
 from gxgscan.search.problem import Problem
 from gxgscan.search.rebuilding import Learning
 from gxgscan.search.scope import Scope
 from gxgscan.search.significance import NullMaxima
+from gxgscan.search.stages import Findings
 from gxgscan.search.views import View
 
 _DIGITS = 12
@@ -59,12 +59,12 @@ def score_listed(view: View, combinations: Integers) -> Leaders:
 
 def rank_rows(problem: Problem, order: int, findings: Findings, singles: Leaders, null: NullMaxima) -> Rows:
     """The two kept lists and the fold winners, by falling score."""
-    leaders, step = findings.leaders.get(order, Leaders.empty(order)), score_step(problem.by_accuracy)
+    leaders, step = findings.leaders_of(order), score_step(problem.by_accuracy)
     if order == 1:
         leaders = Leaders.join([singles.whole(), leaders]) if problem.is_rebuilt(1) else singles
         leaders = leaders.kept(problem.lists)
     winners, kept = leaders.fold_winners(problem.lists), leaders.whole()
-    listed = best_first(kept.finds["score"], kept.combinations, step, problem.lists.top)
+    listed = np.flatnonzero(is_best(kept.finds["score"], kept.combinations, step, problem.lists.top))
     unlisted = winners.combinations[~_matches(kept.combinations, winners).any(axis=0)]
     if len(unlisted):
         kept = Leaders.join([kept, score_listed(problem.everything, np.unique(unlisted, axis=0))])
@@ -75,11 +75,10 @@ def rank_rows(problem: Problem, order: int, findings: Findings, singles: Leaders
     if order == 1:
         columns["gain"] = np.full(len(kept), np.nan)
     columns["rank"] = np.where(is_ranked, np.cumsum(is_ranked), np.nan)
-    columns |= {
-        "z": null.z(order, scores),
-        "p_adj": null.p_adj(order, scores),
-        "p_study": null.p_study(order, scores),
-    }
+    # A fold's winner that failed the observed screen was not in the search that the draws repeat.
+    searched = np.isin(kept.combinations, problem.view(order, Learning()).scope.members).all(axis=1)
+    for name, judge in [("z", null.z), ("p_adj", null.p_adj), ("p_study", null.p_study)]:
+        columns[name] = np.where(searched, judge(order, scores), np.nan)
     return Rows(kept.combinations, columns | _cross_validate(problem, kept.combinations, winners))
 
 

@@ -22,7 +22,7 @@ from gxgscan.engine.panels import Block
 from gxgscan.engine.samples import Samples
 from gxgscan.execution import map_in_order
 from gxgscan.search import families
-from gxgscan.search.leaders import best_first, score_step
+from gxgscan.search.leaders import is_best, score_step
 from gxgscan.search.mdr import fold_scores
 from gxgscan.search.scope import Scope
 from gxgscan.search.views import CodeSource, View
@@ -97,9 +97,7 @@ class Screen:
         step = score_step(view.samples.scoring.by_accuracy)
         singles = view.score_all(families.singles(len(view.ranking)), threads).whole()
         scores = [singles.finds["score"], *fold_scores(view, singles.combinations, threads).training_score.T]
-        chosen = [
-            singles.combinations[best_first(each, singles.combinations, step, size), 0] for each in scores
-        ]
+        chosen = [singles.combinations[is_best(each, singles.combinations, step, size), 0] for each in scores]
         in_draws = np.empty((n_draws, size), np.uint32)
         for first in range(0, n_draws, BATCH):
             in_draws[first : first + BATCH] = _screen_draws(

@@ -17,7 +17,7 @@ _SAVING_SHARE = 0.005
 
 def run_job(job: Job, execution: Execution, fingerprint: Callable[[], str], *, always_save: bool) -> Progress:
     """A search too short to have been saved on the way is saved at its end only with `always_save`."""
-    path, progress = execution.checkpoint, Progress.start(execution.part)
+    path, progress = execution.checkpoint, Progress.start(execution.part, job.nothing_found())
     if path and path.exists():
         progress = Progress.load(path, fingerprint())
         if progress.part != execution.part:

@@ -105,9 +105,7 @@ def resolve_scope(features: Features, settings: ScanSettings) -> Scope:
     """The scope that the settings name. For a screen it is that of all features."""
     everything, names = np.arange(len(features)), pd.Index(features.table["feature"])
     if "group" in features.table:
-        if any(
-            x is not None for x in (settings.screen, settings.anchor, settings.between, settings.combinations)
-        ):
+        if settings.restrictions:
             raise InputError("A search within genes cannot be narrowed further; select the genes instead.")
         return Scope(everything, pd.factorize(features.table["group"])[0].astype(np.int64), is_grouped=True)
     if settings.anchor is not None:

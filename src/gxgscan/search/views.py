@@ -82,11 +82,14 @@ class View:
 
     def find_leaders(self, block: Block, lists: Lists, floors: Floats, *, best_only: bool = False) -> Leaders:
         """What a block adds to lists that have reached `floors`. The floors are raised in place."""
-        leaders = Leaders.empty(block.stems.shape[1] + 1)
+        parts = [Leaders.empty(block.stems.shape[1] + 1)]
         for found in self.scan(block, floors, best_only=best_only):
-            leaders = Leaders.join([leaders, found]).kept(lists)
-            np.maximum(floors, leaders.floors(lists), out=floors)
-        return leaders
+            parts.append(found)
+            # Until the new rows outnumber the kept ones, sorting them in would cost more than it spares.
+            if sum(map(len, parts[1:])) >= len(parts[0]):
+                parts = [Leaders.join(parts).kept(lists)]
+                np.maximum(floors, parts[0].floors(lists), out=floors)
+        return Leaders.join(parts)
 
     def blocks(self, family: Family) -> list[Block]:
         """A small family, one block to a panel."""
