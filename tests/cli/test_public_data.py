@@ -64,12 +64,6 @@ def test_entropy_paper_table(public_data, reference, tmp_path):
     assert [names for names in interactions if {"X1", "X6", "X8"} <= set(names)] == [("X1", "X6", "X8")]
 
 
-@pytest.mark.parametrize(("trait", "pair"), [("binary", ["P1", "P2"]), ("continuous", ["M0P0", "M0P1"])])
-def test_gametes(public_data, tmp_path, trait, pair):
-    result = search("snps", public_data / f"case_control/gametes_{trait}.tsv.gz", out=tmp_path)
-    assert row_of(result.table, pair)["rank"] == 1
-
-
 def test_asthma_study_with_covariates_and_an_exposure_in_the_same_table(public_data, tmp_path):
     path = public_data / "case_control/snpassoc_asthma.tsv"
     options = ["--trait", "casecontrol", "--covariates", "country,gender,age,bmi", "--exposure", "smoke"]

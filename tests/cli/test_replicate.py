@@ -208,6 +208,21 @@ def test_the_reverse_pattern_is_no_replication(snp_run, tmp_path):
     assert table["ba"][0] < 0.5
 
 
+def test_the_first_cohort_does_not_replicate_itself(snp_run, tmp_path):
+    table, _, told = replicated(snp_run, tmp_path, snp_sites(), snp_study(1))
+    assert row_of(table, SNPS)["verdict"] == "same-cohort"
+    assert told.startswith("Replicated: 0 of")
+
+
+def test_cohorts_that_share_no_variant(gene_run, snp_run, tmp_path):
+    sites = gene_sites()
+    table, variants, _ = replicated(gene_run, tmp_path, sites.assign(pos=sites["pos"] + 1), gene_study(2))
+    assert row_of(table, GENES)["verdict"] == "replicated"
+    assert set(variants["status"]) == {"absent, or failed QC", "new in this cohort"}
+    table, *_ = replicated(snp_run, tmp_path, snp_sites(pos=7, id="."), snp_study(2))
+    assert set(table["verdict"]) == {"untestable"}
+
+
 def test_another_allele_at_the_site_is_not_the_variant(snp_run, tmp_path):
     sites = snp_sites(alt=["C", *"G" * (N_SNPS - 1)])
     table, _, told = replicated(snp_run, tmp_path, sites, snp_study(2))

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.sparse import csr_array, vstack
 
 from gxgscan.data import MISSING, Integers, SparseCodes, Trait
+from gxgscan.errors import InputError
 from gxgscan.io.genotype_calls import UNNAMED_ALLELES
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Sites, drop
@@ -39,16 +40,27 @@ class Located:
     counts: SparseCodes
     """Copies of the first cohort's allele; an empty row where the variant is not `used`."""
     table: pd.DataFrame
-    """`used`, `status`, `frequency` of that allele, and `row` of `cleaned.table` (-1 if not there)."""
-    cleaned: Cleaned
+    """`used`, `status`, and the `frequency` of that allele."""
 
 
 def locate(
     wanted: pd.DataFrame, genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None
 ) -> Located:
-    """`wanted` has the columns of a run's `variants`, and `in_burden`."""
+    """`wanted` has the columns of a run's `variants`, and `in_burden`. `trait` is on the analysed samples."""
     narrowed = replace(genotypes, selection=_Wanted.of(wanted, genotypes.selection))
-    cleaned = run_qc(narrowed, trait, qc, keep_ploidy=True, progress=progress)
+    try:
+        cleaned = run_qc(narrowed, trait, qc, keep_ploidy=True, progress=progress)
+    except InputError as error:
+        # That ends a search, but here a gene may still have variants of the second cohort's own.
+        if "is left to analyse" not in str(error):
+            raise
+        nothing = {"used": False, "status": "absent, or failed QC", "frequency": np.nan}
+        counts = csr_array((len(wanted), len(trait.samples)), dtype=np.int8)
+        return Located(counts, pd.DataFrame(nothing, index=wanted.index))
+    return _recount(wanted, cleaned)
+
+
+def _recount(wanted: pd.DataFrame, cleaned: Cleaned) -> Located:
     dropped = cleaned.excluded.query("kind == 'variant' and reason != @ELSEWHERE")
     dropped = dropped.assign(id=dropped["file_id"]).reset_index(drop=True)
     found, lost = match_variants(wanted, cleaned.table), match_variants(wanted, dropped)
@@ -63,13 +75,13 @@ def locate(
             if used:
                 row = _other_allele(cleaned, codes, match.row) if recount else codes[[match.row]]
             status = match.how if used else "the counted allele is the common one here"
-            outcomes.append((used, status, frequency, match.row))
+            outcomes.append((used, status, frequency))
         else:
             status = dropped["reason"][lost[entry].row] if entry in lost else "absent"
-            outcomes.append((False, status, np.nan, -1))
+            outcomes.append((False, status, np.nan))
         rows.append(row)
-    table = pd.DataFrame(outcomes, columns=["used", "status", "frequency", "row"], index=wanted.index)
-    return Located(vstack(rows, format="csr"), table, cleaned)
+    table = pd.DataFrame(outcomes, columns=["used", "status", "frequency"], index=wanted.index)
+    return Located(vstack(rows, format="csr"), table)
 
 
 def match_variants(wanted: pd.DataFrame, table: pd.DataFrame) -> dict[int, Match]:

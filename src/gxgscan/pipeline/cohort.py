@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -20,7 +21,7 @@ from gxgscan.io.traits import read_column, read_trait
 
 @dataclass(frozen=True)
 class Cohort:
-    genotypes: Sequence[FilePath]
+    genotypes: Sequence[str | Path]
     pheno: FilePath | None
     """None takes the trait from the genotype file."""
     trait: dict[str, Any]

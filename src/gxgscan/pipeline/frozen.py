@@ -50,7 +50,7 @@ def frozen_features(
     settings, first = result.run["settings"], _first_variants(result, names)
     # A variant that passed in the first cohort stays, whichever side of a frequency bound it now falls.
     located = locate(first, genotypes, trait, replace(qc, maf=0, mac=0), progress)
-    variants = pd.concat([first, located.table.drop(columns="row")], axis=1)
+    variants = pd.concat([first, located.table], axis=1)
     counts, notes = located.counts, []
     if first["in_burden"].any() and not same_variants:
         options = _collapse_options(result, genes)

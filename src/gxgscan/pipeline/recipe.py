@@ -33,7 +33,8 @@ class Recipe:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Recipe:
-        return cls(**record | {"cohort": Cohort(**record["cohort"])})
+        fields: dict[str, Any] = record | {"cohort": Cohort(**record["cohort"])}
+        return cls(**fields)
 
     def settings(self, targets: dict[str, Any]) -> ScanSettings:
         """`targets` are from `read_targets`."""

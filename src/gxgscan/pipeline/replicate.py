@@ -21,7 +21,7 @@ from gxgscan.pipeline.arrays import column_for
 from gxgscan.pipeline.cohort import only_samples
 from gxgscan.pipeline.frozen import frozen_features
 from gxgscan.pipeline.replication import Replication
-from gxgscan.pipeline.retest import holm, retest
+from gxgscan.pipeline.retest import SAME_PEOPLE, holm, retest
 from gxgscan.qc import QcSettings
 from gxgscan.qc.samples import match_samples
 from gxgscan.result import Result
@@ -159,6 +159,7 @@ def _test_hits(
     tests.loc[tests["beta_first"].isna(), ["beta", "se"]] = np.nan
     passes = tests["p_adj"] <= SIGNIFICANCE
     outcomes = {
+        "same-cohort": tests["note"] == SAME_PEOPLE,
         "untestable": tests["p"].isna(),
         "replicated": passes & (tests["direction"] == "same"),
         "opposite": passes & (tests["direction"] == "opposite"),
@@ -177,4 +178,6 @@ def _test_hit(
     levels = np.array([codes[name] for name in names])
     if (levels >= 0).all(axis=0).any():
         row |= retest(levels, rows_of(result.cells, names), trait, model)
-    return row | ({"note": "too few samples in the joint cells"} if np.isnan(row.get("p", np.nan)) else {})
+    if np.isnan(row.get("p", np.nan)):
+        row["note"] = "too few samples in the joint cells"
+    return row

@@ -14,6 +14,8 @@ from gxgscan.followup.interaction import outcome_of
 from gxgscan.null_model import NullModel
 from gxgscan.search.mdr import risk_maps
 
+SAME_PEOPLE = "the same cell table as in the first cohort"
+
 
 def retest(codes: Codes, first_cells: pd.DataFrame, trait: Trait, model: NullModel) -> dict[str, Any]:
     """`codes` are features x samples, and `first_cells` the hit's rows of the first run's `cells`."""
@@ -24,7 +26,11 @@ def retest(codes: Codes, first_cells: pd.DataFrame, trait: Trait, model: NullMod
     second = pd.DataFrame({name: cells[name][0] for name in [*levels, "n", "estimate", "predicted"]})
     # As in the search, a few people in one cell must not be able to make a result.
     p = float(np.maximum(test.p, test.p_solid))
-    agreement = _agreement(first.merge(second, on=levels, suffixes=("_first", "")))
+    both = first.merge(second, on=levels, suffixes=("_first", ""))
+    agreement = _agreement(both)
+    is_unchanged = len(both) == len(first) and all(
+        np.allclose(both[name], both[f"{name}_first"], equal_nan=True) for name in ["n", "estimate"]
+    )
     return {
         "n": int(second["n"].sum()),
         "joint_carriers": int(effects["joint_carriers"][0]),
@@ -33,6 +39,7 @@ def retest(codes: Codes, first_cells: pd.DataFrame, trait: Trait, model: NullMod
         "direction": None if np.isnan(test.p) or not agreement else "same" if agreement > 0 else "opposite",
         "p": p,
         "ba": _accuracy(first, levels, risk_maps([codes], model)[0]),
+        "note": SAME_PEOPLE if is_unchanged else None,
     }
 
 
