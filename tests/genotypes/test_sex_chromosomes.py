@@ -6,7 +6,7 @@ from gxgscan.io.chromosomes import normalise_chromosome
 from gxgscan.io.genotypes import read_genotypes
 from gxgscan.qc import QcSettings
 from gxgscan.qc.clean import run_qc
-from tests.genotypes.helpers import codes_of, record, run, trait_for, variants_of, write_vcf
+from tests.genotypes.helpers import codes_of, reasons_of, record, run, trait_for, variants_of, write_vcf
 
 MIDDLE = 50_000_000
 
@@ -153,3 +153,35 @@ def test_ploidy_is_kept_on_request(cohort):
     cleaned = run_qc(genotypes, trait_for(genotypes), QcSettings(), keep_ploidy=True)
     assert list(cleaned.haploid) == np.flatnonzero(cleaned.table["chrom"] == "X").tolist()
     assert all(np.array_equal(flags, cohort.male) for flags in cleaned.haploid.values())
+
+
+@pytest.mark.parametrize("sex_from", ["file", "X"])
+@pytest.mark.parametrize("values", [np.repeat([1, 0, 1, 0], [150, 50, 50, 150]), -np.arange(400) / 7])
+def test_women_are_not_missing_on_y(tmp_path, sex_from, values):
+    women = [-1] * 200
+    lines = [
+        record([2] * 3 + [0] * 197 + women, 1, chrom="Y", name="good"),
+        record([2] * 3 + [0] * 185 + [-1] * 12 + women, 2, chrom="Y", name="poor"),
+        record([1] * 3 + [0] * 197 + women, 3, name="autosomal"),
+    ]
+    options = {"update_sex": write_sexes(tmp_path / "sex.txt", 200, 200)} if sex_from == "file" else {}
+    lines += simulate_x(100, step=500_000)[1] if sex_from == "X" else []
+    found = variants_of(
+        write_vcf(tmp_path / "a.vcf", lines), QcSettings.for_genes(), values=values, **options
+    )
+    assert found.table.loc[0, ["variant", "maf"]].tolist() == ["good", 3 / 200]
+    assert reasons_of(found) == dict.fromkeys(["poor", "autosomal"], "over 5% of calls missing (--geno)")
+
+
+def test_missing_calls_on_y_are_still_tested_among_men(tmp_path):
+    lines = [
+        record([-1] * 40 + [2] * 3 + [0] * 157 + [-1] * 200, chrom="Y", name="y"),
+        record([1] + [0] * 399),
+    ]
+    found = variants_of(
+        write_vcf(tmp_path / "a.vcf", lines),
+        QcSettings.for_genes(geno=1),
+        values=np.repeat([1, 0, 1, 0], 100),
+        update_sex=write_sexes(tmp_path / "sex.txt", 200, 200),
+    )
+    assert reasons_of(found) == {"y": "missing calls depend on the trait (--test-missing)"}

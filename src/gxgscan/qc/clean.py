@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import compress
 from typing import Any, cast
@@ -22,7 +22,7 @@ from gxgscan.io.genotypes.info import info_values
 from gxgscan.io.genotypes.source import ordered_map
 from gxgscan.qc.filters import ODD_CALLS, Checked, Filters
 from gxgscan.qc.names import unique_names
-from gxgscan.qc.ploidy import Sexes, on_x, settle_sexes
+from gxgscan.qc.ploidy import Sexes, on_x, on_y, settle_sexes
 from gxgscan.qc.samples import match_samples
 from gxgscan.qc.settings import QcSettings
 
@@ -140,7 +140,7 @@ def _check_saved_frequencies(genotypes: Genotypes, max_maf: float | None) -> Non
 def _check_blocks(
     genotypes: Genotypes, filters: Filters, annotate: bool, keep_info: bool, progress: Progress | None
 ) -> tuple[list[Checked], Sexes]:
-    """QC every block. Those of chrX wait until all of it has shown who is male."""
+    """QC every block. Those of chrX and chrY wait until all of X has shown who is male."""
     samples = filters.trait.samples
     sexes = Sexes(*np.zeros((2, len(samples)), dtype=bool))
     traits = set()
@@ -152,7 +152,7 @@ def _check_blocks(
             is_trait = np.array([name.casefold() in traits for name in calls.sites["id"]])
             drop(calls.sites, is_trait, "the trait or a covariate")
         calls = calls.counting_minor()
-        return calls if on_x(calls.sites).any() else filters.check(calls, sexes)
+        return calls if (on_x(calls.sites) | on_y(calls.sites)).any() else filters.check(calls, sexes)
 
     def second_look(block: Checked | Calls) -> Checked:
         return filters.check(block, sexes) if isinstance(block, Calls) else block
@@ -170,6 +170,8 @@ def _check_blocks(
     )
     if waiting := [block for block in blocks if isinstance(block, Calls)]:
         sexes = settle_sexes(genotypes.sexes(samples), waiting)
+        if not any(on_x(calls.sites).any() for calls in waiting):
+            sexes = replace(sexes, unknown=0)  # that count is of samples taken as diploid on X
     return list(ordered_map(second_look, blocks, genotypes.threads if len(waiting) > 1 else 1)), sexes
 
 

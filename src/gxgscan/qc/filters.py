@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,7 +22,7 @@ from gxgscan.io.genotypes.calls import (
     in_use,
 )
 from gxgscan.qc.exact import fisher_p, hardy_weinberg_p
-from gxgscan.qc.ploidy import HAPLOID_HET, Sexes, always_haploid, on_x, with_true_ploidy
+from gxgscan.qc.ploidy import HAPLOID_HET, Sexes, always_haploid, on_x, on_y, with_true_ploidy
 from gxgscan.qc.settings import QcSettings
 
 ODD_CALLS = {"half_calls": HALF_CALL, "polyploid_calls": POLYPLOID, "male_heterozygous_calls": HAPLOID_HET}
@@ -59,8 +59,11 @@ class Filters:
         called = n_samples - count_by_row(counts, counts.data < 0)
         maf = copies / alleles.clip(1)
         drop(sites, called == 0, "no called genotype")
-        missing = n_samples - called
-        drop(sites, missing / n_samples > qc.geno, f"over {100 * qc.geno:g}% of calls missing (--geno)")
+        callable_parts = self._callable_parts(calls, sexes)
+        missing_share = np.zeros(len(sites))
+        for rows, part, _ in callable_parts:
+            missing_share[rows] = count_by_row(part, part.data < 0) / max(1, part.shape[1])
+        drop(sites, missing_share > qc.geno, f"over {100 * qc.geno:g}% of calls missing (--geno)")
         drop(sites, copies == 0, "constant")
         if self.as_snps:
             drop(sites, count_by_row(counts, counts.data == 1) == called, "constant")
@@ -71,7 +74,9 @@ class Filters:
         if qc.hwe:
             drop(sites, self._hwe_p(calls, sexes) < qc.hwe, f"Hardy-Weinberg p below {qc.hwe:g} (--hwe)")
         if qc.test_missing:
-            related = self._missingness_p(calls, missing) < qc.test_missing
+            related = np.zeros(len(sites), dtype=bool)
+            for rows, part, filters in callable_parts:
+                related[rows] = filters._missingness_p(part, in_use(sites)[rows]) < qc.test_missing
             drop(sites, related, "missing calls depend on the trait (--test-missing)")
 
         kept = in_use(sites)
@@ -82,6 +87,14 @@ class Filters:
             [row if row.any() else None for row in calls.haploid_flags()[kept]] if self.keep_ploidy else []
         )
         return Checked(sites, codes.toarray() if self.as_snps else codes, tallies, _odd_calls(calls), haploid)
+
+    def _callable_parts(self, calls: Calls, sexes: Sexes) -> list[tuple[Flags, SparseCodes, Filters]]:
+        """Groups of rows, each on the samples that can have a call there: women have no Y."""
+        y = on_y(calls.sites)
+        if not (y.any() and sexes.female.any()):
+            return [(np.ones(len(y), dtype=bool), calls.counts, self)]
+        men = replace(self, trait=self.trait.for_samples(self.trait.samples[~sexes.female]))
+        return [(~y, calls.counts[~y], self), (y, calls.counts[y][:, ~sexes.female], men)]
 
     def _hwe_p(self, calls: Calls, sexes: Sexes) -> Floats:
         testable = in_use(calls.sites) & ~always_haploid(calls.sites)
@@ -101,12 +114,12 @@ class Filters:
         ]
         return p
 
-    def _missingness_p(self, calls: Calls, missing: Integers) -> Floats:
+    def _missingness_p(self, counts: SparseCodes, tested: Flags) -> Floats:
         """Fisher's test between cases and controls; for a quantitative trait, the rank-sum test."""
-        counts, n_samples = calls.counts, calls.counts.shape[1]
-        rows = np.flatnonzero(in_use(calls.sites) & (missing > 0))
+        missing, n_samples = count_by_row(counts, counts.data < 0), counts.shape[1]
+        rows = np.flatnonzero(tested & (missing > 0) & (missing < n_samples))
         p = np.ones(len(missing))
-        if not rows.size:
+        if not rows.size or np.ptp(self.trait.values) == 0:
             return p
         if self.trait.binary:
             is_case: Flags = self.trait.values == 1

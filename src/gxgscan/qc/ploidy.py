@@ -38,6 +38,10 @@ def on_x(sites: Sites) -> Flags:
     return np.asarray((sites["chrom"] == "X") & ~sites["pseudoautosomal"] & in_use(sites))
 
 
+def on_y(sites: Sites) -> Flags:
+    return np.asarray((sites["chrom"] == "Y") & in_use(sites))
+
+
 def always_haploid(sites: Sites) -> Flags:
     return np.asarray((sites["chrom"] == "Y") | (sites["chrom"] == "MT"))
 
