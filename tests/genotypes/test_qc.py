@@ -225,3 +225,12 @@ def test_no_match_shows_both_sides_and_the_likely_cause(tmp_path, in_genotypes, 
     shown = ".*".join([*in_genotypes.split(), *in_trait.split(), cause])
     with pytest.raises(InputError, match=shown):
         clean_variants(genotypes, trait_from_values([0, 1], samples=in_trait.split()), QcSettings())
+
+
+@pytest.mark.parametrize(
+    ("calls", "advice"),
+    [([1] + [0] * 49, "Only 50 samples .* already a MAF of 0.01"), ([2] + [0] * 50, "Loosen the option")],
+)
+def test_a_cohort_too_small_for_any_rare_variant_is_told_so(tmp_path, calls, advice):
+    with pytest.raises(InputError, match=advice):
+        variants_of(write_vcf(tmp_path / "a.vcf", [record(calls)]), max_maf=0.01)

@@ -109,7 +109,7 @@ def run_qc(
         haploid = list(compress(haploid, ~repeats))
 
     kept, names = in_use(sites), np.array(unique_names(sites), dtype=object)
-    counts |= _variant_counts(genotypes, sites)
+    counts |= _variant_counts(genotypes, sites, len(matched.trait.samples), max_maf)
     excluded = pd.concat([matched.excluded, _dropped_table(sites[~kept], names[~kept])], ignore_index=True)
     sites = sites[kept]
     table = _table(sites, names[kept], tallies)
@@ -117,13 +117,21 @@ def run_qc(
     return Cleaned(sites, table, matched.trait.samples, codes, excluded, counts, by_row)
 
 
-def _variant_counts(genotypes: Genotypes, sites: Sites) -> dict[str, Any]:
+def _variant_counts(
+    genotypes: Genotypes, sites: Sites, n_samples: int, max_maf: float | None
+) -> dict[str, Any]:
     reasons = dict(Counter(sites["dropped"]).most_common())
     if not (kept := reasons.pop("", 0)):
         account = "; ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+        fix = "Loosen the option named, or give other genotypes."
+        if max_maf is not None and (one_allele := 1 / (2 * n_samples)) >= max_maf:
+            fix = (
+                f"Only {n_samples:,} samples have both genotypes and the trait, so one allele is already a "
+                f"MAF of {one_allele:.2g}. Check the sample IDs, or raise --max-maf."
+            )
         raise InputError(
-            f"None of the {len(sites):,} variants of {genotypes.paths[0]} is left to analyse: {account}. "
-            "Loosen the option named, or give other genotypes."
+            f"None of the {len(sites):,} variants of {genotypes.paths[0]} is left to analyse: "
+            f"{account}. {fix}"
         )
     return {"variants_read": len(sites), "variants_kept": kept, "variants_dropped": reasons}
 
