@@ -193,3 +193,31 @@ def test_measurements_keep_every_digit(tmp_path, values, mark):
     text = "".join(f"s{n};{value:.17e}\n".replace(".", mark) for n, value in enumerate(values))
     (tmp_path / "t.csv").write_text("IID;y\n" + text)
     assert read_trait(tmp_path / "t.csv").values.tolist() == values
+
+
+PEOPLE = pd.DataFrame(
+    {"y": [1, 0, None, 1, 0], "IID": list("abcde"), "age": [30.5, 41, 52, None, 60], "batch": [1, 2, 1, 2, 1]}
+)
+
+
+@pytest.mark.parametrize(
+    "frame", [PEOPLE, PEOPLE.set_index("IID"), PEOPLE.set_index("IID").rename_axis(None), PEOPLE[::-1]]
+)
+def test_a_data_frame_is_read_like_its_file(frame):
+    trait = read_trait(frame, "y", covariates="age")
+    assert (by_sample(trait), trait.binary) == ({"a": 1, "b": 0, "e": 0}, True)
+    assert dict(zip(trait.samples, trait.covariates["age"], strict=True)) == {"a": 30.5, "b": 41, "e": 60}
+    assert sorted(trait.excluded["id"]) == ["c", "d"]
+    assert read_column(frame, "age")["e"] == 60
+
+
+def test_a_data_frame_of_covariates_is_matched_by_id_and_keeps_its_categories():
+    covar = PEOPLE[["IID", "batch"]].astype({"batch": "category"})[::-1]
+    assert read_trait(PEOPLE, "y", covar=covar).covariates["batch"].tolist() == ["1", "2", "2", "1"]
+
+
+def test_a_data_frames_row_numbers_are_no_sample_ids():
+    frame = PEOPLE.rename(columns={"IID": "who"})
+    with pytest.raises(InputError, match="id_column="):
+        read_trait(frame, "y")
+    assert list(read_trait(frame, "y", id_column="who").samples) == list("abde")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -31,6 +32,8 @@ class SampleTable:
     """0 and -9 are missing beside 1 and 2, as in a `.fam`."""
     plink_layout: bool = False
     """Made for PLINK, where -9 usually means missing."""
+    categories: Collection[str] = ()
+    """Columns that are categories even if they hold numbers."""
 
     @property
     def names(self) -> list[str]:
@@ -62,6 +65,36 @@ def read_sample_table(
     plink_layout = is_pedigree or first_known(table.columns, ["fid", "iid"]) is not None
     own_trait = first_known(cells.columns, ["pheno1"]) if is_pedigree else None
     return SampleTable(str(path), sample_ids(ids_at), cells, own_trait, is_pedigree, plink_layout)
+
+
+def frame_as_sample_table(frame: pd.DataFrame, id_column: str | None) -> SampleTable:
+    """The IDs are `id_column`, else a column named like IDs, else the index. Row numbers are no IDs."""
+    source = "The DataFrame"
+    cells = pd.DataFrame(
+        {str(name): as_cells(values) for name, values in frame.reset_index(drop=True).items()}
+    )
+    if name := id_column or first_known(cells.columns, SAMPLE_ID_NAMES):
+        ids = find_column(cells, name, source, "row")
+        cells = cells.drop(columns=ids.name)
+    elif frame.index.name is not None or pd.api.types.is_string_dtype(frame.index):
+        ids = Column("index", as_cells(pd.Series(frame.index)), source, "row")
+    else:
+        raise InputError(
+            f"{source} does not show which column holds the sample IDs. Name it with id_column=, or make it "
+            f"the index. The columns are: {examples(cells.columns, 12)}."
+        )
+    samples = sample_ids(ids)
+    categories = [str(name) for name in frame.select_dtypes("category").columns]
+    for_plink = first_known(frame.columns.map(str), ["fid", "iid"]) is not None
+    return SampleTable(
+        source, samples, cells.set_axis(samples), plink_layout=for_plink, categories=categories
+    )
+
+
+def as_cells(values: pd.Series[Any]) -> pd.Series[str]:
+    """Values in memory as the text that a file would hold."""
+    cells = ["" if pd.isna(value) else str(value).strip() for value in values.tolist()]
+    return pd.Series(cells, index=values.index, dtype="str")
 
 
 def _id_column(table: pd.DataFrame, path: FilePath) -> str:

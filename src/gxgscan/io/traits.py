@@ -18,7 +18,13 @@ from gxgscan.io.cells import Column, examples, name_key
 from gxgscan.io.genotype_tables import read_genotype_table
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.formats import format_of
-from gxgscan.io.sample_tables import SampleTable, read_sample_table, sample_ids
+from gxgscan.io.sample_tables import (
+    SampleTable,
+    as_cells,
+    frame_as_sample_table,
+    read_sample_table,
+    sample_ids,
+)
 from gxgscan.io.tables import match_name
 from gxgscan.io.text import FilePath
 from gxgscan.io.trait_coding import Coding, Conventions, code_covariate, code_trait
@@ -27,12 +33,12 @@ _NAME_RANGE = re.compile(r"(.*)\{(\d{1,3}):(\d{1,3})\}(.*)")
 
 
 def read_trait(
-    source: FilePath | Genotypes,
+    source: FilePath | pd.DataFrame | Genotypes,
     trait: str | None = None,
     *,
     covariates: str | Sequence[str] = (),
     categorical: str | Sequence[str] = (),
-    covar: FilePath | None = None,
+    covar: FilePath | pd.DataFrame | None = None,
     trait_type: str | None = None,
     case: str | float | None = None,
     id_column: str | None = None,
@@ -42,7 +48,7 @@ def read_trait(
     Parameters
     ----------
     source
-        A table with one row per sample, or opened genotypes whose file holds the trait.
+        A file or DataFrame with one row per sample, or opened genotypes whose file holds the trait.
     trait
         The column's name. By default the genotype file's own trait, or the only other column.
     covariates
@@ -65,9 +71,7 @@ def read_trait(
     coding = code_trait(column, trait_type, case, _conventions(table))
     holders = [table]
     if covar is not None:
-        holders.insert(
-            0, read_sample_table(covar, id_column=id_column, only=wanted if names else (), unnamed="COVAR")
-        )
+        holders.insert(0, _sample_table(covar, wanted, id_column, only=bool(names), unnamed="COVAR"))
         _check_shared_samples(table, holders[0])
         names = names or [name for name in holders[0].names if name_key(name) != name_key(column.name)]
     values = {}
@@ -80,7 +84,9 @@ def read_trait(
     return _complete_samples(column, coding, table.samples, values)
 
 
-def read_column(source: FilePath | Genotypes, name: str, *, id_column: str | None = None) -> pd.Series[Any]:
+def read_column(
+    source: FilePath | pd.DataFrame | Genotypes, name: str, *, id_column: str | None = None
+) -> pd.Series[Any]:
     """One column by sample ID, as numbers or labels, without the samples that lack it."""
     table = _sample_table(source, [name], id_column)
     column = table.column(name)
@@ -140,8 +146,7 @@ def _on_samples(values: pd.Series[Any], ids: pd.Index[str], source: str, has_ind
 
 
 def _as_column(name: str, values: pd.Series[Any], source: str) -> Column:
-    cells = ["" if pd.isna(value) else str(value).strip() for value in values.tolist()]
-    return Column(name, pd.Series(cells, index=values.index, dtype="str"), source, "sample")
+    return Column(name, as_cells(values), source, "sample")
 
 
 def _expand(covariates: str | Sequence[str]) -> list[str]:
@@ -155,10 +160,17 @@ def _expand(covariates: str | Sequence[str]) -> list[str]:
 
 
 def _sample_table(
-    source: FilePath | Genotypes, wanted: list[str], id_column: str | None, *, only: bool = True
+    source: FilePath | pd.DataFrame | Genotypes,
+    wanted: list[str],
+    id_column: str | None,
+    *,
+    only: bool = True,
+    unnamed: str = "PHENO",
 ) -> SampleTable:
     if isinstance(source, str | os.PathLike):
-        return read_sample_table(source, id_column=id_column, only=wanted if only else ())
+        return read_sample_table(source, id_column=id_column, only=wanted if only else (), unnamed=unnamed)
+    if isinstance(source, pd.DataFrame):
+        return frame_as_sample_table(source, id_column)
     cells, path = source.own_table, Path(source.paths[0])
     if cells is None:
         raise InputError(f"{path} holds no trait or covariates. Give a table of them with --pheno.")
@@ -184,6 +196,7 @@ def _conventions(table: SampleTable) -> Conventions:
 
 
 def _covariate(table: SampleTable, column: Column, *, categorical: bool = False) -> pd.Series[Any]:
+    categorical = categorical or column.name in table.categories
     values = code_covariate(column, _conventions(table), categorical=categorical).set_axis(table.samples)
     zero_is_unknown = table.plink_coding and name_key(column.name) == "sex"
     return values.mask(values.isin([0, "0"])) if zero_is_unknown else values
