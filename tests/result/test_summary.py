@@ -71,3 +71,11 @@ def test_numbers_and_lists():
         "a, b and c",
         "a, b, c and 2 more",
     ]
+
+
+@pytest.mark.parametrize("significant", [4, 5])
+def test_many_main_effects_raise_the_question_of_ancestry(significant):
+    result = example("genes")
+    features = result.features.assign(p_adj=[0.01] * significant + [0.5] * (30 - significant))
+    told = " ".join(findings(replace(result, features=features)).found)
+    assert ("of the 30 genes are significant alone. Differences in ancestry" in told) == (significant == 5)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from gxgscan.result import Result
 
 _RUNNERS_UP = 3
+_MANY_MAIN_EFFECTS = 5
 
 
 @dataclass(frozen=True)
@@ -235,6 +236,12 @@ def _found_alone(result: Result) -> list[str]:
     others = alone.loc[~alone["feature"].isin(hubs), "feature"].tolist()
     if others and 1 not in searched_counts(result):
         found.append(f"Significant alone, corrected for the single features only: {listed(others)}.")
+    if len(alone) >= _MANY_MAIN_EFFECTS:
+        found.append(
+            f"{len(alone):,} of the {counted(len(result.features), feature_noun(result))} are significant "
+            "alone. Differences in ancestry or batch can cause that: make sure that covariates, such as "
+            "principal components, cover them."
+        )
     return found
 
 
