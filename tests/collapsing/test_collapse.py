@@ -179,6 +179,11 @@ def test_a_gene_file_may_cover_far_more_than_the_genotypes(run):
         ({"g": "rs1 A odd\nrs2 A odd\n"}, {"scheme": "functional"}, "odd is not known"),
         ({"g": SAIGE, "a.masks": "M1 lof\nM2 missense\n"}, {"scheme": "functional"}, "--mask: M1, M2"),
         ({"g": SAIGE, "a.masks": "M1 lof\n"}, {}, "no effect without --collapse functional"),
+        (
+            {"g": SAIGE, "a.masks": "M1 lof\nM2 missense\n"},
+            {},
+            "functional. Add that and one of --mask M1, M2",
+        ),
         ({}, {"scheme": "functional", "classes": "misense"}, "'misense' is no impact"),
         ({}, {"scheme": "conservation", "conservation": "GERP"}, "--threshold"),
         ({}, {"scheme": "conservation", "conservation": "phyloP", "threshold": 1}, "neither a file nor"),

@@ -170,8 +170,13 @@ def _check_inputs(genotypes: Genotypes, files: GeneFiles | None, options: Collap
             "file with --genes, or annotate a VCF with SnpEff, VEP, bcftools csq or ANNOVAR."
         )
     if files and files.masks and options.scheme != "functional":
+        choice = (
+            f" and one of --mask {examples(files.masks, 12)}"
+            if len(files.masks) > 1 and not options.mask
+            else ""
+        )
         raise InputError(
-            "A masks file has no effect without --collapse functional. Add that, or leave it out."
+            f"A masks file has no effect without --collapse functional. Add that{choice}, or leave it out."
         )
     if options.info_field and options.info_field not in genotypes.info_numbers:
         raise InputError(
