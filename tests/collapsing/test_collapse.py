@@ -224,3 +224,13 @@ def test_an_insertion_is_not_taken_for_the_common_deletion_at_its_place(tmp_path
     cohort = open_cohort(tmp_path, ["1 100 . A AT . 1000", "1 100 . AT A . 0111", "1 200 . C G . 0001"])
     (tmp_path / "groups").write_text("A 1:100_AT/A 1:200_C/G\n")
     assert burdens(collapse(*cohort, genes=tmp_path / "groups", max_maf=0.2)) == {"A": "0001"}
+
+
+@pytest.mark.parametrize("make_features", [collapse, snp_features])
+def test_a_path_in_place_of_what_it_holds_names_its_reader(tmp_path, make_features):
+    (tmp_path / "table").write_text("rs1,rs2,Class\n1,0,1\n0,1,0\n0,0,0\n")
+    genotypes = read_genotypes(tmp_path / "table")
+    with pytest.raises(InputError, match=r"read_genotypes.*got a str"):
+        make_features("cohort.vcf.gz", read_trait(genotypes))
+    with pytest.raises(InputError, match=r"read_trait.*got a str"):
+        make_features(genotypes, "people.tsv")

@@ -22,6 +22,7 @@ from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.cohort import Progress
 from gxgscan.io.text import FilePath
 from gxgscan.qc import QcSettings, clean_variants
+from gxgscan.qc.samples import require_opened
 
 
 def collapse(
@@ -134,6 +135,7 @@ def _options(
 def _weighted_members(
     genotypes: Genotypes, trait: Trait, options: CollapseOptions, qc: QcSettings, progress: Progress | None
 ) -> tuple[Variants, pd.DataFrame]:
+    require_opened(genotypes, trait)
     files = read_gene_files(options.genes) if options.genes else None
     _check_inputs(genotypes, files, options)
     asked_for = options.classes or mask_categories(files, options.mask) or ()

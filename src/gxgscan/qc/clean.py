@@ -23,7 +23,7 @@ from gxgscan.io.genotypes.source import ordered_map
 from gxgscan.qc.filters import ODD_CALLS, Checked, Filters
 from gxgscan.qc.names import unique_names
 from gxgscan.qc.ploidy import Sexes, on_x, on_y, settle_sexes
-from gxgscan.qc.samples import match_samples
+from gxgscan.qc.samples import match_samples, require_opened
 from gxgscan.qc.settings import QcSettings
 
 
@@ -89,6 +89,7 @@ def run_qc(
     keep_ploidy: bool = False,
     progress: Progress | None = None,
 ) -> Cleaned:
+    require_opened(genotypes, trait)
     _check_saved_frequencies(genotypes, max_maf)
     matched = match_samples(genotypes, trait, qc, progress)
     filters = Filters(matched.trait, qc, max_maf, as_snps, keep_ploidy)

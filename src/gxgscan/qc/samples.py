@@ -26,6 +26,16 @@ class Matched:
     counts: dict[str, Any]
 
 
+def require_opened(genotypes: object, trait: object) -> None:
+    """Refuse a path or a table where what was read from it belongs."""
+    if not isinstance(genotypes, Genotypes):
+        raise InputError(
+            f"The genotypes must come from read_genotypes(path); got a {type(genotypes).__name__}."
+        )
+    if not isinstance(trait, Trait):
+        raise InputError(f"The trait must come from read_trait(table, name); got a {type(trait).__name__}.")
+
+
 def match_samples(genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None) -> Matched:
     samples = genotypes.samples[genotypes.samples.isin(trait.samples)]
     if samples.empty:
