@@ -79,3 +79,10 @@ def test_many_main_effects_raise_the_question_of_ancestry(significant):
     features = result.features.assign(p_adj=[0.01] * significant + [0.5] * (30 - significant))
     told = " ".join(findings(replace(result, features=features)).found)
     assert ("of the 30 genes are significant alone. Differences in ancestry" in told) == (significant == 5)
+
+
+@pytest.mark.parametrize("testable", [0, 1])
+def test_a_search_with_nothing_to_test_is_not_told_as_a_negative_result(testable):
+    result = example("nothing")
+    run = result.run | {"counts": result.run["counts"] | {"testable_pairs": testable}}
+    assert ("no pair has enough" in findings(replace(result, run=run)).headline) == (testable == 0)

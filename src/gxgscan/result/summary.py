@@ -175,11 +175,10 @@ def _nothing_found(result: Result) -> tuple[str, list[str], list[str]]:
     if testable is not None and pairs and testable < pairs:
         meaning.append(f"Of the {pairs:,} pairs, {testable:,} had enough double carriers to be testable.")
     subject = "Nothing" if 1 in searched_counts(result) else "No combination"
-    return (
-        f"{subject} is significant after correcting for the search",
-        [*found, *_found_alone(result)],
-        meaning,
-    )
+    headline = f"{subject} is significant after correcting for the search"
+    if pairs and testable == 0:
+        headline = f"{subject} is significant, but no pair has enough double carriers to test an interaction"
+    return headline, [*found, *_found_alone(result)], meaning
 
 
 def _headline(result: Result, significant: pd.DataFrame) -> str:
