@@ -171,3 +171,9 @@ def test_a_later_format_asks_for_an_upgrade(folder):
     (folder / "run.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match="Upgrade"):
         load(folder)
+
+
+def test_the_folder_of_another_command_is_told_from_a_run(tmp_path):
+    (tmp_path / "sets.tsv").write_text("set\n")
+    with pytest.raises(InputError, match="folder of gxgscan genes or snps"):
+        load(tmp_path)

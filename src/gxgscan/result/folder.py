@@ -160,7 +160,9 @@ def _read_run(folder: Path) -> dict[str, Any]:
     path = folder / RUN_FILE
     if not path.is_file():
         stopped = any(folder.glob("*.checkpoint"))
-        fix = "Finish it with --resume or gxgscan merge." if stopped else "Give the --out folder of a run."
+        fix = "Give the --out folder of gxgscan genes or snps."
+        if stopped:
+            fix = "Finish it with --resume or gxgscan merge."
         raise InputError(f"{folder} holds no finished run: it has no {RUN_FILE}. {fix}")
     try:
         run: dict[str, Any] = json.loads(path.read_bytes())
