@@ -221,3 +221,10 @@ def test_a_data_frames_row_numbers_are_no_sample_ids():
     with pytest.raises(InputError, match="id_column="):
         read_trait(frame, "y")
     assert list(read_trait(frame, "y", id_column="who").samples) == list("abde")
+
+
+@pytest.mark.parametrize("options", [{"trait": "height"}, {"trait": "y", "covariates": "height"}])
+def test_asking_for_the_column_taken_for_ids_says_so(tmp_path, options):
+    (tmp_path / "t.tsv").write_text("height\tmouse\ty\n170\ta\t0\n181\tb\t1\n165\tc\t1\n")
+    with pytest.raises(InputError, match=r"height was taken for the sample IDs.*--id-column"):
+        read_trait(tmp_path / "t.tsv", **options)

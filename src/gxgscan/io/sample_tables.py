@@ -11,7 +11,7 @@ import pandas as pd
 
 from gxgscan.errors import InputError
 from gxgscan.io.cells import Column, examples, label_key, name_key
-from gxgscan.io.tables import SAMPLE_ID_NAMES, find_column, first_known, read_table
+from gxgscan.io.tables import SAMPLE_ID_NAMES, find_column, first_known, match_name, read_table
 from gxgscan.io.text import FilePath
 
 FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
@@ -34,6 +34,7 @@ class SampleTable:
     """Made for PLINK, where -9 usually means missing."""
     categories: Collection[str] = ()
     """Columns that are categories even if they hold numbers."""
+    id_name: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -41,6 +42,11 @@ class SampleTable:
         return [name for name in self.cells.columns if name_key(name) not in _PEDIGREE_NAMES]
 
     def column(self, name: str) -> Column:
+        if self.id_name and not match_name(name, self.cells.columns) and match_name(name, [self.id_name]):
+            raise InputError(
+                f"{self.source}, column {self.id_name} was taken for the sample IDs, so it cannot be a "
+                "trait or a covariate. If another column holds the IDs, name that with --id-column."
+            )
         place = "line" if pd.api.types.is_integer_dtype(self.cells.index) else "sample"
         return find_column(self.cells, name, self.source, place)
 
@@ -64,7 +70,9 @@ def read_sample_table(
     cells = table.drop(columns=[ids_at.name, *row_numbers])
     plink_layout = is_pedigree or first_known(table.columns, ["fid", "iid"]) is not None
     own_trait = first_known(cells.columns, ["pheno1"]) if is_pedigree else None
-    return SampleTable(str(path), sample_ids(ids_at), cells, own_trait, is_pedigree, plink_layout)
+    return SampleTable(
+        str(path), sample_ids(ids_at), cells, own_trait, is_pedigree, plink_layout, id_name=ids_at.name
+    )
 
 
 def frame_as_sample_table(frame: pd.DataFrame, id_column: str | None) -> SampleTable:
@@ -87,7 +95,12 @@ def frame_as_sample_table(frame: pd.DataFrame, id_column: str | None) -> SampleT
     categories = [str(name) for name in frame.select_dtypes("category").columns]
     for_plink = first_known(frame.columns.map(str), ["fid", "iid"]) is not None
     return SampleTable(
-        source, samples, cells.set_axis(samples), plink_layout=for_plink, categories=categories
+        source,
+        samples,
+        cells.set_axis(samples),
+        plink_layout=for_plink,
+        categories=categories,
+        id_name=ids.name,
     )
 
 
