@@ -203,7 +203,8 @@ def test_a_terminal_gets_a_bar(monkeypatch):
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=iter([0, 10]).__next__))
     with progress.show_progress() as report:
         report("search", 0.1)
         report("search", 0.4)
-    assert all(text in terminal.getvalue() for text in ["Search", "40%", "s left"])
+    assert all(text in terminal.getvalue() for text in ["Search", "40%", "20 s left"])

@@ -24,6 +24,7 @@ from gxgscan.simulate import gene_cohort, snp_cohort
 from tests.cli.running import Written, refuse, succeed
 
 COMPARED = ["results.tsv", "null.tsv", "features.tsv", "cells.tsv", "variants.tsv"]
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
 class Search(NamedTuple):
@@ -78,13 +79,8 @@ def job(request, plain, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster():
-    loopback = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "scheduler_kwargs": {"dashboard": False},
-    }
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as local,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as local,
         Client(local, set_as_default=False) as client,
     ):
         yield client
@@ -127,6 +123,18 @@ def test_dask_losing_a_worker(job, cluster, tmp_path, monkeypatch):
     assert tables_in(tmp_path) == job.tables
     cluster.wait_for_workers(2)
     assert victim not in cluster.run(os.getpid).values()
+
+
+def test_dask_losing_the_scheduler(plain, tmp_path, monkeypatch):
+    command = [*plain.command, "--resume", "--out", tmp_path]
+    in_this_process = {"processes": False, "protocol": "tcp://", "n_workers": 1, "threads_per_worker": 1}
+    with LocalCluster(**in_this_process, **LOOPBACK) as doomed, monkeypatch.context() as patch:
+        patch.setattr(running, "SAVE_SECONDS", 0)
+        patch.setattr(searching, "CONNECT_SECONDS", 2)
+        on_each_block(patch, lambda number: number == 2 and doomed.close())
+        assert "has gone" in refuse(*command, "--scheduler", doomed.scheduler_address)
+    assert "Continuing" in succeed(*command).err
+    assert tables_in(tmp_path) == plain.tables
 
 
 def test_killed_at_random_moments_and_resumed(job, tmp_path, monkeypatch):

@@ -59,7 +59,8 @@ class _StageClock:
             self.stage, self.started, self.first_share = stage, now, share
         if share <= self.first_share:
             return ""
-        return f"{duration((now - self.started) * (1 - share) / (share - self.first_share))} left"
+        seconds = (now - self.started) * (1 - share) / (share - self.first_share)
+        return f"{duration(seconds)} left" if seconds >= 1 else ""
 
 
 class _ProgressLog:
@@ -71,6 +72,6 @@ class _ProgressLog:
     def __call__(self, stage: str, share: float) -> None:
         now = time.monotonic()
         left = self.clock.time_left(stage, share, now)
-        if left and now - self.last_line >= LOG_EVERY_SECONDS:
+        if left and now - max(self.last_line, self.clock.started) >= LOG_EVERY_SECONDS:
             self.last_line = now
             say(f"{stage.capitalize()}: {share:.0%}, {left}")

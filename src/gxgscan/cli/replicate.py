@@ -64,7 +64,8 @@ def replicate(
     say(account.as_text(account.account_of_samples(outcome.run["counts"], outcome.run["trait"])) + "\n")
     if out:
         outcome.save(out, force=force)
-    print(outcome)
+    print(f"{outcome}\n", flush=True)
+    say(f"Tables: {out}" if out else "Nothing was saved. Add --out DIR to keep the tables.")
 
 
 def _trait_as_in(run: dict[str, Any], given_now: dict[str, Any]) -> dict[str, Any]:

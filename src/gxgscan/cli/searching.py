@@ -1,5 +1,6 @@
 """What `genes`, `snps` and `merge` do around the search: the folder, the messages and the summary."""
 
+import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,7 +11,7 @@ from typing import Any
 from gxgscan.cli.progress import duration, say, show_progress
 from gxgscan.cli.search_options import RunOptions
 from gxgscan.engine import first_run
-from gxgscan.errors import InputError, LimitError
+from gxgscan.errors import GxgscanError, InputError, LimitError
 from gxgscan.execution import thread_count
 from gxgscan.pipeline import account
 from gxgscan.pipeline.parts import checkpoint_name, parse_part, record_part
@@ -90,9 +91,9 @@ def _present(result: Result, folder: Path, *, report: bool) -> None:
 
 
 def _read(recipe: Recipe, execution: Execution) -> Prepared:
+    prepared = prepare(recipe, execution)
     if first_run():
         say("The first search on a machine spends about half a minute compiling. Later ones do not.\n")
-    prepared = prepare(recipe, execution)
     say(account.as_text(account.account_of_features(prepared.features, prepared.trait)))
     return prepared
 
@@ -128,7 +129,16 @@ def _working(execution: Execution, run: RunOptions) -> Iterator[Execution]:
     with _connect(run.scheduler) as client, show_progress() as progress:
         if client and not client.nthreads():
             say(f"{run.scheduler} has no worker yet. The search will wait for one.")
-        yield replace(execution, client=client, progress=progress)
+        try:
+            yield replace(execution, client=client, progress=progress)
+        except Exception as error:
+            # Dask reports a lost scheduler in many ways, depending on what was under way.
+            if client is None or client.status == "running":
+                raise
+            raise GxgscanError(
+                f"The Dask scheduler at {run.scheduler} has gone. The saved blocks are intact: "
+                "continue with --resume, on a new cluster or without one."
+            ) from error
 
 
 def _connect(address: str | None) -> AbstractContextManager[Any]:
@@ -140,6 +150,8 @@ def _connect(address: str | None) -> AbstractContextManager[Any]:
         raise InputError(
             '--scheduler needs Dask. In the gxgscan clone, run: pip install ".[cluster]"'
         ) from None
+    # Its tracebacks would bury the one message that says what went wrong.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         # Dask would take an empty address as a request for a cluster of its own.
         if address.strip():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def locate(
         if "is left to analyse" not in str(error):
             raise
         nothing = {"used": False, "status": "absent, or failed QC", "frequency": np.nan}
-        counts = csr_array((len(wanted), len(trait.samples)), dtype=np.int8)
+        counts = cast(SparseCodes, csr_array((len(wanted), len(trait.samples)), dtype=np.int8))
         return Located(counts, pd.DataFrame(nothing, index=wanted.index))
     return _recount(wanted, cleaned)
 
