@@ -163,7 +163,7 @@ def _detections() -> list[Scenario]:
             at_least=0.5,
             needs_public_data=True,
         ),
-        found("pair and hub told apart, 300 genes", partial(pair_stands_out_from_hub, 300)),
+        found("pair and hub told apart, 100 genes", partial(pair_stands_out_from_hub, 100)),
         found(
             "pair and hub told apart, 18,000 genes",
             partial(pair_stands_out_from_hub, 18_000),

@@ -43,7 +43,6 @@ def follow_up(
     *,
     families: Mapping[int, Family],
     significant: Set[Combination],
-    chosen_on_trait: bool = False,
     threads: int = 1,
 ) -> FollowUp:
     """Tell interactions from lower-order effects among a search's kept rows.
@@ -56,8 +55,6 @@ def follow_up(
         What was searched at each order.
     significant
         The significant combinations of every order below the highest, single features included.
-    chosen_on_trait
-        Whether the features were built from the trait, as effect-based collapsing does.
     """
     parts = [_significant_part(each, significant) for each in combinations]
     with single_threaded_algebra():
