@@ -20,6 +20,7 @@ from gxgscan.plot.style import (
     PALE,
     PURPLE,
     VERMILION,
+    axes_or_new,
     key,
     short_name,
     styled,
@@ -93,7 +94,7 @@ def _panels(
     width = max(4.8, min(2.8 * columns, 9.0))
     figure = Figure(figsize=(width, (2.0 if rows > 1 else 2.6) * rows + 0.6), layout="constrained")
     for place, (values, own) in enumerate(shown):
-        ax = figure.add_subplot(rows, columns, place + 1)
+        ax = axes_or_new(figure.add_subplot(rows, columns, place + 1), (0, 0))
         parts = [
             _TITLES[name].format(value) for name, value in zip(by, values, strict=True) if pd.notna(value)
         ]

@@ -43,7 +43,7 @@ class SharedDraws(NullDraws):
 def fixed_burdens(genes: Genes) -> Codes:
     """Two rows for each of `FIXED_SCHEMES`."""
     n_variants, n_schemes = len(genes.functional), len(FIXED_SCHEMES)
-    weights = np.concatenate([np.ones(n_variants), genes.functional, genes.conservation > 0.5])
+    weights = np.concatenate([np.ones(n_variants), genes.functional, genes.conservation > 0.5], dtype=float)
     starts = np.append(np.add.outer(n_variants * np.arange(n_schemes), genes.starts[:-1]), len(weights))
     rows = np.tile(np.arange(n_variants), n_schemes)
     return burden_codes(genes.minor_counts, starts, weights, rows=rows).toarray()
