@@ -167,6 +167,7 @@ def _detections() -> list[Scenario]:
         found(
             "pair and hub told apart, 18,000 genes",
             partial(pair_stands_out_from_hub, 18_000),
+            at_least=0.98,
             replicate_share=0.006,
         ),
     ]

@@ -8,13 +8,12 @@ from verification.__main__ import main
 from verification.measure import Measurement, measure, why_skipped
 from verification.scenarios import SCENARIOS
 
-REPLICATES = 10
-
 
 @pytest.mark.parametrize("group", dict.fromkeys(each.group for each in SCENARIOS))
 def test_each_scenario_and_their_total_keep_the_mark(group):
-    chosen = [each for each in SCENARIOS if each.group == group and not why_skipped(each, REPLICATES)]
-    found = [measure(each, REPLICATES) for each in chosen]
+    replicates = 40 if group == "must happen" else 10
+    chosen = [each for each in SCENARIOS if each.group == group and not why_skipped(each, replicates)]
+    found = [measure(each, replicates) for each in chosen]
     # Ten runs show only a gross fault; together the runs of a group show a modest one.
     total = Measurement(chosen[0], sum(each.events for each in found), sum(each.replicates for each in found))
     assert [str(each) for each in [*found, total] if not each.passed] == []
