@@ -23,7 +23,8 @@ def test_null_genes_are_not_significant_too_often(scenario):
     for column in CHECKED:
         assert not too_many(table[column], 0.05), column
         assert not too_many(table[column], 0.005), column
-        assert (table[column] <= 0.2).mean() > 0.08, column
+        # Taking the larger p of two scales is conservative for a skewed trait.
+        assert (table[column] <= 0.2).mean() > (0.04 if scenario == "skewed" else 0.1), column
     if scenario in ("1:100", "skewed"):
         assert too_many(table["p_skat_asymptotic"], 0.005)
 

@@ -31,6 +31,8 @@ from gxgscan.power.scenario import INTERACTION
 from gxgscan.settings import SIGNIFICANCE
 
 MAX_PANELS = 40
+_MOST_BANDS = 3
+"""More intervals than this are whiskers, since overlapping bands hide the lines."""
 _LOOKS = {
     "ig": (VERMILION, "o"),
     "mdr-ba": (BLUE, "s"),
@@ -117,10 +119,10 @@ def _curves(ax: Axes, table: pd.DataFrame, x: str, joined_by: str, bands: bool) 
     for (method, _), own in table.groupby(["method", joined_by], sort=False):
         look = _look(str(method))
         ax.plot(own[x], own["rate"], clip_on=False, **look)
-        if bands and len(own) > 1:
+        if bands and len(own) > 1 and table["method"].nunique() <= _MOST_BANDS:
             ax.fill_between(own[x], own["lower"], own["upper"], color=look["color"], alpha=0.1, linewidth=0)
         elif bands:
-            ax.vlines(own[x], own["lower"], own["upper"], color=look["color"], alpha=0.4)
+            ax.vlines(own[x], own["lower"], own["upper"], color=look["color"], alpha=0.4, linewidth=0.7)
     null = table["model"].iloc[0] == "null"
     if null or (table["method"] == INTERACTION).any():
         ax.axhline(SIGNIFICANCE if null else TARGET_POWER, color=PALE, linewidth=1, zorder=0)
