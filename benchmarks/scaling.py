@@ -1,0 +1,71 @@
+"""Large runs: a cluster, saved blocks, targeted searches, and how well a dry run foretells the time."""
+
+from dataclasses import replace
+
+import gxgscan as gx
+from benchmarks import workloads
+from benchmarks.searches import chosen
+from benchmarks.timing import THREADS, stopwatch
+from gxgscan.pipeline.study import Study
+from gxgscan.settings import Execution, ScanSettings
+
+
+def _study(workload, cohort):
+    settings = workload.settings
+    return Study(
+        cohort.features,
+        cohort.trait,
+        ScanSettings(orders=(settings.pop("order"),), follow_up=False, **settings),
+    )
+
+
+def _search_seconds(workload, cohort, **execution):
+    return _study(workload, cohort).run(Execution(THREADS, **execution)).run["seconds"]["search"]
+
+
+def cluster(folder, names):
+    """A run of about a minute on threads, with its blocks saved, and on two Dask workers."""
+    from distributed import Client
+
+    workload = replace(workloads.PERMUTATIONS, n_features=11_000)
+    cohort, warm_up = workload.simulate(), workloads.PERMUTATIONS.simulate()
+    yield "Where", "Search, s", "Rate, against threads"
+    on_threads = _search_seconds(workload, cohort)
+    yield "two threads", on_threads, 1
+    seconds = _search_seconds(workload, cohort, checkpoint=folder / "blocks")
+    yield "two threads, saving blocks", seconds, on_threads / seconds
+    with Client(n_workers=THREADS, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        _search_seconds(workload, warm_up, client=client)
+        seconds = _search_seconds(workload, cohort, client=client)
+    yield "two Dask workers", seconds, on_threads / seconds
+
+
+def targeted(folder, names):
+    """Targeted searches among the exome workload's genes."""
+    cohort = workloads.EXOME.simulate()
+    genes = cohort.features.names
+    yield "Search", "Pairs", "Search, s", "Microseconds a pair"
+    for name, target in [
+        ("10 anchors", {"anchor": genes[:10]}),
+        ("100 anchors", {"anchor": genes[:100]}),
+        ("1,000 anchors", {"anchor": genes[:1000]}),
+        ("300 against 300", {"between": (genes[:300], genes[300:600])}),
+        ("3,000 against 3,000", {"between": (genes[:3000], genes[3000:6000])}),
+        ("a list", {"combinations": list(zip(genes[:9000], genes[9000:], strict=True))}),
+    ]:
+        run = gx.scan(cohort.features, cohort.trait, follow_up=False, threads=THREADS, **target).run
+        pairs, seconds = run["counts"]["combinations"]["2"], run["seconds"]["search"]
+        yield name, f"{pairs:,}", seconds, 1e6 * seconds / pairs
+
+
+def dry_run(folder, names):
+    """The estimate against the search itself."""
+    yield "Workload", "Estimate, s", "Search, s", "Ratio", "Time to estimate, s"
+    for workload in chosen(names):
+        cohort, estimates = workload.simulate(), []
+        study = _study(workload, cohort)
+        taken = stopwatch(
+            lambda study=study, estimates=estimates: estimates.append(study.estimate(Execution(THREADS)))
+        )
+        seconds = _search_seconds(workload, cohort)
+        yield workload.name, estimates[0].seconds, seconds, estimates[0].seconds / seconds, taken

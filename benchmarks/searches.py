@@ -1,0 +1,103 @@
+"""The engine: the eight workloads, other sizes, and the settings that must not fall off a cliff."""
+
+import math
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import gxgscan as gx
+from benchmarks import workloads
+from benchmarks.timing import THREADS, plink_rate, time_api, time_cli
+from gxgscan.io.traits import trait_from_values
+
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi,+bmi2,+fma,+lzcnt,+popcnt"}
+
+
+def chosen(names):
+    return [each for each in workloads.WORKLOADS if not names or each.name in names]
+
+
+def targets(folder, names):
+    """The workloads through the Python API."""
+    rate = plink_rate(folder)
+    yield "Workload", "Search, s", f"Rate, in Y = {rate:.3g}/s", "Target", "Peak GB"
+    for workload in chosen(names):
+        timing = time_api(workload)
+        yield (
+            workload.name,
+            timing.seconds,
+            workload.work / timing.seconds / rate,
+            workload.target,
+            timing.peak_gb,
+        )
+
+
+def commands(folder, names):
+    """The workloads through the command line, from files, with the follow-up."""
+    yield "Workload", "Process, s", "Read", "Load kernels", "Search", "Follow-up", "Peak GB"
+    # As a VCF the biobank would be 70 GB of text; `reading` times a pgen of that size.
+    for workload in (each for each in chosen(names) if each is not workloads.BIOBANK):
+        timing = time_cli(workload, folder)
+        stages = [timing.stages[name] for name in ("read", "compile", "search", "follow_up")]
+        yield workload.name, timing.seconds, *stages, timing.peak_gb
+
+
+def cliffs(folder, names):
+    """Each setting's search time over that of the workload that it varies."""
+    small_exome = replace(
+        workloads.EXOME, n_features=4000, repeats=2, cohort=workloads.EXOME.cohort | {"covariates": 0}
+    )
+    bases = [workloads.PERMUTATIONS, small_exome, replace(workloads.PAIRS, n_features=5000)]
+    bases = [each for each in bases if not names or each.name in names]
+    yield "Setting", *(f"{each.name}, {each.n_features:,} features" for each in bases)
+    seconds = [time_api(each).seconds for each in bases]
+    yield "base, s", *seconds
+    for row in zip(*map(workloads.variations, bases), strict=True):
+        ratios = [
+            (time_api(varied).seconds / base, limit)
+            for (varied, limit), base in zip(row, seconds, strict=True)
+        ]
+        yield (
+            row[0][0].name,
+            *(f"{ratio:.2f}" + (f" (limit {limit})" if limit else "") for ratio, limit in ratios),
+        )
+    yield (
+        "one thread",
+        *(
+            f"{time_api(each, threads=1).seconds / base:.2f} (least 1.8)"
+            for each, base in zip(bases, seconds, strict=True)
+        ),
+    )
+
+
+def sizes(folder, names):
+    """Sizes that are not round, and real genotypes with LD if GXGSCAN_TEST_DATA is set."""
+    rate = plink_rate(folder)
+    yield "Search", "Features x samples", "Search, s", f"Rate, in Y = {rate:.3g}/s"
+    for workload in workloads.ODD_SIZES:
+        seconds = time_api(workload).seconds
+        yield (
+            workload.name,
+            f"{workload.n_features:,} x {workload.n_samples:,}",
+            seconds,
+            workload.work / seconds / rate,
+        )
+    if data := os.environ.get("GXGSCAN_TEST_DATA"):
+        genotypes = gx.read_genotypes(sorted(Path(data).glob("sequencing/1kg_p3_chr22_part*.vcf.gz")))
+        cases = np.random.default_rng(1).integers(0, 2, len(genotypes.samples))
+        trait = trait_from_values(cases, samples=genotypes.samples)
+        snps = gx.snp_features(genotypes, trait, qc=replace(gx.QcSettings.for_snps(), maf=0.05))
+        for name, draws in [("pairs", 0), ("permutations", 1000)]:
+            settings = {"n_permutations": draws, "folds": 0, "follow_up": False, "threads": THREADS}
+            seconds = min(gx.scan(snps, trait, **settings).run["seconds"]["search"] for _ in range(3))
+            work = math.comb(len(snps), 2) * max(draws, 1)
+            yield f"{name}, 1000 Genomes", f"{len(snps):,} x {len(cases):,}", seconds, work / seconds / rate
+
+
+def avx2(folder, names):
+    """The share of its rate that each workload keeps when compiled for AVX2 alone."""
+    yield "Workload", "AVX2 rate / native rate"
+    for workload in chosen(names):
+        yield workload.name, time_api(workload).seconds / time_api(workload, environment=AVX2).seconds
