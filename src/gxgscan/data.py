@@ -44,6 +44,11 @@ class Trait:
     control_label: str | None = None
     excluded: pd.DataFrame = field(default_factory=no_exclusions)
 
+    def __repr__(self) -> str:
+        kind = f"{int(self.values.sum()):,} cases" if self.binary else "quantitative"
+        covariates = ", ".join(map(str, self.covariates)) or "none"
+        return f"<Trait {self.name}: {len(self.samples):,} samples, {kind}; covariates: {covariates}>"
+
     def for_samples(self, samples: pd.Index[str]) -> Trait:
         """The trait on `samples`, in their order. Each must be one of this trait's."""
         rows = self.samples.get_indexer(samples)
@@ -94,6 +99,9 @@ class Features:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    def __repr__(self) -> str:
+        return f"<Features: {len(self):,} x {len(self.samples):,} samples; see .table>"
 
     @property
     def names(self) -> list[str]:

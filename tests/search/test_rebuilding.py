@@ -119,3 +119,11 @@ def test_a_screen_cannot_follow_effect_collapsing():
     case = rare_case(9, "binary")
     with pytest.raises(gx.InputError, match="one or the other"):
         gx.scan(gene_features(case, [3, 3, 3], 2)[1], case.trait, screen=2)
+
+
+def test_for_one_combination_with_an_exposure_the_pointwise_p_is_the_adjusted_p():
+    case = rare_case(9, "binary")
+    exposure = np.random.default_rng(0).choice([0, 1, 2, 3, 4, np.nan], 160)
+    features = gene_features(case, [9], 2)[1]
+    table = gx.scan(features, case.trait, exposure=exposure, n_permutations=199, pointwise=199).table
+    assert 0.05 < table["p_perm"][0] == table["p_adj"][0] < 1

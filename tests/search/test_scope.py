@@ -134,7 +134,7 @@ def test_a_search_past_the_limits_is_refused(order, message):
         ({"between": (["1"], ["2"]), "order": 3}, "searches pairs"),
         ({"combinations": [["1", "1"]]}, "different features"),
         ({"order": 6}, "no combination of order 6"),
-        ({"folds": 500}, "from 2 to 80 folds"),
+        ({"folds": 500}, "got 500 for 80 samples"),
         ({"folds": [0, 1]}, "2 values for 80 samples"),
         ({"exposure": np.arange(80)}, "80 different values"),
         ({"threads": 0}, "at least 1"),

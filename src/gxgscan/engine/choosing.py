@@ -11,7 +11,7 @@ from numba import boolean
 
 from gxgscan.engine.jit import Array, inline, kernel, routine, slicing
 from gxgscan.engine.samples import N_MEASURES, NEGATIVES, POSITIVES, RESIDUAL, VARIANCE, Samples
-from gxgscan.engine.scores import TIE, Layout, cell_deviance, cell_layout, empty_tables, tally, whole_score
+from gxgscan.engine.scores import TIE, cell_deviance, tally, whole_score
 
 _STEPS = 2.0**30
 """Scores are compared on this grid, so that rounding cannot order tied variants."""
@@ -166,10 +166,11 @@ def chosen_burdens(candidates: Candidates, genes: Array, directions: Array, n_sa
 
 class _Rechosen(NamedTuple):
     genes: Array
-    layout: Layout
+    fixed_cell: Array
     directions: Array
     codes: Array
     table: Array
+    cells: Array
     scores: Array
 
 
@@ -186,22 +187,31 @@ def _score_rechosen(
             _choose_gene(work, candidates, out.genes[digit], out.directions)
             _add_burden(candidates, out.genes[digit], out.directions, out.codes[digit])
         for sample in range(len(work.residual)):
-            cell = 0
-            for digit in range(len(out.genes)):
-                cell = cell * candidates.bins + out.codes[digit, sample]
-            tally(out.table[cell], work.residual[sample], work.variance[sample])
-        out.scores[draw] = whole_score(out.table, out.layout.called, work.binary, samples.scoring.by_accuracy)
+            cell = out.fixed_cell[sample]
+            if cell >= 0:
+                for digit in range(len(out.genes)):
+                    cell = cell * candidates.bins + out.codes[digit, sample]
+                tally(out.table[cell], work.residual[sample], work.variance[sample])
+        out.scores[draw] = whole_score(out.table, out.cells, work.binary, samples.scoring.by_accuracy)
 
 
-def score_rechosen(candidates: Candidates, genes: Array, samples: Samples, responses: Array) -> Array:
-    """One combination's score for each of `responses` (draws x samples), its variants chosen anew."""
-    n_samples, layout = responses.shape[1], cell_layout(len(genes), candidates.bins, candidates.bins)
+def score_rechosen(
+    candidates: Candidates, genes: Array, samples: Samples, responses: Array, fixed_cell: Array | None = None
+) -> Array:
+    """One combination's score for each of `responses` (draws x samples), its variants chosen anew.
+
+    `fixed_cell` is each sample's cell in the features that are not genes, or -1 to leave it out.
+    """
+    n_samples = responses.shape[1]
+    fixed_cell = np.zeros(n_samples, np.int64) if fixed_cell is None else fixed_cell
+    n_cells = (max(fixed_cell.max(), 0) + 1) * candidates.bins ** len(genes)
     out = _Rechosen(
         np.array(genes, np.int64),
-        layout,
+        fixed_cell,
         np.zeros(len(candidates.variant_starts) - 1, np.int8),
         np.zeros((len(genes), n_samples), np.int8),
-        empty_tables(1, layout)[0],
+        np.zeros((n_cells, N_MEASURES)),
+        np.arange(n_cells),
         np.empty(len(responses)),
     )
     work = _work(candidates, samples, np.empty(n_samples), samples.weights[VARIANCE])

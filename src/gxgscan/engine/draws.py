@@ -49,7 +49,8 @@ class CaseSampler(NamedTuple):
 
 def case_sampler(fitted: Array, n_cases: int) -> CaseSampler:
     size = min(len(fitted), max(len(fitted) // 8, 64), _LARGEST_TAIL)
-    tail = np.sort(np.argsort(-fitted * (1 - fitted), kind="stable")[:size])
+    # In float32, so that the last bits of another machine's fit choose no other tail.
+    tail = np.sort(np.argsort(-(fitted * (1 - fitted)).astype(np.float32), kind="stable")[:size])
     tail_risk, chances = np.zeros((size, size + 1)), np.zeros(size + 1)
     _fill_tail(fitted[tail], tail_risk, chances)
     head_risk = np.array(fitted)

@@ -7,7 +7,7 @@ import numpy as np
 from gxgscan.engine.bounds import MARGIN, TINY, close_bound, looseness
 from gxgscan.engine.draw_matrix import DrawMatrix
 from gxgscan.engine.jit import Array, inline, routine
-from gxgscan.engine.null_tables import COUNT, EXPECTED, REACH, VARIANCE
+from gxgscan.engine.null_tables import CELL_VARIANCE, COUNT, EXPECTED, REACH
 from gxgscan.engine.samples import Scoring
 from gxgscan.engine.vectors import Vector, at_least, convert, larger, load
 
@@ -36,7 +36,7 @@ def fit_quadratic(quadratic: Quadratic, sizes: Array, called: Array, binary: boo
         size, factor = sizes[called[at]], 0.0
         if size[COUNT] > 0:
             scale = looseness(size[EXPECTED] / size[COUNT]) if binary else _ROUNDED_MARGIN * unit * unit
-            factor = MARGIN * scale / size[VARIANCE]
+            factor = MARGIN * scale / size[CELL_VARIANCE]
         quadratic.factors[at], quadratic.centres[at] = factor, size[EXPECTED]
         most += factor * size[REACH] ** 2
     return most
@@ -59,7 +59,7 @@ def deviance_may_reach(sums: Array, sizes: Array, called: Array, lane: int, floo
         if count > 0:
             cases = load(sums, (cell, lane))
             due, due_controls = convert(expected, np.float32), convert(count - expected, np.float32)
-            variance = convert(sizes[cell, VARIANCE], np.float32)
+            variance = convert(sizes[cell, CELL_VARIANCE], np.float32)
             total += close_bound(cases, convert(count, np.float32) - cases, due, due_controls, variance)
     return at_least(total * MARGIN, floor)
 

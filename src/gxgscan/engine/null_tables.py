@@ -14,11 +14,10 @@ from gxgscan.engine.draw_matrix import DrawMatrix, count_tiles, sum_draws
 from gxgscan.engine.jit import Array, inline, routine, zeros
 from gxgscan.engine.packing import Carriers, in_state, label_cells
 from gxgscan.engine.panels import Neighbours, column_of, columns_of, panel_neighbours
-from gxgscan.engine.samples import VARIANCE as VARIANCE_WEIGHT
-from gxgscan.engine.samples import Samples, is_counted
+from gxgscan.engine.samples import VARIANCE, Samples, is_counted
 from gxgscan.engine.vectors import LANES, ROW_BITS, convert, larger, load, store
 
-COUNT, EXPECTED, VARIANCE, REACH = range(4)
+COUNT, EXPECTED, CELL_VARIANCE, REACH = range(4)
 _ROW = ROW_BITS + 16
 """Padded, so that one lane of many cells does not crowd one set of the cache."""
 
@@ -65,7 +64,7 @@ def empty_null_tables(
     return NullTables(
         n_states,
         len(tips),
-        np.array([n_samples, samples.fitted.sum(), samples.weights[VARIANCE_WEIGHT].sum()]),
+        np.array([n_samples, samples.fitted.sum(), samples.weights[VARIANCE].sum()]),
         neighbours,
         Margins(zeros((n_columns, n_tiles, _ROW), np.float32), np.zeros((n_columns, 4))),
         Margins(zeros((n_stem_cells, n_tiles, _ROW), np.float32), np.zeros((n_stem_cells, 4))),
@@ -89,10 +88,10 @@ def _measure(rows: Array, samples: Samples, size: Array) -> None:
     elif samples.scoring.binary:
         for sample in rows:
             expected += samples.fitted[sample]
-            variance += samples.weights[VARIANCE_WEIGHT, sample]
+            variance += samples.weights[VARIANCE, sample]
     else:
         variance = len(rows)
-    size[COUNT], size[EXPECTED], size[VARIANCE] = len(rows), expected, variance
+    size[COUNT], size[EXPECTED], size[CELL_VARIANCE] = len(rows), expected, variance
 
 
 @routine
@@ -181,7 +180,7 @@ def _take_off(size: Array, part: Array) -> None:
     """Sizes subtract, but the reach of a difference is the sum of the reaches."""
     size[COUNT] -= part[COUNT]
     size[EXPECTED] -= part[EXPECTED]
-    size[VARIANCE] -= part[VARIANCE]
+    size[CELL_VARIANCE] -= part[CELL_VARIANCE]
     size[REACH] += part[REACH]
 
 

@@ -16,6 +16,7 @@ from gxgscan.engine.null_bounds import (
     quadratic_may_reach,
 )
 from gxgscan.engine.null_tables import (
+    CELL_VARIANCE,
     COUNT,
     EXPECTED,
     NullTables,
@@ -26,7 +27,6 @@ from gxgscan.engine.null_tables import (
     empty_null_tables,
     size_cells,
 )
-from gxgscan.engine.null_tables import VARIANCE as CELL_VARIANCE
 from gxgscan.engine.packing import Carriers, in_state, label_cells
 from gxgscan.engine.panels import Block
 from gxgscan.engine.samples import NEGATIVES, POSITIVES, RESIDUAL, VARIANCE, Samples

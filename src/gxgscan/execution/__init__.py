@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
@@ -67,7 +68,9 @@ def map_on_cluster(
     cluster: Any = client
     cluster.wait_for_workers(1)
     # As a task's result, and unlike scattered data, it is made again if every holder is lost.
-    shared = cluster.submit(_call, _identity, work, pure=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        shared = cluster.submit(_call, _identity, work, pure=False)
     waiting = iter(tasks)
     running: Any = distributed.as_completed(with_results=True, loop=cluster.loop)  # type: ignore[no-untyped-call]
     submitted: set[Any] = set()
@@ -81,6 +84,8 @@ def map_on_cluster(
             if not submitted:
                 return
             for future, answer in running.next_batch():
+                if future.cancelled():  # Dask gives the error as the answer.
+                    raise answer
                 submitted.remove(future)
                 yield answer
     finally:

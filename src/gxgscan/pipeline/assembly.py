@@ -15,7 +15,7 @@ from gxgscan.engine.choosing import choose_variants
 from gxgscan.result.rows import by_interest, combinations_of
 from gxgscan.search import families, pointwise
 from gxgscan.search.leaders import Leaders, best_first, tie_tolerance
-from gxgscan.search.mdr import risk_maps
+from gxgscan.search.mdr import joint_cells, risk_maps
 from gxgscan.search.problem import Problem
 from gxgscan.search.ranking import Rows, rank_rows, score_columns, tidy, trait_deviance
 from gxgscan.search.rebuilding import Learning
@@ -138,10 +138,12 @@ class Assembly:
         interactions = by_interest(table[table["verdict"] == "interaction"]).index[:POINTWISE_ROWS]
         rows = table.index[table["rank"].fillna(POINTWISE_ROWS + 1) <= POINTWISE_ROWS].union(interactions)
         combinations, scores = [self.combinations[row] for row in rows], table["score"].to_numpy()[rows]
-        if problem.effects:
-            candidates = problem.effects.candidates
+        if effects := problem.effects:
+            genes = [tuple(row for row in each if effects.is_gene[row]) for each in combinations]
+            others = [[row for row in each if not effects.is_gene[row]] for each in combinations]
+            cells = [joint_cells(self.features.dense(each))[0] for each in others]
             count = pointwise.with_rechosen_variants(
-                candidates, problem.samples, problem.draws, combinations, scores
+                effects.candidates, problem.samples, problem.draws, genes, scores, cells
             )
         else:
             count = pointwise.with_fixed_features(problem.everything, problem.draws, combinations, scores)

@@ -26,6 +26,7 @@ from gxgscan.pipeline.arrays import column_for, on_samples, with_exposure
 from gxgscan.pipeline.assembly import Assembly
 from gxgscan.result import Result
 from gxgscan.result.folder import FORMAT_VERSION
+from gxgscan.result.words import counted
 from gxgscan.search import estimates
 from gxgscan.search.job import Job
 from gxgscan.search.mdr import check_fold_count, stratified_folds
@@ -111,8 +112,9 @@ class Study:
         for order in settings.orders:
             if not problem.scope_shape(order).family(order).size:
                 raise InputError(
-                    f"There is no combination of order {order} to search among these "
-                    f"{len(problem.scope.members):,} features. Lower --order, or give more features."
+                    f"There is no combination of order {order} to search among "
+                    f"{counted(len(problem.scope.members), 'feature')}. Lower --order or give more features; "
+                    "--order 1 tests each alone, and for genes --within-gene combines the variants of each."
                 )
         # A verdict needs to know which smaller combinations are significant.
         judged = settings.follow_up and settings.n_permutations

@@ -16,8 +16,8 @@ _CHUNK_SAMPLES = 2**20
 def check_fold_count(n_folds: int, n_samples: int) -> None:
     if not 2 <= n_folds <= min(MAX_FOLDS, n_samples):
         raise InputError(
-            f"Cross-validation takes from 2 to {min(MAX_FOLDS, n_samples)} folds for {n_samples:,} samples; "
-            f"got {n_folds:,}. --folds 0 turns it off."
+            f"Cross-validation takes from 2 to {MAX_FOLDS} folds, and no more than there are samples; got "
+            f"{n_folds:,} for {n_samples:,} samples. --folds 0 turns it off."
         )
 
 
@@ -53,6 +53,15 @@ def mean_over_folds(accuracies: Floats) -> Floats:
         return np.asarray(np.where(known, accuracies, 0).sum(axis=1) / known.sum(axis=1))
 
 
+def joint_cells(codes: Codes) -> tuple[Integers, tuple[int, ...]]:
+    """Each sample's cell in some features (-1 with a missing call), and the shape of their table."""
+    shape = tuple(np.maximum(codes.max(axis=1), 2).astype(int) + 1)
+    cell_of = np.zeros(codes.shape[1], np.int64)
+    for levels, n_levels in zip(codes, shape, strict=True):
+        cell_of = cell_of * n_levels + levels
+    return np.where((codes >= 0).all(axis=0), cell_of, -1), shape
+
+
 def risk_maps(combinations: list[Codes], model: NullModel) -> list[Floats]:
     """GMDR's grid for each combination's codes (features x samples).
 
@@ -61,7 +70,6 @@ def risk_maps(combinations: list[Codes], model: NullModel) -> list[Floats]:
     """
     samples, maps = samples_for(model, by_accuracy=True), []
     for codes in combinations:
-        shape = tuple(np.maximum(codes.max(axis=1), 2).astype(int) + 1)
-        cell_of = np.where((codes >= 0).all(axis=0), np.ravel_multi_index(tuple(codes.clip(0)), shape), -1)
+        cell_of, shape = joint_cells(codes)
         maps.append(classify_cells(cell_of, int(np.prod(shape)), samples).reshape(*shape, -1))
     return maps

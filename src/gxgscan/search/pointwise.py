@@ -1,6 +1,7 @@
 """The permutation p of single combinations, not corrected for the search that found them."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 
 import numpy as np
 
@@ -57,14 +58,19 @@ def with_rechosen_variants(
     candidates: Candidates,
     samples: Samples,
     draws: NullDraws,
-    combinations: list[Combination],
+    genes: list[Combination],
     scores: Floats,
+    fixed_cells: list[Integers] | None = None,
 ) -> CountReaching:
+    """Each combination is its genes, and each sample's cell in its other features."""
     floors = scores - tie_tolerance(samples.scoring.by_accuracy)
 
     def count(first: int, n_draws: int) -> Integers:
         responses = draws.responses(first, n_draws)
-        null = [score_rechosen(candidates, np.array(each), samples, responses) for each in combinations]
+        null = [
+            score_rechosen(candidates, np.array(each), samples, responses, fixed)
+            for each, fixed in zip_longest(genes, fixed_cells or [])
+        ]
         return np.asarray((np.array(null) >= floors[:, None]).sum(axis=1))
 
     return count
