@@ -1,9 +1,11 @@
-"""Upper bounds on a cell's deviance, in float32 vectors, that spare nearly every exact score.
+"""Bounds on a cell's deviance, most in float32 vectors, that spare nearly every exact score.
 
 The pooled term only lowers D, so the bounds leave it out. Each is safe with rounding included: a
 bound is enlarged by `MARGIN`, and absolute errors are covered by a slack. By
 (a + b)^2 <= (1 + m)a^2 + (1 + 1/m)b^2, an error b in a residual needs a slack of 1001 b^2.
 """
+
+import math
 
 import numpy as np
 
@@ -23,6 +25,30 @@ def looseness(risk: float) -> float:
     alone. There it is -ln(1 - p)/p^2 <= 1/p + 0.7726, for p <= 1/2. It falls as p nears 1/2.
     """
     return 2 * (max(risk, 1 - risk) + 0.7726 * risk * (1 - risk))
+
+
+def quartic_bound(risk: float) -> tuple[float, float, float]:
+    """a, b and c with 2 KL(risk + t, risk) <= t^2 (a + bt + ct^2).
+
+    a and b are Taylor's. What they leave, over t^4, is convex, so c is its value at one end.
+    """
+    a = 1 / (risk * (1 - risk))
+    b = (2 * risk - 1) * a * a / 3
+    ends = [(-risk, 1 - risk), (1 - risk, risk)]
+    return a, b, max((-2 * math.log(chance) / t**2 - a - b * t) / t**2 for t, chance in ends)
+
+
+@inline
+def least_deviance(cases: float, controls: float, residual: float, variance: float) -> float:
+    """A close bound from below that needs no logarithm, from t ln t - t + 1 >= 3(t - 1)^2/(2t + 4)."""
+    due, due_controls, size = cases - residual, controls + residual, cases + controls
+    spread = (cases + 2 * due) * (controls + 2 * due_controls) * variance
+    return 9 * residual**2 * due * due_controls / spread / MARGIN if size > 0 else 0.0
+
+
+@inline
+def magnitude(values: Vector) -> Vector:
+    return reinterpret(reinterpret(values, np.int32) & 0x7FFFFFFF, np.float32)
 
 
 @inline

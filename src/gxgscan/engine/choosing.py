@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import boolean
 
-from gxgscan.engine.jit import Array, inline, kernel, routine, slicing
+from gxgscan.engine.jit import Array, inline, kernel, pasted, routine
 from gxgscan.engine.samples import N_MEASURES, NEGATIVES, POSITIVES, RESIDUAL, VARIANCE, Samples
 from gxgscan.engine.scores import TIE, cell_deviance, tally, whole_score
 
@@ -47,7 +47,7 @@ def _work(candidates: Candidates, samples: Samples, residual: Array, variance: A
     return _Work(residual, variance, samples.scoring.binary, total, carriers, np.empty(largest), ranked, seen)
 
 
-@slicing
+@pasted
 def _carriers_of(candidates: Candidates, variant: int) -> Array:
     return candidates.rows[candidates.variant_starts[variant] : candidates.variant_starts[variant + 1]]
 

@@ -1,29 +1,50 @@
 """The counting primitive: sum chosen rows of a matrix, in every column at once.
 
-A bit matrix is cut into tiles of `ROW_BITS` columns, so that a tile's row is one cache line.
-Column `c` of a tile is bit `c // 64` of byte `c % 64`, which is where the sums come out.
+A bit matrix is cut into tiles of `ROW_BITS` columns, so that a tile's row is one cache line. A tile
+is flat, and `locate_column` says where a column must stand for its sum to come out in sequence.
 """
 
 import numpy as np
 
 from gxgscan.engine.jit import Array, inline, routine
-from gxgscan.engine.vectors import LANES, ROW_BYTES, Vector, add_bytes, convert, load, store
+from gxgscan.engine.vectors import (
+    LANES,
+    ROW_BYTES,
+    ROW_WORDS,
+    Vector,
+    add_bytes,
+    convert,
+    load,
+    prefetch,
+    store,
+)
 
 _BYTE_ROWS = 240
 """With up to 15 odd rows, the most that eight bit planes can count."""
 _INT32_ROWS = 2**16
 """The most int16 values that an int32 can sum."""
+_AHEAD = 32
+"""Rows are fetched this far ahead, also from the next list, which usually follows in memory."""
+ALL_PARTS = 0xFF
+"""One bit for each `ROW_BYTES` columns whose sums are wanted."""
+
+
+@inline
+def locate_column(column: int) -> tuple[int, int]:
+    """Its byte in a row, and its bit in that byte."""
+    return column % 16 * 4 + column % ROW_BYTES // 16, column // ROW_BYTES
 
 
 @inline
 def _full_adder(a: Vector, b: Vector, c: Vector) -> tuple[Vector, Vector]:
-    half = a ^ b
-    return (a & b) | (half & c), half ^ c
+    """The carry and the sum, in a form that reads `c` once and changes `a` in one step."""
+    differ = b ^ c
+    return b ^ ((a ^ b) & differ), a ^ differ
 
 
 @inline
 def _row(tile: Array, rows: Array, at: int) -> Vector:
-    return load(tile, (rows[np.uint64(at)], 0))
+    return load(tile, rows[np.uint64(at)] * ROW_WORDS)
 
 
 @inline
@@ -52,7 +73,7 @@ def _swap(low: Vector, high: Vector, distance: int, mask: int) -> tuple[Vector, 
 
 
 @inline
-def _write_counts(planes: tuple[Vector, ...], sums: Array, keep: bool) -> None:
+def _write_counts(planes: tuple[Vector, ...], sums: Array, parts: int, keep: bool) -> None:
     """Transpose eight bit planes into one byte per column, and write those to `sums`."""
     p0, p1, p2, p3, p4, p5, p6, p7 = planes
     nibbles, pairs, bits = 0x0F0F0F0F0F0F0F0F, 0x3333333333333333, 0x5555555555555555
@@ -64,11 +85,12 @@ def _write_counts(planes: tuple[Vector, ...], sums: Array, keep: bool) -> None:
     (p4, p5), (p6, p7) = _swap(p4, p5, 1, bits), _swap(p6, p7, 1, bits)
     counts = (p0, p1, p2, p3, p4, p5, p6, p7)
     for part in range(8):
-        add_bytes(sums, part * ROW_BYTES, counts[part], keep)
+        if parts >> part & 1:
+            add_bytes(sums, part * ROW_BYTES, counts[part], keep)
 
 
 @routine
-def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array) -> None:
+def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, parts: int) -> None:
     """Set the `ROW_BITS` column sums of the tile's rows `rows[start:stop]`.
 
     A carry-save adder keeps each column's count in bit planes: p0 holds the ones, p1 the twos.
@@ -86,6 +108,9 @@ def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array) -
     while not keep or first < stop:
         p4 = p5 = p6 = p7 = nothing
         for at in range(first, min(first + _BYTE_ROWS, stop), 16):
+            ahead = min(at + _AHEAD, len(rows) - 16)
+            for step in range(16):
+                prefetch(tile, rows[np.uint64(ahead + step)] * ROW_WORDS)
             low, p0, p1, p2 = _add_eight(tile, rows, at, p0, p1, p2)
             high, p0, p1, p2 = _add_eight(tile, rows, at + 8, p0, p1, p2)
             carry, p3 = _full_adder(p3, low, high)
@@ -93,7 +118,7 @@ def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array) -
             p5, carry = p5 ^ carry, p5 & carry
             p6, carry = p6 ^ carry, p6 & carry
             p7 = p7 ^ carry
-        _write_counts((p0, p1, p2, p3, p4, p5, p6, p7), sums, keep)
+        _write_counts((p0, p1, p2, p3, p4, p5, p6, p7), sums, parts, keep)
         p0 = p1 = p2 = p3 = nothing
         first, keep = first + _BYTE_ROWS, True
 

@@ -3,14 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
-from gxgscan.engine.counting import sum_bit_rows, sum_value_rows
+from gxgscan.engine.counting import ALL_PARTS, locate_column, sum_bit_rows, sum_value_rows
 from gxgscan.engine.draws import NullDraws
 from gxgscan.engine.jit import Array, inline, zeros
 from gxgscan.engine.samples import Samples
 from gxgscan.engine.vectors import LANES, ROW_BITS, ROW_BYTES, ROW_WORDS
 
-BATCH = 2 * ROW_BITS
+BATCH = LANES * LANES
+"""The most draws in a matrix: as many groups of lanes as a vector has lanes."""
 _PARTS = ROW_BITS // LANES
 
 
@@ -19,7 +21,7 @@ class DrawMatrix(NamedTuple):
 
     n_draws: int
     bits: Array
-    """Tiles x samples x words, or empty."""
+    """One tile for each `ROW_BITS` draws, or empty."""
     rounded: Array
     """Groups of lanes x samples x `LANES`, or empty."""
     donors: Array
@@ -38,9 +40,9 @@ def draw_matrix(draws: NullDraws, first: int, count: int, samples: Samples) -> D
     picks = draws.picks(first, count)
     n_samples, n_tiles = picks.shape[1], -(-count // ROW_BITS)
     binary, response = samples.scoring.binary, samples.response
-    bits = zeros((n_tiles * binary, n_samples, ROW_WORDS), np.uint64)
+    bits = zeros((n_tiles * binary, n_samples * ROW_WORDS), np.uint64)
     rounded = zeros((n_tiles * _PARTS * (not binary), n_samples, LANES), np.int16)
-    mass = np.zeros(n_tiles * ROW_BITS, np.float32)
+    mass = np.ones(BATCH, np.float32)
     if binary:
         _pack_bits(picks, bits.view(np.uint8))
         if samples.scoring.by_accuracy:
@@ -62,27 +64,23 @@ def _pack_bits(cases: Array, tiles: Array) -> None:
         for bit in range(8):
             lanes = cases[first + bit * ROW_BYTES : first + (bit + 1) * ROW_BYTES]
             packed[: len(lanes)] |= lanes * np.uint8(1 << bit)
-        tile[...] = packed.T
+        # From the sequence of the columns to that of `locate_column`.
+        tile.reshape(-1, 16, 4)[...] = packed.reshape(4, 16, -1).T
 
 
 @inline
-def count_tiles(matrix: DrawMatrix) -> int:
-    return len(matrix.mass) // ROW_BITS
-
-
-@inline
-def sum_draws(matrix: DrawMatrix, tile: int, rows: Array, start: int, stop: int, sums: Array) -> None:
-    """Sum the samples `rows[start:stop]` in each of a tile's `ROW_BITS` draws."""
+def sum_draws(matrix: DrawMatrix, first: int, rows: Array, start: int, stop: int, sums: Array) -> None:
+    """Sum the samples `rows[start:stop]` in each of the `ROW_BITS` draws from `first`."""
     if len(matrix.bits):
-        sum_bit_rows(matrix.bits[tile], rows, start, stop, sums)
+        sum_bit_rows(matrix.bits[first // ROW_BITS], rows, start, stop, sums, int64(ALL_PARTS))
     else:
-        sum_value_rows(matrix.rounded[tile * _PARTS : (tile + 1) * _PARTS], rows, start, stop, sums)
+        sum_value_rows(matrix.rounded[first // LANES : first // LANES + _PARTS], rows, start, stop, sums)
 
 
 @inline
 def drawn_response(matrix: DrawMatrix, response: Array, draw: int, sample: int) -> float:
     if len(matrix.bits):
-        bit, byte = draw % ROW_BITS // ROW_BYTES, draw % ROW_BYTES
-        word = np.int64(matrix.bits[draw // ROW_BITS, sample, byte // 8])
+        byte, bit = locate_column(draw % ROW_BITS)
+        word = np.int64(matrix.bits[draw // ROW_BITS, sample * ROW_WORDS + byte // 8])
         return float(word >> (byte % 8 * 8 + bit) & 1)
     return float(response[matrix.donors[draw, sample]])

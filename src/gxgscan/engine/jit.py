@@ -50,8 +50,8 @@ def kernel(function: Function) -> Function:
 
 
 def routine(function: Function) -> Function:
-    """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function that only kernels call. By default it would inherit its caller's inlining."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=False, **_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
@@ -59,9 +59,32 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
-def slicing(function: Function) -> Function:
-    """Paste in a function that returns part of an array, which a compiled one may not do here."""
+def pasted(function: Function) -> Function:
+    """Paste a function's text into its callers.
+
+    Only such a function may return part of an array. It also compiles faster as glue between large
+    routines, since Numba optimises each routine again for every function above it.
+    """
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def unrolled(function: Function) -> Function:
+    """Compile a routine three times, for a first argument of 2, of 3 and of any other value.
+
+    Loops over the states of a feature are so short that only unrolled ones are fast.
+    """
+    body, int64 = inline(function), numba.int64
+
+    def choose(n_states: int, *rest: Any) -> Any:
+        if n_states == 2:
+            return body(int64(2), *rest)
+        if n_states == 3:
+            return body(int64(3), *rest)
+        return body(n_states, *rest)
+
+    # Kernels from the cache are linked by name.
+    choose.__qualname__ = f"{function.__name__}_unrolled"
+    return cast(Function, inline(choose))
 
 
 @contextmanager

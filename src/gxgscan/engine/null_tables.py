@@ -1,241 +1,182 @@
-"""The table of one combination in many draws, one draw in each lane.
+"""The table of one combination in a batch of draws, one draw in each lane, and its rough bound.
 
 Only the *inner* cells are counted, those outside state 0 of both the stem and the tip. The rest
-follow from the margins. A cell's *size* is what no draw changes: its samples, expected cases and
-variance, and with them its *reach*, a limit on its residual over all the draws.
+follow from the margins. The bound is `slack` plus a term in each cell's residual x: a factor times
+x^2 bounds D, and |x| gives the numerator of balanced accuracy.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
 
-from gxgscan.engine.draw_matrix import DrawMatrix, count_tiles, sum_draws
-from gxgscan.engine.jit import Array, inline, routine, zeros
-from gxgscan.engine.packing import Carriers, in_state, label_cells
-from gxgscan.engine.panels import Neighbours, column_of, columns_of, panel_neighbours
-from gxgscan.engine.samples import VARIANCE, Samples, is_counted
-from gxgscan.engine.vectors import LANES, ROW_BITS, convert, larger, load, store
+from gxgscan.engine.bounds import MARGIN, looseness, magnitude
+from gxgscan.engine.draw_matrix import DrawMatrix, sum_draws
+from gxgscan.engine.jit import Array, inline, pasted, unrolled, zeros
+from gxgscan.engine.null_margins import ROW, Join, Margins, Size, get_size, less, set_size, size_of
+from gxgscan.engine.panels import column_of
+from gxgscan.engine.samples import Samples
+from gxgscan.engine.scores import Layout
+from gxgscan.engine.vectors import LANES, ROW_BITS, Vector, at_least, convert, load, lowest_bit, store
 
-COUNT, EXPECTED, CELL_VARIANCE, REACH = range(4)
-_ROW = ROW_BITS + 16
-"""Padded, so that one lane of many cells does not crowd one set of the cache."""
-
-
-class Margins(NamedTuple):
-    sums: Array
-    """Cells x tiles x lanes."""
-    sizes: Array
+TILE_ROW = ROW_BITS + 16
+TILE_GROUPS = ROW_BITS // LANES
+_ROUNDED_MARGIN = 1.01
+"""Quantitative draws are rounded to int16, so they trade a wider margin for a smaller slack."""
 
 
-class NullTables(NamedTuple):
+class Table(NamedTuple):
     n_states: int
+    n_stem_cells: int
     width: int
-    total: Array
-    """The size of all samples."""
-    neighbours: Neighbours
-    tips: Margins
-    """By column."""
-    stem: Margins
-    stem_rows: Array
-    """Stem cells x samples."""
-    stem_ends: Array
-    inner_rows: Array
-    """The samples of the inner cells, by column, then stem cell."""
-    inner_ends: Array
-    """Stem cells x columns. Row 0 is where each column starts."""
-    cell_of: Array
-    """Scratch, left at zero."""
     sums: Array
-    """Cells x lanes of one tile."""
+    """Flat: for each cell, a `TILE_ROW` with one tile's draws."""
     sizes: Array
-    peaks: Array
+    scales: Array
+    """By cell: what turns x^2 into the bound's units, or 0 if it has a missing call."""
+    slope: float
+    """What turns |x| into the bound's units. Only one of the two is in use."""
+    factors: Array
+    centres: Array
+    slack: float
+    survivors: Array
+    """By group of the tile: one bit for each draw whose bound reaches its target."""
 
 
-def empty_null_tables(
-    tips: Array, order: int, carriers: Carriers, samples: Samples, n_tiles: int
-) -> NullTables:
-    n_states, n_samples = carriers.n_states, len(samples.response)
-    n_stem_cells, n_columns = n_states ** (order - 1), len(tips) * (n_states - 1)
-    neighbours = panel_neighbours(carriers, tips[: len(tips) * (order > 1)], len(tips), n_samples)
-    column_sizes = (carriers.starts[tips, :, -1] - carriers.starts[tips, :, 0]).T.ravel()
-    inner_ends = np.zeros((n_stem_cells, n_columns), np.int64)
-    inner_ends[0] = np.cumsum(column_sizes) - column_sizes
-    return NullTables(
-        n_states,
-        len(tips),
-        np.array([n_samples, samples.fitted.sum(), samples.weights[VARIANCE].sum()]),
-        neighbours,
-        Margins(zeros((n_columns, n_tiles, _ROW), np.float32), np.zeros((n_columns, 4))),
-        Margins(zeros((n_stem_cells, n_tiles, _ROW), np.float32), np.zeros((n_stem_cells, 4))),
-        np.empty((n_stem_cells, n_samples), np.uint32),
-        np.zeros(n_stem_cells, np.int64),
-        np.empty(len(neighbours.columns), np.uint32),
-        inner_ends,
-        np.zeros(n_samples, np.uint32),
-        zeros((n_stem_cells * n_states, _ROW), np.float32),
-        np.zeros((n_stem_cells * n_states, 4)),
-        zeros((LANES,), np.float32),
+def empty_table(layout: Layout, width: int, samples: Samples, matrix: DrawMatrix) -> Table:
+    n_cells = layout.n_states**layout.order
+    scales = np.zeros(n_cells)
+    slope, slack = 0.0, samples.scoring.slack + 101 * matrix.rounding**2
+    if samples.scoring.by_accuracy:
+        n_samples = len(samples.response)
+        slope, slack = MARGIN * matrix.unit, matrix.rounding * math.sqrt(n_samples) + 1e-6 * n_samples
+    else:
+        scales[layout.called] = MARGIN * (1 if samples.scoring.binary else _ROUNDED_MARGIN * matrix.unit**2)
+    factors, centres = np.zeros((2, n_cells), np.float32)
+    return Table(
+        layout.n_states,
+        n_cells // layout.n_states,
+        width,
+        zeros((n_cells * TILE_ROW,), np.float32),
+        np.zeros((n_cells, 3)),
+        scales,
+        slope,
+        factors,
+        centres,
+        slack,
+        np.zeros(TILE_GROUPS, np.int64),
     )
 
 
 @inline
-def _measure(rows: Array, samples: Samples, size: Array) -> None:
-    expected = variance = 0.0
-    if is_counted(samples.scoring):
-        expected = len(rows) * samples.scoring.case_rate
-        variance = expected * (1 - samples.scoring.case_rate)
-    elif samples.scoring.binary:
-        for sample in rows:
-            expected += samples.fitted[sample]
-            variance += samples.weights[VARIANCE, sample]
-    else:
-        variance = len(rows)
-    size[COUNT], size[EXPECTED], size[CELL_VARIANCE] = len(rows), expected, variance
-
-
-@routine
-def _find_reach(margins: Margins, cell: int, matrix: DrawMatrix, peaks: Array) -> None:
-    """Lanes past the last draw are first set to the expected sum, where they reach nothing."""
-    sums, expected = margins.sums[cell], margins.sizes[cell, EXPECTED]
-    for draw in range(matrix.n_draws, len(sums) * ROW_BITS):
-        sums[draw // ROW_BITS, draw % ROW_BITS] = expected
-    peak = convert(0, np.float32)
-    for tile in range(len(sums)):
-        for lane in range(0, ROW_BITS, LANES):
-            residual = load(sums, (tile, lane)) - expected
-            peak = larger(peak, residual * residual)
-    store(peaks, 0, peak)
-    highest = 0.0
-    for value in peaks:
-        highest = max(highest, value)
-    margins.sizes[cell, REACH] = np.sqrt(highest)
-
-
-@routine
-def _fill_margin(
-    margins: Margins, cell: int, rows: Array, samples: Samples, matrix: DrawMatrix, peaks: Array
-) -> None:
-    _measure(rows, samples, margins.sizes[cell])
-    for tile in range(count_tiles(matrix)):
-        sum_draws(matrix, tile, rows, int64(0), len(rows), margins.sums[cell, tile])
-    _find_reach(margins, cell, matrix, peaks)
+def pair_states(table: Table) -> int:
+    """What to unroll by: the states of a pair's features, or 0 at any other order."""
+    return table.n_states if table.n_stem_cells == table.n_states else 0
 
 
 @inline
-def count_tips(
-    tables: NullTables, tips: Array, carriers: Carriers, samples: Samples, matrix: DrawMatrix
-) -> None:
-    for lane in range(len(tips)):
-        for state in range(1, tables.n_states):
-            rows = in_state(carriers, tips[lane], state)
-            _fill_margin(
-                tables.tips, column_of(lane, state, tables.width), rows, samples, matrix, tables.peaks
-            )
+def _shape(table: Table, states: int) -> tuple[int, int]:
+    return (states, states) if states else (table.n_stem_cells, table.n_states)
 
 
 @inline
-def _deal_stem(tables: NullTables, stem: Array, carriers: Carriers) -> None:
-    """List the samples of each stem cell but 0, in time that follows the carriers."""
-    tables.stem_ends[:] = 0
-    for digit in range(len(stem)):
-        label_cells(carriers, stem[digit], tables.n_states**digit, tables.cell_of)
-    for feature in stem:
-        for sample in carriers.rows[carriers.starts[feature, 0, 0] : carriers.starts[feature, -1, -1]]:
-            cell, tables.cell_of[sample] = tables.cell_of[sample], 0
-            if cell:
-                tables.stem_rows[cell, np.uint64(tables.stem_ends[cell])] = sample
-                tables.stem_ends[cell] += 1
-
-
-@routine
-def count_stem(
-    tables: NullTables, stem: Array, carriers: Carriers, samples: Samples, matrix: DrawMatrix
-) -> None:
-    """Fill the stem's margins, and join its carriers with the whole panel's to list the inner cells."""
-    _deal_stem(tables, stem, carriers)
-    sums, sizes, ends = tables.stem.sums, tables.stem.sizes, tables.inner_ends
-    sums[0] = matrix.total
-    for part in range(REACH):
-        sizes[0, part] = tables.total[part]
-    for cell in range(1, len(sizes)):
-        rows, cursors = tables.stem_rows[cell, : tables.stem_ends[cell]], ends[cell]
-        _fill_margin(tables.stem, cell, rows, samples, matrix, tables.peaks)
-        for part in range(REACH):
-            sizes[0, part] -= sizes[cell, part]
-        for tile in range(count_tiles(matrix)):
-            for lane in range(0, ROW_BITS, LANES):
-                store(sums, (0, tile, lane), load(sums, (0, tile, lane)) - load(sums, (cell, tile, lane)))
-        for column in range(len(cursors)):
-            cursors[column] = ends[cell - 1, column]
-        for sample in rows:
-            for column in columns_of(tables.neighbours, sample):
-                tables.inner_rows[np.uint64(cursors[column])] = sample
-                cursors[column] += 1
-    _find_reach(tables.stem, int64(0), matrix, tables.peaks)
+def _fit_cell(table: Table, cell: int, size: Size, binary: bool) -> float:
+    count, expected, variance = size
+    scale = table.scales[np.uint64(cell)] * (looseness(expected / count) if binary else 1.0)
+    factor = scale / variance if count > 0 else 0.0
+    set_size(table.sizes, cell, size)
+    table.factors[np.uint64(cell)], table.centres[np.uint64(cell)] = factor, expected
+    return factor
 
 
 @inline
-def _take_off(size: Array, part: Array) -> None:
-    """Sizes subtract, but the reach of a difference is the sum of the reaches."""
-    size[COUNT] -= part[COUNT]
-    size[EXPECTED] -= part[EXPECTED]
-    size[CELL_VARIANCE] -= part[CELL_VARIANCE]
-    size[REACH] += part[REACH]
+def _at_reach(table: Table, residual: Vector, factor: float) -> Vector:
+    return (residual * factor + table.slope) * residual
 
 
 @inline
-def _start_from(size: Array, margin: Array) -> None:
-    for part in range(REACH + 1):
-        size[part] = margin[part]
+def _inner_reach(size: Size, binary: bool) -> float:
+    return max(size[1], size[0] - size[1]) if binary else size[0] * 2**15
 
 
-@inline
-def size_cells(tables: NullTables, tip: int, samples: Samples) -> None:
-    n_states, sizes, ends = tables.n_states, tables.sizes, tables.inner_ends
-    for stem_cell in range(len(ends)):
-        _start_from(sizes[stem_cell * n_states], tables.stem.sizes[stem_cell])
+@unrolled
+def fit_table(
+    states: int, table: Table, stem: Margins, tips: Margins, join: Join, tip: int, samples: Samples
+) -> Vector:
+    """Size the cells and set the bound. Returns the most that it can be in each group of draws.
+
+    The reach of a difference is at most the sum of the reaches, so that needs no counting.
+    """
+    (n_stem_cells, n_states), binary = _shape(table, states), samples.scoring.binary
+    inner_most, most = table.slack, convert(0, np.float32)
+    corner, corner_reach = get_size(stem.sizes, 0), load(stem.reach, 0)
     for state in range(1, n_states):
-        column = column_of(tip, state, tables.width)
-        _start_from(sizes[state], tables.tips.sizes[column])
-        for stem_cell in range(1, len(ends)):
-            inner = sizes[stem_cell * n_states + state]
-            _measure(tables.inner_rows[ends[stem_cell - 1, column] : ends[stem_cell, column]], samples, inner)
-            if samples.scoring.binary:
-                inner[REACH] = max(inner[EXPECTED], inner[COUNT] - inner[EXPECTED])
-            else:
-                inner[REACH] = inner[COUNT] * 2**15
-            _take_off(sizes[state], inner)
-            _take_off(sizes[stem_cell * n_states], inner)
-        _take_off(sizes[0], sizes[state])
-
-
-@inline
-def count_inner_cells(tables: NullTables, tip: int, tile: int, matrix: DrawMatrix) -> None:
-    ends = tables.inner_ends
-    for state in range(1, tables.n_states):
-        column = column_of(tip, state, tables.width)
-        for stem_cell in range(1, len(ends)):
-            sums = tables.sums[stem_cell * tables.n_states + state]
-            sum_draws(
-                matrix, tile, tables.inner_rows, ends[stem_cell - 1, column], ends[stem_cell, column], sums
+        column = column_of(tip, state, table.width)
+        rest, added = get_size(tips.sizes, column), 0.0
+        for cell in range(1, n_stem_cells):
+            inner = size_of(join.rows, join.ends[cell - 1, column], join.ends[cell, column], samples)
+            far, factor = (
+                _inner_reach(inner, binary),
+                _fit_cell(table, cell * n_states + state, inner, binary),
             )
-
-
-@inline
-def complete_cells(tables: NullTables, tip: int, tile: int, lane: int) -> None:
-    """Find the other cells from the inner ones and the margins, in `LANES` draws."""
-    n_states, sums = tables.n_states, tables.sums
-    corner = load(tables.stem.sums, (0, tile, lane))
-    for state in range(1, n_states):
-        rest = load(tables.tips.sums, (column_of(tip, state, tables.width), tile, lane))
-        for stem_cell in range(1, len(tables.inner_ends)):
-            rest -= load(sums, (stem_cell * n_states + state, lane))
-        store(sums, (state, lane), rest)
-        corner -= rest
-    store(sums, (0, lane), corner)
-    for stem_cell in range(1, len(tables.inner_ends)):
-        rest = load(tables.stem.sums, (stem_cell, tile, lane))
+            inner_most += (far * factor + table.slope) * far
+            rest, added = less(rest, inner), added + far
+        reach = load(tips.reach, column * LANES) + added
+        most += _at_reach(table, reach, _fit_cell(table, state, rest, binary))
+        corner, corner_reach = less(corner, rest), corner_reach + reach
+    for cell in range(1, n_stem_cells):
+        rest, added = get_size(stem.sizes, cell), 0.0
         for state in range(1, n_states):
-            rest -= load(sums, (stem_cell * n_states + state, lane))
-        store(sums, (stem_cell * n_states, lane), rest)
+            inner = get_size(table.sizes, cell * n_states + state)
+            rest, added = less(rest, inner), added + _inner_reach(inner, binary)
+        reach = load(stem.reach, cell * LANES) + added
+        most += _at_reach(table, reach, _fit_cell(table, cell * n_states, rest, binary))
+    return most + _at_reach(table, corner_reach, _fit_cell(table, 0, corner, binary)) + inner_most
+
+
+@pasted
+def count_inner_cells(table: Table, join: Join, tip: int, first: int, matrix: DrawMatrix) -> None:
+    for state in range(1, table.n_states):
+        column = column_of(tip, state, table.width)
+        for cell in range(1, table.n_stem_cells):
+            sums = table.sums[(cell * table.n_states + state) * TILE_ROW :]
+            sum_draws(matrix, first, join.rows, join.ends[cell - 1, column], join.ends[cell, column], sums)
+
+
+@inline
+def _term(table: Table, cell: int, sums: Vector) -> Vector:
+    residual = magnitude(sums - table.centres[np.uint64(cell)])
+    return _at_reach(table, residual, table.factors[np.uint64(cell)])
+
+
+@unrolled
+def complete_table(
+    states: int, table: Table, stem: Margins, tips: Margins, tip: int, first: int, groups: int, targets: Array
+) -> int:
+    """Find the other cells, and the bound, in some groups of the tile of draws from `first`.
+
+    Returns the groups that have survivors.
+    """
+    (n_stem_cells, n_states), sums, surviving = _shape(table, states), table.sums, 0
+    while groups:
+        group, groups = lowest_bit(groups), groups & (groups - 1)
+        lane, bound = group * LANES, convert(table.slack, np.float32)
+        corner = load(stem.sums, first + lane)
+        for state in range(1, n_states):
+            rest = load(tips.sums, column_of(tip, state, table.width) * ROW + first + lane)
+            for cell in range(1, n_stem_cells):
+                rest -= load(sums, (cell * n_states + state) * TILE_ROW + lane)
+            store(sums, state * TILE_ROW + lane, rest)
+            bound, corner = bound + _term(table, state, rest), corner - rest
+        store(sums, lane, corner)
+        bound += _term(table, 0, corner)
+        for cell in range(1, n_stem_cells):
+            rest = load(stem.sums, cell * ROW + first + lane)
+            for state in range(1, n_states):
+                inner = load(sums, (cell * n_states + state) * TILE_ROW + lane)
+                bound, rest = bound + _term(table, cell * n_states + state, inner), rest - inner
+            store(sums, cell * n_states * TILE_ROW + lane, rest)
+            bound += _term(table, cell * n_states, rest)
+        survivors = table.survivors[np.uint64(group)] = at_least(bound, load(targets, first + lane))
+        surviving |= (survivors != 0) << group
+    return surviving

@@ -5,41 +5,56 @@ from typing import NamedTuple
 import numpy as np
 from numba import boolean
 
-from gxgscan.engine.draw_matrix import DrawMatrix, count_tiles, drawn_response
-from gxgscan.engine.jit import Array, inline, kernel, routine
-from gxgscan.engine.null_bounds import (
-    Quadratic,
-    accuracy_may_reach,
-    deviance_may_reach,
-    empty_quadratic,
-    fit_quadratic,
-    quadratic_may_reach,
-)
-from gxgscan.engine.null_tables import (
-    CELL_VARIANCE,
-    COUNT,
-    EXPECTED,
-    NullTables,
-    complete_cells,
-    count_inner_cells,
+from gxgscan.engine.draw_matrix import BATCH, DrawMatrix, drawn_response
+from gxgscan.engine.jit import Array, inline, kernel, routine, zeros
+from gxgscan.engine.null_bounds import accuracy_may_reach, deviance_may_reach
+from gxgscan.engine.null_margins import (
+    Join,
+    Margins,
+    Size,
     count_stem,
     count_tips,
-    empty_null_tables,
-    size_cells,
+    empty_join,
+    empty_margins,
+    get_size,
+    join_stem,
+)
+from gxgscan.engine.null_tables import (
+    TILE_GROUPS,
+    TILE_ROW,
+    Table,
+    complete_table,
+    count_inner_cells,
+    empty_table,
+    fit_table,
+    pair_states,
 )
 from gxgscan.engine.packing import Carriers, in_state, label_cells
 from gxgscan.engine.panels import Block
 from gxgscan.engine.samples import NEGATIVES, POSITIVES, RESIDUAL, VARIANCE, Samples
 from gxgscan.engine.scores import Layout, cell_layout, deviance, empty_tables, tally, whole_score
-from gxgscan.engine.vectors import LANES, ROW_BITS, load, lowest_bit, smaller, store
+from gxgscan.engine.vectors import LANES, ROW_BITS, at_least, convert, largest, load, lowest_bit, store
 
 PANEL_WIDTH = 64
 """Narrow, so that the tips' margins in a batch of draws stay in the cache."""
 
 
+class _Scan(NamedTuple):
+    total: Size
+    tips: Margins
+    stem: Margins
+    join: Join
+    table: Table
+    targets: Array
+    """By draw: what the rough bound must reach."""
+    group_targets: Array
+    """The lowest target in each group of draws."""
+
+
 class _Judge(NamedTuple):
+    """What is needed to score single draws exactly."""
+
     layout: Layout
-    quadratic: Quadratic
     floors: Array
     """By draw, in float32; infinite past the last draw."""
     floors_rise: bool
@@ -47,7 +62,8 @@ class _Judge(NamedTuple):
     """Tips x draws: the best score so far of those that reached the floor."""
     uncalled_mass: Array
     """Tips, then the stem, x draws: the sum of |y - mu| over the missing calls."""
-    table: Array
+    cells: Array
+    cell_of: Array
 
 
 def scan_draws(
@@ -63,49 +79,58 @@ def scan_draws(
 
     With `floors_rise`, each score found becomes its draw's floor, and only the largest is sure.
     """
-    order, n_lanes = block.stems.shape[1] + 1, len(matrix.mass)
+    order, width, n_samples = block.stems.shape[1] + 1, len(block.tips), len(samples.response)
     layout = cell_layout(order, carriers.n_states, carriers.n_levels)
-    padded_floors = np.full(n_lanes, np.inf, np.float32)
-    padded_floors[: len(floors)] = floors
-    judge = _Judge(
-        layout,
-        empty_quadratic(len(layout.called), samples.scoring, matrix),
-        padded_floors,
-        floors_rise,
-        np.full((len(block.tips), matrix.n_draws), -np.inf),
-        np.zeros((len(block.tips) + 1, n_lanes), np.float32),
-        empty_tables(1, layout)[0],
+    scan = _Scan(
+        (float(n_samples), float(samples.fitted.sum()), float(samples.weights[VARIANCE].sum())),
+        empty_margins(width * (carriers.n_states - 1)),
+        empty_margins(carriers.n_states ** (order - 1)),
+        empty_join(block.tips, order, carriers, n_samples),
+        empty_table(layout, width, samples, matrix),
+        zeros((BATCH,), np.float32),
+        zeros((LANES,), np.float32),
     )
-    tables = empty_null_tables(block.tips, order, carriers, samples, n_lanes // ROW_BITS)
-    _scan(block, carriers, samples, matrix, tables, judge)
-    return judge.scores
+    padded_floors = np.full(BATCH, np.inf, np.float32)
+    padded_floors[: len(floors)] = floors
+    scores, mass = np.full((width, matrix.n_draws), -np.inf), np.zeros((width + 1, BATCH), np.float32)
+    judge = _Judge(
+        layout, padded_floors, floors_rise, scores, mass, empty_tables(1, layout)[0], scan.join.cell_of
+    )
+    _scan(block, carriers, samples, matrix, scan, judge)
+    return scores
 
 
-@routine
-def _score_lane(judge: _Judge, tables: NullTables, lane: int) -> float:
+@inline
+def _score_lane(judge: _Judge, table: Table, lane: int) -> float:
     """D of a binary draw, whose table is exact in the lanes."""
     for cell in judge.layout.called:
-        row, size, cases = judge.table[cell], tables.sizes[cell], tables.sums[cell, lane]
-        row[POSITIVES], row[NEGATIVES] = cases, size[COUNT] - cases
-        row[RESIDUAL], row[VARIANCE] = cases - size[EXPECTED], size[CELL_VARIANCE]
-    return deviance(judge.table, judge.layout.called, boolean(True))
+        row, cases = judge.cells[cell], table.sums[cell * TILE_ROW + lane]
+        count, expected, row[VARIANCE] = get_size(table.sizes, cell)
+        row[POSITIVES], row[NEGATIVES], row[RESIDUAL] = cases, count - cases, cases - expected
+    return deviance(judge.cells, judge.layout.called, boolean(True))
 
 
 @routine
-def _score_afresh(judge: _Judge, cell_of: Array, samples: Samples, matrix: DrawMatrix, draw: int) -> float:
+def _score_afresh(
+    judge: _Judge, stem: Array, tip: int, carriers: Carriers, samples: Samples, matrix: DrawMatrix, draw: int
+) -> float:
     """Any score of a draw, sample by sample."""
-    judge.table[:] = 0
-    for sample in range(len(cell_of)):
+    judge.cells[:] = 0
+    for digit in range(len(stem) + 1):
+        label_cells(carriers, stem[digit - 1] if digit else tip, carriers.n_states**digit, judge.cell_of)
+    for sample in range(len(judge.cell_of)):
         residual = drawn_response(matrix, samples.response, draw, sample) - samples.fitted[sample]
-        tally(judge.table[cell_of[sample]], residual, samples.weights[VARIANCE, sample])
-    return whole_score(judge.table, judge.layout.called, samples.scoring.binary, samples.scoring.by_accuracy)
+        tally(judge.cells[judge.cell_of[sample]], residual, samples.weights[VARIANCE, sample])
+    judge.cell_of[:] = 0
+    return whole_score(judge.cells, judge.layout.called, samples.scoring.binary, samples.scoring.by_accuracy)
 
 
 @routine
-def _add_uncalled_mass(
-    mass: Array, feature: int, carriers: Carriers, samples: Samples, matrix: DrawMatrix
+def _sum_uncalled(
+    mass: Array, features: Array, carriers: Carriers, samples: Samples, matrix: DrawMatrix
 ) -> None:
-    if samples.scoring.by_accuracy and carriers.n_states > carriers.n_levels:
+    mass[:] = 0
+    for feature in features:
         for sample in in_state(carriers, feature, carriers.n_levels):
             for draw in range(matrix.n_draws):
                 mass[draw] += abs(
@@ -114,88 +139,86 @@ def _add_uncalled_mass(
 
 
 @inline
-def _survivors(
-    judge: _Judge, tables: NullTables, samples: Samples, matrix: DrawMatrix, tip: int, draw: int
-) -> int:
+def _survivors(judge: _Judge, table: Table, samples: Samples, matrix: DrawMatrix, tip: int, draw: int) -> int:
+    """Those of the group from `draw` that the closest bound cannot rule out."""
     called, floor, lane = judge.layout.called, load(judge.floors, draw), draw % ROW_BITS
+    survivors: int = table.survivors[lane // LANES] & (1 << min(matrix.n_draws - draw, LANES)) - 1
     if samples.scoring.by_accuracy:
-        uncalled = load(judge.uncalled_mass, (tip, draw)) + load(judge.uncalled_mass, (tables.width, draw))
-        least_mass = load(matrix.mass, draw) - uncalled
-        return accuracy_may_reach(tables.sums, tables.sizes, called, lane, floor, least_mass, matrix)
-    survivors = quadratic_may_reach(judge.quadratic, tables.sums, called, lane, floor)
-    if survivors and samples.scoring.binary:
-        survivors &= deviance_may_reach(tables.sums, tables.sizes, called, lane, floor)
+        uncalled = load(judge.uncalled_mass, (tip, draw)) + load(judge.uncalled_mass, (table.width, draw))
+        return survivors & accuracy_may_reach(
+            table, called, lane, floor, load(matrix.mass, draw) - uncalled, matrix
+        )
+    if samples.scoring.binary:
+        return survivors & deviance_may_reach(table, called, lane, floor)
     return survivors
 
 
-@inline
-def _scan_combination(
+@routine
+def _judge(
     judge: _Judge,
-    tables: NullTables,
-    carriers: Carriers,
-    samples: Samples,
-    matrix: DrawMatrix,
+    table: Table,
     stem: Array,
     tips: Array,
     tip: int,
+    draw: int,
+    carriers: Carriers,
+    samples: Samples,
+    matrix: DrawMatrix,
 ) -> None:
-    in_lanes, labelled = samples.scoring.binary and not samples.scoring.by_accuracy, False
-    for tile in range(count_tiles(matrix)):
-        count_inner_cells(tables, tip, tile, matrix)
-        for first in range(tile * ROW_BITS, min((tile + 1) * ROW_BITS, matrix.n_draws), LANES):
-            complete_cells(tables, tip, tile, first % ROW_BITS)
-            survivors = _survivors(judge, tables, samples, matrix, tip, first)
-            while survivors:
-                draw, survivors = first + lowest_bit(survivors), survivors & (survivors - 1)
-                if draw >= matrix.n_draws:
-                    break
-                if in_lanes:
-                    score = _score_lane(judge, tables, draw % ROW_BITS)
-                else:
-                    for digit in range(0 if labelled else len(stem) + 1):
-                        feature = stem[digit - 1] if digit else tips[tip]
-                        label_cells(carriers, feature, tables.n_states**digit, tables.cell_of)
-                    score, labelled = _score_afresh(judge, tables.cell_of, samples, matrix, draw), True
-                judge.scores[tip, draw] = max(judge.scores[tip, draw], score)
-                if judge.floors_rise:
-                    judge.floors[draw] = max(judge.floors[draw], score)
-    if labelled:
-        tables.cell_of[:] = 0
+    if samples.scoring.binary and not samples.scoring.by_accuracy:
+        score = _score_lane(judge, table, draw % ROW_BITS)
+    else:
+        score = _score_afresh(judge, stem, tips[tip], carriers, samples, matrix, draw)
+    judge.scores[tip, draw] = max(judge.scores[tip, draw], score)
+    if judge.floors_rise:
+        judge.floors[draw] = max(judge.floors[draw], score)
+
+
+@inline
+def _set_targets(
+    scan: _Scan, floors: Array, matrix: DrawMatrix, by_accuracy: bool, has_missing: bool
+) -> None:
+    """Missing calls change the denominator of accuracy, so then the rough bound rules nothing out."""
+    for first in range(0, matrix.n_draws, LANES):
+        target = load(floors, first)
+        if by_accuracy:
+            target = (
+                convert(-np.inf, np.float32) if has_missing else (target * 2 - 1) * load(matrix.mass, first)
+            )
+        store(scan.targets, first, target)
+        scan.group_targets[first // LANES] = -largest(target * -1)
 
 
 @kernel
 def _scan(
-    block: Block, carriers: Carriers, samples: Samples, matrix: DrawMatrix, tables: NullTables, judge: _Judge
+    block: Block, carriers: Carriers, samples: Samples, matrix: DrawMatrix, scan: _Scan, judge: _Judge
 ) -> None:
-    count_tips(tables, block.tips, carriers, samples, matrix)
-    for tip in range(len(block.tips)):
-        _add_uncalled_mass(judge.uncalled_mass[tip], block.tips[tip], carriers, samples, matrix)
+    table, states, has_missing = scan.table, pair_states(scan.table), carriers.n_states > carriers.n_levels
+    weighs_uncalled = samples.scoring.by_accuracy and has_missing
+    all_groups = (1 << (matrix.n_draws + LANES - 1) // LANES) - 1
+    count_tips(scan.tips, block.tips, carriers, samples, matrix)
+    for tip in range(table.width if weighs_uncalled else 0):
+        _sum_uncalled(judge.uncalled_mass[tip], block.tips[tip : tip + 1], carriers, samples, matrix)
     for row in range(len(block.stems)):
         stem = block.stems[row]
-        count_stem(tables, stem, carriers, samples, matrix)
-        lowest_floor = -np.inf
-        if samples.scoring.by_accuracy:
-            judge.uncalled_mass[-1] = 0
-            for feature in stem:
-                _add_uncalled_mass(judge.uncalled_mass[-1], feature, carriers, samples, matrix)
-        else:
-            lowest_floor = smallest(judge.floors, tables.peaks)
+        join_stem(scan.join, stem, carriers)
+        count_stem(scan.stem, scan.join, scan.total, samples, matrix)
+        if weighs_uncalled:
+            _sum_uncalled(judge.uncalled_mass[table.width], stem, carriers, samples, matrix)
+        _set_targets(scan, judge.floors, matrix, samples.scoring.by_accuracy, has_missing)
         for tip in range(block.lanes[row, 0], block.lanes[row, 1]):
-            size_cells(tables, tip, samples)
-            most = fit_quadratic(
-                judge.quadratic, tables.sizes, judge.layout.called, samples.scoring.binary, matrix.unit
-            )
-            if most >= lowest_floor:
-                _scan_combination(judge, tables, carriers, samples, matrix, stem, block.tips, tip)
-
-
-@inline
-def smallest(values: Array, lanes: Array) -> float:
-    least = load(values, 0)
-    for first in range(LANES, len(values), LANES):
-        least = smaller(least, load(values, first))
-    store(lanes, 0, least)
-    lowest = np.inf
-    for value in lanes:
-        lowest = min(lowest, value)
-    return lowest
+            most = fit_table(states, table, scan.stem, scan.tips, scan.join, tip, samples)
+            open_groups = at_least(most, load(scan.group_targets, 0)) & all_groups
+            for first in range(0, matrix.n_draws, ROW_BITS):
+                groups = open_groups >> first // LANES & (1 << TILE_GROUPS) - 1
+                if groups:
+                    count_inner_cells(table, scan.join, tip, first, matrix)
+                    groups = complete_table(
+                        states, table, scan.stem, scan.tips, tip, first, groups, scan.targets
+                    )
+                while groups:
+                    start, groups = first + lowest_bit(groups) * LANES, groups & (groups - 1)
+                    survivors = _survivors(judge, table, samples, matrix, tip, start)
+                    while survivors:
+                        draw, survivors = start + lowest_bit(survivors), survivors & (survivors - 1)
+                        _judge(judge, table, stem, block.tips, tip, draw, carriers, samples, matrix)

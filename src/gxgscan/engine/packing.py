@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.jit import Array, inline, kernel, slicing
+from gxgscan.engine.jit import Array, inline, kernel, pasted
 from gxgscan.engine.samples import Samples
 from gxgscan.engine.vectors import LANES, at_least, bit_count, load, lowest_bit
 
@@ -115,7 +115,10 @@ def count_states(level_counts: Array) -> tuple[int, int]:
     return n_levels + int(level_counts[:, 0].any()), n_levels
 
 
-def pack(read: ReadCodes, level_counts: Array, samples: Samples, map_chunks: Map = map) -> Carriers:
+def pack(
+    read: ReadCodes, level_counts: Array, ranking: Array, samples: Samples, map_chunks: Map = map
+) -> Carriers:
+    """The lists stand in the sequence of `ranking`, so that a scan reads them as one stream."""
     n_features, n_samples = len(level_counts), len(samples.response)
     n_states, n_levels = count_states(level_counts)
     levels = np.full((n_features, n_states - 1), _MISSING)
@@ -123,7 +126,7 @@ def pack(read: ReadCodes, level_counts: Array, samples: Samples, map_chunks: Map
     strata = _stratum_flags(samples)
     sizes = carrier_counts(level_counts)
     starts = np.empty((n_features, n_states - 1, len(strata) + 1), np.int64)
-    starts[:, 0, 0] = np.cumsum(sizes) - sizes
+    starts[ranking, 0, 0] = np.cumsum(sizes[ranking]) - sizes[ranking]
     rows = np.empty(sizes.sum(), np.uint32)
 
     def fill(chunk: slice) -> None:
@@ -142,7 +145,7 @@ def _stratum_flags(samples: Samples) -> Array:
     return np.packbits(flags, axis=1, bitorder="little").view(np.int64)
 
 
-@slicing
+@pasted
 def in_state(carriers: Carriers, feature: int, state: int) -> Array:
     """The samples in one state of a feature, from state 1."""
     starts = carriers.starts[feature, state - 1]

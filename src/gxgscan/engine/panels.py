@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.jit import Array, inline, kernel, slicing, zeros
+from gxgscan.engine.counting import locate_column
+from gxgscan.engine.jit import Array, inline, kernel, pasted, zeros
 from gxgscan.engine.packing import Carriers, in_state
 from gxgscan.engine.vectors import ROW_BYTES, ROW_WORDS
 
@@ -33,7 +34,7 @@ def column_of(lane: int, state: int, width: int) -> int:
     return (state - 1) * width + lane
 
 
-@slicing
+@pasted
 def columns_of(neighbours: Neighbours, sample: int) -> Array:
     return neighbours.columns[neighbours.starts[sample] : neighbours.starts[sample + 1]]
 
@@ -42,14 +43,14 @@ def columns_of(neighbours: Neighbours, sample: int) -> Array:
 def _set_bits(carriers: Carriers, tips: Array, width: int, tile: Array) -> None:
     for lane in range(len(tips)):
         for state in range(1, carriers.n_states):
-            bit, byte = divmod(column_of(lane, state, width), ROW_BYTES)
+            byte, bit = locate_column(column_of(lane, state, width))
             for sample in in_state(carriers, tips[lane], state):
-                tile[sample, np.uint64(byte)] |= 1 << bit
+                tile[np.uint64(sample * ROW_BYTES + byte)] |= 1 << bit
 
 
 def panel_bits(carriers: Carriers, tips: Array, width: int, n_samples: int) -> Array:
     """A tile with one row per sample and one bit per column."""
-    tile = zeros((n_samples, ROW_WORDS), np.uint64)
+    tile = zeros((n_samples * ROW_WORDS,), np.uint64)
     _set_bits(carriers, tips, width, tile.view(np.uint8))
     return tile
 

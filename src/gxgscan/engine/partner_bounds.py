@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.bounds import MARGIN, TINY, close_bound, looseness
-from gxgscan.engine.jit import Array, inline, routine
+from gxgscan.engine.bounds import MARGIN, TINY, close_bound, least_deviance, looseness
+from gxgscan.engine.jit import Array, inline, routine, unrolled
 from gxgscan.engine.samples import MASS, NEGATIVES, POSITIVES, RESIDUAL, VARIANCE, Scoring, is_counted
-from gxgscan.engine.vectors import Vector, at_least, convert, larger, load, smaller
+from gxgscan.engine.scores import TIE, Layout, cell_deviance
+from gxgscan.engine.vectors import LANES, Vector, at_least, convert, larger, load, smaller
 
 
 class Group(NamedTuple):
@@ -21,7 +22,7 @@ class Group(NamedTuple):
 
 @inline
 def _exact(group: Group, cell: int, measure: int) -> Vector:
-    return load(group.slots, (group.first + cell * group.step + measure, 0))
+    return load(group.slots, (group.first + cell * group.step + measure) * LANES)
 
 
 @inline
@@ -30,21 +31,23 @@ def _measure(group: Group, cell: int, measure: int) -> Vector:
 
 
 @inline
-def _quadratic_bound(group: Group, called: Array, scoring: Scoring) -> Vector:
+def _rough_bound(group: Group, called: Array, scoring: Scoring) -> Vector:
     total = convert(0, np.float32)
     factor = looseness(scoring.lowest_risk) if scoring.binary else 1.0
     if is_counted(scoring):
-        factor /= scoring.case_rate * (1 - scoring.case_rate)
+        a, b, c = scoring.quartic
         for cell in called:
             cases = _measure(group, cell, POSITIVES)
             size = cases + _measure(group, cell, NEGATIVES)
             residual = cases - size * scoring.case_rate
-            total += residual * residual / larger(size, 1)
+            excess = residual / larger(size, 1)
+            total += residual * excess * smaller((excess * c + b) * excess + a, factor * a)
     else:
         for cell in called:
             residual = _measure(group, cell, RESIDUAL)
             total += residual * residual / larger(_measure(group, cell, VARIANCE), TINY)
-    return total * (factor * MARGIN) + scoring.slack
+        total = total * factor
+    return total * MARGIN + scoring.slack
 
 
 @routine
@@ -69,7 +72,7 @@ def _close_to(group: Group, called: Array, scoring: Scoring, floor: Vector) -> i
 
 @inline
 def deviance_may_reach(group: Group, called: Array, scoring: Scoring, floor: Vector, lanes: int) -> int:
-    lanes &= at_least(_quadratic_bound(group, called, scoring), floor)
+    lanes &= at_least(_rough_bound(group, called, scoring), floor)
     return lanes & _close_to(group, called, scoring, floor) if lanes and scoring.binary else lanes
 
 
@@ -105,3 +108,43 @@ def accuracy_may_reach(group: Group, whole: Group, called: Array, scoring: Scori
     # Rounding errors go with the sums before they cancel, and matter most to the smaller side.
     slack = (mass / smaller(all_positive, all_negative) + 1) * (1e-6 + 2e-7 * len(called))
     return at_least(excess + slack, 2 * floor - 1)
+
+
+@inline
+def _over_tip(group: Group, lane: int, stem_cell: int, n_states: int, measure: int) -> float:
+    total = 0.0
+    for cell in range(stem_cell * n_states, (stem_cell + 1) * n_states):
+        total += group.slots[np.uint64((group.first + cell * group.step + measure) * LANES + lane)]
+    return total
+
+
+@unrolled
+def _least_stem_deviance(
+    n_states: int, group: Group, lane: int, stem_cells: Array, scoring: Scoring
+) -> float:
+    total = all_positives = all_negatives = all_residual = all_variance = 0.0
+    for cell in stem_cells:
+        positives = _over_tip(group, lane, cell, n_states, POSITIVES)
+        negatives = _over_tip(group, lane, cell, n_states, NEGATIVES)
+        if is_counted(scoring):
+            due = (positives + negatives) * scoring.case_rate
+            residual, variance = positives - due, due * (1 - scoring.case_rate)
+        else:
+            residual = _over_tip(group, lane, cell, n_states, RESIDUAL)
+            variance = _over_tip(group, lane, cell, n_states, VARIANCE)
+        if scoring.binary:
+            total += least_deviance(positives, negatives, residual, variance)
+        else:
+            total += cell_deviance(positives, negatives, residual, variance, scoring.binary) / MARGIN
+        all_positives, all_negatives = all_positives + positives, all_negatives + negatives
+        all_residual, all_variance = all_residual + residual, all_variance + variance
+    return (
+        total - cell_deviance(all_positives, all_negatives, all_residual, all_variance, scoring.binary) - TIE
+    )
+
+
+@inline
+def least_stem_deviance(group: Group, lane: int, layout: Layout, scoring: Scoring) -> float:
+    """At most the stem's own D, from any lane's table summed over the tip."""
+    stem_cells = layout.called[: len(layout.called) // layout.n_levels]
+    return _least_stem_deviance(layout.n_states, group, lane, stem_cells, scoring)

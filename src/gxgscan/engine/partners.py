@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.jit import Array, inline, kernel, routine
+from gxgscan.engine.jit import Array, inline, kernel, pasted, routine
 from gxgscan.engine.packing import Carriers
 from gxgscan.engine.panels import Block
-from gxgscan.engine.partner_bounds import Group, accuracy_may_reach, deviance_may_reach
+from gxgscan.engine.partner_bounds import Group, accuracy_may_reach, deviance_may_reach, least_stem_deviance
 from gxgscan.engine.partner_tables import (
     Tables,
-    count_cell,
+    count_tips,
     empty_tables_for,
     first_slot,
     slots_per_cell,
@@ -23,7 +23,6 @@ from gxgscan.engine.scores import (
     accuracy_score,
     cell_layout,
     deviance,
-    deviance_without,
     empty_tables,
     explained_by_parts,
     fill_from_counts,
@@ -80,22 +79,22 @@ def scan_partners(
     order = block.stems.shape[1] + 1
     tables = empty_tables_for(block.tips, order, carriers, samples)
     layout = cell_layout(order, carriers.n_states, carriers.n_levels)
-    finds, n_finds = np.empty(_BATCH + len(block.tips) * tables.n_splits, FIND), np.zeros(1, np.int64)
-    tip_deviance = np.full(len(tables.slots) * LANES, -np.inf)
+    finds, n_finds = np.empty(_BATCH + len(block.tips) * tables.slots.n_splits, FIND), np.zeros(1, np.int64)
+    tip_deviance = np.full(tables.slots.width, -np.inf)
     table, spare = empty_tables(2, layout)
     judge = _Judge(samples.scoring, layout, floors, best_only, tip_deviance, table, spare, finds, n_finds)
     stem = 0
     while stem < len(block.stems):
         n_finds[0] = 0
         stem = _scan(block, stem, carriers, samples, tables, judge)
-        yield finds[: n_finds[0]]
+        yield finds.take(np.arange(n_finds[0]))
 
 
 @routine
 def _gather(group: Group, lane: int, n_cells: int, scoring: Scoring, table: Array) -> None:
     for cell in range(n_cells):
         for measure in range(scoring.n_measures):
-            table[cell, measure] = group.slots[group.first + cell * group.step + measure, lane]
+            table[cell, measure] = group.slots[(group.first + cell * group.step + measure) * LANES + lane]
         if is_counted(scoring):
             fill_from_counts(table[cell], scoring.case_rate)
 
@@ -134,9 +133,9 @@ def _judge_for_best(judge: _Judge, training: Group, whole: Group, stem: int, lan
         judge.n_finds[0] += 1
 
 
-@inline
+@pasted
 def _scan_whole(judge: _Judge, whole: Group, stem: int, first: int, lanes: int, stem_deviance: float) -> None:
-    """The stem's and the tip's own D are known, and no gain can be more than D less those."""
+    """No gain can be more than D less what the stem and the tip are known to explain."""
     scoring, called, is_pair = judge.scoring, judge.layout.called, judge.layout.order == 2
     tips = load(judge.tip_deviance, first)
     floor = (tips + stem_deviance if is_pair else larger(tips, stem_deviance)) + judge.floors[GAIN]
@@ -151,7 +150,7 @@ def _scan_whole(judge: _Judge, whole: Group, stem: int, first: int, lanes: int, 
         _judge_whole(judge, whole, stem, lane, tip + stem_deviance if is_pair else max(tip, stem_deviance))
 
 
-@inline
+@pasted
 def _scan_for_best(judge: _Judge, whole: Group, stem: int, first: int, lanes: int, split: int) -> None:
     scoring, called, floor = judge.scoring, judge.layout.called, judge.floors[split]
     training = Group(whole.slots, whole.first + split * scoring.n_measures, whole.step)
@@ -166,21 +165,26 @@ def _scan_for_best(judge: _Judge, whole: Group, stem: int, first: int, lanes: in
 
 @inline
 def _group(tables: Tables, lane: int, depth: int) -> Group:
-    return Group(tables.slots[lane // LANES], first_slot(tables, depth), slots_per_cell(tables))
+    return Group(
+        tables.slots.values,
+        lane // LANES * tables.slots.per_group + first_slot(tables.slots, depth),
+        slots_per_cell(tables.slots),
+    )
 
 
-@inline
+@pasted
 def _scan_stem(judge: _Judge, tables: Tables, stem: int, start: int, stop: int) -> None:
     depth, stem_deviance = judge.layout.order - 1, 0.0
     if judge.floors[GAIN] < np.inf:
-        _gather(_group(tables, start, depth), start % LANES, len(judge.table), judge.scoring, judge.table)
-        stem_deviance = deviance_without(judge.table, judge.layout, 0, judge.scoring.binary, judge.spare)
+        stem_deviance = least_stem_deviance(
+            _group(tables, start, depth), start % LANES, judge.layout, judge.scoring
+        )
     for first in range(start - start % LANES, stop, LANES):
         lanes = (1 << min(stop - first, LANES)) - (1 << max(start - first, 0))
         whole = _group(tables, first, depth)
         if not judge.best_only:
             _scan_whole(judge, whole, stem, first, lanes, stem_deviance)
-        for split in range(0 if judge.best_only else 1, tables.n_splits):
+        for split in range(0 if judge.best_only else 1, tables.slots.n_splits):
             if judge.floors[split] < np.inf:
                 _scan_for_best(judge, whole, stem, first, lanes, split)
 
@@ -202,13 +206,13 @@ def _scan(
 ) -> int:
     """Scan from stem `resume` until a batch is full. Returns the stem to go on from."""
     if resume == 0:
-        count_cell(tables, samples.by_stratum, samples.stratum_starts, resume, (resume, len(tables.slots)))
+        count_tips(tables, block.tips, carriers, samples)
         # Without missing calls or covariates, a tip alone scores no more than a subset that holds it.
         is_nested = carriers.n_states == carriers.n_levels and (
             is_counted(judge.scoring) or not judge.scoring.binary
         )
         for lane in range(len(block.tips) if judge.layout.order == 2 or is_nested else 0):
-            _gather(_group(tables, lane, 0), lane % LANES, tables.n_states, judge.scoring, judge.table)
+            _gather(_group(tables, lane, 0), lane % LANES, carriers.n_states, judge.scoring, judge.table)
             levels = judge.layout.called[: judge.layout.n_levels]
             judge.tip_deviance[lane] = deviance(judge.table, levels, judge.scoring.binary)
     for stem in range(resume, len(block.stems)):

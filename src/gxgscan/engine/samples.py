@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gxgscan.engine.bounds import quartic_bound
 from gxgscan.engine.jit import Array, inline
 
 # The measures of a cell. A sample is positive if it is a case, or if its residual is above zero.
@@ -27,6 +28,8 @@ class Scoring(NamedTuple):
     case_rate: float
     lowest_risk: float
     """The least of mu and 1 - mu over the samples."""
+    quartic: tuple[float, float, float]
+    """Without covariates, a cell's d is at most n t^2 (a + bt + ct^2), t being its excess risk."""
     slack: float
     """What rounding the expected counts to float32 can take off a quadratic bound."""
 
@@ -66,6 +69,7 @@ def arrange_samples(
         n_measures=NEGATIVES + 1 if counted else MASS + 1 if by_accuracy else VARIANCE + 1,
         case_rate=float(fitted[0]),
         lowest_risk=float(min(fitted.min(), 1 - fitted.max())),
+        quartic=quartic_bound(float(fitted[0])) if counted else (0.0, 0.0, 0.0),
         slack=1e-10 * float((fitted**2 / variance).sum()) + 1e-6,
     )
     sizes = np.bincount(stratum, minlength=2 * max(n_folds, 1))

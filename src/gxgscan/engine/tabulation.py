@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.jit import Array, inline, kernel
+from gxgscan.engine.jit import Array, kernel, pasted
 from gxgscan.engine.packing import Carriers, label_cells
-from gxgscan.engine.samples import N_MEASURES, NEGATIVES, POSITIVES, Samples, is_counted
+from gxgscan.engine.samples import N_MEASURES, NEGATIVES, POSITIVES, RESIDUAL, Samples, is_counted
 from gxgscan.engine.scores import (
     Layout,
     accuracy,
@@ -40,15 +40,19 @@ def score_folds(combinations: Array, carriers: Carriers, samples: Samples) -> Fo
     return scores
 
 
-@inline
+@pasted
 def _tabulate_folds(samples: Samples, cell_of: Array, folds: Array, whole: Array) -> None:
     """Also clears `cell_of` for the next combination."""
     folds[:], whole[:] = 0, 0
-    for sample in range(len(cell_of)):
-        row = folds[np.uint64(samples.fold[sample]), cell_of[sample]]
-        cell_of[sample] = 0
-        for measure in range(samples.scoring.n_measures if is_counted(samples.scoring) else N_MEASURES):
-            row[measure] += samples.weights[measure, sample]
+    for stratum in range(len(samples.stratum_starts) - 1):
+        table, side = folds[stratum // 2], np.uint64(stratum % 2)
+        members = samples.by_stratum[samples.stratum_starts[stratum] : samples.stratum_starts[stratum + 1]]
+        for sample in members:
+            table[cell_of[sample], side] += 1
+        for measure in range(RESIDUAL, RESIDUAL if is_counted(samples.scoring) else N_MEASURES):
+            for sample in members:
+                table[cell_of[sample], measure] += samples.weights[measure, sample]
+    cell_of[:] = 0
     for fold in range(len(folds)):
         for cell in range(len(whole)):
             if is_counted(samples.scoring):

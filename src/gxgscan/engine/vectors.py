@@ -99,18 +99,46 @@ def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 def _add_bytes(_: Any, array: Any, index: Any, row: Any, keep: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target = ir.VectorType(ir.FloatType(), ROW_BYTES)
-        address = _address(context, builder, signature, arguments, target)
-        counts = builder.uitofp(
-            builder.bitcast(arguments[2], ir.VectorType(ir.IntType(8), ROW_BYTES)), target
-        )
-        with builder.if_else(arguments[3]) as (adding, replacing):
-            with adding:
-                builder.store(builder.fadd(builder.load(address, align=1), counts), address, align=1)
-            with replacing:
-                builder.store(counts, address, align=1)
+        words, floats = (ir.VectorType(each, ROW_BYTES // 4) for each in (ir.IntType(32), ir.FloatType()))
+        address = _address(context, builder, signature, arguments, ir.VectorType(ir.FloatType(), ROW_BYTES))
+        places = [
+            builder.gep(builder.bitcast(address, floats.as_pointer()), [ir.IntType(64)(k)]) for k in range(4)
+        ]
+        packed = builder.bitcast(arguments[2], words)
+        counts = [
+            builder.sitofp(builder.and_(builder.lshr(packed, words(8 * k)), words(255)), floats)
+            for k in range(4)
+        ]
+        with builder.if_else(arguments[3]) as branches:
+            for branch, is_kept in zip(branches, [True, False], strict=True):
+                with branch:
+                    for place, count in zip(places, counts, strict=True):
+                        total = builder.fadd(builder.load(place, align=1), count) if is_kept else count
+                        builder.store(total, place, align=1)
 
     return types.none(array, index, row, types.boolean), emit
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data, flag = context.make_array(array)(context, builder, arguments[0]).data, ir.IntType(32)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])
+
+    return types.none(array, types.intp), emit
+
+
+def _largest(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shape = ir.FunctionType(ir.FloatType(), [arguments[0].type])
+        function = cgutils.get_or_insert_function(
+            builder.module, shape, f"llvm.vector.reduce.fmax.v{LANES}f32"
+        )
+        return builder.call(function, arguments, fastmath=["nnan"])
+
+    return types.float32(vector), emit
 
 
 def _convert(_: Any, value: Any, element: Any) -> Any:
@@ -151,7 +179,13 @@ load: Callable[[Array, Index], Vector] = intrinsic(_load)
 """The vector that starts at array[index]."""
 store: Callable[[Array, Index, Vector | float], None] = intrinsic(_store)
 add_bytes: Callable[[Array, Index, Vector, bool], None] = intrinsic(_add_bytes)
-"""Write a row's 64 bytes as float32 at array[index], on top of what is there if `keep`."""
+"""Write a row's 64 bytes as float32 at array[index], on top of what is there if `keep`.
+
+Byte 4w + k goes to place 16k + w, which takes shifts and spares the slower shuffles.
+"""
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+"""Start to fetch array[index]. Any index is harmless."""
+largest: Callable[[Vector], float] = intrinsic(_largest)
 convert: Callable[[Vector | float, type], Vector] = intrinsic(_convert)
 reinterpret: Callable[[Vector, type], Vector] = intrinsic(_reinterpret)
 at_least: Callable[[Vector, Vector | float], int] = intrinsic(_at_least)

@@ -147,9 +147,7 @@ class Assembly:
             )
         else:
             count = pointwise.with_fixed_features(problem.everything, problem.draws, combinations, scores)
-        table.loc[rows, "p_perm"] = pointwise.pointwise_p(
-            count, n_draws, len(problem.model.response), problem.threads
-        )
+        table.loc[rows, "p_perm"] = pointwise.pointwise_p(count, n_draws, problem.threads)
 
     def feature_table(self) -> pd.DataFrame:
         columns = score_columns(self.singles.finds, self.problem.model.binary)

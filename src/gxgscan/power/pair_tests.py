@@ -67,7 +67,7 @@ def significant_pairs(
             count = with_fixed_features(
                 view, draws, list(map(tuple, found.combinations)), found.finds["score"]
             )
-            p_values = pointwise_p(count, draws.n_draws, draws.n_samples)
+            p_values = pointwise_p(count, draws.n_draws)
             for row, p in zip(found.combinations[:, 0], p_values, strict=True):
                 hits[f"{FIXED_SCHEMES[row // 2]}-{score}"] = bool(p <= SIGNIFICANCE)
     return hits

@@ -13,6 +13,8 @@ from gxgscan.engine.partners import FIND, GAIN
 DEVIANCE_STEP = 2.0**-30
 """Scores are ranked on a grid, so that rounding cannot order two equal ones."""
 ACCURACY_STEP = 2.0**-36
+_RAW_FIND = np.dtype((np.void, FIND.itemsize))
+"""NumPy copies these whole, and records field by field."""
 
 
 def score_step(by_accuracy: bool) -> float:
@@ -63,13 +65,14 @@ class Leaders:
     @classmethod
     def join(cls, parts: list[Leaders]) -> Leaders:
         combinations = np.concatenate([part.combinations for part in parts])
-        return cls(combinations, np.concatenate([part.finds for part in parts], dtype=FIND))
+        return cls(combinations, np.concatenate([part.finds.view(_RAW_FIND) for part in parts]).view(FIND))
 
     def __len__(self) -> int:
         return len(self.finds)
 
     def take(self, rows: Array) -> Leaders:
-        return Leaders(self.combinations[rows], self.finds[rows])
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Leaders(self.combinations.take(rows, axis=0), self.finds.take(rows))
 
     def whole(self) -> Leaders:
         """The rows that were scored on all samples."""

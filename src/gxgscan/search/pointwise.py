@@ -7,32 +7,24 @@ import numpy as np
 
 from gxgscan.data import Combination, Floats, Integers
 from gxgscan.engine.choosing import Candidates, score_rechosen
-from gxgscan.engine.draw_matrix import draw_matrix
+from gxgscan.engine.draw_matrix import BATCH, draw_matrix
 from gxgscan.engine.draws import NullDraws
 from gxgscan.engine.nulls import scan_draws
 from gxgscan.engine.panels import Block
 from gxgscan.engine.samples import Samples
-from gxgscan.engine.vectors import ROW_BITS
-from gxgscan.execution import map_on_threads
+from gxgscan.execution import map_in_order
 from gxgscan.search.leaders import tie_tolerance
 from gxgscan.search.views import View
-
-_BATCH_VALUES = 2**23
 
 CountReaching = Callable[[int, int], Integers]
 """For the draws from a first one on, how many reach each combination's score."""
 
 
-def pointwise_p(count: CountReaching, n_draws: int, n_samples: int, threads: int = 1) -> Floats:
-    batch = ROW_BITS * max(_BATCH_VALUES // n_samples // ROW_BITS, 1)
-    if n_draws <= batch:
-        reached = count(0, n_draws)
-    else:
-        firsts = range(0, n_draws, batch)
-        reached = np.sum(
-            list(map_on_threads(lambda at: count(at, min(batch, n_draws - at)), firsts, threads)), axis=0
-        )
-    return np.asarray((1 + reached) / (1 + n_draws))
+def pointwise_p(count: CountReaching, n_draws: int, threads: int = 1) -> Floats:
+    reached = map_in_order(
+        lambda first: count(first, min(BATCH, n_draws - first)), range(0, n_draws, BATCH), threads
+    )
+    return np.asarray((1 + np.sum(reached, axis=0)) / (1 + n_draws))
 
 
 def with_fixed_features(

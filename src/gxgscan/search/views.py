@@ -62,8 +62,9 @@ class View:
         if levels is None:
             levels = levels_of(source, scope.members, len(samples.response), threads)
         read = partial(read_members, source, scope.members)
-        carriers = pack(read, levels, samples, partial(map_in_order, threads=threads))
-        return cls(scope, scope.ranking(carrier_counts(levels)), carriers, samples)
+        ranking = scope.ranking(carrier_counts(levels))
+        carriers = pack(read, levels, ranking, samples, partial(map_in_order, threads=threads))
+        return cls(scope, ranking, carriers, samples)
 
     def locate(self, features: Integers) -> Integers:
         """Where some features stand in `carriers`."""
@@ -78,7 +79,7 @@ class View:
         for finds in scan_partners(block, self.carriers, self.samples, floors, best_only=best_only):
             if len(finds):
                 found = np.column_stack([block.stems[finds["stem"]], block.tips[finds["lane"]]])
-                yield Leaders(np.sort(self.scope.members[found], axis=1), finds.copy())
+                yield Leaders(np.sort(self.scope.members[found], axis=1), finds)
 
     def find_leaders(self, block: Block, lists: Lists, floors: Floats, *, best_only: bool = False) -> Leaders:
         """What a block adds to lists that have reached `floors`. The floors are raised in place."""
