@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,13 @@ def test_two_first_runs_at_once_leave_a_cache_that_a_third_uses(tmp_path):
     for process in [start("-c", DRAW, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]:
         assert output_of(process).startswith("60.0")
     assert output_of(start("-c", DRAW, NUMBA_CACHE_DIR=str(tmp_path))) == "60.0 1"
+
+
+def test_compiling_is_announced_once_and_loading_not_at_all(tmp_path):
+    announced = "from gxgscan.engine import jit\nwith jit.announcing_compilation(lambda: print('wait')):\n"
+    script = announced + textwrap.indent(DRAW, "    ")
+    assert output_of(start("-c", script, NUMBA_CACHE_DIR=str(tmp_path))) == "wait\n60.0 0"
+    assert output_of(start("-c", script, NUMBA_CACHE_DIR=str(tmp_path))) == "60.0 1"
 
 
 def test_with_no_writable_folder_kernels_are_compiled_in_memory(tmp_path):

@@ -3,6 +3,8 @@
 Command modules import the library inside their functions, so that `--help` loads none of it.
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -73,6 +75,9 @@ def run_program() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    # Imports make objects by the million, and collecting among them is a fifth of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         main()
     except (KeyboardInterrupt, SystemExit) as stop:

@@ -10,7 +10,7 @@ from typing import Any
 
 from gxgscan.cli.progress import duration, say, show_progress
 from gxgscan.cli.search_options import RunOptions
-from gxgscan.engine import first_run
+from gxgscan.engine.jit import announcing_compilation
 from gxgscan.errors import GxgscanError, InputError, LimitError
 from gxgscan.execution import thread_count
 from gxgscan.pipeline import account
@@ -23,6 +23,7 @@ from gxgscan.result.words import counted, listed, order_noun
 from gxgscan.settings import Execution
 
 CONNECT_SECONDS = 15
+COMPILING = "Compiling for this machine. That takes up to half a minute, once for each kind of trait."
 
 
 def run_search(recipe: Recipe, run: RunOptions) -> None:
@@ -92,8 +93,6 @@ def _present(result: Result, folder: Path, *, report: bool) -> None:
 
 def _read(recipe: Recipe, execution: Execution) -> Prepared:
     prepared = prepare(recipe, execution)
-    if first_run():
-        say("The first search on a machine spends about half a minute compiling. Later ones do not.\n")
     say(account.as_text(account.account_of_features(prepared.features, prepared.trait)))
     return prepared
 
@@ -126,7 +125,8 @@ def _estimate(prepared: Prepared, execution: Execution) -> str:
 
 @contextmanager
 def _working(execution: Execution, run: RunOptions) -> Iterator[Execution]:
-    with _connect(run.scheduler) as client, show_progress() as progress:
+    announcing = announcing_compilation(lambda: say(COMPILING))
+    with _connect(run.scheduler) as client, show_progress() as progress, announcing:
         if client and not client.nthreads():
             say(f"{run.scheduler} has no worker yet. The search will wait for one.")
         try:

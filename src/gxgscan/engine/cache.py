@@ -26,9 +26,3 @@ def cache_folder() -> Path | None:
     except (OSError, RuntimeError):
         return None
     return folder
-
-
-def first_run() -> bool:
-    """Whether the search kernels have yet to be compiled on this machine."""
-    folder = cache_folder()
-    return folder is None or not any(folder.glob("*/partners.*.nbc"))

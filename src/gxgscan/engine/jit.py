@@ -95,6 +95,25 @@ def compile_clock() -> Iterator[Callable[[], float]]:
         yield lambda: listener.duration if listener.done else 0.0
 
 
+class _FirstCompilation(event.Listener):  # type: ignore[misc]
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self._waiting = [announce]
+
+    def on_start(self, _: Any) -> None:
+        if self._waiting:
+            self._waiting.pop()()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@contextmanager
+def announcing_compilation(announce: Callable[[], None]) -> Iterator[None]:
+    """Calls `announce` once, if a kernel turns out not to be in the cache."""
+    with event.install_listener("numba:compile", _FirstCompilation(announce)):
+        yield
+
+
 def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
