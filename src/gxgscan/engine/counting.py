@@ -25,6 +25,7 @@ _INT32_ROWS = 2**16
 """The most int16 values that an int32 can sum."""
 _AHEAD = 32
 """Rows are fetched this far ahead, also from the next list, which usually follows in memory."""
+_LIST_AHEAD = 512
 ALL_PARTS = 0xFF
 """One bit for each `ROW_BYTES` columns whose sums are wanted."""
 
@@ -108,6 +109,7 @@ def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, p
     while not keep or first < stop:
         p4 = p5 = p6 = p7 = nothing
         for at in range(first, min(first + _BYTE_ROWS, stop), 16):
+            prefetch(rows, at + _LIST_AHEAD)
             ahead = min(at + _AHEAD, len(rows) - 16)
             for step in range(16):
                 prefetch(tile, rows[np.uint64(ahead + step)] * ROW_WORDS)

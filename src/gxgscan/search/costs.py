@@ -14,11 +14,11 @@ from gxgscan.engine.vectors import LANES, ROW_BITS
 CYCLES_PER_SECOND = 3e9
 _TABLE_BYTES = 320_000
 """Tables of this size stay in the second-level cache."""
-_BIT_ROW = 3.0
+_BIT_ROW = 4.5
 _VALUE_ROW = 40.0
-_LIST = 130.0
+_LIST = 190.0
 """Turning one list's bit planes into counts."""
-_DEALT_SAMPLE = 3.0
+_DEALT_SAMPLE = 7.0
 
 
 def lane_bytes(order: int, n_states: int, samples: Samples) -> int:
@@ -66,7 +66,7 @@ def null_cycles(load: Load, samples: Samples, n_draws: int) -> Floats:
     stem_rows = load.n_samples * (1 - (1 - load.stem_carriers / load.n_samples) ** (load.order - 1))
     inner_rows = stem_rows * load.tip_carriers / load.n_samples
     n_inner = (n_stem_cells - 1) * (load.n_states - 1)
-    per_tip = inner_rows * per_row + n_tiles * n_inner * _LIST + n_stem_cells * load.n_states * n_draws * 0.25
+    per_tip = inner_rows * per_row + n_tiles * n_inner * _LIST + n_stem_cells * load.n_states * n_draws * 0.15
     return np.asarray(stem_rows * (per_row + 20) + n_stem_cells * n_tiles * 3 * _LIST + load.lanes * per_tip)
 
 

@@ -81,9 +81,14 @@ def _seconds_per_cycle(job: Job, stage: Stage) -> float:
     # A first round loads the kernels and raises the floors, as the start of a real run does.
     known = job.nothing_found()
     known.absorb(stage.scan(pieces, stage.floors(0, known)), job.problem.lists)
+    sampled = sum(piece.cycles for piece in pieces)
+    if not job.problem.by_accuracy:
+        # D has a chi-square tail, so its maximum grows by 2 for each factor of e in the combinations.
+        for maxima in known.maxima.values():
+            maxima += 2 * max(math.log(stage.cycles / stage.n_repeats / sampled) - 1, 0)
     started = time.perf_counter()
     stage.scan(pieces, stage.floors(0, known))
-    scanning = (time.perf_counter() - started) / sum(piece.cycles for piece in pieces)
+    scanning = (time.perf_counter() - started) / sampled
     return max(scanning, stage.setup_cycles * stage.n_repeats / stage.cycles / CYCLES_PER_SECOND)
 
 
