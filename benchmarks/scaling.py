@@ -24,7 +24,7 @@ def _search_seconds(workload, cohort, **execution):
 
 
 def cluster(folder, names):
-    """A run of about a minute on threads, with its blocks saved, and on two Dask workers."""
+    """A run of a minute or two on threads, with its blocks saved, and on two Dask workers."""
     from distributed import Client
 
     workload = replace(workloads.PERMUTATIONS, n_features=11_000)

@@ -37,7 +37,7 @@ def targets(folder, names):
 def commands(folder, names):
     """The workloads through the command line, from files, with the follow-up."""
     yield "Workload", "Process, s", "Read", "Load kernels", "Search", "Follow-up", "Peak GB"
-    # As a VCF the biobank would be 70 GB of text; `reading` times a pgen of that size.
+    # As a VCF the biobank would be 70 GB of text.
     for workload in (each for each in chosen(names) if each is not workloads.BIOBANK):
         timing = time_cli(workload, folder)
         stages = [timing.stages[name] for name in ("read", "compile", "search", "follow_up")]

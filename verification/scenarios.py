@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import gxgscan as gx
@@ -34,13 +35,24 @@ class Scenario:
 
 
 def scanned(study: Study, seed: int, **options: Any) -> pd.DataFrame:
-    return gx.scan(*study, seed=seed, n_permutations=N_PERMUTATIONS, folds=0, threads=1, **options).table
+    options = {"folds": 0} | options
+    return gx.scan(*study, seed=seed, n_permutations=N_PERMUTATIONS, threads=1, **options).table
 
 
 def any_hit(study: Callable[[int], Study], **options: Any) -> Event:
     def happens(seed: int) -> bool:
         table = scanned(study(seed), seed, top=1, follow_up=False, **options)
         return bool((table["p_study"] <= SIGNIFICANCE).any())
+
+    return happens
+
+
+def targeted_hit(target: Callable[[list[str], np.random.Generator], dict[str, Any]]) -> Event:
+    """`target` chooses the search from the features' names."""
+
+    def happens(seed: int) -> bool:
+        study = snps(seed, confounding=1)
+        return any_hit(lambda _: study, **target(study[0].names, np.random.default_rng([seed, 2])))(seed)
 
     return happens
 
@@ -93,6 +105,17 @@ def _family_wise_error() -> list[Scenario]:
         "burdens, a batch of poorly called cases": any_hit(cohorts.poorly_called_batch),
         "effect-based collapsing": any_hit(effect_burdens),
         "screen of 10 from 200 SNPs": any_hit(partial(snps, n_features=200), screen=10),
+        "screen of 5 from 100 SNPs, with fold winners": any_hit(
+            partial(snps, n_features=100), screen=5, folds=10
+        ),
+        "targeted: 2 anchors": targeted_hit(lambda names, _: {"anchor": names[:2]}),
+        "targeted: 5 against 10": targeted_hit(lambda names, _: {"between": (names[:5], names[5:15])}),
+        "targeted: a list of 15 pairs": targeted_hit(
+            lambda names, _: {"combinations": list(zip(names[:15], names[15:], strict=True))}
+        ),
+        "targeted: an exposure of 4 levels": targeted_hit(
+            lambda _, rng: {"exposure": rng.integers(4, size=cohorts.N_SAMPLES)}
+        ),
         "orders 1-3, SNPs in LD, covariates": any_hit(
             partial(cohorts.snps_in_blocks, covariates=2), order="1-3"
         ),

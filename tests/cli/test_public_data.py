@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 
 import gxgscan as gx
+from gxgscan.null_model import fit_null_model
 from gxgscan.result.rows import combinations_of
 from gxgscan.simulate import Carriers, plant
 from tests.cli.running import row_of, search
+from tests.search import twin
 
 
 def test_planted_gene_pair_ranks_first_in_1000_genomes(public_data, tmp_path):
@@ -34,6 +36,15 @@ def test_planted_gene_pair_ranks_first_in_1000_genomes(public_data, tmp_path):
     assert (best["rank"], best["n"], best["cvc"]) == (1, 2504, 10)
     assert best["p_study"] == 1 / 1001
     assert best["verdict"] == "linked"  # The whole region spans under 1 Mb.
+
+    model = fit_null_model(gx.read_trait(tmp_path / "people.tsv", "ill", covariates=["super_pop"]))
+    trait = gx.read_trait(tmp_path / "people.tsv", "ill")
+    analysed = gx.collapse(gx.read_genotypes(files), trait, genes=groups)
+    codes, row_by_name = analysed.dense(slice(None)), {name: row for row, name in enumerate(analysed.names)}
+    kept = [[row_by_name[name] for name in names] for names in combinations_of(result.table)]
+    expected = [twin.deviance(codes, each, model.response, model.fitted) for each in kept]
+    assert len(kept) > 1000
+    assert result.table["score"].tolist() == pytest.approx(expected, rel=1e-9, abs=1e-8)
 
 
 def test_entropy_paper_table(public_data, reference, tmp_path):
