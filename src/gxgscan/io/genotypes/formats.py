@@ -9,7 +9,6 @@ from gxgscan.errors import InputError
 from gxgscan.io.genotypes.source import FileOptions, Source, damaged
 from gxgscan.io.genotypes.text import open_bytes
 
-STORE_SUFFIX = ".gxg"
 STORE_MANIFEST = "gxgscan.json"
 _ZIP_NAME_OFFSET = 30
 _MAIN_SUFFIXES = {
