@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ ABSENT = -2
 """The second allele of a haploid call."""
 TOO_MANY = -3
 """The second allele of a call with more than two."""
+CACHED_DOSAGES = 100_000
+"""Dosages rounded at once: few enough to stay in the processor's cache."""
 
 
 class AllelePairs(NamedTuple):
@@ -36,12 +39,15 @@ class Dosages(NamedTuple):
 
 
 def join_pairs(parts: Sequence[AllelePairs]) -> AllelePairs:
+    """Merge parts that hold different records."""
     if len(parts) == 1:
         return parts[0]
     if not parts:
         nothing = np.zeros(0, dtype=np.int64)
         return AllelePairs(nothing, nothing, nothing.astype(np.int16), nothing.astype(np.int16))
-    return AllelePairs(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = np.argsort(columns[0], kind="stable")
+    return AllelePairs(*(column[order] for column in columns))
 
 
 def first_sites(sites: Sites) -> Integers:
@@ -99,11 +105,29 @@ def hard_calls(copies: NDArray[np.floating], threshold: float) -> Codes:
     return np.where(close, nearest, MISSING).astype(np.int8)
 
 
-def dosage_pairs(record: int, dosages: Dosages, threshold: float) -> AllelePairs:
-    """Hard calls from one record's dosages. A call is missing unless all its alleles' dosages are clear."""
-    copies = hard_calls(dosages.copies, threshold)
-    samples = np.flatnonzero(copies.any(axis=0) | (dosages.ploidy != 2))
-    copies, ploidy = copies[:, samples], dosages.ploidy[samples]
+def dosage_pairs(
+    records: Iterable[tuple[int, Dosages]], threshold: float, *, ref_last: bool = False
+) -> Iterator[AllelePairs]:
+    """Hard calls from numbered records' dosages, a few records at a time.
+
+    With `ref_last`, the dosages are of every allele but the first, and the last one is REF.
+    """
+    for (n_alts, n_samples), alike in groupby(records, lambda record: record[1].copies.shape):
+        while batch := list(islice(alike, CACHED_DOSAGES // (n_alts * n_samples) + 1)):
+            copies = np.concatenate([dosages.copies for _, dosages in batch], axis=1)
+            ploidy = np.concatenate([dosages.ploidy for _, dosages in batch])
+            if ref_last:
+                copies = np.vstack([ploidy - copies.sum(axis=0), copies[:-1]])
+            places = np.flatnonzero((ploidy != 2) | ~(np.abs(copies) <= threshold).all(axis=0))
+            rows, samples = np.divmod(places, n_samples)
+            called = _called_alleles(hard_calls(copies[:, places], threshold), ploidy[places])
+            yield AllelePairs(np.array([number for number, _ in batch])[rows], samples, *called)
+
+
+def _called_alleles(
+    copies: Codes, ploidy: NDArray[np.integer]
+) -> tuple[NDArray[np.int16], NDArray[np.int16]]:
+    """Each call's two alleles. A call is missing unless all its alleles' dosages are clear."""
     running = np.cumsum(copies, axis=0)
     first, second = (
         np.where(running[-1] >= nth, (running >= nth).argmax(axis=0) + 1, 0).astype(np.int16)
@@ -113,7 +137,7 @@ def dosage_pairs(record: int, dosages: Dosages, threshold: float) -> AllelePairs
     unclear = (copies < 0).any(axis=0) | (running[-1] > ploidy) | (ploidy == 0)
     first[unclear] = second[unclear] = MISSING
     second[ploidy > 2] = TOO_MANY
-    return AllelePairs(np.full(len(samples), record), samples, first, second)
+    return first, second
 
 
 def expected_copies(probabilities: NDArray[np.floating], n_alts: int, ploidy: NDArray[np.integer]) -> Dosages:

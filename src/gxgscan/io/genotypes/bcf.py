@@ -1,4 +1,4 @@
-"""BCF, read with cyvcf2."""
+"""BCF, read with cyvcf2, but for the `GT` calls."""
 
 from __future__ import annotations
 
@@ -14,60 +14,63 @@ import numpy as np
 from cyvcf2 import VCF
 from cyvcf2.cyvcf2 import set_htslib_log_level
 
-from gxgscan.data import MISSING
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import alleles
-from gxgscan.io.genotypes.alleles import ABSENT, TOO_MANY, AllelePairs
-from gxgscan.io.genotypes.calls import BLOCK_CALLS, Sites
+from gxgscan.io.genotypes.alleles import Dosages
+from gxgscan.io.genotypes.bcf_calls import decode_genotypes, sample_fields
+from gxgscan.io.genotypes.calls import Calls, Sites, block_records
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, VcfLike, damaged
 from gxgscan.io.genotypes.vcf import call_field, drop_uncalled, record_calls
 from gxgscan.io.text import check_bgzf_end
-
-MAX_BLOCK_RECORDS = 4096
 
 
 class Bcf(VcfLike):
     def __init__(self, path: Path, options: FileOptions) -> None:
         check_bgzf_end(path)
         self.paths, self.options = [path], options
-        with self._open(threads=1) as (reader, _):
+        with self._open() as reader:
             self.samples = list(reader.samples)
             self.header = Header(reader.raw_header.splitlines(), options.chr_set)
         self.annotated = self.header.annotator is not None
         self.info_numbers = self.header.info_numbers
 
     def jobs(self, request: Request) -> Iterator[Job]:
-        size = self.paths[0].stat().st_size
-        with self._open(request.threads) as (reader, descriptor):
+        stream = sample_fields(self.paths[0], len(self.samples), request.threads)
+        with self._open() as reader, closing(stream):
             for records, sites in self._blocks(reader, request):
-                fields = [call_field(record.FORMAT) for record in records]
+                stored, shares_done = zip(*islice(stream, len(records)), strict=True)
+                fields = [call_field(tuple(record.FORMAT)) for record in records]
                 drop_uncalled(sites, fields)
-                wanted = np.flatnonzero(alleles.wanted_records(sites)).tolist()
-                parts = [self._pairs(at, records[at], fields[at]) for at in wanted]
-                decode = partial(record_calls, self.paths[0], sites, parts, len(self.samples))
-                yield Job(decode, os.lseek(descriptor, 0, os.SEEK_CUR) / size)
+                genotypes, dosages = {}, {}
+                for at in np.flatnonzero(alleles.wanted_records(sites)).tolist():
+                    if fields[at] == "GT":
+                        genotypes[at] = stored[at]
+                    else:
+                        dosages[at] = _dosages(records[at], fields[at])
+                yield Job(partial(self._decode, sites, genotypes, dosages), shares_done[-1])
+            if next(stream, None):
+                raise damaged(self.paths[0], "htslib cannot read all its records")
 
     def site_blocks(self, request: Request) -> Iterator[Sites]:
-        with self._open(request.threads) as (reader, _):
+        with self._open() as reader:
             yield from (sites for _, sites in self._blocks(reader, request))
 
     @contextmanager
-    def _open(self, threads: int) -> Iterator[tuple[Any, int]]:
-        """The reader, and the descriptor whose offset shows how far it has come."""
+    def _open(self) -> Iterator[Any]:
         set_htslib_log_level(0)
         with self.paths[0].open("rb") as file:
             try:
                 # htslib closes the descriptor that it is given.
-                with closing(VCF(os.dup(file.fileno()), threads=threads if threads > 1 else None)) as reader:
-                    yield reader, file.fileno()
+                with closing(VCF(os.dup(file.fileno()))) as reader:
+                    yield reader
             except (InputError, MemoryError):
                 raise
             except Exception as error:  # cyvcf2 raises the base class
                 raise damaged(self.paths[0], "htslib cannot read it") from error
 
     def _blocks(self, reader: Any, request: Request) -> Iterator[tuple[list[Any], Sites]]:
-        size = min(MAX_BLOCK_RECORDS, BLOCK_CALLS // max(1, len(self.samples)) + 1)
+        size = block_records(len(self.samples))
         with_info = request.keep_info or (request.annotate and self.annotated)
         while records := list(islice(reader, size)):
             rows = [
@@ -79,20 +82,16 @@ class Bcf(VcfLike):
             ]
             yield records, self.header.sites(Records(*zip(*rows, strict=True)), request)
 
-    def _pairs(self, at: int, record: Any, field: str) -> AllelePairs:
-        if field != "GT":
-            dosages = alleles.field_dosages(field, record.format(field), len(record.ALT))
-            return alleles.dosage_pairs(at, dosages, self.options.hard_call_threshold)
-        # `gt_types` would merge ALT alleles and misread half-calls. The last column here is the phase.
-        called = record.genotype.array()[:, :-1]
-        first = called[:, 0]
-        second = called[:, 1] if called.shape[1] > 1 else np.full_like(first, ABSENT)
-        if called.shape[1] > 2:
-            second = np.where(called[:, 2] == ABSENT, second, TOO_MANY)
-        samples = np.flatnonzero((first | second) != 0)
-        return AllelePairs(
-            np.full(len(samples), at), samples, np.maximum(first[samples], MISSING), second[samples]
-        )
+    def _decode(self, sites: Sites, genotypes: dict[int, memoryview], dosages: dict[int, Dosages]) -> Calls:
+        parts = decode_genotypes(self.paths[0], genotypes, len(self.samples))
+        parts += alleles.dosage_pairs(dosages.items(), self.options.hard_call_threshold)
+        return record_calls(self.paths[0], sites, parts, len(self.samples))
+
+
+def _dosages(record: Any, field: str) -> Dosages:
+    values = record.format(field)
+    # BCF's missing value is a signalling NaN, at which NumPy's arithmetic warns.
+    return alleles.field_dosages(field, np.where(np.isnan(values), np.nan, values), len(record.ALT))
 
 
 def _info_text(record: Any) -> str:
@@ -100,8 +99,10 @@ def _info_text(record: Any) -> str:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, tuple):
-        return ",".join(map(_text, value))
+    if isinstance(value, str):
+        return value
     if isinstance(value, float):
         return f"{value:.7g}"  # the digits that its 32 bits hold
+    if isinstance(value, tuple):
+        return ",".join(map(_text, value))
     return "." if value is None else str(value)

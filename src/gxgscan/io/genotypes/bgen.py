@@ -15,13 +15,12 @@ from bgen import BgenReader
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import alleles
 from gxgscan.io.genotypes.alleles import Dosages
-from gxgscan.io.genotypes.calls import BLOCK_CALLS
+from gxgscan.io.genotypes.calls import block_records
 from gxgscan.io.genotypes.plink_text import own_trait, read_sample_table
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged
 
 VARIANTS_TO_FIND_REF = 200
-MAX_BLOCK_RECORDS = 4096
 
 
 class Bgen(Source):
@@ -33,7 +32,7 @@ class Bgen(Source):
         self.header = Header([], options.chr_set)
 
     def jobs(self, request: Request) -> Iterator[Job]:
-        size = min(MAX_BLOCK_RECORDS, BLOCK_CALLS // len(self.samples) + 1)
+        size = block_records(len(self.samples))
         file_size = self.paths[0].stat().st_size
         with self._open() as reader:
             stream, count, end = iter(reader), 0, 0
@@ -41,7 +40,7 @@ class Bgen(Source):
                 count, end = count + len(variants), variants[-1].next_variant_offset
                 sites = self.header.sites(Records(*zip(*map(self._record, variants), strict=True)), request)
                 wanted = np.flatnonzero(alleles.wanted_records(sites)).tolist()
-                pairs = alleles.join_pairs([self._pairs(at, variants[at]) for at in wanted])
+                pairs = self._pairs(variants, wanted)
                 yield Job(partial(alleles.split_alleles, sites, pairs, len(self.samples)), end / file_size)
             if count != reader.header.nvariants:
                 raise ValueError(
@@ -83,21 +82,26 @@ class Bgen(Source):
         return samples
 
     def _record(self, variant: Any) -> tuple[Any, ...]:
-        ref, *alts = np.roll(np.array(variant.alleles, dtype=object), int(self.ref_last))
+        alts = variant.alleles
+        ref = alts.pop(-1 if self.ref_last else 0)
         name = variant.rsid if variant.rsid not in ("", ".") else variant.varid
         return variant.chrom, variant.pos, name or ".", ref, ",".join(alts) or ".", ".", ""
 
-    def _pairs(self, at: int, variant: Any) -> alleles.AllelePairs:
-        copies, ploidy = _dosages(variant)
-        if self.ref_last:
-            copies = np.vstack([ploidy - copies.sum(axis=0), copies[:-1]])
-        return alleles.dosage_pairs(at, Dosages(copies, ploidy), self.options.hard_call_threshold)
+    def _pairs(self, variants: list[Any], wanted: list[int]) -> alleles.AllelePairs:
+        def take(at: int) -> tuple[int, Dosages]:
+            # A variant keeps its inflated data for as long as it lives, and fresh memory is slow.
+            variant, variants[at] = variants[at], None
+            return at, _dosages(variant)
+
+        threshold = self.options.hard_call_threshold
+        parts = alleles.dosage_pairs(map(take, wanted), threshold, ref_last=self.ref_last)
+        return alleles.join_pairs(list(parts))
 
 
 def _dosages(variant: Any) -> Dosages:
     """The expected copies of each allele but the first."""
-    n_others, ploidy = len(variant.alleles) - 1, variant.ploidy.astype(np.int8)
-    if n_others == 1 and not variant.is_phased and (ploidy == 2).all():
+    n_others, ploidy = len(variant.alleles) - 1, variant.ploidy
+    if n_others == 1 and ploidy.tobytes() == b"\2" * len(ploidy):
         return Dosages(variant.alt_dosage[None], ploidy)
     if not variant.is_phased:
         return alleles.expected_copies(variant.probabilities, n_others, ploidy)

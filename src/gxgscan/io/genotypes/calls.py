@@ -19,6 +19,7 @@ POLYPLOID = -3
 
 BLOCK_CALLS = 4_000_000
 """Calls decoded at once: enough to hide Python's overhead, few enough to bound memory."""
+MAX_BLOCK_RECORDS = 4096
 
 Sites: TypeAlias = NDArray[Any]
 SITE = np.dtype(
@@ -39,6 +40,11 @@ SITE = np.dtype(
     ]
 )
 """One row per ALT allele. A record array, as pandas is too slow to build for each block."""
+
+
+def block_records(n_samples: int) -> int:
+    """How many records make a block."""
+    return min(MAX_BLOCK_RECORDS, BLOCK_CALLS // max(1, n_samples) + 1)
 
 
 def new_sites(

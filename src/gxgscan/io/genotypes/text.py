@@ -1,4 +1,4 @@
-"""Large text files, compressed or not, as blocks of whole lines."""
+"""Large files, compressed or not, as blocks of bytes or of whole lines."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def open_bytes(path: Path) -> Iterator[BufferedIOBase]:
 def line_blocks(path: Path, threads: int) -> Iterator[Block]:
     """Blocks that end with a line break, but for the last if the file does not."""
     unfinished: list[bytes] = []
-    for text, share_done in _blocks(path, threads):
+    for text, share_done in byte_blocks(path, threads):
         end = text.rfind(b"\n") + 1
         if end:
             yield Block(b"".join([*unfinished, memoryview(text)[:end]]), share_done)
@@ -44,7 +44,8 @@ def line_blocks(path: Path, threads: int) -> Iterator[Block]:
         yield Block(last, 1.0)
 
 
-def _blocks(path: Path, threads: int) -> Iterator[Block]:
+def byte_blocks(path: Path, threads: int) -> Iterator[Block]:
+    """The content in blocks that end anywhere."""
     size = path.stat().st_size
     check_bgzf_end(path)
     if _is_bgzf_header(first_bytes(path, BGZF_HEADER_BYTES)):

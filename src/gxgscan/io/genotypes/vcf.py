@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -84,13 +84,13 @@ class Vcf(VcfLike):
     def _decode(self, text: bytes, request: Request) -> Calls:
         records, formats, lines = self._split(text)
         sites = self.header.sites(records, request)
-        chosen = {each: call_field(each.split(":")) for each in set(formats)}
+        chosen = {each: call_field(tuple(each.split(":"))) for each in set(formats)}
         fields = np.array([chosen[each] for each in formats])
         first = alleles.first_sites(sites)
         drop_uncalled(sites, fields)
         wanted = alleles.wanted_records(sites)
 
-        parts, n_samples = [], len(self.samples)
+        parts, dosages, n_samples = [], {}, len(self.samples)
         try:
             # A record that is skipped must still be whole, or it could hide the loss of those after it.
             batch = np.flatnonzero(~wanted)
@@ -101,14 +101,15 @@ class Vcf(VcfLike):
             for at in np.flatnonzero(wanted & (fields != "GT")).tolist():
                 batch = np.array([at])
                 values = decode_numbers(lines[at], formats[at].split(":").index(fields[at]), n_samples)
-                dosages = alleles.field_dosages(fields[at], values, sites["n_alts"][first[at]])
-                parts.append(alleles.dosage_pairs(at, dosages, self.options.hard_call_threshold))
+                dosages[at] = alleles.field_dosages(fields[at], values, sites["n_alts"][first[at]])
         except BadCall as fault:
             raise bad_record(self.paths[0], sites, first[batch[fault.line]], str(fault)) from None
+        parts += alleles.dosage_pairs(dosages.items(), self.options.hard_call_threshold)
         return record_calls(self.paths[0], sites, parts, n_samples)
 
 
-def call_field(fields: list[str]) -> str:
+@lru_cache(maxsize=1024)
+def call_field(fields: tuple[str, ...]) -> str:
     return next((name for name in CALL_FIELDS if name in (fields[:1] if name == "GT" else fields)), "")
 
 
@@ -120,9 +121,6 @@ def drop_uncalled(sites: Sites, fields: ArrayLike) -> None:
 
 def record_calls(path: Path, sites: Sites, parts: list[AllelePairs], n_samples: int) -> Calls:
     pairs = alleles.join_pairs(parts)
-    if (np.diff(pairs.record) < 0).any():
-        order = np.argsort(pairs.record, kind="stable")
-        pairs = AllelePairs(pairs.record[order], pairs.sample[order], pairs.first[order], pairs.second[order])
     if (row := alleles.undeclared_allele(sites, pairs)) is not None:
         raise bad_record(path, sites, row, "a genotype names an allele that ALT does not list")
     return alleles.split_alleles(sites, pairs, n_samples)
