@@ -27,23 +27,14 @@ def looseness(risk: float) -> float:
     return 2 * (max(risk, 1 - risk) + 0.7726 * risk * (1 - risk))
 
 
-def quartic_bound(risk: float) -> tuple[float, float, float]:
-    """a, b and c with 2 KL(risk + t, risk) <= t^2 (a + bt + ct^2).
+def quartic_bound(risk: float) -> tuple[float, float]:
+    """b and c with d <= (x^2/V)(1 + bu + cu^2), where u = x/V, for a cell whose risks all equal `risk`.
 
-    a and b are Taylor's. What they leave, over t^4, is convex, so c is its value at one end.
+    b is Taylor's. What it leaves, over u^2, is convex, so c is its value at one end.
     """
-    a = 1 / (risk * (1 - risk))
-    b = (2 * risk - 1) * a * a / 3
-    ends = [(-risk, 1 - risk), (1 - risk, risk)]
-    return a, b, max((-2 * math.log(chance) / t**2 - a - b * t) / t**2 for t, chance in ends)
-
-
-@inline
-def least_deviance(cases: float, controls: float, residual: float, variance: float) -> float:
-    """A close bound from below that needs no logarithm, from t ln t - t + 1 >= 3(t - 1)^2/(2t + 4)."""
-    due, due_controls, size = cases - residual, controls + residual, cases + controls
-    spread = (cases + 2 * due) * (controls + 2 * due_controls) * variance
-    return 9 * residual**2 * due * due_controls / spread / MARGIN if size > 0 else 0.0
+    b = (2 * risk - 1) / 3
+    ends = [(-1 / (1 - risk), -math.log1p(-risk) / risk), (1 / risk, -math.log(risk) / (1 - risk))]
+    return b, max((2 * log / abs(u) - 1 - b * u) / u**2 for u, log in ends)
 
 
 @inline
@@ -62,12 +53,8 @@ def _log_above(ratio: Vector) -> Vector:
 
 
 @inline
-def close_bound(
-    cases: Vector, controls: Vector, due: Vector, due_controls: Vector, variance: Vector
-) -> Vector:
-    """A bound within about 1% of a cell's deviance, from its observed and expected counts."""
-    size = cases + controls
+def g_above(cases: Vector, controls: Vector, due: Vector, due_controls: Vector) -> Vector:
+    """A bound within about 1% of a cell's G statistic, from its observed and expected counts."""
     half_g = cases * _log_above((cases + TINY) / (due + TINY))
     half_g += controls * _log_above((controls + TINY) / (due_controls + TINY))
-    weight = due * due_controls / larger(size * variance, TINY)
-    return weight * (half_g * 2 + size * 2e-6)
+    return half_g * 2 + (cases + controls) * 2e-6

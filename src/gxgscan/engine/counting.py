@@ -4,30 +4,31 @@ A bit matrix is cut into tiles of `ROW_BITS` columns, so that a tile's row is on
 is flat, and `locate_column` says where a column must stand for its sum to come out in sequence.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gxgscan.engine.jit import Array, inline, routine
-from gxgscan.engine.vectors import (
-    LANES,
-    ROW_BYTES,
-    ROW_WORDS,
-    Vector,
-    add_bytes,
-    convert,
-    load,
-    prefetch,
-    store,
-)
+from gxgscan.engine.vectors import LANES, ROW_BYTES, ROW_WORDS, Vector, convert, load, prefetch, spread_bytes, store
 
 _BYTE_ROWS = 240
 """With up to 15 odd rows, the most that eight bit planes can count."""
-_INT32_ROWS = 2**16
-"""The most int16 values that an int32 can sum."""
 _AHEAD = 32
 """Rows are fetched this far ahead, also from the next list, which usually follows in memory."""
 _LIST_AHEAD = 512
 ALL_PARTS = 0xFF
 """One bit for each `ROW_BYTES` columns whose sums are wanted."""
+NOTHING = -1
+
+
+class Target(NamedTuple):
+    """sums[at + column] becomes sums[onto + column] + weight x count."""
+
+    at: int
+    onto: int
+    """Or `NOTHING`."""
+    weight: int
+    parts: int
 
 
 @inline
@@ -74,7 +75,7 @@ def _swap(low: Vector, high: Vector, distance: int, mask: int) -> tuple[Vector, 
 
 
 @inline
-def _write_counts(planes: tuple[Vector, ...], sums: Array, parts: int, keep: bool) -> None:
+def _write_counts(planes: tuple[Vector, ...], sums: Array, target: Target, onto: int) -> None:
     """Transpose eight bit planes into one byte per column, and write those to `sums`."""
     p0, p1, p2, p3, p4, p5, p6, p7 = planes
     nibbles, pairs, bits = 0x0F0F0F0F0F0F0F0F, 0x3333333333333333, 0x5555555555555555
@@ -86,13 +87,20 @@ def _write_counts(planes: tuple[Vector, ...], sums: Array, parts: int, keep: boo
     (p4, p5), (p6, p7) = _swap(p4, p5, 1, bits), _swap(p6, p7, 1, bits)
     counts = (p0, p1, p2, p3, p4, p5, p6, p7)
     for part in range(8):
-        if parts >> part & 1:
-            add_bytes(sums, part * ROW_BYTES, counts[part], keep)
+        if target.parts >> part & 1:
+            column = part * ROW_BYTES
+            low, high = spread_bytes(counts[part], 0), spread_bytes(counts[part], 1)
+            if target.weight != 1:
+                low, high = low * target.weight, high * target.weight
+            if onto != NOTHING:
+                low, high = low + load(sums, onto + column), high + load(sums, onto + column + LANES)
+            store(sums, target.at + column, low)
+            store(sums, target.at + column + LANES, high)
 
 
 @routine
-def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, parts: int) -> None:
-    """Set the `ROW_BITS` column sums of the tile's rows `rows[start:stop]`.
+def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, target: Target) -> None:
+    """Count the `ROW_BITS` columns of the tile's rows `rows[start:stop]`, into int32 `sums`.
 
     A carry-save adder keeps each column's count in bit planes: p0 holds the ones, p1 the twos.
     """
@@ -105,8 +113,8 @@ def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, p
         p1, carry = p1 ^ carry, p1 & carry
         p2, carry = p2 ^ carry, p2 & carry
         p3 = p3 ^ carry
-    keep = False
-    while not keep or first < stop:
+    onto = target.onto
+    while True:
         p4 = p5 = p6 = p7 = nothing
         for at in range(first, min(first + _BYTE_ROWS, stop), 16):
             prefetch(rows, at + _LIST_AHEAD)
@@ -120,19 +128,18 @@ def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, p
             p5, carry = p5 ^ carry, p5 & carry
             p6, carry = p6 ^ carry, p6 & carry
             p7 = p7 ^ carry
-        _write_counts((p0, p1, p2, p3, p4, p5, p6, p7), sums, parts, keep)
+        _write_counts((p0, p1, p2, p3, p4, p5, p6, p7), sums, target, onto)
         p0 = p1 = p2 = p3 = nothing
-        first, keep = first + _BYTE_ROWS, True
+        first, onto = first + _BYTE_ROWS, target.at
+        if first >= stop:
+            return
 
 
 @routine
-def sum_value_rows(tiles: Array, rows: Array, start: int, stop: int, sums: Array) -> None:
+def sum_value_rows(tiles: Array, rows: Array, start: int, stop: int, sums: Array, at: int) -> None:
     """The same sums for a matrix of int16, held as tiles x rows x `LANES`."""
     for tile in range(len(tiles)):
-        total = convert(0, np.float32)
-        for first in range(start, stop, _INT32_ROWS):
-            exact = convert(0, np.int32)
-            for at in range(first, min(first + _INT32_ROWS, stop)):
-                exact += load(tiles, (tile, rows[np.uint64(at)], 0))
-            total += exact
-        store(sums, tile * LANES, total)
+        total = convert(0, np.int32)
+        for place in range(start, stop):
+            total += load(tiles, (tile, rows[np.uint64(place)], 0))
+        store(sums, at + tile * LANES, total)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.counting import ALL_PARTS, locate_column, sum_bit_rows, sum_value_rows
+from gxgscan.engine.counting import ALL_PARTS, NOTHING, Target, locate_column, sum_bit_rows, sum_value_rows
 from gxgscan.engine.draws import NullDraws
 from gxgscan.engine.jit import Array, inline, zeros
 from gxgscan.engine.samples import Samples
@@ -28,7 +28,7 @@ class DrawMatrix(NamedTuple):
     """Draws x samples: whose exact response each sample has; or empty."""
     unit: float
     """The response that a 1 in the matrix stands for."""
-    total: float
+    total: int
     """The sum of any one lane."""
     rounding: float
     """The length of the error in any one lane, in units of the response."""
@@ -47,15 +47,16 @@ def draw_matrix(draws: NullDraws, first: int, count: int, samples: Samples) -> D
         _pack_bits(picks, bits.view(np.uint8))
         if samples.scoring.by_accuracy:
             mass[:count] = np.einsum("ds,s->d", picks, 1 - 2 * samples.fitted) + samples.fitted.sum()
-        return DrawMatrix(count, bits, rounded, np.empty((0, 0), np.int32), 1.0, response.sum(), 0.0, mass)
-    unit = np.abs(response).max() / np.iinfo(np.int16).max
+        return DrawMatrix(count, bits, rounded, np.empty((0, 0), np.int32), 1.0, int(response.sum()), 0.0, mass)
+    # Each value must fit an int16, and any sum an int32.
+    unit = max(np.abs(response).max() / np.iinfo(np.int16).max, np.abs(response).sum() / 2**30)
     steps = np.round(response / unit).astype(np.int16)
     for group, lane in enumerate(range(0, count, LANES)):
         rounded[group, :, : count - lane] = steps[picks[lane : lane + LANES]].T
     mass[:count] = np.abs(response).sum()
     # The second term is for float32, in which no sum is larger than the number of samples.
     rounding = np.sqrt(((steps * unit - response) ** 2).sum()) + 2e-7 * n_samples
-    return DrawMatrix(count, bits, rounded, picks, unit, float(steps.sum()), rounding, mass)
+    return DrawMatrix(count, bits, rounded, picks, unit, int(steps.sum()), rounding, mass)
 
 
 def _pack_bits(cases: Array, tiles: Array) -> None:
@@ -69,12 +70,13 @@ def _pack_bits(cases: Array, tiles: Array) -> None:
 
 
 @inline
-def sum_draws(matrix: DrawMatrix, first: int, rows: Array, start: int, stop: int, sums: Array) -> None:
-    """Sum the samples `rows[start:stop]` in each of the `ROW_BITS` draws from `first`."""
+def sum_draws(matrix: DrawMatrix, first: int, rows: Array, start: int, stop: int, sums: Array, at: int) -> None:
+    """Sum the samples `rows[start:stop]` in each of the `ROW_BITS` draws from `first`, to sums[at:]."""
     if len(matrix.bits):
-        sum_bit_rows(matrix.bits[first // ROW_BITS], rows, start, stop, sums, int64(ALL_PARTS))
+        target = Target(at, int64(NOTHING), int64(1), int64(ALL_PARTS))
+        sum_bit_rows(matrix.bits[first // ROW_BITS], rows, start, stop, sums, target)
     else:
-        sum_value_rows(matrix.rounded[first // LANES : first // LANES + _PARTS], rows, start, stop, sums)
+        sum_value_rows(matrix.rounded[first // LANES : first // LANES + _PARTS], rows, start, stop, sums, at)
 
 
 @inline

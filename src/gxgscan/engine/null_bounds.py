@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gxgscan.engine.bounds import MARGIN, TINY, close_bound, magnitude
+from gxgscan.engine.bounds import MARGIN, TINY, g_above, magnitude
 from gxgscan.engine.draw_matrix import DrawMatrix
 from gxgscan.engine.jit import Array, inline, routine
 from gxgscan.engine.null_margins import get_size
-from gxgscan.engine.null_tables import TILE_ROW, Table
-from gxgscan.engine.vectors import Vector, at_least, convert, larger, load, smaller
+from gxgscan.engine.null_tables import Table, cell_sums
+from gxgscan.engine.vectors import Vector, at_least, convert, larger, smaller
 
 
 @inline
@@ -17,7 +17,7 @@ def _rational_bound(table: Table, called: Array, lane: int) -> Vector:
     for cell in called:
         count, expected, variance = get_size(table.sizes, cell)
         if count > 0:
-            residual = load(table.sums, cell * TILE_ROW + lane) - expected
+            residual = cell_sums(table, cell, lane) - expected
             cases = smaller(residual, 0) + 2 * expected
             controls = smaller(residual * -1, 0) + 2 * (count - expected)
             weight = 2 * MARGIN * expected * (count - expected) / (count * variance)
@@ -33,10 +33,11 @@ def deviance_may_reach(table: Table, called: Array, lane: int, floor: Vector) ->
     for cell in called:
         count, expected, variance = get_size(table.sizes, cell)
         if count > 0:
-            cases = load(table.sums, cell * TILE_ROW + lane)
+            cases = cell_sums(table, cell, lane)
             due, due_controls = convert(expected, np.float32), convert(count - expected, np.float32)
             controls = convert(count, np.float32) - cases
-            total += close_bound(cases, controls, due, due_controls, convert(variance, np.float32))
+            weight = expected * (count - expected) / (count * variance)
+            total += g_above(cases, controls, due, due_controls) * weight
     return at_least(total * MARGIN, floor)
 
 
@@ -49,10 +50,10 @@ def accuracy_may_reach(
     pooled = spread = convert(0, np.float32)
     for cell in called:
         n_called += get_size(table.sizes, cell)[0]
-        pooled += load(table.sums, cell * TILE_ROW + lane) - table.centres[np.uint64(cell)]
+        pooled += cell_sums(table, cell, lane) - get_size(table.sizes, cell)[1]
     centre = pooled * (1 / max(n_called, 1.0))
     for cell in called:
-        residual = load(table.sums, cell * TILE_ROW + lane) - table.centres[np.uint64(cell)]
+        residual = cell_sums(table, cell, lane) - get_size(table.sizes, cell)[1]
         residual -= centre * get_size(table.sizes, cell)[0]
         spread += magnitude(residual)
     error = 2 * matrix.rounding * np.sqrt(n_called) + 1e-6 * (n_called + 1)

@@ -9,16 +9,19 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
+from gxgscan.engine.bounds import magnitude
 from gxgscan.engine.draw_matrix import BATCH, DrawMatrix, sum_draws
 from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
-from gxgscan.engine.packing import Carriers, in_state, label_cells
-from gxgscan.engine.panels import Neighbours, column_of, columns_of, panel_neighbours
-from gxgscan.engine.samples import VARIANCE, Samples, is_counted
-from gxgscan.engine.vectors import LANES, ROW_BITS, largest, load, store
+from gxgscan.engine.packing import Carriers, in_state
+from gxgscan.engine.panels import column_of
+from gxgscan.engine.picking import WHOLE_KEY, Roll, call_roll, empty_list, empty_roll, look_up, pick
+from gxgscan.engine.samples import VARIANCE, Samples
+from gxgscan.engine.vectors import LANES, ROW_BITS, convert, largest, load, store
 
 Size = tuple[float, float, float]
 ROW = BATCH + 16
 """Padded, so that one lane of many cells does not crowd one set of the cache."""
+_WORD = 32
 
 
 class Margins(NamedTuple):
@@ -31,44 +34,42 @@ class Margins(NamedTuple):
 class Join(NamedTuple):
     """Lists the samples that carry both a stem and a tip."""
 
-    neighbours: Neighbours
-    cell_of: Array
-    """Scratch, left at zero."""
+    columns: Array
+    """Words x samples: one bit for each column that the sample is in."""
+    roll: Roll
     stem_rows: Array
-    """Stem cells x samples."""
     stem_ends: Array
+    """By stem cell, of which 0 is not listed."""
+    stem_columns: Array
+    """`columns` of the `stem_rows`."""
     rows: Array
-    """By column, then stem cell."""
     ends: Array
-    """Stem cells x columns. Row 0 is where each column starts."""
+    """For one tip: 0, then where each list ends, by state and then stem cell."""
 
 
 def empty_margins(n_cells: int) -> Margins:
     return Margins(
-        zeros((n_cells * ROW,), np.float32), np.zeros((n_cells, 3)), zeros((n_cells * LANES,), np.float32)
+        zeros((n_cells * ROW,), np.int32), np.zeros((n_cells, 3)), zeros((n_cells * LANES,), np.float32)
     )
 
 
-def empty_join(tips: Array, order: int, carriers: Carriers, n_samples: int) -> Join:
-    n_stem_cells = carriers.n_states ** (order - 1)
-    neighbours = panel_neighbours(carriers, tips if order > 1 else tips[:0], len(tips), n_samples)
-    column_sizes = (carriers.starts[tips, :, -1] - carriers.starts[tips, :, 0]).T.ravel()
-    ends = np.zeros((n_stem_cells, len(column_sizes)), np.int64)
-    ends[0] = np.cumsum(column_sizes) - column_sizes
+def empty_join(n_tips: int, order: int, n_states: int, n_samples: int) -> Join:
+    n_stem_cells, n_words = n_states ** (order - 1), -(-n_tips * (n_states - 1) // _WORD) * (order > 1)
     return Join(
-        neighbours,
-        np.zeros(n_samples, np.uint32),
-        np.empty((n_stem_cells, n_samples), np.uint32),
+        np.zeros((n_words, n_samples), np.int32),
+        empty_roll(n_samples),
+        empty_list(n_samples),
         np.zeros(n_stem_cells, np.int64),
-        np.empty(len(neighbours.columns), np.uint32),
-        ends,
+        np.empty((max(n_words, 1), n_samples + LANES), np.int32),
+        empty_list(n_samples),
+        np.zeros((n_stem_cells - 1) * (n_states - 1) + 1, np.int64),
     )
 
 
 @inline
 def size_of(rows: Array, start: int, stop: int, samples: Samples) -> Size:
     count, expected, variance = float(stop - start), 0.0, 0.0
-    if is_counted(samples.scoring):
+    if samples.scoring.counted:
         expected = count * samples.scoring.case_rate
         return count, expected, expected * (1 - samples.scoring.case_rate)
     if not samples.scoring.binary:
@@ -98,61 +99,65 @@ def less(size: Size, part: Size) -> Size:
 
 @routine
 def _find_reach(margins: Margins, cell: int, n_draws: int) -> None:
-    """Lanes past the last draw are first set to the expected sum, where they reach nothing."""
+    """Lanes past the last draw are first set to that draw's sum, so that they reach no further."""
     expected, n_groups = get_size(margins.sizes, cell)[1], (n_draws + LANES - 1) // LANES
-    margins.sums[cell * ROW + n_draws : cell * ROW + n_groups * LANES] = expected
+    margins.sums[cell * ROW + n_draws : cell * ROW + n_groups * LANES] = margins.sums[cell * ROW + n_draws - 1]
     for group in range(n_groups):
-        residual = load(margins.sums, cell * ROW + group * LANES) - expected
-        margins.reach[cell * LANES + group] = np.sqrt(largest(residual * residual))
+        residual = convert(load(margins.sums, cell * ROW + group * LANES), np.float32) - expected
+        margins.reach[cell * LANES + group] = largest(magnitude(residual))
 
 
 @routine
 def _fill_margin(margins: Margins, cell: int, rows: Array, samples: Samples, matrix: DrawMatrix) -> None:
     set_size(margins.sizes, cell, size_of(rows, int64(0), len(rows), samples))
     for first in range(0, matrix.n_draws, ROW_BITS):
-        sum_draws(matrix, first, rows, int64(0), len(rows), margins.sums[cell * ROW + first :])
+        sum_draws(matrix, first, rows, int64(0), len(rows), margins.sums, cell * ROW + first)
     _find_reach(margins, cell, matrix.n_draws)
 
 
 @pasted
 def count_tips(
-    margins: Margins, tips: Array, carriers: Carriers, samples: Samples, matrix: DrawMatrix
+    margins: Margins, join: Join, tips: Array, carriers: Carriers, samples: Samples, matrix: DrawMatrix
 ) -> None:
     """The tips' margins are by column."""
     for lane in range(len(tips)):
         for state in range(1, carriers.n_states):
-            rows = in_state(carriers, tips[lane], state)
-            _fill_margin(margins, column_of(lane, state, len(tips)), rows, samples, matrix)
+            rows, column = in_state(carriers, tips[lane, 0], state), column_of(lane, state, len(tips))
+            _fill_margin(margins, column, rows, samples, matrix)
+            if len(join.columns):
+                for sample in rows:
+                    join.columns[column // _WORD, sample] |= 1 << column % _WORD
 
 
 @routine
 def join_stem(join: Join, stem: Array, carriers: Carriers) -> None:
-    """List each stem cell but 0, then its part in each column, in time that follows the carriers."""
-    join.stem_ends[:] = 0
-    for digit in range(len(stem)):
-        label_cells(carriers, stem[digit], carriers.n_states**digit, join.cell_of)
-    for feature in stem:
-        for sample in carriers.rows[carriers.starts[feature, 0, 0] : carriers.starts[feature, -1, -1]]:
-            cell, join.cell_of[sample] = join.cell_of[sample], 0
-            if cell:
-                join.stem_rows[cell, np.uint64(join.stem_ends[cell])] = sample
-                join.stem_ends[cell] += 1
-    for cell in range(1, len(join.ends)):
-        cursors = join.ends[cell]
-        for column in range(len(cursors)):
-            cursors[column] = join.ends[cell - 1, column]
-        for sample in join.stem_rows[cell, : join.stem_ends[cell]]:
-            for column in columns_of(join.neighbours, sample):
-                join.rows[np.uint64(cursors[column])] = sample
-                cursors[column] += 1
+    roll, end, count = join.roll, int64(0), call_roll(join.roll, stem, carriers)
+    for cell in range(1, len(join.stem_ends)):
+        end = pick(roll.rows, roll.cells, int64(0), count, int64(WHOLE_KEY), cell, join.stem_rows, end)
+        join.stem_ends[cell] = end
+    for word in range(len(join.columns)):
+        look_up(join.columns[word], join.stem_rows[:count], join.stem_columns[word])
+
+
+@inline
+def join_tip(join: Join, tip: int, n_stem_cells: int, n_states: int, width: int) -> None:
+    end, number = int64(0), 0
+    for state in range(1, n_states):
+        column = np.uint64(column_of(tip, state, width))
+        keys, bit = join.stem_columns[column // np.uint64(_WORD)], 1 << int64(column % np.uint64(_WORD))
+        for cell in range(1, n_stem_cells):
+            start, stop = join.stem_ends[cell - 1], join.stem_ends[cell]
+            end, number = pick(join.stem_rows, keys, start, stop, bit, bit, join.rows, end), number + 1
+            join.ends[number] = end
 
 
 @pasted
 def count_stem(margins: Margins, join: Join, total: Size, samples: Samples, matrix: DrawMatrix) -> None:
     """The stem's margins are by stem cell. Cell 0 is what the others leave of all samples."""
     margins.sums[:BATCH] = matrix.total
-    for cell in range(1, len(join.ends)):
-        _fill_margin(margins, cell, join.stem_rows[cell, : join.stem_ends[cell]], samples, matrix)
+    for cell in range(1, len(join.stem_ends)):
+        rows = join.stem_rows[join.stem_ends[cell - 1] : join.stem_ends[cell]]
+        _fill_margin(margins, cell, rows, samples, matrix)
         total = less(total, get_size(margins.sizes, cell))
         for lane in range(0, matrix.n_draws, LANES):
             store(margins.sums, lane, load(margins.sums, lane) - load(margins.sums, cell * ROW + lane))

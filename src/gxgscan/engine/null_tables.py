@@ -9,11 +9,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from gxgscan.engine.bounds import MARGIN, looseness, magnitude
 from gxgscan.engine.draw_matrix import DrawMatrix, sum_draws
 from gxgscan.engine.jit import Array, inline, pasted, unrolled, zeros
-from gxgscan.engine.null_margins import ROW, Join, Margins, Size, get_size, less, set_size, size_of
+from gxgscan.engine.null_margins import ROW, Join, Margins, Size, get_size, join_tip, less, set_size, size_of
 from gxgscan.engine.panels import column_of
 from gxgscan.engine.samples import Samples
 from gxgscan.engine.scores import Layout
@@ -36,8 +37,9 @@ class Table(NamedTuple):
     """By cell: what turns x^2 into the bound's units, or 0 if it has a missing call."""
     slope: float
     """What turns |x| into the bound's units. Only one of the two is in use."""
-    factors: Array
-    centres: Array
+    roots: Array
+    shifts: Array
+    """By cell: sum x root - shift is x in the bound's units, before it is squared."""
     slack: float
     survivors: Array
     """By group of the tile: one bit for each draw whose bound reaches its target."""
@@ -52,17 +54,17 @@ def empty_table(layout: Layout, width: int, samples: Samples, matrix: DrawMatrix
         slope, slack = MARGIN * matrix.unit, matrix.rounding * math.sqrt(n_samples) + 1e-6 * n_samples
     else:
         scales[layout.called] = MARGIN * (1 if samples.scoring.binary else _ROUNDED_MARGIN * matrix.unit**2)
-    factors, centres = np.zeros((2, n_cells), np.float32)
+    roots, shifts = np.zeros((2, n_cells), np.float32)
     return Table(
         layout.n_states,
         n_cells // layout.n_states,
         width,
-        zeros((n_cells * TILE_ROW,), np.float32),
+        zeros((n_cells * TILE_ROW,), np.int32),
         np.zeros((n_cells, 3)),
         scales,
         slope,
-        factors,
-        centres,
+        roots,
+        shifts,
         slack,
         np.zeros(TILE_GROUPS, np.int64),
     )
@@ -70,8 +72,8 @@ def empty_table(layout: Layout, width: int, samples: Samples, matrix: DrawMatrix
 
 @inline
 def pair_states(table: Table) -> int:
-    """What to unroll by: the states of a pair's features, or 0 at any other order."""
-    return table.n_states if table.n_stem_cells == table.n_states else 0
+    """What to unroll by: the states of a pair's features, or 0 for any other order or for accuracy."""
+    return table.n_states if table.n_stem_cells == table.n_states and not table.slope else 0
 
 
 @inline
@@ -85,7 +87,8 @@ def _fit_cell(table: Table, cell: int, size: Size, binary: bool) -> float:
     scale = table.scales[np.uint64(cell)] * (looseness(expected / count) if binary else 1.0)
     factor = scale / variance if count > 0 else 0.0
     set_size(table.sizes, cell, size)
-    table.factors[np.uint64(cell)], table.centres[np.uint64(cell)] = factor, expected
+    root = np.sqrt(np.float32(factor)) + np.float32(table.slope)
+    table.roots[np.uint64(cell)], table.shifts[np.uint64(cell)] = root, root * expected
     return factor
 
 
@@ -108,13 +111,15 @@ def fit_table(
     The reach of a difference is at most the sum of the reaches, so that needs no counting.
     """
     (n_stem_cells, n_states), binary = _shape(table, states), samples.scoring.binary
+    join_tip(join, tip, n_stem_cells, n_states, table.width)
     inner_most, most = table.slack, convert(0, np.float32)
     corner, corner_reach = get_size(stem.sizes, 0), load(stem.reach, 0)
     for state in range(1, n_states):
         column = column_of(tip, state, table.width)
         rest, added = get_size(tips.sizes, column), 0.0
         for cell in range(1, n_stem_cells):
-            inner = size_of(join.rows, join.ends[cell - 1, column], join.ends[cell, column], samples)
+            number = (state - 1) * (n_stem_cells - 1) + cell
+            inner = size_of(join.rows, join.ends[number - 1], join.ends[number], samples)
             far, factor = (
                 _inner_reach(inner, binary),
                 _fit_cell(table, cell * n_states + state, inner, binary),
@@ -135,18 +140,23 @@ def fit_table(
 
 
 @pasted
-def count_inner_cells(table: Table, join: Join, tip: int, first: int, matrix: DrawMatrix) -> None:
+def count_inner_cells(table: Table, join: Join, first: int, matrix: DrawMatrix) -> None:
+    number = 0
     for state in range(1, table.n_states):
-        column = column_of(tip, state, table.width)
         for cell in range(1, table.n_stem_cells):
-            sums = table.sums[(cell * table.n_states + state) * TILE_ROW :]
-            sum_draws(matrix, first, join.rows, join.ends[cell - 1, column], join.ends[cell, column], sums)
+            at, number = (cell * table.n_states + state) * TILE_ROW, number + 1
+            sum_draws(matrix, first, join.rows, join.ends[number - 1], join.ends[number], table.sums, at)
 
 
 @inline
-def _term(table: Table, cell: int, sums: Vector) -> Vector:
-    residual = magnitude(sums - table.centres[np.uint64(cell)])
-    return _at_reach(table, residual, table.factors[np.uint64(cell)])
+def cell_sums(table: Table, cell: int, lane: int) -> Vector:
+    return convert(load(table.sums, cell * TILE_ROW + lane), np.float32)
+
+
+@inline
+def _add_term(states: int, table: Table, cell: int, sums: Vector, bound: Vector) -> Vector:
+    scaled = convert(sums, np.float32) * table.roots[np.uint64(cell)] - table.shifts[np.uint64(cell)]
+    return bound + magnitude(scaled) if not states and table.slope else bound + scaled * scaled
 
 
 @unrolled
@@ -167,16 +177,16 @@ def complete_table(
             for cell in range(1, n_stem_cells):
                 rest -= load(sums, (cell * n_states + state) * TILE_ROW + lane)
             store(sums, state * TILE_ROW + lane, rest)
-            bound, corner = bound + _term(table, state, rest), corner - rest
+            bound, corner = _add_term(states, table, state, rest, bound), corner - rest
         store(sums, lane, corner)
-        bound += _term(table, 0, corner)
+        bound = _add_term(states, table, int64(0), corner, bound)
         for cell in range(1, n_stem_cells):
             rest = load(stem.sums, cell * ROW + first + lane)
             for state in range(1, n_states):
                 inner = load(sums, (cell * n_states + state) * TILE_ROW + lane)
-                bound, rest = bound + _term(table, cell * n_states + state, inner), rest - inner
+                bound, rest = _add_term(states, table, cell * n_states + state, inner, bound), rest - inner
             store(sums, cell * n_states * TILE_ROW + lane, rest)
-            bound += _term(table, cell * n_states, rest)
+            bound = _add_term(states, table, cell * n_states, rest, bound)
         survivors = table.survivors[np.uint64(group)] = at_least(bound, load(targets, first + lane))
         surviving |= (survivors != 0) << group
     return surviving

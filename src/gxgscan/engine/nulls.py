@@ -79,13 +79,13 @@ def scan_draws(
 
     With `floors_rise`, each score found becomes its draw's floor, and only the largest is sure.
     """
-    order, width, n_samples = block.stems.shape[1] + 1, len(block.tips), len(samples.response)
+    order, width, n_samples = block.order, len(block.tips), len(samples.response)
     layout = cell_layout(order, carriers.n_states, carriers.n_levels)
     scan = _Scan(
         (float(n_samples), float(samples.fitted.sum()), float(samples.weights[VARIANCE].sum())),
         empty_margins(width * (carriers.n_states - 1)),
         empty_margins(carriers.n_states ** (order - 1)),
-        empty_join(block.tips, order, carriers, n_samples),
+        empty_join(width, order, carriers.n_states, n_samples),
         empty_table(layout, width, samples, matrix),
         zeros((BATCH,), np.float32),
         zeros((LANES,), np.float32),
@@ -94,7 +94,7 @@ def scan_draws(
     padded_floors[: len(floors)] = floors
     scores, mass = np.full((width, matrix.n_draws), -np.inf), np.zeros((width + 1, BATCH), np.float32)
     judge = _Judge(
-        layout, padded_floors, floors_rise, scores, mass, empty_tables(1, layout)[0], scan.join.cell_of
+        layout, padded_floors, floors_rise, scores, mass, empty_tables(1, layout)[0], scan.join.roll.cell_of
     )
     _scan(block, carriers, samples, matrix, scan, judge)
     return scores
@@ -168,7 +168,7 @@ def _judge(
     if samples.scoring.binary and not samples.scoring.by_accuracy:
         score = _score_lane(judge, table, draw % ROW_BITS)
     else:
-        score = _score_afresh(judge, stem, tips[tip], carriers, samples, matrix, draw)
+        score = _score_afresh(judge, stem, tips[tip, 0], carriers, samples, matrix, draw)
     judge.scores[tip, draw] = max(judge.scores[tip, draw], score)
     if judge.floors_rise:
         judge.floors[draw] = max(judge.floors[draw], score)
@@ -196,9 +196,9 @@ def _scan(
     table, states, has_missing = scan.table, pair_states(scan.table), carriers.n_states > carriers.n_levels
     weighs_uncalled = samples.scoring.by_accuracy and has_missing
     all_groups = (1 << (matrix.n_draws + LANES - 1) // LANES) - 1
-    count_tips(scan.tips, block.tips, carriers, samples, matrix)
+    count_tips(scan.tips, scan.join, block.tips, carriers, samples, matrix)
     for tip in range(table.width if weighs_uncalled else 0):
-        _sum_uncalled(judge.uncalled_mass[tip], block.tips[tip : tip + 1], carriers, samples, matrix)
+        _sum_uncalled(judge.uncalled_mass[tip], block.tips[tip], carriers, samples, matrix)
     for row in range(len(block.stems)):
         stem = block.stems[row]
         join_stem(scan.join, stem, carriers)
@@ -212,7 +212,7 @@ def _scan(
             for first in range(0, matrix.n_draws, ROW_BITS):
                 groups = open_groups >> first // LANES & (1 << TILE_GROUPS) - 1
                 if groups:
-                    count_inner_cells(table, scan.join, tip, first, matrix)
+                    count_inner_cells(table, scan.join, first, matrix)
                     groups = complete_table(
                         states, table, scan.stem, scan.tips, tip, first, groups, scan.targets
                     )

@@ -24,7 +24,7 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 class Carriers(NamedTuple):
     rows: Array
-    """Samples, by feature, then state, then stratum."""
+    """Samples, by feature, then state, then stratum. A vector can be read from any of them."""
     starts: Array
     """Features x states from 1 x (strata + 1): where each list starts in `rows`."""
     n_states: int
@@ -127,7 +127,7 @@ def pack(
     sizes = carrier_counts(level_counts)
     starts = np.empty((n_features, n_states - 1, len(strata) + 1), np.int64)
     starts[ranking, 0, 0] = np.cumsum(sizes[ranking]) - sizes[ranking]
-    rows = np.empty(sizes.sum(), np.uint32)
+    rows = np.empty(sizes.sum() + LANES, np.uint32)
 
     def fill(chunk: slice) -> None:
         codes, padded = _read(read, chunk)

@@ -1,150 +1,119 @@
-"""Which lanes of a group may reach a floor. Each function answers with one bit per lane."""
+"""Bounds from one split's complete table for a group of lanes, whose sheets start at `first`."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.bounds import MARGIN, TINY, close_bound, least_deviance, looseness
-from gxgscan.engine.jit import Array, inline, routine, unrolled
-from gxgscan.engine.samples import MASS, NEGATIVES, POSITIVES, RESIDUAL, VARIANCE, Scoring, is_counted
-from gxgscan.engine.scores import TIE, Layout, cell_deviance
-from gxgscan.engine.vectors import LANES, Vector, at_least, convert, larger, load, smaller
+from gxgscan.engine.bounds import MARGIN, TINY, g_above, magnitude
+from gxgscan.engine.gauge import COUNT_SHEET, MASS_SHEET, Gauge
+from gxgscan.engine.jit import Array, inline, routine
+from gxgscan.engine.partner_tables import Pair, as_floats, read, rough_term
+from gxgscan.engine.vectors import LANES, Vector, at_least, convert, larger, smaller
 
 
 class Group(NamedTuple):
-    """One split's table for a group of lanes."""
-
-    slots: Array
+    pool: Array
     first: int
-    step: int
-    """Cell c starts at slot `first + c * step`."""
+    n_cells: int
+    gap: int
 
 
 @inline
-def _exact(group: Group, cell: int, measure: int) -> Vector:
-    return load(group.slots, (group.first + cell * group.step + measure) * LANES)
+def place_of(group: Group, cell: int) -> int:
+    return group.first + cell * (LANES + group.gap)
 
 
 @inline
-def _measure(group: Group, cell: int, measure: int) -> Vector:
-    return convert(_exact(group, cell, measure), np.float32)
+def _sheet(group: Group, sheet: int, cell: int) -> Pair:
+    return as_floats(read(group.pool, place_of(group, sheet * group.n_cells + cell), group.gap), group.gap)
 
 
 @inline
-def _rough_bound(group: Group, called: Array, scoring: Scoring) -> Vector:
-    total = convert(0, np.float32)
-    factor = looseness(scoring.lowest_risk) if scoring.binary else 1.0
-    if is_counted(scoring):
-        a, b, c = scoring.quartic
-        for cell in called:
-            cases = _measure(group, cell, POSITIVES)
-            size = cases + _measure(group, cell, NEGATIVES)
-            residual = cases - size * scoring.case_rate
-            excess = residual / larger(size, 1)
-            total += residual * excess * smaller((excess * c + b) * excess + a, factor * a)
-    else:
-        for cell in called:
-            residual = _measure(group, cell, RESIDUAL)
-            total += residual * residual / larger(_measure(group, cell, VARIANCE), TINY)
-        total = total * factor
-    return total * MARGIN + scoring.slack
+def _counts(group: Group, cell: int, gauge: Gauge) -> Pair:
+    """The positive and the negative samples."""
+    positives, size = _sheet(group, COUNT_SHEET if len(gauge.weights) else 0, cell)
+    return positives, size - positives
 
 
 @routine
-def _close_to(group: Group, called: Array, scoring: Scoring, floor: Vector) -> int:
-    total = convert(0, np.float32)
+def least_deviance(group: Group, called: Array, n_merged: int, gauge: Gauge) -> Vector:
+    """At most D, with each run of `n_merged` cells as one, by Massart's bound on a binomial's deviance."""
+    total, least = convert(0, np.float32), gauge.least
+    pooled = nothing = convert(0, np.int32), convert(0, np.int32)
     for cell in called:
-        cases, controls = _measure(group, cell, POSITIVES), _measure(group, cell, NEGATIVES)
-        if is_counted(scoring):
-            due, due_controls = (
-                (cases + controls) * scoring.case_rate,
-                (cases + controls) * (1 - scoring.case_rate),
-            )
-            variance = due * (1 - scoring.case_rate)
+        merged = nothing
+        for part in range(cell * n_merged, (cell + 1) * n_merged):
+            first, second = read(group.pool, place_of(group, part), group.gap)
+            merged = merged[0] + first, merged[1] + second
+        pooled = pooled[0] + merged[0], pooled[1] + merged[1]
+        counted, spread = as_floats(merged, group.gap)
+        residual = counted - spread * gauge.rough.centre
+        total += residual * residual / (spread * least.stretch + magnitude(residual) * least.skew + least.lost)
+    return total - rough_term(as_floats(pooled, group.gap), gauge.rough) - 2 * gauge.rough.slack
+
+
+@routine
+def deviance_may_reach(group: Group, called: Array, gauge: Gauge, floor: Vector) -> int:
+    """For a binary trait. G is convex in the expected cases, so it is largest at one end of their doubt."""
+    total, is_rounded = convert(0, np.float32), len(gauge.weights) > 0
+    for cell in called:
+        (cases, controls), (residual, spread) = _counts(group, cell, gauge), _sheet(group, 0, cell)
+        size, variance = cases + controls, spread * gauge.variance_step
+        doubt = size * (gauge.residual_step * 0.5001 + 4e-7 if is_rounded else 0.0)
+        if is_rounded:
+            due, due_controls = cases - residual * gauge.residual_step, controls + residual * gauge.residual_step
         else:
-            residual = _exact(group, cell, RESIDUAL)
-            due = convert(_exact(group, cell, POSITIVES) - residual, np.float32)
-            due_controls = convert(_exact(group, cell, NEGATIVES) + residual, np.float32)
-            variance = _measure(group, cell, VARIANCE)
-        total += close_bound(cases, controls, due, due_controls, variance)
+            due, due_controls = size * gauge.rough.centre, size * (1 - gauge.rough.centre)
+        g_statistic = convert(0, np.float32)
+        for _ in range(1 + is_rounded):
+            # Neither expected count can be below the variance.
+            ends = larger(due + doubt, variance), larger(due_controls - doubt, variance)
+            g_statistic = larger(g_statistic, g_above(cases, controls, ends[0], ends[1]) + _cut(ends, size))
+            doubt = doubt * -1
+        doubt = magnitude(doubt)
+        total += g_statistic * (due + doubt) * (due_controls + doubt) / larger(size * variance, TINY)
     return at_least(total * MARGIN, floor)
 
 
 @inline
-def deviance_may_reach(group: Group, called: Array, scoring: Scoring, floor: Vector, lanes: int) -> int:
-    lanes &= at_least(_rough_bound(group, called, scoring), floor)
-    return lanes & _close_to(group, called, scoring, floor) if lanes and scoring.binary else lanes
+def _cut(ends: Pair, size: Vector) -> Vector:
+    """What G gains if the expected counts add up to more than the size."""
+    return (ends[0] + ends[1] - size) * 2
 
 
 @inline
-def _sides(group: Group, cell: int, scoring: Scoring, centre: Vector) -> tuple[Vector, Vector]:
-    """As `scores.centred_sides`. Without covariates the counts serve, since each side's scale cancels."""
-    positives, negatives = _measure(group, cell, POSITIVES), _measure(group, cell, NEGATIVES)
-    if is_counted(scoring):
+def _sides(group: Group, cell: int, gauge: Gauge, centre: Vector) -> Pair:
+    """As `scores.centred_sides`, in steps. Without covariates the counts serve: each side's scale cancels."""
+    positives, negatives = _counts(group, cell, gauge)
+    if not len(gauge.weights):
         return positives, negatives
-    mass, residual = _measure(group, cell, MASS), _measure(group, cell, RESIDUAL)
+    mass, residual = _sheet(group, MASS_SHEET, cell)[0], _sheet(group, 0, cell)[0]
     return (mass + residual) * 0.5 - centre * positives, (mass - residual) * 0.5 + centre * negatives
 
 
 @routine
-def accuracy_may_reach(group: Group, whole: Group, called: Array, scoring: Scoring, floor: float) -> int:
+def accuracy_may_reach(group: Group, whole: Group, called: Array, gauge: Gauge, floor: float) -> int:
     """No risk map does better than the one that is best for this very table."""
-    centre = size = mass = all_positive = all_negative = excess = convert(0, np.float32)
-    if not is_counted(scoring):
+    pooled = centre = size = mass = all_positive = all_negative = excess = convert(0, np.float32)
+    if len(gauge.weights):
         for cell in called:
-            size += _measure(whole, cell, POSITIVES) + _measure(whole, cell, NEGATIVES)
-            centre += _measure(whole, cell, RESIDUAL)
-            mass += _measure(whole, cell, MASS)
-        centre = centre / larger(size, 1)
+            size += _sheet(whole, COUNT_SHEET, cell)[1]
+            pooled += _sheet(whole, 0, cell)[0]
+            mass += _sheet(whole, MASS_SHEET, cell)[0]
+        centre = pooled / larger(size, 1)
     for cell in called:
-        positive, negative = _sides(group, cell, scoring, centre)
+        positive, negative = _sides(group, cell, gauge, centre)
         all_positive, all_negative = all_positive + positive, all_negative + negative
+    # Rounded residuals put this much error into the sides, half of it through the centre.
+    error = 2 * gauge.total_error / gauge.residual_step
     all_positive, all_negative = larger(all_positive, TINY), larger(all_negative, TINY)
     one = convert(1, np.float32)
     per_positive, per_negative = one / all_positive, one / all_negative
     for cell in called:
-        positive, negative = _sides(group, cell, scoring, centre)
+        positive, negative = _sides(group, cell, gauge, centre)
         excess += larger(positive * per_positive - negative * per_negative, 0)
-    # Rounding errors go with the sums before they cancel, and matter most to the smaller side.
-    slack = (mass / smaller(all_positive, all_negative) + 1) * (1e-6 + 2e-7 * len(called))
+    # Errors go with the sums before they cancel, and matter most to the smaller side.
+    per_smaller = one / larger(smaller(all_positive, all_negative) - error, TINY)
+    slack = (mass * per_smaller + 1) * (1e-6 + 2e-7 * len(called))
+    slack += (magnitude(pooled) * per_smaller + 1) * per_smaller * error
     return at_least(excess + slack, 2 * floor - 1)
-
-
-@inline
-def _over_tip(group: Group, lane: int, stem_cell: int, n_states: int, measure: int) -> float:
-    total = 0.0
-    for cell in range(stem_cell * n_states, (stem_cell + 1) * n_states):
-        total += group.slots[np.uint64((group.first + cell * group.step + measure) * LANES + lane)]
-    return total
-
-
-@unrolled
-def _least_stem_deviance(
-    n_states: int, group: Group, lane: int, stem_cells: Array, scoring: Scoring
-) -> float:
-    total = all_positives = all_negatives = all_residual = all_variance = 0.0
-    for cell in stem_cells:
-        positives = _over_tip(group, lane, cell, n_states, POSITIVES)
-        negatives = _over_tip(group, lane, cell, n_states, NEGATIVES)
-        if is_counted(scoring):
-            due = (positives + negatives) * scoring.case_rate
-            residual, variance = positives - due, due * (1 - scoring.case_rate)
-        else:
-            residual = _over_tip(group, lane, cell, n_states, RESIDUAL)
-            variance = _over_tip(group, lane, cell, n_states, VARIANCE)
-        if scoring.binary:
-            total += least_deviance(positives, negatives, residual, variance)
-        else:
-            total += cell_deviance(positives, negatives, residual, variance, scoring.binary) / MARGIN
-        all_positives, all_negatives = all_positives + positives, all_negatives + negatives
-        all_residual, all_variance = all_residual + residual, all_variance + variance
-    return (
-        total - cell_deviance(all_positives, all_negatives, all_residual, all_variance, scoring.binary) - TIE
-    )
-
-
-@inline
-def least_stem_deviance(group: Group, lane: int, layout: Layout, scoring: Scoring) -> float:
-    """At most the stem's own D, from any lane's table summed over the tip."""
-    stem_cells = layout.called[: len(layout.called) // layout.n_levels]
-    return _least_stem_deviance(layout.n_states, group, lane, stem_cells, scoring)

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.bounds import quartic_bound
-from gxgscan.engine.jit import Array, inline
+from gxgscan.engine.jit import Array
 
 # The measures of a cell. A sample is positive if it is a case, or if its residual is above zero.
 POSITIVES = 0
@@ -23,13 +22,9 @@ class Scoring(NamedTuple):
     binary: bool
     by_accuracy: bool
     """Whether the score is balanced accuracy rather than the deviance D."""
-    n_measures: int
-    """How many measures must be summed. Without covariates the two counts give all the rest."""
+    counted: bool
+    """Whether the trait is binary and without covariates, so that two counts give all measures."""
     case_rate: float
-    lowest_risk: float
-    """The least of mu and 1 - mu over the samples."""
-    quartic: tuple[float, float, float]
-    """Without covariates, a cell's d is at most n t^2 (a + bt + ct^2), t being its excess risk."""
     slack: float
     """What rounding the expected counts to float32 can take off a quadratic bound."""
 
@@ -42,6 +37,8 @@ class Samples(NamedTuple):
     fitted: Array
     weights: Array
     """Measures x samples."""
+    totals: Array
+    """All samples, then each fold's training set, x measures."""
     fold: Array
     n_folds: int
     """Zero without cross-validation, when all samples stand in fold 0."""
@@ -66,18 +63,19 @@ def arrange_samples(
     scoring = Scoring(
         binary=bool(binary),
         by_accuracy=bool(by_accuracy),
-        n_measures=NEGATIVES + 1 if counted else MASS + 1 if by_accuracy else VARIANCE + 1,
+        counted=counted,
         case_rate=float(fitted[0]),
-        lowest_risk=float(min(fitted.min(), 1 - fitted.max())),
-        quartic=quartic_bound(float(fitted[0])) if counted else (0.0, 0.0, 0.0),
         slack=1e-10 * float((fitted**2 / variance).sum()) + 1e-6,
     )
     sizes = np.bincount(stratum, minlength=2 * max(n_folds, 1))
+    weights = np.array([positive, ~positive, residual, variance, np.abs(residual)])
+    by_fold = np.column_stack([np.bincount(fold, each) for each in weights])
     return Samples(
         scoring,
         response,
         fitted,
-        np.array([positive, ~positive, residual, variance, np.abs(residual)]),
+        weights,
+        weights.sum(axis=1) - np.vstack([np.zeros(N_MEASURES), by_fold[:n_folds]]),
         fold,
         n_folds,
         np.argsort(stratum.astype(np.uint8), kind="stable").astype(np.uint32),
@@ -92,8 +90,3 @@ def _summable(values: Array) -> Array:
     """
     steps = 2.0 ** (51 - len(values).bit_length())
     return np.asarray(np.round(values * steps) / steps)
-
-
-@inline
-def is_counted(scoring: Scoring) -> bool:
-    return scoring.n_measures == NEGATIVES + 1

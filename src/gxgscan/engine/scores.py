@@ -86,12 +86,17 @@ def deviance_without(table: Array, layout: Layout, digit: int, binary: bool, sub
 
 
 @routine
-def explained_by_parts(table: Array, layout: Layout, binary: bool, subset: Array) -> float:
-    """What `gain` takes off D: a pair's two single scores, or the best subset one order lower."""
+def explained_by_parts(table: Array, layout: Layout, binary: bool, subset: Array, enough: float) -> float:
+    """What `gain` takes off D: a pair's two single scores, or the best subset one order lower.
+
+    A subset that explains more than `enough` ends the search for the best.
+    """
     total, best = 0.0, -np.inf
     for digit in range(layout.order):
         part = deviance_without(table, layout, digit, binary, subset)
         total, best = total + part, max(best, part)
+        if layout.order > 2 and best > enough:
+            break
     return total if layout.order == 2 else best
 
 

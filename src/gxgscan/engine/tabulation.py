@@ -6,7 +6,7 @@ import numpy as np
 
 from gxgscan.engine.jit import Array, kernel, pasted
 from gxgscan.engine.packing import Carriers, label_cells
-from gxgscan.engine.samples import N_MEASURES, NEGATIVES, POSITIVES, RESIDUAL, Samples, is_counted
+from gxgscan.engine.samples import N_MEASURES, NEGATIVES, POSITIVES, RESIDUAL, Samples
 from gxgscan.engine.scores import (
     Layout,
     accuracy,
@@ -49,13 +49,13 @@ def _tabulate_folds(samples: Samples, cell_of: Array, folds: Array, whole: Array
         members = samples.by_stratum[samples.stratum_starts[stratum] : samples.stratum_starts[stratum + 1]]
         for sample in members:
             table[cell_of[sample], side] += 1
-        for measure in range(RESIDUAL, RESIDUAL if is_counted(samples.scoring) else N_MEASURES):
+        for measure in range(RESIDUAL, RESIDUAL if samples.scoring.counted else N_MEASURES):
             for sample in members:
                 table[cell_of[sample], measure] += samples.weights[measure, sample]
     cell_of[:] = 0
     for fold in range(len(folds)):
         for cell in range(len(whole)):
-            if is_counted(samples.scoring):
+            if samples.scoring.counted:
                 fill_from_counts(folds[fold, cell], samples.scoring.case_rate)
             for measure in range(N_MEASURES):
                 whole[cell, measure] += folds[fold, cell, measure]

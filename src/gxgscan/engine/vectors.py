@@ -97,26 +97,52 @@ def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.none(array, index, value), emit
 
 
-def _add_bytes(_: Any, array: Any, index: Any, row: Any, keep: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        words, floats = (ir.VectorType(each, ROW_BYTES // 4) for each in (ir.IntType(32), ir.FloatType()))
-        address = _address(context, builder, signature, arguments, ir.VectorType(ir.FloatType(), ROW_BYTES))
-        places = [
-            builder.gep(builder.bitcast(address, floats.as_pointer()), [ir.IntType(64)(k)]) for k in range(4)
-        ]
-        packed = builder.bitcast(arguments[2], words)
-        counts = [
-            builder.sitofp(builder.and_(builder.lshr(packed, words(8 * k)), words(255)), floats)
-            for k in range(4)
-        ]
-        with builder.if_else(arguments[3]) as branches:
-            for branch, is_kept in zip(branches, [True, False], strict=True):
-                with branch:
-                    for place, count in zip(places, counts, strict=True):
-                        total = builder.fadd(builder.load(place, align=1), count) if is_kept else count
-                        builder.store(total, place, align=1)
+def _spread_bytes(_: Any, row: Any, half: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        n_words, target = ROW_BYTES // 4, context.get_value_type(signature.return_type)
+        words = builder.bitcast(arguments[0], ir.VectorType(ir.IntType(32), n_words))
+        twice = builder.shuffle_vector(words, words, target(list(range(LANES))))
+        shifts = target([8 * (2 * half.literal_value + lane // n_words) for lane in range(LANES)])
+        return builder.and_(builder.lshr(twice, shifts), target(255))
 
-    return types.none(array, index, row, types.boolean), emit
+    return VectorType(types.int32)(row, half), emit
+
+
+def _choice_table(builder: Any) -> Any:
+    """For each byte, the places of its set bits."""
+    places = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
+    entry = ir.VectorType(ir.IntType(32), 8)
+    table = ir.ArrayType(entry, 256)([entry((each + [0] * 8)[:8]) for each in places])
+    return builder.module.globals.get("choices") or cgutils.global_constant(builder, "choices", table)
+
+
+def _permute(context: Any, builder: Any, values: Any, places: Any) -> Any:
+    """LLVM has no portable permutation, and does not find the one of AVX2 by itself."""
+    if "+avx2" in context.codegen().magic_tuple()[2]:
+        shape = ir.FunctionType(values.type, [values.type] * 2)
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx2.permd")
+        return builder.call(function, [values, places])
+    moved = values
+    for lane in map(ir.IntType(32), range(8)):
+        value = builder.extract_element(values, builder.extract_element(places, lane))
+        moved = builder.insert_element(moved, value, lane)
+    return moved
+
+
+def _append_chosen(_: Any, array: Any, end: Any, values: Any, chosen: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, end, values, chosen = arguments
+        table, word = _choice_table(builder), ir.IntType(64)
+        eight = ir.VectorType(values.type.element, 8)
+        for first in range(0, LANES, 8):
+            byte = builder.and_(builder.lshr(chosen, word(first)), word(255))
+            given = builder.shuffle_vector(values, values, eight(list(range(first, first + 8))))
+            packed = _permute(context, builder, given, builder.load(builder.gep(table, [word(0), byte])))
+            builder.store(packed, _address(context, builder, signature, (array, end), eight), align=1)
+            end = builder.add(end, builder.ctpop(byte))
+        return end
+
+    return types.int64(array, types.int64, values, types.int64), emit
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
@@ -155,16 +181,17 @@ def _reinterpret(_: Any, value: Any, element: Any) -> Any:
     )
 
 
-def _at_least(_: Any, left: Any, right: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        floor = _coerce(context, builder, arguments[1], right, left)
-        # A NaN counts as reaching the floor, so that a bound gone wrong prunes nothing.
-        compare = builder.fcmp_unordered if isinstance(left.element, types.Float) else builder.icmp_signed
-        return builder.zext(
-            builder.bitcast(compare(">=", arguments[0], floor), ir.IntType(LANES)), ir.IntType(64)
-        )
+def _comparison(relation: str) -> Any:
+    def compare(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            # A NaN counts as reaching a floor, so that a bound gone wrong prunes nothing.
+            test = builder.fcmp_unordered if isinstance(left.element, types.Float) else builder.icmp_signed
+            flags = test(relation, arguments[0], _coerce(context, builder, arguments[1], right, left))
+            return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
-    return types.int64(left, right), emit
+        return types.int64(left, right), emit
+
+    return intrinsic(compare)
 
 
 def _lowest_bit(_: Any, flags: Any) -> Any:
@@ -178,18 +205,24 @@ def _bit_count(_: Any, flags: Any) -> Any:
 load: Callable[[Array, Index], Vector] = intrinsic(_load)
 """The vector that starts at array[index]."""
 store: Callable[[Array, Index, Vector | float], None] = intrinsic(_store)
-add_bytes: Callable[[Array, Index, Vector, bool], None] = intrinsic(_add_bytes)
-"""Write a row's 64 bytes as float32 at array[index], on top of what is there if `keep`.
+spread_bytes: Callable[[Vector, int], Vector] = intrinsic(prefer_literal=True)(_spread_bytes)
+"""Half 0 or 1 of a row's 64 bytes, as int32.
 
 Byte 4w + k goes to place 16k + w, which takes shifts and spares the slower shuffles.
+"""
+append_chosen: Callable[[Array, int, Vector, int], int] = intrinsic(_append_chosen)
+"""Write the 32-bit lanes whose bit is set from array[end] on, and return the new end.
+
+Up to eight places past the new end are overwritten.
 """
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 """Start to fetch array[index]. Any index is harmless."""
 largest: Callable[[Vector], float] = intrinsic(_largest)
 convert: Callable[[Vector | float, type], Vector] = intrinsic(_convert)
 reinterpret: Callable[[Vector, type], Vector] = intrinsic(_reinterpret)
-at_least: Callable[[Vector, Vector | float], int] = intrinsic(_at_least)
+at_least: Callable[[Vector, Vector | float], int] = _comparison(">=")
 """A word with one bit set for each lane where left >= right."""
+equal: Callable[[Vector, Vector | float], int] = _comparison("==")
 lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
 bit_count: Callable[[int], int] = intrinsic(_bit_count)
 

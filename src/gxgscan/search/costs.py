@@ -7,30 +7,36 @@ from dataclasses import dataclass
 import numpy as np
 
 from gxgscan.data import Floats, Integers
-from gxgscan.engine.partner_tables import count_slots, slot_type
-from gxgscan.engine.samples import RESIDUAL, Samples
+from gxgscan.engine.gauge import count_sheets
+from gxgscan.engine.partner_counts import SUM_ROW
+from gxgscan.engine.partner_stems import SIBLINGS, count_lists_of, count_siblings
+from gxgscan.engine.samples import Samples
 from gxgscan.engine.vectors import LANES, ROW_BITS
 
 CYCLES_PER_SECOND = 3e9
-_TABLE_BYTES = 320_000
-"""Tables of this size stay in the second-level cache."""
-_BIT_ROW = 4.5
+_BIT_ROW = 4.0
 _VALUE_ROW = 40.0
-_LIST = 190.0
+_LIST = 170.0
 """Turning one list's bit planes into counts."""
-_DEALT_SAMPLE = 7.0
+_DEALT_SAMPLE = 2.0
+_CELL = 0.6
+"""Completing and bounding one cell in one lane."""
+_SET_DIGITS = 7.0
+"""How often a sample is counted if it has weights."""
+_USED_DIGITS = 14.0
 
 
-def lane_bytes(order: int, n_states: int, samples: Samples) -> int:
-    return count_slots(order, n_states, samples) * np.dtype(slot_type(samples)).itemsize
+def partner_width(tip_size: int, n_states: int) -> int:
+    """The tips to a panel: all the groups of lanes that fit in a tile."""
+    return int(ROW_BITS // (n_states**tip_size - 1) // LANES * LANES)
 
 
-def partner_width(order: int, n_states: int, samples: Samples) -> int:
-    """The tips to a panel: all that fit in a tile, or fewer if their tables would leave the cache."""
-    lanes = min(
-        ROW_BITS // (n_states - 1), max(_TABLE_BYTES // lane_bytes(order, n_states, samples), 2 * LANES)
-    )
-    return lanes // LANES * LANES
+def partner_bytes(order: int, n_states: int, samples: Samples) -> float:
+    """The tables and sums of one thread."""
+    n_measures = 2 * count_sheets(samples) * (samples.n_folds + 1)
+    parent = 4 * n_measures * n_states ** (order - 1) * partner_width(1, n_states)
+    n_tables = 2 + count_siblings(parent, SIBLINGS) * (order > 2)
+    return float(parent * n_tables + 4 * n_measures * SUM_ROW * count_lists_of(order - 1, n_states))
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class Load:
     """What the cost of a panel depends on; each array has one value per panel."""
 
     order: int
+    stem_size: int
     n_states: int
     n_samples: int
     lanes: Floats
@@ -48,15 +55,24 @@ class Load:
     """Of one feature of a stem, on average."""
 
 
+def _counting_cycles(rows: Floats, n_lists: int, samples: Samples) -> Floats:
+    n_lists *= 2 * max(samples.n_folds, 1)
+    if samples.scoring.counted:
+        return rows * _BIT_ROW + n_lists * _LIST
+    rows = rows * _SET_DIGITS
+    return np.asarray(rows * (_BIT_ROW + 1) + np.minimum(n_lists * _USED_DIGITS, rows) * _LIST)
+
+
 def partner_cycles(load: Load, samples: Samples) -> Floats:
     """For one stem of each panel in the observed scan."""
-    n_splits, n_measures = samples.n_folds + 1, samples.scoring.n_measures
-    n_cells, n_weights = load.n_states**load.order, n_measures - RESIDUAL
-    n_lists = (load.n_states - 1) * load.n_states ** max(load.order - 2, 0) * 2 * max(samples.n_folds, 1)
-    neighbours = load.width * load.tip_carriers / load.n_samples
-    per_row = _BIT_ROW + _DEALT_SAMPLE * (load.order > 2) + n_weights * (15 + 1.3 * neighbours)
-    per_lane = n_cells * n_splits * (0.6 + n_measures * (0.6 if n_weights else 0.25))
-    return np.asarray(load.stem_carriers * per_row + n_lists * _LIST + (load.lanes + LANES) * per_lane)
+    rows = load.stem_carriers if load.stem_size else np.full(len(load.width), float(load.n_samples))
+    n_lists = count_lists_of(load.stem_size, load.n_states)
+    counting = _counting_cycles(rows, n_lists, samples)
+    if load.stem_size > 1:
+        shelving = 4 * counting / min(SIBLINGS, load.order * 8)
+        dealing = rows * _DEALT_SAMPLE * (0.6 + n_lists / 12)
+        counting = shelving + dealing + _counting_cycles(rows * rows / load.n_samples, n_lists, samples)
+    return counting + (load.lanes + LANES / 2) * load.n_states**load.order * (samples.n_folds + 1) * _CELL
 
 
 def null_cycles(load: Load, samples: Samples, n_draws: int) -> Floats:

@@ -9,10 +9,10 @@ import numpy as np
 from gxgscan.engine.draw_matrix import BATCH
 from gxgscan.engine.packing import carrier_counts, count_states
 from gxgscan.engine.panels import Block
-from gxgscan.engine.partners import FIND
+from gxgscan.engine.partner_scores import FIND
 from gxgscan.engine.samples import N_MEASURES
 from gxgscan.errors import LimitError
-from gxgscan.search.costs import CYCLES_PER_SECOND, lane_bytes, partner_width
+from gxgscan.search.costs import CYCLES_PER_SECOND, partner_bytes
 from gxgscan.search.job import Job
 from gxgscan.search.stages import Piece, Stage
 from gxgscan.settings import Execution
@@ -31,7 +31,7 @@ def memory_gb(job: Job, threads: int) -> float:
     carriers += 8.0 * len(problem.stored_levels) * (n_states - 1) * len(problem.samples.stratum_starts)
     draws = n_samples * min(n_draws, BATCH) * (1.5 if problem.model.binary else 6) * (1 + (n_draws > BATCH))
     draws += n_draws * (8 * len(job.orders) * (threads + 2) + 8 * (problem.screen_size or 0))
-    observed = lane_bytes(order, n_states, problem.samples) * partner_width(order, n_states, problem.samples)
+    observed = partner_bytes(order, n_states, problem.samples)
     per_cell = 8 * N_MEASURES * (problem.samples.n_folds + 2) + 8 * min(n_draws, BATCH)
     each_thread = observed + n_states**order * per_cell + n_samples * (100 + 8 * order)
     each_thread += carriers if problem.effects else 0

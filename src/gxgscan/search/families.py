@@ -2,7 +2,7 @@
 
 Features are known here by their place in a ranking. Stems come in runs that share a *head*, their
 highest place, and each head goes with one range of tips above it. Those ranges never move back,
-so the stems that meet a panel of tips are one stretch.
+so the stems that meet a panel of tips are one stretch. A tip is a place, or else a row of `pairs`.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ import numpy as np
 from gxgscan.data import Integers
 from gxgscan.engine.jit import Array
 from gxgscan.engine.panels import Block
+from gxgscan.engine.partner_stems import SIBLINGS
 from gxgscan.errors import LimitError
 
 MAX_COMBINATIONS = 10**18
@@ -30,6 +31,15 @@ class Family:
     """By head: the lowest place that the rest of its stems may take."""
     subsets: Integers
     """Sizes x n: how many subsets of that size the n lowest places have."""
+    pairs: Integers | None = None
+
+    @property
+    def tip_size(self) -> int:
+        return 1 if self.pairs is None else 2
+
+    def tips(self, start: int, stop: int) -> Integers:
+        """Tips x places."""
+        return np.arange(start, stop)[:, None] if self.pairs is None else self.pairs[start:stop]
 
     @cached_property
     def first_stem(self) -> Integers:
@@ -53,21 +63,29 @@ class Family:
         """Some stems of a panel, by number."""
         head = np.searchsorted(self.first_stem, stems, side="right") - 1
         places, number = [self.heads[head]], stems - self.first_stem[head]
-        for size in range(self.order - 1 - self.heads.shape[1], 0, -1):
+        for size in range(self.order - self.tip_size - self.heads.shape[1], 0, -1):
             highest = np.searchsorted(self.subsets[size], number, side="right") - 1
             number = number - self.subsets[size, highest]
             places.append((self.lowest[head] + highest)[:, None])
         lanes = np.column_stack([self.tip_start[head], self.tip_stop[head]]).clip(tip_start, tip_stop)
-        return Block(np.hstack(places), np.arange(tip_start, tip_stop), lanes - tip_start)
+        block = Block(np.hstack(places), self.tips(tip_start, tip_stop), lanes - tip_start)
+        return _by_siblings(block) if len(places) > 1 else block
 
     def combinations(self) -> Integers:
         """All of them, as places."""
         if not self.size:
             return np.empty((0, self.order), np.int64)
-        stems, _, lanes = self.block(0, self.tip_stop[-1], np.arange(self.first_stem[-1]))
+        stems, all_tips, lanes = self.block(0, self.tip_stop[-1], np.arange(self.first_stem[-1]))
         widths = lanes[:, 1] - lanes[:, 0]
         tips = np.arange(widths.sum()) + np.repeat(lanes[:, 1] - np.cumsum(widths), widths)
-        return np.column_stack([np.repeat(stems, widths, axis=0), tips])
+        return np.column_stack([np.repeat(stems, widths, axis=0), all_tips[tips]])
+
+
+def _by_siblings(block: Block) -> Block:
+    """Stems whose last features fit the engine's shelves at once come together."""
+    runs = block.stems[:, -1] // SIBLINGS
+    sequence = np.argsort(runs.astype(np.min_scalar_type(runs.max(initial=0))), kind="stable")
+    return Block(block.stems.take(sequence, axis=0), block.tips, block.lanes.take(sequence, axis=0))
 
 
 def singles(n_features: int) -> Family:
@@ -106,6 +124,15 @@ def exhaustive(order: int, groups: Integers, n_anchors: int, first_tip: int = 0)
         )
     counts = n_stems.astype(np.int64), tip_start, tip_stop, lowest, subsets.astype(np.int64)
     return Family(order, heads[:, None], *counts)
+
+
+def with_paired_tips(order: int, groups: Integers, n_anchors: int) -> Family:
+    """`exhaustive` for an order from 4, with two features to a tip. Few features then fill the lanes."""
+    lower, pairs = exhaustive(order - 1, groups, n_anchors), exhaustive(2, groups, len(groups)).combinations()
+    tip_start, tip_stop = np.searchsorted(pairs[:, 0], [lower.tip_start, lower.tip_stop])
+    used = tip_stop > tip_start
+    by_head = (each[used] for each in (lower.heads, lower.n_stems, tip_start, tip_stop, lower.lowest))
+    return Family(order, *by_head, lower.subsets, pairs)  # type: ignore[call-arg, arg-type]
 
 
 def _count_subsets(largest: int, n_places: int, n_anchors: int) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from gxgscan.engine.draw_matrix import BATCH
 from gxgscan.engine.packing import carrier_counts, count_states
 from gxgscan.engine.samples import Samples
-from gxgscan.search.costs import rebuilding_cycles
+from gxgscan.search.costs import partner_width, rebuilding_cycles
 from gxgscan.search.problem import Problem
 from gxgscan.search.schedule import Schedule
 from gxgscan.search.stages import Batches, Findings, Floors, Observed, RebuiltDraws, RebuiltFolds, Stage
@@ -69,9 +69,11 @@ class Job:
         sizes = carrier_counts(
             levels[np.linspace(0, len(levels) - 1, len(scope.members)).round().astype(int)]
         )
-        return Schedule.of(
-            scope.family(order), sizes[scope.ranking(sizes)], count_states(levels)[0], samples, n_draws
-        )
+        sizes, n_states, ways = sizes[scope.ranking(sizes)], count_states(levels)[0], [scope.family(order)]
+        if not n_draws and partner_width(2, n_states):
+            ways += scope.paired_family(order)
+        schedules = [Schedule.of(family, sizes, n_states, samples, n_draws) for family in ways]
+        return min(schedules, key=lambda schedule: schedule.cycles)
 
     def nothing_found(self) -> Findings:
         n_draws = self.problem.settings.n_permutations

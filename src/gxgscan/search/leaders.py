@@ -8,7 +8,7 @@ import numpy as np
 
 from gxgscan.data import Flags, Floats, Integers
 from gxgscan.engine.jit import Array
-from gxgscan.engine.partners import FIND, GAIN
+from gxgscan.engine.partner_scores import FIND, GAIN
 
 DEVIANCE_STEP = 2.0**-30
 """Scores are ranked on a grid, so that rounding cannot order two equal ones."""

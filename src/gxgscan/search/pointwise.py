@@ -32,7 +32,7 @@ def with_fixed_features(
 ) -> CountReaching:
     floors = scores - tie_tolerance(view.samples.scoring.by_accuracy)
     located = [view.locate(np.array(each)) for each in combinations]
-    blocks = [Block(each[None, :-1].copy(), each[-1:], np.array([[0, 1]])) for each in located]
+    blocks = [Block(each[None, :-1].copy(), each[None, -1:].copy(), np.array([[0, 1]])) for each in located]
 
     def count(first: int, n_draws: int) -> Integers:
         matrix, reached = draw_matrix(draws, first, n_draws, view.samples), []

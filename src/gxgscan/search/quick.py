@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gxgscan.data import Codes, Combination
-from gxgscan.engine.partners import GAIN
+from gxgscan.engine.partner_scores import GAIN
 from gxgscan.null_model import NullModel
 from gxgscan.search.leaders import Leaders, Lists, best_first, score_step
 from gxgscan.search.mdr import fold_scores, mean_over_folds, stratified_folds

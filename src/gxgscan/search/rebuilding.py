@@ -122,7 +122,7 @@ def _screen_draws(view: View, size: int, draws: NullDraws, first: int, count: in
 
     def score(start: int) -> Array:
         tips = np.arange(start, min(start + PANEL_WIDTH, n_features))
-        block = Block(np.empty((1, 0), np.int64), tips, np.array([[0, len(tips)]]))
+        block = Block(np.empty((1, 0), np.int64), tips[:, None], np.array([[0, len(tips)]]))
         return scan_draws(block, view.carriers, view.samples, matrix, floors, floors_rise=False).T
 
     stride = PANEL_WIDTH * max(2 * size // PANEL_WIDTH, 32)

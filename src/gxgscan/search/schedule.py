@@ -32,22 +32,23 @@ class Schedule:
         cls, family: Family, sizes: Integers, n_states: int, samples: Samples, n_draws: int = 0
     ) -> Schedule:
         """`sizes` is the carriers at each place. With `n_draws` it is the null scan's schedule."""
-        panels = family.panels(
-            PANEL_WIDTH if n_draws else costs.partner_width(family.order, n_states, samples)
-        )
+        panels = family.panels(PANEL_WIDTH if n_draws else costs.partner_width(family.tip_size, n_states))
         start, stop, first, last = panels.T
-        below = np.concatenate([[0], np.cumsum(sizes)])
+        tips = family.tips(0, stop.max(initial=0))
+        below, in_tips = (np.concatenate([[0], np.cumsum(each)]) for each in (sizes, sizes[tips].sum(axis=1)))
+        n_below = tips[stop - 1, 0] + 1
         mean_tips = (
             family.size / max((last - first).sum(), 1) / max((stop - start).mean(), 1) if len(panels) else 0
         )
         load = costs.Load(
             family.order,
+            family.order - family.tip_size,
             n_states,
             len(samples.response),
             (stop - start) * mean_tips,
             stop - start,
-            (below[stop] - below[start]) / (stop - start),
-            below[stop] / stop,
+            (in_tips[stop] - in_tips[start]) / (stop - start),
+            below[n_below] / n_below,
         )
         per_stem = (
             costs.null_cycles(load, samples, n_draws) if n_draws else costs.partner_cycles(load, samples)

@@ -49,10 +49,18 @@ class Scope:
         if self.listed is not None:
             wanted = [each for each in self.listed if len(each) == order]
             return families.listed(np.searchsorted(self.members, np.reshape(wanted, (-1, order))))
+        return families.exhaustive(order, *self._groups_and_anchors(), int((self.sections < self.tip_section).sum()))
+
+    def paired_family(self, order: int) -> list[Family]:
+        """The same combinations with two features to a tip, if the pairs are few enough to list."""
+        if order < 4 or self.listed is not None or not 0 < replace(self, anchor_sections=None).family(2).size <= _ENUMERABLE:
+            return []
+        return [families.with_paired_tips(order, *self._groups_and_anchors())]
+
+    def _groups_and_anchors(self) -> tuple[Integers, int]:
         sections = np.sort(self.sections)
         n_anchors = len(sections) if self.anchor_sections is None else (sections < self.anchor_sections).sum()
-        first_tip = int((sections < self.tip_section).sum())
-        return families.exhaustive(order, sections * self.is_grouped, int(n_anchors), first_tip)
+        return sections * self.is_grouped, int(n_anchors)
 
     def count_containing(self, order: int, parts: Iterable[Combination]) -> int:
         """How many combinations of `order` hold one of `parts`.

@@ -45,10 +45,6 @@ class Findings:
             np.maximum(known, maxima, out=known)
 
 
-def _order(block: Block) -> int:
-    return int(block.stems.shape[1] + 1)
-
-
 class Piece(NamedTuple):
     repeat: int
     block: Block
@@ -127,12 +123,12 @@ class Observed(Stage):
     def scan(self, pieces: list[Piece], floors: Floors) -> Findings:
         findings, lists = Findings(), self.problem.lists
         for view, repeat, block in self._views(pieces):
-            leaders = self._find(view, repeat, block, floors.by_order[_order(block)].copy())
-            findings.absorb(Findings({_order(block): leaders}), lists)
+            leaders = self._find(view, repeat, block, floors.by_order[block.order].copy())
+            findings.absorb(Findings({block.order: leaders}), lists)
         return findings
 
     def _find(self, view: View, repeat: int, block: Block, floors: Floats) -> Leaders:
-        if self.problem.is_rebuilt(_order(block)):
+        if self.problem.is_rebuilt(block.order):
             floors[1:-1] = np.inf
         return view.find_leaders(block, self.problem.lists, floors)
 
@@ -164,7 +160,7 @@ class Batches(Stage):
         maxima = {order: each.copy() for order, each in floors.by_order.items()}
         for view, repeat, block in self._views(pieces):
             first = repeat * self.draws_per_repeat - floors.first_draw
-            known = maxima[_order(block)][first : first + self.draws_per_repeat]
+            known = maxima[block.order][first : first + self.draws_per_repeat]
             np.maximum(known, self._largest(view, repeat, block, known), out=known)
         return Findings(maxima=maxima, first_draw=floors.first_draw)
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from gxgscan.data import Codes, Floats, Integers
+from gxgscan.engine.gauge import Gauge, gauge_of
 from gxgscan.engine.packing import Carriers, carrier_counts, count_levels, pack
 from gxgscan.engine.panels import Block
-from gxgscan.engine.partners import GAIN, scan_partners
+from gxgscan.engine.partner_scores import GAIN
+from gxgscan.engine.partners import scan_partners
 from gxgscan.engine.samples import Samples, arrange_samples
 from gxgscan.execution import map_in_order
 from gxgscan.null_model import NullModel
@@ -66,6 +68,10 @@ class View:
         carriers = pack(read, levels, ranking, samples, partial(map_in_order, threads=threads))
         return cls(scope, ranking, carriers, samples)
 
+    @cached_property
+    def gauge(self) -> Gauge:
+        return gauge_of(self.samples)
+
     def locate(self, features: Integers) -> Integers:
         """Where some features stand in `carriers`."""
         return np.searchsorted(self.scope.members, features)
@@ -76,14 +82,14 @@ class View:
 
     def scan(self, block: Block, floors: Floats, *, best_only: bool = False) -> Iterator[Leaders]:
         block = self.packed(block)
-        for finds in scan_partners(block, self.carriers, self.samples, floors, best_only=best_only):
+        for finds in scan_partners(block, self.carriers, self.samples, self.gauge, floors, best_only=best_only):
             if len(finds):
                 found = np.column_stack([block.stems[finds["stem"]], block.tips[finds["lane"]]])
                 yield Leaders(np.sort(self.scope.members[found], axis=1), finds)
 
     def find_leaders(self, block: Block, lists: Lists, floors: Floats, *, best_only: bool = False) -> Leaders:
         """What a block adds to lists that have reached `floors`. The floors are raised in place."""
-        parts = [Leaders.empty(block.stems.shape[1] + 1)]
+        parts = [Leaders.empty(block.order)]
         for found in self.scan(block, floors, best_only=best_only):
             parts.append(found)
             # Until the new rows outnumber the kept ones, sorting them in would cost more than it spares.
@@ -94,7 +100,7 @@ class View:
 
     def blocks(self, family: Family) -> list[Block]:
         """A small family, one block to a panel."""
-        panels = family.panels(partner_width(family.order, self.carriers.n_states, self.samples))
+        panels = family.panels(partner_width(family.tip_size, self.carriers.n_states))
         return [family.block(start, stop, np.arange(first, last)) for start, stop, first, last in panels]
 
     def score_all(self, family: Family, threads: int = 1) -> Leaders:

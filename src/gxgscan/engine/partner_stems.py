@@ -1,0 +1,179 @@
+"""Keeps the tables that lead up to a stem, so that a stem makes only those that the last one lacked.
+
+The tables stand on *shelves*: one for each depth of the stem, from the tip alone at depth 0, and
+then `SIBLINGS` for the siblings that were used last.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import boolean, int64
+
+from gxgscan.engine.counting import NOTHING
+from gxgscan.engine.gauge import Gauge, words_per_sheet
+from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
+from gxgscan.engine.packing import Carriers, label_cells
+from gxgscan.engine.panels import Block, column_of, panel_bits
+from gxgscan.engine.partner_bounds import Group, least_deviance
+from gxgscan.engine.partner_counts import SUM_ROW, Counter, Dealer, count_lists, deal, empty_counter, empty_dealer
+from gxgscan.engine.partner_tables import STEP, Shape, complete, recipe
+from gxgscan.engine.picking import Roll, empty_list
+from gxgscan.engine.samples import Samples
+from gxgscan.engine.scores import Layout
+from gxgscan.engine.vectors import LANES, ROW_BYTES, prefetch, store
+
+SIBLINGS = 64
+_SIBLING_BYTES = 2**26
+
+Groups = tuple[int, int]
+"""A range of groups of `LANES` lanes."""
+
+
+class Shelves(NamedTuple):
+    shape: Shape
+    pool: Array
+    """The counts, then the whole combination's table for one group of lanes, then the shelves."""
+    table: int
+    starts: Array
+    """Where each shelf starts in the pool."""
+    recipes: Array
+    """Depths x steps, padded. The last is for the whole combination."""
+    least: Array
+    """Shelves x lanes: at most the D of the table."""
+    held: Array
+    """The last feature of each sibling."""
+    n_made: Array
+    called: Array
+    everyone: tuple[Array, Array]
+    """All samples, in the form of one feature's carriers."""
+    counter: Counter
+    dealer: Dealer
+    gauge: Gauge
+
+
+def count_lists_of(stem_size: int, n_states: int) -> int:
+    """The cells of a stem that are counted: those outside state 0 of its last two features."""
+    return int((n_states - 1) ** min(stem_size, 2) * n_states ** max(stem_size - 2, 0))
+
+
+def count_siblings(table_bytes: int, n_stems: int) -> int:
+    return max(min(SIBLINGS, _SIBLING_BYTES // table_bytes, n_stems), 1)
+
+
+def empty_shelves(
+    block: Block, layout: Layout, carriers: Carriers, samples: Samples, gauge: Gauge, roll: Roll
+) -> Shelves:
+    (n_stems, size), n_words = block.stems.shape, words_per_sheet(samples)
+    width, n_layers = -(-len(block.tips) // LANES) * LANES, (samples.n_folds + 1) * gauge.n_sheets
+    shape = Shape(size, block.tips.shape[1], *layout[1:3], width, n_layers, LANES * (n_words - 1))
+    n_lists, sizes = count_lists_of(size, shape.n_states), [width * shape.n_cells(depth) for depth in range(size)]
+    sizes += sizes[-1:] * (count_siblings(4 * n_words * n_layers * sizes[-1], n_stems) if size > 1 else 0)
+    starts = n_words * n_layers * np.cumsum([n_lists * SUM_ROW, LANES * shape.n_cells(size), *sizes])
+    pool, recipes = zeros((starts[-1],), np.int32), np.empty((size + 1, shape.n_cells(size)), STEP)
+    for depth in range(size + 1):
+        steps = recipe(shape, depth, int(starts[depth]), has_sibling=depth == size > 1)
+        recipes[depth, : len(steps)] = steps
+    return Shelves(
+        shape,
+        pool,
+        int(starts[0]),
+        starts[1:],
+        recipes,
+        np.zeros((len(sizes), width), np.float32),
+        np.full(len(sizes) - size, NOTHING),
+        np.zeros(1, np.int64),
+        layout.called,
+        (np.concatenate([samples.by_stratum, empty_list(0)]), samples.stratum_starts[None]),
+        empty_counter(panel_bits(carriers, block.tips, width, roll), pool, samples, gauge),
+        empty_dealer(size, n_lists, samples),
+        gauge,
+    )
+
+
+@inline
+def _parts(shape: Shape, groups: Groups) -> int:
+    parts = 0
+    for cell in range(1, shape.n_states**shape.tip_size):
+        first = column_of(groups[0] * LANES, cell, shape.width)
+        last = column_of(groups[1] * LANES - 1, cell, shape.width)
+        parts |= (2 << last // ROW_BYTES) - (1 << first // ROW_BYTES)
+    return parts
+
+
+@inline
+def _count(shelves: Shelves, carriers: Carriers, feature: int, depth: int, has_sibling: bool, groups: Groups) -> None:
+    """Count what a table of `depth` needs, whose last feature this is."""
+    rows, starts = (carriers.rows, carriers.starts[feature]) if depth else shelves.everyone
+    if depth > 1:
+        dealer, n_states = shelves.dealer, carriers.n_states
+        first_cell, stop_cell = n_states ** (depth - 2) * has_sibling, n_states ** (depth - 1)
+        deal(dealer, rows, starts, depth - 1, first_cell, stop_cell)
+        rows, starts = dealer.rows, dealer.starts[: (n_states - 1) * (stop_cell - first_cell)]
+    count_lists(shelves.counter, rows, starts, _parts(shelves.shape, groups))
+
+
+@routine
+def _shelve(shelves: Shelves, carriers: Carriers, shelf: int, feature: int, depth: int, groups: Groups) -> None:
+    _count(shelves, carriers, feature, depth, boolean(False), groups)
+    shape, pool, gauge, size = shelves.shape, shelves.pool, shelves.gauge, shelves.shape.tip_size + depth
+    steps, called = shelves.recipes[depth, : shape.n_states**size], shelves.called[: shape.n_levels**size]
+    layer_size = len(steps) * (LANES + shape.gap)
+    for group in range(groups[0], groups[1]):
+        first = shelves.starts[shelf] + group * shape.n_layers * layer_size
+        for layer in range(shape.n_layers):
+            complete(pool, shape.gap, steps, group, layer, int64(0), first + layer * layer_size, gauge.rough, boolean(False))
+        whole = Group(pool, first, len(steps), shape.gap)
+        store(shelves.least, (shelf, group * LANES), least_deviance(whole, called, int64(1), gauge))
+
+
+@inline
+def _shared_depth(block: Block, stem: int) -> int:
+    """The deepest table that a stem can take over from the stem before it."""
+    if block.lanes[stem, 0] < block.lanes[stem - 1, 0] or block.lanes[stem, 1] > block.lanes[stem - 1, 1]:
+        return NOTHING
+    depth = 0
+    while depth < block.stems.shape[1] and block.stems[stem, depth] == block.stems[stem - 1, depth]:
+        depth += 1
+    return depth
+
+
+@pasted
+def _descend(shelves: Shelves, carriers: Carriers, feature: int, depth: int, groups: Groups) -> None:
+    """Fill the shelf of `depth` from the one before it."""
+    _shelve(shelves, carriers, depth, feature, depth, groups)
+    cell_of = shelves.dealer.cell_of
+    if depth:
+        for sample in range(cell_of.shape[1]):
+            cell_of[depth, sample] = cell_of[depth - 1, sample]
+        label_cells(carriers, feature, carriers.n_states ** (depth - 1), cell_of[depth])
+
+
+@pasted
+def _find_sibling(shelves: Shelves, carriers: Carriers, feature: int, depth: int, groups: Groups) -> int:
+    """Its shelf. If it is not there, it replaces the oldest."""
+    place = 0
+    while place < len(shelves.held) and shelves.held[place] != feature:
+        place += 1
+    if place == len(shelves.held):
+        place = shelves.n_made[0] % len(shelves.held)
+        shelves.held[place], shelves.n_made[0] = feature, shelves.n_made[0] + 1
+        _shelve(shelves, carriers, depth + 1 + place, feature, depth, groups)
+    return depth + 1 + place
+
+
+@pasted
+def count_stem(shelves: Shelves, block: Block, stem: int, carriers: Carriers, groups: Groups) -> int:
+    """Count what the stem's tables need. Returns the shelf of their sibling, if they have one."""
+    features, last, sibling = block.stems[stem], block.stems.shape[1] - 1, int64(0)
+    shared = _shared_depth(block, stem) if stem else NOTHING
+    for depth in range(max(shared, 0) + 1 if stem else 0, last + 1):
+        span = groups if depth else (int64(0), shelves.shape.width // LANES)
+        _descend(shelves, carriers, features[depth - 1], depth, span)
+    if last > 0:
+        if shared < last - 1:
+            shelves.held[:] = NOTHING
+        sibling = _find_sibling(shelves, carriers, features[last], last, groups)
+    if last >= 0 and stem + 1 < len(block.stems):
+        prefetch(carriers.starts, block.stems[stem + 1, last] * carriers.starts[0].size)
+    _count(shelves, carriers, features[last] if last >= 0 else 0, last + 1, last > 0, groups)
+    return sibling
