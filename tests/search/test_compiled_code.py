@@ -49,9 +49,9 @@ def test_bounds_checks_cover_the_whole_of_a_vector():
 import numba, numpy as np
 from gxgscan.engine.vectors import store
 fill = numba.njit(lambda values, at: store(values, at, 1.0))
-fill(np.zeros(40), 8)
+fill(np.zeros(40, np.float32), 8)
 try:
-    fill(np.zeros(40), 9)
+    fill(np.zeros(40, np.float32), 9)
 except IndexError:
     print("caught")
 """

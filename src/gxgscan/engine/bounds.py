@@ -18,13 +18,12 @@ TINY = 1e-18
 
 
 @inline
-def looseness(risk: float) -> float:
-    """A factor c with d <= c x^2/V for a cell whose mean risk is `risk`, x being its residual.
+def factor_at_end(risk: float) -> float:
+    """At least d over x^2/V for a cell with this mean risk that holds cases alone.
 
-    KL(q, p)/(q - p)^2 is convex in q, so it is largest for a cell that holds the commoner class
-    alone. There it is -ln(1 - p)/p^2 <= 1/p + 0.7726, for p <= 1/2. It falls as p nears 1/2.
+    That ratio is 1 at x = 0 and convex in x. At this end it is -2p ln(p)/(1 - p) <= 2 sqrt(p).
     """
-    return 2 * (max(risk, 1 - risk) + 0.7726 * risk * (1 - risk))
+    return 2 * math.sqrt(risk)
 
 
 def quartic_bound(risk: float) -> tuple[float, float]:
@@ -35,6 +34,12 @@ def quartic_bound(risk: float) -> tuple[float, float]:
     b = (2 * risk - 1) / 3
     ends = [(-1 / (1 - risk), -math.log1p(-risk) / risk), (1 / risk, -math.log(risk) / (1 - risk))]
     return b, max((2 * log / abs(u) - 1 - b * u) / u**2 for u, log in ends)
+
+
+@inline
+def quartic_above(skew: float) -> float:
+    """At least that c, for a skew of |b|: a chord from a risk of 1/2 to one of 0."""
+    return 0.0966 + 1.7103 * skew
 
 
 @inline

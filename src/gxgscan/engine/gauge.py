@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.bounds import MARGIN, looseness, quartic_bound
+from gxgscan.engine.bounds import MARGIN, quartic_bound
 from gxgscan.engine.jit import Array
 from gxgscan.engine.samples import MASS, POSITIVES, RESIDUAL, VARIANCE, Samples
 
@@ -18,6 +18,8 @@ COUNT_SHEET = 1
 MASS_SHEET = 2
 HALF_WORD = 16
 """Two counts that fit in so many bits share one word."""
+STEEPEST = 2.2
+"""The root of a rough term grows by at most 2 sqrt(cap) - 1/sqrt(cap) times x/sqrt(V), and cap <= 2."""
 _ROOT_ERROR = 0.1
 """About what rounding the residuals may add to the root of D. Halving it costs one more digit."""
 _ACCURACY_ROOT_ERROR = 0.025
@@ -41,11 +43,15 @@ class Rough(NamedTuple):
 
 
 class Least(NamedTuple):
-    """The cells' x^2/(stretch B + skew |x| + lost) add up to at most `slack` more than their deviances."""
+    """The cells' x^2/(stretch B + skew |x| + lost) add up to no more than their deviances.
+
+    Rounding can add `root_error` to the root of that sum, and `STEEPEST` times that to the rough bound's.
+    """
 
     stretch: float
     skew: float
     lost: float
+    root_error: float
 
 
 class Gauge(NamedTuple):
@@ -76,8 +82,8 @@ def gauge_of(samples: Samples) -> Gauge:
 def _counted(samples: Samples) -> Gauge:
     risk, slack = samples.scoring.case_rate, samples.scoring.slack
     (b, c), spread = quartic_bound(risk), risk * (1 - risk)
-    rough = _in_steps(Rough(risk, 1.0, b, c, looseness.py_func(risk), slack), 1.0, spread, MARGIN)  # type: ignore[attr-defined]
-    least = Least(spread * MARGIN, abs(b) * MARGIN, 1e-9)
+    rough = _in_steps(Rough(risk, 1.0, b, c, _cap(risk), slack), 1.0, spread, MARGIN)
+    least = Least(spread * MARGIN, abs(b) * MARGIN, 1e-9, math.sqrt(slack / 1000))
     return Gauge(1, np.empty((0, 0), np.int32), 1.0, spread, 0.0, rough, least)
 
 
@@ -94,9 +100,9 @@ def _rounded(samples: Samples) -> Gauge:
     measures = [steps, shares, samples.weights[POSITIVES], np.ones(len(residual)), steps, 0 * steps]
 
     shape = _shape_over(samples.fitted) if scoring.binary else Rough(0.0, 1.0, 0.0, 0.0, 1.0, 0.0)
-    # The root of a term changes by less than twice the root of the cap for each unit of x/sqrt(V).
-    steepest = 2 * math.sqrt(shape.cap) - 1 / math.sqrt(shape.cap)
-    slack = steepest**2 * (errors**2 / variance).sum() * _ROUNDED_MARGIN / (_ROUNDED_MARGIN - 1) + 1e-6
+    root_error = math.sqrt((errors**2 / variance).sum())
+    steepest = STEEPEST if scoring.binary else 1.0
+    slack = (steepest * root_error) ** 2 * _ROUNDED_MARGIN / (_ROUNDED_MARGIN - 1) + 1e-6
     margin, stretch = MARGIN * _ROUNDED_MARGIN, 1 + 2.0 ** (1 - _VARIANCE_DIGITS) if scoring.binary else 1.0
     lost = np.maximum(variance - stretch * variance_step * shares, 0).sum() + 1e-9
     least = [stretch * variance_step, step * _skew(samples.fitted) * scoring.binary, lost]
@@ -107,8 +113,14 @@ def _rounded(samples: Samples) -> Gauge:
         float(variance_step),
         float(errors.sum()),
         _in_steps(shape._replace(slack=slack * MARGIN), step, variance_step, margin),
-        Least(*(float(each * margin / step**2) for each in least)),
+        Least(*(float(each * MARGIN / step**2) for each in least), root_error),
     )
+
+
+def _cap(risk: float) -> float:
+    """The largest d over x^2/V, which a cell reaches that holds the commoner class alone."""
+    rarer = min(risk, 1 - risk)
+    return -2 * (1 - rarer) * math.log1p(-rarer) / rarer
 
 
 def _leading_digits(values: Array) -> Array:
@@ -127,7 +139,7 @@ def _skew(fitted: Array) -> float:
 def _shape_over(fitted: Array) -> Rough:
     """One quartic for any mix of the risks: |u| <= 1/8 + 2u^2, and c grows as the risk leaves 1/2."""
     risk, skew = _lowest_risk(fitted), _skew(fitted)
-    return Rough(0.0, 1 + skew / 8, 0.0, quartic_bound(risk)[1] + 2 * skew, looseness.py_func(risk), 0.0)  # type: ignore[attr-defined]
+    return Rough(0.0, 1 + skew / 8, 0.0, quartic_bound(risk)[1] + 2 * skew, _cap(risk), 0.0)
 
 
 def _in_steps(shape: Rough, residual_step: float, variance_step: float, margin: float) -> Rough:

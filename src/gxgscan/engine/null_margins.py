@@ -1,7 +1,7 @@
 """What a stem and a panel of tips give in a batch of draws, before any combination is formed.
 
 A cell's *size* is what no draw changes: its samples, expected cases and variance. Its *reach* is
-the largest residual in each group of `LANES` draws, so a whole batch's reach is one vector.
+how far its residual goes up and down in each group of `LANES` draws: two vectors for a whole batch.
 """
 
 from typing import NamedTuple
@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.bounds import magnitude
 from gxgscan.engine.draw_matrix import BATCH, DrawMatrix, sum_draws
 from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
 from gxgscan.engine.packing import Carriers, in_state
 from gxgscan.engine.panels import column_of
 from gxgscan.engine.picking import WHOLE_KEY, Roll, call_roll, empty_list, empty_roll, look_up, pick
 from gxgscan.engine.samples import VARIANCE, Samples
-from gxgscan.engine.vectors import LANES, ROW_BITS, convert, largest, load, store
+from gxgscan.engine.vectors import LANES, ROW_BITS, Vector, convert, largest, load, store
 
 Size = tuple[float, float, float]
+Reach = tuple[Vector, Vector]
 ROW = BATCH + 16
 """Padded, so that one lane of many cells does not crowd one set of the cache."""
 _WORD = 32
@@ -49,7 +49,7 @@ class Join(NamedTuple):
 
 def empty_margins(n_cells: int) -> Margins:
     return Margins(
-        zeros((n_cells * ROW,), np.int32), np.zeros((n_cells, 3)), zeros((n_cells * LANES,), np.float32)
+        zeros((n_cells * ROW,), np.int32), np.zeros((n_cells, 3)), zeros((n_cells * 2 * LANES,), np.float32)
     )
 
 
@@ -97,6 +97,11 @@ def less(size: Size, part: Size) -> Size:
     return size[0] - part[0], size[1] - part[1], size[2] - part[2]
 
 
+@inline
+def get_reach(margins: Margins, cell: int) -> Reach:
+    return load(margins.reach, 2 * cell * LANES), load(margins.reach, (2 * cell + 1) * LANES)
+
+
 @routine
 def _find_reach(margins: Margins, cell: int, n_draws: int) -> None:
     """Lanes past the last draw are first set to that draw's sum, so that they reach no further."""
@@ -104,7 +109,8 @@ def _find_reach(margins: Margins, cell: int, n_draws: int) -> None:
     margins.sums[cell * ROW + n_draws : cell * ROW + n_groups * LANES] = margins.sums[cell * ROW + n_draws - 1]
     for group in range(n_groups):
         residual = convert(load(margins.sums, cell * ROW + group * LANES), np.float32) - expected
-        margins.reach[cell * LANES + group] = largest(magnitude(residual))
+        margins.reach[2 * cell * LANES + group] = largest(residual)
+        margins.reach[(2 * cell + 1) * LANES + group] = largest(residual * -1)
 
 
 @routine

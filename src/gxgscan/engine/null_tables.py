@@ -9,21 +9,23 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import boolean
 
-from gxgscan.engine.bounds import MARGIN, looseness, magnitude
+from gxgscan.engine.bounds import MARGIN, magnitude
 from gxgscan.engine.draw_matrix import DrawMatrix, sum_draws
 from gxgscan.engine.jit import Array, inline, pasted, unrolled, zeros
-from gxgscan.engine.null_margins import ROW, Join, Margins, Size, get_size, join_tip, less, set_size, size_of
+from gxgscan.engine.null_margins import ROW, Join, Margins
 from gxgscan.engine.panels import column_of
 from gxgscan.engine.samples import Samples
 from gxgscan.engine.scores import Layout
-from gxgscan.engine.vectors import LANES, ROW_BITS, Vector, at_least, convert, load, lowest_bit, store
+from gxgscan.engine.vectors import LANES, ROW_BITS, Vector, at_least, convert, larger, load, lowest_bit, store
 
 TILE_ROW = ROW_BITS + 16
 TILE_GROUPS = ROW_BITS // LANES
 _ROUNDED_MARGIN = 1.01
 """Quantitative draws are rounded to int16, so they trade a wider margin for a smaller slack."""
+_SKEWED = 0.3
+"""With a smaller share of cases or controls, a factor for each sign of x repays its cost."""
 
 
 class Table(NamedTuple):
@@ -37,24 +39,22 @@ class Table(NamedTuple):
     """By cell: what turns x^2 into the bound's units, or 0 if it has a missing call."""
     slope: float
     """What turns |x| into the bound's units. Only one of the two is in use."""
-    roots: Array
-    shifts: Array
-    """By cell: sum x root - shift is x in the bound's units, before it is squared."""
+    is_skewed: bool
+    lines: Array
+    """Flat: for each cell and sign of x, the a and b that make a x sum - b the root of its term."""
     slack: float
-    survivors: Array
-    """By group of the tile: one bit for each draw whose bound reaches its target."""
 
 
 def empty_table(layout: Layout, width: int, samples: Samples, matrix: DrawMatrix) -> Table:
-    n_cells = layout.n_states**layout.order
+    n_cells, scoring = layout.n_states**layout.order, samples.scoring
     scales = np.zeros(n_cells)
-    slope, slack = 0.0, samples.scoring.slack + 101 * matrix.rounding**2
-    if samples.scoring.by_accuracy:
+    slope, slack = 0.0, scoring.slack + 101 * matrix.rounding**2
+    if scoring.by_accuracy:
         n_samples = len(samples.response)
         slope, slack = MARGIN * matrix.unit, matrix.rounding * math.sqrt(n_samples) + 1e-6 * n_samples
     else:
-        scales[layout.called] = MARGIN * (1 if samples.scoring.binary else _ROUNDED_MARGIN * matrix.unit**2)
-    roots, shifts = np.zeros((2, n_cells), np.float32)
+        scales[layout.called] = MARGIN * (1 if scoring.binary else _ROUNDED_MARGIN * matrix.unit**2)
+    is_balanced = _SKEWED < matrix.total / len(samples.response) < 1 - _SKEWED
     return Table(
         layout.n_states,
         n_cells // layout.n_states,
@@ -63,10 +63,9 @@ def empty_table(layout: Layout, width: int, samples: Samples, matrix: DrawMatrix
         np.zeros((n_cells, 3)),
         scales,
         slope,
-        roots,
-        shifts,
+        scoring.binary and not (is_balanced or scoring.by_accuracy),
+        np.zeros(n_cells * 4, np.float32),
         slack,
-        np.zeros(TILE_GROUPS, np.int64),
     )
 
 
@@ -77,66 +76,8 @@ def pair_states(table: Table) -> int:
 
 
 @inline
-def _shape(table: Table, states: int) -> tuple[int, int]:
+def shape_of(table: Table, states: int) -> tuple[int, int]:
     return (states, states) if states else (table.n_stem_cells, table.n_states)
-
-
-@inline
-def _fit_cell(table: Table, cell: int, size: Size, binary: bool) -> float:
-    count, expected, variance = size
-    scale = table.scales[np.uint64(cell)] * (looseness(expected / count) if binary else 1.0)
-    factor = scale / variance if count > 0 else 0.0
-    set_size(table.sizes, cell, size)
-    root = np.sqrt(np.float32(factor)) + np.float32(table.slope)
-    table.roots[np.uint64(cell)], table.shifts[np.uint64(cell)] = root, root * expected
-    return factor
-
-
-@inline
-def _at_reach(table: Table, residual: Vector, factor: float) -> Vector:
-    return (residual * factor + table.slope) * residual
-
-
-@inline
-def _inner_reach(size: Size, binary: bool) -> float:
-    return max(size[1], size[0] - size[1]) if binary else size[0] * 2**15
-
-
-@unrolled
-def fit_table(
-    states: int, table: Table, stem: Margins, tips: Margins, join: Join, tip: int, samples: Samples
-) -> Vector:
-    """Size the cells and set the bound. Returns the most that it can be in each group of draws.
-
-    The reach of a difference is at most the sum of the reaches, so that needs no counting.
-    """
-    (n_stem_cells, n_states), binary = _shape(table, states), samples.scoring.binary
-    join_tip(join, tip, n_stem_cells, n_states, table.width)
-    inner_most, most = table.slack, convert(0, np.float32)
-    corner, corner_reach = get_size(stem.sizes, 0), load(stem.reach, 0)
-    for state in range(1, n_states):
-        column = column_of(tip, state, table.width)
-        rest, added = get_size(tips.sizes, column), 0.0
-        for cell in range(1, n_stem_cells):
-            number = (state - 1) * (n_stem_cells - 1) + cell
-            inner = size_of(join.rows, join.ends[number - 1], join.ends[number], samples)
-            far, factor = (
-                _inner_reach(inner, binary),
-                _fit_cell(table, cell * n_states + state, inner, binary),
-            )
-            inner_most += (far * factor + table.slope) * far
-            rest, added = less(rest, inner), added + far
-        reach = load(tips.reach, column * LANES) + added
-        most += _at_reach(table, reach, _fit_cell(table, state, rest, binary))
-        corner, corner_reach = less(corner, rest), corner_reach + reach
-    for cell in range(1, n_stem_cells):
-        rest, added = get_size(stem.sizes, cell), 0.0
-        for state in range(1, n_states):
-            inner = get_size(table.sizes, cell * n_states + state)
-            rest, added = less(rest, inner), added + _inner_reach(inner, binary)
-        reach = load(stem.reach, cell * LANES) + added
-        most += _at_reach(table, reach, _fit_cell(table, cell * n_states, rest, binary))
-    return most + _at_reach(table, corner_reach, _fit_cell(table, 0, corner, binary)) + inner_most
 
 
 @pasted
@@ -154,39 +95,51 @@ def cell_sums(table: Table, cell: int, lane: int) -> Vector:
 
 
 @inline
-def _add_term(states: int, table: Table, cell: int, sums: Vector, bound: Vector) -> Vector:
-    scaled = convert(sums, np.float32) * table.roots[np.uint64(cell)] - table.shifts[np.uint64(cell)]
+def _add_term(states: int, is_skewed: bool, table: Table, cell: int, sums: Vector, bound: Vector) -> Vector:
+    values, line = convert(sums, np.float32), table.lines[np.uint64(4 * cell) :]
+    scaled = values * line[0] - line[1]
+    if is_skewed:
+        scaled = larger(scaled, values * line[2] - line[3])
     return bound + magnitude(scaled) if not states and table.slope else bound + scaled * scaled
 
 
+@inline
+def complete_group(
+    states: int, is_skewed: bool, table: Table, stem: Margins, tips: Margins, tip: int, draw: int, is_kept: bool
+) -> Vector:
+    """The rough bound of the group from `draw`. Only a table that `is_kept` gets its other cells."""
+    (n_stem_cells, n_states), sums, lane = shape_of(table, states), table.sums, draw & ROW_BITS - 1
+    bound, corner = convert(table.slack, np.float32), load(stem.sums, draw)
+    for state in range(1, n_states):
+        rest = load(tips.sums, column_of(tip, state, table.width) * ROW + draw)
+        for cell in range(1, n_stem_cells):
+            rest -= load(sums, (cell * n_states + state) * TILE_ROW + lane)
+        if is_kept:
+            store(sums, state * TILE_ROW + lane, rest)
+        bound, corner = _add_term(states, is_skewed, table, state, rest, bound), corner - rest
+    for cell in range(n_stem_cells):
+        rest = load(stem.sums, cell * ROW + draw) if cell else corner
+        for state in range(1, n_states if cell else 0):
+            inner = load(sums, (cell * n_states + state) * TILE_ROW + lane)
+            bound, rest = _add_term(states, is_skewed, table, cell * n_states + state, inner, bound), rest - inner
+        if is_kept:
+            store(sums, cell * n_states * TILE_ROW + lane, rest)
+        bound = _add_term(states, is_skewed, table, cell * n_states, rest, bound)
+    return bound
+
+
 @unrolled
-def complete_table(
+def bound_groups(
     states: int, table: Table, stem: Margins, tips: Margins, tip: int, first: int, groups: int, targets: Array
 ) -> int:
-    """Find the other cells, and the bound, in some groups of the tile of draws from `first`.
-
-    Returns the groups that have survivors.
-    """
-    (n_stem_cells, n_states), sums, surviving = _shape(table, states), table.sums, 0
+    """Of some groups of the tile of draws from `first`, those in which a rough bound reaches its target."""
+    surviving, yes, no = 0, boolean(True), boolean(False)
     while groups:
         group, groups = lowest_bit(groups), groups & (groups - 1)
-        lane, bound = group * LANES, convert(table.slack, np.float32)
-        corner = load(stem.sums, first + lane)
-        for state in range(1, n_states):
-            rest = load(tips.sums, column_of(tip, state, table.width) * ROW + first + lane)
-            for cell in range(1, n_stem_cells):
-                rest -= load(sums, (cell * n_states + state) * TILE_ROW + lane)
-            store(sums, state * TILE_ROW + lane, rest)
-            bound, corner = _add_term(states, table, state, rest, bound), corner - rest
-        store(sums, lane, corner)
-        bound = _add_term(states, table, int64(0), corner, bound)
-        for cell in range(1, n_stem_cells):
-            rest = load(stem.sums, cell * ROW + first + lane)
-            for state in range(1, n_states):
-                inner = load(sums, (cell * n_states + state) * TILE_ROW + lane)
-                bound, rest = _add_term(states, table, cell * n_states + state, inner, bound), rest - inner
-            store(sums, cell * n_states * TILE_ROW + lane, rest)
-            bound = _add_term(states, table, cell * n_states, rest, bound)
-        survivors = table.survivors[np.uint64(group)] = at_least(bound, load(targets, first + lane))
-        surviving |= (survivors != 0) << group
+        draw = first + group * LANES
+        if table.is_skewed:
+            bound = complete_group(states, yes, table, stem, tips, tip, draw, no)
+        else:
+            bound = complete_group(states, no, table, stem, tips, tip, draw, no)
+        surviving |= (at_least(bound, load(targets, draw)) != 0) << group
     return surviving

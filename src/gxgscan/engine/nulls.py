@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import boolean
+from numba import boolean, int64
 
 from gxgscan.engine.draw_matrix import BATCH, DrawMatrix, drawn_response
 from gxgscan.engine.jit import Array, inline, kernel, routine, zeros
@@ -19,14 +19,15 @@ from gxgscan.engine.null_margins import (
     get_size,
     join_stem,
 )
+from gxgscan.engine.null_reach import fit_table
 from gxgscan.engine.null_tables import (
     TILE_GROUPS,
     TILE_ROW,
     Table,
-    complete_table,
+    bound_groups,
+    complete_group,
     count_inner_cells,
     empty_table,
-    fit_table,
     pair_states,
 )
 from gxgscan.engine.packing import Carriers, in_state, label_cells
@@ -139,10 +140,11 @@ def _sum_uncalled(
 
 
 @inline
-def _survivors(judge: _Judge, table: Table, samples: Samples, matrix: DrawMatrix, tip: int, draw: int) -> int:
+def _survivors(judge: _Judge, scan: _Scan, samples: Samples, matrix: DrawMatrix, tip: int, draw: int) -> int:
     """Those of the group from `draw` that the closest bound cannot rule out."""
-    called, floor, lane = judge.layout.called, load(judge.floors, draw), draw % ROW_BITS
-    survivors: int = table.survivors[lane // LANES] & (1 << min(matrix.n_draws - draw, LANES)) - 1
+    table, called, floor, lane = scan.table, judge.layout.called, load(judge.floors, draw), draw % ROW_BITS
+    bound = complete_group(int64(0), table.is_skewed, table, scan.stem, scan.tips, tip, draw, boolean(True))
+    survivors = at_least(bound, load(scan.targets, draw)) & (1 << min(matrix.n_draws - draw, LANES)) - 1
     if samples.scoring.by_accuracy:
         uncalled = load(judge.uncalled_mass, (tip, draw)) + load(judge.uncalled_mass, (table.width, draw))
         return survivors & accuracy_may_reach(
@@ -213,12 +215,12 @@ def _scan(
                 groups = open_groups >> first // LANES & (1 << TILE_GROUPS) - 1
                 if groups:
                     count_inner_cells(table, scan.join, first, matrix)
-                    groups = complete_table(
+                    groups = bound_groups(
                         states, table, scan.stem, scan.tips, tip, first, groups, scan.targets
                     )
                 while groups:
                     start, groups = first + lowest_bit(groups) * LANES, groups & (groups - 1)
-                    survivors = _survivors(judge, table, samples, matrix, tip, start)
+                    survivors = _survivors(judge, scan, samples, matrix, tip, start)
                     while survivors:
                         draw, survivors = start + lowest_bit(survivors), survivors & (survivors - 1)
                         _judge(judge, table, stem, block.tips, tip, draw, carriers, samples, matrix)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gxgscan.engine.bounds import MARGIN, TINY, g_above, magnitude
-from gxgscan.engine.gauge import COUNT_SHEET, MASS_SHEET, Gauge
+from gxgscan.engine.gauge import COUNT_SHEET, HALF_WORD, MASS_SHEET, STEEPEST, Gauge, Rough
 from gxgscan.engine.jit import Array, inline, routine
-from gxgscan.engine.partner_tables import Pair, as_floats, read, rough_term
-from gxgscan.engine.vectors import LANES, Vector, at_least, convert, larger, smaller
+from gxgscan.engine.partner_tables import Pair, read
+from gxgscan.engine.vectors import LANES, Vector, at_least, convert, larger, root, smaller
 
 
 class Group(NamedTuple):
@@ -24,8 +24,14 @@ def place_of(group: Group, cell: int) -> int:
 
 
 @inline
+def _as_floats(cell: Pair, gap: int) -> Pair:
+    first, second = cell if gap else (cell[0] & (1 << HALF_WORD) - 1, cell[0] >> HALF_WORD)
+    return convert(first, np.float32), convert(second, np.float32)
+
+
+@inline
 def _sheet(group: Group, sheet: int, cell: int) -> Pair:
-    return as_floats(read(group.pool, place_of(group, sheet * group.n_cells + cell), group.gap), group.gap)
+    return _as_floats(read(group.pool, place_of(group, sheet * group.n_cells + cell), group.gap), group.gap)
 
 
 @inline
@@ -33,6 +39,21 @@ def _counts(group: Group, cell: int, gauge: Gauge) -> Pair:
     """The positive and the negative samples."""
     positives, size = _sheet(group, COUNT_SHEET if len(gauge.weights) else 0, cell)
     return positives, size - positives
+
+
+@inline
+def _rough_term(cell: Pair, rough: Rough) -> Vector:
+    residual = cell[0] - cell[1] * rough.centre
+    excess = residual / (cell[1] + TINY)
+    return residual * excess * smaller((excess * rough.c + rough.b) * excess + rough.a, rough.cap)
+
+
+@inline
+def rough_bound(group: Group, called: Array, rough: Rough) -> Vector:
+    total = convert(rough.slack, np.float32)
+    for cell in called:
+        total += _rough_term(_sheet(group, 0, cell), rough)
+    return total
 
 
 @routine
@@ -46,10 +67,12 @@ def least_deviance(group: Group, called: Array, n_merged: int, gauge: Gauge) -> 
             first, second = read(group.pool, place_of(group, part), group.gap)
             merged = merged[0] + first, merged[1] + second
         pooled = pooled[0] + merged[0], pooled[1] + merged[1]
-        counted, spread = as_floats(merged, group.gap)
+        counted, spread = _as_floats(merged, group.gap)
         residual = counted - spread * gauge.rough.centre
         total += residual * residual / (spread * least.stretch + magnitude(residual) * least.skew + least.lost)
-    return total - rough_term(as_floats(pooled, group.gap), gauge.rough) - 2 * gauge.rough.slack
+    cells = larger(root(total) - least.root_error, 0)
+    as_one = root(_rough_term(_as_floats(pooled, group.gap), gauge.rough)) + STEEPEST * least.root_error
+    return cells * cells - as_one * as_one
 
 
 @routine

@@ -90,8 +90,8 @@ def _weigh(counter: Counter, rows: Array, start: int, middle: int, stop: int, at
         sides = (0, middle - start if measure == 0 else stop - start, stop - start)
         for side in range(2):
             digits = 0
-            for key in keys[sides[side] : sides[side + 1]]:
-                digits |= key
+            for place in range(np.uint64(sides[side]), np.uint64(sides[side + 1])):
+                digits |= keys[place]
             while digits:
                 digit, digits = 1 << lowest_bit(digits), digits & (digits - 1)
                 end = pick(listed, keys, sides[side], sides[side + 1], digit, digit, counter.picked, int64(0))

@@ -8,8 +8,7 @@ from gxgscan.engine.gauge import HALF_WORD
 from gxgscan.engine.jit import Array, inline, routine
 from gxgscan.engine.packing import Carriers
 from gxgscan.engine.partner_bounds import Group, place_of
-from gxgscan.engine.picking import Roll, call_roll
-from gxgscan.engine.samples import N_MEASURES, NEGATIVES, POSITIVES, Samples
+from gxgscan.engine.samples import NEGATIVES, POSITIVES, Samples
 from gxgscan.engine.scores import (
     Layout,
     accuracy_score,
@@ -19,6 +18,7 @@ from gxgscan.engine.scores import (
     mean_residual,
     pooled,
 )
+from gxgscan.engine.tabulation import Tally, leave_out, tabulate
 from gxgscan.engine.vectors import LANES
 
 GAIN = -1
@@ -47,38 +47,22 @@ class Judge(NamedTuple):
     best_only: bool
     features: Array
     """The combination in hand: its tip, then its stem."""
-    roll: Roll
-    table: Array
+    tally: Tally
+    training: Array
     spare: Array
     finds: Array
     n_finds: Array
 
 
 @routine
-def _tabulate(
-    judge: Judge, group: Group, lane: int, split: int, carriers: Carriers, samples: Samples, table: Array
-) -> None:
-    """Counts are exact in the lanes. Weights are rounded there, and so are summed afresh."""
-    if samples.scoring.counted:
-        for cell in range(len(table)):
-            place = place_of(group, cell) + lane % LANES
-            cases, size = group.pool[place], group.pool[place + group.gap]
-            if not group.gap:
-                size, cases = divmod(np.int64(np.uint32(size)), 1 << HALF_WORD)
-            table[cell, POSITIVES], table[cell, NEGATIVES] = cases, size - cases
-            fill_from_counts(table[cell], samples.scoring.case_rate)
-        return
-    table[:] = 0
-    for at in range(call_roll(judge.roll, judge.features, carriers)):
-        sample, row = judge.roll.rows[at], table[np.uint64(judge.roll.cells[at])]
-        if samples.fold[sample] + 1 != split:
-            for measure in range(N_MEASURES):
-                row[measure] += samples.weights[measure, sample]
-    for measure in range(N_MEASURES):
-        rest = samples.totals[split, measure]
-        for cell in range(1, len(table)):
-            rest -= table[cell, measure]
-        table[0, measure] = rest
+def _copy_counts(group: Group, lane: int, case_rate: float, table: Array) -> None:
+    for cell in range(len(table)):
+        place = place_of(group, cell) + lane % LANES
+        cases, size = group.pool[place], group.pool[place + group.gap]
+        if not group.gap:
+            size, cases = divmod(np.int64(np.uint32(size)), 1 << HALF_WORD)
+        table[cell, POSITIVES], table[cell, NEGATIVES] = cases, size - cases
+        fill_from_counts(table[cell], case_rate)
 
 
 @inline
@@ -93,14 +77,20 @@ def _new_find(judge: Judge, stem: int, lane: int, split: int, score: float) -> i
 def judge_lane(
     judge: Judge, group: Group, whole: Group, stem: int, lane: int, split: int, carriers: Carriers, samples: Samples
 ) -> None:
-    scoring, table, called, floors = samples.scoring, judge.table, judge.layout.called, judge.floors
-    is_listed = split == 0 and not judge.best_only
-    _tabulate(judge, group, lane, split, carriers, samples, table)
+    scoring, tally, called, floors = samples.scoring, judge.tally, judge.layout.called, judge.floors
+    table, is_listed = judge.training if split else tally.whole, split == 0 and not judge.best_only
+    # Counts are exact in the lanes. Weights are rounded there, and so are summed afresh.
+    if scoring.counted:
+        _copy_counts(group, lane, scoring.case_rate, table)
+        if split and scoring.by_accuracy:
+            _copy_counts(whole, lane, scoring.case_rate, tally.whole)
+    else:
+        tabulate(tally, judge.features, carriers, samples)
+        if split:
+            leave_out(tally, split - 1, table)
     score = total = deviance(table, called, scoring.binary) if is_listed or not scoring.by_accuracy else 0.0
     if scoring.by_accuracy:
-        if split:
-            _tabulate(judge, whole, lane, np.int64(0), carriers, samples, judge.spare)
-        score = accuracy_score(table, called, mean_residual(judge.spare if split else table, called))
+        score = accuracy_score(table, called, mean_residual(tally.whole, called))
     if not is_listed:
         if score >= floors[split]:
             floors[split] = max(floors[split], score - NEAR_TIE)

@@ -121,7 +121,7 @@ def _shelve(shelves: Shelves, carriers: Carriers, shelf: int, feature: int, dept
     for group in range(groups[0], groups[1]):
         first = shelves.starts[shelf] + group * shape.n_layers * layer_size
         for layer in range(shape.n_layers):
-            complete(pool, shape.gap, steps, group, layer, int64(0), first + layer * layer_size, gauge.rough, boolean(False))
+            complete(pool, shape.gap, steps, group, layer, int64(0), first + layer * layer_size)
         whole = Group(pool, first, len(steps), shape.gap)
         store(shelves.least, (shelf, group * LANES), least_deviance(whole, called, int64(1), gauge))
 

@@ -13,19 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.bounds import TINY
-from gxgscan.engine.gauge import HALF_WORD, Rough
 from gxgscan.engine.jit import Array, inline
 from gxgscan.engine.partner_counts import SUM_ROW, TOTAL
-from gxgscan.engine.scores import cell_layout
-from gxgscan.engine.vectors import LANES, Vector, convert, load, smaller, store
+from gxgscan.engine.vectors import LANES, Vector, load, store
 
 Pair = tuple[Vector, Vector]
 
 STEP = np.dtype(
     [
         (name, np.uint32)
-        for name in ("target", "whole", "per_group", "per_layer", "in_sibling", "gap", "stride", "n_parts", "is_scored")
+        for name in ("target", "whole", "per_group", "per_layer", "in_sibling", "gap", "stride", "n_parts")
     ]
 )
 """One cell of a table: a `whole` from elsewhere in the pool, less `n_parts` cells of the table itself."""
@@ -51,10 +48,9 @@ def recipe(shape: Shape, depth: int, parent: int, *, has_sibling: bool) -> Array
     """The steps that complete a table of `depth` from the counts at pool[0] and its parent at pool[parent]."""
     cell_size, n_tip_cells, size = LANES + shape.gap, shape.n_cells(0), shape.n_cells(max(depth - 1, 0))
     n_derived, list_size = size // shape.n_states * has_sibling, SUM_ROW * cell_size // LANES
-    is_scored = np.isin(np.arange(shape.n_cells(depth)), cell_layout(shape.tip_size + depth, shape.n_states, shape.n_levels).called)
 
     def steps(cells: Array, whole: Array, source: tuple[int, ...], stride: int, n_parts: int) -> Array:
-        fields = (cells * cell_size, whole, *source, stride * cell_size, n_parts, is_scored[cells])
+        fields = (cells * cell_size, whole, *source, stride * cell_size, n_parts)
         return np.column_stack([each.ravel() for each in np.broadcast_arrays(*fields)])
 
     firsts = np.arange(size if depth else 0, shape.n_cells(depth), size)[:, None]
@@ -77,21 +73,7 @@ def read(pool: Array, place: int, gap: int) -> Pair:
 
 
 @inline
-def as_floats(cell: Pair, gap: int) -> Pair:
-    first, second = cell if gap else (cell[0] & (1 << HALF_WORD) - 1, cell[0] >> HALF_WORD)
-    return convert(first, np.float32), convert(second, np.float32)
-
-
-@inline
-def rough_term(cell: Pair, rough: Rough) -> Vector:
-    residual = cell[0] - cell[1] * rough.centre
-    excess = residual / (cell[1] + TINY)
-    return residual * excess * smaller((excess * rough.c + rough.b) * excess + rough.a, rough.cap)
-
-
-@inline
-def _follow(gap: int, pool: Array, steps: Array, group: int, layer: int, sibling: int, table: int, rough: Rough, is_bounded: bool) -> Vector:
-    bound = convert(rough.slack, np.float32)
+def _follow(gap: int, pool: Array, steps: Array, group: int, layer: int, sibling: int, table: int) -> None:
     for step in steps:
         whole = step.whole + group * step.per_group + layer * step.per_layer + sibling * step.in_sibling
         first, second = read(pool, whole, step.gap if gap else 0)
@@ -102,17 +84,13 @@ def _follow(gap: int, pool: Array, steps: Array, group: int, layer: int, sibling
             first, second = first - part[0], second - part[1]
         store(pool, target, first)
         store(pool, target + gap, second)
-        if is_bounded and step.is_scored:
-            bound += rough_term(as_floats((first, second), gap), rough)
-    return bound
 
 
 @inline
-def complete(
-    pool: Array, gap: int, steps: Array, group: int, layer: int, sibling: int, table: int, rough: Rough, is_bounded: bool
-) -> Vector:
-    """Write one layer of a group at pool[table]. With `is_bounded`, also returns its rough bound."""
+def complete(pool: Array, gap: int, steps: Array, group: int, layer: int, sibling: int, table: int) -> None:
+    """Write one layer of a group at pool[table]."""
     # With a gap of 0 that the compiler knows of, half of the work drops out.
     if gap:
-        return _follow(np.int64(LANES), pool, steps, group, layer, sibling, table, rough, is_bounded)
-    return _follow(np.int64(0), pool, steps, group, layer, sibling, table, rough, is_bounded)
+        _follow(np.int64(LANES), pool, steps, group, layer, sibling, table)
+    else:
+        _follow(np.int64(0), pool, steps, group, layer, sibling, table)

@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import boolean
 
 from gxgscan.engine.gauge import Gauge
-from gxgscan.engine.jit import Array, kernel, pasted
+from gxgscan.engine.jit import Array, inline, kernel, pasted
 from gxgscan.engine.packing import Carriers
 from gxgscan.engine.panels import Block
-from gxgscan.engine.partner_bounds import Group, accuracy_may_reach, deviance_may_reach, least_deviance
+from gxgscan.engine.partner_bounds import Group, accuracy_may_reach, deviance_may_reach, least_deviance, rough_bound
 from gxgscan.engine.partner_scores import FIND, GAIN, Judge, judge_lane
 from gxgscan.engine.partner_stems import Shelves, count_stem, empty_shelves
 from gxgscan.engine.partner_tables import complete
 from gxgscan.engine.picking import empty_roll
 from gxgscan.engine.samples import Samples
 from gxgscan.engine.scores import cell_layout, empty_tables
+from gxgscan.engine.tabulation import empty_tally
 from gxgscan.engine.vectors import LANES, Vector, at_least, convert, larger, load, lowest_bit, smaller
 
 _BATCH = 2048
@@ -34,8 +34,8 @@ def scan_partners(
     layout, roll = cell_layout(block.order, carriers.n_states, carriers.n_levels), empty_roll(len(samples.fold))
     shelves = empty_shelves(block, layout, carriers, samples, gauge, roll)
     finds, n_finds = np.empty(_BATCH + len(block.tips) * (samples.n_folds + 1), FIND), np.zeros(1, np.int64)
-    features, (table, spare) = np.empty(block.order, np.int64), empty_tables(2, layout)
-    judge = Judge(layout, floors, best_only, features, roll, table, spare, finds, n_finds)
+    features, (training, spare) = np.empty(block.order, np.int64), empty_tables(2, layout)
+    judge = Judge(layout, floors, best_only, features, empty_tally(layout, samples, roll.cell_of), training, spare, finds, n_finds)
     stem = 0
     while stem < len(block.stems):
         n_finds[0] = 0
@@ -49,45 +49,56 @@ def _table(shelves: Shelves, layer: int) -> Group:
     return Group(shelves.pool, shelves.table + layer * n_cells * (LANES + gap), n_cells, gap)
 
 
-@pasted
-def _complete(shelves: Shelves, sibling: int, group: int, layer: int, is_bounded: bool) -> Vector:
-    table, steps, rough = _table(shelves, layer), shelves.recipes[-1], shelves.gauge.rough
-    return complete(table.pool, table.gap, steps, group, layer, shelves.starts[sibling], table.first, rough, is_bounded)
+@inline
+def _complete(shelves: Shelves, sibling: int, group: int, layer: int) -> None:
+    table = _table(shelves, layer)
+    complete(table.pool, table.gap, shelves.recipes[-1], group, layer, shelves.starts[sibling], table.first)
 
 
 @pasted
 def _survivors(
-    shelves: Shelves, sibling: int, group: int, split: int, lanes: int, bound: Vector, floor: Vector, samples: Samples, judge: Judge
+    shelves: Shelves, sibling: int, group: int, split: int, lanes: int, floor: Vector, samples: Samples, judge: Judge
 ) -> int:
     """The lanes whose D may reach `floor`, or whose accuracy may reach that of the split."""
-    scoring, table, gauge = samples.scoring, _table(shelves, split * shelves.gauge.n_sheets), shelves.gauge
-    survivors = lanes & at_least(bound, floor)
+    scoring, gauge, first_layer = samples.scoring, shelves.gauge, split * shelves.gauge.n_sheets
+    table, survivors = _table(shelves, first_layer), 0
+    if not (split and scoring.by_accuracy):
+        survivors = lanes & at_least(rough_bound(table, shelves.called, gauge.rough), floor)
     for sheet in range(1, gauge.n_sheets if survivors or scoring.by_accuracy else 0):
-        _complete(shelves, sibling, group, split * gauge.n_sheets + sheet, boolean(False))
+        _complete(shelves, sibling, group, first_layer + sheet)
     if survivors and scoring.binary:
         survivors &= deviance_may_reach(table, shelves.called, gauge, floor)
     if scoring.by_accuracy:
-        whole = _table(shelves, 0)
-        survivors |= lanes & accuracy_may_reach(table, whole, shelves.called, gauge, judge.floors[split])
+        survivors |= lanes & accuracy_may_reach(table, _table(shelves, 0), shelves.called, gauge, judge.floors[split])
     return survivors
+
+
+@pasted
+def _judge_lanes(
+    block: Block, stem: int, first: int, lanes: int, split: int, carriers: Carriers, samples: Samples, shelves: Shelves, judge: Judge
+) -> None:
+    table, whole, tip_size = _table(shelves, split * shelves.gauge.n_sheets), _table(shelves, 0), block.tips.shape[1]
+    while lanes:
+        lane, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
+        for digit in range(len(judge.features)):
+            judge.features[digit] = block.tips[lane, digit] if digit < tip_size else block.stems[stem, digit - tip_size]
+        judge_lane(judge, table, whole, stem, lane, split, carriers, samples)
 
 
 @pasted
 def _scan_stem(block: Block, stem: int, carriers: Carriers, samples: Samples, shelves: Shelves, judge: Judge) -> None:
     (start, stop), floors, by_accuracy = block.lanes[stem], judge.floors, samples.scoring.by_accuracy
     groups, parent = (start // LANES, (stop + LANES - 1) // LANES), block.stems.shape[1] - 1
-    sibling = count_stem(shelves, block, stem, carriers, groups)
-    of_stem = convert(0, np.float32)
+    sibling, of_stem = count_stem(shelves, block, stem, carriers, groups), convert(0, np.float32)
     for group in range(groups[0], groups[1]):
         first = group * LANES
         lanes = (1 << min(stop - first, LANES)) - (1 << max(start - first, 0))
         for split in range(samples.n_folds + 1):
             if split and floors[split] == np.inf:
                 continue
-            is_listed = split == 0 and not judge.best_only and floors[GAIN] < np.inf
-            bound = _complete(shelves, sibling, group, split * shelves.gauge.n_sheets, is_listed or not by_accuracy)
+            _complete(shelves, sibling, group, split * shelves.gauge.n_sheets)
             floor = convert(np.inf if by_accuracy else floors[split], np.float32)
-            if is_listed and parent >= 0:
+            if split == 0 and floors[GAIN] < np.inf and parent >= 0:
                 # No gain can be more than D less what its parts are known to explain.
                 if parent == 0 and group == groups[0]:
                     levels = shelves.called[: carriers.n_levels]
@@ -95,13 +106,8 @@ def _scan_stem(block: Block, stem: int, carriers: Carriers, samples: Samples, sh
                 known = load(shelves.least, (parent, first))
                 known = larger(known, load(shelves.least, (sibling, first))) if parent else known + of_stem
                 floor = smaller(floor, known + floors[GAIN])
-            survivors = _survivors(shelves, sibling, group, split, lanes, bound, floor, samples, judge)
-            while survivors:
-                lane, survivors = first + lowest_bit(survivors), survivors & (survivors - 1)
-                for digit in range(len(judge.features)):
-                    n_own = block.tips.shape[1]
-                    judge.features[digit] = block.tips[lane, digit] if digit < n_own else block.stems[stem, digit - n_own]
-                judge_lane(judge, _table(shelves, split * shelves.gauge.n_sheets), _table(shelves, 0), stem, lane, split, carriers, samples)
+            survivors = _survivors(shelves, sibling, group, split, lanes, floor, samples, judge)
+            _judge_lanes(block, stem, first, survivors, split, carriers, samples, shelves, judge)
 
 
 @kernel

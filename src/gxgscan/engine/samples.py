@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.jit import Array
+from gxgscan.engine.jit import Array, zeros
+from gxgscan.engine.vectors import TERMS
 
 # The measures of a cell. A sample is positive if it is a case, or if its residual is above zero.
 POSITIVES = 0
@@ -37,8 +38,10 @@ class Samples(NamedTuple):
     fitted: Array
     weights: Array
     """Measures x samples."""
+    terms: Array
+    """Samples x (1, residual, variance, padding to `TERMS`)."""
     totals: Array
-    """All samples, then each fold's training set, x measures."""
+    """The sums of `terms`, by stratum."""
     fold: Array
     n_folds: int
     """Zero without cross-validation, when all samples stand in fold 0."""
@@ -67,19 +70,20 @@ def arrange_samples(
         case_rate=float(fitted[0]),
         slack=1e-10 * float((fitted**2 / variance).sum()) + 1e-6,
     )
-    sizes = np.bincount(stratum, minlength=2 * max(n_folds, 1))
-    weights = np.array([positive, ~positive, residual, variance, np.abs(residual)])
-    by_fold = np.column_stack([np.bincount(fold, each) for each in weights])
+    terms = zeros((n_samples, TERMS), np.float64)
+    terms[:, 0], terms[:, 1], terms[:, 2] = 1, residual, variance
+    totals = np.column_stack([np.bincount(stratum, each, 2 * max(n_folds, 1)) for each in terms.T])
     return Samples(
         scoring,
         response,
         fitted,
-        weights,
-        weights.sum(axis=1) - np.vstack([np.zeros(N_MEASURES), by_fold[:n_folds]]),
+        np.array([positive, ~positive, residual, variance, np.abs(residual)]),
+        terms,
+        totals,
         fold,
         n_folds,
         np.argsort(stratum.astype(np.uint8), kind="stable").astype(np.uint32),
-        np.concatenate([[0], np.cumsum(sizes)]),
+        np.concatenate([[0], np.cumsum(totals[:, 0], dtype=np.int64)]),
     )
 
 

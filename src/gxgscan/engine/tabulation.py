@@ -1,12 +1,12 @@
-"""Single combinations, tabulated sample by sample: the figures reported for kept rows."""
+"""Single combinations, tabulated sample by sample: exact sums, and the figures reported for kept rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.jit import Array, kernel, pasted
+from gxgscan.engine.jit import Array, kernel, pasted, routine, zeros
 from gxgscan.engine.packing import Carriers, label_cells
-from gxgscan.engine.samples import N_MEASURES, NEGATIVES, POSITIVES, RESIDUAL, Samples
+from gxgscan.engine.samples import MASS, N_MEASURES, NEGATIVES, POSITIVES, RESIDUAL, VARIANCE, Samples
 from gxgscan.engine.scores import (
     Layout,
     accuracy,
@@ -19,6 +19,7 @@ from gxgscan.engine.scores import (
     is_high_risk,
     mean_residual,
 )
+from gxgscan.engine.vectors import TERMS, load, store
 
 
 class FoldScores(NamedTuple):
@@ -29,63 +30,87 @@ class FoldScores(NamedTuple):
     testing_accuracy: Array
 
 
-def score_folds(combinations: Array, carriers: Carriers, samples: Samples) -> FoldScores:
-    layout = cell_layout(combinations.shape[1], carriers.n_states, carriers.n_levels)
-    scores = FoldScores(*np.empty((3, len(combinations), samples.n_folds)))
-    cell_of = np.zeros(len(samples.response), np.uint32)
-    tables = empty_tables(samples.n_folds + 2, layout)
-    _score_folds(
-        np.array(combinations, np.int64, order="C"), carriers, samples, layout, cell_of, tables, scores
-    )
-    return scores
+class Tally(NamedTuple):
+    """One combination's tables."""
+
+    whole: Array
+    folds: Array
+    strata: Array
+    """Strata x cells x `TERMS`."""
+    cell_of: Array
+    """Scratch, left at zero."""
+
+
+def empty_tally(layout: Layout, samples: Samples, cell_of: Array) -> Tally:
+    tables = empty_tables(max(samples.n_folds, 1) + 1, layout)
+    return Tally(tables[0], tables[1:], zeros((len(samples.totals), tables.shape[1], TERMS), np.float64), cell_of)
 
 
 @pasted
-def _tabulate_folds(samples: Samples, cell_of: Array, folds: Array, whole: Array) -> None:
-    """Also clears `cell_of` for the next combination."""
-    folds[:], whole[:] = 0, 0
-    for stratum in range(len(samples.stratum_starts) - 1):
-        table, side = folds[stratum // 2], np.uint64(stratum % 2)
-        members = samples.by_stratum[samples.stratum_starts[stratum] : samples.stratum_starts[stratum + 1]]
-        for sample in members:
-            table[cell_of[sample], side] += 1
-        for measure in range(RESIDUAL, RESIDUAL if samples.scoring.counted else N_MEASURES):
-            for sample in members:
-                table[cell_of[sample], measure] += samples.weights[measure, sample]
-    cell_of[:] = 0
-    for fold in range(len(folds)):
-        for cell in range(len(whole)):
+def _sum_strata(tally: Tally, features: Array, carriers: Carriers, samples: Samples) -> None:
+    """Takes time that follows the carriers. One who comes up again goes to cell 0, which is set last."""
+    sums, cell_of = tally.strata, tally.cell_of
+    for stratum in range(len(sums)):
+        for cell in range(len(tally.whole)):
+            store(sums, (stratum, cell, 0), 0.0)
+    for digit in range(len(features)):
+        label_cells(carriers, features[digit], carriers.n_states**digit, cell_of)
+    for feature in features:
+        for starts in carriers.starts[feature]:
+            for stratum in range(len(sums)):
+                for sample in carriers.rows[starts[stratum] : starts[stratum + 1]]:
+                    place, cell_of[sample] = (stratum, cell_of[sample], 0), 0
+                    store(sums, place, load(sums, place) + load(samples.terms, (sample, 0)))
+    for stratum in range(len(sums)):
+        rest = load(samples.totals, (stratum, 0))
+        for cell in range(1, len(tally.whole)):
+            rest -= load(sums, (stratum, cell, 0))
+        store(sums, (stratum, 0, 0), rest)
+
+
+@routine
+def tabulate(tally: Tally, features: Array, carriers: Carriers, samples: Samples) -> None:
+    _sum_strata(tally, features, carriers, samples)
+    for fold in range(len(tally.folds)):
+        for cell in range(len(tally.whole)):
+            row, up, down = tally.folds[fold, cell], tally.strata[2 * fold, cell], tally.strata[2 * fold + 1, cell]
+            row[POSITIVES], row[NEGATIVES] = up[0], down[0]
+            row[RESIDUAL], row[VARIANCE], row[MASS] = up[1] + down[1], up[2] + down[2], up[1] - down[1]
             if samples.scoring.counted:
-                fill_from_counts(folds[fold, cell], samples.scoring.case_rate)
+                fill_from_counts(row, samples.scoring.case_rate)
             for measure in range(N_MEASURES):
-                whole[cell, measure] += folds[fold, cell, measure]
+                tally.whole[cell, measure] = row[measure] + (tally.whole[cell, measure] if fold else 0.0)
+
+
+@routine
+def leave_out(tally: Tally, fold: int, training: Array) -> None:
+    for cell in range(len(training)):
+        for measure in range(N_MEASURES):
+            training[cell, measure] = tally.whole[cell, measure] - tally.folds[fold, cell, measure]
+
+
+def score_folds(combinations: Array, carriers: Carriers, samples: Samples) -> FoldScores:
+    layout = cell_layout(combinations.shape[1], carriers.n_states, carriers.n_levels)
+    scores = FoldScores(*np.empty((3, len(combinations), samples.n_folds)))
+    tally, training = empty_tally(layout, samples, np.zeros(len(samples.fold), np.int32)), empty_tables(1, layout)[0]
+    _score_folds(np.array(combinations, np.int64, order="C"), carriers, samples, layout.called, tally, training, scores)
+    return scores
 
 
 @kernel
 def _score_folds(
-    combinations: Array,
-    carriers: Carriers,
-    samples: Samples,
-    layout: Layout,
-    cell_of: Array,
-    tables: Array,
-    scores: FoldScores,
+    combinations: Array, carriers: Carriers, samples: Samples, called: Array, tally: Tally, training: Array, scores: FoldScores
 ) -> None:
-    whole, training, folds, called = tables[0], tables[1], tables[2:], layout.called
     for row in range(len(combinations)):
-        for digit in range(layout.order):
-            label_cells(carriers, combinations[row, digit], layout.n_states**digit, cell_of)
-        _tabulate_folds(samples, cell_of, folds, whole)
-        centre = mean_residual(whole, called)
-        for fold in range(len(folds)):
-            for cell in called:
-                for measure in range(N_MEASURES):
-                    training[cell, measure] = whole[cell, measure] - folds[fold, cell, measure]
+        tabulate(tally, combinations[row], carriers, samples)
+        centre = mean_residual(tally.whole, called)
+        for fold in range(samples.n_folds):
+            leave_out(tally, fold, training)
             score = scores.training_accuracy[row, fold] = accuracy_score(training, called, centre)
             if not samples.scoring.by_accuracy:
                 score = deviance(training, called, samples.scoring.binary)
             scores.training_score[row, fold] = score
-            scores.testing_accuracy[row, fold] = accuracy(training, folds[fold], called, centre)
+            scores.testing_accuracy[row, fold] = accuracy(training, tally.folds[fold], called, centre)
 
 
 def classify_cells(cell_of: Array, n_cells: int, samples: Samples) -> Array:

@@ -1,7 +1,7 @@
 """Vectors for Numba. LLVM lowers them to AVX-512, AVX2 or NEON, so one source serves every CPU.
 
-A vector is `LANES` numbers, or for an array of uint64 a row of `ROW_BITS` bits. Operators act lane
-by lane, and a number stands for a vector that is full of it.
+A vector is `LANES` numbers, but a row of `ROW_BITS` bits if of uint64, and `TERMS` numbers if of
+float64. Operators act lane by lane, and a number stands for a vector that is full of it.
 """
 
 import operator
@@ -16,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from gxgscan.engine.jit import Array
 
 LANES = 32
+TERMS = 4
 ROW_BITS = 512
 ROW_WORDS = ROW_BITS // 64
 ROW_BYTES = ROW_BITS // 8
@@ -37,7 +38,7 @@ class Vector(Protocol):
 
 class VectorType(types.Type):  # type: ignore[misc]
     def __init__(self, element: Any) -> None:
-        self.element, self.count = element, ROW_WORDS if element == types.uint64 else LANES
+        self.element, self.count = element, {types.uint64: ROW_WORDS, types.float64: TERMS}.get(element, LANES)
         super().__init__(f"Vector({element})")
 
 
@@ -167,6 +168,14 @@ def _largest(_: Any, vector: Any) -> Any:
     return types.float32(vector), emit
 
 
+def _root(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shape = ir.FunctionType(arguments[0].type, [arguments[0].type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.sqrt.v{LANES}f32"), arguments)
+
+    return vector(vector), emit
+
+
 def _convert(_: Any, value: Any, element: Any) -> Any:
     wanted = VectorType(element.dtype)
     return wanted(value, element), lambda context, builder, _, given: _coerce(
@@ -218,6 +227,7 @@ Up to eight places past the new end are overwritten.
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 """Start to fetch array[index]. Any index is harmless."""
 largest: Callable[[Vector], float] = intrinsic(_largest)
+root: Callable[[Vector], Vector] = intrinsic(_root)
 convert: Callable[[Vector | float, type], Vector] = intrinsic(_convert)
 reinterpret: Callable[[Vector, type], Vector] = intrinsic(_reinterpret)
 at_least: Callable[[Vector, Vector | float], int] = _comparison(">=")

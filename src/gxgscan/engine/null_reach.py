@@ -1,0 +1,117 @@
+"""Sizes a combination's cells, sets its rough bound, and bounds that in turn before any counting.
+
+The reach of a difference follows from the reaches of its terms, and an inner cell reaches no further
+than its size allows. For rare features that rules out most groups of draws.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+
+from gxgscan.engine.bounds import factor_at_end, quartic_above
+from gxgscan.engine.jit import inline, unrolled
+from gxgscan.engine.null_margins import Join, Margins, Reach, Size, get_reach, get_size, join_tip, less, set_size, size_of
+from gxgscan.engine.null_tables import Table, shape_of
+from gxgscan.engine.panels import column_of
+from gxgscan.engine.samples import Samples
+from gxgscan.engine.vectors import Vector, convert, larger, smaller
+
+_LARGEST_VALUE = 2.0**15
+
+
+class _Side(NamedTuple):
+    """For one sign of x, which is at most `end`, a cell's term is at most x^2 min(a + bx + cx^2, cap)."""
+
+    end: float
+    a: float
+    b: float
+    c: float
+    cap: float
+
+
+@inline
+def _binary_side(end: float, due: float, per_sample: float, per_variance: float, scale: float) -> _Side:
+    """The side of more cases than are `due`; or the same for controls."""
+    risk, a = due * per_sample, scale * per_variance
+    factor, skew = max(factor_at_end(risk), 1.0), (2 * risk - 1) / 3
+    if due < 1:
+        # There is then a whole case, at which the ratio to x^2/V has already fallen.
+        factor = min(factor, 2 - 2 * (1 - risk) / (1 + math.sqrt(due)))
+    return _Side(end, a, a * max(skew, 0.0) * per_variance, a * quartic_above(abs(skew)) * per_variance**2, a * factor)
+
+
+@inline
+def _fit_cell(table: Table, cell: int, size: Size, binary: bool) -> tuple[_Side, _Side]:
+    (count, expected, variance), scale = size, table.scales[np.uint64(cell)]
+    set_size(table.sizes, cell, size)
+    up = down = _Side(0.0, 0.0, 0.0, 0.0, 0.0)
+    if count > 0 and binary:
+        up = _binary_side(count - expected, expected, 1 / count, 1 / variance, scale)
+        down = _binary_side(expected, count - expected, 1 / count, 1 / variance, scale)
+    elif count > 0:
+        up = down = _Side(count * _LARGEST_VALUE, scale / variance, 0.0, 0.0, scale / variance)
+    line = table.lines[np.uint64(4 * cell) :]
+    rising = math.sqrt(np.float32(up.cap if table.is_skewed else max(up.cap, down.cap))) + table.slope
+    line[0], line[1] = rising, rising * expected
+    if table.is_skewed:
+        falling = -math.sqrt(np.float32(down.cap))
+        line[2], line[3] = falling, falling * expected
+    return up, down
+
+
+@inline
+def _at_reach(table: Table, side: _Side, reach: Vector) -> Vector:
+    x = smaller(reach, side.end)
+    return x * (x * smaller((x * side.c + side.b) * x + side.a, side.cap) + table.slope)
+
+
+@inline
+def _most(table: Table, cell: int, size: Size, reach: Reach, binary: bool) -> Vector:
+    up, down = _fit_cell(table, cell, size, binary)
+    return larger(_at_reach(table, up, reach[0]), _at_reach(table, down, reach[1]))
+
+
+@inline
+def _most_inner(table: Table, cell: int, size: Size, binary: bool) -> float:
+    up, down = _fit_cell(table, cell, size, binary)
+    rising, falling = up.cap, down.cap
+    if binary and size[0] > 0:
+        rising, falling = up.a * factor_at_end(size[1] / size[0]), down.a * factor_at_end(1 - size[1] / size[0])
+    return max((up.end * rising + table.slope) * up.end, (down.end * falling + table.slope) * down.end)
+
+
+@inline
+def _without(reach: Reach, inner: Size, binary: bool) -> Reach:
+    """The reach of a margin less its inner cells."""
+    if binary:
+        return reach[0] + inner[1], reach[1] + (inner[0] - inner[1])
+    return reach[0] + inner[0] * _LARGEST_VALUE, reach[1] + inner[0] * _LARGEST_VALUE
+
+
+@unrolled
+def fit_table(
+    states: int, table: Table, stem: Margins, tips: Margins, join: Join, tip: int, samples: Samples
+) -> Vector:
+    """Returns the most that the bound can be in each group of draws."""
+    (n_stem_cells, n_states), binary = shape_of(table, states), samples.scoring.binary
+    join_tip(join, tip, n_stem_cells, n_states, table.width)
+    inner_most, most, number = table.slack, convert(0, np.float32), 0
+    corner, (corner_up, corner_down) = get_size(stem.sizes, 0), get_reach(stem, int64(0))
+    for state in range(1, n_states):
+        column = column_of(tip, state, table.width)
+        whole = rest = get_size(tips.sizes, column)
+        for cell in range(1, n_stem_cells):
+            inner = size_of(join.rows, join.ends[number], join.ends[number + 1], samples)
+            inner_most += _most_inner(table, cell * n_states + state, inner, binary)
+            rest, number = less(rest, inner), number + 1
+        reach = _without(get_reach(tips, column), less(whole, rest), binary)
+        most += _most(table, state, rest, reach, binary)
+        corner, corner_up, corner_down = less(corner, rest), corner_up + reach[1], corner_down + reach[0]
+    for cell in range(1, n_stem_cells):
+        whole = rest = get_size(stem.sizes, cell)
+        for state in range(1, n_states):
+            rest = less(rest, get_size(table.sizes, cell * n_states + state))
+        most += _most(table, cell * n_states, rest, _without(get_reach(stem, cell), less(whole, rest), binary), binary)
+    return most + _most(table, int64(0), corner, (corner_up, corner_down), binary) + inner_most
