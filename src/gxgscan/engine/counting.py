@@ -9,7 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gxgscan.engine.jit import Array, inline, routine
-from gxgscan.engine.vectors import LANES, ROW_BYTES, ROW_WORDS, Vector, convert, load, prefetch, spread_bytes, store
+from gxgscan.engine.vectors import (
+    LANES,
+    ROW_BYTES,
+    ROW_WORDS,
+    Vector,
+    convert,
+    load,
+    prefetch,
+    spread_bytes,
+    store,
+)
 
 _BYTE_ROWS = 240
 """With up to 15 odd rows, the most that eight bit planes can count."""
@@ -75,16 +85,23 @@ def _swap(low: Vector, high: Vector, distance: int, mask: int) -> tuple[Vector, 
 
 
 @inline
-def _write_counts(planes: tuple[Vector, ...], sums: Array, target: Target, onto: int) -> None:
+def _to_nibbles(p0: Vector, p1: Vector, p2: Vector, p3: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    pairs, bits = 0x3333333333333333, 0x5555555555555555
+    (p0, p2), (p1, p3) = _swap(p0, p2, 2, pairs), _swap(p1, p3, 2, pairs)
+    (p0, p1), (p2, p3) = _swap(p0, p1, 1, bits), _swap(p2, p3, 1, bits)
+    return p0, p1, p2, p3
+
+
+@inline
+def _write_counts(planes: tuple[Vector, ...], is_long: bool, sums: Array, target: Target, onto: int) -> None:
     """Transpose eight bit planes into one byte per column, and write those to `sums`."""
     p0, p1, p2, p3, p4, p5, p6, p7 = planes
-    nibbles, pairs, bits = 0x0F0F0F0F0F0F0F0F, 0x3333333333333333, 0x5555555555555555
+    p0, p1, p2, p3 = _to_nibbles(p0, p1, p2, p3)
+    if is_long:
+        p4, p5, p6, p7 = _to_nibbles(p4, p5, p6, p7)
+    nibbles = 0x0F0F0F0F0F0F0F0F
     (p0, p4), (p1, p5) = _swap(p0, p4, 4, nibbles), _swap(p1, p5, 4, nibbles)
     (p2, p6), (p3, p7) = _swap(p2, p6, 4, nibbles), _swap(p3, p7, 4, nibbles)
-    (p0, p2), (p1, p3) = _swap(p0, p2, 2, pairs), _swap(p1, p3, 2, pairs)
-    (p4, p6), (p5, p7) = _swap(p4, p6, 2, pairs), _swap(p5, p7, 2, pairs)
-    (p0, p1), (p2, p3) = _swap(p0, p1, 1, bits), _swap(p2, p3, 1, bits)
-    (p4, p5), (p6, p7) = _swap(p4, p5, 1, bits), _swap(p6, p7, 1, bits)
     counts = (p0, p1, p2, p3, p4, p5, p6, p7)
     for part in range(8):
         if target.parts >> part & 1:
@@ -128,7 +145,7 @@ def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, t
             p5, carry = p5 ^ carry, p5 & carry
             p6, carry = p6 ^ carry, p6 & carry
             p7 = p7 ^ carry
-        _write_counts((p0, p1, p2, p3, p4, p5, p6, p7), sums, target, onto)
+        _write_counts((p0, p1, p2, p3, p4, p5, p6, p7), first < stop, sums, target, onto)
         p0 = p1 = p2 = p3 = nothing
         first, onto = first + _BYTE_ROWS, target.at
         if first >= stop:

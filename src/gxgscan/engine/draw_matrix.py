@@ -47,7 +47,9 @@ def draw_matrix(draws: NullDraws, first: int, count: int, samples: Samples) -> D
         _pack_bits(picks, bits.view(np.uint8))
         if samples.scoring.by_accuracy:
             mass[:count] = np.einsum("ds,s->d", picks, 1 - 2 * samples.fitted) + samples.fitted.sum()
-        return DrawMatrix(count, bits, rounded, np.empty((0, 0), np.int32), 1.0, int(response.sum()), 0.0, mass)
+        return DrawMatrix(
+            count, bits, rounded, np.empty((0, 0), np.int32), 1.0, int(response.sum()), 0.0, mass
+        )
     # Each value must fit an int16, and any sum an int32.
     unit = max(np.abs(response).max() / np.iinfo(np.int16).max, np.abs(response).sum() / 2**30)
     steps = np.round(response / unit).astype(np.int16)
@@ -70,7 +72,9 @@ def _pack_bits(cases: Array, tiles: Array) -> None:
 
 
 @inline
-def sum_draws(matrix: DrawMatrix, first: int, rows: Array, start: int, stop: int, sums: Array, at: int) -> None:
+def sum_draws(
+    matrix: DrawMatrix, first: int, rows: Array, start: int, stop: int, sums: Array, at: int
+) -> None:
     """Sum the samples `rows[start:stop]` in each of the `ROW_BITS` draws from `first`, to sums[at:]."""
     if len(matrix.bits):
         target = Target(at, int64(NOTHING), int64(1), int64(ALL_PARTS))

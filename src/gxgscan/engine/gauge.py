@@ -14,8 +14,8 @@ from gxgscan.engine.bounds import MARGIN, quartic_bound
 from gxgscan.engine.jit import Array
 from gxgscan.engine.samples import MASS, POSITIVES, RESIDUAL, VARIANCE, Samples
 
-COUNT_SHEET = 1
-MASS_SHEET = 2
+# As NumPy integers they are no literals to Numba, which would compile a function again for each.
+FIRST_SHEET, COUNT_SHEET, MASS_SHEET = np.arange(3)
 HALF_WORD = 16
 """Two counts that fit in so many bits share one word."""
 STEEPEST = 2.2
@@ -125,7 +125,9 @@ def _cap(risk: float) -> float:
 
 def _leading_digits(values: Array) -> Array:
     fraction, exponent = np.frexp(values)
-    return np.asarray(np.floor(np.ldexp(np.floor(fraction * 2**_VARIANCE_DIGITS), exponent - _VARIANCE_DIGITS)))
+    return np.asarray(
+        np.floor(np.ldexp(np.floor(fraction * 2**_VARIANCE_DIGITS), exponent - _VARIANCE_DIGITS))
+    )
 
 
 def _lowest_risk(fitted: Array) -> float:

@@ -11,9 +11,9 @@ from numba import int64
 
 from gxgscan.engine.draw_matrix import BATCH, DrawMatrix, sum_draws
 from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
-from gxgscan.engine.packing import Carriers, in_state
+from gxgscan.engine.packing import Carriers, in_state, label_cells
 from gxgscan.engine.panels import column_of
-from gxgscan.engine.picking import WHOLE_KEY, Roll, call_roll, empty_list, empty_roll, look_up, pick
+from gxgscan.engine.picking import WHOLE_KEY, empty_list, look_up, pick
 from gxgscan.engine.samples import VARIANCE, Samples
 from gxgscan.engine.vectors import LANES, ROW_BITS, Vector, convert, largest, load, store
 
@@ -36,7 +36,9 @@ class Join(NamedTuple):
 
     columns: Array
     """Words x samples: one bit for each column that the sample is in."""
-    roll: Roll
+    cell_of: Array
+    """Scratch, left at zero."""
+    keys: Array
     stem_rows: Array
     stem_ends: Array
     """By stem cell, of which 0 is not listed."""
@@ -57,7 +59,8 @@ def empty_join(n_tips: int, order: int, n_states: int, n_samples: int) -> Join:
     n_stem_cells, n_words = n_states ** (order - 1), -(-n_tips * (n_states - 1) // _WORD) * (order > 1)
     return Join(
         np.zeros((n_words, n_samples), np.int32),
-        empty_roll(n_samples),
+        np.zeros(n_samples, np.int32),
+        empty_list(n_samples, np.int32),
         empty_list(n_samples),
         np.zeros(n_stem_cells, np.int64),
         np.empty((max(n_words, 1), n_samples + LANES), np.int32),
@@ -106,7 +109,9 @@ def get_reach(margins: Margins, cell: int) -> Reach:
 def _find_reach(margins: Margins, cell: int, n_draws: int) -> None:
     """Lanes past the last draw are first set to that draw's sum, so that they reach no further."""
     expected, n_groups = get_size(margins.sizes, cell)[1], (n_draws + LANES - 1) // LANES
-    margins.sums[cell * ROW + n_draws : cell * ROW + n_groups * LANES] = margins.sums[cell * ROW + n_draws - 1]
+    margins.sums[cell * ROW + n_draws : cell * ROW + n_groups * LANES] = margins.sums[
+        cell * ROW + n_draws - 1
+    ]
     for group in range(n_groups):
         residual = convert(load(margins.sums, cell * ROW + group * LANES), np.float32) - expected
         margins.reach[2 * cell * LANES + group] = largest(residual)
@@ -137,9 +142,17 @@ def count_tips(
 
 @routine
 def join_stem(join: Join, stem: Array, carriers: Carriers) -> None:
-    roll, end, count = join.roll, int64(0), call_roll(join.roll, stem, carriers)
+    """List each stem cell but 0, in time that follows the carriers."""
+    end = count = int64(0)
+    for digit in range(len(stem)):
+        label_cells(carriers, stem[digit], carriers.n_states**digit, join.cell_of)
+    for feature in stem:
+        for sample in carriers.rows[carriers.starts[feature, 0, 0] : carriers.starts[feature, -1, -1]]:
+            cell, join.cell_of[sample] = join.cell_of[sample], 0
+            join.rows[np.uint64(count)], join.keys[np.uint64(count)] = sample, cell
+            count += cell != 0
     for cell in range(1, len(join.stem_ends)):
-        end = pick(roll.rows, roll.cells, int64(0), count, int64(WHOLE_KEY), cell, join.stem_rows, end)
+        end = pick(join.rows, join.keys, int64(0), count, int64(WHOLE_KEY), cell, join.stem_rows, end)
         join.stem_ends[cell] = end
     for word in range(len(join.columns)):
         look_up(join.columns[word], join.stem_rows[:count], join.stem_columns[word])

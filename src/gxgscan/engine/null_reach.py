@@ -10,9 +10,20 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.bounds import factor_at_end, quartic_above
+from gxgscan.engine.bounds import TINY, factor_at_end, quartic_above
 from gxgscan.engine.jit import inline, unrolled
-from gxgscan.engine.null_margins import Join, Margins, Reach, Size, get_reach, get_size, join_tip, less, set_size, size_of
+from gxgscan.engine.null_margins import (
+    Join,
+    Margins,
+    Reach,
+    Size,
+    get_reach,
+    get_size,
+    join_tip,
+    less,
+    set_size,
+    size_of,
+)
 from gxgscan.engine.null_tables import Table, shape_of
 from gxgscan.engine.panels import column_of
 from gxgscan.engine.samples import Samples
@@ -32,26 +43,31 @@ class _Side(NamedTuple):
 
 
 @inline
-def _binary_side(end: float, due: float, per_sample: float, per_variance: float, scale: float) -> _Side:
+def _binary_side(table: Table, end: float, due: float, risk: float, a: float, per_variance: float) -> _Side:
     """The side of more cases than are `due`; or the same for controls."""
-    risk, a = due * per_sample, scale * per_variance
-    factor, skew = max(factor_at_end(risk), 1.0), (2 * risk - 1) / 3
-    if due < 1:
-        # There is then a whole case, at which the ratio to x^2/V has already fallen.
-        factor = min(factor, 2 - 2 * (1 - risk) / (1 + math.sqrt(due)))
-    return _Side(end, a, a * max(skew, 0.0) * per_variance, a * quartic_above(abs(skew)) * per_variance**2, a * factor)
+    # A tangent to `factor_at_end`, which spares its root.
+    factor, skew = max(0.837 + 1.195 * risk, 1.0), (risk - 0.5) * (2 / 3)
+    if table.is_skewed:
+        # If less than one is due, there is a whole case, at which the ratio to x^2/V has already fallen.
+        factor = min(factor, 2 - 2 * (1 - risk) / (1 + math.sqrt(np.float32(min(due, 1.0)))))
+    return _Side(
+        end, a, a * max(skew, 0.0) * per_variance, a * quartic_above(abs(skew)) * per_variance**2, a * factor
+    )
 
 
 @inline
 def _fit_cell(table: Table, cell: int, size: Size, binary: bool) -> tuple[_Side, _Side]:
-    (count, expected, variance), scale = size, table.scales[np.uint64(cell)]
+    count, expected, variance = size
     set_size(table.sizes, cell, size)
-    up = down = _Side(0.0, 0.0, 0.0, 0.0, 0.0)
-    if count > 0 and binary:
-        up = _binary_side(count - expected, expected, 1 / count, 1 / variance, scale)
-        down = _binary_side(expected, count - expected, 1 / count, 1 / variance, scale)
-    elif count > 0:
-        up = down = _Side(count * _LARGEST_VALUE, scale / variance, 0.0, 0.0, scale / variance)
+    # One division gives both reciprocals, and an empty cell takes no branch.
+    both = min(count, 1.0) / max(count * variance, TINY)
+    risk, per_variance = expected * variance * both, count * both
+    a = table.scales[np.uint64(cell)] * per_variance
+    if binary:
+        up = _binary_side(table, count - expected, expected, risk, a, per_variance)
+        down = _binary_side(table, expected, count - expected, 1 - risk, a, per_variance)
+    else:
+        up = down = _Side(count * _LARGEST_VALUE, a, 0.0, 0.0, a)
     line = table.lines[np.uint64(4 * cell) :]
     rising = math.sqrt(np.float32(up.cap if table.is_skewed else max(up.cap, down.cap))) + table.slope
     line[0], line[1] = rising, rising * expected
@@ -77,8 +93,9 @@ def _most(table: Table, cell: int, size: Size, reach: Reach, binary: bool) -> Ve
 def _most_inner(table: Table, cell: int, size: Size, binary: bool) -> float:
     up, down = _fit_cell(table, cell, size, binary)
     rising, falling = up.cap, down.cap
-    if binary and size[0] > 0:
-        rising, falling = up.a * factor_at_end(size[1] / size[0]), down.a * factor_at_end(1 - size[1] / size[0])
+    if table.is_skewed:
+        risk = size[1] / max(size[0], 1.0)
+        rising, falling = up.a * factor_at_end(risk), down.a * factor_at_end(1 - risk)
     return max((up.end * rising + table.slope) * up.end, (down.end * falling + table.slope) * down.end)
 
 
@@ -113,5 +130,7 @@ def fit_table(
         whole = rest = get_size(stem.sizes, cell)
         for state in range(1, n_states):
             rest = less(rest, get_size(table.sizes, cell * n_states + state))
-        most += _most(table, cell * n_states, rest, _without(get_reach(stem, cell), less(whole, rest), binary), binary)
+        most += _most(
+            table, cell * n_states, rest, _without(get_reach(stem, cell), less(whole, rest), binary), binary
+        )
     return most + _most(table, int64(0), corner, (corner_up, corner_down), binary) + inner_most

@@ -105,7 +105,14 @@ def _add_term(states: int, is_skewed: bool, table: Table, cell: int, sums: Vecto
 
 @inline
 def complete_group(
-    states: int, is_skewed: bool, table: Table, stem: Margins, tips: Margins, tip: int, draw: int, is_kept: bool
+    states: int,
+    is_skewed: bool,
+    table: Table,
+    stem: Margins,
+    tips: Margins,
+    tip: int,
+    draw: int,
+    is_kept: bool,
 ) -> Vector:
     """The rough bound of the group from `draw`. Only a table that `is_kept` gets its other cells."""
     (n_stem_cells, n_states), sums, lane = shape_of(table, states), table.sums, draw & ROW_BITS - 1
@@ -121,7 +128,10 @@ def complete_group(
         rest = load(stem.sums, cell * ROW + draw) if cell else corner
         for state in range(1, n_states if cell else 0):
             inner = load(sums, (cell * n_states + state) * TILE_ROW + lane)
-            bound, rest = _add_term(states, is_skewed, table, cell * n_states + state, inner, bound), rest - inner
+            bound, rest = (
+                _add_term(states, is_skewed, table, cell * n_states + state, inner, bound),
+                rest - inner,
+            )
         if is_kept:
             store(sums, cell * n_states * TILE_ROW + lane, rest)
         bound = _add_term(states, is_skewed, table, cell * n_states, rest, bound)

@@ -95,7 +95,7 @@ def scan_draws(
     padded_floors[: len(floors)] = floors
     scores, mass = np.full((width, matrix.n_draws), -np.inf), np.zeros((width + 1, BATCH), np.float32)
     judge = _Judge(
-        layout, padded_floors, floors_rise, scores, mass, empty_tables(1, layout)[0], scan.join.roll.cell_of
+        layout, padded_floors, floors_rise, scores, mass, empty_tables(1, layout)[0], scan.join.cell_of
     )
     _scan(block, carriers, samples, matrix, scan, judge)
     return scores

@@ -15,7 +15,7 @@ from gxgscan.engine.vectors import LANES, at_least, bit_count, load, lowest_bit
 
 MAX_LEVELS = 8
 _MISSING = -1
-_CHUNK_BYTES = 2**21
+_CHUNK_BYTES = 2**19
 
 ReadCodes = Callable[[slice], Array]
 """Gives the int8 codes of a range of features, as features x samples."""

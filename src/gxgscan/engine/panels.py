@@ -7,12 +7,12 @@ many stems with one *panel* of tips, each in its own lane. A *column* is one cel
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from gxgscan.engine.counting import locate_column
-from gxgscan.engine.jit import Array, inline, kernel, zeros
-from gxgscan.engine.packing import Carriers
-from gxgscan.engine.picking import Roll, call_roll
-from gxgscan.engine.vectors import ROW_BYTES, ROW_WORDS
+from gxgscan.engine.jit import Array, inline, kernel, routine, zeros
+from gxgscan.engine.packing import Carriers, in_state
+from gxgscan.engine.vectors import ROW_WORDS
 
 
 class Block(NamedTuple):
@@ -34,20 +34,38 @@ def column_of(lane: int, cell: int, width: int) -> int:
     return (cell - 1) * width + lane
 
 
+@routine
+def _columns_with(lane: int, digit: int, state: int, tips: Array, n_states: int, width: int) -> int:
+    """The bits, in their word of a row, of the cells in which one feature of a tip has `state`."""
+    bits = 0
+    for cell in range(1, n_states ** tips.shape[1]):
+        byte, bit = locate_column(column_of(lane, cell, width))
+        bits |= (cell // n_states**digit % n_states == state) << byte % 4 * 8 + bit
+    return bits
+
+
 @kernel
-def _set_bits(carriers: Carriers, tips: Array, width: int, roll: Roll, places: Array, tile: Array) -> None:
-    for lane in range(len(tips)):
-        for cell in range(1, len(places)):
-            byte, bit = locate_column(column_of(lane, cell, width))
-            places[cell, 0], places[cell, 1] = byte, 1 << bit
-        for at in range(call_roll(roll, tips[lane], carriers)):
-            place = places[np.uint64(roll.cells[at])]
-            tile[np.uint64(roll.rows[at] * ROW_BYTES + place[0])] |= place[1]
+def _set_bits(carriers: Carriers, tips: Array, width: int, flips: Array, tile: Array) -> None:
+    """A word of each row at a time, which keeps the scattered writes in the first-level cache."""
+    for word in range(tile.shape[1]):
+        for digit in range(tips.shape[1]):
+            usual = 0
+            for lane in range(word, len(tips), tile.shape[1]):
+                in_state_0 = _columns_with(lane, digit, int64(0), tips, carriers.n_states, width)
+                usual |= in_state_0
+                for state in range(1, carriers.n_states):
+                    flip = in_state_0 | _columns_with(lane, digit, state, tips, carriers.n_states, width)
+                    for sample in in_state(carriers, tips[lane, digit], state):
+                        flips[sample] ^= flip
+            for sample in range(len(tile)):
+                tile[sample, word] = (usual ^ flips[sample]) & (tile[sample, word] if digit else -1)
+                flips[sample] = 0
 
 
-def panel_bits(carriers: Carriers, tips: Array, width: int, roll: Roll) -> Array:
+def panel_bits(carriers: Carriers, tips: Array, width: int, n_samples: int) -> Array:
     """A tile with one row per sample and one bit per column."""
-    tile = zeros((len(roll.cell_of) * ROW_WORDS,), np.uint64)
-    places = np.empty((carriers.n_states ** tips.shape[1], 2), np.uint8)
-    _set_bits(carriers, tips, width, roll, places, tile.view(np.uint8))
+    tile = zeros((n_samples * ROW_WORDS,), np.uint64)
+    _set_bits(
+        carriers, tips, width, np.zeros(n_samples, np.int32), tile.view(np.int32).reshape(n_samples, -1)
+    )
     return tile

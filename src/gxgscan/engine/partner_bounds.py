@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from gxgscan.engine.bounds import MARGIN, TINY, g_above, magnitude
-from gxgscan.engine.gauge import COUNT_SHEET, HALF_WORD, MASS_SHEET, STEEPEST, Gauge, Rough
+from gxgscan.engine.gauge import COUNT_SHEET, FIRST_SHEET, HALF_WORD, MASS_SHEET, STEEPEST, Gauge, Rough
 from gxgscan.engine.jit import Array, inline, routine
 from gxgscan.engine.partner_tables import Pair, read
 from gxgscan.engine.vectors import LANES, Vector, at_least, convert, larger, root, smaller
@@ -35,10 +36,14 @@ def _sheet(group: Group, sheet: int, cell: int) -> Pair:
 
 
 @inline
-def _counts(group: Group, cell: int, gauge: Gauge) -> Pair:
-    """The positive and the negative samples."""
-    positives, size = _sheet(group, COUNT_SHEET if len(gauge.weights) else 0, cell)
-    return positives, size - positives
+def _merged(group: Group, sheet: int, cells: Array, n_merged: int) -> Pair:
+    """Some cells as one. Each stands for a run of `n_merged`."""
+    first = second = convert(0, np.int32)
+    for cell in cells:
+        for part in range(cell * n_merged, (cell + 1) * n_merged):
+            sums = read(group.pool, place_of(group, sheet * group.n_cells + part), group.gap)
+            first, second = first + sums[0], second + sums[1]
+    return _as_floats((first, second), group.gap)
 
 
 @inline
@@ -52,7 +57,7 @@ def _rough_term(cell: Pair, rough: Rough) -> Vector:
 def rough_bound(group: Group, called: Array, rough: Rough) -> Vector:
     total = convert(rough.slack, np.float32)
     for cell in called:
-        total += _rough_term(_sheet(group, 0, cell), rough)
+        total += _rough_term(_sheet(group, FIRST_SHEET, cell), rough)
     return total
 
 
@@ -60,18 +65,17 @@ def rough_bound(group: Group, called: Array, rough: Rough) -> Vector:
 def least_deviance(group: Group, called: Array, n_merged: int, gauge: Gauge) -> Vector:
     """At most D, with each run of `n_merged` cells as one, by Massart's bound on a binomial's deviance."""
     total, least = convert(0, np.float32), gauge.least
-    pooled = nothing = convert(0, np.int32), convert(0, np.int32)
-    for cell in called:
-        merged = nothing
-        for part in range(cell * n_merged, (cell + 1) * n_merged):
-            first, second = read(group.pool, place_of(group, part), group.gap)
-            merged = merged[0] + first, merged[1] + second
-        pooled = pooled[0] + merged[0], pooled[1] + merged[1]
-        counted, spread = _as_floats(merged, group.gap)
+    for at in range(len(called)):
+        counted, spread = _merged(group, FIRST_SHEET, called[at : at + 1], n_merged)
         residual = counted - spread * gauge.rough.centre
-        total += residual * residual / (spread * least.stretch + magnitude(residual) * least.skew + least.lost)
+        total += (
+            residual * residual / (spread * least.stretch + magnitude(residual) * least.skew + least.lost)
+        )
     cells = larger(root(total) - least.root_error, 0)
-    as_one = root(_rough_term(_as_floats(pooled, group.gap), gauge.rough)) + STEEPEST * least.root_error
+    as_one = (
+        root(_rough_term(_merged(group, FIRST_SHEET, called, n_merged), gauge.rough))
+        + STEEPEST * least.root_error
+    )
     return cells * cells - as_one * as_one
 
 
@@ -80,11 +84,15 @@ def deviance_may_reach(group: Group, called: Array, gauge: Gauge, floor: Vector)
     """For a binary trait. G is convex in the expected cases, so it is largest at one end of their doubt."""
     total, is_rounded = convert(0, np.float32), len(gauge.weights) > 0
     for cell in called:
-        (cases, controls), (residual, spread) = _counts(group, cell, gauge), _sheet(group, 0, cell)
-        size, variance = cases + controls, spread * gauge.variance_step
+        residual, spread = _sheet(group, FIRST_SHEET, cell)
+        cases, size = _sheet(group, COUNT_SHEET, cell) if is_rounded else (residual, spread)
+        controls, variance = size - cases, spread * gauge.variance_step
         doubt = size * (gauge.residual_step * 0.5001 + 4e-7 if is_rounded else 0.0)
         if is_rounded:
-            due, due_controls = cases - residual * gauge.residual_step, controls + residual * gauge.residual_step
+            due, due_controls = (
+                cases - residual * gauge.residual_step,
+                controls + residual * gauge.residual_step,
+            )
         else:
             due, due_controls = size * gauge.rough.centre, size * (1 - gauge.rough.centre)
         g_statistic = convert(0, np.float32)
@@ -105,38 +113,40 @@ def _cut(ends: Pair, size: Vector) -> Vector:
 
 
 @inline
-def _sides(group: Group, cell: int, gauge: Gauge, centre: Vector) -> Pair:
-    """As `scores.centred_sides`, in steps. Without covariates the counts serve: each side's scale cancels."""
-    positives, negatives = _counts(group, cell, gauge)
-    if not len(gauge.weights):
-        return positives, negatives
-    mass, residual = _sheet(group, MASS_SHEET, cell)[0], _sheet(group, 0, cell)[0]
-    return (mass + residual) * 0.5 - centre * positives, (mass - residual) * 0.5 + centre * negatives
+def _sides(counts: Pair, residual: Vector, mass: Vector, centre: Vector) -> Pair:
+    """As `scores.centred_sides`, in steps."""
+    positives, size = counts
+    return (mass + residual) * 0.5 - centre * positives, (mass - residual) * 0.5 + centre * (size - positives)
 
 
-@routine
+@inline
 def accuracy_may_reach(group: Group, whole: Group, called: Array, gauge: Gauge, floor: float) -> int:
     """No risk map does better than the one that is best for this very table."""
-    pooled = centre = size = mass = all_positive = all_negative = excess = convert(0, np.float32)
-    if len(gauge.weights):
-        for cell in called:
-            size += _sheet(whole, COUNT_SHEET, cell)[1]
-            pooled += _sheet(whole, 0, cell)[0]
-            mass += _sheet(whole, MASS_SHEET, cell)[0]
-        centre = pooled / larger(size, 1)
+    is_rounded, one, single = len(gauge.weights) > 0, convert(1, np.float32), int64(1)
+    first, second = _merged(group, FIRST_SHEET, called, single)
+    # Without covariates the counts serve as the sides, since each side's scale cancels.
+    sides, pooled, centre, mass = (first, second - first), one * 0, one * 0, one * 0
+    if is_rounded:
+        pooled, mass = (
+            _merged(whole, FIRST_SHEET, called, single)[0],
+            _merged(group, MASS_SHEET, called, single)[0],
+        )
+        centre = pooled / larger(_merged(whole, COUNT_SHEET, called, single)[1], 1)
+        sides = _sides(_merged(group, COUNT_SHEET, called, single), first, mass, centre)
+    per_positive, per_negative, excess = one / larger(sides[0], TINY), one / larger(sides[1], TINY), one * 0
     for cell in called:
-        positive, negative = _sides(group, cell, gauge, centre)
-        all_positive, all_negative = all_positive + positive, all_negative + negative
-    # Rounded residuals put this much error into the sides, half of it through the centre.
-    error = 2 * gauge.total_error / gauge.residual_step
-    all_positive, all_negative = larger(all_positive, TINY), larger(all_negative, TINY)
-    one = convert(1, np.float32)
-    per_positive, per_negative = one / all_positive, one / all_negative
-    for cell in called:
-        positive, negative = _sides(group, cell, gauge, centre)
+        first, second = _sheet(group, FIRST_SHEET, cell)
+        positive, negative = first, second - first
+        if is_rounded:
+            positive, negative = _sides(
+                _sheet(group, COUNT_SHEET, cell), first, _sheet(group, MASS_SHEET, cell)[0], centre
+            )
         excess += larger(positive * per_positive - negative * per_negative, 0)
-    # Errors go with the sums before they cancel, and matter most to the smaller side.
-    per_smaller = one / larger(smaller(all_positive, all_negative) - error, TINY)
-    slack = (mass * per_smaller + 1) * (1e-6 + 2e-7 * len(called))
-    slack += (magnitude(pooled) * per_smaller + 1) * per_smaller * error
+    slack = one * (1e-6 + 2e-7 * len(called))
+    if is_rounded:
+        # Errors go with the sums before they cancel, and matter most to the smaller side.
+        # Rounded residuals put theirs into the sides twice, the second time through the centre.
+        error = 2 * gauge.total_error / gauge.residual_step
+        per_smaller, shift = one / larger(smaller(sides[0], sides[1]) - error, TINY), magnitude(pooled)
+        slack += (slack * (mass + shift) + (shift * per_smaller + 1) * error) * per_smaller
     return at_least(excess + slack, 2 * floor - 1)

@@ -124,7 +124,11 @@ def count_lists(counter: Counter, rows: Array, starts: Array, parts: int) -> Non
         first = number * counter.n_splits * step
         for fold in range(starts.shape[1] // 2):
             at = first + min(fold + 1, counter.n_splits - 1) * step
-            start, middle, stop = starts[number, 2 * fold], starts[number, 2 * fold + 1], starts[number, 2 * fold + 2]
+            start, middle, stop = (
+                starts[number, 2 * fold],
+                starts[number, 2 * fold + 1],
+                starts[number, 2 * fold + 2],
+            )
             if len(counter.weights):
                 _weigh(counter, rows, start, middle, stop, at, parts)
             else:

@@ -75,7 +75,14 @@ def _new_find(judge: Judge, stem: int, lane: int, split: int, score: float) -> i
 
 @routine
 def judge_lane(
-    judge: Judge, group: Group, whole: Group, stem: int, lane: int, split: int, carriers: Carriers, samples: Samples
+    judge: Judge,
+    group: Group,
+    whole: Group,
+    stem: int,
+    lane: int,
+    split: int,
+    carriers: Carriers,
+    samples: Samples,
 ) -> None:
     scoring, tally, called, floors = samples.scoring, judge.tally, judge.layout.called, judge.floors
     table, is_listed = judge.training if split else tally.whole, split == 0 and not judge.best_only

@@ -15,14 +15,22 @@ from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
 from gxgscan.engine.packing import Carriers, label_cells
 from gxgscan.engine.panels import Block, column_of, panel_bits
 from gxgscan.engine.partner_bounds import Group, least_deviance
-from gxgscan.engine.partner_counts import SUM_ROW, Counter, Dealer, count_lists, deal, empty_counter, empty_dealer
+from gxgscan.engine.partner_counts import (
+    SUM_ROW,
+    Counter,
+    Dealer,
+    count_lists,
+    deal,
+    empty_counter,
+    empty_dealer,
+)
 from gxgscan.engine.partner_tables import STEP, Shape, complete, recipe
-from gxgscan.engine.picking import Roll, empty_list
+from gxgscan.engine.picking import empty_list
 from gxgscan.engine.samples import Samples
 from gxgscan.engine.scores import Layout
 from gxgscan.engine.vectors import LANES, ROW_BYTES, prefetch, store
 
-SIBLINGS = 64
+SIBLINGS = 32
 _SIBLING_BYTES = 2**26
 
 Groups = tuple[int, int]
@@ -61,12 +69,15 @@ def count_siblings(table_bytes: int, n_stems: int) -> int:
 
 
 def empty_shelves(
-    block: Block, layout: Layout, carriers: Carriers, samples: Samples, gauge: Gauge, roll: Roll
+    block: Block, layout: Layout, carriers: Carriers, samples: Samples, gauge: Gauge
 ) -> Shelves:
     (n_stems, size), n_words = block.stems.shape, words_per_sheet(samples)
     width, n_layers = -(-len(block.tips) // LANES) * LANES, (samples.n_folds + 1) * gauge.n_sheets
     shape = Shape(size, block.tips.shape[1], *layout[1:3], width, n_layers, LANES * (n_words - 1))
-    n_lists, sizes = count_lists_of(size, shape.n_states), [width * shape.n_cells(depth) for depth in range(size)]
+    n_lists, sizes = (
+        count_lists_of(size, shape.n_states),
+        [width * shape.n_cells(depth) for depth in range(size)],
+    )
     sizes += sizes[-1:] * (count_siblings(4 * n_words * n_layers * sizes[-1], n_stems) if size > 1 else 0)
     starts = n_words * n_layers * np.cumsum([n_lists * SUM_ROW, LANES * shape.n_cells(size), *sizes])
     pool, recipes = zeros((starts[-1],), np.int32), np.empty((size + 1, shape.n_cells(size)), STEP)
@@ -84,7 +95,7 @@ def empty_shelves(
         np.zeros(1, np.int64),
         layout.called,
         (np.concatenate([samples.by_stratum, empty_list(0)]), samples.stratum_starts[None]),
-        empty_counter(panel_bits(carriers, block.tips, width, roll), pool, samples, gauge),
+        empty_counter(panel_bits(carriers, block.tips, width, len(samples.fold)), pool, samples, gauge),
         empty_dealer(size, n_lists, samples),
         gauge,
     )
@@ -101,7 +112,9 @@ def _parts(shape: Shape, groups: Groups) -> int:
 
 
 @inline
-def _count(shelves: Shelves, carriers: Carriers, feature: int, depth: int, has_sibling: bool, groups: Groups) -> None:
+def _count(
+    shelves: Shelves, carriers: Carriers, feature: int, depth: int, has_sibling: bool, groups: Groups
+) -> None:
     """Count what a table of `depth` needs, whose last feature this is."""
     rows, starts = (carriers.rows, carriers.starts[feature]) if depth else shelves.everyone
     if depth > 1:
@@ -113,7 +126,9 @@ def _count(shelves: Shelves, carriers: Carriers, feature: int, depth: int, has_s
 
 
 @routine
-def _shelve(shelves: Shelves, carriers: Carriers, shelf: int, feature: int, depth: int, groups: Groups) -> None:
+def _shelve(
+    shelves: Shelves, carriers: Carriers, shelf: int, feature: int, depth: int, groups: Groups
+) -> None:
     _count(shelves, carriers, feature, depth, boolean(False), groups)
     shape, pool, gauge, size = shelves.shape, shelves.pool, shelves.gauge, shelves.shape.tip_size + depth
     steps, called = shelves.recipes[depth, : shape.n_states**size], shelves.called[: shape.n_levels**size]

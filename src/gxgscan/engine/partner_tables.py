@@ -54,14 +54,26 @@ def recipe(shape: Shape, depth: int, parent: int, *, has_sibling: bool) -> Array
         return np.column_stack([each.ravel() for each in np.broadcast_arrays(*fields)])
 
     firsts = np.arange(size if depth else 0, shape.n_cells(depth), size)[:, None]
-    counted, tips = (firsts + np.arange(n_derived, size, n_tip_cells)).reshape(-1, 1), np.arange(1, n_tip_cells)
-    lists, in_counts = np.arange(len(counted))[:, None] * shape.n_layers * list_size, (list_size, 0, list_size - SUM_ROW)
+    counted, tips = (
+        (firsts + np.arange(n_derived, size, n_tip_cells)).reshape(-1, 1),
+        np.arange(1, n_tip_cells),
+    )
+    lists, in_counts = (
+        np.arange(len(counted))[:, None] * shape.n_layers * list_size,
+        (list_size, 0, list_size - SUM_ROW),
+    )
     derived, rest, n_parts = np.arange(n_derived), np.arange(size if depth else 0), shape.n_states - 1
     in_table = (shape.n_layers * size * cell_size, size * cell_size)
     parts = [
         steps(counted + tips, lists + (tips - 1) * shape.width, (LANES, *in_counts), 0, 0),
         steps(counted, lists + TOTAL, (0, *in_counts), 1, n_tip_cells - 1),
-        steps(firsts + derived, (firsts // shape.n_states + derived) * cell_size, (*in_table, 1, shape.gap), n_derived, n_parts),
+        steps(
+            firsts + derived,
+            (firsts // shape.n_states + derived) * cell_size,
+            (*in_table, 1, shape.gap),
+            n_derived,
+            n_parts,
+        ),
         steps(rest, parent + rest * cell_size, (*in_table, 0, shape.gap), size, n_parts),
     ]
     return np.vstack(parts).astype(np.uint32).view(STEP).ravel()

@@ -8,22 +8,34 @@ from gxgscan.engine.gauge import Gauge
 from gxgscan.engine.jit import Array, inline, kernel, pasted
 from gxgscan.engine.packing import Carriers
 from gxgscan.engine.panels import Block
-from gxgscan.engine.partner_bounds import Group, accuracy_may_reach, deviance_may_reach, least_deviance, rough_bound
+from gxgscan.engine.partner_bounds import (
+    Group,
+    accuracy_may_reach,
+    deviance_may_reach,
+    least_deviance,
+    rough_bound,
+)
 from gxgscan.engine.partner_scores import FIND, GAIN, Judge, judge_lane
 from gxgscan.engine.partner_stems import Shelves, count_stem, empty_shelves
 from gxgscan.engine.partner_tables import complete
-from gxgscan.engine.picking import empty_roll
 from gxgscan.engine.samples import Samples
 from gxgscan.engine.scores import cell_layout, empty_tables
 from gxgscan.engine.tabulation import empty_tally
 from gxgscan.engine.vectors import LANES, Vector, at_least, convert, larger, load, lowest_bit, smaller
 
-_BATCH = 2048
-"""Finds between two chances for the caller to raise the floors."""
+_FIRST_BATCH = 320
+_LARGEST_BATCH = 4096
+"""Finds between two chances for the caller to raise the floors, which rise fastest at first."""
 
 
 def scan_partners(
-    block: Block, carriers: Carriers, samples: Samples, gauge: Gauge, floors: Array, *, best_only: bool = False
+    block: Block,
+    carriers: Carriers,
+    samples: Samples,
+    gauge: Gauge,
+    floors: Array,
+    *,
+    best_only: bool = False,
 ) -> Iterator[Array]:
     """Batches of `FIND`: every combination whose score or gain reaches its floor.
 
@@ -31,15 +43,23 @@ def scan_partners(
     Of a training set only the best is wanted, so its floor rises with each find; `best_only`
     treats the whole sample likewise.
     """
-    layout, roll = cell_layout(block.order, carriers.n_states, carriers.n_levels), empty_roll(len(samples.fold))
-    shelves = empty_shelves(block, layout, carriers, samples, gauge, roll)
-    finds, n_finds = np.empty(_BATCH + len(block.tips) * (samples.n_folds + 1), FIND), np.zeros(1, np.int64)
+    layout = cell_layout(block.order, carriers.n_states, carriers.n_levels)
+    shelves = empty_shelves(block, layout, carriers, samples, gauge)
+    finds, n_finds = (
+        np.empty(_LARGEST_BATCH + len(block.tips) * (samples.n_folds + 1), FIND),
+        np.zeros(1, np.int64),
+    )
     features, (training, spare) = np.empty(block.order, np.int64), empty_tables(2, layout)
-    judge = Judge(layout, floors, best_only, features, empty_tally(layout, samples, roll.cell_of), training, spare, finds, n_finds)
-    stem = 0
+    judge = Judge(
+        layout, floors, best_only, features, empty_tally(layout, samples), training, spare, finds, n_finds
+    )
+    stem, batch = 0, _FIRST_BATCH
     while stem < len(block.stems):
         n_finds[0] = 0
-        stem = _scan(block, stem, carriers, samples, shelves, judge)
+        stem, batch = (
+            _scan(block, stem, batch, carriers, samples, shelves, judge),
+            min(batch * 3 // 2, _LARGEST_BATCH),
+        )
         yield finds.take(np.arange(n_finds[0]))
 
 
@@ -57,7 +77,14 @@ def _complete(shelves: Shelves, sibling: int, group: int, layer: int) -> None:
 
 @pasted
 def _survivors(
-    shelves: Shelves, sibling: int, group: int, split: int, lanes: int, floor: Vector, samples: Samples, judge: Judge
+    shelves: Shelves,
+    sibling: int,
+    group: int,
+    split: int,
+    lanes: int,
+    floor: Vector,
+    samples: Samples,
+    judge: Judge,
 ) -> int:
     """The lanes whose D may reach `floor`, or whose accuracy may reach that of the split."""
     scoring, gauge, first_layer = samples.scoring, shelves.gauge, split * shelves.gauge.n_sheets
@@ -69,24 +96,42 @@ def _survivors(
     if survivors and scoring.binary:
         survivors &= deviance_may_reach(table, shelves.called, gauge, floor)
     if scoring.by_accuracy:
-        survivors |= lanes & accuracy_may_reach(table, _table(shelves, 0), shelves.called, gauge, judge.floors[split])
+        survivors |= lanes & accuracy_may_reach(
+            table, _table(shelves, 0), shelves.called, gauge, judge.floors[split]
+        )
     return survivors
 
 
 @pasted
 def _judge_lanes(
-    block: Block, stem: int, first: int, lanes: int, split: int, carriers: Carriers, samples: Samples, shelves: Shelves, judge: Judge
+    block: Block,
+    stem: int,
+    first: int,
+    lanes: int,
+    split: int,
+    carriers: Carriers,
+    samples: Samples,
+    shelves: Shelves,
+    judge: Judge,
 ) -> None:
-    table, whole, tip_size = _table(shelves, split * shelves.gauge.n_sheets), _table(shelves, 0), block.tips.shape[1]
+    table, whole, tip_size = (
+        _table(shelves, split * shelves.gauge.n_sheets),
+        _table(shelves, 0),
+        block.tips.shape[1],
+    )
     while lanes:
         lane, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
         for digit in range(len(judge.features)):
-            judge.features[digit] = block.tips[lane, digit] if digit < tip_size else block.stems[stem, digit - tip_size]
+            judge.features[digit] = (
+                block.tips[lane, digit] if digit < tip_size else block.stems[stem, digit - tip_size]
+            )
         judge_lane(judge, table, whole, stem, lane, split, carriers, samples)
 
 
 @pasted
-def _scan_stem(block: Block, stem: int, carriers: Carriers, samples: Samples, shelves: Shelves, judge: Judge) -> None:
+def _scan_stem(
+    block: Block, stem: int, carriers: Carriers, samples: Samples, shelves: Shelves, judge: Judge
+) -> None:
     (start, stop), floors, by_accuracy = block.lanes[stem], judge.floors, samples.scoring.by_accuracy
     groups, parent = (start // LANES, (stop + LANES - 1) // LANES), block.stems.shape[1] - 1
     sibling, of_stem = count_stem(shelves, block, stem, carriers, groups), convert(0, np.float32)
@@ -111,10 +156,18 @@ def _scan_stem(block: Block, stem: int, carriers: Carriers, samples: Samples, sh
 
 
 @kernel
-def _scan(block: Block, resume: int, carriers: Carriers, samples: Samples, shelves: Shelves, judge: Judge) -> int:
+def _scan(
+    block: Block,
+    resume: int,
+    batch: int,
+    carriers: Carriers,
+    samples: Samples,
+    shelves: Shelves,
+    judge: Judge,
+) -> int:
     """Scan from stem `resume` until a batch is full. Returns the stem to go on from."""
     for stem in range(resume, len(block.stems)):
-        if judge.n_finds[0] >= _BATCH:
+        if judge.n_finds[0] >= batch:
             return stem
         _scan_stem(block, stem, carriers, samples, shelves, judge)
     return len(block.stems)

@@ -39,7 +39,7 @@ class Samples(NamedTuple):
     weights: Array
     """Measures x samples."""
     terms: Array
-    """Samples x (1, residual, variance, padding to `TERMS`)."""
+    """Flat: for each sample 1, its residual, its variance, and padding to `TERMS`."""
     totals: Array
     """The sums of `terms`, by stratum."""
     fold: Array
@@ -78,7 +78,7 @@ def arrange_samples(
         response,
         fitted,
         np.array([positive, ~positive, residual, variance, np.abs(residual)]),
-        terms,
+        terms.ravel(),
         totals,
         fold,
         n_folds,

@@ -21,6 +21,9 @@ from gxgscan.engine.scores import (
 )
 from gxgscan.engine.vectors import TERMS, load, store
 
+_CELL = 2 * TERMS
+"""Two sums of `Samples.terms`. Samples take turns, so that one need not wait for the last."""
+
 
 class FoldScores(NamedTuple):
     """Each is combinations x folds."""
@@ -36,36 +39,39 @@ class Tally(NamedTuple):
     whole: Array
     folds: Array
     strata: Array
-    """Strata x cells x `TERMS`."""
+    """For each stratum, a `_CELL` for each cell."""
     cell_of: Array
     """Scratch, left at zero."""
 
 
-def empty_tally(layout: Layout, samples: Samples, cell_of: Array) -> Tally:
-    tables = empty_tables(max(samples.n_folds, 1) + 1, layout)
-    return Tally(tables[0], tables[1:], zeros((len(samples.totals), tables.shape[1], TERMS), np.float64), cell_of)
+def empty_tally(layout: Layout, samples: Samples) -> Tally:
+    tables, cell_of = empty_tables(max(samples.n_folds, 1) + 1, layout), np.zeros(len(samples.fold), np.int32)
+    return Tally(
+        tables[0], tables[1:], zeros((len(samples.totals), tables.shape[1] * _CELL), np.float64), cell_of
+    )
 
 
 @pasted
 def _sum_strata(tally: Tally, features: Array, carriers: Carriers, samples: Samples) -> None:
     """Takes time that follows the carriers. One who comes up again goes to cell 0, which is set last."""
-    sums, cell_of = tally.strata, tally.cell_of
-    for stratum in range(len(sums)):
-        for cell in range(len(tally.whole)):
-            store(sums, (stratum, cell, 0), 0.0)
+    cell_of, size = tally.cell_of, tally.strata.shape[1]
+    tally.strata[:] = 0
     for digit in range(len(features)):
-        label_cells(carriers, features[digit], carriers.n_states**digit, cell_of)
-    for feature in features:
-        for starts in carriers.starts[feature]:
-            for stratum in range(len(sums)):
-                for sample in carriers.rows[starts[stratum] : starts[stratum + 1]]:
-                    place, cell_of[sample] = (stratum, cell_of[sample], 0), 0
-                    store(sums, place, load(sums, place) + load(samples.terms, (sample, 0)))
-    for stratum in range(len(sums)):
+        label_cells(carriers, features[digit], _CELL * carriers.n_states**digit, cell_of)
+    for stratum in range(len(tally.strata)):
+        sums = tally.strata[stratum]
+        for feature in features:
+            for starts in carriers.starts[feature]:
+                for at in range(starts[stratum], starts[stratum + 1]):
+                    sample = carriers.rows[np.uint64(at)]
+                    place, cell_of[sample] = cell_of[sample] + (at & 1) * TERMS, 0
+                    store(sums, place, load(sums, place) + load(samples.terms, sample * TERMS))
         rest = load(samples.totals, (stratum, 0))
-        for cell in range(1, len(tally.whole)):
-            rest -= load(sums, (stratum, cell, 0))
-        store(sums, (stratum, 0, 0), rest)
+        for place in range(_CELL, size, _CELL):
+            both = load(sums, place) + load(sums, place + TERMS)
+            store(sums, place, both)
+            rest -= both
+        store(sums, 0, rest)
 
 
 @routine
@@ -73,7 +79,11 @@ def tabulate(tally: Tally, features: Array, carriers: Carriers, samples: Samples
     _sum_strata(tally, features, carriers, samples)
     for fold in range(len(tally.folds)):
         for cell in range(len(tally.whole)):
-            row, up, down = tally.folds[fold, cell], tally.strata[2 * fold, cell], tally.strata[2 * fold + 1, cell]
+            row, up, down = (
+                tally.folds[fold, cell],
+                tally.strata[2 * fold, cell * _CELL :],
+                tally.strata[2 * fold + 1, cell * _CELL :],
+            )
             row[POSITIVES], row[NEGATIVES] = up[0], down[0]
             row[RESIDUAL], row[VARIANCE], row[MASS] = up[1] + down[1], up[2] + down[2], up[1] - down[1]
             if samples.scoring.counted:
@@ -92,14 +102,22 @@ def leave_out(tally: Tally, fold: int, training: Array) -> None:
 def score_folds(combinations: Array, carriers: Carriers, samples: Samples) -> FoldScores:
     layout = cell_layout(combinations.shape[1], carriers.n_states, carriers.n_levels)
     scores = FoldScores(*np.empty((3, len(combinations), samples.n_folds)))
-    tally, training = empty_tally(layout, samples, np.zeros(len(samples.fold), np.int32)), empty_tables(1, layout)[0]
-    _score_folds(np.array(combinations, np.int64, order="C"), carriers, samples, layout.called, tally, training, scores)
+    tally, training = empty_tally(layout, samples), empty_tables(1, layout)[0]
+    _score_folds(
+        np.array(combinations, np.int64, order="C"), carriers, samples, layout.called, tally, training, scores
+    )
     return scores
 
 
 @kernel
 def _score_folds(
-    combinations: Array, carriers: Carriers, samples: Samples, called: Array, tally: Tally, training: Array, scores: FoldScores
+    combinations: Array,
+    carriers: Carriers,
+    samples: Samples,
+    called: Array,
+    tally: Tally,
+    training: Array,
+    scores: FoldScores,
 ) -> None:
     for row in range(len(combinations)):
         tabulate(tally, combinations[row], carriers, samples)

@@ -38,7 +38,10 @@ class Vector(Protocol):
 
 class VectorType(types.Type):  # type: ignore[misc]
     def __init__(self, element: Any) -> None:
-        self.element, self.count = element, {types.uint64: ROW_WORDS, types.float64: TERMS}.get(element, LANES)
+        self.element, self.count = (
+            element,
+            {types.uint64: ROW_WORDS, types.float64: TERMS}.get(element, LANES),
+        )
         super().__init__(f"Vector({element})")
 
 
@@ -171,7 +174,9 @@ def _largest(_: Any, vector: Any) -> Any:
 def _root(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         shape = ir.FunctionType(arguments[0].type, [arguments[0].type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.sqrt.v{LANES}f32"), arguments)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, shape, f"llvm.sqrt.v{LANES}f32"), arguments
+        )
 
     return vector(vector), emit
 

@@ -44,11 +44,13 @@ def map_on_threads(work: Callable[[Task], Answer], tasks: Iterable[Task], thread
     """Answers as they finish. Tasks are taken only just before they run, so they can carry news."""
     waiting, pool = iter(tasks), ThreadPoolExecutor(threads, thread_name_prefix="gxgscan")
     running: set[Future[Answer]] = set()
+    in_flight = threads  # The first news is worth a wait; after it, one task stands ready.
     try:
         while running := running | {
-            pool.submit(work, task) for task in islice(waiting, threads + 1 - len(running))
+            pool.submit(work, task) for task in islice(waiting, in_flight - len(running))
         }:
             done, running = wait(running, return_when=FIRST_COMPLETED)
+            in_flight = threads + 1
             for future in done:
                 yield future.result()
     finally:

@@ -49,11 +49,17 @@ class Scope:
         if self.listed is not None:
             wanted = [each for each in self.listed if len(each) == order]
             return families.listed(np.searchsorted(self.members, np.reshape(wanted, (-1, order))))
-        return families.exhaustive(order, *self._groups_and_anchors(), int((self.sections < self.tip_section).sum()))
+        return families.exhaustive(
+            order, *self._groups_and_anchors(), int((self.sections < self.tip_section).sum())
+        )
 
     def paired_family(self, order: int) -> list[Family]:
         """The same combinations with two features to a tip, if the pairs are few enough to list."""
-        if order < 4 or self.listed is not None or not 0 < replace(self, anchor_sections=None).family(2).size <= _ENUMERABLE:
+        if (
+            order < 4
+            or self.listed is not None
+            or not 0 < replace(self, anchor_sections=None).family(2).size <= _ENUMERABLE
+        ):
             return []
         return [families.with_paired_tips(order, *self._groups_and_anchors())]
 

@@ -141,7 +141,7 @@ class RebuiltFolds(Observed):
 
     def _find(self, view: View, repeat: int, block: Block, floors: Floats) -> Leaders:
         only_this_fold = np.where(np.arange(len(floors)) == repeat + 1, floors, np.inf)
-        return view.find_leaders(block, self.problem.lists, only_this_fold, best_only=True)
+        return Leaders.join([Leaders.empty(block.order), *view.scan(block, only_this_fold, best_only=True)])
 
 
 class Batches(Stage):

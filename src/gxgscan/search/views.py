@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -24,6 +24,7 @@ from gxgscan.search.scope import Scope
 
 CodeSource = Callable[[Integers | slice], Codes]
 """Gives the codes of some features, as features x samples."""
+_PILOT_STEP = 16
 
 
 def samples_for(
@@ -82,15 +83,33 @@ class View:
 
     def scan(self, block: Block, floors: Floats, *, best_only: bool = False) -> Iterator[Leaders]:
         block = self.packed(block)
-        for finds in scan_partners(block, self.carriers, self.samples, self.gauge, floors, best_only=best_only):
+        for finds in scan_partners(
+            block, self.carriers, self.samples, self.gauge, floors, best_only=best_only
+        ):
             if len(finds):
                 found = np.column_stack([block.stems[finds["stem"]], block.tips[finds["lane"]]])
                 yield Leaders(np.sort(self.scope.members[found], axis=1), finds)
 
-    def find_leaders(self, block: Block, lists: Lists, floors: Floats, *, best_only: bool = False) -> Leaders:
-        """What a block adds to lists that have reached `floors`. The floors are raised in place."""
+    def find_leaders(self, block: Block, lists: Lists, floors: Floats) -> Leaders:
+        """What a block adds to lists that have reached `floors`.
+
+        Lists that start empty would be filled many times over. So their floors are first guessed from
+        a few stems, and the guess is kept if the lists then fill above it.
+        """
+        n_combinations = (block.lanes[:, 1] - block.lanes[:, 0]).sum()
+        if floors[0] == -np.inf and min(len(block.stems), n_combinations / lists.top) > 2 * _PILOT_STEP:
+            pilot = Block(block.stems[::_PILOT_STEP].copy(), block.tips, block.lanes[::_PILOT_STEP].copy())
+            short = replace(lists, top=int(1.5 * lists.top / _PILOT_STEP) + 8)
+            guess = np.maximum(self._fill(pilot, short, floors).kept(short).floors(short), floors)
+            found = self._fill(block, lists, guess).kept(lists)
+            if ((found.floors(lists) >= guess) | (floors == np.inf)).all():
+                return found
+        return self._fill(block, lists, floors)
+
+    def _fill(self, block: Block, lists: Lists, floors: Floats) -> Leaders:
+        floors = floors.copy()
         parts = [Leaders.empty(block.order)]
-        for found in self.scan(block, floors, best_only=best_only):
+        for found in self.scan(block, floors):
             parts.append(found)
             # Until the new rows outnumber the kept ones, sorting them in would cost more than it spares.
             if sum(map(len, parts[1:])) >= len(parts[0]):
