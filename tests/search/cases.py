@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gxgscan as gx
-from gxgscan.engine.draws import draw_responses
+from gxgscan.engine.draws import NullDraws
 from gxgscan.io.traits import trait_from_values
 from gxgscan.null_model import fit_null_model
 from gxgscan.search.mdr import stratified_folds
@@ -31,9 +31,8 @@ class Case:
 
     def draws(self, count, seed=1):
         model = self.model
-        return draw_responses(
-            model.response, model.fitted, model.strata, binary=model.binary, seed=seed, first=0, count=count
-        )
+        draws = NullDraws(model.response, model.fitted, model.strata, binary=model.binary, seed=seed)
+        return draws.responses(0, count)
 
     def folds(self, count, seed=1):
         return stratified_folds(self.y, count, seed)

@@ -15,7 +15,7 @@ DRAW = """
 import numpy as np
 from gxgscan.engine import draws
 cases = np.arange(100) < 30
-drawn = draws.draw_responses(cases * 1.0, np.full(100, 0.3), cases * 0, binary=True, seed=1, first=0, count=2)
+drawn = draws.NullDraws(cases * 1.0, np.full(100, 0.3), cases * 0, binary=True, seed=1).responses(0, 2)
 print(drawn.sum(), len(draws.draw_cases.stats.cache_hits))
 """
 
@@ -37,11 +37,28 @@ def test_the_twin_tests_pass_with_bounds_checks_and_without_avx512():
     options = {"NUMBA_BOUNDSCHECK": "1"}
     if platform.machine() == "x86_64":
         options |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": AVX2}
-    tests = ["tests/search/test_engine_twin.py", "tests/search/test_rebuilding.py"]
-    quick = "not 200_000 and not million and not panel_edges and not many_features"
+    tests = [
+        "tests/search/test_engine_twin.py",
+        "tests/search/test_rebuilding.py",
+        "tests/search/test_shared_work.py",
+    ]
+    quick = "not 200_000 and not million and not panel_edges and not many_features and not more_siblings"
     assert " passed" in output_of(
         start("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, "-k", quick, **options)
     )
+
+
+@pytest.mark.parametrize("target", [{}, {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}])
+def test_picking_keeps_the_sequence_with_and_without_a_permuting_instruction(target):
+    picking = """
+import numba, numpy as np
+from gxgscan.engine.picking import empty_list, pick
+rows, keys, picked = empty_list(9000), empty_list(9000, np.int16), empty_list(9000)
+rows[:], keys[:] = np.arange(len(rows)), np.random.default_rng(0).integers(0, 4, len(rows))
+end = numba.njit(lambda rows, keys, picked: pick(rows, keys, 3, 8999, 2, 2, picked, 0))(rows, keys, picked)
+print(np.array_equal(picked[:end], rows[3:8999][keys[3:8999] >= 2]))
+"""
+    assert output_of(start("-c", picking, **target)) == "True"
 
 
 def test_bounds_checks_cover_the_whole_of_a_vector():

@@ -18,6 +18,8 @@ COHORTS = {
     "many ties": {"n_samples": 40, "levels": 2},
     "missing calls": {"missing": 0.2},
     "covariates": {"trait": "adjusted", "case_share": 0.05, "missing": 0.02, "signal": 1},
+    "rare cases with covariates": {"trait": "adjusted", "case_share": 0.01, "levels": 2},
+    "mostly cases with covariates": {"trait": "adjusted", "case_share": 0.9, "signal": 4},
     "quantitative": {"trait": "adjusted quantitative", "missing": 0.02, "signal": 1},
 }
 each_cohort = pytest.mark.parametrize("cohort", COHORTS.values(), ids=COHORTS)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gxgscan.engine.draws import draw_responses
+from gxgscan.engine.draws import NullDraws
 from gxgscan.search import quick
 from tests.search import twin
 from tests.search.cases import combinations_in, make_case
@@ -15,9 +15,7 @@ from tests.search.cases import combinations_in, make_case
 
 def binary_draws(risks, n_cases, count, first=0, seed=1):
     cases = (np.arange(len(risks)) < n_cases) * 1.0
-    return draw_responses(
-        cases, risks, np.zeros(len(risks), int), binary=True, seed=seed, first=first, count=count
-    )
+    return NullDraws(cases, risks, np.zeros(len(risks), int), binary=True, seed=seed).responses(first, count)
 
 
 def test_draws_follow_the_conditional_bernoulli_law():
@@ -47,7 +45,7 @@ def test_a_draw_depends_only_on_the_seed_and_its_number():
 
 def test_quantitative_draws_are_uniform_shuffles_within_strata():
     strata = np.array([0, 1, 0, 1, 0])
-    draws = draw_responses(np.arange(5.0), np.zeros(5), strata, binary=False, seed=1, first=0, count=12_000)
+    draws = NullDraws(np.arange(5.0), np.zeros(5), strata, binary=False, seed=1).responses(0, 12_000)
     assert (strata[draws.astype(int)] == strata).all()
     seen = Counter(map(tuple, draws))
     assert len(seen) == 6 * 2

@@ -40,7 +40,7 @@ def cells(path):
         "Who,What,Where\n" + CLEAN,
         "# made by hand, in May, I think\n" + CLEAN + "# the end\n",
         "sep=,\n" + CLEAN,
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_a_table_as_people_save_it_reads_like_the_clean_one(write, text):

@@ -139,10 +139,3 @@ class NullDraws:
 
     def responses(self, first: int, count: int) -> Array:
         return self.values[self.picks(first, count)]
-
-
-def draw_responses(
-    response: Array, fitted: Array, strata: Array, *, binary: bool, seed: int, first: int, count: int
-) -> Array:
-    """Draws x samples: `count` null phenotypes, from draw `first` on."""
-    return NullDraws(response, fitted, strata, binary=binary, seed=seed).responses(first, count)

@@ -14,16 +14,14 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numpy.typing import DTypeLike, NDArray
 
 from gxgscan.engine.cache import cache_folder
+from gxgscan.engine.compiler import CACHE_LINE, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
 
-CACHE_LINE = 64
 # Without reference counts (_nrt) a kernel cannot allocate, so its caller hands it scratch arrays.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -41,45 +39,14 @@ class _LockedCache(FunctionCache):  # type: ignore[misc]
             pass  # A full disk only means compiling again next time.
 
 
-class _Aligned(JITCodeLibrary):  # type: ignore[misc]
-    """Without an aligned stack, the vectors that LLVM spills to it straddle cache lines and pages."""
-
-    def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            if not function.is_declaration:
-                function.attributes.alignstack = CACHE_LINE
-                function.attributes.add("nounwind")  # llvmlite leaves out an alignment that stands alone.
-        super().add_ir_module(module)
-
-
-class _Part(_Aligned):
-    """Code that only kernels call. Numba would optimise and assemble it again for each function above it."""
-
-    def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()
-        for shared, own in zip(self._shared_module.functions, self._final_module.functions, strict=True):
-            if not own.is_declaration:
-                # The kernels link the copy, and what is internal and unused is dropped at once.
-                shared.linkage, own.linkage = "linkonce_odr", "internal"
-        super()._optimize_final_module()
-
-
-class _Compiler(Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
-        kind = _Part if self.state.flags.no_cpython_wrapper else _Aligned
-        self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
-
-
 def _part(function: Function, *, forceinline: bool) -> Function:
     options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": forceinline}
-    return cast(Function, numba.njit(pipeline_class=_Compiler, **options)(function))
+    return cast(Function, numba.njit(pipeline_class=KernelCompiler, **options)(function))
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk."""
-    dispatcher = numba.njit(pipeline_class=_Compiler, **_OPTIONS)(function)
+    dispatcher = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     if folder := cache_folder():
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         dispatcher._cache = _LockedCache(function)
@@ -98,11 +65,7 @@ def inline(function: Function) -> Function:
 
 
 def pasted(function: Function) -> Function:
-    """Paste a function's text into its callers.
-
-    Only such a function may return part of an array. It also compiles faster as glue between large
-    routines, since Numba optimises each routine again for every function above it.
-    """
+    """Paste a function's text into its callers. Only such a function may return part of an array."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 

@@ -27,6 +27,7 @@ class Counter(NamedTuple):
     n_splits: int
     n_words: int
     weights: Array
+    """As in `Gauge`. The rest is scratch for them."""
     keys: Array
     picked: Array
 
@@ -124,14 +125,12 @@ def count_lists(counter: Counter, rows: Array, starts: Array, parts: int) -> Non
         first = number * counter.n_splits * step
         for fold in range(starts.shape[1] // 2):
             at = first + min(fold + 1, counter.n_splits - 1) * step
-            start, middle, stop = (
-                starts[number, 2 * fold],
-                starts[number, 2 * fold + 1],
-                starts[number, 2 * fold + 2],
-            )
+            strata = starts[number, 2 * fold :]
+            start, middle, stop = strata[0], strata[1], strata[2]
             if len(counter.weights):
                 _weigh(counter, rows, start, middle, stop, at, parts)
             else:
+                # The size is the cases and then the controls, in the next row or in the word's upper half.
                 _add(counter, rows, start, middle, Target(at, int64(NOTHING), as_size | 1, parts))
                 _add(counter, rows, middle, stop, Target(at + step - SUM_ROW, at, as_size, parts))
         if counter.n_splits > 1:

@@ -4,21 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.engine.gauge import HALF_WORD
-from gxgscan.engine.jit import Array, inline, routine
+from gxgscan.engine.jit import Array, inline, pasted, routine
 from gxgscan.engine.packing import Carriers
-from gxgscan.engine.partner_bounds import Group, place_of
+from gxgscan.engine.panels import Block
+from gxgscan.engine.partner_tables import Table, read_counts
 from gxgscan.engine.samples import NEGATIVES, POSITIVES, Samples
 from gxgscan.engine.scores import (
     Layout,
     accuracy_score,
     deviance,
+    empty_tables,
     explained_by_parts,
     fill_from_counts,
     mean_residual,
     pooled,
 )
-from gxgscan.engine.tabulation import Tally, leave_out, tabulate
+from gxgscan.engine.tabulation import Tally, empty_tally, leave_out, tabulate
 from gxgscan.engine.vectors import LANES
 
 GAIN = -1
@@ -41,71 +42,80 @@ FIND = np.dtype(
 """A combination that reached a floor. Where only the best is wanted, only the score is filled in."""
 
 
-class Judge(NamedTuple):
-    layout: Layout
-    floors: Array
-    best_only: bool
+class Scratch(NamedTuple):
     features: Array
     """The combination in hand: its tip, then its stem."""
     tally: Tally
     training: Array
-    spare: Array
+    subset: Array
+
+
+class Judge(NamedTuple):
+    block: Block
+    carriers: Carriers
+    samples: Samples
+    layout: Layout
+    floors: Array
+    best_only: bool
+    scratch: Scratch
     finds: Array
     n_finds: Array
 
 
+def empty_scratch(layout: Layout, samples: Samples) -> Scratch:
+    return Scratch(np.empty(layout.order, np.int64), empty_tally(layout, samples), *empty_tables(2, layout))
+
+
 @routine
-def _copy_counts(group: Group, lane: int, case_rate: float, table: Array) -> None:
-    for cell in range(len(table)):
-        place = place_of(group, cell) + lane % LANES
-        cases, size = group.pool[place], group.pool[place + group.gap]
-        if not group.gap:
-            size, cases = divmod(np.int64(np.uint32(size)), 1 << HALF_WORD)
-        table[cell, POSITIVES], table[cell, NEGATIVES] = cases, size - cases
-        fill_from_counts(table[cell], case_rate)
+def _copy_counts(table: Table, lane: int, case_rate: float, cells: Array) -> None:
+    for cell in range(len(cells)):
+        cells[cell, POSITIVES], cells[cell, NEGATIVES] = read_counts(table, cell, lane % LANES)
+        fill_from_counts(cells[cell], case_rate)
+
+
+@pasted
+def _exact_cells(judge: Judge, table: Table, whole: Table, stem: int, lane: int, split: int) -> Array:
+    """Counts are exact in the lanes. Weights are rounded there, and so are summed afresh."""
+    (features, tally, training, _), scoring = judge.scratch, judge.samples.scoring
+    if scoring.counted:
+        if split:
+            _copy_counts(table, lane, scoring.case_rate, training)
+        if scoring.by_accuracy or not split:
+            _copy_counts(whole, lane, scoring.case_rate, tally.whole)
+    else:
+        tip, rest = judge.block.tips[lane], judge.block.stems[stem]
+        for digit in range(len(features)):
+            features[digit] = tip[digit] if digit < len(tip) else rest[digit - len(tip)]
+        tabulate(tally, features, judge.carriers, judge.samples)
+        if split:
+            leave_out(tally, split - 1, training)
+    return training if split else tally.whole
 
 
 @inline
-def _new_find(judge: Judge, stem: int, lane: int, split: int, score: float) -> int:
-    number: int = judge.n_finds[0]
-    find, judge.n_finds[0] = judge.finds[number], number + 1
+def _new_find(finds: Array, n_finds: Array, stem: int, lane: int, split: int, score: float) -> int:
+    number: int = n_finds[0]
+    find, n_finds[0] = finds[number], number + 1
     find.stem, find.lane, find.split, find.score = stem, lane, split, score
     return number
 
 
 @routine
-def judge_lane(
-    judge: Judge,
-    group: Group,
-    whole: Group,
-    stem: int,
-    lane: int,
-    split: int,
-    carriers: Carriers,
-    samples: Samples,
-) -> None:
-    scoring, tally, called, floors = samples.scoring, judge.tally, judge.layout.called, judge.floors
-    table, is_listed = judge.training if split else tally.whole, split == 0 and not judge.best_only
-    # Counts are exact in the lanes. Weights are rounded there, and so are summed afresh.
-    if scoring.counted:
-        _copy_counts(group, lane, scoring.case_rate, table)
-        if split and scoring.by_accuracy:
-            _copy_counts(whole, lane, scoring.case_rate, tally.whole)
-    else:
-        tabulate(tally, judge.features, carriers, samples)
-        if split:
-            leave_out(tally, split - 1, table)
-    score = total = deviance(table, called, scoring.binary) if is_listed or not scoring.by_accuracy else 0.0
+def judge_lane(judge: Judge, table: Table, whole: Table, stem: int, lane: int, split: int) -> None:
+    """`table` is that of the split, and `whole` that of all samples."""
+    scoring, called, floors = judge.samples.scoring, judge.layout.called, judge.floors
+    cells, is_listed = _exact_cells(judge, table, whole, stem, lane, split), not (split or judge.best_only)
+    score = total = deviance(cells, called, scoring.binary) if is_listed or not scoring.by_accuracy else 0.0
     if scoring.by_accuracy:
-        score = accuracy_score(table, called, mean_residual(tally.whole, called))
+        score = accuracy_score(cells, called, mean_residual(judge.scratch.tally.whole, called))
     if not is_listed:
         if score >= floors[split]:
             floors[split] = max(floors[split], score - NEAR_TIE)
-            _new_find(judge, stem, lane, split, score)
+            _new_find(judge.finds, judge.n_finds, stem, lane, split, score)
         return
     enough = np.inf if score >= floors[0] else total - floors[GAIN] + NEAR_TIE
-    gain = total - explained_by_parts(table, judge.layout, scoring.binary, judge.spare, enough)
+    gain = total - explained_by_parts(cells, judge.layout, scoring.binary, judge.scratch.subset, enough)
     if score >= floors[0] or gain >= floors[GAIN]:
-        find = judge.finds[_new_find(judge, stem, lane, split, score)]
+        find = judge.finds[_new_find(judge.finds, judge.n_finds, stem, lane, split, score)]
         find.deviance, find.gain = total, gain
-        find.positives, find.negatives = pooled(table, called, POSITIVES), pooled(table, called, NEGATIVES)
+        find.positives, find.negatives = pooled(cells, called, POSITIVES), pooled(cells, called, NEGATIVES)

@@ -14,7 +14,7 @@ from gxgscan.engine.gauge import Gauge, words_per_sheet
 from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
 from gxgscan.engine.packing import Carriers, label_cells
 from gxgscan.engine.panels import Block, column_of, panel_bits
-from gxgscan.engine.partner_bounds import Group, least_deviance
+from gxgscan.engine.partner_bounds import least_deviance
 from gxgscan.engine.partner_counts import (
     SUM_ROW,
     Counter,
@@ -24,7 +24,8 @@ from gxgscan.engine.partner_counts import (
     empty_counter,
     empty_dealer,
 )
-from gxgscan.engine.partner_tables import STEP, Shape, complete, recipe
+from gxgscan.engine.partner_recipes import STEP, Shape, recipe
+from gxgscan.engine.partner_tables import Table, complete
 from gxgscan.engine.picking import empty_list
 from gxgscan.engine.samples import Samples
 from gxgscan.engine.scores import Layout
@@ -71,18 +72,17 @@ def count_siblings(table_bytes: int, n_stems: int) -> int:
 def empty_shelves(
     block: Block, layout: Layout, carriers: Carriers, samples: Samples, gauge: Gauge
 ) -> Shelves:
-    (n_stems, size), n_words = block.stems.shape, words_per_sheet(samples)
+    (n_stems, stem_size), n_words = block.stems.shape, words_per_sheet(samples)
     width, n_layers = -(-len(block.tips) // LANES) * LANES, (samples.n_folds + 1) * gauge.n_sheets
-    shape = Shape(size, block.tips.shape[1], *layout[1:3], width, n_layers, LANES * (n_words - 1))
-    n_lists, sizes = (
-        count_lists_of(size, shape.n_states),
-        [width * shape.n_cells(depth) for depth in range(size)],
-    )
-    sizes += sizes[-1:] * (count_siblings(4 * n_words * n_layers * sizes[-1], n_stems) if size > 1 else 0)
-    starts = n_words * n_layers * np.cumsum([n_lists * SUM_ROW, LANES * shape.n_cells(size), *sizes])
-    pool, recipes = zeros((starts[-1],), np.int32), np.empty((size + 1, shape.n_cells(size)), STEP)
-    for depth in range(size + 1):
-        steps = recipe(shape, depth, int(starts[depth]), has_sibling=depth == size > 1)
+    gap, n_lists = LANES * (n_words - 1), count_lists_of(stem_size, layout.n_states)
+    shape = Shape(block.tips.shape[1], layout.n_states, layout.n_levels, width, n_layers, gap)
+    sizes = [width * shape.n_cells(depth) for depth in range(stem_size)]
+    n_siblings = count_siblings(4 * n_words * n_layers * sizes[-1], n_stems) if stem_size > 1 else 0
+    sizes = [n_lists * SUM_ROW, LANES * shape.n_cells(stem_size), *sizes, *sizes[-1:] * n_siblings]
+    starts = n_words * n_layers * np.cumsum(sizes)
+    pool, recipes = zeros((starts[-1],), np.int32), np.empty((stem_size + 1, shape.n_cells(stem_size)), STEP)
+    for depth in range(stem_size + 1):
+        steps = recipe(shape, depth, int(starts[depth]), has_sibling=depth == stem_size > 1)
         recipes[depth, : len(steps)] = steps
     return Shelves(
         shape,
@@ -90,13 +90,13 @@ def empty_shelves(
         int(starts[0]),
         starts[1:],
         recipes,
-        np.zeros((len(sizes), width), np.float32),
-        np.full(len(sizes) - size, NOTHING),
+        np.zeros((stem_size + n_siblings, width), np.float32),
+        np.full(n_siblings, NOTHING),
         np.zeros(1, np.int64),
         layout.called,
         (np.concatenate([samples.by_stratum, empty_list(0)]), samples.stratum_starts[None]),
         empty_counter(panel_bits(carriers, block.tips, width, len(samples.fold)), pool, samples, gauge),
-        empty_dealer(size, n_lists, samples),
+        empty_dealer(stem_size, n_lists, samples),
         gauge,
     )
 
@@ -130,15 +130,14 @@ def _shelve(
     shelves: Shelves, carriers: Carriers, shelf: int, feature: int, depth: int, groups: Groups
 ) -> None:
     _count(shelves, carriers, feature, depth, boolean(False), groups)
-    shape, pool, gauge, size = shelves.shape, shelves.pool, shelves.gauge, shelves.shape.tip_size + depth
+    shape, size = shelves.shape, shelves.shape.tip_size + depth
     steps, called = shelves.recipes[depth, : shape.n_states**size], shelves.called[: shape.n_levels**size]
-    layer_size = len(steps) * (LANES + shape.gap)
+    per_group = shape.n_layers * len(steps) * (LANES + shape.gap)
     for group in range(groups[0], groups[1]):
-        first = shelves.starts[shelf] + group * shape.n_layers * layer_size
+        table = Table(shelves.pool, shelves.starts[shelf] + group * per_group, len(steps), shape.gap)
         for layer in range(shape.n_layers):
-            complete(pool, shape.gap, steps, group, layer, int64(0), first + layer * layer_size)
-        whole = Group(pool, first, len(steps), shape.gap)
-        store(shelves.least, (shelf, group * LANES), least_deviance(whole, called, int64(1), gauge))
+            complete(table, layer, steps, group, layer, int64(0))
+        store(shelves.least, (shelf, group * LANES), least_deviance(table, called, int64(1), shelves.gauge))
 
 
 @inline
@@ -166,7 +165,7 @@ def _descend(shelves: Shelves, carriers: Carriers, feature: int, depth: int, gro
 @pasted
 def _find_sibling(shelves: Shelves, carriers: Carriers, feature: int, depth: int, groups: Groups) -> int:
     """Its shelf. If it is not there, it replaces the oldest."""
-    place = 0
+    place: int = 0
     while place < len(shelves.held) and shelves.held[place] != feature:
         place += 1
     if place == len(shelves.held):
@@ -179,7 +178,7 @@ def _find_sibling(shelves: Shelves, carriers: Carriers, feature: int, depth: int
 @pasted
 def count_stem(shelves: Shelves, block: Block, stem: int, carriers: Carriers, groups: Groups) -> int:
     """Count what the stem's tables need. Returns the shelf of their sibling, if they have one."""
-    features, last, sibling = block.stems[stem], block.stems.shape[1] - 1, int64(0)
+    features, last, sibling = block.stems[stem], len(block.stems[stem]) - 1, 0
     shared = _shared_depth(block, stem) if stem else NOTHING
     for depth in range(max(shared, 0) + 1 if stem else 0, last + 1):
         span = groups if depth else (int64(0), shelves.shape.width // LANES)
@@ -189,6 +188,21 @@ def count_stem(shelves: Shelves, block: Block, stem: int, carriers: Carriers, gr
             shelves.held[:] = NOTHING
         sibling = _find_sibling(shelves, carriers, features[last], last, groups)
     if last >= 0 and stem + 1 < len(block.stems):
+        # The features' lists stand in the sequence of the stems, but their starts do not.
         prefetch(carriers.starts, block.stems[stem + 1, last] * carriers.starts[0].size)
     _count(shelves, carriers, features[last] if last >= 0 else 0, last + 1, last > 0, groups)
     return sibling
+
+
+@pasted
+def table_of(shelves: Shelves, split: int) -> Table:
+    """The whole combination's table, for the group of lanes that was completed last."""
+    n_cells, gap = shelves.recipes.shape[1], shelves.shape.gap
+    first = shelves.table + split * shelves.gauge.n_sheets * n_cells * (LANES + gap)
+    return Table(shelves.pool, first, n_cells, gap)
+
+
+@inline
+def complete_sheet(shelves: Shelves, sibling: int, group: int, split: int, sheet: int) -> None:
+    layer = split * shelves.gauge.n_sheets + sheet
+    complete(table_of(shelves, split), sheet, shelves.recipes[-1], group, layer, shelves.starts[sibling])

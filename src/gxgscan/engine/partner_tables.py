@@ -1,108 +1,85 @@
-"""Tables with one tip in each lane, and how one is completed from few counts and smaller tables.
+"""Writes and reads a table that has one tip in each lane."""
 
-Each feature of a stem splits the table before it, its *parent*: the feature's state 0 is what its
-other states leave of the parent. The *sibling* has this feature in place of the parent's last, and
-in the same way gives the cells with state 0 of that one. So only double carriers are counted.
-
-Counts and tables all stand in one *pool*. A table runs over groups of lanes, then *layers* (each
-sheet of each split), then cells.
-"""
-
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
+from gxgscan.engine.gauge import HALF_WORD
 from gxgscan.engine.jit import Array, inline
-from gxgscan.engine.partner_counts import SUM_ROW, TOTAL
-from gxgscan.engine.vectors import LANES, Vector, load, store
+from gxgscan.engine.vectors import LANES, Vector, convert, load, store
 
 Pair = tuple[Vector, Vector]
-
-STEP = np.dtype(
-    [
-        (name, np.uint32)
-        for name in ("target", "whole", "per_group", "per_layer", "in_sibling", "gap", "stride", "n_parts")
-    ]
-)
-"""One cell of a table: a `whole` from elsewhere in the pool, less `n_parts` cells of the table itself."""
+_LOW_HALF = (1 << HALF_WORD) - 1
 
 
-class Shape(NamedTuple):
-    stem_size: int
-    tip_size: int
-    n_states: int
-    n_levels: int
-    width: int
-    n_layers: int
+class Table(NamedTuple):
+    """The sheets of one split, for one group of lanes."""
+
+    pool: Array
+    first: int
+    n_cells: int
     gap: int
-    """From a cell's first measure to its second: `LANES`, or 0 if the two share a word."""
-
-    def n_cells(self, depth: int) -> int:
-        """Of the table that has `depth` features of the stem, and the tip."""
-        return int(self.n_states ** (self.tip_size + depth))
-
-
-@cache
-def recipe(shape: Shape, depth: int, parent: int, *, has_sibling: bool) -> Array:
-    """The steps that complete a table of `depth` from the counts at pool[0] and its parent at pool[parent]."""
-    cell_size, n_tip_cells, size = LANES + shape.gap, shape.n_cells(0), shape.n_cells(max(depth - 1, 0))
-    n_derived, list_size = size // shape.n_states * has_sibling, SUM_ROW * cell_size // LANES
-
-    def steps(cells: Array, whole: Array, source: tuple[int, ...], stride: int, n_parts: int) -> Array:
-        fields = (cells * cell_size, whole, *source, stride * cell_size, n_parts)
-        return np.column_stack([each.ravel() for each in np.broadcast_arrays(*fields)])
-
-    firsts = np.arange(size if depth else 0, shape.n_cells(depth), size)[:, None]
-    counted, tips = (
-        (firsts + np.arange(n_derived, size, n_tip_cells)).reshape(-1, 1),
-        np.arange(1, n_tip_cells),
-    )
-    lists, in_counts = (
-        np.arange(len(counted))[:, None] * shape.n_layers * list_size,
-        (list_size, 0, list_size - SUM_ROW),
-    )
-    derived, rest, n_parts = np.arange(n_derived), np.arange(size if depth else 0), shape.n_states - 1
-    in_table = (shape.n_layers * size * cell_size, size * cell_size)
-    parts = [
-        steps(counted + tips, lists + (tips - 1) * shape.width, (LANES, *in_counts), 0, 0),
-        steps(counted, lists + TOTAL, (0, *in_counts), 1, n_tip_cells - 1),
-        steps(
-            firsts + derived,
-            (firsts // shape.n_states + derived) * cell_size,
-            (*in_table, 1, shape.gap),
-            n_derived,
-            n_parts,
-        ),
-        steps(rest, parent + rest * cell_size, (*in_table, 0, shape.gap), size, n_parts),
-    ]
-    return np.vstack(parts).astype(np.uint32).view(STEP).ravel()
 
 
 @inline
-def read(pool: Array, place: int, gap: int) -> Pair:
-    return load(pool, place), load(pool, place + gap)
+def place_of(table: Table, sheet: int, cell: int) -> int:
+    return table.first + (sheet * table.n_cells + cell) * (LANES + table.gap)
 
 
 @inline
-def _follow(gap: int, pool: Array, steps: Array, group: int, layer: int, sibling: int, table: int) -> None:
+def _follow(gap: int, pool: Array, first: int, steps: Array, group: int, layer: int, sibling: int) -> None:
     for step in steps:
         whole = step.whole + group * step.per_group + layer * step.per_layer + sibling * step.in_sibling
-        first, second = read(pool, whole, step.gap if gap else 0)
-        target = place = table + step.target
+        one, other = load(pool, whole), load(pool, whole + step.gap if gap else whole)
+        target = part = first + step.target
         for _ in range(step.n_parts):
-            place += step.stride
-            part = read(pool, place, gap)
-            first, second = first - part[0], second - part[1]
-        store(pool, target, first)
-        store(pool, target + gap, second)
+            part += step.stride
+            one, other = one - load(pool, part), other - load(pool, part + gap)
+        store(pool, target, one)
+        store(pool, target + gap, other)
 
 
 @inline
-def complete(pool: Array, gap: int, steps: Array, group: int, layer: int, sibling: int, table: int) -> None:
-    """Write one layer of a group at pool[table]."""
+def complete(table: Table, sheet: int, steps: Array, group: int, layer: int, sibling: int) -> None:
+    """Write one sheet by a recipe. `sibling` is where that table starts in the pool."""
+    first = place_of(table, sheet, int64(0))
     # With a gap of 0 that the compiler knows of, half of the work drops out.
-    if gap:
-        _follow(np.int64(LANES), pool, steps, group, layer, sibling, table)
+    if table.gap:
+        _follow(int64(LANES), table.pool, first, steps, group, layer, sibling)
     else:
-        _follow(np.int64(0), pool, steps, group, layer, sibling, table)
+        _follow(int64(0), table.pool, first, steps, group, layer, sibling)
+
+
+@inline
+def _as_floats(one: Vector, other: Vector, gap: int) -> Pair:
+    if not gap:
+        one, other = one & _LOW_HALF, one >> HALF_WORD
+    return convert(one, np.float32), convert(other, np.float32)
+
+
+@inline
+def read(table: Table, sheet: int, cell: int) -> Pair:
+    place = place_of(table, sheet, cell)
+    return _as_floats(load(table.pool, place), load(table.pool, place + table.gap), table.gap)
+
+
+@inline
+def read_merged(table: Table, sheet: int, cells: Array, run: int) -> Pair:
+    """Some cells as one. Each stands for a `run` of the table's cells."""
+    one = other = convert(0, np.int32)
+    for cell in cells:
+        for part in range(cell * run, (cell + 1) * run):
+            place = place_of(table, sheet, part)
+            one, other = one + load(table.pool, place), other + load(table.pool, place + table.gap)
+    return _as_floats(one, other, table.gap)
+
+
+@inline
+def read_counts(table: Table, cell: int, lane: int) -> tuple[int, int]:
+    """The cases and controls in one lane, for a trait without covariates."""
+    place = place_of(table, int64(0), cell) + lane
+    cases, size = int64(table.pool[place]), int64(table.pool[place + table.gap])
+    if not table.gap:
+        cases, size = cases & _LOW_HALF, size >> HALF_WORD & _LOW_HALF
+    return cases, size - cases

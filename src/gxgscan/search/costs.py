@@ -72,7 +72,8 @@ def partner_cycles(load: Load, samples: Samples) -> Floats:
         shelving = 4 * counting / min(SIBLINGS, load.order * 8)
         dealing = rows * _DEALT_SAMPLE * (0.6 + n_lists / 12)
         counting = shelving + dealing + _counting_cycles(rows * rows / load.n_samples, n_lists, samples)
-    return counting + (load.lanes + LANES / 2) * load.n_states**load.order * (samples.n_folds + 1) * _CELL
+    n_cells = load.n_states**load.order * (samples.n_folds + 1)
+    return np.asarray(counting + (load.lanes + LANES / 2) * n_cells * _CELL)
 
 
 def null_cycles(load: Load, samples: Samples, n_draws: int) -> Floats:

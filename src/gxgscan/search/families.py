@@ -131,8 +131,8 @@ def with_paired_tips(order: int, groups: Integers, n_anchors: int) -> Family:
     lower, pairs = exhaustive(order - 1, groups, n_anchors), exhaustive(2, groups, len(groups)).combinations()
     tip_start, tip_stop = np.searchsorted(pairs[:, 0], [lower.tip_start, lower.tip_stop])
     used = tip_stop > tip_start
-    by_head = (each[used] for each in (lower.heads, lower.n_stems, tip_start, tip_stop, lower.lowest))
-    return Family(order, *by_head, lower.subsets, pairs)  # type: ignore[call-arg, arg-type]
+    heads, n_stems, lowest = lower.heads[used], lower.n_stems[used], lower.lowest[used]
+    return Family(order, heads, n_stems, tip_start[used], tip_stop[used], lowest, lower.subsets, pairs)
 
 
 def _count_subsets(largest: int, n_places: int, n_anchors: int) -> Array:
