@@ -26,10 +26,13 @@ Array = NDArray[Any]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-class _LockedCache(FunctionCache):  # type: ignore[misc]
-    """Two processes that save at once could otherwise give one file name to different machine code."""
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, which takes a third of a second."""
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Two processes that save at once could otherwise give one file name to different machine code."""
         try:
             self._impl.locator.ensure_cache_path()
             with open(f"{self.cache_path}.lock", "w") as lock:  # noqa: PTH123
@@ -49,7 +52,7 @@ def kernel(function: Function) -> Function:
     dispatcher = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     if folder := cache_folder():
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        dispatcher._cache = _LockedCache(function)
+        dispatcher._cache = _KernelCache(function)
         numba.config.CACHE_DIR = users_folder
     return cast(Function, dispatcher)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gxgscan.data import Floats, Integers
-from gxgscan.engine.gauge import count_sheets
+from gxgscan.engine.gauge import count_sheets, words_per_sheet
 from gxgscan.engine.partner_counts import SUM_ROW
 from gxgscan.engine.partner_stems import SIBLINGS, count_lists_of, count_siblings
 from gxgscan.engine.samples import Samples
@@ -18,8 +18,8 @@ _BIT_ROW = 4.0
 _VALUE_ROW = 40.0
 _LIST = 170.0
 """Turning one list's bit planes into counts."""
-_DEALT_SAMPLE = 2.0
-_CELL = 0.6
+_DEALT_SAMPLE = 3.5
+_CELL = 1.5
 """Completing and bounding one cell in one lane."""
 _SET_DIGITS = 7.0
 """How often a sample is counted if it has weights."""
@@ -73,7 +73,7 @@ def partner_cycles(load: Load, samples: Samples) -> Floats:
         dealing = rows * _DEALT_SAMPLE * (0.6 + n_lists / 12)
         counting = shelving + dealing + _counting_cycles(rows * rows / load.n_samples, n_lists, samples)
     n_cells = load.n_states**load.order * (samples.n_folds + 1)
-    return np.asarray(counting + (load.lanes + LANES / 2) * n_cells * _CELL)
+    return np.asarray(counting + (load.lanes + LANES / 2) * n_cells * _CELL * words_per_sheet(samples))
 
 
 def null_cycles(load: Load, samples: Samples, n_draws: int) -> Floats:

@@ -10,7 +10,9 @@ from gxgscan.null_model import NullModel
 from gxgscan.search.views import View, samples_for
 
 MAX_FOLDS = 100
-_CHUNK_SAMPLES = 2**20
+_CHUNK_SAMPLES = 2**19
+_CELL_SAMPLES = 10
+"""Scoring one cell of one fold takes as long as tabulating so many samples."""
 
 
 def check_fold_count(n_folds: int, n_samples: int) -> None:
@@ -40,7 +42,8 @@ def stratified_folds(response: Floats, n_folds: int, seed: int) -> Integers | No
 def fold_scores(view: View, combinations: Integers, threads: int = 1) -> FoldScores:
     if not view.samples.n_folds or not len(combinations):
         return FoldScores(*np.empty((3, len(combinations), view.samples.n_folds)))
-    step = max(_CHUNK_SAMPLES // len(view.samples.response), 1)
+    n_cells = view.carriers.n_states ** combinations.shape[1] * view.samples.n_folds
+    step = max(_CHUNK_SAMPLES // (len(view.samples.response) + _CELL_SAMPLES * n_cells), 1)
     chunks = np.split(view.locate(combinations), range(step, len(combinations), step))
     scored = map_in_order(lambda chunk: score_folds(chunk, view.carriers, view.samples), chunks, threads)
     return FoldScores(*np.concatenate(scored, axis=1))
