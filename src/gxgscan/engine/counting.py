@@ -29,6 +29,7 @@ _LIST_AHEAD = 512
 ALL_PARTS = 0xFF
 """One bit for each `ROW_BYTES` columns whose sums are wanted."""
 NOTHING = -1
+VALUE_COLUMNS = 4 * LANES
 
 
 class Target(NamedTuple):
@@ -152,11 +153,21 @@ def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, t
             return
 
 
+@inline
+def _widen(values: Vector, sums: Array, at: int, is_first: bool) -> None:
+    store(sums, at, convert(values, np.int32) if is_first else load(sums, at) + values)
+
+
 @routine
-def sum_value_rows(tiles: Array, rows: Array, start: int, stop: int, sums: Array, at: int) -> None:
-    """The same sums for a matrix of int16, held as tiles x rows x `LANES`."""
-    for tile in range(len(tiles)):
-        total = convert(0, np.int32)
-        for place in range(start, stop):
-            total += load(tiles, (tile, rows[np.uint64(place)], 0))
-        store(sums, at + tile * LANES, total)
+def sum_value_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, at: int, run: int) -> None:
+    """The same sums for a flat tile of int16 with `VALUE_COLUMNS`. Any `run` of rows must fit an int16."""
+    first = start
+    while first == start or first < stop:
+        a = b = c = d = convert(0, np.int16)
+        for place in range(first, min(first + run, stop)):
+            row = rows[np.uint64(place)] * VALUE_COLUMNS
+            a, b = a + load(tile, row), b + load(tile, row + LANES)
+            c, d = c + load(tile, row + 2 * LANES), d + load(tile, row + 3 * LANES)
+        for part, values in enumerate((a, b, c, d)):
+            _widen(values, sums, at + part * LANES, first == start)
+        first += run

@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.counting import ALL_PARTS, NOTHING, Target, locate_column, sum_bit_rows, sum_value_rows
+from gxgscan.engine.counting import (
+    ALL_PARTS,
+    NOTHING,
+    VALUE_COLUMNS,
+    Target,
+    locate_column,
+    sum_bit_rows,
+    sum_value_rows,
+)
 from gxgscan.engine.draws import NullDraws
 from gxgscan.engine.jit import Array, inline, zeros
 from gxgscan.engine.samples import Samples
@@ -13,7 +21,9 @@ from gxgscan.engine.vectors import LANES, ROW_BITS, ROW_BYTES, ROW_WORDS
 
 BATCH = LANES * LANES
 """The most draws in a matrix: as many groups of lanes as a vector has lanes."""
-_PARTS = ROW_BITS // LANES
+_ROOT_ERROR = 0.03
+"""About what rounding quantitative draws may add to the root of D. Coarser values add up faster."""
+_INT16 = np.iinfo(np.int16).max
 
 
 class DrawMatrix(NamedTuple):
@@ -23,11 +33,13 @@ class DrawMatrix(NamedTuple):
     bits: Array
     """One tile for each `ROW_BITS` draws, or empty."""
     rounded: Array
-    """Groups of lanes x samples x `LANES`, or empty."""
+    """One tile for each `VALUE_COLUMNS` draws, or empty."""
     donors: Array
     """Draws x samples: whose exact response each sample has; or empty."""
     unit: float
     """The response that a 1 in the matrix stands for."""
+    largest: int
+    """No entry is further from zero."""
     total: int
     """The sum of any one lane."""
     rounding: float
@@ -41,24 +53,27 @@ def draw_matrix(draws: NullDraws, first: int, count: int, samples: Samples) -> D
     n_samples, n_tiles = picks.shape[1], -(-count // ROW_BITS)
     binary, response = samples.scoring.binary, samples.response
     bits = zeros((n_tiles * binary, n_samples * ROW_WORDS), np.uint64)
-    rounded = zeros((n_tiles * _PARTS * (not binary), n_samples, LANES), np.int16)
+    rounded = zeros((n_tiles * ROW_BITS // VALUE_COLUMNS * (not binary), n_samples * VALUE_COLUMNS), np.int16)
     mass = np.ones(BATCH, np.float32)
     if binary:
         _pack_bits(picks, bits.view(np.uint8))
         if samples.scoring.by_accuracy:
             mass[:count] = np.einsum("ds,s->d", picks, 1 - 2 * samples.fitted) + samples.fitted.sum()
         return DrawMatrix(
-            count, bits, rounded, np.empty((0, 0), np.int32), 1.0, int(response.sum()), 0.0, mass
+            count, bits, rounded, np.empty((0, 0), np.int32), 1.0, 1, int(response.sum()), 0.0, mass
         )
-    # Each value must fit an int16, and any sum an int32.
-    unit = max(np.abs(response).max() / np.iinfo(np.int16).max, np.abs(response).sum() / 2**30)
+    # Each value must also fit an int16, and any sum an int32.
+    sizes = np.abs(response)
+    unit = max(_ROOT_ERROR * np.sqrt(12 / n_samples), sizes.max() / _INT16, sizes.sum() / 2**30)
     steps = np.round(response / unit).astype(np.int16)
-    for group, lane in enumerate(range(0, count, LANES)):
-        rounded[group, :, : count - lane] = steps[picks[lane : lane + LANES]].T
-    mass[:count] = np.abs(response).sum()
+    for tile, lane in zip(rounded, range(0, count, VALUE_COLUMNS), strict=False):
+        tile.reshape(n_samples, -1)[:, : count - lane] = steps[picks[lane : lane + VALUE_COLUMNS]].T
+    mass[:count] = sizes.sum()
     # The second term is for float32, in which no sum is larger than the number of samples.
     rounding = np.sqrt(((steps * unit - response) ** 2).sum()) + 2e-7 * n_samples
-    return DrawMatrix(count, bits, rounded, picks, unit, int(steps.sum()), rounding, mass)
+    return DrawMatrix(
+        count, bits, rounded, picks, unit, max(int(np.abs(steps).max()), 1), int(steps.sum()), rounding, mass
+    )
 
 
 def _pack_bits(cases: Array, tiles: Array) -> None:
@@ -80,7 +95,9 @@ def sum_draws(
         target = Target(at, int64(NOTHING), int64(1), int64(ALL_PARTS))
         sum_bit_rows(matrix.bits[first // ROW_BITS], rows, start, stop, sums, target)
     else:
-        sum_value_rows(matrix.rounded[first // LANES : first // LANES + _PARTS], rows, start, stop, sums, at)
+        for lane in range(0, min(matrix.n_draws - first, ROW_BITS), VALUE_COLUMNS):
+            tile = matrix.rounded[(first + lane) // VALUE_COLUMNS]
+            sum_value_rows(tile, rows, start, stop, sums, at + lane, _INT16 // matrix.largest)
 
 
 @inline

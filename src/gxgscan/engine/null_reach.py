@@ -29,8 +29,6 @@ from gxgscan.engine.panels import column_of
 from gxgscan.engine.samples import Samples
 from gxgscan.engine.vectors import Vector, convert, larger, smaller
 
-_LARGEST_VALUE = 2.0**15
-
 
 class _Side(NamedTuple):
     """For one sign of x, which is at most `end`, a cell's term is at most x^2 min(a + bx + cx^2, cap)."""
@@ -67,7 +65,7 @@ def _fit_cell(table: Table, cell: int, size: Size, binary: bool) -> tuple[_Side,
         up = _binary_side(table, count - expected, expected, risk, a, per_variance)
         down = _binary_side(table, expected, count - expected, 1 - risk, a, per_variance)
     else:
-        up = down = _Side(count * _LARGEST_VALUE, a, 0.0, 0.0, a)
+        up = down = _Side(count * table.largest, a, 0.0, 0.0, a)
     line = table.lines[np.uint64(4 * cell) :]
     rising = math.sqrt(np.float32(up.cap if table.is_skewed else max(up.cap, down.cap))) + table.slope
     line[0], line[1] = rising, rising * expected
@@ -100,11 +98,11 @@ def _most_inner(table: Table, cell: int, size: Size, binary: bool) -> float:
 
 
 @inline
-def _without(reach: Reach, inner: Size, binary: bool) -> Reach:
+def _without(table: Table, reach: Reach, inner: Size, binary: bool) -> Reach:
     """The reach of a margin less its inner cells."""
     if binary:
         return reach[0] + inner[1], reach[1] + (inner[0] - inner[1])
-    return reach[0] + inner[0] * _LARGEST_VALUE, reach[1] + inner[0] * _LARGEST_VALUE
+    return reach[0] + inner[0] * table.largest, reach[1] + inner[0] * table.largest
 
 
 @unrolled
@@ -123,7 +121,7 @@ def fit_table(
             inner = size_of(join.rows, join.ends[number], join.ends[number + 1], samples)
             inner_most += _most_inner(table, cell * n_states + state, inner, binary)
             rest, number = less(rest, inner), number + 1
-        reach = _without(get_reach(tips, column), less(whole, rest), binary)
+        reach = _without(table, get_reach(tips, column), less(whole, rest), binary)
         most += _most(table, state, rest, reach, binary)
         corner, corner_up, corner_down = less(corner, rest), corner_up + reach[1], corner_down + reach[0]
     for cell in range(1, n_stem_cells):
@@ -131,6 +129,10 @@ def fit_table(
         for state in range(1, n_states):
             rest = less(rest, get_size(table.sizes, cell * n_states + state))
         most += _most(
-            table, cell * n_states, rest, _without(get_reach(stem, cell), less(whole, rest), binary), binary
+            table,
+            cell * n_states,
+            rest,
+            _without(table, get_reach(stem, cell), less(whole, rest), binary),
+            binary,
         )
     return most + _most(table, int64(0), corner, (corner_up, corner_down), binary) + inner_most

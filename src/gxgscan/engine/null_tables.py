@@ -39,6 +39,8 @@ class Table(NamedTuple):
     """By cell: what turns x^2 into the bound's units, or 0 if it has a missing call."""
     slope: float
     """What turns |x| into the bound's units. Only one of the two is in use."""
+    largest: float
+    """As in `DrawMatrix`."""
     is_skewed: bool
     lines: Array
     """Flat: for each cell and sign of x, the a and b that make a x sum - b the root of its term."""
@@ -63,6 +65,7 @@ def empty_table(layout: Layout, width: int, samples: Samples, matrix: DrawMatrix
         np.zeros((n_cells, 3)),
         scales,
         slope,
+        float(matrix.largest),
         scoring.binary and not (is_balanced or scoring.by_accuracy),
         np.zeros(n_cells * 4, np.float32),
         slack,

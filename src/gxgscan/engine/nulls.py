@@ -144,7 +144,9 @@ def _survivors(judge: _Judge, scan: _Scan, samples: Samples, matrix: DrawMatrix,
     """Those of the group from `draw` that the closest bound cannot rule out."""
     table, called, floor, lane = scan.table, judge.layout.called, load(judge.floors, draw), draw % ROW_BITS
     bound = complete_group(int64(0), table.is_skewed, table, scan.stem, scan.tips, tip, draw, boolean(True))
-    survivors = at_least(bound, load(scan.targets, draw)) & (1 << min(matrix.n_draws - draw, LANES)) - 1
+    # A floor of D may have risen since the targets were set.
+    target = load(scan.targets, draw) if samples.scoring.by_accuracy else floor
+    survivors = at_least(bound, target) & (1 << min(matrix.n_draws - draw, LANES)) - 1
     if samples.scoring.by_accuracy:
         uncalled = load(judge.uncalled_mass, (tip, draw)) + load(judge.uncalled_mass, (table.width, draw))
         return survivors & accuracy_may_reach(
