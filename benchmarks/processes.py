@@ -29,14 +29,13 @@ def start_up(folder, names):
     if data := os.environ.get("GXGSCAN_TEST_DATA"):
         small = [Path(data) / "case_control/MDR-SampleData.txt"]
     first = time_command("demo", environment={"NUMBA_CACHE_DIR": str(folder / "kernels")})
+    # An installed package has its bytecode, which a checkout may have been told not to write.
+    warm = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+    orders = ["snps", *small, "--order", "1-4", "--no-report"]
     for name, timing, limit in [
-        ("--help", time_process(*GXGSCAN, "--help", repeats=5), 0.3),
-        (
-            "20 SNPs x 400, orders 1-4",
-            time_command("snps", *small, "--order", "1-4", "--no-report", repeats=4),
-            2,
-        ),
-        ("demo, with its report", time_command("demo", repeats=3), 10),
+        ("--help", time_process(*GXGSCAN, "--help", repeats=5, environment=warm), 0.3),
+        ("20 SNPs x 400, orders 1-4", time_command(*orders, repeats=4, environment=warm), 2),
+        ("demo, with its report", time_command("demo", repeats=3, environment=warm), 10),
         ("compiling, in a first demo", replace(first, seconds=first.stages["compile"]), 30),
     ]:
         yield name, timing.seconds, limit, timing.peak_gb

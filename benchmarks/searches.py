@@ -49,7 +49,7 @@ def cliffs(folder, names):
     small_exome = replace(
         workloads.EXOME, n_features=4000, repeats=2, cohort=workloads.EXOME.cohort | {"covariates": 0}
     )
-    bases = [workloads.PERMUTATIONS, small_exome, replace(workloads.PAIRS, n_features=5000)]
+    bases = [workloads.PERMUTATIONS, small_exome, replace(workloads.PAIRS, repeats=2)]
     bases = [each for each in bases if not names or each.name in names]
     yield "Setting", *(f"{each.name}, {each.n_features:,} features" for each in bases)
     seconds = [time_api(each).seconds for each in bases]
