@@ -97,6 +97,11 @@ def test_draws_around_tile_and_batch_edges(n_draws, trait):
     assert_equals_twin(case, case.scan(n_permutations=n_draws), 2, checked_draws=12)
 
 
+def test_single_features_fill_a_panel_of_draws():
+    case = make_case(90, 70)
+    assert_equals_twin(case, case.scan(order=1, n_permutations=3), 1)
+
+
 @pytest.mark.parametrize("order", [5, 6])
 def test_the_highest_orders(order):
     case = make_case(300, 7, missing=0.02, trait="adjusted")

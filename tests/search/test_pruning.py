@@ -87,3 +87,16 @@ def test_null_maxima_equal_those_of_the_unpruned_scan(cohort):
     ]
     found = case.scan(n_permutations=20).null["max_score"]
     assert found.tolist() == pytest.approx(np.vstack(scores).max(axis=0), rel=1e-11)
+
+
+@pytest.mark.parametrize("case_share", [0.05, 0.2])
+def test_the_bound_on_accuracy_holds_when_few_of_many_samples_are_called(case_share):
+    """Their mass is then a small difference of two large sums."""
+    case = make_case(100_000, 5, missing=0.999, case_share=case_share)
+    model = case.model
+    view = View.of(case.codes.__getitem__, Scope.of(np.arange(5)), samples_for(model, True))
+    draws = NullDraws(model.response, model.fitted, model.strata, binary=True, seed=1)
+    (block,) = view.blocks(view.scope.family(1))
+    arguments = view.packed(block), view.carriers, view.samples, draw_matrix(draws, 0, 64, view.samples)
+    unpruned = scan_draws(*arguments, np.full(64, -np.inf), floors_rise=False).max(axis=0)
+    assert np.array_equal(scan_draws(*arguments, unpruned, floors_rise=False).max(axis=0), unpruned)

@@ -21,7 +21,7 @@ from gxgscan.engine.vectors import LANES, ROW_BITS, ROW_BYTES, ROW_WORDS
 
 BATCH = LANES * LANES
 """The most draws in a matrix: as many groups of lanes as a vector has lanes."""
-_ROOT_ERROR = 0.03
+_DRAW_ROOT_ERROR = 0.03
 """About what rounding quantitative draws may add to the root of D. Coarser values add up faster."""
 _INT16 = np.iinfo(np.int16).max
 
@@ -64,7 +64,7 @@ def draw_matrix(draws: NullDraws, first: int, count: int, samples: Samples) -> D
         )
     # Each value must also fit an int16, and any sum an int32.
     sizes = np.abs(response)
-    unit = max(_ROOT_ERROR * np.sqrt(12 / n_samples), sizes.max() / _INT16, sizes.sum() / 2**30)
+    unit = max(_DRAW_ROOT_ERROR * np.sqrt(12 / n_samples), sizes.max() / _INT16, sizes.sum() / 2**30)
     steps = np.round(response / unit).astype(np.int16)
     for tile, lane in zip(rounded, range(0, count, VALUE_COLUMNS), strict=False):
         tile.reshape(n_samples, -1)[:, : count - lane] = steps[picks[lane : lane + VALUE_COLUMNS]].T

@@ -32,7 +32,7 @@ _LARGEST_SUM = 2.0**30
 class Rough(NamedTuple):
     """A cell with sums A and B has x = A - centre B and t = x/B. Its term is x t min(a + bt + ct^2, cap).
 
-    The terms and `slack` add up to at least D.
+    The terms and `slack` add up to at least D. `centre` is the share of cases, or 0 if A is the residual.
     """
 
     centre: float
@@ -56,9 +56,10 @@ class Least(NamedTuple):
 
 
 class Gauge(NamedTuple):
+    is_rounded: bool
     n_sheets: int
     weights: Array
-    """Measures x samples, without the residual's sign. Empty without covariates."""
+    """Measures x samples, without the residual's sign. Empty if nothing is rounded."""
     residual_step: float
     variance_step: float
     total_error: float
@@ -85,7 +86,7 @@ def _counted(samples: Samples) -> Gauge:
     (b, c), variance = quartic_bound(risk), risk * (1 - risk)
     rough = _in_steps(Rough(risk, 1.0, b, c, _cap(risk), slack), 1.0, variance, MARGIN)
     least = Least(variance * MARGIN, abs(b) * MARGIN, 1e-9, math.sqrt(slack / 1000))
-    return Gauge(1, np.empty((0, 0), np.int32), 1.0, variance, 0.0, rough, least)
+    return Gauge(False, 1, np.empty((0, 0), np.int32), 1.0, variance, 0.0, rough, least)
 
 
 def _rounded(samples: Samples) -> Gauge:
@@ -111,7 +112,7 @@ def _rounded(samples: Samples) -> Gauge:
     rough = _in_steps(Rough(0.0, a, 0.0, c, cap, slack), step, variance_step, margin)
     lost, scale = float(np.maximum(variance - stretch * variance_step * shares, 0).sum()), MARGIN / step**2
     least = Least(scale * stretch * variance_step, scale * step * skew, scale * (lost + 1e-9), root_error)
-    return Gauge(count_sheets(samples), weights, step, variance_step, float(errors.sum()), rough, least)
+    return Gauge(True, count_sheets(samples), weights, step, variance_step, float(errors.sum()), rough, least)
 
 
 def _residual_step(samples: Samples) -> float:

@@ -161,7 +161,7 @@ def join_stem(join: Join, stem: Array, carriers: Carriers) -> None:
 @inline
 def join_tip(join: Join, tip: int, n_stem_cells: int, n_states: int, width: int) -> None:
     end, number = int64(0), 0
-    for state in range(1, n_states):
+    for state in range(1, n_states if n_stem_cells > 1 else 0):
         column = np.uint64(column_of(tip, state, width))
         keys, bit = join.stem_columns[column // np.uint64(_WORD)], 1 << int64(column % np.uint64(_WORD))
         for cell in range(1, n_stem_cells):

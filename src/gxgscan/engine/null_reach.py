@@ -43,10 +43,10 @@ class _Side(NamedTuple):
 @inline
 def _binary_side(table: Table, end: float, due: float, risk: float, a: float, per_variance: float) -> _Side:
     """The side of more cases than are `due`; or the same for controls."""
-    # A tangent to `factor_at_end`, which spares its root.
+    # The tangent to `factor_at_end` at a risk of 0.7 lies above it, and needs no root.
     factor, skew = max(0.837 + 1.195 * risk, 1.0), (risk - 0.5) * (2 / 3)
     if table.is_skewed:
-        # If less than one is due, there is a whole case, at which the ratio to x^2/V has already fallen.
+        # The ratio is at most 2q/(1 + sqrt(cases/due)) + 2p, and this side has at least one whole case.
         factor = min(factor, 2 - 2 * (1 - risk) / (1 + math.sqrt(np.float32(min(due, 1.0)))))
     return _Side(
         end, a, a * max(skew, 0.0) * per_variance, a * quartic_above(abs(skew)) * per_variance**2, a * factor

@@ -22,7 +22,7 @@ from gxgscan.engine.vectors import LANES, ROW_BITS, Vector, at_least, convert, l
 
 TILE_ROW = ROW_BITS + 16
 TILE_GROUPS = ROW_BITS // LANES
-_ROUNDED_MARGIN = 1.01
+_QUANTITATIVE_MARGIN = 1.01
 """Quantitative draws are rounded to int16, so they trade a wider margin for a smaller slack."""
 _SKEWED = 0.3
 """With a smaller share of cases or controls, a factor for each sign of x repays its cost."""
@@ -50,12 +50,12 @@ class Table(NamedTuple):
 def empty_table(layout: Layout, width: int, samples: Samples, matrix: DrawMatrix) -> Table:
     n_cells, scoring = layout.n_states**layout.order, samples.scoring
     scales = np.zeros(n_cells)
-    slope, slack = 0.0, scoring.slack + 101 * matrix.rounding**2
+    slope, slack = 0.0, scoring.slack + matrix.rounding**2 * (1 + 1 / (_QUANTITATIVE_MARGIN - 1))
     if scoring.by_accuracy:
         n_samples = len(samples.response)
         slope, slack = MARGIN * matrix.unit, matrix.rounding * math.sqrt(n_samples) + 1e-6 * n_samples
     else:
-        scales[layout.called] = MARGIN * (1 if scoring.binary else _ROUNDED_MARGIN * matrix.unit**2)
+        scales[layout.called] = MARGIN * (1 if scoring.binary else _QUANTITATIVE_MARGIN * matrix.unit**2)
     is_balanced = _SKEWED < matrix.total / len(samples.response) < 1 - _SKEWED
     return Table(
         layout.n_states,

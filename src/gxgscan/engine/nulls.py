@@ -65,6 +65,7 @@ class _Judge(NamedTuple):
     """Tips, then the stem, x draws: the sum of |y - mu| over the missing calls."""
     cells: Array
     cell_of: Array
+    """Scratch that it shares with `Join`, left at zero."""
 
 
 def scan_draws(
@@ -130,13 +131,12 @@ def _score_afresh(
 def _sum_uncalled(
     mass: Array, features: Array, carriers: Carriers, samples: Samples, matrix: DrawMatrix
 ) -> None:
-    mass[:] = 0
-    for feature in features:
-        for sample in in_state(carriers, feature, carriers.n_levels):
-            for draw in range(matrix.n_draws):
-                mass[draw] += abs(
-                    drawn_response(matrix, samples.response, draw, sample) - samples.fitted[sample]
-                )
+    for draw in range(matrix.n_draws):
+        total = 0.0
+        for feature in features:
+            for sample in in_state(carriers, feature, carriers.n_levels):
+                total += abs(drawn_response(matrix, samples.response, draw, sample) - samples.fitted[sample])
+        mass[draw] = total
 
 
 @inline
@@ -149,9 +149,9 @@ def _survivors(judge: _Judge, scan: _Scan, samples: Samples, matrix: DrawMatrix,
     survivors = at_least(bound, target) & (1 << min(matrix.n_draws - draw, LANES)) - 1
     if samples.scoring.by_accuracy:
         uncalled = load(judge.uncalled_mass, (tip, draw)) + load(judge.uncalled_mass, (table.width, draw))
-        return survivors & accuracy_may_reach(
-            table, called, lane, floor, load(matrix.mass, draw) - uncalled, matrix
-        )
+        # Both sums were rounded to float32, and little may be left between them.
+        least_mass = load(matrix.mass, draw) * (1 - 4e-7) - uncalled
+        return survivors & accuracy_may_reach(table, called, lane, floor, least_mass, matrix)
     if samples.scoring.binary:
         return survivors & deviance_may_reach(table, called, lane, floor)
     return survivors

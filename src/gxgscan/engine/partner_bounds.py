@@ -49,7 +49,7 @@ def _g_at(cases: Vector, size: Vector, due: Vector, due_controls: Vector, varian
 @routine
 def deviance_may_reach(table: Table, called: Array, gauge: Gauge, floor: Vector) -> int:
     """For a binary trait. G is convex in the expected cases, so it is largest at one end of their doubt."""
-    total, is_rounded = convert(0, np.float32), len(gauge.weights) > 0
+    total, is_rounded = convert(0, np.float32), gauge.is_rounded
     for cell in called:
         residual, spread = read(table, FIRST_SHEET, cell)
         if is_rounded:
@@ -77,7 +77,7 @@ def _sides(counts: Pair, residual: Vector, mass: Vector, centre: Vector) -> Pair
 @inline
 def accuracy_may_reach(table: Table, whole: Table, called: Array, gauge: Gauge, floor: float) -> int:
     """No risk map does better than the one that is best for this very table."""
-    is_rounded, one, singly = len(gauge.weights) > 0, convert(1, np.float32), int64(1)
+    is_rounded, one, singly = gauge.is_rounded, convert(1, np.float32), int64(1)
     first, second = read_merged(table, FIRST_SHEET, called, singly)
     # Without covariates the counts serve as the sides, since each side's scale cancels.
     sides, slack = (first, second - first), one * (1e-6 + 2e-7 * len(called))

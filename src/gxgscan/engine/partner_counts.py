@@ -120,7 +120,11 @@ def _folds_to_splits(counter: Counter, first: int, parts: int) -> None:
 @routine
 def count_lists(counter: Counter, rows: Array, starts: Array, parts: int) -> None:
     """`starts` is lists x (strata + 1)."""
-    step, as_size = counter.n_words * SUM_ROW, 1 << HALF_WORD if counter.n_words == 1 else 1
+    step, shares_word = counter.n_words * SUM_ROW, counter.n_words == 1
+    # A case adds to both counts of a shared word. Otherwise the row of sizes builds on that of cases.
+    per_case, per_control, to_size = (
+        ((1 << HALF_WORD) + 1, 1 << HALF_WORD, 0) if shares_word else (1, 1, SUM_ROW)
+    )
     for number in range(len(starts)):
         first = number * counter.n_splits * step
         for fold in range(starts.shape[1] // 2):
@@ -130,8 +134,7 @@ def count_lists(counter: Counter, rows: Array, starts: Array, parts: int) -> Non
             if len(counter.weights):
                 _weigh(counter, rows, start, middle, stop, at, parts)
             else:
-                # The size is the cases and then the controls, in the next row or in the word's upper half.
-                _add(counter, rows, start, middle, Target(at, int64(NOTHING), as_size | 1, parts))
-                _add(counter, rows, middle, stop, Target(at + step - SUM_ROW, at, as_size, parts))
+                _add(counter, rows, start, middle, Target(at, int64(NOTHING), per_case, parts))
+                _add(counter, rows, middle, stop, Target(at + to_size, at, per_control, parts))
         if counter.n_splits > 1:
             _folds_to_splits(counter, first, parts)

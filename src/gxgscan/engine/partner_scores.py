@@ -25,7 +25,7 @@ from gxgscan.engine.vectors import LANES
 GAIN = -1
 """The place of the floor for `gain`, after those for the score of each split."""
 NEAR_TIE = 2e-6
-"""A fold's floor stays this far below its best score, so that the caller sees all ties."""
+"""Room for rounding. A fold's floor stays this far below its best, so that the caller sees all ties."""
 
 FIND = np.dtype(
     [

@@ -1,7 +1,7 @@
 """Keeps the tables that lead up to a stem, so that a stem makes only those that the last one lacked.
 
 The tables stand on *shelves*: one for each depth of the stem, from the tip alone at depth 0, and
-then `SIBLINGS` for the siblings that were used last.
+then up to `SIBLINGS` for the siblings that were used last.
 """
 
 from typing import NamedTuple
@@ -142,9 +142,9 @@ def _shelve(
 
 @inline
 def _shared_depth(block: Block, stem: int) -> int:
-    """The deepest table that a stem can take over from the stem before it."""
+    """The deepest table that a stem can take over from the one before it; -1 if they differ in lanes."""
     if block.lanes[stem, 0] < block.lanes[stem - 1, 0] or block.lanes[stem, 1] > block.lanes[stem - 1, 1]:
-        return NOTHING
+        return -1
     depth = 0
     while depth < block.stems.shape[1] and block.stems[stem, depth] == block.stems[stem - 1, depth]:
         depth += 1
@@ -156,10 +156,9 @@ def _descend(shelves: Shelves, carriers: Carriers, feature: int, depth: int, gro
     """Fill the shelf of `depth` from the one before it."""
     _shelve(shelves, carriers, depth, feature, depth, groups)
     cell_of = shelves.dealer.cell_of
-    if depth:
-        for sample in range(cell_of.shape[1]):
-            cell_of[depth, sample] = cell_of[depth - 1, sample]
-        label_cells(carriers, feature, carriers.n_states ** (depth - 1), cell_of[depth])
+    for sample in range(cell_of.shape[1]):
+        cell_of[depth, sample] = cell_of[depth - 1, sample]
+    label_cells(carriers, feature, carriers.n_states ** (depth - 1), cell_of[depth])
 
 
 @pasted
@@ -179,10 +178,11 @@ def _find_sibling(shelves: Shelves, carriers: Carriers, feature: int, depth: int
 def count_stem(shelves: Shelves, block: Block, stem: int, carriers: Carriers, groups: Groups) -> int:
     """Count what the stem's tables need. Returns the shelf of their sibling, if they have one."""
     features, last, sibling = block.stems[stem], len(block.stems[stem]) - 1, 0
-    shared = _shared_depth(block, stem) if stem else NOTHING
-    for depth in range(max(shared, 0) + 1 if stem else 0, last + 1):
-        span = groups if depth else (int64(0), shelves.shape.width // LANES)
-        _descend(shelves, carriers, features[depth - 1], depth, span)
+    shared = _shared_depth(block, stem) if stem else -1
+    if stem == 0 and last >= 0:
+        _shelve(shelves, carriers, int64(0), int64(0), int64(0), (int64(0), shelves.shape.width // LANES))
+    for depth in range(max(shared, 0) + 1, last + 1):
+        _descend(shelves, carriers, features[depth - 1], depth, groups)
     if last > 0:
         if shared < last - 1:
             shelves.held[:] = NOTHING

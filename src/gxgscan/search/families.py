@@ -82,7 +82,7 @@ class Family:
 
 
 def _by_siblings(block: Block) -> Block:
-    """Stems whose last features fit the engine's shelves at once come together."""
+    """Stems that end in the same `SIBLINGS` features come together, since the engine keeps so many."""
     runs = block.stems[:, -1] // SIBLINGS
     sequence = np.argsort(runs.astype(np.min_scalar_type(runs.max(initial=0))), kind="stable")
     return Block(block.stems.take(sequence, axis=0), block.tips, block.lanes.take(sequence, axis=0))

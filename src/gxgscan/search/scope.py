@@ -17,6 +17,7 @@ from gxgscan.search.families import Family
 from gxgscan.settings import MAX_ORDER, ScanSettings
 
 _ENUMERABLE = 200_000
+_MOST_PAIRED_TIPS = 200_000
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Scope:
         if (
             order < 4
             or self.listed is not None
-            or not 0 < replace(self, anchor_sections=None).family(2).size <= _ENUMERABLE
+            or not 0 < replace(self, anchor_sections=None).family(2).size <= _MOST_PAIRED_TIPS
         ):
             return []
         return [families.with_paired_tips(order, *self._groups_and_anchors())]

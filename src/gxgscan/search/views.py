@@ -25,6 +25,7 @@ from gxgscan.search.scope import Scope
 CodeSource = Callable[[Integers | slice], Codes]
 """Gives the codes of some features, as features x samples."""
 _PILOT_STEP = 16
+"""A pilot takes one stem in so many. It pays in a block that could fill its lists twice as often."""
 
 
 def samples_for(
@@ -99,6 +100,7 @@ class View:
         n_combinations = (block.lanes[:, 1] - block.lanes[:, 0]).sum()
         if floors[0] == -np.inf and min(len(block.stems), n_combinations / lists.top) > 2 * _PILOT_STEP:
             pilot = Block(block.stems[::_PILOT_STEP].copy(), block.tips, block.lanes[::_PILOT_STEP].copy())
+            # Longer than its share by enough that chance seldom makes the guess too high.
             short = replace(lists, top=int(1.5 * lists.top / _PILOT_STEP) + 8)
             guess = np.maximum(self._fill(pilot, short, floors).kept(short).floors(short), floors)
             found = self._fill(block, lists, guess).kept(lists)
