@@ -52,24 +52,27 @@ def cliffs(folder, names):
     bases = [workloads.PERMUTATIONS, small_exome, replace(workloads.PAIRS, repeats=2)]
     bases = [each for each in bases if not names or each.name in names]
     yield "Setting", *(f"{each.name}, {each.n_features:,} features" for each in bases)
-    seconds = [time_api(each).seconds for each in bases]
-    yield "base, s", *seconds
-    for row in zip(*map(workloads.variations, bases), strict=True):
-        ratios = [
-            (time_api(varied).seconds / base, limit)
-            for (varied, limit), base in zip(row, seconds, strict=True)
+    latest = {each.name: time_api(each).seconds for each in bases}
+
+    def over_base(base, varied, **options):
+        """A shared machine's speed drifts, so the base is the better of its runs just before and after."""
+        before, seconds = latest[base.name], time_api(varied, **options).seconds
+        latest[base.name] = time_api(base).seconds
+        return f"{seconds / min(before, latest[base.name]):.2f}"
+
+    columns = [
+        [
+            *(
+                over_base(base, varied) + (f" (limit {limit})" if limit else "")
+                for varied, limit in workloads.variations(base)
+            ),
+            over_base(base, base, threads=1) + " (least 1.8)",
         ]
-        yield (
-            row[0][0].name,
-            *(f"{ratio:.2f}" + (f" (limit {limit})" if limit else "") for ratio, limit in ratios),
-        )
-    yield (
-        "one thread",
-        *(
-            f"{time_api(each, threads=1).seconds / base:.2f} (least 1.8)"
-            for each, base in zip(bases, seconds, strict=True)
-        ),
-    )
+        for base in bases
+    ]
+    settings = [varied.name for varied, _ in workloads.variations(bases[0])]
+    yield from zip([*settings, "one thread"], *columns, strict=True)
+    yield "base, s", *latest.values()
 
 
 def sizes(folder, names):
