@@ -93,7 +93,8 @@ def _seconds_per_cycle(job: Job, stage: Stage) -> float:
 
 
 def _shortened(piece: Piece) -> Piece:
-    """The start of a piece, in the first repeat, whose features or draws are then made only once."""
+    """The middle of a piece, in the first repeat, whose features or draws are then made only once."""
     stems, tips, lanes = piece.block
     count = min(math.ceil(len(stems) * _SAMPLED_CYCLES / piece.cycles), len(stems))
-    return Piece(0, Block(stems[:count], tips, lanes[:count]), piece.cycles * count / len(stems))
+    middle = slice((len(stems) - count) // 2, (len(stems) + count) // 2)
+    return Piece(0, Block(stems[middle], tips, lanes[middle]), piece.cycles * count / len(stems))
