@@ -65,6 +65,17 @@ def test_threads_blocks_parts_and_stops_change_nothing(settings, tiny_blocks, tm
     assert shares[-1] == pytest.approx(1)
 
 
+def test_saved_blocks_are_refused_if_the_same_number_are_cut_elsewhere(monkeypatch, tmp_path):
+    settings, path = SEARCHES["plain"], tmp_path / "part"
+    before = study(settings)
+    before.run_part(Execution(checkpoint=path))
+    monkeypatch.setattr(schedule, "PANEL_WIDTH", 63)
+    after = study(settings)
+    assert after._job(None).n_tasks == before._job(None).n_tasks
+    with pytest.raises(InputError, match="different run"):
+        after.merge([path], Execution())
+
+
 def test_merging_names_what_is_wrong_with_the_parts(tmp_path):
     settings, paths = SEARCHES["screen"], [tmp_path / str(part) for part in (1, 2, 3)]
     for part, path in enumerate(paths, 1):

@@ -133,6 +133,9 @@ class Study:
             job.problem.samples.fold,
             job.problem.scope.sections,
         ]
+        # A saved task is known by its number alone, so its blocks must be cut in the same way.
+        for schedule in (each for stage in job.stages for each in stage.schedules):
+            arrays += [schedule.panels, schedule.n_blocks]
         for matrix in (self.features.codes, self.features.candidates):
             if matrix is not None:
                 arrays += (
