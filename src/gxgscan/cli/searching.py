@@ -23,7 +23,7 @@ from gxgscan.result.words import counted, listed, order_noun
 from gxgscan.settings import Execution
 
 CONNECT_SECONDS = 15
-COMPILING = "Compiling for this machine. That takes up to half a minute, once for each kind of trait."
+COMPILING = "Compiling for this machine. That takes up to half a minute, and is kept for later runs."
 
 
 def run_search(recipe: Recipe, run: RunOptions) -> None:

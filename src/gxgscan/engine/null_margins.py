@@ -63,7 +63,7 @@ def empty_join(n_tips: int, order: int, n_states: int, n_samples: int) -> Join:
         empty_list(n_samples, np.int32),
         empty_list(n_samples),
         np.zeros(n_stem_cells, np.int64),
-        np.empty((max(n_words, 1), n_samples + LANES), np.int32),
+        np.empty((n_words, n_samples + LANES), np.int32),
         empty_list(n_samples),
         np.zeros((n_stem_cells - 1) * (n_states - 1) + 1, np.int64),
     )

@@ -53,7 +53,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def _coerce(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
-    """A number or another kind of vector, as the vector `wanted`."""
+    """A number or a vector of integers, as the vector `wanted`."""
     target = context.get_value_type(wanted)
     if not isinstance(given, VectorType):
         number = context.cast(builder, value, given, wanted.element)
@@ -61,11 +61,9 @@ def _coerce(context: Any, builder: Any, value: Any, given: Any, wanted: VectorTy
         return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), wanted.count)(None))
     if given == wanted:
         return value
-    widens = given.element.bitwidth < wanted.element.bitwidth
-    if isinstance(given.element, types.Float):
-        return (builder.fpext if widens else builder.fptrunc)(value, target)
     if isinstance(wanted.element, types.Float):
         return builder.sitofp(value, target)
+    widens = given.element.bitwidth < wanted.element.bitwidth
     return (builder.sext if widens else builder.trunc)(value, target)
 
 

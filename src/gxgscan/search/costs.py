@@ -24,6 +24,7 @@ _CELL = 1.5
 _SET_DIGITS = 7.0
 """How often a sample is counted if it has weights."""
 _USED_DIGITS = 14.0
+"""How many lists one list then becomes."""
 
 
 def partner_width(tip_size: int, n_states: int) -> int:
@@ -69,6 +70,7 @@ def partner_cycles(load: Load, samples: Samples) -> Floats:
     n_lists = count_lists_of(load.stem_size, load.n_states)
     counting = _counting_cycles(rows, n_lists, samples)
     if load.stem_size > 1:
+        # Fitted: making the parents and siblings, spread over the stems that share them; then a pass a list.
         shelving = 4 * counting / min(SIBLINGS, load.order * 8)
         dealing = rows * _DEALT_SAMPLE * (0.6 + n_lists / 12)
         counting = shelving + dealing + _counting_cycles(rows * rows / load.n_samples, n_lists, samples)
