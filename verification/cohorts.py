@@ -12,8 +12,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 import gxgscan as gx
-from gxgscan.collapsing.burdens import called_copies
 from gxgscan.data import MISSING, Features, Trait
+from gxgscan.features.burdens import called_copies
 from gxgscan.io.traits import trait_from_values
 from gxgscan.simulate import Carriers, gene_cohort, plant, snp_cohort
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
-from gxgscan.null_model import fit_null_model
+from gxgscan.models.null import fit_null_model
 from gxgscan.settests.tester import SetTester
 from gxgscan.simulate import gene_cohort
 

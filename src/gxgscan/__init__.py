@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gxgscan import plot, power, simulate
-    from gxgscan.collapsing import collapse, join_features
-    from gxgscan.collapsing.snps import snp_features
     from gxgscan.data import Features, Trait
     from gxgscan.errors import GxgscanError, InputError, LimitError, OutputError
+    from gxgscan.features import collapse, join_features
+    from gxgscan.features.snps import snp_features
     from gxgscan.io.genotypes import read_genotypes
-    from gxgscan.io.store import save_variants
+    from gxgscan.io.genotypes.store import save_variants
     from gxgscan.io.traits import read_column, read_trait
-    from gxgscan.pipeline.replicate import replicate
     from gxgscan.pipeline.scan import scan
     from gxgscan.qc import QcSettings
+    from gxgscan.replication import replicate
     from gxgscan.report import write_report
     from gxgscan.result import Result, load
     from gxgscan.settests import set_tests
@@ -49,14 +49,14 @@ __all__ = [
 
 # Each name loads on first use, so that `import gxgscan` and `gxgscan --help` start at once.
 _HOMES = {
-    "collapsing": ["collapse", "join_features"],
-    "collapsing.snps": ["snp_features"],
+    "features": ["collapse", "join_features"],
+    "features.snps": ["snp_features"],
     "data": ["Features", "Trait"],
     "errors": ["GxgscanError", "InputError", "LimitError", "OutputError"],
     "io.genotypes": ["read_genotypes"],
-    "io.store": ["save_variants"],
+    "io.genotypes.store": ["save_variants"],
     "io.traits": ["read_column", "read_trait"],
-    "pipeline.replicate": ["replicate"],
+    "replication": ["replicate"],
     "pipeline.scan": ["scan"],
     "qc": ["QcSettings"],
     "report": ["write_report"],

@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from gxgscan.errors import InputError
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+    from gxgscan.models import Family
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
@@ -22,6 +26,11 @@ Combination: TypeAlias = tuple[int, ...]
 
 MISSING = -1
 """The code of a missing call."""
+
+
+def exclusions(kind: str, names: ArrayLike, reasons: str | ArrayLike) -> pd.DataFrame:
+    """Return rows of `excluded.tsv`: things of one kind that were left out, with one reason or one each."""
+    return pd.DataFrame({"kind": kind, "id": names, "reason": reasons}, dtype="str")
 
 
 def no_exclusions() -> pd.DataFrame:
@@ -37,7 +46,7 @@ class Trait:
     samples: pd.Index[str]
     values: Floats
     """1 for a case and 0 for a control, or the measurement."""
-    binary: bool
+    family: Family
     covariates: pd.DataFrame
     """One row per sample; numeric columns are linear terms and text columns are categories."""
     case_label: str | None = None
@@ -48,6 +57,21 @@ class Trait:
         kind = f"{int(self.values.sum()):,} cases" if self.binary else "quantitative"
         covariates = ", ".join(map(str, self.covariates)) or "none"
         return f"<Trait {self.name}: {len(self.samples):,} samples, {kind}; covariates: {covariates}>"
+
+    @property
+    def binary(self) -> bool:
+        return self.family.name == "binary"
+
+    def only_samples(self, samples: pd.Index[str], reason: str) -> Trait:
+        """Return the trait on those of its samples that are in `samples`, and list the rest as excluded."""
+        kept = self.samples.isin(samples)
+        if not kept.any():
+            raise InputError(
+                f"No sample is left, since for each {reason}. IDs are matched as text: the trait has "
+                f"{', '.join(self.samples[:3])}, and the other input has {', '.join(samples[:3]) or 'none'}."
+            )
+        excluded = [self.excluded, exclusions("sample", self.samples[~kept], reason)]
+        return replace(self.for_samples(self.samples[kept]), excluded=pd.concat(excluded, ignore_index=True))
 
     def for_samples(self, samples: pd.Index[str]) -> Trait:
         """The trait on `samples`, in their order. Each must be one of this trait's."""

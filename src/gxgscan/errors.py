@@ -1,4 +1,9 @@
-"""The errors that a user can mend."""
+"""The errors that a user can mend.
+
+A message names a setting by its Python keyword in backticks, with a value where one is meant:
+`max_maf`, `order=1`, `scheme="functional"`, `force=True`. The command line prints these as its own
+options: --max-maf, --order 1, --collapse functional, --force.
+"""
 
 
 class GxgscanError(Exception):

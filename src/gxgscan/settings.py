@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from gxgscan.errors import InputError
 
 if TYPE_CHECKING:
     from distributed import Client
 
+FilePath = str | os.PathLike[str]
 MAX_ORDER = 6
 SIGNIFICANCE = 0.05
 
@@ -84,3 +87,127 @@ class Execution:
     """A search estimated to take longer is refused."""
     max_memory_gb: float | None = None
     """A search estimated to need more is refused. None is this machine's memory."""
+
+
+@dataclass(frozen=True)
+class QcSettings:
+    """Which samples and variants to drop. The defaults here drop only records that failed FILTER."""
+
+    geno: float = 1.0
+    """The largest share of missing calls that a variant may have."""
+    mind: float = 1.0
+    """The largest share of missing calls that a sample may have."""
+    maf: float = 0.0
+    """The smallest minor allele frequency."""
+    mac: int = 0
+    """The smallest minor allele count."""
+    hwe: float = 0.0
+    """The smallest p of the exact Hardy-Weinberg test, taken in the controls of a binary trait."""
+    hwe_midp: bool = False
+    test_missing: float = 0.0
+    """The smallest p of the test that a variant's missing calls are unrelated to the trait."""
+    keep_filtered: bool = False
+    """Keep records whose FILTER is neither PASS nor empty."""
+
+    def __post_init__(self) -> None:
+        for name, most in [("geno", 1), ("mind", 1), ("maf", 0.5), ("hwe", 1), ("test_missing", 1)]:
+            if not 0 <= getattr(self, name) <= most:
+                raise InputError(
+                    f"--{name.replace('_', '-')} must be from 0 to {most}; got {getattr(self, name)}."
+                )
+        if self.mac < 0:
+            raise InputError(f"--mac must be a whole number from 0; got {self.mac}.")
+
+    @classmethod
+    def for_genes(cls, **changes: Any) -> QcSettings:
+        """GxGrare's QC. A burden takes a missing call for no variant, so missingness is tested too."""
+        return replace(cls(geno=0.05, hwe=1e-6, test_missing=1e-5), **_given(changes))
+
+    @classmethod
+    def for_snps(cls, **changes: Any) -> QcSettings:
+        """No thresholds: the score of a SNP combination allows for missing calls itself."""
+        return cls(**_given(changes))
+
+
+def _given(changes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in changes.items() if value is not None}
+
+
+SCHEMES = ("maf", "functional", "conservation", "effect")
+SUBSETS = ("variants", "domains", "consequences")
+_SCHEME_OF_OPTION = {
+    "classes": "functional",
+    "mask": "functional",
+    "conservation": "conservation",
+    "score_column": "conservation",
+    "threshold": "conservation",
+    "cut_points": "conservation",
+}
+
+
+@dataclass(frozen=True)
+class CollapseSettings:
+    """`gxgscan.collapse` describes each field."""
+
+    genes: tuple[str, ...] = ()
+    scheme: str = "maf"
+    bins: int = 2
+    max_maf: float = 0.01
+    within_gene: bool = False
+    subsets: str | None = None
+    classes: tuple[str, ...] | None = None
+    mask: str | None = None
+    conservation: str | None = None
+    score_column: str | None = None
+    threshold: float | None = None
+    cut_points: tuple[float, ...] | None = None
+    min_match: float = 0.1
+
+    def __post_init__(self) -> None:
+        if self.scheme not in SCHEMES:
+            raise InputError(f"--collapse must be one of {', '.join(SCHEMES)}; got {self.scheme!r}.")
+        if self.bins not in (2, 3):
+            raise InputError(f"--bins must be 2 or 3; got {self.bins}.")
+        if not 0 < self.max_maf <= 0.5:
+            raise InputError(f"--max-maf must be above 0 and at most 0.5; got {self.max_maf}. 1% is 0.01.")
+        if not 0 <= self.min_match <= 1:
+            raise InputError(f"--min-match must be from 0 to 1; got {self.min_match}.")
+        if self.subsets is not None and (self.subsets not in SUBSETS or not self.within_gene):
+            raise InputError(f"--subsets goes with --within-gene and is one of {', '.join(SUBSETS)}.")
+        for name, scheme in _SCHEME_OF_OPTION.items():
+            if getattr(self, name) is not None and self.scheme != scheme:
+                raise InputError(f"--{name.replace('_', '-')} has no effect without --collapse {scheme}.")
+        if self.classes and self.mask:
+            raise InputError("--classes and --mask each say which variants count; give only one of them.")
+        if self.scheme == "conservation":
+            self._check_conservation()
+
+    def _check_conservation(self) -> None:
+        if (self.threshold is None) == (self.cut_points is None):
+            raise InputError(
+                "Conservation scores differ in scale, so give either --threshold (count the variants "
+                "whose score reaches it) or --cut-points (bin each person's summed score)."
+            )
+        cuts = self.cut_points or ()
+        rising = len(cuts) in (1, 2) and cuts[0] > 0 and list(cuts) == sorted(set(cuts))
+        if cuts and not (rising and all(map(isfinite, cuts)) and self.bins <= len(cuts) + 1):
+            raise InputError(
+                f"--cut-points must be one rising positive number for two bins, or two for three; got {cuts}."
+            )
+
+    @property
+    def info_field(self) -> str | None:
+        """`conservation`, if it names an INFO field rather than a file."""
+        return None if not self.conservation or Path(self.conservation).is_file() else self.conservation
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}
+
+
+def as_paths(paths: FilePath | Sequence[FilePath] | None) -> tuple[str, ...]:
+    return (os.fspath(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(str, paths or ()))
+
+
+def as_names(names: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    parts = ",".join([names] if isinstance(names, str) else names or ()).split(",")
+    return tuple(part.strip() for part in parts if part.strip()) or None

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import gxgscan as gx
-from gxgscan.null_model import fit_null_model
+from gxgscan.models.null import fit_null_model
 from gxgscan.result.rows import combinations_of
 from gxgscan.simulate import Carriers, plant
 from tests.cli.running import row_of, search

@@ -7,8 +7,9 @@ from statsmodels.stats.multitest import multipletests
 
 import gxgscan as gx
 from gxgscan.data import Trait
-from gxgscan.null_model import unadjusted_model
-from gxgscan.pipeline.retest import holm, retest
+from gxgscan.models import BINARY
+from gxgscan.models.null import unadjusted_model
+from gxgscan.replication.outcome import holm, retest
 from gxgscan.result import read_tsv
 from gxgscan.result.rows import rows_of
 from tests.cli.running import refuse, row_of, search, succeed
@@ -289,7 +290,7 @@ def test_p_and_direction_are_calibrated_under_main_effects_alone(snp_run):
     rng, tests = np.random.default_rng(0), []
     for _ in range(150):
         ill = diagnose(rng, 0.5 * (counts[0] + counts[1] - 1)).astype(float)
-        trait = Trait("ill", pd.RangeIndex(1200).astype(str), ill, True, pd.DataFrame())
+        trait = Trait("ill", pd.RangeIndex(1200).astype(str), ill, BINARY, pd.DataFrame())
         tests.append(retest(counts[:2].astype(np.int8), cells, trait, unadjusted_model(ill, True)))
     tests = pd.DataFrame(tests)
     assert kstest(tests["p"], "uniform").pvalue > 0.01

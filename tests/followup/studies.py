@@ -5,15 +5,16 @@ import pandas as pd
 from scipy.special import expit
 
 from gxgscan.data import Features, Trait
-from gxgscan.followup import Family, follow_up
-from gxgscan.null_model import fit_null_model
+from gxgscan.followup import MultipleTesting, follow_up
+from gxgscan.models import BINARY, QUANTITATIVE
+from gxgscan.models.null import fit_null_model
 
 
 def trait_of(values, covariates=None):
     values = np.asarray(values, dtype=float)
     samples = pd.Index([f"s{i}" for i in range(len(values))])
     table = pd.DataFrame(covariates, index=range(len(values)))
-    return Trait("y", samples, values, set(values) == {0, 1}, table)
+    return Trait("y", samples, values, BINARY if set(values) == {0, 1} else QUANTITATIVE, table)
 
 
 def model_of(values, covariates=None):
@@ -41,5 +42,8 @@ def run(codes, values, combinations, covariates=None, *, p_study=0.001, family=N
     merit = -np.arange(len(combinations), dtype=float)
     orders = np.array([len(each) for each in combinations], dtype=int)
     rows = pd.DataFrame({"order": orders, "score": merit, "gain": merit, "p_study": p_study})
-    options = {"families": dict.fromkeys(range(1, 7), family or Family(100)), "significant": set()} | options
+    options = {
+        "families": dict.fromkeys(range(1, 7), family or MultipleTesting(100)),
+        "significant": set(),
+    } | options
     return follow_up(rows, combinations, features, trait, fit_null_model(trait), **options)

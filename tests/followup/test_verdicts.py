@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from gxgscan.followup import Evidence, Family, interaction_test, verdict
+from gxgscan.followup import Evidence, MultipleTesting, interaction_test, verdict
 from tests.followup import twin
 from tests.followup.studies import model_of, random_study, run
 
 NAN = float("nan")
-FAMILY = Family(searched=10_000, with_lower=100)
+FAMILY = MultipleTesting(searched=10_000, with_lower=100)
 
 
 @pytest.mark.parametrize(
@@ -37,15 +37,15 @@ def test_each_rule(evidence, expected):
 
 @pytest.mark.parametrize("with_lower", [0, 1, 100, 10_000])
 def test_the_correction_spends_the_error_rate_once(with_lower):
-    family = Family(10_000, with_lower)
+    family = MultipleTesting(10_000, with_lower)
     spent = with_lower / family.correction(True) + (10_000 - with_lower) / family.correction(False)
     assert spent == pytest.approx(1)
 
 
 def test_orders_share_the_error_rate():
     codes, cases, _ = random_study(1, (2, 2, 2), 2000)
-    alone = run(codes, cases, [(0, 1)], family=Family(2)).columns
-    together = run(codes, cases, [(0,), (0, 1), (0, 1, 2)], family=Family(2)).columns
+    alone = run(codes, cases, [(0, 1)], family=MultipleTesting(2)).columns
+    together = run(codes, cases, [(0,), (0, 1), (0, 1, 2)], family=MultipleTesting(2)).columns
     assert alone.p_interaction_adj[0] == pytest.approx(2 * alone.p_interaction[0])
     assert together.p_interaction_adj[1] == pytest.approx(4 * alone.p_interaction[0])
 
@@ -68,7 +68,9 @@ def test_a_large_study_approximates_only_what_cannot_matter():
     codes = (rng.random((61, 5000)) < expit(covariates[:, 0] / 2 - 2)).astype(np.int8)
     cases = rng.random(5000) < expit(covariates.sum(axis=1) / 2 + codes[0] * (1.5 + 2 * codes[60]) - 2)
     rows = [(0, other) for other in range(1, 61)]
-    found = run(codes, cases, rows, covariates, family=Family(10**6, 2000), significant={(0,)}).columns
+    found = run(
+        codes, cases, rows, covariates, family=MultipleTesting(10**6, 2000), significant={(0,)}
+    ).columns
     model = model_of(cases, covariates)
     exact = np.array([interaction_test(codes[list(row)], cases, model).p for row in rows])
     is_exact = np.isclose(found.p_interaction, exact, rtol=1e-6, atol=0)
@@ -142,6 +144,6 @@ def test_a_few_extreme_double_carriers_make_no_hit(n_extreme):
     codes, values = np.zeros((2, 5000), dtype=np.int8), rng.normal(size=5000)
     codes[0, 100:200] = codes[1, 200:300] = codes[:, :n_extreme] = 1
     values[:n_extreme] += 12
-    found = run(codes, values, [(0, 1)], family=Family(10)).columns
+    found = run(codes, values, [(0, 1)], family=MultipleTesting(10)).columns
     assert found.p_interaction_adj[0] <= 0.05
     assert found.verdict[0] == "unresolved"

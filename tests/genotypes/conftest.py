@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gxgscan.io.genotypes import read_genotypes
-from gxgscan.io.store import save_variants
+from gxgscan.io.genotypes.store import save_variants
 from tests.genotypes.helpers import record, run, slow_copies, write_vcf
 
 N_SAMPLES = 61

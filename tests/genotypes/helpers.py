@@ -4,7 +4,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from gxgscan.collapsing.snps import snp_features
+from gxgscan.features.snps import snp_features
 from gxgscan.io.genotypes import read_genotypes
 from gxgscan.io.traits import trait_from_values
 from gxgscan.qc import QcSettings, clean_variants

@@ -3,7 +3,7 @@ import pytest
 
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import read_annotations, read_genotypes
-from gxgscan.io.store import save_variants
+from gxgscan.io.genotypes.store import save_variants
 from tests.genotypes.helpers import as_bcf, record, run, variants_of, write_vcf
 
 

@@ -13,8 +13,7 @@ from gxgscan.io.genotypes import read_genotypes
 from gxgscan.io.genotypes.calls import Calls, from_dense, in_use, new_sites
 from gxgscan.io.traits import read_trait, trait_from_values
 from gxgscan.qc import QcSettings, clean_variants
-from gxgscan.qc.exact import fisher_p, hardy_weinberg_p
-from gxgscan.qc.filters import Filters
+from gxgscan.qc.filters import Filters, fisher_p, hardy_weinberg_p
 from gxgscan.qc.ploidy import Sexes
 from tests.genotypes.helpers import codes_of, reasons_of, record, snps_of, variants_of, write_vcf
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from gxgscan.errors import InputError
-from gxgscan.io.chromosomes import normalise_chromosome
 from gxgscan.io.genotypes import read_genotypes
+from gxgscan.io.variants import normalise_chromosome
 from gxgscan.qc import QcSettings
-from gxgscan.qc.clean import run_qc
+from gxgscan.qc.variants import run_qc
 from tests.genotypes.helpers import codes_of, reasons_of, record, run, trait_for, variants_of, write_vcf
 
 MIDDLE = 50_000_000

@@ -3,7 +3,7 @@ import pytest
 
 from gxgscan.errors import InputError, OutputError
 from gxgscan.io.genotypes import read_genotypes
-from gxgscan.io.store import save_variants
+from gxgscan.io.genotypes.store import save_variants
 from gxgscan.io.traits import read_trait
 from gxgscan.qc import QcSettings
 from tests.genotypes.helpers import codes_of, record, snps_of, variants_of, write_vcf

@@ -5,12 +5,16 @@ from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 import gxgscan as gx
-from gxgscan.null_model import fit_null_model
+from gxgscan.models.null import fit_null_model
 from gxgscan.power import paper_study, pooled, power_study, study
-from gxgscan.power.pair_tests import SharedDraws, fixed_burdens, significant_pairs
-from gxgscan.power.replicates import rare_variants
+from gxgscan.power.replicates import (
+    SharedDraws,
+    fixed_burdens,
+    rare_variants,
+    reaches_interaction,
+    significant_pairs,
+)
 from gxgscan.power.scenario import METHODS, SCHEMES
-from gxgscan.power.verdict import reaches_interaction
 from gxgscan.result import read_tsv
 from gxgscan.simulate import gene_cohort, get_model
 from gxgscan.simulate.genome import Genes

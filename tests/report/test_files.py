@@ -13,7 +13,7 @@ from gxgscan.report import write_report
 from gxgscan.report.cards import card_rows
 from gxgscan.report.methods import methods_paragraph
 from gxgscan.report.page import render_page
-from gxgscan.report.table import MOST_ROWS, results_table
+from gxgscan.report.tables import MOST_ROWS, results_table
 from gxgscan.result import load
 from gxgscan.result.folder import report_files
 from tests.cli.running import gxgscan

@@ -10,7 +10,7 @@ import pytest
 import gxgscan as gx
 from gxgscan.engine.draws import NullDraws
 from gxgscan.io.traits import trait_from_values
-from gxgscan.null_model import fit_null_model
+from gxgscan.models.null import fit_null_model
 from gxgscan.search.mdr import stratified_folds
 from tests.search import twin
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from gxgscan.errors import InputError
-from gxgscan.pipeline.arrays import features_from_values
+from gxgscan.features.arrays import features_from_values
 from gxgscan.pipeline.study import Study
 from gxgscan.search import schedule
 from gxgscan.settings import Execution, ScanSettings
@@ -69,7 +69,7 @@ def test_saved_blocks_are_refused_if_the_same_number_are_cut_elsewhere(monkeypat
     settings, path = SEARCHES["plain"], tmp_path / "part"
     before = study(settings)
     before.run_part(Execution(checkpoint=path))
-    monkeypatch.setattr(schedule, "PANEL_WIDTH", 63)
+    monkeypatch.setattr(schedule, "PERMUTED_TILE_WIDTH", 63)
     after = study(settings)
     assert after._job(None).n_tasks == before._job(None).n_tasks
     with pytest.raises(InputError, match="different run"):

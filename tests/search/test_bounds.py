@@ -5,8 +5,8 @@ import pytest
 from scipy.special import xlogy
 
 from gxgscan.engine.bounds import factor_at_end, quartic_above, quartic_bound
-from gxgscan.engine.gauge import gauge_of
-from gxgscan.engine.samples import arrange_samples
+from gxgscan.engine.observed.quantized import quantize
+from gxgscan.engine.scores import arrange_residuals
 
 RISKS = [1e-4, 0.003, 0.02, 0.1, 0.25, 0.4, 0.5, 0.55, 0.8, 0.99]
 
@@ -37,13 +37,13 @@ def test_rounded_weights_bound_any_cell_from_both_sides(centre, spread):
     risks = 1 / (1 + np.exp(-rng.normal(centre, spread, 500)))
     # Outcomes that ignore the risks give cells far out in the tails.
     outcomes = rng.random(500) < np.where(np.arange(500) % 2, risks, 0.5)
-    samples = arrange_samples(outcomes * 1.0, risks, None, binary=True, by_accuracy=False)
-    gauge, signs = gauge_of(samples), np.where(outcomes, 1, -1)
-    rough, least = gauge.rough, gauge.least
+    samples = arrange_residuals(outcomes * 1.0, risks, None, binary=True, by_accuracy=False)
+    quantized, signs = quantize(samples), np.where(outcomes, 1, -1)
+    rough, least = quantized.rough, quantized.least
     for size in [1, 2, 3, 10, 50, 300] * 50:
         cell = np.argsort(rng.random(500) + rng.normal() * outcomes + rng.normal() * risks)[:size]
         exact = deviances(outcomes[cell].sum(), samples.fitted[cell])
-        x, spread = (gauge.weights[0] * signs)[cell].sum() * 1.0, gauge.weights[1, cell].sum() + 1e-18
+        x, spread = (quantized.weights[0] * signs)[cell].sum() * 1.0, quantized.weights[1, cell].sum() + 1e-18
         t = x / spread
         assert exact <= x * t * min(rough.a + rough.b * t + rough.c * t * t, rough.cap) + rough.slack
         lower = abs(x) / np.sqrt(least.stretch * spread + least.skew * abs(x) + least.lost)

@@ -42,7 +42,7 @@ def test_the_twin_tests_pass_with_bounds_checks_and_without_avx512():
         "tests/search/test_rebuilding.py",
         "tests/search/test_shared_work.py",
     ]
-    quick = "not 200_000 and not million and not panel_edges and not many_features and not more_siblings"
+    quick = "not 200_000 and not million and not tile_edges and not many_features and not more_siblings"
     assert " passed" in output_of(
         start("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, "-k", quick, **options)
     )
@@ -52,7 +52,7 @@ def test_the_twin_tests_pass_with_bounds_checks_and_without_avx512():
 def test_picking_keeps_the_sequence_with_and_without_a_permuting_instruction(target):
     picking = """
 import numba, numpy as np
-from gxgscan.engine.picking import empty_list, pick
+from gxgscan.engine.counting import empty_list, pick
 rows, keys, picked = empty_list(9000), empty_list(9000, np.int16), empty_list(9000)
 rows[:], keys[:] = np.arange(len(rows)), np.random.default_rng(0).integers(0, 4, len(rows))
 end = numba.njit(lambda rows, keys, picked: pick(rows, keys, 3, 8999, 2, 2, picked, 0))(rows, keys, picked)
@@ -64,7 +64,7 @@ print(np.array_equal(picked[:end], rows[3:8999][keys[3:8999] >= 2]))
 def test_bounds_checks_cover_the_whole_of_a_vector():
     overrun = """
 import numba, numpy as np
-from gxgscan.engine.vectors import store
+from gxgscan.engine.simd import store
 fill = numba.njit(lambda values, at: store(values, at, 1.0))
 fill(np.zeros(40, np.float32), 8)
 try:
@@ -96,13 +96,13 @@ def test_with_no_writable_folder_kernels_are_compiled_in_memory(tmp_path):
 
 @pytest.mark.parametrize("edited", ["counting.py", "bounds.py"])
 def test_an_edit_to_any_engine_file_gives_a_new_cache(tmp_path, monkeypatch, edited):
-    from gxgscan.engine import cache
+    from gxgscan.engine import jit
 
-    for source in Path(cache.__file__).parent.glob("*.py"):
+    for source in Path(jit.__file__).parent.glob("*.py"):
         (tmp_path / source.name).write_bytes(source.read_bytes())
-    monkeypatch.setattr(cache, "__file__", str(tmp_path / "cache.py"))
+    monkeypatch.setattr(jit, "__file__", str(tmp_path / "jit.py"))
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    before = cache.cache_folder.__wrapped__()
-    assert cache.cache_folder.__wrapped__() == before
+    before = jit.cache_folder.__wrapped__()
+    assert jit.cache_folder.__wrapped__() == before
     (tmp_path / edited).write_text("")
-    assert cache.cache_folder.__wrapped__() != before
+    assert jit.cache_folder.__wrapped__() != before

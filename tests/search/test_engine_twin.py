@@ -64,7 +64,7 @@ def pair_deviances(codes, y):
     + [(n, 2, 0) for n in (512, 513, 514)]
     + [(n, 3, 0.03) for n in (160, 161, 162, 330)],
 )
-def test_pairs_around_panel_edges(n_features, levels, missing):
+def test_pairs_around_tile_edges(n_features, levels, missing):
     case = make_case(300, n_features, levels=levels, missing=missing, case_share=0.3)
     result = case.scan(top=3000, n_permutations=5)
     expected = pair_deviances(case.codes, case.y)
@@ -76,7 +76,7 @@ def test_pairs_around_panel_edges(n_features, levels, missing):
 
 
 @pytest.mark.parametrize(("order", "n_features"), [(3, 35), (3, 270), (4, 67)])
-def test_higher_orders_reach_across_lanes_and_panels(order, n_features):
+def test_higher_orders_reach_across_lanes_and_tiles(order, n_features):
     """All but a few features are constant, so the twin needs only those few and some constants."""
     case = make_case(150, 7, seed=order)
     rows = np.linspace(0, n_features - 1, 7).astype(int)
@@ -97,7 +97,7 @@ def test_draws_around_tile_and_batch_edges(n_draws, trait):
     assert_equals_twin(case, case.scan(n_permutations=n_draws), 2, checked_draws=12)
 
 
-def test_single_features_fill_a_panel_of_draws():
+def test_single_features_fill_a_tile_of_draws():
     case = make_case(90, 70)
     assert_equals_twin(case, case.scan(order=1, n_permutations=3), 1)
 

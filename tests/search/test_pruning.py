@@ -1,13 +1,13 @@
-"""Bounds may only spare work. With every floor at minus infinity, nothing is pruned."""
+"""Bounds may only spare work. With every threshold at minus infinity, nothing is pruned."""
 
 import numpy as np
 import pytest
 
-from gxgscan.engine.draw_matrix import draw_matrix
 from gxgscan.engine.draws import NullDraws
-from gxgscan.engine.nulls import scan_draws
-from gxgscan.search.scope import Scope
-from gxgscan.search.views import View, samples_for
+from gxgscan.engine.permuted import scan_permuted
+from gxgscan.engine.permuted.matrix import draw_matrix
+from gxgscan.search.packed import PackedFeatures, samples_for
+from gxgscan.search.space import SearchSpace
 from tests.search.cases import make_case
 
 COHORTS = {
@@ -49,41 +49,46 @@ def test_kept_rows_are_the_head_of_the_unpruned_lists(cohort, order, score):
 
 @each_cohort
 @each_search
-def test_a_floor_at_a_scores_own_value_lets_it_through(cohort, order, score):
-    """The sharpest test of a bound: for every stem and draw, the best tip must still be found."""
+def test_a_threshold_at_a_scores_own_value_lets_it_through(cohort, order, score):
+    """The sharpest test of a bound: for every prefix and draw, the best suffix must still be found."""
     case = cohort_of(order, cohort | {"n_features": 12})
     model = case.model
-    view = View.of(case.codes.__getitem__, Scope.of(np.arange(12)), samples_for(model, score == "ba"))
+    view = PackedFeatures.of(
+        case.codes.__getitem__, SearchSpace.of(np.arange(12)), samples_for(model, score == "ba")
+    )
     draws = NullDraws(model.response, model.fitted, model.strata, binary=model.binary, seed=1)
     matrix, family = draw_matrix(draws, 0, 40, view.samples), view.scope.family(order)
-    for stem in range(family.first_stem[-1]):
-        block = family.block(0, 12, np.array([stem]))
+    for prefix in range(family.first_prefix[-1]):
+        block = family.block(0, 12, np.array([prefix]))
         arguments = view.packed(block), view.carriers, view.samples, matrix
-        unpruned = scan_draws(*arguments, np.full(40, -np.inf), floors_rise=False).max(axis=0)
-        assert np.array_equal(scan_draws(*arguments, unpruned, floors_rise=False).max(axis=0), unpruned)
+        unpruned = scan_permuted(*arguments, np.full(40, -np.inf), thresholds_rise=False).max(axis=0)
+        assert np.array_equal(
+            scan_permuted(*arguments, unpruned, thresholds_rise=False).max(axis=0), unpruned
+        )
         (everything,) = view.scan(block, np.full(2, -np.inf))
         for place, name in [(0, "score"), (1, "gain")]:
-            floors = np.where(np.arange(2) == place, everything.finds[name].max() - 1e-9, np.inf)
-            (found,) = view.scan(block, floors)
-            assert found.finds[name].max() == everything.finds[name].max()
+            thresholds = np.where(np.arange(2) == place, everything.hits[name].max() - 1e-9, np.inf)
+            (found,) = view.scan(block, thresholds)
+            assert found.hits[name].max() == everything.hits[name].max()
 
 
 @each_cohort
 def test_null_maxima_equal_those_of_the_unpruned_scan(cohort):
     case = cohort_of(2, cohort)
     model = case.model
-    view = View.of(case.codes.__getitem__, Scope.of(np.arange(70)), samples_for(model, False))
+    view = PackedFeatures.of(case.codes.__getitem__, SearchSpace.of(np.arange(70)), samples_for(model, False))
     draws = NullDraws(model.response, model.fitted, model.strata, binary=model.binary, seed=1)
-    matrix, family, floors = (
+    matrix, family, thresholds = (
         draw_matrix(draws, 0, 20, view.samples),
         view.scope.family(2),
         np.full(20, -np.inf),
     )
     blocks = [
-        view.packed(family.block(a, b, np.arange(first, last))) for a, b, first, last in family.panels(32)
+        view.packed(family.block(a, b, np.arange(first, last))) for a, b, first, last in family.tiles(32)
     ]
     scores = [
-        scan_draws(block, view.carriers, view.samples, matrix, floors, floors_rise=False) for block in blocks
+        scan_permuted(block, view.carriers, view.samples, matrix, thresholds, thresholds_rise=False)
+        for block in blocks
     ]
     found = case.scan(n_permutations=20).null["max_score"]
     assert found.tolist() == pytest.approx(np.vstack(scores).max(axis=0), rel=1e-11)
@@ -94,9 +99,9 @@ def test_the_bound_on_accuracy_holds_when_few_of_many_samples_are_called(case_sh
     """Their mass is then a small difference of two large sums."""
     case = make_case(100_000, 5, missing=0.999, case_share=case_share)
     model = case.model
-    view = View.of(case.codes.__getitem__, Scope.of(np.arange(5)), samples_for(model, True))
+    view = PackedFeatures.of(case.codes.__getitem__, SearchSpace.of(np.arange(5)), samples_for(model, True))
     draws = NullDraws(model.response, model.fitted, model.strata, binary=True, seed=1)
     (block,) = view.blocks(view.scope.family(1))
     arguments = view.packed(block), view.carriers, view.samples, draw_matrix(draws, 0, 64, view.samples)
-    unpruned = scan_draws(*arguments, np.full(64, -np.inf), floors_rise=False).max(axis=0)
-    assert np.array_equal(scan_draws(*arguments, unpruned, floors_rise=False).max(axis=0), unpruned)
+    unpruned = scan_permuted(*arguments, np.full(64, -np.inf), thresholds_rise=False).max(axis=0)
+    assert np.array_equal(scan_permuted(*arguments, unpruned, thresholds_rise=False).max(axis=0), unpruned)

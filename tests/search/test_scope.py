@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import gxgscan as gx
 from gxgscan.errors import InputError, LimitError
-from gxgscan.pipeline.arrays import features_from_values
-from gxgscan.search import families, scope
-from gxgscan.search.scope import Scope
+from gxgscan.features.arrays import features_from_values
+from gxgscan.search import space
+from gxgscan.search.space import SearchSpace
 from tests.search.cases import Case, assert_equals_twin, make_case
 
 
@@ -24,16 +24,16 @@ from tests.search.cases import Case, assert_equals_twin, make_case
     n_anchors=st.integers(1, 8),
     width=st.integers(1, 9),
 )
-def test_panels_hold_each_combination_once(order, sizes, n_anchors, width):
+def test_tiles_hold_each_combination_once(order, sizes, n_anchors, width):
     groups = np.repeat(np.arange(len(sizes)), sizes)
     n_anchors = n_anchors if len(sizes) == 1 else len(groups)
-    family, found = families.exhaustive(order, groups, n_anchors), []
-    for start, stop, first, last in family.panels(width):
-        stems, tips, lanes = family.block(start, stop, np.arange(first, last))
+    family, found = space.exhaustive(order, groups, n_anchors), []
+    for start, stop, first, last in family.tiles(width):
+        prefixes, suffixes, lanes = family.block(start, stop, np.arange(first, last))
         found += [
-            tuple(sorted([*stem, tip]))
-            for stem, (a, b) in zip(stems, lanes, strict=True)
-            for tip in tips[a:b]
+            tuple(sorted([*prefix, suffix]))
+            for prefix, (a, b) in zip(prefixes, lanes, strict=True)
+            for suffix in suffixes[a:b]
         ]
     expected = [
         each
@@ -105,8 +105,8 @@ def test_exposure_is_combined_with_every_feature():
 
 @pytest.mark.parametrize("enumerable", [0, 10**6])
 def test_counting_the_combinations_that_hold_a_significant_part(monkeypatch, enumerable):
-    monkeypatch.setattr(scope, "_ENUMERABLE", enumerable)
-    everything = Scope.of(np.arange(12))
+    monkeypatch.setattr(space, "_ENUMERABLE", enumerable)
+    everything = SearchSpace.of(np.arange(12))
     assert everything.count_containing(2, [(3,), (5,)]) == 11 + 10
     assert everything.count_containing(3, []) == 0
     exact = len(holding(3, 12, lambda each: 3 in each or {0, 1} <= each))
@@ -114,10 +114,10 @@ def test_counting_the_combinations_that_hold_a_significant_part(monkeypatch, enu
 
 
 def test_a_plan_of_a_trillion_combinations_needs_no_list():
-    family = families.exhaustive(3, np.zeros(20_000, np.int64), 20_000)
+    family = space.exhaustive(3, np.zeros(20_000, np.int64), 20_000)
     assert family.size == math.comb(20_000, 3)
-    start, stop, _, last = family.panels(256)[0]
-    assert family.block(start, stop, np.array([last - 1])).stems.tolist() == [[19_998, 19_997]]
+    start, stop, _, last = family.tiles(256)[0]
+    assert family.block(start, stop, np.array([last - 1])).prefixes.tolist() == [[19_998, 19_997]]
 
 
 @pytest.mark.parametrize(("order", "message"), [(4, "hours"), (6, "limit is 1e")])
@@ -146,8 +146,8 @@ def test_bad_settings_are_named(settings, message):
 
 
 def test_many_small_groups_do_not_overflow_at_order_6():
-    family = families.exhaustive(6, np.arange(260_000) // 10, 260_000)
-    start, stop, first, last = family.panels(64)[0]
-    stems = family.block(start, stop, np.arange(first, last)).stems
+    family = space.exhaustive(6, np.arange(260_000) // 10, 260_000)
+    start, stop, first, last = family.tiles(64)[0]
+    prefixes = family.block(start, stop, np.arange(first, last)).prefixes
     assert family.size == 26_000 * math.comb(10, 6)
-    assert (stems // 10 == stems[:, :1] // 10).all()
+    assert (prefixes // 10 == prefixes[:, :1] // 10).all()

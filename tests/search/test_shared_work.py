@@ -1,4 +1,4 @@
-"""Stems that take tables over from each other, tips of two features, and floors that are guessed."""
+"""The shortcuts that share work between combinations change no result."""
 
 import itertools
 
@@ -7,17 +7,17 @@ import pandas as pd
 import pytest
 from scipy.special import xlogy
 
-from gxgscan.search import families, views
-from gxgscan.search.leaders import Leaders, Lists
-from gxgscan.search.scope import Scope
-from gxgscan.search.views import View, samples_for
+from gxgscan.search import packed, space
+from gxgscan.search.packed import PackedFeatures, samples_for
+from gxgscan.search.space import SearchSpace
+from gxgscan.search.topk import Lists, TopK
 from tests.search import twin
 from tests.search.cases import assert_equals_twin, combinations_in, make_case
 
 
 def view_of(case, score="ig", folds=0):
     samples = samples_for(case.model, score == "ba", case.folds(folds))
-    return View.of(case.codes.__getitem__, Scope.of(np.arange(len(case.codes))), samples)
+    return PackedFeatures.of(case.codes.__getitem__, SearchSpace.of(np.arange(len(case.codes))), samples)
 
 
 def g_statistics(codes, y, combinations):
@@ -46,13 +46,13 @@ def test_every_score_is_right_with_more_siblings_than_shelves(order, n_features,
 
 @pytest.mark.parametrize("order", [4, 5, 6])
 @pytest.mark.parametrize(("group_size", "n_anchors"), [(13, 13), (13, 2), (7, 13)])
-def test_paired_tips_cover_the_same_combinations(order, group_size, n_anchors):
+def test_paired_suffixes_cover_the_same_combinations(order, group_size, n_anchors):
     groups = np.arange(13) // group_size
     single, paired = (
         sorted(map(sorted, family.combinations().tolist()))
         for family in (
-            families.exhaustive(order, groups, n_anchors),
-            families.with_paired_tips(order, groups, n_anchors),
+            space.exhaustive(order, groups, n_anchors),
+            space.with_paired_suffixes(order, groups, n_anchors),
         )
     )
     assert paired == single != []
@@ -68,34 +68,34 @@ def test_paired_tips_cover_the_same_combinations(order, group_size, n_anchors):
         (6, "ba", {"trait": "adjusted"}),
     ],
 )
-def test_paired_tips_keep_the_rows_that_single_ones_do(order, score, cohort):
+def test_paired_suffixes_keep_the_rows_that_single_ones_do(order, score, cohort):
     case = make_case(400, 15, **cohort)
     view, lists = view_of(case, score, folds=2), Lists(5, 2, score == "ba")
     kept = []
     for family in [view.scope.family(order), *view.scope.paired_family(order)]:
         found = [view.find_leaders(block, lists, np.full(4, -np.inf)) for block in view.blocks(family)]
-        leaders = Leaders.join(found).kept(lists)
-        rows = pd.DataFrame(leaders.combinations).assign(split=leaders.finds["split"])
-        kept.append(rows.assign(score=leaders.finds["score"]).sort_values(list(rows), ignore_index=True))
+        leaders = TopK.join(found).kept(lists)
+        rows = pd.DataFrame(leaders.combinations).assign(split=leaders.hits["split"])
+        kept.append(rows.assign(score=leaders.hits["score"]).sort_values(list(rows), ignore_index=True))
     pd.testing.assert_frame_equal(*kept, rtol=1e-10)
     *combination, _, best = kept[1].query("split == 0").nlargest(1, "score").iloc[0]
     assert best == pytest.approx(twin.score(score, case.codes, tuple(map(int, combination)), case.y, case.mu))
 
 
 @pytest.mark.parametrize(("hub_place", "n_scans"), [(None, 2), (0, 3)])
-def test_a_guessed_floor_is_kept_only_if_the_lists_fill_above_it(monkeypatch, hub_place, n_scans):
-    """The pilot takes stem 0, so with a hub there it sees all the best pairs, and guesses too high."""
+def test_a_guessed_threshold_is_kept_only_if_the_lists_fill_above_it(monkeypatch, hub_place, n_scans):
+    """The pilot takes prefix 0, so with a hub there it sees all the best pairs, and guesses too high."""
     case = make_case(600, 250, seed=2)
     case.codes[:] = np.random.default_rng(0).binomial(2, 0.3, case.codes.shape)
     if hub_place is not None:
         case.codes[hub_place] = case.y * (np.arange(600) % 4 == 0)
     view, lists = view_of(case), Lists(200, 0, False)
     (block,) = view.blocks(view.scope.family(2))
-    scanned, fill = [], View._fill
-    monkeypatch.setattr(View, "_fill", lambda *arguments: scanned.append(1) or fill(*arguments))
+    scanned, fill = [], PackedFeatures._fill
+    monkeypatch.setattr(PackedFeatures, "_fill", lambda *arguments: scanned.append(1) or fill(*arguments))
     guessed = view.find_leaders(block, lists, np.full(2, -np.inf)).kept(lists)
     assert len(scanned) == n_scans
-    monkeypatch.setattr(views, "_PILOT_STEP", 10**9)
+    monkeypatch.setattr(packed, "_PILOT_STEP", 10**9)
     plain = view.find_leaders(block, lists, np.full(2, -np.inf)).kept(lists)
     assert sorted(guessed.combinations.tolist()) == sorted(plain.combinations.tolist())
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.sparse import csr_array
 
-from gxgscan.null_model import unadjusted_model
+from gxgscan.models.null import unadjusted_model
 from gxgscan.settests.tester import SetTester
 from verification.set_tests import SCENARIOS, null_p_values
 

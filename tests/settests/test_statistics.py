@@ -7,12 +7,12 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 from gxgscan.data import Trait
-from gxgscan.null_model import fit_null_model, unadjusted_model
+from gxgscan.models import BINARY, QUANTITATIVE
+from gxgscan.models.null import fit_null_model, unadjusted_model
 from gxgscan.settests import partitions
-from gxgscan.settests.mixture import mixture_tail
 from gxgscan.settests.partitions import spa_statistics, spa_test
 from gxgscan.settests.scores import Scores
-from gxgscan.settests.skat import SkatO
+from gxgscan.settests.skat import SkatO, mixture_tail
 from gxgscan.settests.tester import SetTester
 from tests.settests import twins
 
@@ -33,7 +33,13 @@ def test_burden_skat_and_skato_match_r(answers, row):
     people = answers["phenotypes"]
     covariates = people[[] if expected["covariates"] == "none" else ["age", "sex"]]
     values = people[expected["trait"]].to_numpy(dtype=float)
-    trait = Trait("y", pd.Index(people["id"]), values, expected["trait"] == "y_bin", covariates)
+    trait = Trait(
+        "y",
+        pd.Index(people["id"]),
+        values,
+        BINARY if expected["trait"] == "y_bin" else QUANTITATIVE,
+        covariates,
+    )
     beta = (1, int(expected["weights"].split("_")[-1]))
     tester = SetTester(fit_null_model(trait), values, beta=beta, tests=["burden", "skat", "skato"])
     result = tester.test(counts_of(answers, expected["gene"]))
@@ -110,7 +116,7 @@ def test_spa_p_values_equal_the_twins_ranks(monkeypatch):
 def test_sets_with_nothing_to_test_give_no_p_value():
     y = (np.arange(40) % 2).astype(float)
     carrier = np.isin(np.arange(40), [0, 1, 2, 5]).astype(np.int8)
-    trait = Trait("y", pd.Index(map(str, range(40))), y, True, pd.DataFrame({"carrier": carrier}))
+    trait = Trait("y", pd.Index(map(str, range(40))), y, BINARY, pd.DataFrame({"carrier": carrier}))
     tester = SetTester(fit_null_model(trait), y, tests=["burden", "skat", "skato"])
     for genotypes in [np.zeros(40), np.ones(40), np.where(np.arange(40) < 6, -1, carrier), carrier]:
         result = tester.test(csr_array(genotypes[None].astype(np.int8)))

@@ -12,7 +12,7 @@ import pytest
 from gxgscan.errors import InputError
 from gxgscan.io.conservation import read_scores
 from gxgscan.io.genes import read_gene_files
-from gxgscan.io.genotype_tables import read_genotype_table
+from gxgscan.io.genotypes.table import read_genotype_table
 from gxgscan.io.tables import read_table
 from gxgscan.io.traits import read_trait
 from tests.tables.test_conservation import VARIANTS, write_bigwig

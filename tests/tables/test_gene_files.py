@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from gxgscan.errors import InputError
 from gxgscan.io.genes import read_gene_files
-from gxgscan.io.intervals import merge_overlaps, positions_in_intervals
+from gxgscan.io.variants import merge_overlaps, positions_in_intervals
 
 
 def tabs(text):

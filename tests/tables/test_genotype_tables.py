@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gxgscan.errors import InputError
-from gxgscan.io.genotype_tables import read_genotype_table
+from gxgscan.io.genotypes.table import read_genotype_table
 
 
 def one_snp(cells):

@@ -3,7 +3,7 @@
 import pytest
 
 import gxgscan as gx
-from gxgscan.collapsing.snps import snp_features
+from gxgscan.features.snps import snp_features
 from gxgscan.result.rows import combinations_of
 
 

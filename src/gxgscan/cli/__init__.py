@@ -6,6 +6,7 @@ Command modules import the library inside their functions, so that `--help` load
 import atexit
 import gc
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -21,6 +22,12 @@ from gxgscan.errors import GxgscanError
 
 COMMANDS = ["demo", "genes", "snps", "sets", "replicate", "report", "merge", "decode", "simulate", "power"]
 STOPPED = 130
+_RENAMED = {
+    "scheme": "collapse",
+    "n_permutations": "permutations",
+    "max_memory_gb": "max-memory",
+    "client": "scheduler",
+}
 
 
 def _show_version(asked: bool) -> None:
@@ -58,6 +65,23 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
     return app
 
 
+def with_options(message: str) -> str:
+    """Rewrite the Python keywords in a message, such as `max_maf`, as the command line's options."""
+
+    def option(found: re.Match[str]) -> str:
+        keyword, value = found.groups()
+        name = _RENAMED.get(keyword, keyword.replace("_", "-"))
+        return (
+            f"--no-{name}"
+            if value == "False"
+            else f"--{name}"
+            if value in (None, "True")
+            else f"--{name} {value}"
+        )
+
+    return re.sub(r'`([a-z_]+)(?:="?([^`"]*)"?)?`', option, message)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit: with 0 when done, 2 on bad input, and 130 when stopped."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -65,7 +89,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         build_app(named or COMMANDS)(arguments, prog_name="gxgscan", obj={"command": ["gxgscan", *arguments]})
     except (GxgscanError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {with_options(str(error))}", file=sys.stderr)
         sys.exit(2)
 
 

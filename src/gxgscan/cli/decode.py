@@ -21,7 +21,7 @@ def decode(
 ) -> None:
     """Decode genotypes once, into a file that later runs read quickly."""
     from gxgscan.io.genotypes import read_genotypes
-    from gxgscan.io.store import save_variants
+    from gxgscan.io.genotypes.store import save_variants
     from gxgscan.result.words import counted
 
     opened = read_genotypes(genotypes, threads=threads, **given(selection))

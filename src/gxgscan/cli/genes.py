@@ -9,12 +9,14 @@ from gxgscan.cli.options import (
     GeneFiles,
     MaxMaf,
     QcOptions,
+    RunOptions,
+    SearchOptions,
     WeightOptions,
     gene_option,
     given,
     split_names,
+    target_option,
 )
-from gxgscan.cli.search_options import RunOptions, SearchOptions, target_option
 from gxgscan.errors import InputError
 
 

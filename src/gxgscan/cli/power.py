@@ -69,7 +69,7 @@ def power(
     """
     from gxgscan.execution import thread_count
     from gxgscan.power import PowerResult, paper_study, power_study
-    from gxgscan.power.summary import summarise
+    from gxgscan.power.study import summarise
 
     run: Callable[..., PowerResult]
     if study is None:

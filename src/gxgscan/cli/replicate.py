@@ -35,11 +35,10 @@ def replicate(
 
     The trait's and covariates' names and the QC thresholds are the run's, unless given here.
     """
-    from gxgscan.pipeline import account
-    from gxgscan.pipeline.replicate import replicate as test_hits
-    from gxgscan.pipeline.replication import Replication
     from gxgscan.qc import QcSettings
-    from gxgscan.result import load
+    from gxgscan.replication import replicate as test_hits
+    from gxgscan.replication.outcome import Replication
+    from gxgscan.result import account, load
 
     result = load(folder)
     if out:

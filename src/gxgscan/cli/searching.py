@@ -8,16 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gxgscan.cli.options import RunOptions
 from gxgscan.cli.progress import duration, say, show_progress
-from gxgscan.cli.search_options import RunOptions
-from gxgscan.engine.jit import announcing_compilation
+from gxgscan.engine import announcing_compilation
 from gxgscan.errors import GxgscanError, InputError, LimitError
 from gxgscan.execution import thread_count
-from gxgscan.pipeline import account
 from gxgscan.pipeline.parts import checkpoint_name, parse_part, record_part
 from gxgscan.pipeline.recipe import Recipe
 from gxgscan.pipeline.run import Prepared, prepare
-from gxgscan.result import Result, load, summary
+from gxgscan.result import Result, account, load, summary
 from gxgscan.result.folder import CHECKPOINT_FILE, REPORT_FILE, is_finished, prepare_folder
 from gxgscan.result.words import counted, listed, order_noun
 from gxgscan.settings import Execution

@@ -88,7 +88,7 @@ def sets(
 
 
 def _summarise(result: "SetResult", trait: "Trait") -> None:
-    from gxgscan.pipeline.account import account_of_samples, as_text, describe_trait
+    from gxgscan.result.account import account_of_samples, as_text, describe_trait
     from gxgscan.result.words import counted, format_p
     from gxgscan.settests.tester import TESTS
     from gxgscan.settings import SIGNIFICANCE

@@ -106,7 +106,7 @@ def simulate(
     """
     import shlex
 
-    from gxgscan.result.outputs import check_outputs
+    from gxgscan.result.folder import check_outputs
     from gxgscan.simulate import gene_cohort, get_model, snp_cohort
 
     chosen = get_model(model, **given(options))
@@ -138,7 +138,7 @@ def _plant(
     own: OwnGenotypes, model: "Model | None", settings: dict[str, Any], out: Path, force: bool
 ) -> None:
     from gxgscan.io.genotypes import read_genotypes
-    from gxgscan.simulate.existing import plant_on_files
+    from gxgscan.simulate.planting import plant_on_files
 
     for name in ["samples", "snps", "genes", "covariates", "confounding", "missing"]:
         if settings.pop(name, None) is not None:

@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from gxgscan.cli.options import CohortOptions, QcOptions, given
-from gxgscan.cli.search_options import RunOptions, SearchOptions, target_option
+from gxgscan.cli.options import CohortOptions, QcOptions, RunOptions, SearchOptions, given, target_option
 
 
 def snps(

@@ -1,1 +1,68 @@
-"""All compiled code. It sees arrays and numbers, never genes or files."""
+"""All compiled code. The rest of gxgscan uses only the names exported here."""
+
+from gxgscan.engine import costs
+from gxgscan.engine.collapsing import Candidates, choose_variants, chosen_burdens, score_rechosen
+from gxgscan.engine.costs import CYCLES_PER_SECOND, observed_bytes, rebuilding_cycles, tile_width
+from gxgscan.engine.draws import NullDraws
+from gxgscan.engine.jit import Array, announcing_compilation, compile_clock
+from gxgscan.engine.observed import GAIN, HIT, scan_observed
+from gxgscan.engine.observed.margins import SIBLINGS
+from gxgscan.engine.observed.quantized import QuantizedResiduals, quantize
+from gxgscan.engine.packing import (
+    MAX_LEVELS,
+    Block,
+    Carriers,
+    carrier_counts,
+    count_levels,
+    count_states,
+    pack,
+)
+from gxgscan.engine.permuted import PERMUTED_TILE_WIDTH, scan_permuted
+from gxgscan.engine.permuted.matrix import DRAWS_PER_BATCH, DrawMatrix, draw_matrix
+from gxgscan.engine.scores import N_MEASURES, Residuals, arrange_residuals
+from gxgscan.engine.statistics import BALANCED_ACCURACY, INFORMATION_GAIN, STATISTICS, Statistic
+from gxgscan.engine.tabulation import FoldScores, classify_cells, score_folds
+
+__all__ = [
+    "BALANCED_ACCURACY",
+    "CYCLES_PER_SECOND",
+    "DRAWS_PER_BATCH",
+    "GAIN",
+    "HIT",
+    "INFORMATION_GAIN",
+    "MAX_LEVELS",
+    "N_MEASURES",
+    "PERMUTED_TILE_WIDTH",
+    "SIBLINGS",
+    "STATISTICS",
+    "Array",
+    "Block",
+    "Candidates",
+    "Carriers",
+    "DrawMatrix",
+    "FoldScores",
+    "NullDraws",
+    "QuantizedResiduals",
+    "Residuals",
+    "Statistic",
+    "announcing_compilation",
+    "arrange_residuals",
+    "carrier_counts",
+    "choose_variants",
+    "chosen_burdens",
+    "classify_cells",
+    "compile_clock",
+    "costs",
+    "count_levels",
+    "count_states",
+    "draw_matrix",
+    "observed_bytes",
+    "pack",
+    "quantize",
+    "rebuilding_cycles",
+    "scan_observed",
+    "scan_permuted",
+    "score_folds",
+    "score_rechosen",
+    "tile_width",
+]

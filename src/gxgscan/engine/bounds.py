@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from gxgscan.engine.jit import inline
-from gxgscan.engine.vectors import Vector, convert, reinterpret
+from gxgscan.engine.simd import Vector, convert, reinterpret
 
 MARGIN = 1.002
 TINY = 1e-18

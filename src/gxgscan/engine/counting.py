@@ -4,17 +4,19 @@ A bit matrix is cut into tiles of `ROW_BITS` columns, so that a tile's row is on
 is flat, and `locate_column` says where a column must stand for its sum to come out in sequence.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gxgscan.engine.jit import Array, inline, routine
-from gxgscan.engine.vectors import (
+from gxgscan.engine.simd import (
     LANES,
     ROW_BYTES,
     ROW_WORDS,
     Vector,
+    append_chosen,
     convert,
+    equal,
     load,
     prefetch,
     spread_bytes,
@@ -171,3 +173,31 @@ def sum_value_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array,
         for part, values in enumerate((a, b, c, d)):
             _widen(values, sums, at + part * LANES, first == start)
         first += run
+
+
+# Picks from a list of samples those that have a given key, a vector at a time.
+
+
+WHOLE_KEY = -1
+
+
+def empty_list(length: int, dtype: type[np.integer[Any]] = np.uint32) -> Array:
+    """With room for the vectors that `pick` reads and writes past the end."""
+    return np.zeros(length + LANES, dtype)
+
+
+@inline
+def look_up(key_of: Array, rows: Array, keys: Array) -> None:
+    for at in range(len(rows)):
+        keys[at] = key_of[rows[at]]
+
+
+@inline
+def pick(
+    rows: Array, keys: Array, start: int, stop: int, mask: int, wanted: int, picked: Array, end: int
+) -> int:
+    """Append to `picked[:end]` those of `rows[start:stop]` whose masked key is `wanted`."""
+    for at in range(start, stop, LANES):
+        chosen = equal(load(keys, at) & mask, wanted) & (1 << min(stop - at, LANES)) - 1
+        end = append_chosen(picked, end, load(rows, at), chosen)
+    return end

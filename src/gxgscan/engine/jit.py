@@ -1,23 +1,88 @@
-"""The compiler options of every kernel, and the memory that kernels like.
-
-Numba compiles a routine again for each literal that it is called with, so kernels pass `int64(0)`
-or `boolean(True)`. An index that cannot be negative is made unsigned where the check would cost.
-"""
+"""Where compiled kernels are kept between runs."""
 
 import fcntl
+import hashlib
 import math
+import os
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numpy.typing import DTypeLike, NDArray
 
-from gxgscan.engine.cache import cache_folder
-from gxgscan.engine.compiler import CACHE_LINE, KernelCompiler
+
+@cache
+def cache_folder() -> Path | None:
+    """A folder for this engine's source and compiler options, or None if it cannot be written.
+
+    Numba checks only the file that defines a kernel, so it would miss an edit to a callee.
+    """
+    options = sorted((name, value) for name, value in os.environ.items() if name.startswith("NUMBA_"))
+    digest = hashlib.sha256(repr((sys.version, sys.prefix, options)).encode())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    try:
+        caches = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
+        folder = Path(caches or Path.home() / ".cache") / "gxgscan" / digest.hexdigest()[:16]
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError):
+        return None
+    return folder
+
+
+# Two changes to how Numba builds machine code. Neither changes a result.
+
+
+CACHE_LINE = 64
+
+
+class _Aligned(JITCodeLibrary):  # type: ignore[misc]
+    """Without an aligned stack, the vectors that LLVM spills to it straddle cache lines and pages."""
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration:
+                function.attributes.alignstack = CACHE_LINE
+                function.attributes.add("nounwind")  # llvmlite leaves out an alignment that stands alone.
+        super().add_ir_module(module)
+
+
+class _Part(_Aligned):
+    """Code that only kernels call. Numba would optimise and assemble it again for each function above it."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for shared, own in zip(self._shared_module.functions, self._final_module.functions, strict=True):
+            if not own.is_declaration:
+                # The kernels link the copy, and what is internal and unused is dropped at once.
+                shared.linkage, own.linkage = "linkonce_odr", "internal"
+        super()._optimize_final_module()
+
+
+class KernelCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        kind = _Part if self.state.flags.no_cpython_wrapper else _Aligned
+        self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+# The compiler options of every kernel, and the memory that kernels like.
+#
+# Numba compiles a routine again for each literal that it is called with, so kernels pass `int64(0)`
+# or `boolean(True)`. An index that cannot be negative is made unsigned where the check would cost.
+
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]

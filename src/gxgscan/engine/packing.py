@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
-from gxgscan.engine.jit import Array, inline, kernel, pasted
-from gxgscan.engine.samples import Samples
-from gxgscan.engine.vectors import LANES, at_least, bit_count, load, lowest_bit
+from gxgscan.engine.counting import locate_column
+from gxgscan.engine.jit import Array, inline, kernel, pasted, routine, zeros
+from gxgscan.engine.scores import Residuals
+from gxgscan.engine.simd import LANES, ROW_WORDS, at_least, bit_count, load, lowest_bit
 
 MAX_LEVELS = 8
 _MISSING = -1
@@ -116,7 +118,7 @@ def count_states(level_counts: Array) -> tuple[int, int]:
 
 
 def pack(
-    read: ReadCodes, level_counts: Array, ranking: Array, samples: Samples, map_chunks: Map = map
+    read: ReadCodes, level_counts: Array, ranking: Array, samples: Residuals, map_chunks: Map = map
 ) -> Carriers:
     """The lists stand in the sequence of `ranking`, so that a scan reads them as one stream."""
     n_features, n_samples = len(level_counts), len(samples.response)
@@ -137,7 +139,7 @@ def pack(
     return Carriers(rows, starts, n_states, n_levels)
 
 
-def _stratum_flags(samples: Samples) -> Array:
+def _stratum_flags(samples: Residuals) -> Array:
     """Strata x words: one bit per sample."""
     sizes = np.diff(samples.stratum_starts)
     flags = np.zeros((len(sizes), -(-len(samples.response) // 64) * 64), bool)
@@ -158,3 +160,65 @@ def label_cells(carriers: Carriers, feature: int, stride: int, cell_of: Array) -
     for state in range(1, carriers.n_states):
         for sample in in_state(carriers, feature, state):
             cell_of[sample] += state * stride
+
+
+# Blocks of combinations, and their last features turned sample by sample.
+#
+# A combination is a *prefix* of its first features, and a *suffix* of the last one or two. A block pairs
+# many prefixes with one *tile* of suffixes, each in its own lane. A *column* is one cell of one suffix.
+
+
+class Block(NamedTuple):
+    prefixes: Array
+    """Prefixes x features. Neighbours that share their first features share that work."""
+    suffixes: Array
+    """Suffixes x features."""
+    lanes: Array
+    """Prefixes x 2: the range of `suffixes` that each prefix is combined with."""
+
+    @property
+    def order(self) -> int:
+        return int(self.prefixes.shape[1] + self.suffixes.shape[1])
+
+
+@inline
+def column_of(lane: int, cell: int, width: int) -> int:
+    """Cell 0 has no column."""
+    return (cell - 1) * width + lane
+
+
+@routine
+def _columns_with(lane: int, digit: int, state: int, suffixes: Array, n_states: int, width: int) -> int:
+    """The bits, in their word of a row, of the cells in which one feature of a suffix has `state`."""
+    bits = 0
+    for cell in range(1, n_states ** suffixes.shape[1]):
+        byte, bit = locate_column(column_of(lane, cell, width))
+        bits |= (cell // n_states**digit % n_states == state) << byte % 4 * 8 + bit
+    return bits
+
+
+@kernel
+def _set_bits(carriers: Carriers, suffixes: Array, width: int, flips: Array, tile: Array) -> None:
+    """A word of each row at a time, which keeps the scattered writes in the first-level cache."""
+    for word in range(tile.shape[1]):
+        for digit in range(suffixes.shape[1]):
+            usual = 0
+            for lane in range(word, len(suffixes), tile.shape[1]):
+                in_state_0 = _columns_with(lane, digit, int64(0), suffixes, carriers.n_states, width)
+                usual |= in_state_0
+                for state in range(1, carriers.n_states):
+                    flip = in_state_0 | _columns_with(lane, digit, state, suffixes, carriers.n_states, width)
+                    for sample in in_state(carriers, suffixes[lane, digit], state):
+                        flips[sample] ^= flip
+            for sample in range(len(tile)):
+                tile[sample, word] = (usual ^ flips[sample]) & (tile[sample, word] if digit else -1)
+                flips[sample] = 0
+
+
+def tile_bits(carriers: Carriers, suffixes: Array, width: int, n_samples: int) -> Array:
+    """A tile with one row per sample and one bit per column."""
+    tile = zeros((n_samples * ROW_WORDS,), np.uint64)
+    _set_bits(
+        carriers, suffixes, width, np.zeros(n_samples, np.int32), tile.view(np.int32).reshape(n_samples, -1)
+    )
+    return tile

@@ -6,9 +6,15 @@ import numpy as np
 
 from gxgscan.engine.jit import Array, kernel, pasted, routine, zeros
 from gxgscan.engine.packing import Carriers, label_cells
-from gxgscan.engine.samples import MASS, N_MEASURES, NEGATIVES, POSITIVES, RESIDUAL, VARIANCE, Samples
 from gxgscan.engine.scores import (
+    MASS,
+    N_MEASURES,
+    NEGATIVES,
+    POSITIVES,
+    RESIDUAL,
+    VARIANCE,
     Layout,
+    Residuals,
     accuracy,
     accuracy_score,
     cell_layout,
@@ -19,10 +25,10 @@ from gxgscan.engine.scores import (
     is_high_risk,
     mean_residual,
 )
-from gxgscan.engine.vectors import TERMS, load, store
+from gxgscan.engine.simd import TERMS, load, store
 
 _CELL = 2 * TERMS
-"""Two sums of `Samples.terms`. Samples take turns, so that one need not wait for the last."""
+"""Two sums of `Residuals.terms`. Samples take turns, so that one need not wait for the last."""
 
 
 class FoldScores(NamedTuple):
@@ -44,7 +50,7 @@ class Tally(NamedTuple):
     """Scratch, left at zero."""
 
 
-def empty_tally(layout: Layout, samples: Samples) -> Tally:
+def empty_tally(layout: Layout, samples: Residuals) -> Tally:
     tables, cell_of = empty_tables(max(samples.n_folds, 1) + 1, layout), np.zeros(len(samples.fold), np.int32)
     return Tally(
         tables[0], tables[1:], zeros((len(samples.totals), tables.shape[1] * _CELL), np.float64), cell_of
@@ -52,7 +58,7 @@ def empty_tally(layout: Layout, samples: Samples) -> Tally:
 
 
 @pasted
-def _sum_strata(tally: Tally, features: Array, carriers: Carriers, samples: Samples) -> None:
+def _sum_strata(tally: Tally, features: Array, carriers: Carriers, samples: Residuals) -> None:
     """Takes time that follows the carriers. One who comes up again goes to cell 0, which is set last."""
     cell_of, size = tally.cell_of, tally.strata.shape[1]
     tally.strata[:] = 0
@@ -75,7 +81,7 @@ def _sum_strata(tally: Tally, features: Array, carriers: Carriers, samples: Samp
 
 
 @routine
-def tabulate(tally: Tally, features: Array, carriers: Carriers, samples: Samples) -> None:
+def tabulate(tally: Tally, features: Array, carriers: Carriers, samples: Residuals) -> None:
     _sum_strata(tally, features, carriers, samples)
     for fold in range(len(tally.folds)):
         for cell in range(len(tally.whole)):
@@ -99,7 +105,7 @@ def leave_out(tally: Tally, fold: int, training: Array) -> None:
             training[cell, measure] = tally.whole[cell, measure] - tally.folds[fold, cell, measure]
 
 
-def score_folds(combinations: Array, carriers: Carriers, samples: Samples) -> FoldScores:
+def score_folds(combinations: Array, carriers: Carriers, samples: Residuals) -> FoldScores:
     layout = cell_layout(combinations.shape[1], carriers.n_states, carriers.n_levels)
     scores = FoldScores(*np.empty((3, len(combinations), samples.n_folds)))
     tally, training = empty_tally(layout, samples), empty_tables(1, layout)[0]
@@ -113,7 +119,7 @@ def score_folds(combinations: Array, carriers: Carriers, samples: Samples) -> Fo
 def _score_folds(
     combinations: Array,
     carriers: Carriers,
-    samples: Samples,
+    samples: Residuals,
     called: Array,
     tally: Tally,
     training: Array,
@@ -131,7 +137,7 @@ def _score_folds(
             scores.testing_accuracy[row, fold] = accuracy(training, tally.folds[fold], called, centre)
 
 
-def classify_cells(cell_of: Array, n_cells: int, samples: Samples) -> Array:
+def classify_cells(cell_of: Array, n_cells: int, samples: Residuals) -> Array:
     """Cells x (size, positive, negative, high risk), from each sample's cell; -1 leaves a sample out."""
     called = cell_of >= 0
     sums = [np.bincount(cell_of[called], weights[called], n_cells) for weights in samples.weights]

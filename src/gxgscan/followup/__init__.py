@@ -2,6 +2,14 @@
 
 from gxgscan.followup.interaction import InteractionTest, interaction_test
 from gxgscan.followup.review import FollowUp, follow_up
-from gxgscan.followup.verdicts import Evidence, Family, verdict
+from gxgscan.followup.verdicts import Evidence, MultipleTesting, verdict
 
-__all__ = ["Evidence", "Family", "FollowUp", "InteractionTest", "follow_up", "interaction_test", "verdict"]
+__all__ = [
+    "Evidence",
+    "FollowUp",
+    "InteractionTest",
+    "MultipleTesting",
+    "follow_up",
+    "interaction_test",
+    "verdict",
+]

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gxgscan.data import Floats
-from gxgscan.followup.cells import Cells, reciprocal
-from gxgscan.followup.contrasts import degrees_of_freedom, orthogonal_to, product_term
-from gxgscan.followup.linear import QuantitativeTrait
-from gxgscan.followup.logistic import FIRTH, NO_PENALTY, BinaryTrait
-from gxgscan.followup.regression import Comparison, Fit, Regression
-from gxgscan.null_model import NullModel, single_threaded_algebra
+from gxgscan.models.binary import FIRTH, NO_PENALTY, BinaryTrait
+from gxgscan.models.cells import Cells, degrees_of_freedom, orthogonal_to, product_term, reciprocal
+from gxgscan.models.null import NullModel, single_threaded_algebra
+from gxgscan.models.quantitative import QuantitativeTrait
+from gxgscan.models.regression import Comparison, Fit, Regression
 
 Outcome: TypeAlias = BinaryTrait | QuantitativeTrait
 

@@ -9,26 +9,23 @@ import pandas as pd
 
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
-from gxgscan.io.cells import Column, examples, name_key
-from gxgscan.io.genes import fields
-from gxgscan.io.genes.named_columns import site_name
-from gxgscan.io.intervals import positions_in_intervals, shared_spelling
-from gxgscan.io.rows import Row
-from gxgscan.io.tables import Table, first_known, match_name, open_table
-from gxgscan.io.text import FilePath, ends_with, first_bytes
-from gxgscan.io.variant_names import find_variants, without_padding
+from gxgscan.io.genes import formats
+from gxgscan.io.genes.layouts import site_name
+from gxgscan.io.tables import Column, Table, examples, first_known, match_name, name_key, open_table
+from gxgscan.io.text import FilePath, Row, ends_with, first_bytes
+from gxgscan.io.variants import find_variants, positions_in_intervals, shared_spelling, without_padding
 
 _BIGWIG_MAGIC = bytes.fromhex("26fc8f88")
 _WINDOW = 100_000
 """Bases read from a bigWig at a time."""
 _ROLES = {
-    "chrom": fields.CHROM_NAMES,
-    "pos": fields.POSITION_NAMES,
-    "ref": fields.REF_NAMES,
-    "alt": fields.ALT_NAMES,
+    "chrom": formats.CHROM_NAMES,
+    "pos": formats.POSITION_NAMES,
+    "ref": formats.REF_NAMES,
+    "alt": formats.ALT_NAMES,
     "start": ("chromstart", "start"),
     "end": ("chromend", "end"),
-    "variant": fields.VARIANT_NAMES,
+    "variant": formats.VARIANT_NAMES,
 }
 _KNOWN = frozenset(name for names in _ROLES.values() for name in names)
 _UNNAMED = {
@@ -107,7 +104,7 @@ def _by_site(
     path: FilePath, table: Table, at: dict[str, int], variants: pd.DataFrame
 ) -> tuple[list[Row], Integers, Integers]:
     positions = _positions(variants)
-    kept = [row for row in table.rows if fields.position(path, row.line, row.cells[at["pos"]]) in positions]
+    kept = [row for row in table.rows if formats.position(path, row.line, row.cells[at["pos"]]) in positions]
     roles = ("chrom", "pos", "ref", "alt")
     names = [site_name(path, line, *(cells[at[r]] if r in at else "" for r in roles)) for line, cells in kept]
     return _matches(variants, kept, names)
@@ -119,10 +116,10 @@ def _by_interval(
     positions = np.unique(variants["pos"])
     kept, intervals = [], []
     for row in table.rows:
-        start, end = (fields.position(path, row.line, row.cells[at[role]]) for role in ("start", "end"))
+        start, end = (formats.position(path, row.line, row.cells[at[role]]) for role in ("start", "end"))
         if positions.searchsorted(start + from_zero) < positions.searchsorted(end, "right"):
             kept.append(row)
-            intervals.append((fields.chromosome(row.cells[at["chrom"]]), start + from_zero, end))
+            intervals.append((formats.chromosome(row.cells[at["chrom"]]), start + from_zero, end))
     return kept, *positions_in_intervals(pd.DataFrame(intervals, columns=["chrom", "start", "end"]), variants)
 
 

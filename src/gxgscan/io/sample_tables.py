@@ -10,8 +10,17 @@ from typing import Any
 import pandas as pd
 
 from gxgscan.errors import InputError
-from gxgscan.io.cells import Column, examples, label_key, name_key
-from gxgscan.io.tables import SAMPLE_ID_NAMES, find_column, first_known, match_name, read_table
+from gxgscan.io.tables import (
+    SAMPLE_ID_NAMES,
+    Column,
+    examples,
+    find_column,
+    first_known,
+    label_key,
+    match_name,
+    name_key,
+    read_table,
+)
 from gxgscan.io.text import FilePath
 
 FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import csv
 import gzip
 import os
+import re
+import unicodedata
+import warnings
 import zlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from gxgscan.errors import InputError
 
@@ -61,3 +67,146 @@ def text_lines(path: FilePath) -> Iterator[tuple[int, str]]:
         ) from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} is truncated or corrupt ({error}). Copy the file again.") from None
+
+
+# Split people's text files and workbooks into rows of cells.
+
+
+LEADING_ROWS = 100
+"""A file's layout is judged from this many rows."""
+_WHITESPACE = " "
+_SEPARATORS = ("\t", ";", ",", _WHITESPACE)
+_WORKBOOK_MAGIC = b"PK\x03\x04"
+_OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
+_QUOTED = re.compile(r'"[^"]*"')
+_AFTER_FIRST_CELL = re.compile(r" *[^\t;, ]* *?([\t;,]| (?=[^\t;, ]))")
+FEW_LINES = 10
+"""A file this short may well have been typed, and has too few lines to compare its last with."""
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def is_comment(row: Row) -> bool:
+    return row.cells[0].startswith("#")
+
+
+def split_rows(path: FilePath, *, ragged: bool = False) -> Iterator[Row]:
+    """The rows that hold anything, their cells stripped. `ragged` rows may differ in length."""
+    magic = first_bytes(path, 4)
+    if magic == _OLD_WORKBOOK_MAGIC:
+        raise InputError(f"{path} is an old or password-protected workbook. Save it as .xlsx or CSV.")
+    rows = _workbook_rows(path) if magic == _WORKBOOK_MAGIC else _text_rows(path, ragged)
+    return (row for row in rows if any(row.cells))
+
+
+def open_last_line(path: FilePath) -> Row | None:
+    """The words of a text file's last line, if no line break ends it."""
+    if first_bytes(path, 4) == _WORKBOOK_MAGIC:
+        return None
+    for number, line in text_lines(path):
+        if not line.endswith("\n") and (words := re.findall(r'[^\s,;"`]+', line)):
+            return Row(number, words)
+    return None
+
+
+def _text_rows(path: FilePath, ragged: bool) -> Iterator[Row]:
+    leading = (line for _, line in text_lines(path) if line.strip() and not line.startswith("##"))
+    sample = [_QUOTED.sub("x", line.rstrip("\n")) for line in islice(leading, LEADING_ROWS)]
+    separator = _list_separator(sample) if ragged else _table_separator(sample)
+    lines = text_lines(path)
+    shortest_ending = float("inf")
+    for number, line in lines:
+        if not line.strip() or line.startswith(("##", "```")):
+            continue
+        try:
+            cells = _split(line, separator, (following for _, following in lines))
+        except csv.Error:
+            if line.startswith("#"):
+                continue
+            raise InputError(
+                f"{path}, line {number}: a quotation mark is not closed where its cell ends. "
+                "Mend that cell, or copy the file again if it may be truncated."
+            ) from None
+        # Many editors leave the last line open, so that alone does not show a cut.
+        if not line.endswith("\n") and number > FEW_LINES and len(cells[-1]) < shortest_ending:
+            raise InputError(
+                f"{path} looks truncated: line {number} ends in {cells[-1]!r}, shorter than any line's "
+                "last value, with no line break. Copy the file again, or add a line break if it is whole."
+            )
+        shortest_ending = min(shortest_ending, len(cells[-1])) if number > 1 else shortest_ending
+        yield Row(number, cells)
+
+
+def _split(line: str, separator: str, following: Iterable[str]) -> list[str]:
+    if not line.isascii():
+        line = unicodedata.normalize("NFC", line)
+    if '"' in line:
+        if separator == _WHITESPACE:
+            line = line.strip().replace("\t", " ")
+        reader = csv.reader(chain([line], following), delimiter=separator, skipinitialspace=True, strict=True)
+        return [cell.strip() for cell in next(reader)]
+    if separator == _WHITESPACE:
+        return line.split()
+    cells = line.rstrip("\n").split(separator)
+    padded = " " in line or not line.isascii() or (separator != "\t" and "\t" in line)
+    return [cell.strip() for cell in cells] if padded else cells
+
+
+def _table_separator(lines: list[str]) -> str:
+    """The separator that cuts the most lines into one number of cells."""
+
+    def agreeing_lines(separator: str) -> int:
+        if separator == _WHITESPACE:
+            widths = Counter(len(line.split()) for line in lines if not re.search(r"[,;] ", line))
+        else:
+            widths = Counter(line.count(separator) + 1 for line in lines)
+        width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+        return count if width > 1 else 0
+
+    return max(_SEPARATORS, key=agreeing_lines)
+
+
+def _list_separator(lines: list[str]) -> str:
+    """The separator that follows the first cell in most lines."""
+    lines = [line for line in lines if not line.startswith("#")]
+    if 2 * sum("\t" in line.strip() for line in lines) > len(lines):
+        return "\t"
+    found = Counter(match[1] for line in lines if (match := _AFTER_FIRST_CELL.match(line)))
+    return max(_SEPARATORS, key=found.__getitem__)
+
+
+def _workbook_rows(path: FilePath) -> Iterator[Row]:
+    """The first visible sheet with a table, passing over a cover; else the first that holds anything."""
+    import openpyxl
+
+    rows: list[list[str]] = []
+    try:
+        # openpyxl warns of styles that it skips, and wants a file object unless the name ends in .xlsx.
+        with warnings.catch_warnings(action="ignore"), open(path, "rb") as file:  # noqa: PTH123
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                if sheet.sheet_state == "visible" and not _is_table(rows):
+                    sheet.reset_dimensions()  # Some programs record a range smaller than the data.
+                    found = [[_cell_text(cell) for cell in row] for row in sheet.iter_rows()]
+                    rows = found if _is_table(found) or not any(map(any, rows)) else rows
+    except Exception as error:  # A damaged archive fails in zipfile, zlib, the XML parser or openpyxl.
+        raise InputError(
+            f"{path} is not a readable .xlsx workbook ({error}). Copy it again, or save it as CSV."
+        ) from None
+    width = max(map(len, rows), default=0)
+    return (Row(number, row + [""] * (width - len(row))) for number, row in enumerate(rows, 1))
+
+
+def _is_table(rows: list[list[str]]) -> bool:
+    return sum(sum(map(bool, row)) > 1 for row in rows[:LEADING_ROWS]) > 1
+
+
+def _cell_text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is int and re.fullmatch("0+", cell.number_format or ""):
+        return str(value).zfill(len(cell.number_format))  # The ID that the sheet shows as 007.
+    return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()

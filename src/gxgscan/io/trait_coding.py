@@ -10,7 +10,7 @@ import pandas as pd
 
 from gxgscan.data import Floats
 from gxgscan.errors import InputError
-from gxgscan.io.cells import Column, examples, label_key, looks_like_number
+from gxgscan.io.tables import Column, examples, label_key, looks_like_number
 
 TRAIT_TYPES = ("binary", "quantitative")
 _CASE_WORDS = frozenset(

@@ -14,10 +14,9 @@ from numpy.typing import ArrayLike
 
 from gxgscan.data import Trait
 from gxgscan.errors import InputError
-from gxgscan.io.cells import Column, examples, name_key
-from gxgscan.io.genotype_tables import read_genotype_table
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.formats import format_of
+from gxgscan.io.genotypes.table import read_genotype_table
 from gxgscan.io.sample_tables import (
     SampleTable,
     as_cells,
@@ -25,9 +24,10 @@ from gxgscan.io.sample_tables import (
     read_sample_table,
     sample_ids,
 )
-from gxgscan.io.tables import match_name
+from gxgscan.io.tables import Column, examples, match_name, name_key
 from gxgscan.io.text import FilePath
 from gxgscan.io.trait_coding import Coding, Conventions, code_covariate, code_trait
+from gxgscan.models import BINARY, QUANTITATIVE
 
 _NAME_RANGE = re.compile(r"(.*)\{(\d{1,3}):(\d{1,3})\}(.*)")
 
@@ -228,4 +228,12 @@ def _complete_samples(
     )
     excluded = pd.DataFrame({"kind": "sample", "id": samples[~kept], "reason": reasons[~kept]}, dtype="str")
     labels = coding.case_label, coding.control_label
-    return Trait(column.name, samples[kept], coding.values[kept], coding.binary, frame, *labels, excluded)
+    return Trait(
+        column.name,
+        samples[kept],
+        coding.values[kept],
+        BINARY if coding.binary else QUANTITATIVE,
+        frame,
+        *labels,
+        excluded,
+    )

@@ -11,18 +11,18 @@ import pandas as pd
 
 from gxgscan import followup
 from gxgscan.data import Combination, Features, Integers, Trait
-from gxgscan.engine.choosing import choose_variants
+from gxgscan.engine import choose_variants
 from gxgscan.result.rows import by_interest, combinations_of
-from gxgscan.search import families, pointwise
-from gxgscan.search.leaders import Leaders, best_first, tie_tolerance
+from gxgscan.search import pointwise, space
 from gxgscan.search.mdr import joint_cells, risk_maps
+from gxgscan.search.packed import PackedFeatures, samples_for
 from gxgscan.search.problem import Problem
 from gxgscan.search.ranking import Rows, rank_rows, score_columns, tidy, trait_deviance
-from gxgscan.search.rebuilding import Learning
-from gxgscan.search.scope import Scope
+from gxgscan.search.selection import Resample
 from gxgscan.search.significance import NullMaxima
+from gxgscan.search.space import SearchSpace
 from gxgscan.search.stages import Findings
-from gxgscan.search.views import View, samples_for
+from gxgscan.search.topk import TopK, best_first, tie_tolerance
 from gxgscan.settings import SIGNIFICANCE
 
 SEARCH_COLUMNS = [
@@ -55,7 +55,7 @@ class Assembly:
         self.problem, self.features, self.orders = problem, features, orders
         self.names = features.table["feature"].to_numpy(object)
         self.null = NullMaxima(findings.maxima, orders, tie_tolerance(problem.by_accuracy))
-        scored = problem.everything.score_all(families.singles(len(problem.scope.members)), problem.threads)
+        scored = problem.everything.score_all(space.singles(len(problem.scope.members)), problem.threads)
         self.singles = scored.whole().take(np.argsort(scored.whole().combinations[:, 0]))
         self.rows = {order: rank_rows(problem, order, findings, scored, self.null) for order in orders}
         self.lower = {order: each.whole() for order, each in findings.leaders.items() if order > 1}
@@ -87,17 +87,19 @@ class Assembly:
         """Each is judged within its own order, whether or not that order was asked for."""
         found: set[Combination] = set()
         for order, leaders in ({1: self.singles} | self.lower).items():
-            is_significant = self.null.p_adj(order, leaders.finds["score"]) <= SIGNIFICANCE
+            is_significant = self.null.p_adj(order, leaders.hits["score"]) <= SIGNIFICANCE
             found.update(map(tuple, leaders.combinations[is_significant].tolist()))
         return found
 
-    def scope(self, order: int) -> Scope:
-        return self.problem.view(order, Learning()).scope
+    def scope(self, order: int) -> SearchSpace:
+        return self.problem.view(order, Resample()).scope
 
     def follow_up(self, trait: Trait) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Fills in the verdicts. Returns the cell tables and the effect sizes."""
         searched = {
-            order: followup.Family(scope.family(order).size, scope.count_containing(order, self.significant))
+            order: followup.MultipleTesting(
+                scope.family(order).size, scope.count_containing(order, self.significant)
+            )
             for order, scope in ((order, self.scope(order)) for order in self.orders)
         }
         found = followup.follow_up(
@@ -150,7 +152,7 @@ class Assembly:
         table.loc[rows, "p_perm"] = pointwise.pointwise_p(count, n_draws, problem.threads)
 
     def feature_table(self) -> pd.DataFrame:
-        columns = score_columns(self.singles.finds, self.problem.model.binary)
+        columns = score_columns(self.singles.hits, self.problem.model.binary)
         del columns["gain"]
         table = self.features.table.iloc[self.problem.scope.members].reset_index(drop=True)
         carriers = self.problem.levels[:, 2:].sum(axis=1)
@@ -179,16 +181,16 @@ class Assembly:
             for row in by_interest(self.table).index[:MAPPED_FEATURES]
             for feature in self.combinations[row]
         ]
-        ranked = best_first(self.singles.finds["score"], self.singles.combinations, self.null.tolerance)
+        ranked = best_first(self.singles.hits["score"], self.singles.combinations, self.null.tolerance)
         strongest = self.singles.combinations[ranked[:MAPPED_FEATURES], 0].tolist()
         mapped = list(dict.fromkeys([*leading[:30], *strongest[:10], *leading, *strongest]))[:MAPPED_FEATURES]
-        pairs = Leaders.empty(2)
+        pairs = TopK.empty(2)
         if max(self.orders) > 1:
             samples = samples_for(self.problem.model, self.problem.by_accuracy)
-            view = View.of(self.problem.source, Scope.of(np.sort(mapped)), samples)
+            view = PackedFeatures.of(self.problem.source, SearchSpace.of(np.sort(mapped)), samples)
             pairs = view.score_all(view.scope.family(2))
             pairs = pairs.take(np.lexsort(pairs.combinations.T[::-1]))
-        columns = score_columns(pairs.finds, self.problem.model.binary)
+        columns = score_columns(pairs.hits, self.problem.model.binary)
         return pd.DataFrame(
             self._named(pairs.combinations, 2) | {name: columns[name] for name in ("score", "rig", "gain")}
         )
@@ -208,7 +210,7 @@ class Assembly:
             for feature, n in rows.most_common()
             if n >= HUB_ROWS and (feature,) in self.significant
         ]
-        p_adj = self.null.p_adj(1, self.singles.finds["score"])
+        p_adj = self.null.p_adj(1, self.singles.hits["score"])
         own_p = [float(p_adj[np.searchsorted(self.problem.scope.members, feature)]) for feature, _ in hubs]
         return [
             {"feature": self.names[f], "p_adj": p, "rows": n} for (f, n), p in zip(hubs, own_p, strict=True)

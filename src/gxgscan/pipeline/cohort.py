@@ -11,10 +11,9 @@ import pandas as pd
 
 from gxgscan.data import Trait
 from gxgscan.errors import InputError
-from gxgscan.io.cells import examples
 from gxgscan.io.genotypes import Genotypes, read_genotypes
 from gxgscan.io.sample_tables import read_sample_table
-from gxgscan.io.tables import match_name
+from gxgscan.io.tables import examples, match_name
 from gxgscan.io.text import FilePath
 from gxgscan.io.traits import read_column, read_trait
 

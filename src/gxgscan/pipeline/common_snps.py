@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gxgscan.collapsing import collapse, join_features
-from gxgscan.collapsing.snps import snp_features
 from gxgscan.data import Features, Trait
 from gxgscan.errors import InputError
+from gxgscan.features import collapse, join_features
+from gxgscan.features.snps import snp_features
 from gxgscan.io.genotypes import Genotypes, read_genotypes
 from gxgscan.io.genotypes.cohort import Progress
 from gxgscan.pipeline.cohort import only_samples

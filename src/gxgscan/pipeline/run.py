@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gxgscan.collapsing import collapse
-from gxgscan.collapsing.snps import snp_features
 from gxgscan.data import Features, Trait
+from gxgscan.features import collapse
+from gxgscan.features.snps import snp_features
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.pipeline.cohort import only_samples
 from gxgscan.pipeline.common_snps import burdens_and_snps, genes_and_snps

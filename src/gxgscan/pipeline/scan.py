@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from gxgscan.data import Features, Trait
 from gxgscan.errors import InputError
+from gxgscan.features.arrays import features_from_values
 from gxgscan.io.traits import trait_from_values
-from gxgscan.pipeline.arrays import features_from_values
 from gxgscan.pipeline.study import Study
 from gxgscan.result import Result
 from gxgscan.settings import Execution, ScanSettings, parse_orders

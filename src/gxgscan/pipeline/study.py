@@ -17,12 +17,11 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import Features, Integers, Trait
-from gxgscan.engine.jit import compile_clock
-from gxgscan.engine.packing import carrier_counts
+from gxgscan.engine import carrier_counts, compile_clock
 from gxgscan.errors import InputError
 from gxgscan.execution import thread_count
-from gxgscan.null_model import fit_null_model
-from gxgscan.pipeline.arrays import column_for, on_samples, with_exposure
+from gxgscan.features.arrays import column_for, on_samples, with_exposure
+from gxgscan.models.null import fit_null_model
 from gxgscan.pipeline.assembly import Assembly
 from gxgscan.result import Result
 from gxgscan.result.folder import FORMAT_VERSION
@@ -135,7 +134,7 @@ class Study:
         ]
         # A saved task is known by its number alone, so its blocks must be cut in the same way.
         for schedule in (each for stage in job.stages for each in stage.schedules):
-            arrays += [schedule.panels, schedule.n_blocks]
+            arrays += [schedule.tiles, schedule.n_blocks]
         for matrix in (self.features.codes, self.features.candidates):
             if matrix is not None:
                 arrays += (

@@ -32,7 +32,7 @@ from gxgscan.plot.style import (
     styled,
 )
 from gxgscan.result import Result
-from gxgscan.result.cells import CellTable, cell_table
+from gxgscan.result.rows import CellTable, cell_table
 from gxgscan.result.summary import covariates_used
 
 _HIGH_RISK = "#B9C0C8"

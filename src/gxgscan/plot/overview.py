@@ -25,8 +25,7 @@ from gxgscan.plot.style import (
     styled,
 )
 from gxgscan.result import Result
-from gxgscan.result.account import qc_counts
-from gxgscan.result.summary import feature_noun
+from gxgscan.result.summary import feature_noun, qc_counts
 from gxgscan.settings import SIGNIFICANCE
 
 MANHATTAN_SIZE = (5.8, 2.1)

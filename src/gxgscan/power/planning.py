@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from gxgscan.null_model import logistic_predictor
+from gxgscan.models.null import logistic_predictor
 from gxgscan.power.running import Runner
 from gxgscan.power.scenario import INTERACTION, MAX_SAMPLES, Scenario
 

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 
 from gxgscan.data import Integers
 from gxgscan.errors import InputError
-from gxgscan.null_model import single_threaded_algebra
+from gxgscan.models.null import single_threaded_algebra
 from gxgscan.power.replicates import run_replicate
 from gxgscan.power.scenario import Scenario
 

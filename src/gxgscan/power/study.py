@@ -11,11 +11,11 @@ from typing import Any
 import pandas as pd
 
 from gxgscan.errors import InputError
-from gxgscan.power.planning import size_for_power
-from gxgscan.power.running import Progress, runner
+from gxgscan.power.planning import TARGET_POWER, size_for_power
+from gxgscan.power.running import Progress, pooled, runner
 from gxgscan.power.scenario import INTERACTION, METHODS, NEED_AN_EFFECT, Scenario
 from gxgscan.result import write_tsv
-from gxgscan.result.outputs import check_outputs, write_outputs
+from gxgscan.result.folder import check_outputs, write_outputs
 from gxgscan.simulate import ENTROPY_MODELS, FORMS, GXGRARE_MODELS, Design, Model, get_model
 from gxgscan.simulate.effects import Kind
 
@@ -162,3 +162,51 @@ def _kind(
 
 def _methods_for(model: Model | None, wanted: tuple[str, ...]) -> tuple[str, ...]:
     return wanted if model else tuple(method for method in wanted if method not in NEED_AN_EFFECT) or wanted
+
+
+# A power study in a few lines of text.
+
+
+_LABELS = ["model", "form", "odds_ratio", "effective_ratio", "features", "samples"]
+
+
+def summarise(result: PowerResult) -> str:
+    """Power, type I error and the sample sizes needed. A paper's study is averaged over each model's grid."""
+    table, whole_study = result.table, "study" in result.settings
+    null = table["model"] == "null"
+    parts = []
+    for title, rows in [("Power", table[~null]), ("Type I error", table[null])]:
+        if len(rows) and whole_study:
+            by = ["model"] if title == "Power" else ["samples"]
+            parts.append(f"{title}, %:\n{_side_by_side(pooled(rows, by), by)}")
+        elif len(rows):
+            shown = rows[[*_LABELS, "method"]].dropna(axis=1, how="all").assign(percent=_with_interval(rows))
+            parts.append(f"{title}, with 95% interval:\n{shown.to_string(index=False)}")
+    if len(result.sample_sizes):
+        lines = [_size_in_words(row) for _, row in result.sample_sizes.iterrows()]
+        parts.append("\n".join([f"For {TARGET_POWER:.0%} power to reach the interaction verdict:", *lines]))
+    return "\n\n".join(parts)
+
+
+def _side_by_side(table: pd.DataFrame, by: list[str]) -> str:
+    wide = table.pivot_table("rate", by, "method", sort=False).rename_axis(columns=None)
+    return (100 * wide).round(1).reset_index().to_string(index=False)
+
+
+def _with_interval(table: pd.DataFrame) -> list[str]:
+    percents = 100 * table[["rate", "lower", "upper"]].to_numpy()
+    return [f"{rate:.1f} ({lower:.1f}-{upper:.1f})" for rate, lower, upper in percents]
+
+
+def _size_in_words(row: pd.Series) -> str:
+    name, noun = row["model"], "SNPs"
+    if pd.notna(row["form"]):
+        name += (
+            f" ({row['form']}, odds ratio {row['odds_ratio']:g}, effective ratio {row['effective_ratio']:g})"
+        )
+        noun = "genes"
+    amount = "about" if row["enough"] else "more than"
+    return (
+        f"  {name} among {row['features']:,} {noun} needs {amount} {row['samples']:,} samples "
+        f"({row['hits']} of {row['replicates']} replicates reached it at that size)."
+    )

@@ -11,11 +11,11 @@ import pandas as pd
 
 from gxgscan.data import Floats, Integers, Trait
 from gxgscan.errors import InputError
-from gxgscan.io.cells import examples
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, entry_rows, in_use
 from gxgscan.io.genotypes.cohort import Progress
-from gxgscan.qc.settings import QcSettings
+from gxgscan.io.tables import examples
+from gxgscan.settings import QcSettings
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from gxgscan.report.listing import Listing, from_columns
+from gxgscan.report.tables import Listing, from_columns
 from gxgscan.result import Result
-from gxgscan.result.cells import cell_table
-from gxgscan.result.rows import Names, by_interest, combinations_of, rows_of
+from gxgscan.result.rows import Names, by_interest, cell_table, combinations_of, rows_of
 from gxgscan.result.words import ABSENT, combination_label, format_count, format_number, format_p
 from gxgscan.settings import SIGNIFICANCE
 

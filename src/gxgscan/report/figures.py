@@ -22,8 +22,7 @@ from gxgscan.plot.pairs import GAIN_SIZE, MDS_SIZE
 from gxgscan.plot.ranking import SCREE_SIZE, Measure, null_size
 from gxgscan.plot.style import VERDICT_STYLES, legend_below, styled
 from gxgscan.result import Result, write_atomically
-from gxgscan.result.cells import cell_table
-from gxgscan.result.rows import Names
+from gxgscan.result.rows import Names, cell_table
 from gxgscan.result.summary import feature_noun
 
 PNG_DPI = 300

@@ -12,9 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gxgscan.report.cards import make_cards
 from gxgscan.report.figures import SavedFigure
-from gxgscan.report.listing import Listing
 from gxgscan.report.methods import REFERENCES, methods_paragraph
-from gxgscan.report.table import results_table
+from gxgscan.report.tables import Listing, results_table
 from gxgscan.result import Result
 from gxgscan.result.rows import VERDICTS
 from gxgscan.result.summary import findings

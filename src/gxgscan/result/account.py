@@ -1,33 +1,94 @@
-"""What a run kept and dropped, as counts that name no sample."""
+"""The account with which a run opens: what was read, what was dropped, and why."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
-import pandas as pd
+from gxgscan.data import Features, Trait
+from gxgscan.result.words import counted, listed
 
-from gxgscan.result.summary import feature_noun
+_ODD_CALLS = {
+    "half_calls": "half-call",
+    "polyploid_calls": "polyploid call",
+    "male_heterozygous_calls": "heterozygous male chrX call",
+}
 
-if TYPE_CHECKING:
-    from gxgscan.result import Result
-
-_MOST_REASONS = 5
+Account = list[tuple[str, str]]
+"""Lines of a heading and its text. An empty heading continues the one before."""
 
 
-def qc_counts(result: Result) -> pd.DataFrame:
-    """`kind`, `reason`, `count` and `kept`: each kind's kept row, then its commonest reasons."""
-    noun = feature_noun(result)
-    kept = {"sample": result.run["counts"]["samples"]}
-    if "variant" in result.variants:
-        kept["variant"] = result.variants["variant"].nunique()
-    if noun != "SNP" or "variant" not in kept or (result.excluded["kind"] == "feature").any():
-        kept["feature"] = int((result.features["kind"] != "exposure").sum())
-    rows = []
-    for kind, count in kept.items():
-        reasons = result.excluded.loc[result.excluded["kind"] == kind, "reason"].value_counts()
-        if len(reasons) > _MOST_REASONS:
-            others = pd.Series({"other reasons": reasons.iloc[_MOST_REASONS - 1 :].sum()})
-            reasons = pd.concat([reasons.iloc[: _MOST_REASONS - 1], others])
-        name = noun if kind == "feature" else kind
-        rows += [(name, "", count, True), *((name, reason, n, False) for reason, n in reasons.items())]
-    return pd.DataFrame(rows, columns=["kind", "reason", "count", "kept"])
+def account_of_features(features: Features, trait: Trait) -> Account:
+    counts, described = features.counts, describe_trait(trait.for_samples(features.samples))
+    lines = account_of_samples(counts, described) + _variants("Variants", counts)
+    if "genes" in counts:
+        lines += _genes(counts)
+    if "joined" in counts:
+        lines += _variants("SNPs", counts["joined"])
+    if absent := counts.get("targets_absent"):
+        lines.append(
+            ("Targets", f"{counted(absent, 'listed name')} not among the features; see excluded.tsv")
+        )
+    return lines
+
+
+def account_of_samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:
+    """`trait` is from `describe_trait`."""
+    matched = f"{counts['samples_matched']:,} of the {counts['genotype_samples']:,} genotyped have the trait"
+    lines = [("Samples", f"{trait['samples']:,} analysed; {matched}"), *_dropped(counts["samples_dropped"])]
+    values = "quantitative"
+    if (cases := trait["cases"]) is not None:
+        values = (
+            f"{counted(cases, 'case')} (value {trait['case_label']}), "
+            f"{counted(trait['samples'] - cases, 'control')} (value {trait['control_label']})"
+        )
+    lines.append(("Trait", f"{trait['name']}: {values}"))
+    if trait["covariates"]:
+        lines.append(("Covariates", listed(trait["covariates"], 20)))
+    return lines
+
+
+def describe_trait(trait: Trait) -> dict[str, Any]:
+    """What may be said of a trait on the analysed samples without giving away anyone's value."""
+    return {
+        "name": trait.name,
+        "samples": len(trait.samples),
+        "cases": int(trait.values.sum()) if trait.binary else None,
+        "case_label": trait.case_label,
+        "control_label": trait.control_label,
+        "covariates": [_covariate(trait, name) for name in trait.covariates],
+    }
+
+
+def as_text(account: Account) -> str:
+    return "\n".join(f"{heading:<12}{text}".rstrip() for heading, text in account)
+
+
+def _covariate(trait: Trait, name: Any) -> str:
+    """Whether a column was read as numbers or as categories should not pass unseen."""
+    column = trait.covariates[name]
+    return str(name) if column.dtype.kind in "fiub" else f"{name} ({column.nunique():,} categories)"
+
+
+def _dropped(reasons: dict[str, int], verb: str = "dropped") -> Account:
+    return [("", f"{count:,} {verb}: {reason}") for reason, count in reasons.items()]
+
+
+def _variants(heading: str, counts: dict[str, Any]) -> Account:
+    lines = [(heading, f"{counts['variants_kept']:,} kept, of {counts['variants_read']:,} read")]
+    lines += _dropped(counts["variants_dropped"])
+    if odd := [counted(counts[key], noun) for key, noun in _ODD_CALLS.items() if counts.get(key)]:
+        lines.append(("", f"{listed(odd)} taken as missing"))
+    if males := counts.get("males_inferred"):
+        lines.append(("", f"{counted(males, 'sample')} taken as male, from chrX"))
+    if unknown := counts.get("sex_unknown"):
+        lines.append(("", f"{counted(unknown, 'sample')} of unknown sex diploid on chrX; see --update-sex"))
+    return lines
+
+
+def _genes(counts: dict[str, Any]) -> Account:
+    lines = [("Genes", f"{counts['genes']:,} formed, from {counted(counts['variants_in_genes'], 'variant')}")]
+    if "gene_file_variants" in counts:
+        found = f"{counts['gene_file_variants_found']:,} of the gene file's {counts['gene_file_variants']:,}"
+        lines.append(("", f"{found} variants are in the genotypes"))
+    lines += _dropped(counts["variants_not_collapsed"], "variants unused")
+    return lines + _dropped(counts["genes_dropped"] | counts["features_dropped"])

@@ -6,13 +6,17 @@ import time
 
 import numpy as np
 
-from gxgscan.engine.draw_matrix import BATCH
-from gxgscan.engine.packing import carrier_counts, count_states
-from gxgscan.engine.panels import Block
-from gxgscan.engine.partner_scores import FIND
-from gxgscan.engine.samples import N_MEASURES
+from gxgscan.engine import (
+    CYCLES_PER_SECOND,
+    DRAWS_PER_BATCH,
+    HIT,
+    N_MEASURES,
+    Block,
+    carrier_counts,
+    count_states,
+    observed_bytes,
+)
 from gxgscan.errors import LimitError
-from gxgscan.search.costs import CYCLES_PER_SECOND, partner_bytes
 from gxgscan.search.job import Job
 from gxgscan.search.stages import Piece, Stage
 from gxgscan.settings import Execution
@@ -29,17 +33,22 @@ def memory_gb(job: Job, threads: int) -> float:
     n_states = count_states(problem.stored_levels)[0]
     carriers = 4.0 * carrier_counts(problem.stored_levels).sum()
     carriers += 8.0 * len(problem.stored_levels) * (n_states - 1) * len(problem.samples.stratum_starts)
-    draws = n_samples * min(n_draws, BATCH) * (1.5 if problem.model.binary else 6) * (1 + (n_draws > BATCH))
+    draws = (
+        n_samples
+        * min(n_draws, DRAWS_PER_BATCH)
+        * (1.5 if problem.model.binary else 6)
+        * (1 + (n_draws > DRAWS_PER_BATCH))
+    )
     draws += n_draws * (8 * len(job.orders) * (threads + 2) + 8 * (problem.screen_size or 0))
-    observed = partner_bytes(order, n_states, problem.samples)
-    per_cell = 8 * N_MEASURES * (problem.samples.n_folds + 2) + 8 * min(n_draws, BATCH)
+    observed = observed_bytes(order, n_states, problem.samples)
+    per_cell = 8 * N_MEASURES * (problem.samples.n_folds + 2) + 8 * min(n_draws, DRAWS_PER_BATCH)
     each_thread = observed + n_states**order * per_cell + n_samples * (100 + 8 * order)
     each_thread += carriers if problem.effects else 0
     n_rows = min(
         2 * problem.lists.top,
         max(stage.schedules[-1].family.size for stage in job.stages) if job.stages else 0,
     )
-    rows = n_rows * (FIND.itemsize * (threads + 2) + 24 * problem.samples.n_folds + 1000) * len(job.orders)
+    rows = n_rows * (HIT.itemsize * (threads + 2) + 24 * problem.samples.n_folds + 1000) * len(job.orders)
     return float(carriers + draws + each_thread * threads + rows) / 1e9
 
 
@@ -78,23 +87,23 @@ def measured_seconds(job: Job) -> float:
 def _seconds_per_cycle(job: Job, stage: Stage) -> float:
     tasks = np.unique(((np.arange(_SAMPLED_TASKS) + 0.5) * stage.n_tasks / _SAMPLED_TASKS).astype(int))
     pieces = [_shortened(next(stage.pieces(int(task)))) for task in tasks]
-    # A first round loads the kernels and raises the floors, as the start of a real run does.
+    # A first round loads the kernels and raises the thresholds, as the start of a real run does.
     known = job.nothing_found()
-    known.absorb(stage.scan(pieces, stage.floors(0, known)), job.problem.lists)
+    known.absorb(stage.scan(pieces, stage.thresholds(0, known)), job.problem.lists)
     sampled = sum(piece.cycles for piece in pieces)
     if not job.problem.by_accuracy:
         # D has a chi-square tail, so its maximum grows by 2 for each factor of e in the combinations.
         for maxima in known.maxima.values():
             maxima += 2 * max(math.log(stage.cycles / stage.n_repeats / sampled) - 1, 0)
     started = time.perf_counter()
-    stage.scan(pieces, stage.floors(0, known))
+    stage.scan(pieces, stage.thresholds(0, known))
     scanning = (time.perf_counter() - started) / sampled
     return max(scanning, stage.setup_cycles * stage.n_repeats / stage.cycles / CYCLES_PER_SECOND)
 
 
 def _shortened(piece: Piece) -> Piece:
     """The middle of a piece, in the first repeat, whose features or draws are then made only once."""
-    stems, tips, lanes = piece.block
-    count = min(math.ceil(len(stems) * _SAMPLED_CYCLES / piece.cycles), len(stems))
-    middle = slice((len(stems) - count) // 2, (len(stems) + count) // 2)
-    return Piece(0, Block(stems[middle], tips, lanes[middle]), piece.cycles * count / len(stems))
+    prefixes, suffixes, lanes = piece.block
+    count = min(math.ceil(len(prefixes) * _SAMPLED_CYCLES / piece.cycles), len(prefixes))
+    middle = slice((len(prefixes) - count) // 2, (len(prefixes) + count) // 2)
+    return Piece(0, Block(prefixes[middle], suffixes, lanes[middle]), piece.cycles * count / len(prefixes))

@@ -6,20 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gxgscan.engine.draw_matrix import BATCH
-from gxgscan.engine.packing import carrier_counts, count_states
-from gxgscan.engine.samples import Samples
-from gxgscan.search.costs import partner_width, rebuilding_cycles
+from gxgscan.engine import (
+    DRAWS_PER_BATCH,
+    Residuals,
+    carrier_counts,
+    count_states,
+    rebuilding_cycles,
+    tile_width,
+)
+from gxgscan.search.packed import samples_for
 from gxgscan.search.problem import Problem
 from gxgscan.search.schedule import Schedule
-from gxgscan.search.stages import Batches, Findings, Floors, Observed, RebuiltDraws, RebuiltFolds, Stage
-from gxgscan.search.views import samples_for
+from gxgscan.search.stages import Batches, Findings, Observed, RebuiltDraws, RebuiltFolds, Stage, Thresholds
 
 
 @dataclass(frozen=True)
 class Task:
     number: int
-    floors: Floors
+    thresholds: Thresholds
 
 
 @dataclass(frozen=True)
@@ -56,21 +60,21 @@ class Job:
                 )
         if n_draws:
             fixed = [
-                self._schedule(order, samples, min(n_draws, BATCH))
+                self._schedule(order, samples, min(n_draws, DRAWS_PER_BATCH))
                 for order in self.orders
                 if order not in rebuilt
             ]
-            stages.append(Batches(problem, fixed, -(-n_draws // BATCH)))
+            stages.append(Batches(problem, fixed, -(-n_draws // DRAWS_PER_BATCH)))
         return stages
 
-    def _schedule(self, order: int, samples: Samples, n_draws: int = 0) -> Schedule:
+    def _schedule(self, order: int, samples: Residuals, n_draws: int = 0) -> Schedule:
         scope, levels = self.problem.scope_shape(order), self.problem.stored_levels
         # Which features pass a screen is not known yet, so an even spread of them stands in.
         sizes = carrier_counts(
             levels[np.linspace(0, len(levels) - 1, len(scope.members)).round().astype(int)]
         )
         sizes, n_states, ways = sizes[scope.ranking(sizes)], count_states(levels)[0], [scope.family(order)]
-        if not n_draws and partner_width(2, n_states):
+        if not n_draws and tile_width(2, n_states):
             ways += scope.paired_family(order)
         schedules = [Schedule.of(family, sizes, n_states, samples, n_draws) for family in ways]
         return min(schedules, key=lambda schedule: schedule.cycles)
@@ -88,9 +92,9 @@ class Job:
 
     def task(self, number: int, known: Findings) -> Task:
         stage, task = self._locate(number)
-        return Task(number, stage.floors(task, known))
+        return Task(number, stage.thresholds(task, known))
 
     def __call__(self, task: Task) -> Answer:
         stage, number = self._locate(task.number)
         pieces = list(stage.pieces(number))
-        return Answer(task.number, stage.scan(pieces, task.floors), sum(piece.cycles for piece in pieces))
+        return Answer(task.number, stage.scan(pieces, task.thresholds), sum(piece.cycles for piece in pieces))

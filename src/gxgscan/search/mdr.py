@@ -3,11 +3,11 @@
 import numpy as np
 
 from gxgscan.data import Codes, Floats, Integers
-from gxgscan.engine.tabulation import FoldScores, classify_cells, score_folds
+from gxgscan.engine import FoldScores, classify_cells, score_folds
 from gxgscan.errors import InputError
 from gxgscan.execution import map_in_order
-from gxgscan.null_model import NullModel
-from gxgscan.search.views import View, samples_for
+from gxgscan.models.null import NullModel
+from gxgscan.search.packed import PackedFeatures, samples_for
 
 MAX_FOLDS = 100
 _CHUNK_SAMPLES = 2**19
@@ -39,7 +39,7 @@ def stratified_folds(response: Floats, n_folds: int, seed: int) -> Integers | No
     return folds
 
 
-def fold_scores(view: View, combinations: Integers, threads: int = 1) -> FoldScores:
+def fold_scores(view: PackedFeatures, combinations: Integers, threads: int = 1) -> FoldScores:
     if not view.samples.n_folds or not len(combinations):
         return FoldScores(*np.empty((3, len(combinations), view.samples.n_folds)))
     n_cells = view.carriers.n_states ** combinations.shape[1] * view.samples.n_folds

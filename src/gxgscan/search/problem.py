@@ -10,14 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gxgscan.data import Features, Integers, dense_rows
-from gxgscan.engine.draw_matrix import BATCH, DrawMatrix, draw_matrix
-from gxgscan.engine.draws import NullDraws
+from gxgscan.engine import DRAWS_PER_BATCH, DrawMatrix, NullDraws, draw_matrix
 from gxgscan.errors import InputError
-from gxgscan.null_model import NullModel
-from gxgscan.search.leaders import Lists
-from gxgscan.search.rebuilding import Builder, EffectCollapsing, Learning, Screen
-from gxgscan.search.scope import Scope, resolve_scope
-from gxgscan.search.views import CodeSource, View, levels_of, samples_for
+from gxgscan.models.null import NullModel
+from gxgscan.search.packed import CodeSource, PackedFeatures, levels_of, samples_for
+from gxgscan.search.selection import Builder, EffectCollapsing, Resample, Screen
+from gxgscan.search.space import SearchSpace, resolve_scope
+from gxgscan.search.topk import Lists
 from gxgscan.settings import ScanSettings
 
 Value = TypeVar("Value")
@@ -73,7 +72,7 @@ class Problem:
         self._screen: Screen | None = None
         self._lasting, self._passing = Recent(4), Recent(2)
         if self.effects:
-            self.source = self.effects.build(Learning(), self.samples)[0]
+            self.source = self.effects.build(Resample(), self.samples)[0]
 
     @property
     def draws(self) -> NullDraws:
@@ -91,10 +90,11 @@ class Problem:
         return levels_of(self.source, self.scope.members, len(self.model.response), self.threads)
 
     @property
-    def everything(self) -> View:
+    def everything(self) -> PackedFeatures:
         """Every feature, as the observed trait makes it."""
         return self._lasting.get(
-            "view", lambda: View.of(self.source, self.scope, self.samples, self.threads, self.levels)
+            "view",
+            lambda: PackedFeatures.of(self.source, self.scope, self.samples, self.threads, self.levels),
         )
 
     def is_rebuilt(self, order: int) -> bool:
@@ -109,26 +109,28 @@ class Problem:
                 self.source, self.everything, self.screen_size, self.draws, n_draws, self.threads
             )
 
-    def view(self, order: int, learning: Learning) -> View:
-        if not self.is_rebuilt(order) or (self.effects and learning == Learning()):
+    def view(self, order: int, resample: Resample) -> PackedFeatures:
+        if not self.is_rebuilt(order) or (self.effects and resample == Resample()):
             return self.everything
-        cache = self._lasting if learning == Learning() else self._passing
-        return cache.get(learning, lambda: self._rebuild(learning))
+        cache = self._lasting if resample == Resample() else self._passing
+        return cache.get(resample, lambda: self._rebuild(resample))
 
-    def _rebuild(self, learning: Learning) -> View:
+    def _rebuild(self, resample: Resample) -> PackedFeatures:
         samples = self.samples
-        if learning.draw is not None:
+        if resample.draw is not None:
             samples = samples_for(
-                self.model, self.by_accuracy, response=self.draws.responses(learning.draw, 1)[0]
+                self.model, self.by_accuracy, response=self.draws.responses(resample.draw, 1)[0]
             )
         builder: Builder | None = self.effects or self._screen
         assert builder is not None
-        return View.of(*builder.build(learning, samples), samples)
+        return PackedFeatures.of(*builder.build(resample, samples), samples)
 
-    def scope_shape(self, order: int) -> Scope:
+    def scope_shape(self, order: int) -> SearchSpace:
         """A scope with the same families as that of any draw or fold, known before any is built."""
-        return Scope.of(np.arange(self.screen_size)) if self.screen_size and order > 1 else self.scope
+        return SearchSpace.of(np.arange(self.screen_size)) if self.screen_size and order > 1 else self.scope
 
     def draw_batch(self, batch: int) -> DrawMatrix:
-        count = min(BATCH, self.settings.n_permutations - batch * BATCH)
-        return self._passing.get(batch, lambda: draw_matrix(self.draws, batch * BATCH, count, self.samples))
+        count = min(DRAWS_PER_BATCH, self.settings.n_permutations - batch * DRAWS_PER_BATCH)
+        return self._passing.get(
+            batch, lambda: draw_matrix(self.draws, batch * DRAWS_PER_BATCH, count, self.samples)
+        )

@@ -15,8 +15,8 @@ import numpy as np
 from gxgscan.errors import InputError
 from gxgscan.result import write_atomically
 from gxgscan.search.job import Answer
-from gxgscan.search.leaders import Leaders, Lists
 from gxgscan.search.stages import Findings
+from gxgscan.search.topk import Lists, TopK
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Progress:
         state = [fingerprint, self.part, self.next_task, sorted(self.done_beyond), self.cycles, seconds]
         arrays: dict[str, Any] = {f"maxima_{order}": each for order, each in self.findings.maxima.items()}
         for order, leaders in self.findings.leaders.items():
-            arrays |= {f"combinations_{order}": leaders.combinations, f"finds_{order}": leaders.finds}
+            arrays |= {f"combinations_{order}": leaders.combinations, f"finds_{order}": leaders.hits}
         with write_atomically(path) as temporary, temporary.open("wb") as file:
             np.savez(file, state=json.dumps(state), **arrays)
 
@@ -82,8 +82,8 @@ class Progress:
             kind, order = name.split("_")
             if kind == "maxima":
                 findings.maxima[int(order)] = array
-            elif kind == "finds":
-                findings.leaders[int(order)] = Leaders(arrays[f"combinations_{order}"], array)
+            elif kind == "hits":
+                findings.leaders[int(order)] = TopK(arrays[f"combinations_{order}"], array)
         return cls(tuple(part), next_task, set(done), cycles, seconds, findings)
 
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gxgscan.data import Codes, Combination
-from gxgscan.engine.partner_scores import GAIN
-from gxgscan.null_model import NullModel
-from gxgscan.search.leaders import Leaders, Lists, best_first, score_step
+from gxgscan.engine import GAIN
+from gxgscan.models.null import NullModel
 from gxgscan.search.mdr import fold_scores, mean_over_folds, stratified_folds
-from gxgscan.search.scope import Scope
-from gxgscan.search.views import View, samples_for
+from gxgscan.search.packed import PackedFeatures, samples_for
+from gxgscan.search.space import SearchSpace
+from gxgscan.search.topk import Lists, TopK, best_first, score_step
 
 
 class Best(NamedTuple):
@@ -27,15 +27,13 @@ def best_combinations(
 ) -> Best:
     """The best combination of `codes` (features x samples), as `gxgscan.scan` would rank them."""
     samples = samples_for(model, score == "ba", stratified_folds(model.response, folds, seed))
-    view = View.of(codes.__getitem__, Scope.of(np.arange(len(codes))), samples)
-    floors = np.full(folds + 2, -np.inf)
-    floors[GAIN] = np.inf
+    view = PackedFeatures.of(codes.__getitem__, SearchSpace.of(np.arange(len(codes))), samples)
+    thresholds = np.full(folds + 2, -np.inf)
+    thresholds[GAIN] = np.inf
     blocks = view.blocks(view.scope.family(order))
-    found = Leaders.join([each for block in blocks for each in view.scan(block, floors, best_only=True)])
+    found = TopK.join([each for block in blocks for each in view.scan(block, thresholds, best_only=True)])
     whole, step = found.whole(), score_step(score == "ba")
-    overall = tuple(
-        whole.combinations[best_first(whole.finds["score"], whole.combinations, step)[0]].tolist()
-    )
+    overall = tuple(whole.combinations[best_first(whole.hits["score"], whole.combinations, step)[0]].tolist())
     if not folds:
         return Best(overall, [], overall)
     winners = [

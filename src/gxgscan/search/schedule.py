@@ -8,11 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from gxgscan.data import Floats, Integers
-from gxgscan.engine.nulls import PANEL_WIDTH
-from gxgscan.engine.panels import Block
-from gxgscan.engine.samples import Samples
-from gxgscan.search import costs
-from gxgscan.search.families import Family
+from gxgscan.engine import PERMUTED_TILE_WIDTH, Block, Residuals, costs
+from gxgscan.search.space import CombinationIndex
 
 LONGEST_BLOCK = 4e8
 """In cycles: short enough for progress and Ctrl-C, long enough to hide a cluster's overhead."""
@@ -22,50 +19,54 @@ _FEWEST_BLOCKS = 48
 
 @dataclass(frozen=True)
 class Schedule:
-    family: Family
-    panels: Integers
-    stem_cycles: Floats
-    panel_cycles: Floats
+    family: CombinationIndex
+    tiles: Integers
+    prefix_cycles: Floats
+    tile_cycles: Floats
 
     @classmethod
     def of(
-        cls, family: Family, sizes: Integers, n_states: int, samples: Samples, n_draws: int = 0
+        cls, family: CombinationIndex, sizes: Integers, n_states: int, samples: Residuals, n_draws: int = 0
     ) -> Schedule:
         """`sizes` is the carriers at each place. With `n_draws` it is the null scan's schedule."""
-        panels = family.panels(PANEL_WIDTH if n_draws else costs.partner_width(family.tip_size, n_states))
-        start, stop, first, last = panels.T
-        tips = family.tips(0, stop.max(initial=0))
-        below, in_tips = (np.concatenate([[0], np.cumsum(each)]) for each in (sizes, sizes[tips].sum(axis=1)))
-        n_below = tips[stop - 1, 0] + 1
-        mean_tips = (
-            family.size / max((last - first).sum(), 1) / max((stop - start).mean(), 1) if len(panels) else 0
+        tiles = family.tiles(
+            PERMUTED_TILE_WIDTH if n_draws else costs.tile_width(family.suffix_size, n_states)
+        )
+        start, stop, first, last = tiles.T
+        suffixes = family.suffixes(0, stop.max(initial=0))
+        below, in_suffixes = (
+            np.concatenate([[0], np.cumsum(each)]) for each in (sizes, sizes[suffixes].sum(axis=1))
+        )
+        n_below = suffixes[stop - 1, 0] + 1
+        mean_suffixes = (
+            family.size / max((last - first).sum(), 1) / max((stop - start).mean(), 1) if len(tiles) else 0
         )
         load = costs.Load(
             family.order,
-            family.order - family.tip_size,
+            family.order - family.suffix_size,
             n_states,
             len(samples.response),
-            (stop - start) * mean_tips,
+            (stop - start) * mean_suffixes,
             stop - start,
-            (in_tips[stop] - in_tips[start]) / (stop - start),
+            (in_suffixes[stop] - in_suffixes[start]) / (stop - start),
             below[n_below] / n_below,
         )
-        per_stem = (
-            costs.null_cycles(load, samples, n_draws) if n_draws else costs.partner_cycles(load, samples)
+        per_prefix = (
+            costs.permuted_cycles(load, samples, n_draws) if n_draws else costs.observed_cycles(load, samples)
         )
-        return cls(family, panels, per_stem, costs.panel_cycles(load, n_draws))
+        return cls(family, tiles, per_prefix, costs.tile_cycles(load, n_draws))
 
     @cached_property
-    def n_stems(self) -> Integers:
-        return self.panels[:, 3] - self.panels[:, 2]
+    def n_prefixes(self) -> Integers:
+        return self.tiles[:, 3] - self.tiles[:, 2]
 
     @cached_property
     def n_blocks(self) -> Integers:
-        """By panel."""
-        work = self.stem_cycles * self.n_stems
+        """By tile."""
+        work = self.prefix_cycles * self.n_prefixes
         target = np.clip(work.sum() / _FEWEST_BLOCKS, SHORTEST_BLOCK, LONGEST_BLOCK)
-        blocks = np.ceil(work / np.maximum(target, np.minimum(30 * self.panel_cycles, LONGEST_BLOCK)))
-        return np.asarray(np.minimum(blocks, self.n_stems).astype(np.int64))
+        blocks = np.ceil(work / np.maximum(target, np.minimum(30 * self.tile_cycles, LONGEST_BLOCK)))
+        return np.asarray(np.minimum(blocks, self.n_prefixes).astype(np.int64))
 
     @cached_property
     def _first_block(self) -> Integers:
@@ -73,16 +74,16 @@ class Schedule:
 
     @cached_property
     def cycles(self) -> float:
-        return float(self.stem_cycles @ self.n_stems + self.panel_cycles @ self.n_blocks)
+        return float(self.prefix_cycles @ self.n_prefixes + self.tile_cycles @ self.n_blocks)
 
     def __len__(self) -> int:
         return int(self._first_block[-1])
 
     def block(self, number: int) -> tuple[Block, float]:
-        """A block and its cycles. The features with most carriers come first: they raise the floors."""
-        panel = int(np.searchsorted(self._first_block, number, side="right")) - 1
-        tip_start, tip_stop, first, last = self.panels[panel].tolist()
-        piece, n_pieces = number - int(self._first_block[panel]), int(self.n_blocks[panel])
+        """A block and its cycles. The features with most carriers come first: they raise the thresholds."""
+        tile = int(np.searchsorted(self._first_block, number, side="right")) - 1
+        suffix_start, suffix_stop, first, last = self.tiles[tile].tolist()
+        piece, n_pieces = number - int(self._first_block[tile]), int(self.n_blocks[tile])
         stop, start = (last - (last - first) * each // n_pieces for each in (piece, piece + 1))
-        cycles = self.stem_cycles[panel] * (stop - start) + self.panel_cycles[panel]
-        return self.family.block(tip_start, tip_stop, np.arange(start, stop)), float(cycles)
+        cycles = self.prefix_cycles[tile] * (stop - start) + self.tile_cycles[tile]
+        return self.family.block(suffix_start, suffix_stop, np.arange(start, stop)), float(cycles)

@@ -12,14 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gxgscan.data import Floats
-from gxgscan.engine.draw_matrix import BATCH
-from gxgscan.engine.nulls import scan_draws
-from gxgscan.engine.panels import Block
-from gxgscan.search.leaders import Leaders, Lists
+from gxgscan.engine import DRAWS_PER_BATCH, Block, scan_permuted
+from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.problem import Problem
-from gxgscan.search.rebuilding import Learning
 from gxgscan.search.schedule import SHORTEST_BLOCK, Schedule
-from gxgscan.search.views import View
+from gxgscan.search.selection import Resample
+from gxgscan.search.topk import Lists, TopK
 
 _SETUP_SHARE = 1 / 30
 """A repeat is not shared among tasks if its set-up is more than this share of it."""
@@ -29,17 +27,17 @@ _SETUP_SHARE = 1 / 30
 class Findings:
     """By order: the leaders so far, and the largest score so far of each draw from `first_draw` on."""
 
-    leaders: dict[int, Leaders] = field(default_factory=dict)
+    leaders: dict[int, TopK] = field(default_factory=dict)
     maxima: dict[int, Floats] = field(default_factory=dict)
     first_draw: int = 0
 
-    def leaders_of(self, order: int) -> Leaders:
-        return self.leaders[order] if order in self.leaders else Leaders.empty(order)
+    def leaders_of(self, order: int) -> TopK:
+        return self.leaders[order] if order in self.leaders else TopK.empty(order)
 
     def absorb(self, other: Findings, lists: Lists) -> None:
         for order, leaders in other.leaders.items():
             if len(leaders):
-                self.leaders[order] = Leaders.join([self.leaders_of(order), leaders]).kept(lists)
+                self.leaders[order] = TopK.join([self.leaders_of(order), leaders]).kept(lists)
         for order, maxima in other.maxima.items():
             known = self.maxima[order][other.first_draw - self.first_draw :][: len(maxima)]
             np.maximum(known, maxima, out=known)
@@ -52,7 +50,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Floors:
+class Thresholds:
     """What is known to be reached elsewhere. It spares work and changes no result."""
 
     by_order: dict[int, Floats]
@@ -98,75 +96,77 @@ class Stage(ABC):
                     yield Piece(repeat, block, cycles + self.setup_cycles / self.n_blocks)
                 number -= len(schedule)
 
-    def _views(self, pieces: list[Piece]) -> Iterator[tuple[View, int, Block]]:
+    def _views(self, pieces: list[Piece]) -> Iterator[tuple[PackedFeatures, int, Block]]:
         for repeat, group in groupby(pieces, lambda piece: piece.repeat):
             view = self.problem.view(self.schedules[0].family.order, self._learning(repeat))
             yield from ((view, repeat, piece.block) for piece in group)
 
-    def _learning(self, repeat: int) -> Learning:
-        return Learning()
+    def _learning(self, repeat: int) -> Resample:
+        return Resample()
 
     @abstractmethod
-    def floors(self, task: int, known: Findings) -> Floors: ...
+    def thresholds(self, task: int, known: Findings) -> Thresholds: ...
 
     @abstractmethod
-    def scan(self, pieces: list[Piece], floors: Floors) -> Findings: ...
+    def scan(self, pieces: list[Piece], thresholds: Thresholds) -> Findings: ...
 
 
 class Observed(Stage):
     """The observed trait, and with fixed features also its folds."""
 
-    def floors(self, task: int, known: Findings) -> Floors:
+    def thresholds(self, task: int, known: Findings) -> Thresholds:
         orders = [schedule.family.order for schedule in self.schedules]
-        return Floors({order: known.leaders_of(order).floors(self.problem.lists) for order in orders})
+        return Thresholds({order: known.leaders_of(order).thresholds(self.problem.lists) for order in orders})
 
-    def scan(self, pieces: list[Piece], floors: Floors) -> Findings:
+    def scan(self, pieces: list[Piece], thresholds: Thresholds) -> Findings:
         findings, lists = Findings(), self.problem.lists
         for view, repeat, block in self._views(pieces):
-            leaders = self._find(view, repeat, block, floors.by_order[block.order].copy())
+            leaders = self._find(view, repeat, block, thresholds.by_order[block.order].copy())
             findings.absorb(Findings({block.order: leaders}), lists)
         return findings
 
-    def _find(self, view: View, repeat: int, block: Block, floors: Floats) -> Leaders:
+    def _find(self, view: PackedFeatures, repeat: int, block: Block, thresholds: Floats) -> TopK:
         if self.problem.is_rebuilt(block.order):
-            floors[1:-1] = np.inf
-        return view.find_leaders(block, self.problem.lists, floors)
+            thresholds[1:-1] = np.inf
+        return view.find_leaders(block, self.problem.lists, thresholds)
 
 
 class RebuiltFolds(Observed):
     """Each fold's best, among features that its training set builds."""
 
-    def _learning(self, repeat: int) -> Learning:
-        return Learning(fold=repeat)
+    def _learning(self, repeat: int) -> Resample:
+        return Resample(fold=repeat)
 
-    def _find(self, view: View, repeat: int, block: Block, floors: Floats) -> Leaders:
-        only_this_fold = np.where(np.arange(len(floors)) == repeat + 1, floors, np.inf)
-        return Leaders.join([Leaders.empty(block.order), *view.scan(block, only_this_fold, best_only=True)])
+    def _find(self, view: PackedFeatures, repeat: int, block: Block, thresholds: Floats) -> TopK:
+        only_this_fold = np.where(np.arange(len(thresholds)) == repeat + 1, thresholds, np.inf)
+        return TopK.join([TopK.empty(block.order), *view.scan(block, only_this_fold, best_only=True)])
 
 
 class Batches(Stage):
     """The null maxima of fixed features, a batch of draws to a repeat."""
 
-    draws_per_repeat = BATCH
+    draws_per_repeat = DRAWS_PER_BATCH
 
-    def floors(self, task: int, known: Findings) -> Floors:
+    def thresholds(self, task: int, known: Findings) -> Thresholds:
         numbers = self._numbers(task)
         first = numbers[0] // self.n_blocks * self.draws_per_repeat
         stop = (numbers[-1] // self.n_blocks + 1) * self.draws_per_repeat
         orders = [schedule.family.order for schedule in self.schedules]
-        return Floors({order: known.maxima[order][first:stop].copy() for order in orders}, first)
+        return Thresholds({order: known.maxima[order][first:stop].copy() for order in orders}, first)
 
-    def scan(self, pieces: list[Piece], floors: Floors) -> Findings:
-        maxima = {order: each.copy() for order, each in floors.by_order.items()}
+    def scan(self, pieces: list[Piece], thresholds: Thresholds) -> Findings:
+        maxima = {order: each.copy() for order, each in thresholds.by_order.items()}
         for view, repeat, block in self._views(pieces):
-            first = repeat * self.draws_per_repeat - floors.first_draw
+            first = repeat * self.draws_per_repeat - thresholds.first_draw
             known = maxima[block.order][first : first + self.draws_per_repeat]
             np.maximum(known, self._largest(view, repeat, block, known), out=known)
-        return Findings(maxima=maxima, first_draw=floors.first_draw)
+        return Findings(maxima=maxima, first_draw=thresholds.first_draw)
 
-    def _largest(self, view: View, repeat: int, block: Block, floors: Floats) -> Floats:
+    def _largest(self, view: PackedFeatures, repeat: int, block: Block, thresholds: Floats) -> Floats:
         matrix = self.problem.draw_batch(repeat)
-        scores = scan_draws(view.packed(block), view.carriers, view.samples, matrix, floors, floors_rise=True)
+        scores = scan_permuted(
+            view.packed(block), view.carriers, view.samples, matrix, thresholds, thresholds_rise=True
+        )
         return np.asarray(scores.max(axis=0))
 
 
@@ -175,9 +175,9 @@ class RebuiltDraws(Batches):
 
     draws_per_repeat = 1
 
-    def _learning(self, repeat: int) -> Learning:
-        return Learning(draw=repeat)
+    def _learning(self, repeat: int) -> Resample:
+        return Resample(draw=repeat)
 
-    def _largest(self, view: View, repeat: int, block: Block, floors: Floats) -> Floats:
-        found = view.scan(block, np.array([floors[0], np.inf]), best_only=True)
-        return np.array([max((each.finds["score"].max() for each in found), default=-np.inf)])
+    def _largest(self, view: PackedFeatures, repeat: int, block: Block, thresholds: Floats) -> Floats:
+        found = view.scan(block, np.array([thresholds[0], np.inf]), best_only=True)
+        return np.array([max((each.hits["score"].max() for each in found), default=-np.inf)])

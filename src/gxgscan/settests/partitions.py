@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gxgscan.data import Floats, Integers, SparseCodes
-from gxgscan.engine.draws import NullDraws
-from gxgscan.null_model import NullModel
+from gxgscan.engine import NullDraws
+from gxgscan.models.null import NullModel
 
 Copies: TypeAlias = "csr_array[Any, tuple[int, int]]"
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gxgscan.data import MISSING, Floats, SparseCodes
-from gxgscan.null_model import NullModel
+from gxgscan.models.null import NullModel
 
 Dosages: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gxgscan.collapsing import gene_variants
 from gxgscan.data import Integers, SparseCodes, Trait, Variants
 from gxgscan.errors import InputError
-from gxgscan.io.cells import examples
+from gxgscan.features import gene_variants
 from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.tables import match_name
-from gxgscan.null_model import fit_null_model, single_threaded_algebra
+from gxgscan.io.tables import examples, match_name
+from gxgscan.models.null import fit_null_model, single_threaded_algebra
 from gxgscan.qc import QcSettings
 from gxgscan.result import write_tsv
-from gxgscan.result.outputs import check_outputs, write_outputs
+from gxgscan.result.folder import check_outputs, write_outputs
 from gxgscan.settests.scores import BETA_WEIGHTS
 from gxgscan.settests.tester import TESTS, SetTester, check_options
 

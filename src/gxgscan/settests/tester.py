@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from gxgscan.data import Floats, SparseCodes
-from gxgscan.engine.draws import NullDraws
+from gxgscan.engine import NullDraws
 from gxgscan.errors import InputError, LimitError
-from gxgscan.null_model import NullModel
+from gxgscan.models.null import NullModel
 from gxgscan.settests.partitions import null_residuals, spa_test
 from gxgscan.settests.scores import BETA_WEIGHTS, Residuals, Scores, VariantSet
 from gxgscan.settests.skat import Burden, Skat, SkatO

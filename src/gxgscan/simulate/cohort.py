@@ -12,6 +12,7 @@ import pandas as pd
 
 from gxgscan.data import Codes, Features, Floats, Integers, SparseCodes, Trait
 from gxgscan.errors import InputError, LimitError
+from gxgscan.models import BINARY, QUANTITATIVE
 from gxgscan.simulate import files
 from gxgscan.simulate.effects import Carriers, Effect, Kind, Model
 from gxgscan.simulate.genome import SNP_MAF, Genes, causal_rows, chromosomes, fill_genes, fill_snps
@@ -114,7 +115,7 @@ def gene_cohort(
     and more if they would not otherwise be rare. `model` is `null`, `gxgrare-1` to `gxgrare-10`, or a
     model from `get_model`. The other options are those of `snp_cohort`.
     """
-    from gxgscan.collapsing import burden_codes
+    from gxgscan.features import burden_codes
 
     study = Design(**design)
     _check_range("carrier_rates", carrier_rates, 0.75)
@@ -184,8 +185,8 @@ def describe_truth(effects: Sequence[Effect], names: list[str], trait: Trait, se
 
 def simulated_trait(samples: pd.Index[str], values: Floats, binary: bool, covariates: pd.DataFrame) -> Trait:
     if binary:
-        return Trait("disease", samples, values, True, covariates, "1", "0")
-    return Trait("measure", samples, values, False, covariates)
+        return Trait("disease", samples, values, BINARY, covariates, "1", "0")
+    return Trait("measure", samples, values, QUANTITATIVE, covariates)
 
 
 def _check_size(n_samples: int, n_features: int, n_bytes: float, seed: int) -> None:

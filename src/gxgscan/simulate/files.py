@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import Codes, SparseCodes, Trait
-from gxgscan.result.outputs import write_outputs
+from gxgscan.result.folder import write_outputs
 
 TRAIT_FILE = "traits.tsv"
 TRUTH_FILE = "truth.json"

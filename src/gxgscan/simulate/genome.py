@@ -9,15 +9,16 @@ import numpy as np
 from gxgscan.data import Codes, Flags, Floats, Integers, SparseCodes
 from gxgscan.errors import InputError
 from gxgscan.simulate.effects import annotate
-from gxgscan.simulate.genotypes import (
+from gxgscan.simulate.sampling import (
     Alleles,
+    Design,
+    People,
     by_ancestry,
     draw_alleles,
     draw_snps,
     drop_calls,
     without_calls,
 )
-from gxgscan.simulate.sampling import Design, People
 
 AUTOSOMES = 22
 SNP_MAF = (0.05, 0.5)

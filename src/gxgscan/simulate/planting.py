@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from gxgscan.data import Codes, Floats
+from gxgscan.data import Codes, Floats, Trait
 from gxgscan.errors import InputError
-from gxgscan.simulate.effects import Effect
-from gxgscan.simulate.genotypes import Alleles
-from gxgscan.simulate.sampling import Design, diagnose, genetic_log_odds, measure
+from gxgscan.features import gene_variants
+from gxgscan.features.snps import snp_features
+from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.tables import examples
+from gxgscan.simulate.cohort import describe_truth, planned_effects, simulated_trait
+from gxgscan.simulate.effects import Effect, Kind, Model
+from gxgscan.simulate.files import simulation_folder
+from gxgscan.simulate.sampling import Alleles, Design, diagnose, genetic_log_odds, measure
 
 
 def plant(
@@ -62,3 +71,80 @@ def _log_odds(effect: Effect, genotypes: Sequence[Codes] | Codes, rng: np.random
     copies = counts[variant, sample]
     alleles = Alleles(np.repeat(variant, copies), np.repeat(sample, copies))
     return genetic_log_odds([effect], loci, alleles, n_samples)
+
+
+# Plant a model on a user's own genotype files.
+
+
+@dataclass(frozen=True)
+class PlantedTrait:
+    trait: Trait
+    truth: dict[str, Any]
+
+    def write(self, folder: str | Path, *, force: bool = False) -> None:
+        """Write the trait table and `truth.json`."""
+        with simulation_folder(Path(folder), self.trait, self.truth, force=force):
+            pass
+
+
+def plant_on_files(
+    genotypes: Genotypes,
+    causal: Sequence[str],
+    *,
+    kind: Kind,
+    model: Model | None = None,
+    pair: float | None = None,
+    hub: Sequence[float] = (),
+    genes: Sequence[Path] | None = None,
+    case_fraction: float = 0.5,
+    quantitative: bool = False,
+    seed: int = 1,
+) -> PlantedTrait:
+    """A trait for every sample. `causal` names the model's or the pair's features, and then the hubs.
+
+    A gene's variants are those that `gxgscan genes` would collapse.
+    """
+    Design(case_fraction=case_fraction)
+    effects = planned_effects(kind, model, pair, hub, carrier_rate=0.5)
+    needed = sum(effect.order for effect in effects)
+    if len(set(causal)) != len(causal) or len(causal) != needed:
+        raise InputError(
+            f"--causal must name {needed} different {kind}s here; got {examples(causal) or 'none'}."
+        )
+    n_samples = len(genotypes.samples)
+    # Reading wants a trait, and a quantitative one has no part in QC.
+    blank = simulated_trait(
+        genotypes.samples, np.arange(n_samples, dtype=np.float64), False, pd.DataFrame(index=range(n_samples))
+    )
+    counts = iter(_causal_counts(genotypes, blank, causal, kind, genes) if causal else [])
+    values = plant(
+        [(effect, [next(counts) for _ in range(effect.order)]) for effect in effects],
+        seed=seed,
+        case_fraction=case_fraction,
+        quantitative=quantitative,
+        offset=np.zeros(n_samples),
+    )
+    trait = simulated_trait(genotypes.samples, values, not quantitative, blank.covariates)
+    truth = describe_truth(effects, list(causal), trait, seed)
+    for effect in truth["effects"]:  # The frequencies are the files' own.
+        effect.pop("maf", None)
+        effect.pop("carrier_rate", None)
+    return PlantedTrait(trait, truth | {"prevalence": None if quantitative else case_fraction})
+
+
+def _causal_counts(
+    genotypes: Genotypes, blank: Trait, causal: Sequence[str], kind: Kind, genes: Sequence[Path] | None
+) -> list[Codes]:
+    if kind == "snp":
+        snps = snp_features(genotypes, blank)
+        owners, rows, counts = snps.table["feature"], np.arange(len(snps)), snps.codes
+    else:
+        variants, members = gene_variants(genotypes, blank, genes=genes)
+        owners, rows, counts = members["gene"], members["row"].to_numpy(), variants.minor_counts
+    if absent := [name for name in causal if not (owners == name).any()]:
+        raise InputError(
+            f"{genotypes.paths[0]} has no usable {kind} named {absent[0]!r}. "
+            f"Give --causal names such as {examples(owners.unique())}."
+        )
+    blocks = [counts[rows[owners == name]] for name in causal]
+    return [block if isinstance(block, np.ndarray) else block.toarray() for block in blocks]

@@ -12,18 +12,30 @@ from pathlib import Path
 import pandas as pd
 
 from gxgscan.errors import InputError
-from gxgscan.io.cells import MISSING_WORDS, examples, label_key
-from gxgscan.io.genes import groups, regions
-from gxgscan.io.genes.fields import is_position
-from gxgscan.io.genes.groups import Member
-from gxgscan.io.genes.layouts import Layout, layout_of_file, layout_of_row, usual_width
-from gxgscan.io.genes.named_columns import is_header, read_named_columns
-from gxgscan.io.genes.regions import Region
+from gxgscan.io.genes import formats
+from gxgscan.io.genes.formats import Member, Region, is_position
+from gxgscan.io.genes.layouts import (
+    Layout,
+    is_header,
+    layout_of_file,
+    layout_of_row,
+    read_named_columns,
+    usual_width,
+)
 from gxgscan.io.genotypes import read_annotations
 from gxgscan.io.genotypes.formats import format_of
-from gxgscan.io.rows import FEW_LINES, LEADING_ROWS, Row, is_comment, open_last_line, split_rows
-from gxgscan.io.text import FilePath, first_bytes
-from gxgscan.io.variant_names import parse_site
+from gxgscan.io.tables import MISSING_WORDS, examples, label_key
+from gxgscan.io.text import (
+    FEW_LINES,
+    LEADING_ROWS,
+    FilePath,
+    Row,
+    first_bytes,
+    is_comment,
+    open_last_line,
+    split_rows,
+)
+from gxgscan.io.variants import parse_site
 
 __all__ = ["GeneFiles", "read_gene_files"]
 
@@ -108,19 +120,19 @@ def _read_text(path: FilePath, contents: _Contents) -> None:
     if layout not in (Layout.LISTS, Layout.COLUMNS):
         rows = dropwhile(_is_title, rows)
     if layout in (Layout.LISTS, Layout.COLUMNS) and _holds_masks(name, leading, contents):
-        contents.masks |= groups.read_masks(path, rows)
+        contents.masks |= formats.read_masks(path, rows)
     elif layout is Layout.INTERVALS:
         is_plink = not is_bed and _PLINK_NAME.search(name) is not None
         is_bed = is_bed or (
             not is_plink and (usual_width(leading) != 4 or leading[0].cells[0][:5] == "track")
         )
         contents.start_in_doubt |= not (is_bed or is_plink)
-        contents.regions += regions.read_intervals(path, rows, from_zero=is_bed)
+        contents.regions += formats.read_intervals(path, rows, from_zero=is_bed)
     elif layout is Layout.LOCATIONS:
-        contents.regions += regions.read_locations(path, rows)
+        contents.regions += formats.read_locations(path, rows)
     elif layout is Layout.COLUMNS:
         width = usual_width(leading)
-        contents.members += groups.read_columns(path, rows, leading, width) if width else []
+        contents.members += formats.read_columns(path, rows, leading, width) if width else []
     else:
         _read_written_by_program(path, layout, rows, contents)
 
@@ -130,15 +142,15 @@ def _read_written_by_program(
 ) -> None:
     _check_last_line(path, layout)
     if layout is Layout.GFF:
-        contents.regions += regions.read_gff(path, rows)
+        contents.regions += formats.read_gff(path, rows)
     elif layout is Layout.REFFLAT:
-        contents.regions += regions.read_refflat(path, rows)
+        contents.regions += formats.read_refflat(path, rows)
     elif layout is Layout.SAIGE:
-        contents.members += groups.read_saige(path, rows)
+        contents.members += formats.read_saige(path, rows)
     elif layout is Layout.SET_LIST:
-        contents.set_list += groups.read_lists(path, rows)
+        contents.set_list += formats.read_lists(path, rows)
     else:
-        contents.members += groups.read_lists(path, rows)
+        contents.members += formats.read_lists(path, rows)
 
 
 def _check_last_line(path: FilePath, layout: Layout) -> None:
@@ -171,7 +183,7 @@ def _is_title(row: Row) -> bool:
 
 def _holds_masks(name: str, leading: list[Row], contents: _Contents) -> bool:
     categories = {member.category for member in contents.members}
-    by_content = any(not categories.isdisjoint(groups.names_in(row.cells[1:2])) for row in leading)
+    by_content = any(not categories.isdisjoint(formats.names_in(row.cells[1:2])) for row in leading)
     return name.endswith((".mask", ".masks")) or by_content
 
 

@@ -1,16 +1,162 @@
-"""The genes and consequences that SnpEff, VEP, bcftools csq and ANNOVAR write into INFO."""
+"""The header's INFO declarations, and one allele's share of a record's INFO text."""
 
 from __future__ import annotations
 
+import math
 import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
-from gxgscan.io.genotypes.consequences import worst
-from gxgscan.io.genotypes.info import InfoField, allele_info, info_text
+from gxgscan.errors import InputError
+from gxgscan.io.genotypes.calls import Sites
+
+
+class InfoField(NamedTuple):
+    number: str
+    description: str
+
+
+def declared_fields(header: Iterable[str]) -> dict[str, InfoField]:
+    fields = {}
+    for line in header:
+        if line.startswith("##INFO=") and (name := re.search("[<,]ID=([^,>]+)", line)):
+            number = re.search("[<,]Number=([^,>]+)", line)
+            fields[name[1]] = InfoField(number[1] if number else ".", line.partition("Description=")[2])
+    return fields
+
+
+def declared_contigs(header: Iterable[str]) -> list[str]:
+    return [found[1] for line in header if (found := re.match("##contig=<ID=([^,>]+)", line))]
+
+
+def info_text(info: str, name: str) -> str:
+    """A field's value, or "" if the record lacks it."""
+    return f";{info}".partition(f";{name}=")[2].partition(";")[0]
+
+
+def allele_info(info: str, allele: int) -> str:
+    """ANNOVAR repeats its fields for each ALT allele; keep the record's own and this allele's."""
+    if "ALLELE_END" not in info:
+        return info
+    own, _, added = info.partition("ANNOVAR_DATE=")
+    blocks = added.split("ALLELE_END")
+    return f"{own};{blocks[allele - 1] if allele <= len(blocks) else ''}"
+
+
+def info_values(sites: Sites, name: str, number: str) -> list[float]:
+    """A numeric field for each site: its allele's value, the largest of a free list, or NaN."""
+    values = []
+    for row, (info, allele, n_alts) in enumerate(sites[["info", "allele", "n_alts"]].tolist()):
+        cells = re.split(r"[,&]|\\x3b", info_text(allele_info(info, allele), name))
+        if number == "R":
+            cells = cells[allele : allele + 1]
+        elif number == "A" or len(cells) == n_alts:
+            cells = cells[allele - 1 : allele]
+        try:
+            values.append(
+                max((float(cell) for cell in cells if cell not in ("", ".", "NA")), default=math.nan)
+            )
+        except ValueError:
+            raise InputError(
+                f"The INFO field {name} holds {','.join(cells)!r} at {sites['chrom'][row]}:"
+                f"{sites['pos'][row]}, which is not a number. Name a numeric field."
+            ) from None
+    return values
+
+
+# Every annotator's consequences as Sequence Ontology terms, with their impact and rank.
+
+
+REFERENCE_ALLELE = "reference_allele"
+"""The consequence of a minor allele that is REF: annotators describe only ALT."""
+
+TERMS = {
+    "HIGH": """transcript_ablation exon_loss_variant splice_acceptor_variant splice_donor_variant
+        splice_site_variant stop_gained frameshift_variant stop_lost start_lost transcript_amplification
+        feature_elongation feature_truncation rare_amino_acid_variant""",
+    "MODERATE": """inframe_insertion inframe_deletion disruptive_inframe_insertion disruptive_inframe_deletion
+        conservative_inframe_insertion conservative_inframe_deletion missense_variant
+        protein_altering_variant""",
+    "LOW": """splice_donor_5th_base_variant splice_region_variant splice_donor_region_variant
+        splice_polypyrimidine_tract_variant incomplete_terminal_codon_variant initiator_codon_variant
+        start_retained_variant stop_retained_variant synonymous_variant
+        5_prime_UTR_premature_start_codon_gain_variant""",
+    "MODIFIER": """coding_sequence_variant mature_miRNA_variant 5_prime_UTR_variant 3_prime_UTR_variant
+        non_coding_transcript_exon_variant exon_variant intron_variant NMD_transcript_variant
+        non_coding_transcript_variant""",
+}
+"""Worst first."""
+IMPACTS = tuple(TERMS)
+_IMPACT = {term: impact for impact, terms in TERMS.items() for term in terms.split()}
+_RANK = {term: rank for rank, term in enumerate(_IMPACT)}
+
+_OTHER_NAMES = {
+    "exon_loss_variant": "exon_deleted",
+    "splice_acceptor_variant": "splice_site_acceptor",
+    "splice_donor_variant": "splice_site_donor",
+    "splice_site_variant": "splicing",
+    "stop_gained": "stopgain stopgain_snv",
+    "frameshift_variant": "frame_shift frameshift_insertion frameshift_deletion frameshift_substitution "
+    "frameshift_block_substitution",
+    "stop_lost": "stoploss stoploss_snv",
+    "start_lost": "startloss",
+    "inframe_insertion": "codon_insertion codon_change_plus_codon_insertion nonframeshift_insertion",
+    "inframe_deletion": "codon_deletion codon_change_plus_codon_deletion nonframeshift_deletion",
+    "missense_variant": "non_synonymous_coding nonsynonymous_snv",
+    "protein_altering_variant": "inframe_altering codon_change nonframeshift_substitution "
+    "nonframeshift_block_substitution",
+    "splice_region_variant": "splice_site_region",
+    "stop_retained_variant": "synonymous_stop",
+    "synonymous_variant": "synonymous_coding synonymous_snv",
+    "5_prime_UTR_premature_start_codon_gain_variant": "start_gained",
+    "coding_sequence_variant": "exonic cds unknown",
+    "5_prime_UTR_variant": "utr_5_prime utr5",
+    "3_prime_UTR_variant": "utr_3_prime utr3",
+    "non_coding_transcript_exon_variant": "ncrna_exonic non_coding_exon_variant",
+    "intron_variant": "intronic ncrna_intronic",
+    "non_coding_transcript_variant": "non_coding nc_transcript_variant ncrna_splicing",
+}
+"""The words of classic SnpEff, ANNOVAR and bcftools. bcftools mostly just leaves off `_variant`."""
+_STANDARD = {
+    **{
+        spelling: term
+        for term in _IMPACT
+        for spelling in (term.lower(), term.lower().removesuffix("_variant"))
+    },
+    **{name: term for term, names in _OTHER_NAMES.items() for name in names.split()},
+}
+_OUTSIDE_GENES = re.compile("upstream|downstream|intergenic|regulat|tf_?b", re.IGNORECASE)
+
+
+def in_gene(term: str) -> bool:
+    """False for a consequence that only names a gene nearby."""
+    return not _OUTSIDE_GENES.search(term)
+
+
+def impact_of(term: str) -> str:
+    return _IMPACT.get(_STANDARD.get(term.lower(), term), "MODIFIER")
+
+
+@lru_cache(maxsize=65536)
+def worst(terms: str, impact: str = "") -> tuple[tuple[int, int], str, str] | None:
+    """The rank (lowest is worst), consequence and impact of terms joined by `&`; None outside genes.
+
+    The annotator's own `impact` stands where it gives one.
+    """
+    inside = [_STANDARD.get(term.lower(), term) for term in re.split("[&+]", terms) if term and in_gene(term)]
+    if not inside:
+        return None
+    rank, term = min((_RANK.get(term, len(_RANK)), term) for term in inside)
+    impact = impact if impact in IMPACTS else impact_of(term)
+    return (IMPACTS.index(impact), rank), term, impact
+
+
+# The genes and consequences that SnpEff, VEP, bcftools csq and ANNOVAR write into INFO.
+
 
 Genes: TypeAlias = tuple[tuple[str, str, str], ...]
 """Each gene that an allele lies in, with its worst consequence there and that one's impact."""

@@ -13,9 +13,16 @@ import numpy as np
 from bgen import BgenReader
 
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes import alleles
-from gxgscan.io.genotypes.alleles import Dosages
-from gxgscan.io.genotypes.calls import block_records
+from gxgscan.io.genotypes.calls import (
+    AllelePairs,
+    Dosages,
+    block_records,
+    dosage_pairs,
+    expected_copies,
+    join_pairs,
+    split_alleles,
+    wanted_records,
+)
 from gxgscan.io.genotypes.plink_text import own_trait, read_sample_table
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged
@@ -39,9 +46,9 @@ class Bgen(Source):
             while variants := list(islice(stream, size)):
                 count, end = count + len(variants), variants[-1].next_variant_offset
                 sites = self.header.sites(Records(*zip(*map(self._record, variants), strict=True)), request)
-                wanted = np.flatnonzero(alleles.wanted_records(sites)).tolist()
+                wanted = np.flatnonzero(wanted_records(sites)).tolist()
                 pairs = self._pairs(variants, wanted)
-                yield Job(partial(alleles.split_alleles, sites, pairs, len(self.samples)), end / file_size)
+                yield Job(partial(split_alleles, sites, pairs, len(self.samples)), end / file_size)
             if count != reader.header.nvariants:
                 raise ValueError(
                     f"it holds {count} variants where its header states {reader.header.nvariants}"
@@ -87,15 +94,15 @@ class Bgen(Source):
         name = variant.rsid if variant.rsid not in ("", ".") else variant.varid
         return variant.chrom, variant.pos, name or ".", ref, ",".join(alts) or ".", ".", ""
 
-    def _pairs(self, variants: list[Any], wanted: list[int]) -> alleles.AllelePairs:
+    def _pairs(self, variants: list[Any], wanted: list[int]) -> AllelePairs:
         def take(at: int) -> tuple[int, Dosages]:
             # A variant keeps its inflated data for as long as it lives, and fresh memory is slow.
             variant, variants[at] = variants[at], None
             return at, _dosages(variant)
 
         threshold = self.options.hard_call_threshold
-        parts = alleles.dosage_pairs(map(take, wanted), threshold, ref_last=self.ref_last)
-        return alleles.join_pairs(list(parts))
+        parts = dosage_pairs(map(take, wanted), threshold, ref_last=self.ref_last)
+        return join_pairs(list(parts))
 
 
 def _dosages(variant: Any) -> Dosages:
@@ -104,7 +111,7 @@ def _dosages(variant: Any) -> Dosages:
     if n_others == 1 and ploidy.tobytes() == b"\2" * len(ploidy):
         return Dosages(variant.alt_dosage[None], ploidy)
     if not variant.is_phased:
-        return alleles.expected_copies(variant.probabilities, n_others, ploidy)
+        return expected_copies(variant.probabilities, n_others, ploidy)
     haplotypes = variant.probabilities.reshape(len(ploidy), -1, n_others + 1)
     held = np.arange(haplotypes.shape[1]) < ploidy[:, None]
     return Dosages(np.where(held[:, :, None], haplotypes, 0).sum(axis=1).T[1:], ploidy)

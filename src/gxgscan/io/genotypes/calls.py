@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from itertools import groupby, islice
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, vstack
 
-from gxgscan.data import Codes, Flags, Integers, SparseCodes
-from gxgscan.io.chromosomes import normalise_chromosome, plink_chromosome
+from gxgscan.data import MISSING, Codes, Flags, Integers, SparseCodes
+from gxgscan.io.variants import normalise_chromosome, plink_chromosome
 
 HALF_CALL = -2
 POLYPLOID = -3
@@ -172,3 +173,156 @@ def with_empty_rows(counts: SparseCodes, decoded: Flags) -> SparseCodes:
     """Spread the rows of the decoded sites over all sites."""
     starts = counts.indptr[np.concatenate([[0], np.cumsum(decoded)])]
     return csr_array((counts.data, counts.indices, starts), shape=(len(decoded), counts.shape[1]))
+
+
+# From called alleles, or dosages, to the copies of each ALT allele.
+
+
+ABSENT = -2
+"""The second allele of a haploid call."""
+TOO_MANY = -3
+"""The second allele of a call with more than two."""
+CACHED_DOSAGES = 100_000
+"""Dosages rounded at once: few enough to stay in the processor's cache."""
+
+
+class AllelePairs(NamedTuple):
+    """The calls other than 0/0, in order of record and then sample."""
+
+    record: Integers
+    sample: Integers
+    first: NDArray[np.int16]
+    second: NDArray[np.int16]
+
+
+class Dosages(NamedTuple):
+    """One record's expected copies of each ALT allele."""
+
+    copies: NDArray[np.floating]
+    """ALT alleles x samples, NaN where missing."""
+    ploidy: NDArray[np.integer]
+
+
+def join_pairs(parts: Sequence[AllelePairs]) -> AllelePairs:
+    """Merge parts that hold different records."""
+    if len(parts) == 1:
+        return parts[0]
+    if not parts:
+        nothing = np.zeros(0, dtype=np.int64)
+        return AllelePairs(nothing, nothing, nothing.astype(np.int16), nothing.astype(np.int16))
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = np.argsort(columns[0], kind="stable")
+    return AllelePairs(*(column[order] for column in columns))
+
+
+def first_sites(sites: Sites) -> Integers:
+    """The row of each record's first ALT allele."""
+    return np.flatnonzero(sites["allele"] == 1)
+
+
+def wanted_records(sites: Sites) -> Flags:
+    """The records with an allele still in use."""
+    return np.asarray(np.logical_or.reduceat(in_use(sites), first_sites(sites)))
+
+
+def undeclared_allele(sites: Sites, pairs: AllelePairs) -> int | None:
+    """The row of a site whose record calls an allele that its ALT column does not list."""
+    rows = first_sites(sites)[pairs.record]
+    beyond = np.maximum(pairs.first, pairs.second) > sites["n_alts"][rows]
+    return int(rows[beyond.argmax()]) if beyond.any() else None
+
+
+def split_alleles(sites: Sites, pairs: AllelePairs, n_samples: int) -> Calls:
+    """Count each ALT allele alone, with the others as REF: what splitting the record would give."""
+    rows, samples = first_sites(sites)[pairs.record], pairs.sample
+    first, second = pairs.first, pairs.second
+    if (sites["n_alts"] > 1).any():
+        repeats = sites["n_alts"][rows]
+        entry = np.repeat(np.arange(len(rows)), repeats)
+        rows = rows[entry] + np.arange(len(entry)) - (np.cumsum(repeats) - repeats)[entry]
+        order = np.argsort(rows, kind="stable")
+        rows, entry = rows[order], entry[order]
+        samples, first, second = samples[entry], first[entry], second[entry]
+    allele = sites["allele"].astype(np.int16)[rows]
+    codes = (first == allele).view(np.int8) + (second == allele).view(np.int8)
+    codes[(first == MISSING) | (second == MISSING)] = HALF_CALL
+    codes[(first == MISSING) & (second < 0)] = MISSING
+    codes[second == TOO_MANY] = POLYPLOID
+
+    shape = (len(sites), n_samples)
+    haploid = None
+    if (single := (second == ABSENT) & (first >= 0)).any():
+        flags = np.zeros(shape, dtype=bool)
+        flags[rows[single], samples[single]] = True
+        haploid = pack(flags)
+    stored = (codes != 0) & in_use(sites)[rows]
+    starts = np.searchsorted(rows[stored], np.arange(len(sites) + 1)).astype(np.int32)
+    return Calls(
+        sites, csr_array((codes[stored], samples[stored].astype(np.int32), starts), shape=shape), haploid
+    )
+
+
+def hard_calls(copies: NDArray[np.floating], threshold: float) -> Codes:
+    """The nearest whole number of copies if it is within `threshold`, as in PLINK 2; else missing."""
+    nearest = np.rint(copies)
+    # The margin keeps a dosage written as 0.9 or 1.1 inside a threshold of 0.1.
+    close = (np.abs(copies - nearest) <= threshold + 1e-6) & (nearest >= 0) & (nearest <= 2)
+    return np.where(close, nearest, MISSING).astype(np.int8)
+
+
+def dosage_pairs(
+    records: Iterable[tuple[int, Dosages]], threshold: float, *, ref_last: bool = False
+) -> Iterator[AllelePairs]:
+    """Hard calls from numbered records' dosages, a few records at a time.
+
+    With `ref_last`, the dosages are of every allele but the first, and the last one is REF.
+    """
+    for (n_alts, n_samples), alike in groupby(records, lambda record: record[1].copies.shape):
+        while batch := list(islice(alike, CACHED_DOSAGES // (n_alts * n_samples) + 1)):
+            copies = np.concatenate([dosages.copies for _, dosages in batch], axis=1)
+            ploidy = np.concatenate([dosages.ploidy for _, dosages in batch])
+            if ref_last:
+                copies = np.vstack([ploidy - copies.sum(axis=0), copies[:-1]])
+            places = np.flatnonzero((ploidy != 2) | ~(np.abs(copies) <= threshold).all(axis=0))
+            rows, samples = np.divmod(places, n_samples)
+            called = _called_alleles(hard_calls(copies[:, places], threshold), ploidy[places])
+            yield AllelePairs(np.array([number for number, _ in batch])[rows], samples, *called)
+
+
+def _called_alleles(
+    copies: Codes, ploidy: NDArray[np.integer]
+) -> tuple[NDArray[np.int16], NDArray[np.int16]]:
+    """Each call's two alleles. A call is missing unless all its alleles' dosages are clear."""
+    running = np.cumsum(copies, axis=0)
+    first, second = (
+        np.where(running[-1] >= nth, (running >= nth).argmax(axis=0) + 1, 0).astype(np.int16)
+        for nth in (1, 2)
+    )
+    second[ploidy == 1] = ABSENT
+    unclear = (copies < 0).any(axis=0) | (running[-1] > ploidy) | (ploidy == 0)
+    first[unclear] = second[unclear] = MISSING
+    second[ploidy > 2] = TOO_MANY
+    return first, second
+
+
+def expected_copies(probabilities: NDArray[np.floating], n_alts: int, ploidy: NDArray[np.integer]) -> Dosages:
+    """Dosages from samples x genotypes probabilities, in the order that VCF and BGEN share."""
+    genotypes = np.array([(low, high) for high in range(n_alts + 1) for low in range(high + 1)])
+    copies = np.full((n_alts, len(ploidy)), np.nan)
+    if probabilities.shape[1] >= len(genotypes):
+        held = (genotypes == np.arange(1, n_alts + 1)[:, None, None]).sum(axis=2)
+        copies = held @ probabilities[:, : len(genotypes)].T
+    if probabilities.shape[1] > n_alts:
+        copies[:, ploidy == 1] = probabilities[ploidy == 1, 1 : n_alts + 1].T
+    copies[:, np.nansum(probabilities, axis=1) == 0] = np.nan
+    return Dosages(copies, ploidy)
+
+
+def field_dosages(field: str, values: NDArray[np.floating], n_alts: int) -> Dosages:
+    """Dosages from a record's `DS` or `GP`, given as samples x values padded with NaN."""
+    if field == "GP":
+        haploid = np.isfinite(values).sum(axis=1) == n_alts + 1
+        return expected_copies(values, n_alts, np.where(haploid, 1, 2))
+    if values.shape[1] != n_alts:
+        values = np.full((len(values), n_alts), np.nan)
+    return Dosages(values.T, np.full(len(values), 2))

@@ -13,10 +13,10 @@ import pandas as pd
 
 from gxgscan.data import Codes, Integers
 from gxgscan.errors import InputError
-from gxgscan.io.cells import examples
 from gxgscan.io.genotypes.calls import Calls, Sites, drop
 from gxgscan.io.genotypes.selection import VariantSelection
 from gxgscan.io.genotypes.source import UNKNOWN_SEX, Job, Request, Source, ordered_map
+from gxgscan.io.tables import examples
 
 R = TypeVar("R")
 Progress: TypeAlias = Callable[[str, float], None]

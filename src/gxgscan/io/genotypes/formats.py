@@ -6,8 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.source import FileOptions, Source, damaged
-from gxgscan.io.genotypes.text import open_bytes
+from gxgscan.io.genotypes.source import FileOptions, Source, damaged, open_bytes
 
 STORE_MANIFEST = "gxgscan.json"
 _ZIP_NAME_OFFSET = 30
@@ -24,10 +23,10 @@ _READERS = {
     "bcf": "genotypes.bcf.Bcf",
     "bed": "genotypes.pgen.Pgen",
     "pgen": "genotypes.pgen.Pgen",
-    "ped": "genotypes.ped.Ped",
+    "ped": "genotypes.plink_text.Ped",
     "bgen": "genotypes.bgen.Bgen",
-    "gxg": "store.Store",
-    "table": "genotypes.table.Table",
+    "gxg": "genotypes.store.Store",
+    "table": "genotypes.table.TableSource",
 }
 
 

@@ -11,12 +11,12 @@ import pandas as pd
 
 from gxgscan.errors import InputError
 from gxgscan.execution import available_threads, thread_count
-from gxgscan.io.cells import examples
 from gxgscan.io.genotypes import selection
 from gxgscan.io.genotypes.cohort import Genotypes
 from gxgscan.io.genotypes.formats import main_file, open_source
 from gxgscan.io.genotypes.selection import Names, VariantSelection
 from gxgscan.io.genotypes.source import FileOptions, Request, Source, VcfLike
+from gxgscan.io.tables import examples
 
 
 def read_genotypes(

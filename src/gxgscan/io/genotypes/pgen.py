@@ -14,12 +14,12 @@ import pgenlib
 
 from gxgscan.data import MISSING, Codes, SparseCodes
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.alleles import hard_calls
 from gxgscan.io.genotypes.calls import (
     BLOCK_CALLS,
     Calls,
     Sites,
     from_dense,
+    hard_calls,
     in_use,
     stack,
     with_empty_rows,

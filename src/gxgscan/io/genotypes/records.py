@@ -8,11 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.io.chromosomes import autosome_count
-from gxgscan.io.genotypes.annotations import Allele, find_annotator
+from gxgscan.io.genotypes.annotations import (
+    Allele,
+    declared_contigs,
+    declared_fields,
+    find_annotator,
+    info_text,
+)
 from gxgscan.io.genotypes.calls import Sites, drop, in_use, new_sites
-from gxgscan.io.genotypes.info import declared_contigs, declared_fields, info_text
 from gxgscan.io.genotypes.source import Request
+from gxgscan.io.variants import autosome_count
 
 NO_VARIANT = ["*", ".", "", "<*>", "<NON_REF>", "<X>"]
 

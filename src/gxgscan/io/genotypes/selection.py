@@ -13,12 +13,10 @@ import pandas as pd
 
 from gxgscan.data import Flags, Integers
 from gxgscan.errors import InputError
-from gxgscan.io.cells import examples
-from gxgscan.io.chromosomes import normalise_chromosome
 from gxgscan.io.genotypes.calls import Sites, drop, place_names
 from gxgscan.io.genotypes.source import SEX_CODES
-from gxgscan.io.tables import read_rows
-from gxgscan.io.variant_names import parse_site
+from gxgscan.io.tables import examples, read_rows
+from gxgscan.io.variants import normalise_chromosome, parse_site
 
 Names: TypeAlias = str | Path | Iterable[str]
 """A file that lists names, or the names themselves."""

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import gzip
+import os
+import zlib
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import BinaryIO, Literal, NamedTuple, TypeVar
 
 import pandas as pd
 
+from gxgscan.data import Codes
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import Calls, Sites
+from gxgscan.io.genotypes.calls import BLOCK_CALLS, Calls, Sites, from_dense, in_use, with_empty_rows
+from gxgscan.io.text import check_bgzf_end, first_bytes
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -121,3 +129,109 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int) ->
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+# Formats with one row per sample, which must be held whole before any variant is complete.
+
+
+class InMemory(Source):
+    sites: Sites
+    codes: Codes
+    """Sites x samples: copies of ALT."""
+
+    def jobs(self, request: Request) -> Iterator[Job]:
+        size = BLOCK_CALLS // len(self.samples) + 1
+        for start in range(0, len(self.sites), size):
+            share_done = min(1, (start + size) / len(self.sites))
+            yield Job(partial(self._decode, slice(start, start + size), request), share_done)
+
+    def _decode(self, span: slice, request: Request) -> Calls:
+        sites = self.sites[span].copy()
+        request.select(sites)
+        wanted = in_use(sites)
+        return Calls(sites, with_empty_rows(from_dense(self.codes[span][wanted]), wanted))
+
+
+# Large files, compressed or not, as blocks of bytes or of whole lines.
+
+
+BLOCK_BYTES = 4_000_000
+GZIP_MAGIC = b"\x1f\x8b"
+BGZF_HEADER_BYTES = 18
+
+
+class Block(NamedTuple):
+    text: bytes
+    share_done: float
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[BufferedIOBase]:
+    """The file's content, with gzip undone and its failures put in plain words."""
+    with path.open("rb") as raw, _reporting_damage(path):
+        yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
+
+
+def line_blocks(path: Path, threads: int) -> Iterator[Block]:
+    """Blocks that end with a line break, but for the last if the file does not."""
+    unfinished: list[bytes] = []
+    for text, share_done in byte_blocks(path, threads):
+        end = text.rfind(b"\n") + 1
+        if end:
+            yield Block(b"".join([*unfinished, memoryview(text)[:end]]), share_done)
+            unfinished = []
+        unfinished.append(text[end:])
+    if last := b"".join(unfinished):
+        yield Block(last, 1.0)
+
+
+def byte_blocks(path: Path, threads: int) -> Iterator[Block]:
+    """The content in blocks that end anywhere."""
+    size = path.stat().st_size
+    check_bgzf_end(path)
+    if _is_bgzf_header(first_bytes(path, BGZF_HEADER_BYTES)):
+        with path.open("rb") as raw, _reporting_damage(path):
+            yield from ordered_map(_inflate, _bgzf_batches(raw, size), threads)
+        return
+    with open_bytes(path) as stream:
+        while text := stream.read(BLOCK_BYTES):
+            yield Block(text, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size)
+
+
+def _bgzf_batches(raw: BinaryIO, size: int) -> Iterator[tuple[list[bytes], float]]:
+    """Each member of a bgzip file states its sizes, so all cores can inflate the file at once."""
+    members: list[bytes] = []
+    inflated = 0
+    while header := raw.read(BGZF_HEADER_BYTES):
+        length = int.from_bytes(header[-2:], "little") + 1
+        if not _is_bgzf_header(header) or length < BGZF_HEADER_BYTES:
+            raise gzip.BadGzipFile(f"no bgzip block starts at byte {raw.tell() - len(header)}")
+        members.append(header + raw.read(length - len(header)))
+        inflated += int.from_bytes(members[-1][-4:], "little")
+        if inflated >= BLOCK_BYTES:
+            yield members, raw.tell() / size
+            members, inflated = [], 0
+    yield members, 1.0
+
+
+def _inflate(batch: tuple[list[bytes], float]) -> Block:
+    members, share_done = batch
+    texts = []
+    for member in members:
+        inflater = zlib.decompressobj(wbits=31)
+        texts.append(inflater.decompress(member))
+        if not inflater.eof or inflater.unused_data:
+            raise gzip.BadGzipFile("a bgzip block does not have its stated length")
+    return Block(b"".join(texts), share_done)
+
+
+def _is_bgzf_header(header: bytes) -> bool:
+    return header.startswith(GZIP_MAGIC + b"\x08\x04") and header[10:16] == b"\x06\0BC\x02\0"
+
+
+@contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise damaged(path, error) from error

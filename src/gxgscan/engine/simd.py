@@ -1,0 +1,292 @@
+"""Vectors for Numba. LLVM lowers them to AVX-512, AVX2 or NEON, so one source serves every CPU.
+
+A vector is `LANES` numbers, but a row of `ROW_BITS` bits if of uint64, and `TERMS` numbers if of
+float64. Operators act lane by lane, and a number stands for a vector that is full of it.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from gxgscan.engine.jit import Array
+
+LANES = 32
+TERMS = 4
+ROW_BITS = 512
+ROW_WORDS = ROW_BITS // 64
+ROW_BYTES = ROW_BITS // 8
+
+Index = int | tuple[int, ...]
+
+
+class Vector(Protocol):
+    def __add__(self, other: "Vector | float", /) -> "Vector": ...
+    def __sub__(self, other: "Vector | float", /) -> "Vector": ...
+    def __mul__(self, other: "Vector | float", /) -> "Vector": ...
+    def __truediv__(self, other: "Vector | float", /) -> "Vector": ...
+    def __and__(self, other: "Vector | int", /) -> "Vector": ...
+    def __or__(self, other: "Vector | int", /) -> "Vector": ...
+    def __xor__(self, other: "Vector | int", /) -> "Vector": ...
+    def __lshift__(self, other: int, /) -> "Vector": ...
+    def __rshift__(self, other: int, /) -> "Vector": ...
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any) -> None:
+        self.element, self.count = (
+            element,
+            {types.uint64: ROW_WORDS, types.float64: TERMS}.get(element, LANES),
+        )
+        super().__init__(f"Vector({element})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+def _coerce(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
+    """A number or a vector of integers, as the vector `wanted`."""
+    target = context.get_value_type(wanted)
+    if not isinstance(given, VectorType):
+        number = context.cast(builder, value, given, wanted.element)
+        first = builder.insert_element(target(None), number, ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), wanted.count)(None))
+    if given == wanted:
+        return value
+    if isinstance(wanted.element, types.Float):
+        return builder.sitofp(value, target)
+    widens = given.element.bitwidth < wanted.element.bitwidth
+    return (builder.sext if widens else builder.trunc)(value, target)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, target: Any) -> Any:
+    """A pointer to `target` at array[index], the first two arguments."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    is_tuple = isinstance(index_type, types.BaseTuple)
+    given = zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True) if is_tuple else None
+    index = [context.cast(builder, *each, types.intp) for each in given or [(arguments[1], index_type)]]
+    if context.enable_boundscheck:
+        width = target.count * target.element.get_abi_size(context.target_data)
+        last = builder.add(index[-1], index[-1].type(width * 8 // array_type.dtype.bitwidth - 1))
+        cgutils.get_item_pointer(context, builder, array_type, array, [*index[:-1], last], boundscheck=True)
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, array_type, array, index), target.as_pointer()
+    )
+
+
+def _load(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target = context.get_value_type(signature.return_type)
+        return builder.load(_address(context, builder, signature, arguments, target), align=1)
+
+    return VectorType(array.dtype)(array, index), emit
+
+
+def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = _coerce(context, builder, arguments[2], value, VectorType(array.dtype))
+        builder.store(vector, _address(context, builder, signature, arguments, vector.type), align=1)
+
+    return types.none(array, index, value), emit
+
+
+def _spread_bytes(_: Any, row: Any, half: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        n_words, target = ROW_BYTES // 4, context.get_value_type(signature.return_type)
+        words = builder.bitcast(arguments[0], ir.VectorType(ir.IntType(32), n_words))
+        twice = builder.shuffle_vector(words, words, target(list(range(LANES))))
+        shifts = target([8 * (2 * half.literal_value + lane // n_words) for lane in range(LANES)])
+        return builder.and_(builder.lshr(twice, shifts), target(255))
+
+    return VectorType(types.int32)(row, half), emit
+
+
+def _choice_table(builder: Any) -> Any:
+    """For each byte, the places of its set bits."""
+    places = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
+    entry = ir.VectorType(ir.IntType(32), 8)
+    table = ir.ArrayType(entry, 256)([entry((each + [0] * 8)[:8]) for each in places])
+    return builder.module.globals.get("choices") or cgutils.global_constant(builder, "choices", table)
+
+
+def _permute(context: Any, builder: Any, values: Any, places: Any) -> Any:
+    """LLVM has no portable permutation, and does not find the one of AVX2 by itself."""
+    if "+avx2" in context.codegen().magic_tuple()[2]:
+        shape = ir.FunctionType(values.type, [values.type] * 2)
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx2.permd")
+        return builder.call(function, [values, places])
+    moved = values
+    for lane in map(ir.IntType(32), range(8)):
+        value = builder.extract_element(values, builder.extract_element(places, lane))
+        moved = builder.insert_element(moved, value, lane)
+    return moved
+
+
+def _append_chosen(_: Any, array: Any, end: Any, values: Any, chosen: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, end, values, chosen = arguments
+        table, word = _choice_table(builder), ir.IntType(64)
+        eight = ir.VectorType(values.type.element, 8)
+        for first in range(0, LANES, 8):
+            byte = builder.and_(builder.lshr(chosen, word(first)), word(255))
+            given = builder.shuffle_vector(values, values, eight(list(range(first, first + 8))))
+            packed = _permute(context, builder, given, builder.load(builder.gep(table, [word(0), byte])))
+            builder.store(packed, _address(context, builder, signature, (array, end), eight), align=1)
+            end = builder.add(end, builder.ctpop(byte))
+        return end
+
+    return types.int64(array, types.int64, values, types.int64), emit
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data, flag = context.make_array(array)(context, builder, arguments[0]).data, ir.IntType(32)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])
+
+    return types.none(array, types.intp), emit
+
+
+def _largest(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shape = ir.FunctionType(ir.FloatType(), [arguments[0].type])
+        function = cgutils.get_or_insert_function(
+            builder.module, shape, f"llvm.vector.reduce.fmax.v{LANES}f32"
+        )
+        return builder.call(function, arguments, fastmath=["nnan"])
+
+    return types.float32(vector), emit
+
+
+def _root(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shape = ir.FunctionType(arguments[0].type, [arguments[0].type])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, shape, f"llvm.sqrt.v{LANES}f32"), arguments
+        )
+
+    return vector(vector), emit
+
+
+def _convert(_: Any, value: Any, element: Any) -> Any:
+    wanted = VectorType(element.dtype)
+    return wanted(value, element), lambda context, builder, _, given: _coerce(
+        context, builder, given[0], value, wanted
+    )
+
+
+def _reinterpret(_: Any, value: Any, element: Any) -> Any:
+    wanted = VectorType(element.dtype)
+    return wanted(value, element), lambda context, builder, _, given: builder.bitcast(
+        given[0], context.get_value_type(wanted)
+    )
+
+
+def _comparison(relation: str) -> Any:
+    def compare(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            # A NaN counts as reaching a threshold, so that a bound gone wrong prunes nothing.
+            test = builder.fcmp_unordered if isinstance(left.element, types.Float) else builder.icmp_signed
+            flags = test(relation, arguments[0], _coerce(context, builder, arguments[1], right, left))
+            return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+        return types.int64(left, right), emit
+
+    return intrinsic(compare)
+
+
+def _lowest_bit(_: Any, flags: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, given: builder.cttz(given[0], ir.IntType(1)(1))
+
+
+def _bit_count(_: Any, flags: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, given: builder.ctpop(given[0])
+
+
+load: Callable[[Array, Index], Vector] = intrinsic(_load)
+"""The vector that starts at array[index]."""
+store: Callable[[Array, Index, Vector | float], None] = intrinsic(_store)
+spread_bytes: Callable[[Vector, int], Vector] = intrinsic(prefer_literal=True)(_spread_bytes)
+"""Half 0 or 1 of a row's 64 bytes, as int32.
+
+Byte 4w + k goes to place 16k + w, which takes shifts and spares the slower shuffles.
+"""
+append_chosen: Callable[[Array, int, Vector, int], int] = intrinsic(_append_chosen)
+"""Write the 32-bit lanes whose bit is set from array[end] on, and return the new end.
+
+Up to eight places past the new end are overwritten.
+"""
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+"""Start to fetch array[index]. Any index is harmless."""
+largest: Callable[[Vector], float] = intrinsic(_largest)
+root: Callable[[Vector], Vector] = intrinsic(_root)
+convert: Callable[[Vector | float, type], Vector] = intrinsic(_convert)
+reinterpret: Callable[[Vector, type], Vector] = intrinsic(_reinterpret)
+at_least: Callable[[Vector, Vector | float], int] = _comparison(">=")
+"""A word with one bit set for each lane where left >= right."""
+equal: Callable[[Vector, Vector | float], int] = _comparison("==")
+lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
+bit_count: Callable[[int], int] = intrinsic(_bit_count)
+
+
+def _define(functions: list[Any], emit: Callable[[Any, Any, Any, bool], Any]) -> None:
+    """Give Python's `functions` a meaning for a vector and a second vector or number."""
+
+    def type_of(left: Any, right: Any) -> Any:
+        return left if isinstance(left, VectorType) else None
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = signature.args
+        second = _coerce(context, builder, arguments[1], right, left)
+        return emit(builder, arguments[0], second, isinstance(left.element, types.Float))
+
+    for function in functions:
+        type_callable(function)(lambda _: type_of)
+        lower_builtin(function, VectorType, types.Any)(lower)
+
+
+def _instruction(for_integers: str, for_floats: str) -> Callable[[Any, Any, Any, bool], Any]:
+    def emit(builder: Any, left: Any, right: Any, floating: bool) -> Any:
+        if floating:
+            return getattr(builder, for_floats)(left, right, flags=["contract"])
+        return getattr(builder, for_integers)(left, right)
+
+    return emit
+
+
+def _choose(comparison: str) -> Callable[[Any, Any, Any, bool], Any]:
+    return lambda builder, left, right, _: builder.select(
+        builder.fcmp_ordered(comparison, left, right), left, right
+    )
+
+
+def larger(left: Vector, right: Vector | float) -> Vector:
+    raise TypeError("vectors exist only inside kernels")
+
+
+def smaller(left: Vector, right: Vector | float) -> Vector:
+    raise TypeError("vectors exist only inside kernels")
+
+
+_define([operator.add, operator.iadd], _instruction("add", "fadd"))
+_define([operator.sub, operator.isub], _instruction("sub", "fsub"))
+_define([operator.mul], _instruction("mul", "fmul"))
+_define([operator.truediv], _instruction("", "fdiv"))
+_define([operator.and_], _instruction("and_", ""))
+_define([operator.or_], _instruction("or_", ""))
+_define([operator.xor], _instruction("xor", ""))
+_define([operator.lshift], _instruction("shl", ""))
+_define([operator.rshift], _instruction("lshr", ""))
+_define([larger], _choose(">"))
+_define([smaller], _choose("<"))

@@ -1,0 +1,212 @@
+"""Sum each gene's variants, and bin the sums."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, vstack
+
+from gxgscan.data import Codes, Features, Flags, Floats, Integers, SparseCodes, Variants
+from gxgscan.errors import InputError
+from gxgscan.io.tables import examples
+from gxgscan.settings import CollapseSettings
+
+_ROUNDING = 1e-6
+"""bigWig and BCF hold single precision, in which 0.9 is a little under 0.9."""
+_CALLS_AT_A_TIME = 2_000_000
+
+
+def reaches(values: Floats, bound: float) -> Flags:
+    return values >= bound - _ROUNDING * abs(bound)
+
+
+def called_copies(minor_counts: SparseCodes) -> SparseCodes:
+    """The counts with every missing call as no variant."""
+    copies = minor_counts.copy()
+    copies.data[copies.data < 0] = 0
+    copies.eliminate_zeros()
+    return copies
+
+
+def burden_codes(
+    minor_counts: SparseCodes | Codes,
+    starts: Integers,
+    weights: Floats | None = None,
+    bins: int | Sequence[float] = 2,
+    *,
+    rows: Integers | None = None,
+) -> SparseCodes:
+    """Genes x samples: the bin of each person's weighted sum of minor alleles.
+
+    Parameters
+    ----------
+    minor_counts
+        Variants x samples. A missing call counts as no variant.
+    starts
+        Gene g has the variants from `starts[g]` up to `starts[g + 1]`; one longer than the genes.
+    weights
+        One per variant; 1 by default.
+    bins
+        2 for {0, >0}, 3 for {0, 1, >=2}, or rising positive cut points that each raise the bin by one.
+    rows
+        The row of `minor_counts` for each variant, where genes share them.
+    """
+    counts, starts = csr_array(minor_counts), np.asarray(starts, dtype=np.int64)
+    rows = np.arange(counts.shape[0]) if rows is None else rows
+    if starts[-1] != len(rows):
+        raise ValueError(f"starts must end with the number of variants, {len(rows)}")
+    weights = np.ones(len(rows)) if weights is None else np.asarray(weights, dtype=np.float64)
+    cuts = [np.finfo(float).tiny, 2.0][: bins - 1] if isinstance(bins, int | np.integer) else bins
+    # The sums take eight times the codes' memory, so only a few genes' are held at once.
+    batch = np.append(0, np.diff(counts.indptr)[rows].cumsum())[starts[:-1]] // _CALLS_AT_A_TIME
+    edges = [0, *(np.flatnonzero(np.diff(batch)) + 1), len(batch)]
+    parts = []
+    for first, last in pairwise(edges):
+        span = slice(starts[first], starts[last])
+        size = span.stop - span.start
+        genes = csr_array(
+            (weights[span], np.arange(size), starts[first : last + 1] - span.start),
+            shape=(last - first, size),
+        )
+        parts.append(_binned(genes @ called_copies(counts[rows[span]]), cuts))
+    return vstack(parts, format="csr")
+
+
+def _binned(sums: csr_array[np.float64, tuple[int, int]], cuts: Sequence[float]) -> SparseCodes:
+    levels = np.zeros(sums.nnz, dtype=np.int8)
+    for cut in cuts:
+        levels += reaches(sums.data, cut)
+    codes = csr_array((levels, sums.indices.astype(np.int32), sums.indptr.astype(np.int32)), shape=sums.shape)
+    codes.eliminate_zeros()
+    codes.sort_indices()
+    return codes
+
+
+# From genes' weighted variants to the features that the search combines.
+
+
+_VARIANT_COLUMNS = ["variant", "chrom", "pos", "ref", "alt", "minor_allele", "maf", "mac"]
+
+
+def build_features(variants: Variants, members: pd.DataFrame, options: CollapseSettings) -> Features:
+    """One feature per gene, or per part of a gene. Those that cannot be searched are left out."""
+    subsets = _subsets(members, options)
+    members = _name_features(members, variants.table, subsets)
+    numbers, names = pd.factorize(members["feature"])
+    members = members.iloc[np.argsort(numbers, kind="stable")]
+    sizes = np.bincount(numbers)
+    starts = np.append(0, sizes.cumsum())
+    rows, weights = members["row"].to_numpy(), members["weight"].to_numpy()
+    codes = burden_codes(
+        variants.minor_counts, starts, weights, options.cut_points or options.bins, rows=rows
+    )
+    genes = members["gene"].to_numpy()[starts[:-1]]
+    # The search chooses among an effect-based gene's variants, so even a gene that all carry may vary.
+    reasons = np.where(_varies(codes) | (options.scheme == "effect"), "", "the same in every sample").astype(
+        object
+    )
+    if subsets:
+        company = pd.Series(reasons == "").groupby(genes).transform("sum").to_numpy()
+        reasons[(reasons == "") & (company < 2)] = "alone in its gene"
+    kept = reasons == ""
+    if not kept.any():
+        causes = " or ".join(sorted(set(reasons)))
+        raise InputError(
+            f"No feature is left to search: each of the {len(kept):,} is {causes}. "
+            "Try a higher --max-maf" + (" or lower --cut-points." if options.cut_points else ".")
+        )
+    members = members[np.repeat(kept, sizes)].reset_index(drop=True)
+    behind = _variants_behind(members, variants.table)
+    table = _feature_table(behind, "snp" if subsets == "variants" else "gene")
+    dropped = pd.DataFrame({"kind": "feature", "id": names[~kept], "reason": reasons[~kept]}, dtype="str")
+    counts = {"genes": len(set(genes[kept])), "features": len(table)}
+    return Features(
+        table.assign(group=genes[kept]) if subsets else table,
+        variants.samples,
+        codes if kept.all() else codes[np.flatnonzero(kept)],
+        behind,
+        called_copies(variants.minor_counts[members["row"].to_numpy()])
+        if options.scheme == "effect"
+        else None,
+        pd.concat([variants.excluded[["kind", "id", "reason"]], dropped], ignore_index=True),
+        variants.counts | counts | {"features_dropped": dropped["reason"].value_counts().to_dict()},
+    )
+
+
+def join_features(first: Features, second: Features) -> Features:
+    """Both sets in one, such as genes' burdens and common SNPs, in the first's sample order."""
+    order = second.samples.get_indexer(first.samples)
+    if len(first.samples) != len(second.samples) or (order < 0).any():
+        differing = first.samples.symmetric_difference(second.samples)
+        raise InputError(
+            f"Features can be joined only on the same samples, but {len(differing):,} are in one set alone: "
+            f"{examples(differing)}. Build both with one trait, on the samples that the files share."
+        )
+    if any(each.candidates is not None or "group" in each.table for each in (first, second)):
+        raise InputError(
+            "Effect-based and within-gene features cannot be joined to others. Search them alone."
+        )
+    if shared := sorted(set(first.names) & set(second.names)):
+        raise InputError(f"Both sets have a feature called {examples(shared)}. Leave it out of one of them.")
+    return replace(
+        first,
+        table=pd.concat([first.table, second.table], ignore_index=True),
+        codes=vstack([csr_array(first.codes), csr_array(second.codes[:, order])], format="csr"),
+        variants=pd.concat([first.variants, second.variants], ignore_index=True),
+        excluded=pd.concat([first.excluded, second.excluded]).drop_duplicates(ignore_index=True),
+        counts=first.counts | {"features": len(first) + len(second), "joined": second.counts},
+        settings=first.settings | {"joined": second.settings},
+    )
+
+
+def _subsets(members: pd.DataFrame, options: CollapseSettings) -> str | None:
+    if not options.within_gene:
+        return None
+    subsets = options.subsets or ("domains" if (members["domain"] != "").any() else "variants")
+    if subsets != "variants" and (members[subsets[:-1]] == "").all():
+        raise InputError(
+            f"No input gives the variants' {subsets}. Give a group file that does, or --subsets variants."
+        )
+    if subsets == "variants" and options.scheme == "effect":
+        raise InputError(
+            "Single variants leave effect-based collapsing nothing to choose. Use --collapse maf."
+        )
+    return subsets
+
+
+def _name_features(members: pd.DataFrame, table: pd.DataFrame, subsets: str | None) -> pd.DataFrame:
+    if subsets is None:
+        return members.assign(feature=members["gene"])
+    if subsets == "variants":
+        return members.assign(feature=members["gene"] + ":" + table["variant"].to_numpy()[members["row"]])
+    return members.assign(feature=members["gene"] + ":" + members[subsets[:-1]].replace("", "other"))
+
+
+def _varies(codes: SparseCodes) -> Flags:
+    carriers = np.diff(codes.indptr)
+    varies = carriers > 0
+    for feature in np.flatnonzero(carriers == codes.shape[1]):
+        varies[feature] = np.ptp(codes.data[codes.indptr[feature] : codes.indptr[feature + 1]]) > 0
+    return varies
+
+
+def _variants_behind(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    sites = table[_VARIANT_COLUMNS].iloc[members["row"]].reset_index(drop=True)
+    unplaced = sites["pos"] == 0  # A genotype table may give no positions.
+    sites = sites.assign(chrom=sites["chrom"].mask(unplaced), pos=sites["pos"].astype("Int64").mask(unplaced))
+    effects = members[["consequence", "impact"]]
+    return pd.concat([members["feature"], sites, effects.mask(effects == ""), members["weight"]], axis=1)
+
+
+def _feature_table(behind: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """A gene on several chromosomes is placed on that of its first variant."""
+    features = behind.groupby("feature", sort=False)
+    at_home = behind["chrom"].eq(features["chrom"].transform("first")) | behind["chrom"].isna()
+    places = behind[at_home].groupby("feature", sort=False)
+    table = places.agg(chrom=("chrom", "first"), start=("pos", "min"), end=("pos", "max"))
+    table.insert(0, "kind", kind)
+    return table.assign(n_variants=features.size()).reset_index()

@@ -1,0 +1,213 @@
+"""Read a cohort's rare variants and collapse them per gene."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gxgscan.data import Features, Trait, Variants
+from gxgscan.errors import InputError
+from gxgscan.features.burdens import build_features
+from gxgscan.features.membership import assign_genes
+from gxgscan.features.weights import mask_categories, weigh
+from gxgscan.io.genes import GeneFiles, read_gene_files
+from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.genotypes.cohort import Progress
+from gxgscan.io.tables import examples
+from gxgscan.io.text import FilePath
+from gxgscan.qc import QcSettings, clean_variants
+from gxgscan.qc.samples import require_opened
+from gxgscan.settings import CollapseSettings, as_names, as_paths
+
+
+def collapse(
+    genotypes: Genotypes,
+    trait: Trait,
+    *,
+    genes: FilePath | Sequence[FilePath] | None = None,
+    scheme: str = "maf",
+    bins: int = 2,
+    max_maf: float = 0.01,
+    within_gene: bool = False,
+    subsets: str | None = None,
+    classes: str | Sequence[str] | None = None,
+    mask: str | None = None,
+    conservation: FilePath | None = None,
+    score_column: str | None = None,
+    threshold: float | None = None,
+    cut_points: Sequence[float] | None = None,
+    min_match: float = 0.1,
+    qc: QcSettings | None = None,
+    progress: Progress | None = None,
+) -> Features:
+    """Collapse each gene's rare variants into one categorical feature, as GxGrare does.
+
+    A person's burden is the weighted sum of their minor alleles; a missing call counts as no variant.
+
+    Parameters
+    ----------
+    genes
+        Regions, groups or an annotated sites-only VCF; one file or several. By default the genotype
+        file's own annotation.
+    scheme
+        `"maf"` counts every rare variant, `"functional"` those of HIGH or MODERATE impact, and
+        `"conservation"` goes by a score. With `"effect"` the search chooses each gene's variants by
+        their effect on the trait, anew in every draw and fold.
+    bins
+        2 for {0, >0} or 3 for {0, 1, >=2}.
+    max_maf
+        A variant is rare if its minor allele frequency in the analysed samples is below this.
+    within_gene, subsets
+        Make features of the parts of each gene, to be combined only with each other: its
+        `"variants"`, its `"domains"` (the default where the group file has them) or its `"consequences"`.
+    classes, mask
+        For `"functional"`: the impacts, consequences or categories to count, or a regenie mask's name.
+    conservation, score_column
+        An INFO field, a bigWig, or a table and its column. By default the group file's weights.
+    threshold, cut_points
+        Count the variants whose score reaches `threshold`, or bin the summed scores at `cut_points`.
+    min_match
+        Stop if a smaller share of a gene or score file matches the genotypes.
+    qc
+        By default `QcSettings.for_genes()`.
+    """
+    options = _options(
+        genes=genes,
+        scheme=scheme,
+        bins=bins,
+        max_maf=max_maf,
+        within_gene=within_gene,
+        subsets=subsets,
+        classes=classes,
+        mask=mask,
+        conservation=conservation,
+        score_column=score_column,
+        threshold=threshold,
+        cut_points=cut_points,
+        min_match=min_match,
+    )
+    qc = qc or QcSettings.for_genes()
+    variants, members = _weighted_members(genotypes, trait, options, qc, progress)
+    features = build_features(variants, members, options)
+    return replace(features, settings=options.as_json() | {"qc": asdict(qc), "selection": genotypes.settings})
+
+
+def gene_variants(
+    genotypes: Genotypes,
+    trait: Trait,
+    *,
+    qc: QcSettings | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> tuple[Variants, pd.DataFrame]:
+    """The rare variants, and which of them `collapse` would sum for each gene under the same `options`.
+
+    The table has `gene`, `row` (of the variants), `consequence`, `impact` and `weight`, gene by gene.
+    """
+    variants, members = _weighted_members(
+        genotypes, trait, _options(**options), qc or QcSettings.for_genes(), progress
+    )
+    return variants, members[["gene", "row", "consequence", "impact", "weight"]]
+
+
+def _options(
+    *,
+    genes: FilePath | Sequence[FilePath] | None = None,
+    classes: str | Sequence[str] | None = None,
+    conservation: FilePath | None = None,
+    cut_points: Sequence[float] | None = None,
+    **plain: Any,
+) -> CollapseSettings:
+    return CollapseSettings(
+        genes=as_paths(genes),
+        classes=as_names(classes),
+        conservation=None if conservation is None else os.fspath(conservation),
+        cut_points=None if cut_points is None else tuple(map(float, cut_points)) or None,
+        **plain,
+    )
+
+
+def _weighted_members(
+    genotypes: Genotypes, trait: Trait, options: CollapseSettings, qc: QcSettings, progress: Progress | None
+) -> tuple[Variants, pd.DataFrame]:
+    require_opened(genotypes, trait)
+    files = read_gene_files(options.genes) if options.genes else None
+    _check_inputs(genotypes, files, options)
+    asked_for = options.classes or mask_categories(files, options.mask) or ()
+    variants = clean_variants(
+        genotypes,
+        trait,
+        qc,
+        max_maf=options.max_maf,
+        info_fields=[options.info_field] if options.info_field else [],
+        annotate=_needs_own_annotation(files, options),
+        progress=progress,
+    )
+    members, counts = assign_genes(variants, files, min_match=options.min_match, asked_for=asked_for)
+    if members.empty:
+        raise InputError(
+            f"None of the {len(variants.table):,} rare variants that passed QC is in a gene. "
+            "Raise --max-maf, or give other genes with --genes."
+        )
+    members = weigh(members, variants.table, files, options)
+    counted = members[members["weight"] != 0].reset_index(drop=True)
+    if counted.empty:
+        raise InputError(
+            f"None of the genes' {members['row'].nunique():,} rare variants counts under --collapse "
+            f"{options.scheme} ({members['reason'].mode()[0]}). Widen the choice, or raise --max-maf."
+        )
+    return _with_account(variants, members, counted, counts), counted
+
+
+def _check_inputs(genotypes: Genotypes, files: GeneFiles | None, options: CollapseSettings) -> None:
+    """Whatever can be refused before the genotypes are decoded."""
+    if not genotypes.annotated and not (files and files.names_genes):
+        raise InputError(
+            f"{genotypes.paths[0]} does not say which gene each variant is in. Give regions or a group "
+            "file with --genes, or annotate a VCF with SnpEff, VEP, bcftools csq or ANNOVAR."
+        )
+    if files and files.masks and options.scheme != "functional":
+        choice = (
+            f" and one of --mask {examples(files.masks, 12)}"
+            if len(files.masks) > 1 and not options.mask
+            else ""
+        )
+        raise InputError(
+            f"A masks file has no effect without --collapse functional. Add that{choice}, or leave it out."
+        )
+    if options.info_field and options.info_field not in genotypes.info_numbers:
+        raise InputError(
+            f"--conservation {options.info_field} is neither a file nor an INFO field of "
+            f"{genotypes.paths[0]}, which has {examples(genotypes.info_numbers, 12) or 'none'}."
+        )
+
+
+def _needs_own_annotation(files: GeneFiles | None, options: CollapseSettings) -> bool:
+    wants_consequences = options.scheme == "functional" or options.subsets == "consequences"
+    return files is None or (files.annotations is None and (wants_consequences or not files.names_genes))
+
+
+def _with_account(
+    variants: Variants, members: pd.DataFrame, counted: pd.DataFrame, counts: dict[str, int]
+) -> Variants:
+    """Add the variants and genes that collapsing left out to those that QC did."""
+    reasons = np.full(len(variants.table), "in no gene", dtype=object)
+    reasons[members["row"]] = members["reason"]
+    unused = np.ones(len(reasons), dtype=bool)
+    unused[counted["row"]] = False
+    names = variants.table["variant"].to_numpy()
+    left_out = pd.DataFrame({"kind": "variant", "id": names[unused], "reason": reasons[unused]}, dtype="str")
+    empty = members["gene"][~members["gene"].isin(counted["gene"].unique())].unique()
+    genes = pd.DataFrame({"kind": "feature", "id": empty, "reason": "no variant counts"}, dtype="str")
+    account = {
+        "variants_in_genes": int((~unused).sum()),
+        "variants_not_collapsed": left_out["reason"].value_counts().to_dict(),
+        "genes_dropped": genes["reason"].value_counts().to_dict(),
+    }
+    excluded = pd.concat([variants.excluded[["kind", "id", "reason"]], left_out, genes], ignore_index=True)
+    return replace(variants, excluded=excluded, counts=variants.counts | counts | account)

@@ -1,0 +1,221 @@
+"""Meet a gene file with the genotypes, and stop if they do not fit each other."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from gxgscan.data import Flags, Variants
+from gxgscan.errors import InputError
+from gxgscan.features.weights import impact_of_category, is_inside
+from gxgscan.io.genes import GeneFiles
+from gxgscan.io.genotypes.annotations import IMPACTS, REFERENCE_ALLELE, worst
+from gxgscan.io.tables import examples
+from gxgscan.io.variants import (
+    Site,
+    find_variants,
+    merge_overlaps,
+    on_one_axis,
+    parse_site,
+    positions_in_intervals,
+)
+
+_SITE = ["chrom", "pos", "ref", "alt", "id"]
+_SAME_LOCUS = 1000
+"""An ID shared by variants further apart than this names different things."""
+
+
+@dataclass(frozen=True)
+class Matcher:
+    variants: Variants
+    source: str
+    min_match: float
+
+    @cached_property
+    def read(self) -> pd.DataFrame:
+        """The kept variants, then the dropped ones: a common variant is a match too."""
+        excluded = self.variants.excluded
+        dropped = excluded[excluded["kind"] == "variant"].drop(columns="id").rename(columns={"file_id": "id"})
+        both = pd.concat([self.variants.table[_SITE], dropped[_SITE]], ignore_index=True)
+        return both.astype({"pos": np.int64})
+
+    def in_regions(self, regions: pd.DataFrame, *, start_in_doubt: bool) -> pd.DataFrame:
+        """`gene` and `row` of each kept variant in a region."""
+        table = self.variants.table
+        starts, _, positions = on_one_axis(regions, table)
+        if start_in_doubt and (on_start := np.isin(positions, starts)).any():
+            raise InputError(
+                f"{self.source} may be BED or a PLINK gene list, which count from 0 and from 1, and "
+                f"{_places(table[on_start], 1)} lies on a gene's start. End its name in .bed or .glist."
+            )
+        regions = merge_overlaps(regions)
+        entries, rows = positions_in_intervals(regions, self.read)
+        genes = regions["gene"].to_numpy()
+        met, inside = len(set(genes[np.unique(entries)])), len(np.unique(rows))
+        listed = (
+            f"{gene} at {chrom}:{start}-{end}" for gene, chrom, start, end in regions.head(4).to_numpy()
+        )
+        self._check(met, len(set(genes[self._within_reach(regions)])), inside, examples(listed))
+        kept = rows < len(table)
+        return pd.DataFrame({"gene": genes[entries[kept]], "row": rows[kept]})
+
+    def by_name(
+        self, names: Sequence[str], sites: Sequence[Site | None], genes: pd.DataFrame
+    ) -> tuple[pd.DataFrame, int]:
+        """`find_variants` on the kept variants, and how many of the distinct `names` the genotypes hold.
+
+        `genes` has the `gene` of each `entry` of the names.
+        """
+        found = find_variants(self.read, names, sites)
+        present = np.zeros(len(names), dtype=bool)
+        present[found["entry"]] = True
+        # The file may cover more than the genotypes do, so it is judged only where they could meet.
+        absent = np.flatnonzero(~present).tolist()
+        places = {at: (site.chrom, site.pos, site.pos) for at in absent if (site := sites[at])}
+        expected = present.copy()
+        expected[list(places)] = self._within_reach(
+            pd.DataFrame(places.values(), columns=["chrom", "start", "end"])
+        )
+        in_met_genes = genes["entry"][genes["gene"].isin(genes["gene"][present[genes["entry"]]].unique())]
+        expected[[entry for entry in in_met_genes.tolist() if sites[entry] is None]] = True
+        self._check(int(present.sum()), int(expected.sum()), found["row"].nunique(), examples(names))
+        kept = found[found["row"] < len(self.variants.table)]
+        self._check_ids(found[found["by_id"] & found["entry"].isin(kept["entry"])], names)
+        return kept, int(present.sum())
+
+    def _within_reach(self, intervals: pd.DataFrame) -> Flags:
+        """Which intervals touch the stretch of their chromosome that the genotypes cover."""
+        covered = self.read.groupby("chrom")["pos"].agg(pos="min", last="max").reset_index()
+        starts, ends, first = on_one_axis(intervals, covered)
+        order = np.argsort(first)
+        last = (first + (covered["last"] - covered["pos"]).to_numpy())[order]
+        before = first[order].searchsorted(ends, "right") - 1
+        return np.asarray((before >= 0) & (starts <= last[before]))
+
+    def _check(self, met: int, expected: int, matched: int, listed: str) -> None:
+        """Either file may hold far more than the other, so the better of their two shares counts."""
+        if not met or max(met / expected, matched / len(self.read)) < self.min_match:
+            raise InputError(
+                f"{self.source} matches {matched:,} of the genotypes' {len(self.read):,} variants. "
+                f"It has {listed}; the genotypes have {_places(self.read)}. A different genome build is "
+                "the usual cause: use the genotypes' build and names. If a small overlap is expected, "
+                "lower --min-match."
+            )
+
+    def _check_ids(self, found: pd.DataFrame, names: Sequence[str]) -> None:
+        shared = found[found["entry"].duplicated(keep=False)]
+        places = self.read.iloc[shared["row"]].groupby(shared["entry"].to_numpy())
+        apart = (places["chrom"].nunique() > 1) | (places["pos"].max() - places["pos"].min() > _SAME_LOCUS)
+        if apart.any():
+            entry = apart.index[apart][0]
+            raise InputError(
+                f"{self.source} lists {names[entry]}, but the genotypes give that ID to variants at "
+                f"different places: {_places(places.get_group(entry))}. List it as chrom:pos:ref:alt."
+            )
+
+
+def _places(table: pd.DataFrame, count: int = 3) -> str:
+    rows = table[_SITE].head(count).to_numpy()
+    if not table["pos"].any():
+        return f"{examples(table['id'])} and no positions"
+    return ", ".join(
+        ":".join(map(str, site)) + f" ({name})" * (name not in (".", "")) for *site, name in rows
+    )
+
+
+# Which variant is in which gene, and its worst consequence there.
+
+
+COLUMNS = ["gene", "row", "consequence", "impact", "domain", "score"]
+
+
+def assign_genes(
+    variants: Variants, files: GeneFiles | None, *, min_match: float, asked_for: Collection[str] = ()
+) -> tuple[pd.DataFrame, dict[str, int]]:
+    """One row per gene and variant (`COLUMNS`), and how many of a group file's variants were found.
+
+    `asked_for` are the categories that the user named: those outside genes are then kept.
+    """
+    annotations, parts = variants.annotations, []
+    counts: dict[str, int] = {}
+    if files is not None:
+        matcher = Matcher(variants, files.source, min_match)
+        if files.annotations is not None:
+            annotations = _from_sites(matcher, files.annotations)
+        if len(files.regions):
+            parts.append(matcher.in_regions(files.regions, start_in_doubt=files.start_in_doubt))
+        if len(files.members):
+            listed, counts = _from_groups(matcher, files.members, {name.casefold() for name in asked_for})
+            parts.append(listed)
+    members = _worst_per_gene(annotations)
+    if parts:
+        members = _worst_per_gene(pd.concat([_described(part, members) for part in parts]))
+    first_row = members.groupby("gene")["row"].transform("min")
+    in_order = members.assign(first_row=first_row).sort_values(["first_row", "gene", "row"])
+    return in_order[COLUMNS].reset_index(drop=True), counts
+
+
+def _worst_per_gene(members: pd.DataFrame) -> pd.DataFrame:
+    text = {"gene": "str", "consequence": "str", "impact": "str", "domain": "str"}
+    members = members.reindex(columns=COLUMNS).astype({**text, "row": np.int64, "score": np.float64})
+    members = members.fillna(dict.fromkeys(text, "")).reset_index(drop=True)
+    repeated = members[members.duplicated(["gene", "row"], keep=False)]
+    ranks = [_rank(*effect) for effect in zip(repeated["consequence"], repeated["impact"], strict=True)]
+    worst_first = repeated.iloc[sorted(range(len(ranks)), key=ranks.__getitem__)]
+    return members.drop(worst_first.index[worst_first.duplicated(["gene", "row"])])
+
+
+def _rank(consequence: str, impact: str) -> tuple[int, int]:
+    found = worst(consequence, impact)
+    return found[0] if found else (len(IMPACTS), 0)
+
+
+def _described(members: pd.DataFrame, annotations: pd.DataFrame) -> pd.DataFrame:
+    """Give regions and bare lists the annotation's consequences.
+
+    A gene that the annotation knows takes only its own. Any other takes the variant's worst.
+    """
+    if "consequence" in members or annotations.empty:
+        return members
+    effects = ["row", "consequence", "impact"]
+    known = members["gene"].isin(annotations["gene"].unique())
+    own = members[known].merge(annotations[["gene", *effects]], on=["gene", "row"], how="left")
+    return pd.concat([own, members[~known].merge(annotations[effects], on="row", how="left")])
+
+
+def _from_groups(
+    matcher: Matcher, listed: pd.DataFrame, asked_for: set[str]
+) -> tuple[pd.DataFrame, dict[str, int]]:
+    entries, distinct = pd.factorize(listed["variant"])
+    names, listed = distinct.tolist(), listed.assign(entry=entries)
+    found, present = matcher.by_name(names, [parse_site(name) for name in names], listed)
+    members = listed.merge(found, on="entry")
+    if any(categories := listed["category"].unique()):
+        impacts = {name: impact_of_category(name) for name in categories}
+        inside = [name for name in categories if is_inside(name) or name.casefold() in asked_for]
+        members = members.assign(consequence=members["category"], impact=members["category"].map(impacts))
+        members = _only_for_alt(members[members["category"].isin(inside)], matcher.variants.table)
+    return members, {"gene_file_variants": len(names), "gene_file_variants_found": present}
+
+
+def _from_sites(matcher: Matcher, annotations: pd.DataFrame) -> pd.DataFrame:
+    columns = list(Site._fields)
+    distinct = annotations.drop_duplicates(columns)
+    sites = list(map(Site._make, zip(*(distinct[name].tolist() for name in columns), strict=True)))
+    entries = annotations.groupby(columns, sort=False).ngroup()
+    described = annotations[["gene", "consequence", "impact"]].assign(entry=entries)
+    found, _ = matcher.by_name([":".join(map(str, site)) for site in sites], sites, described)
+    return _only_for_alt(described.merge(found, on="entry"), matcher.variants.table)
+
+
+def _only_for_alt(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """A consequence describes the file's ALT. A minor allele that is its REF stays, without it."""
+    minor_is_ref = table["minor_is_ref"].to_numpy(bool)[members["row"]] != members["swapped"]
+    return members.assign(
+        consequence=members["consequence"].mask(minor_is_ref, REFERENCE_ALLELE),
+        impact=members["impact"].mask(minor_is_ref, "MODIFIER"),
+    )

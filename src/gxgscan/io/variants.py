@@ -1,0 +1,181 @@
+"""One name for each chromosome, however a file spells it."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gxgscan.data import Integers
+
+HUMAN_AUTOSOMES = 22
+PLINK_CODES = ("X", "Y", "XY", "MT")
+"""PLINK gives these the four numbers after the last autosome."""
+_SYNONYMS = {"X": "X", "Y": "Y", "M": "MT", "MT": "MT", "XY": "XY", "PAR1": "XY", "PAR2": "XY"}
+
+
+@lru_cache(maxsize=4096)
+def plink_chromosome(name: str, autosomes: int | None = HUMAN_AUTOSOMES) -> str:
+    """Like `normalise_chromosome`, but the pseudo-autosomal region keeps its own name, `XY`."""
+    name = name.strip()
+    bare = name[3:] if name[:3].lower() == "chr" and len(name) > 3 else name
+    if not bare.isdecimal():
+        return _SYNONYMS.get(bare.upper().lstrip("0"), bare)
+    if autosomes is not None and autosomes < int(bare) <= autosomes + len(PLINK_CODES):
+        return PLINK_CODES[int(bare) - autosomes - 1]
+    return str(int(bare))
+
+
+def normalise_chromosome(name: str, autosomes: int | None = HUMAN_AUTOSOMES) -> str:
+    """`chr1`, `1` and `01` give `1`; `chrX`, `23` and `PAR1` give `X`; `chrM` gives `MT`.
+
+    With `autosomes=None`, every number is an autosome's.
+    """
+    chromosome = plink_chromosome(name, autosomes)
+    return "X" if chromosome == "XY" else chromosome
+
+
+def autosome_count(names: Iterable[str]) -> int | None:
+    """22, unless a file's chromosome names show that 23 to 26 cannot be PLINK's human codes."""
+    chromosomes = {plink_chromosome(name, None) for name in set(names)}
+    past_codes = str(HUMAN_AUTOSOMES + len(PLINK_CODES) + 1)
+    return None if past_codes in chromosomes or {"23", "X"} <= chromosomes else HUMAN_AUTOSOMES
+
+
+# Join variants to the intervals that hold them.
+
+
+_CHROMOSOME_LENGTH = 10**13
+"""Longer than any position that the readers accept, so chromosomes can lie end to end on one axis."""
+
+
+def shared_spelling(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
+    """One name for each chromosome of two files. If either is not human, 23 is not X in the other."""
+    first, second = set(ours), set(theirs)
+    autosomes = autosome_count(first) and autosome_count(second)
+    return {name: normalise_chromosome(name, autosomes) for name in first | second}
+
+
+def on_one_axis(intervals: pd.DataFrame, variants: pd.DataFrame) -> tuple[Integers, Integers, Integers]:
+    """The intervals' `start` and `end` and the variants' `pos`, comparable across chromosomes."""
+    spelling = shared_spelling(variants["chrom"].unique(), intervals["chrom"].unique())
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(spelling.values()))}
+    offsets = {name: numbers[shared] * _CHROMOSOME_LENGTH for name, shared in spelling.items()}
+
+    def placed(table: pd.DataFrame, column: str) -> Integers:
+        return np.asarray(table["chrom"].map(offsets).to_numpy(np.int64) + table[column].to_numpy(np.int64))
+
+    return placed(intervals, "start"), placed(intervals, "end"), placed(variants, "pos")
+
+
+def positions_in_intervals(intervals: pd.DataFrame, variants: pd.DataFrame) -> tuple[Integers, Integers]:
+    """Every (interval, variant) with `start` <= `pos` <= `end`. Intervals may overlap and nest."""
+    starts, ends, positions = on_one_axis(intervals, variants)
+    order = np.argsort(positions, kind="stable")
+    first = positions[order].searchsorted(starts)
+    sizes = np.maximum(positions[order].searchsorted(ends, "right") - first, 0)
+    within = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return np.repeat(np.arange(len(intervals)), sizes), order[np.repeat(first, sizes) + within]
+
+
+def merge_overlaps(regions: pd.DataFrame) -> pd.DataFrame:
+    """Join each gene's overlapping transcripts, so that a variant meets the gene once."""
+    regions = regions.sort_values(["gene", "chrom", "start"], ignore_index=True)
+    place = regions.groupby(["gene", "chrom"], sort=False).ngroup()
+    reach = regions["end"].groupby(place).cummax()
+    run = ((place != place.shift()) | (regions["start"] > reach.shift())).cumsum()
+    merged = regions.groupby(run).agg({"gene": "first", "chrom": "first", "start": "min", "end": "max"})
+    return merged.reset_index(drop=True)
+
+
+# Find the variants that another file names, by ID or by position and alleles.
+
+
+_ALLELE = r"(<[^>]+>|[A-Za-z0-9*]+)"
+_WITH_ALLELES = re.compile(rf"([^:]+?)[:_-](\d{{1,12}})[:_-]{_ALLELE}[:_/>-]{_ALLELE}(?:[:;_].*)?")
+_POSITION_ONLY = re.compile(r"([^:]+):(\d{1,12})")
+_BASES = ("A", "C", "G", "T", "")
+_RSID = re.compile(r"rs\d+", re.IGNORECASE)
+
+
+class Site(NamedTuple):
+    chrom: str
+    pos: int
+    ref: str = ""
+    alt: str = ""
+    """Both alleles are empty where only the position is given."""
+
+
+def parse_site(name: str) -> Site | None:
+    """`1:100:A:G`, EPACTS' `1:100_A/G`, gnomAD's `1-100-A-G` or `1:100`; None for an ID."""
+    if match := _WITH_ALLELES.fullmatch(name):
+        return Site(sys.intern(match[1]), int(match[2]), match[3], match[4])
+    match = _POSITION_ONLY.fullmatch(name)
+    return Site(match[1], int(match[2])) if match else None
+
+
+def looks_like_variant(name: str) -> bool:
+    return _RSID.fullmatch(name) is not None or parse_site(name) is not None
+
+
+def without_padding(sites: pd.DataFrame) -> pd.DataFrame:
+    """`pos`, `ref` and `alt` without the bases that a multi-allelic record pads its alleles with."""
+    pos, ref, alt = (sites[name].tolist() for name in ("pos", "ref", "alt"))
+    for at in np.flatnonzero(~(sites["ref"].isin(_BASES) & sites["alt"].isin(_BASES))).tolist():
+        pos[at], ref[at], alt[at] = trimmed(pos[at], ref[at], alt[at])
+    return sites.assign(pos=pos, ref=ref, alt=alt)
+
+
+def trimmed(pos: int, ref: str, alt: str) -> tuple[int, str, str]:
+    ref, alt = ref.upper(), alt.upper()
+    while len(ref) > 1 and len(alt) > 1 and ref[-1] == alt[-1]:
+        ref, alt = ref[:-1], alt[:-1]
+    while len(ref) > 1 and len(alt) > 1 and ref[0] == alt[0]:
+        pos, ref, alt = pos + 1, ref[1:], alt[1:]
+    return pos, ref, alt
+
+
+def find_variants(
+    variants: pd.DataFrame, names: Sequence[str], sites: Sequence[Site | None] | None = None
+) -> pd.DataFrame:
+    """Every match of `names` in a table of `id`, `chrom`, `pos`, `ref` and `alt`.
+
+    Returns `entry` (of `names`), `row` (of `variants`), `by_id`, and `swapped` where the name's ALT is
+    the table's REF, as happens in PLINK files.
+    """
+    sites = [parse_site(name) for name in names] if sites is None else sites
+    placed = _by_place(variants, sites)
+    unplaced = np.setdiff1d(np.arange(len(names)), placed["entry"]).tolist()
+    named = _by_id(variants, {names[entry] for entry in unplaced} - {".", ""})
+    pairs = [(entry, row) for entry in unplaced for row in named.get(names[entry], ())]
+    by_id = pd.DataFrame(pairs, columns=["entry", "row"], dtype=np.int64).assign(swapped=False, by_id=True)
+    return pd.concat([placed.assign(by_id=False), by_id], ignore_index=True)
+
+
+def _by_place(variants: pd.DataFrame, sites: Sequence[Site | None]) -> pd.DataFrame:
+    theirs = without_padding(pd.DataFrame([site for site in sites if site], columns=list(Site._fields)))
+    ours = without_padding(variants[list(Site._fields)])
+    at, rows = positions_in_intervals(theirs.assign(start=theirs["pos"], end=theirs["pos"]), ours)
+    ref, alt = (theirs[name].to_numpy(object)[at] for name in ("ref", "alt"))
+    our_ref, our_alt = (ours[name].to_numpy(object)[rows] for name in ("ref", "alt"))
+    unnamed = np.isin(ref, ["", "1", "2"])  # PLINK's allele codes 1 and 2 name no base.
+    same = unnamed | ((ref == our_ref) & (alt == our_alt))
+    # A>AT is not AT>A if either file has both.
+    swapped = (ref == our_alt) & (alt == our_ref) & ~np.isin(at, at[same]) & ~np.isin(rows, rows[same])
+    entries = np.flatnonzero([site is not None for site in sites])[at]
+    met = same | swapped
+    return pd.DataFrame({"entry": entries[met], "row": rows[met], "swapped": swapped[met]})
+
+
+def _by_id(variants: pd.DataFrame, wanted: set[str]) -> dict[str, list[int]]:
+    rows = defaultdict(list)
+    for row, ids in enumerate(variants["id"].fillna(".").tolist() if wanted else ()):
+        for name in {ids, *ids.split(";")} & wanted:
+            rows[name].append(row)
+    return rows

@@ -1,0 +1,170 @@
+"""Find a first cohort's variants in a second one, and count the same allele of each."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, vstack
+
+from gxgscan.data import MISSING, Integers, SparseCodes, Trait
+from gxgscan.errors import InputError
+from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.genotypes.calls import Sites, drop
+from gxgscan.io.genotypes.cohort import Progress
+from gxgscan.io.genotypes.selection import VariantSelection
+from gxgscan.io.genotypes.table import UNNAMED_ALLELES
+from gxgscan.io.variants import Site, find_variants, trimmed
+from gxgscan.qc import QcSettings
+from gxgscan.qc.variants import Cleaned, run_qc
+
+ELSEWHERE = "not at a site of the first cohort's hits"
+FREQUENCY_GAP = 0.2
+"""If the counted allele has become the major one by a larger step, it is probably the other allele."""
+_OTHER_STRAND = str.maketrans("ACGT", "TGCA")
+
+
+class Match(NamedTuple):
+    row: int
+    swapped: bool
+    how: str
+
+
+@dataclass(frozen=True)
+class Located:
+    """One row for each wanted variant."""
+
+    counts: SparseCodes
+    """Copies of the first cohort's allele; an empty row where the variant is not `used`."""
+    table: pd.DataFrame
+    """`used`, `status`, and the `frequency` of that allele."""
+
+
+def locate(
+    wanted: pd.DataFrame, genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None
+) -> Located:
+    """`wanted` has the columns of a run's `variants`, and `in_burden`. `trait` is on the analysed samples."""
+    narrowed = replace(genotypes, selection=_Wanted.of(wanted, genotypes.selection))
+    try:
+        cleaned = run_qc(narrowed, trait, qc, keep_ploidy=True, progress=progress)
+    except InputError as error:
+        # That ends a search, but here a gene may still have variants of the second cohort's own.
+        if "is left to analyse" not in str(error):
+            raise
+        nothing = {"used": False, "status": "absent, or failed QC", "frequency": np.nan}
+        counts = cast(SparseCodes, csr_array((len(wanted), len(trait.samples)), dtype=np.int8))
+        return Located(counts, pd.DataFrame(nothing, index=wanted.index))
+    return _recount(wanted, cleaned)
+
+
+def _recount(wanted: pd.DataFrame, cleaned: Cleaned) -> Located:
+    dropped = cleaned.excluded.query("kind == 'variant' and reason != @ELSEWHERE")
+    dropped = dropped.assign(id=dropped["file_id"]).reset_index(drop=True)
+    found, lost = match_variants(wanted, cleaned.table), match_variants(wanted, dropped)
+    codes, rows, outcomes = csr_array(cleaned.codes), [], []
+    for entry, variant in enumerate(wanted.to_dict("records")):
+        row = csr_array((1, codes.shape[1]), dtype=np.int8)
+        if match := found.get(entry):
+            there = cleaned.table.iloc[match.row]
+            recount = (_counts_ref(variant) != match.swapped) != there["minor_is_ref"]
+            frequency = 1 - there["maf"] if recount else there["maf"]
+            used = not _is_doubtful(variant, frequency)
+            if used:
+                row = _other_allele(cleaned, codes, match.row) if recount else codes[[match.row]]
+            status = match.how if used else "the counted allele is the common one here"
+            outcomes.append((used, status, frequency))
+        else:
+            status = dropped["reason"][lost[entry].row] if entry in lost else "absent"
+            outcomes.append((False, status, np.nan))
+        rows.append(row)
+    table = pd.DataFrame(outcomes, columns=["used", "status", "frequency"], index=wanted.index)
+    return Located(vstack(rows, format="csr"), table)
+
+
+def match_variants(wanted: pd.DataFrame, table: pd.DataFrame) -> dict[int, Match]:
+    """By position or, as across genome builds, by ID. Either way the alleles must agree."""
+    ours, theirs = _trimmed_sites(wanted), _trimmed_sites(table)
+    names = wanted["variant"].tolist()
+    places = [Site(site.chrom, site.pos) if site.pos else None for site in ours]
+    searched = table.fillna({"chrom": "", "pos": 0})
+    candidates = defaultdict(list)
+    for sites in (places, [None] * len(names)):
+        found = find_variants(searched, names, sites)
+        for entry, row in zip(found["entry"].tolist(), found["row"].tolist(), strict=True):
+            candidates[entry].append(row)
+    matches = {
+        entry: _best_match(ours[entry], {r: theirs[r] for r in rs}) for entry, rs in candidates.items()
+    }
+    return {entry: match for entry, match in matches.items() if match}
+
+
+def _best_match(ours: Site, theirs: dict[int, Site]) -> Match | None:
+    alleles = ours.ref, ours.alt
+    readings = [(alleles, False, "same alleles"), (alleles[::-1], True, "REF and ALT swapped")]
+    if len(ours.ref) == len(ours.alt) == 1:
+        other = ours.ref.translate(_OTHER_STRAND), ours.alt.translate(_OTHER_STRAND)
+        readings += [(other, False, "other strand"), (other[::-1], True, "other strand, REF and ALT swapped")]
+    for (ref, alt), swapped, how in readings:
+        for row, site in theirs.items():
+            if _may_be_same(ref, site.ref) and _may_be_same(alt, site.alt):
+                return Match(row, swapped, how)
+    return None
+
+
+def _may_be_same(first: str, second: str) -> bool:
+    return first == second or not {first.lower(), second.lower()}.isdisjoint(UNNAMED_ALLELES)
+
+
+def _trimmed_sites(table: pd.DataFrame) -> list[Site]:
+    """The position is 0 where a file gives none."""
+    known = table[["chrom", "pos", "ref", "alt"]].fillna({"chrom": "", "pos": 0})
+    return [Site(chrom, *trimmed(int(pos), ref, alt)) for chrom, pos, ref, alt in known.to_numpy().tolist()]
+
+
+def _counts_ref(variant: dict[Any, Any]) -> bool:
+    """A table that names no alleles keeps its own codes, which count ALT."""
+    return bool(variant["minor_allele"] == variant["ref"] and variant["alt"] != UNNAMED_ALLELES[1])
+
+
+def _is_doubtful(variant: dict[Any, Any], frequency: float) -> bool:
+    """Letters cannot orient A/T and C/G SNPs, indels or unnamed alleles; nor is a common allele a burden."""
+    ref, alt = variant["ref"].upper(), variant["alt"].upper()
+    ambiguous = ref.translate(_OTHER_STRAND) == alt or len(ref) > 1 or len(alt) > 1
+    was_minor = _counts_ref(variant) == (variant["minor_allele"] == variant["ref"])
+    minor_now = frequency if was_minor else 1 - frequency
+    return bool((ambiguous or variant["in_burden"]) and minor_now > max(0.5, variant["maf"] + FREQUENCY_GAP))
+
+
+def _other_allele(cleaned: Cleaned, codes: SparseCodes, row: int) -> SparseCodes:
+    counts = codes[[row]].toarray()
+    ploidy = 2 - np.asarray(cleaned.haploid.get(row, 0), dtype=np.int8)
+    return csr_array(np.where(counts == MISSING, counts, ploidy - counts).astype(np.int8))
+
+
+@dataclass(frozen=True)
+class _Wanted(VariantSelection):
+    """The user's selection, narrowed to the sites that could match, so that no others are decoded."""
+
+    positions: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    names: frozenset[str] = frozenset()
+    with_x: bool = False
+    """All of chrX is needed to tell who is male."""
+
+    @classmethod
+    def of(cls, wanted: pd.DataFrame, selection: VariantSelection) -> _Wanted:
+        return cls(
+            **vars(selection),
+            positions=np.unique([site.pos for site in _trimmed_sites(wanted) if site.pos]).astype(np.int64),
+            names=frozenset(wanted["variant"]),
+            with_x=bool((wanted["chrom"] == "X").any()),
+        )
+
+    def __call__(self, sites: Sites) -> None:
+        ends = sites["pos"] + np.array([len(ref) for ref in sites["ref"]], dtype=np.int64)
+        covers = np.searchsorted(self.positions, ends) > np.searchsorted(self.positions, sites["pos"])
+        named = np.array([not self.names.isdisjoint([each, *each.split(";")]) for each in sites["id"]], bool)
+        drop(sites, ~(covers | named | (self.with_x & (sites["chrom"] == "X"))), ELSEWHERE)
+        super().__call__(sites)
