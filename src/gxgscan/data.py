@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,10 @@ class Trait:
     case_label: str | None = None
     control_label: str | None = None
     excluded: pd.DataFrame = field(default_factory=no_exclusions)
+    offset: Floats | None = None
+    """A known term of each sample's linear predictor, in log odds or in the trait's units."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user about how the trait and the covariates were read."""
 
     def __repr__(self) -> str:
         kind = f"{int(self.values.sum()):,} cases" if self.binary else "quantitative"
@@ -79,7 +84,8 @@ class Trait:
         if (rows < 0).any():
             raise KeyError(f"no trait value for sample {samples[rows < 0][0]!r}")
         covariates = self.covariates.iloc[rows].reset_index(drop=True)
-        return replace(self, samples=samples, values=self.values[rows], covariates=covariates)
+        offset = None if self.offset is None else self.offset[rows]
+        return replace(self, samples=samples, values=self.values[rows], covariates=covariates, offset=offset)
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,17 @@ class Variants:
     """The genotype file's own gene annotation: `row` (of `table`), `gene`, `consequence`, `impact`."""
     excluded: pd.DataFrame = field(default_factory=no_exclusions)
     counts: dict[str, Any] = field(default_factory=dict)
+
+
+class EffectSelection(NamedTuple):
+    """The variants among which effect-based collapsing chooses, anew for every draw and fold."""
+
+    minor_counts: SparseCodes
+    """Variants x samples: copies of the minor allele, in the order of `Features.variants`."""
+    starts: Integers
+    """Gene g has the variants from `starts[g]` up to `starts[g + 1]`. The genes are the first features."""
+    bins: int
+    """2 bins a burden as {0, more}, and 3 as {0, 1, more}."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +137,10 @@ class Features:
     """What was read, kept and dropped, as JSON values."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The QC and collapsing settings that made these features, as JSON values."""
+    selector: EffectSelection | None = None
+    """Set if the trait itself decides which variants make up each feature."""
+    remake: Callable[[Trait], Features] | None = None
+    """Makes the same features for a trait on fewer samples, whose frequencies and QC differ."""
 
     def __len__(self) -> int:
         return len(self.table)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,7 +21,7 @@ Answer = TypeVar("Answer")
 
 
 def available_threads() -> int:
-    """The CPUs that this process may use, which on a cluster node is not all of them."""
+    """Return the number of CPUs that this process may use, which on a cluster node is not all of them."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -28,24 +29,39 @@ def available_threads() -> int:
 
 def thread_count(threads: int | None) -> int:
     if threads is not None and threads < 1:
-        raise InputError(f"The number of threads must be at least 1; got {threads}.")
+        raise InputError(f"`threads` must be at least 1; got {threads}.")
     return threads or available_threads()
 
 
+def stream_in_order(work: Callable[[Task], Answer], tasks: Iterable[Task], threads: int) -> Iterator[Answer]:
+    """Yield `work(task)` for each task in turn. Only a few tasks are taken ahead, which bounds memory."""
+    if threads == 1:
+        yield from map(work, tasks)
+        return
+    with ThreadPoolExecutor(threads, thread_name_prefix="gxgscan") as pool:
+        running: deque[Future[Answer]] = deque()
+        for task in tasks:
+            running.append(pool.submit(work, task))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
 def map_in_order(work: Callable[[Task], Answer], tasks: Iterable[Task], threads: int) -> list[Answer]:
-    """For short lists of tasks whose answers are all wanted."""
-    numbered = list(enumerate(tasks))
-    if threads == 1 or len(numbered) == 1:
-        return [work(task) for _, task in numbered]
-    answers = dict(map_on_threads(lambda each: (each[0], work(each[1])), numbered, threads))
-    return [answers[number] for number, _ in numbered]
+    """Return `work(task)` for each of a short list of tasks."""
+    tasks = list(tasks)
+    return list(stream_in_order(work, tasks, threads if len(tasks) > 1 else 1))
 
 
 def map_on_threads(work: Callable[[Task], Answer], tasks: Iterable[Task], threads: int) -> Generator[Answer]:
-    """Answers as they finish. Tasks are taken only just before they run, so they can carry news."""
+    """Yield `work(task)` for each task as it finishes.
+
+    Tasks are taken lazily, so that each can be made with the latest pruning thresholds.
+    """
     waiting, pool = iter(tasks), ThreadPoolExecutor(threads, thread_name_prefix="gxgscan")
     running: set[Future[Answer]] = set()
-    in_flight = threads  # The first news is worth a wait; after it, one task stands ready.
+    in_flight = threads  # Once a first answer has set thresholds, one more task is kept waiting.
     try:
         while running := running | {
             pool.submit(work, task) for task in islice(waiting, in_flight - len(running))
@@ -65,7 +81,7 @@ def _call(work: Callable[[Task], Answer], task: Task) -> Answer:
 def map_on_cluster(
     work: Callable[[Task], Answer], tasks: Iterable[Task], client: Client
 ) -> Generator[Answer]:
-    """As `map_on_threads`. `work`, with the data that it holds, goes to each worker once."""
+    """Do as `map_on_threads`, on Dask. `work`, with the data that it holds, goes to each worker once."""
     import distributed
 
     cluster: Any = client

@@ -1,22 +1,470 @@
-"""What to search, and apart from that, where to run it."""
+"""Every setting, with its type, its default and its line of help.
+
+The command line makes its options from these classes, the Python functions take their defaults from them,
+and `run.json` records them. A field's name is its keyword in Python.
+"""
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args
 
 from gxgscan.errors import InputError
 
 if TYPE_CHECKING:
     from distributed import Client
 
-FilePath = str | os.PathLike[str]
 MAX_ORDER = 6
 SIGNIFICANCE = 0.05
+
+FilePath = str | os.PathLike[str]
+Progress = Callable[[str, float], None]
+"""It is called with the name of a stage and the share of it that is done."""
+Scheme = Literal["maf", "functional", "conservation", "effect"]
+Subsets = Literal["variants", "domains", "consequences"]
+
+
+class Help(NamedTuple):
+    """How the command line shows a setting. A flag has no placeholder for a value."""
+
+    placeholder: str
+    text: str
+    heading: str = ""
+    """Where the option is listed, if not with the rest of its class."""
+    typed_as: Any = None
+    """What is typed on the command line, if the field holds something made from that."""
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    """Return one value, several values or None as a tuple."""
+    if values is None:
+        return ()
+    return (values,) if isinstance(values, str | os.PathLike | int | float) else tuple(values)
+
+
+def split_names(lists: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Return the names in one or several lists that have commas between their names."""
+    return tuple(name.strip() for each in as_tuple(lists) for name in str(each).split(",") if name.strip())
+
+
+def as_json(settings: Any) -> dict[str, Any]:
+    """Return an object of this module as plain values, with lists for tuples and text for paths."""
+    record: dict[str, Any] = json.loads(json.dumps(asdict(settings), default=str))
+    return record
+
+
+def _tidy(settings: object, **values: Any) -> None:
+    """Put fields of a frozen object, just made, into the one form that its annotations state."""
+    for name, value in values.items():
+        object.__setattr__(settings, name, value)
+
+
+def _paths(paths: Any) -> tuple[Path, ...]:
+    return tuple(map(Path, as_tuple(paths)))
+
+
+@dataclass(frozen=True)
+class TraitSettings:
+    """The trait and its covariates. Apart from `pheno`, these are the keywords of `read_trait`."""
+
+    pheno: Annotated[
+        Path | None, Help("FILE", "A table with the trait. [default: the genotype file's own trait]")
+    ] = None
+    trait: Annotated[str | None, Help("NAME", "The trait's column. [default: the only trait column]")] = None
+    trait_type: Annotated[
+        Literal["binary", "quantitative"] | None,
+        Help("binary|quantitative", "[default: read from the values]"),
+    ] = None
+    case: Annotated[str | None, Help("VALUE", "The value that marks a case.")] = None
+    covariates: Annotated[
+        tuple[str, ...], Help("A,B", "Columns to adjust for, such as age,PC{1:10}. Text is categorical.")
+    ] = ()
+    covar: Annotated[
+        Path | None, Help("FILE", "A table with the covariates. [default: the --pheno file]")
+    ] = None
+    categorical: Annotated[
+        tuple[str, ...], Help("A,B", "Covariates whose numbers are categories, such as batches.")
+    ] = ()
+    id_column: Annotated[
+        str | None, Help("NAME", "The column of sample IDs, where its name does not show it.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        _tidy(self, covariates=split_names(self.covariates), categorical=split_names(self.categorical))
+
+
+@dataclass(frozen=True)
+class GenotypeSettings:
+    """Which samples and variants to read, and how. These are the keywords of `read_genotypes`."""
+
+    keep: Annotated[Path | None, Help("FILE", "Use only these samples.")] = None
+    remove: Annotated[Path | None, Help("FILE", "Leave out these samples.")] = None
+    extract: Annotated[Path | None, Help("FILE", "Use only these variants.")] = None
+    exclude: Annotated[Path | None, Help("FILE", "Leave out these variants.")] = None
+    chr: Annotated[str | None, Help("1-22,X", "Use only these chromosomes.")] = None
+    not_chr: Annotated[str | None, Help("X,Y", "Leave out these chromosomes.")] = None
+    regions: Annotated[
+        tuple[str, ...] | None, Help("REGION", "Use only 1:10000-20000, or a file of regions.")
+    ] = None
+    snps_only: Annotated[bool, Help("", "Leave out insertions and deletions.")] = False
+    update_sex: Annotated[Path | None, Help("FILE", "Each sample's sex, for chrX.")] = None
+    chr_set: Annotated[int | None, Help("N", "The number of autosomes, if not a human's.")] = None
+    hard_call_threshold: Annotated[
+        float, Help("F", "A dosage further than this from a whole number is missing.")
+    ] = 0.1
+    bgen_ref: Annotated[
+        Literal["first", "last"] | None,
+        Help("first|last", "BGEN's REF allele. [default: the usually commoner one]"),
+    ] = None
+    sample: Annotated[Path | None, Help("FILE", "BGEN's sample file. [default: the .sample beside it]")] = (
+        None
+    )
+
+    def __post_init__(self) -> None:
+        if self.chr_set is not None and self.chr_set < 1:
+            raise InputError(f"`chr_set` must be a whole number from 1; got {self.chr_set}.")
+
+
+@dataclass(frozen=True)
+class QcSettings:
+    """Which samples and variants to drop, under PLINK's names.
+
+    `for_genes` and `for_snps` give the defaults of the two kinds of search.
+
+    Parameters
+    ----------
+    geno, mind
+        The largest share of missing calls that a variant, and a sample, may have.
+    maf, mac
+        The smallest frequency, and count, of a variant's minor allele.
+    hwe, hwe_midp
+        The smallest p of the exact Hardy-Weinberg test, which is taken in the controls of a binary trait,
+        and whether to use that test's mid-p.
+    test_missing
+        The smallest p of the test that a variant's missing calls are unrelated to the trait.
+    keep_filtered
+        Whether to keep records whose FILTER is neither PASS nor empty.
+    """
+
+    geno: Annotated[float, Help("F", "Drop variants with a larger share missing.")] = 1.0
+    mind: Annotated[float, Help("F", "Drop samples with a larger share missing.")] = 1.0
+    maf: Annotated[float, Help("F", "Drop variants with a smaller frequency.")] = 0.0
+    mac: Annotated[int, Help("N", "Drop variants with fewer minor alleles.")] = 0
+    hwe: Annotated[float, Help("P", "Drop variants with a smaller Hardy-Weinberg p in controls.")] = 0.0
+    hwe_midp: Annotated[bool, Help("", "Use that test's mid-p.")] = False
+    test_missing: Annotated[
+        float, Help("P", "Drop variants whose missing calls depend on the trait with a smaller p.")
+    ] = 0.0
+    keep_filtered: Annotated[bool, Help("", "Keep records that failed FILTER.")] = False
+
+    def __post_init__(self) -> None:
+        for name, most in [("geno", 1), ("mind", 1), ("maf", 0.5), ("hwe", 1), ("test_missing", 1)]:
+            if not 0 <= getattr(self, name) <= most:
+                raise InputError(f"`{name}` must be from 0 to {most}; got {getattr(self, name)}.")
+        if self.mac < 0:
+            raise InputError(f"`mac` must be a whole number from 0; got {self.mac}.")
+
+    @classmethod
+    def for_genes(cls, **changes: Any) -> QcSettings:
+        """Return GxGrare's QC: `geno=0.05` and `hwe=1e-6`, and also `test_missing=1e-5`.
+
+        A burden takes a missing call for no variant, so missingness that goes with the trait would pass
+        for an effect.
+
+        Parameters
+        ----------
+        **changes
+            Any fields that are to differ.
+
+        Returns
+        -------
+        QcSettings
+        """
+        return replace(cls(geno=0.05, hwe=1e-6, test_missing=1e-5), **_given(changes))
+
+    @classmethod
+    def for_snps(cls, **changes: Any) -> QcSettings:
+        """Return QC without thresholds, since the score of a SNP combination allows for missing calls.
+
+        Parameters
+        ----------
+        **changes
+            Any fields that are to differ.
+
+        Returns
+        -------
+        QcSettings
+        """
+        return cls(**_given(changes))
+
+
+def _given(changes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in changes.items() if value is not None}
+
+
+_SCHEME_OF_SETTING = {
+    **dict.fromkeys(["classes", "mask"], "functional"),
+    **dict.fromkeys(["conservation", "score_column", "threshold", "cut_points"], "conservation"),
+}
+
+
+@dataclass(frozen=True)
+class CollapseSettings:
+    """How variants are put into genes, weighted and binned. These are the keywords of `collapse`."""
+
+    genes: Annotated[
+        tuple[str, ...],
+        Help("FILE", "Regions, a group file or an annotated sites-only VCF. [default: the VCF's annotation]"),
+    ] = ()
+    scheme: Annotated[Scheme, Help("SCHEME", "maf, functional, conservation or effect.")] = "maf"
+    bins: Annotated[int, Help("2|3", "Burden levels: {0, >0} or {0, 1, >=2}.")] = 2
+    max_maf: Annotated[float, Help("F", "A variant is rare below this frequency.")] = 0.01
+    within_gene: Annotated[bool, Help("", "Combine the parts of each gene, instead of genes.")] = False
+    subsets: Annotated[Subsets | None, Help("PARTS", "Those parts: variants, domains or consequences.")] = (
+        None
+    )
+    classes: Annotated[
+        tuple[str, ...] | None,
+        Help(
+            "A,B", "functional: the impacts, consequences or categories that count. [default: HIGH,MODERATE]"
+        ),
+    ] = None
+    mask: Annotated[str | None, Help("NAME", "functional: a regenie mask's name.")] = None
+    conservation: Annotated[
+        str | None, Help("SOURCE", "conservation: an INFO field, a bigWig or a table.")
+    ] = None
+    score_column: Annotated[str | None, Help("NAME", "conservation: that table's column.")] = None
+    threshold: Annotated[
+        float | None, Help("X", "conservation: count variants whose score reaches this.")
+    ] = None
+    cut_points: Annotated[
+        tuple[float, ...] | None,
+        Help("X,Y", "conservation: bin each person's summed score here.", typed_as=list[str]),
+    ] = None
+    min_match: Annotated[
+        float, Help("F", "Stop if a smaller share of a gene file matches the genotypes.")
+    ] = 0.1
+
+    def __post_init__(self) -> None:
+        try:
+            cut_points = tuple(map(float, split_names(self.cut_points))) or None
+        except ValueError:
+            raise InputError(
+                f"`cut_points` must be one or two numbers, such as 2.5,5; got {self.cut_points!r}."
+            ) from None
+        _tidy(
+            self,
+            genes=tuple(map(os.fspath, as_tuple(self.genes))),
+            classes=split_names(self.classes) or None,
+            conservation=self.conservation and os.fspath(self.conservation),
+            cut_points=cut_points,
+        )
+        self._check()
+        if self.scheme == "conservation":
+            self._check_conservation()
+
+    def _check(self) -> None:
+        if self.scheme not in get_args(Scheme):
+            raise InputError(f"`scheme` must be one of {', '.join(get_args(Scheme))}; got {self.scheme!r}.")
+        if self.bins not in (2, 3):
+            raise InputError(f"`bins` must be 2 or 3; got {self.bins}.")
+        if not 0 < self.max_maf <= 0.5:
+            raise InputError(f"`max_maf` must be above 0 and at most 0.5; got {self.max_maf}. 1% is 0.01.")
+        if not 0 <= self.min_match <= 1:
+            raise InputError(f"`min_match` must be from 0 to 1; got {self.min_match}.")
+        if self.subsets is not None and (self.subsets not in get_args(Subsets) or not self.within_gene):
+            raise InputError(
+                f"`subsets` goes with `within_gene=True` and is one of {', '.join(get_args(Subsets))}."
+            )
+        for name, scheme in _SCHEME_OF_SETTING.items():
+            if getattr(self, name) is not None and self.scheme != scheme:
+                raise InputError(f'`{name}` has no effect without `scheme="{scheme}"`.')
+        if self.classes and self.mask:
+            raise InputError("`classes` and `mask` each say which variants count; give only one of them.")
+
+    def _check_conservation(self) -> None:
+        if (self.threshold is None) == (self.cut_points is None):
+            raise InputError(
+                "Conservation scores differ in scale, so give either `threshold` (count the variants "
+                "whose score reaches it) or `cut_points` (bin each person's summed score)."
+            )
+        cuts = self.cut_points or ()
+        rising = len(cuts) in (1, 2) and cuts[0] > 0 and list(cuts) == sorted(set(cuts))
+        if cuts and not (rising and all(map(isfinite, cuts)) and self.bins <= len(cuts) + 1):
+            raise InputError(
+                f"`cut_points` must be one rising positive number for two bins, or two for three; got {cuts}."
+            )
+
+    def as_json(self) -> dict[str, Any]:
+        return as_json(self)
+
+    @property
+    def info_field(self) -> str | None:
+        """`conservation`, if it names an INFO field and not a file."""
+        return None if not self.conservation or Path(self.conservation).is_file() else self.conservation
+
+
+TARGETED = "Targeted searches"
+COMMON_MAF = 0.05
+
+
+@dataclass(frozen=True)
+class CommonSnpSettings:
+    """The common SNPs against which genes' burdens are searched."""
+
+    common_snps: Annotated[
+        tuple[Path, ...], Help("FILE", "Search the burdens against these genotypes' common SNPs.")
+    ] = ()
+    common_maf: Annotated[
+        float | None, Help("F", f"Those SNPs' smallest frequency. [default: {COMMON_MAF}]")
+    ] = None
+    common_extract: Annotated[Path | None, Help("FILE", "Use only these of those SNPs.")] = None
+
+    def __post_init__(self) -> None:
+        _tidy(self, common_snps=_paths(self.common_snps))
+        if not self.common_snps and (self.common_maf is not None or self.common_extract):
+            raise InputError("`common_maf` and `common_extract` need the SNPs' genotypes: add `common_snps`.")
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """What to search and how to judge it. `gxgscan.scan` describes each field.
+
+    An entry of `anchor`, `between` or `combinations` may be a file, until `features.targets` has put the
+    features' own names in its place.
+    """
+
+    orders: Annotated[
+        tuple[int, ...], Help("K", "How many features to combine, up to 6: 2, or 1-4.", typed_as=list[str])
+    ] = (2,)
+    score: Annotated[Literal["ig", "ba"], Help("ig|ba", "Information gain, or MDR's balanced accuracy.")] = (
+        "ig"
+    )
+    n_permutations: Annotated[int, Help("N", "Null draws that correct for the search; 0 for none.")] = 1000
+    folds: Annotated[int, Help("N", "Cross-validation folds; 0 for none.")] = 10
+    fold_column: Annotated[str | None, Help("NAME", "A column that gives each sample's fold.")] = None
+    top: Annotated[int, Help("N", "Rows kept per order and per list.")] = 1000
+    pointwise: Annotated[int, Help("N", "Permutations for the leading rows' uncorrected p.")] = 0
+    follow_up: Annotated[bool, Help("", "Skip the interaction tests and cell tables.")] = True
+    seed: Annotated[int, Help("N", "The seed of every random choice.")] = 1
+    anchor: Annotated[
+        tuple[str, ...] | None, Help("NAMES", "Search these against all: A,B or a file of names.", TARGETED)
+    ] = None
+    between: Annotated[
+        tuple[tuple[str, ...], tuple[str, ...]] | None,
+        Help("A B", "Search one set against another; each is names or a file.", TARGETED, tuple[str, str]),
+    ] = None
+    combinations: Annotated[
+        tuple[str | tuple[str, ...], ...] | None,
+        Help("FILE", "Search only these combinations, one on each line.", TARGETED, list[Path]),
+    ] = None
+    exposure: Annotated[str | None, Help("NAME", "Search this categorical column against all.", TARGETED)] = (
+        None
+    )
+    screen: Annotated[int | None, Help("M", "Search only the M strongest SNPs.", TARGETED)] = None
+
+    def __post_init__(self) -> None:
+        _tidy(self, orders=_parse_orders(self.orders))
+        if self.score not in ("ig", "ba"):
+            raise InputError(f"`score` must be ig or ba; got {self.score!r}.")
+        least = {
+            "n_permutations": 0,
+            "folds": 0,
+            "top": 1,
+            "pointwise": 0,
+            "seed": 0,
+            "screen": max(self.orders),
+        }
+        for name in least:
+            if (value := getattr(self, name)) is not None:
+                if not least[name] <= value < 2**63 or value != int(value):
+                    raise InputError(f"`{name}` must be a whole number from {least[name]}; got {value}.")
+                _tidy(self, **{name: int(value)})
+        if self.folds == 1:
+            raise InputError("Cross-validation needs at least 2 folds; `folds=0` turns it off.")
+        if len(given := self.restrictions) > 1:
+            raise InputError(
+                f"`{given[0]}` and `{given[1]}` each restrict the search; give only one of them."
+            )
+        self._tidy_targets()
+
+    def _tidy_targets(self) -> None:
+        def names(entries: Any) -> tuple[str, ...]:
+            return tuple(map(str, as_tuple(entries)))
+
+        if self.anchor is not None:
+            _tidy(self, anchor=names(self.anchor))
+        if self.between is not None:
+            if len(as_tuple(self.between)) != 2:
+                raise InputError("`between` takes two sets of names.")
+            _tidy(self, between=tuple(map(names, self.between)))
+        if self.combinations is not None:
+            entries = as_tuple(self.combinations)
+            _tidy(
+                self, combinations=tuple(str(e) if isinstance(e, str | Path) else names(e) for e in entries)
+            )
+
+    @property
+    def restrictions(self) -> list[str]:
+        """The names of the settings that narrow this search."""
+        names = ["screen", "anchor", "between", "combinations", "exposure"]
+        return [name for name in names if getattr(self, name) is not None]
+
+
+def _parse_orders(order: Any) -> tuple[int, ...]:
+    """Return the orders, rising, that are given as `2`, `"1-4"`, `"1,3"` or a sequence of those."""
+    try:
+        spans = [
+            part.split("-", 1) for part in split_names(order if isinstance(order, Iterable) else str(order))
+        ]
+        orders = {k for span in spans for k in range(int(span[0]), min(int(span[-1]), MAX_ORDER + 1) + 1)}
+    except ValueError:
+        orders = set()
+    if not orders or min(orders) < 1 or max(orders) > MAX_ORDER:
+        raise InputError(f"`order` must be from 1 to {MAX_ORDER}, such as 2 or 1-4; got {order!r}.")
+    return tuple(sorted(orders))
+
+
+@dataclass(frozen=True)
+class CohortFiles:
+    """The files of one cohort, and how to read them."""
+
+    genotypes: tuple[Path, ...]
+    trait: TraitSettings
+    selection: GenotypeSettings
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """Everything that decides the result of a run from files."""
+
+    cohort: CohortFiles
+    qc: QcSettings
+    search: SearchSettings
+    collapse: CollapseSettings | None = None
+    """None searches SNPs."""
+    common: CommonSnpSettings = CommonSnpSettings()
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> RunConfig:
+        """Return the configuration of which `as_json` made `record`."""
+        files = record["cohort"]
+        return cls(
+            CohortFiles(
+                _paths(files["genotypes"]),
+                TraitSettings(**files["trait"]),
+                GenotypeSettings(**files["selection"]),
+            ),
+            QcSettings(**record["qc"]),
+            SearchSettings(**record["search"]),
+            record["collapse"] and CollapseSettings(**record["collapse"]),
+            CommonSnpSettings(**record["common"]),
+        )
 
 
 def parse_orders(order: int | str | range | tuple[int, ...] | list[int]) -> tuple[int, ...]:
@@ -87,121 +535,6 @@ class Execution:
     """A search estimated to take longer is refused."""
     max_memory_gb: float | None = None
     """A search estimated to need more is refused. None is this machine's memory."""
-
-
-@dataclass(frozen=True)
-class QcSettings:
-    """Which samples and variants to drop. The defaults here drop only records that failed FILTER."""
-
-    geno: float = 1.0
-    """The largest share of missing calls that a variant may have."""
-    mind: float = 1.0
-    """The largest share of missing calls that a sample may have."""
-    maf: float = 0.0
-    """The smallest minor allele frequency."""
-    mac: int = 0
-    """The smallest minor allele count."""
-    hwe: float = 0.0
-    """The smallest p of the exact Hardy-Weinberg test, taken in the controls of a binary trait."""
-    hwe_midp: bool = False
-    test_missing: float = 0.0
-    """The smallest p of the test that a variant's missing calls are unrelated to the trait."""
-    keep_filtered: bool = False
-    """Keep records whose FILTER is neither PASS nor empty."""
-
-    def __post_init__(self) -> None:
-        for name, most in [("geno", 1), ("mind", 1), ("maf", 0.5), ("hwe", 1), ("test_missing", 1)]:
-            if not 0 <= getattr(self, name) <= most:
-                raise InputError(
-                    f"--{name.replace('_', '-')} must be from 0 to {most}; got {getattr(self, name)}."
-                )
-        if self.mac < 0:
-            raise InputError(f"--mac must be a whole number from 0; got {self.mac}.")
-
-    @classmethod
-    def for_genes(cls, **changes: Any) -> QcSettings:
-        """GxGrare's QC. A burden takes a missing call for no variant, so missingness is tested too."""
-        return replace(cls(geno=0.05, hwe=1e-6, test_missing=1e-5), **_given(changes))
-
-    @classmethod
-    def for_snps(cls, **changes: Any) -> QcSettings:
-        """No thresholds: the score of a SNP combination allows for missing calls itself."""
-        return cls(**_given(changes))
-
-
-def _given(changes: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in changes.items() if value is not None}
-
-
-SCHEMES = ("maf", "functional", "conservation", "effect")
-SUBSETS = ("variants", "domains", "consequences")
-_SCHEME_OF_OPTION = {
-    "classes": "functional",
-    "mask": "functional",
-    "conservation": "conservation",
-    "score_column": "conservation",
-    "threshold": "conservation",
-    "cut_points": "conservation",
-}
-
-
-@dataclass(frozen=True)
-class CollapseSettings:
-    """`gxgscan.collapse` describes each field."""
-
-    genes: tuple[str, ...] = ()
-    scheme: str = "maf"
-    bins: int = 2
-    max_maf: float = 0.01
-    within_gene: bool = False
-    subsets: str | None = None
-    classes: tuple[str, ...] | None = None
-    mask: str | None = None
-    conservation: str | None = None
-    score_column: str | None = None
-    threshold: float | None = None
-    cut_points: tuple[float, ...] | None = None
-    min_match: float = 0.1
-
-    def __post_init__(self) -> None:
-        if self.scheme not in SCHEMES:
-            raise InputError(f"--collapse must be one of {', '.join(SCHEMES)}; got {self.scheme!r}.")
-        if self.bins not in (2, 3):
-            raise InputError(f"--bins must be 2 or 3; got {self.bins}.")
-        if not 0 < self.max_maf <= 0.5:
-            raise InputError(f"--max-maf must be above 0 and at most 0.5; got {self.max_maf}. 1% is 0.01.")
-        if not 0 <= self.min_match <= 1:
-            raise InputError(f"--min-match must be from 0 to 1; got {self.min_match}.")
-        if self.subsets is not None and (self.subsets not in SUBSETS or not self.within_gene):
-            raise InputError(f"--subsets goes with --within-gene and is one of {', '.join(SUBSETS)}.")
-        for name, scheme in _SCHEME_OF_OPTION.items():
-            if getattr(self, name) is not None and self.scheme != scheme:
-                raise InputError(f"--{name.replace('_', '-')} has no effect without --collapse {scheme}.")
-        if self.classes and self.mask:
-            raise InputError("--classes and --mask each say which variants count; give only one of them.")
-        if self.scheme == "conservation":
-            self._check_conservation()
-
-    def _check_conservation(self) -> None:
-        if (self.threshold is None) == (self.cut_points is None):
-            raise InputError(
-                "Conservation scores differ in scale, so give either --threshold (count the variants "
-                "whose score reaches it) or --cut-points (bin each person's summed score)."
-            )
-        cuts = self.cut_points or ()
-        rising = len(cuts) in (1, 2) and cuts[0] > 0 and list(cuts) == sorted(set(cuts))
-        if cuts and not (rising and all(map(isfinite, cuts)) and self.bins <= len(cuts) + 1):
-            raise InputError(
-                f"--cut-points must be one rising positive number for two bins, or two for three; got {cuts}."
-            )
-
-    @property
-    def info_field(self) -> str | None:
-        """`conservation`, if it names an INFO field rather than a file."""
-        return None if not self.conservation or Path(self.conservation).is_file() else self.conservation
-
-    def as_json(self) -> dict[str, Any]:
-        return {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}
 
 
 def as_paths(paths: FilePath | Sequence[FilePath] | None) -> tuple[str, ...]:
