@@ -11,7 +11,7 @@ import pytest
 
 from gxgscan.errors import InputError, OutputError
 from gxgscan.result import load, write_atomically
-from gxgscan.result.folder import CHECKPOINT_FILE, TABLE_FILES, is_finished, prepare_folder
+from gxgscan.result.folder import CHECKPOINT_FILE, TABLE_FILES, claim_run_folder, is_finished
 from tests.result.saved import FORMAT_1
 
 
@@ -29,6 +29,11 @@ def folder(tmp_path):
 def newer():
     result = load(FORMAT_1)
     return replace(result, table=result.table.head(2), null=result.null.head(3))
+
+
+def prepare_folder(folder, **options):
+    with claim_run_folder(folder, **options):
+        pass
 
 
 def contents(folder):
@@ -55,7 +60,7 @@ def test_empty_tables_survive(tmp_path, newer):
 def test_a_finished_run_is_not_replaced_without_force(folder, newer):
     before = contents(folder)
     for attempt in [newer.save, prepare_folder, lambda folder: prepare_folder(folder, resume=True)]:
-        with pytest.raises(InputError, match=r"finished run.*--force"):
+        with pytest.raises(InputError, match=r"finished run.*force"):
             attempt(folder)
     prepare_folder(folder, force=True)
     assert contents(folder) == before
@@ -68,7 +73,7 @@ def test_force_removes_the_old_report_and_nothing_of_the_users(folder, newer):
     assert others == {"figures", "figures/mine.png", "notes.txt"}
 
 
-@pytest.mark.parametrize("name", ["variants.tsv", "run.json", "report.html"])
+@pytest.mark.parametrize("name", ["variants.tsv", "run.json"])
 def test_a_users_file_with_one_of_our_names_is_never_overwritten(tmp_path, newer, name):
     (tmp_path / name).write_text("{}")
     for attempt in [newer.save, prepare_folder]:
@@ -77,16 +82,14 @@ def test_a_users_file_with_one_of_our_names_is_never_overwritten(tmp_path, newer
     assert contents(tmp_path) == {name: b"{}"}
 
 
-def test_a_checkpoint_is_kept_to_resume_and_dropped_by_force_or_by_finishing(tmp_path, newer):
+def test_a_checkpoint_outlives_the_checks_and_is_dropped_by_finishing(tmp_path, newer):
     checkpoint = tmp_path / CHECKPOINT_FILE
     checkpoint.touch()
-    with pytest.raises(InputError, match="--resume"):
+    with pytest.raises(InputError, match="resume"):
         prepare_folder(tmp_path)
     prepare_folder(tmp_path, resume=True)
-    assert checkpoint.exists()
     prepare_folder(tmp_path, force=True)
-    assert not checkpoint.exists()
-    checkpoint.touch()
+    assert checkpoint.exists()
     newer.save(tmp_path)
     assert not checkpoint.exists()
 

@@ -2,14 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from gxgscan.result.summary import findings, summary_table
+from gxgscan.result.summary import summarize, summary_table
 from gxgscan.result.words import format_number, format_p, listed
 from tests.result.saved import ODD_NAMES, example, genes
 
 
 def test_the_interaction_leads_and_a_hub_is_named_once():
     truth, result = genes(covariates=2).truth, example("genes")
-    told, table = findings(result), summary_table(result)
+    told, table = summarize(result), summary_table(result)
     assert told.headline.startswith("1 interaction found")
     assert told.headline.split()[3::2] == truth["causal"]
     assert "435 pairs among 30 genes" in told.searched
@@ -29,7 +29,7 @@ def test_the_interaction_leads_and_a_hub_is_named_once():
     ],
 )
 def test_a_run_without_an_interaction_still_has_an_answer(name, headline):
-    told = findings(example(name))
+    told = summarize(example(name))
     assert headline in told.headline
     assert told.found
     assert told.meaning
@@ -39,7 +39,7 @@ def test_a_run_without_an_interaction_still_has_an_answer(name, headline):
 def test_no_other_verdict_is_told_as_an_interaction(verdict):
     result = example("genes")
     verdicts = result.table["verdict"].mask(result.table["p_study"] <= 0.05, verdict)
-    told = findings(replace(result, table=result.table.assign(verdict=verdicts)))
+    told = summarize(replace(result, table=result.table.assign(verdict=verdicts)))
     assert told.headline.startswith(("No interaction", "Significant combinations, but none"))
     assert not any("is an interaction" in text for text in told.found)
 
@@ -47,7 +47,7 @@ def test_no_other_verdict_is_told_as_an_interaction(verdict):
 def test_a_feature_that_is_significant_alone_is_told_though_no_pair_is():
     result = example("nothing")
     features = result.features.assign(p_adj=[0.01] + [1.0] * 29)
-    assert findings(replace(result, features=features)).found[-1].endswith(": GENE01.")
+    assert summarize(replace(result, features=features)).found[-1].endswith(": GENE01.")
 
 
 def test_a_notebook_shows_names_as_text():
@@ -77,7 +77,7 @@ def test_numbers_and_lists():
 def test_many_main_effects_raise_the_question_of_ancestry(significant):
     result = example("genes")
     features = result.features.assign(p_adj=[0.01] * significant + [0.5] * (30 - significant))
-    told = " ".join(findings(replace(result, features=features)).found)
+    told = " ".join(summarize(replace(result, features=features)).found)
     assert ("of the 30 genes are significant alone. Differences in ancestry" in told) == (significant == 5)
 
 
@@ -85,4 +85,4 @@ def test_many_main_effects_raise_the_question_of_ancestry(significant):
 def test_a_search_with_nothing_to_test_is_not_told_as_a_negative_result(testable):
     result = example("nothing")
     run = result.run | {"counts": result.run["counts"] | {"testable_pairs": testable}}
-    assert ("no pair has enough" in findings(replace(result, run=run)).headline) == (testable == 0)
+    assert ("no pair has enough" in summarize(replace(result, run=run)).headline) == (testable == 0)

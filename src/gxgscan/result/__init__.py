@@ -9,11 +9,22 @@ from typing import Any
 import pandas as pd
 
 from gxgscan.result import summary
-from gxgscan.result.files import write_atomically
+from gxgscan.result.files import claim_folder, save_folder, write_atomically
 from gxgscan.result.folder import TABLE_FILES, load_run, save_run
+from gxgscan.result.record import Record
 from gxgscan.result.tsv import read_tsv, write_tsv
 
-__all__ = ["Result", "load", "read_tsv", "summary", "write_atomically", "write_tsv"]
+__all__ = [
+    "Record",
+    "Result",
+    "claim_folder",
+    "load",
+    "read_tsv",
+    "save_folder",
+    "summary",
+    "write_atomically",
+    "write_tsv",
+]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,7 +48,12 @@ class Result:
     excluded: pd.DataFrame
     """Each dropped sample, variant, feature or covariate, with its reason."""
     run: dict[str, Any]
-    """Versions, settings, inputs, counts, best models and seconds."""
+    """The contents of `run.json`: versions, settings, inputs, counts, best models and seconds."""
+
+    @property
+    def record(self) -> Record:
+        """The main entries of `run`, as typed attributes."""
+        return Record.from_run(self.run)
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write the run folder, whole or not at all.
@@ -59,6 +75,12 @@ class Result:
 
 
 def load(folder: str | Path) -> Result:
-    """Open the run folder that a command or `Result.save` wrote, in this or any earlier version."""
+    """Open the run folder that a command or `Result.save` wrote, in this or any earlier version.
+
+    Returns
+    -------
+    Result
+        The run's tables and record, with names as text and numbers to the last digit.
+    """
     tables, run = load_run(Path(folder))
     return Result(**tables, run=run)

@@ -18,6 +18,7 @@ Account = list[tuple[str, str]]
 
 
 def account_of_features(features: Features, trait: Trait) -> Account:
+    """Return the account of the samples, the trait, the variants and any genes."""
     counts, described = features.counts, describe_trait(trait.for_samples(features.samples))
     lines = account_of_samples(counts, described) + _variants("Variants", counts)
     if "genes" in counts:
@@ -32,7 +33,7 @@ def account_of_features(features: Features, trait: Trait) -> Account:
 
 
 def account_of_samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:
-    """`trait` is from `describe_trait`."""
+    """Return the account of the samples and the trait. `trait` is from `describe_trait`."""
     matched = f"{counts['samples_matched']:,} of the {counts['genotype_samples']:,} genotyped have the trait"
     lines = [("Samples", f"{trait['samples']:,} analysed; {matched}"), *_dropped(counts["samples_dropped"])]
     values = "quantitative"
@@ -48,11 +49,11 @@ def account_of_samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account
 
 
 def describe_trait(trait: Trait) -> dict[str, Any]:
-    """What may be said of a trait on the analysed samples without giving away anyone's value."""
+    """Return the trait's name, counts, labels and covariates as JSON values, but nobody's own value."""
     return {
         "name": trait.name,
         "samples": len(trait.samples),
-        "cases": int(trait.values.sum()) if trait.binary else None,
+        "cases": trait.family.count_cases(trait.values),
         "case_label": trait.case_label,
         "control_label": trait.control_label,
         "covariates": [_covariate(trait, name) for name in trait.covariates],
@@ -64,7 +65,7 @@ def as_text(account: Account) -> str:
 
 
 def _covariate(trait: Trait, name: Any) -> str:
-    """Whether a column was read as numbers or as categories should not pass unseen."""
+    """Name a covariate, and say so if it was read as categories, in case numbers were meant."""
     column = trait.covariates[name]
     return str(name) if column.dtype.kind in "fiub" else f"{name} ({column.nunique():,} categories)"
 

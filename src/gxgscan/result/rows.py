@@ -1,4 +1,4 @@
-"""Finding one's way in a result's tables."""
+"""Selecting and ordering the rows of a result's tables, and one combination's table of cells."""
 
 from __future__ import annotations
 
@@ -32,13 +32,13 @@ VERDICTS = {
 
 
 def combinations_of(table: pd.DataFrame) -> list[Names]:
-    """The feature names of each row of a table with `feature_1`, `feature_2`, ... columns."""
+    """Return the feature names of each row of a table with `feature_1`, `feature_2`, ... columns."""
     columns = [table[name].tolist() for name in table.columns if re.fullmatch(r"feature_\d+", name)]
     return [tuple(name for name in row if isinstance(name, str)) for row in zip(*columns, strict=True)]
 
 
 def rows_of(table: pd.DataFrame, names: Names) -> pd.DataFrame:
-    """The rows of `table` about one combination, whatever the order of `names`."""
+    """Return the rows of `table` about one combination, whatever the order of `names`."""
     if "feature_1" not in table:
         return table
     near = table[table["feature_1"].isin(names)]
@@ -50,11 +50,11 @@ def significant_rows(result: Result) -> pd.DataFrame:
 
 
 def hub_names(result: Result) -> list[str]:
-    return [hub["feature"] for hub in result.run.get("hubs", [])]
+    return result.record.hubs
 
 
 def by_interest(table: pd.DataFrame) -> pd.DataFrame:
-    """Rows by verdict, and within a verdict by the evidence for it."""
+    """Return the rows sorted by verdict, in the order of `VERDICTS`, and then by strength of evidence."""
     places = {verdict: place for place, verdict in enumerate(VERDICTS)}
     tested = table["verdict"].isin(["interaction", "linked", "unresolved"])
     keys = pd.DataFrame(
@@ -71,19 +71,18 @@ def by_interest(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def leading_rows(result: Result, limit: int = 10) -> pd.DataFrame:
-    """The rows to show first: interactions, then the rest, without the rows that a hub explains."""
+    """Return the rows to show first: interactions, then the rest, without the rows that a hub explains."""
     table = by_interest(result.table)
-    hubs = set(hub_names(result))
+    hubs = set(result.record.hubs)
     has_hub = [len(names) > 1 and not hubs.isdisjoint(names) for names in combinations_of(table)]
     explained = table["verdict"].isin(["lower-order", "not-significant"]) & pd.Series(has_hub, table.index)
     return (table if explained.all() else table[~explained]).head(limit)
 
 
-# One combination's cell table, with its levels named.
-
-
 @dataclass(frozen=True)
 class CellTable:
+    """The cells of one combination: one for each joint level of its features."""
+
     names: Names
     rows: pd.DataFrame
     """The occupied cells, in order of their levels."""
@@ -91,13 +90,13 @@ class CellTable:
     """For each feature, the name of each level that occurs."""
 
     def labels(self) -> list[list[str]]:
-        """The level names of each row."""
+        """Return the level names of each row."""
         codes = self.rows[[f"level_{place + 1}" for place in range(len(self.names))]].to_numpy(int)
         return [[names[code] for names, code in zip(self.levels, row, strict=True)] for row in codes]
 
 
 def cell_table(result: Result, combination: Sequence[str] | None = None) -> CellTable:
-    """The cells of `combination`, or of the leading row that has them."""
+    """Return the cells of `combination`, or of the leading row that has them."""
     if result.cells.empty:
         raise InputError("This run has no cell tables; run it with the follow-up.")
     if combination is None:
@@ -109,7 +108,7 @@ def cell_table(result: Result, combination: Sequence[str] | None = None) -> Cell
     if rows.empty:
         raise InputError(
             f"This run has no cell table for {combination_label(wanted)}. Only the leading rows have one; "
-            "search this combination alone (combinations=, or --combinations) to get it."
+            "search this combination alone (with `combinations`) to get it."
         )
     names = combinations_of(rows)[0]
     columns = [f"level_{place + 1}" for place in range(len(names))]
@@ -122,10 +121,10 @@ def cell_table(result: Result, combination: Sequence[str] | None = None) -> Cell
 
 
 def _level_name(result: Result, feature: str, code: int) -> str:
-    if labels := result.run.get("levels", {}).get(feature):
+    record = result.record
+    if labels := record.levels.get(feature):
         return str(labels[code])
     is_gene = result.features.loc[result.features["feature"] == feature, "kind"].iloc[0] == "gene"
-    bins = result.run["settings"].get("bins")
-    if is_gene and bins and not result.run["settings"].get("cut_points"):
-        return (["none", "carrier"] if bins == 2 else ["0", "1", "2+"])[code]
+    if is_gene and record.bins and not record.cut_points:
+        return (["none", "carrier"] if record.bins == 2 else ["0", "1", "2+"])[code]
     return str(code)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from gxgscan.result.rows import by_interest, combinations_of, hub_names, leading_rows, significant_rows
+from gxgscan.result.rows import by_interest, combinations_of, leading_rows, significant_rows
 from gxgscan.result.words import (
     ABSENT,
     combination_label,
@@ -27,10 +27,11 @@ if TYPE_CHECKING:
 
 _RUNNERS_UP = 3
 _MANY_MAIN_EFFECTS = 5
+_MOST_REASONS = 5
 
 
 @dataclass(frozen=True)
-class Findings:
+class Summary:
     """Whole sentences of plain text. Names in them are as the user typed them, not escaped."""
 
     headline: str
@@ -39,10 +40,10 @@ class Findings:
     meaning: list[str]
 
 
-def findings(result: Result) -> Findings:
-    """What was searched, what was found, and what it means."""
+def summarize(result: Result) -> Summary:
+    """Return what was searched, what was found, and what it means."""
     significant = by_interest(significant_rows(result))
-    if not _can_reach_significance(result):
+    if 1 / (result.record.n_permutations + 1) > SIGNIFICANCE:
         headline, found, meaning = _without_significance(result)
     elif significant.empty:
         headline, found, meaning = _nothing_found(result)
@@ -50,11 +51,11 @@ def findings(result: Result) -> Findings:
         headline = _headline(result, significant)
         found = [*_found_by_verdict(result, significant), *_found_alone(result)]
         meaning = _meaning(result, significant)
-    return Findings(headline, _searched(result), found, meaning)
+    return Summary(headline, _searched(result), found, meaning)
 
 
 def summary_table(result: Result, limit: int = 10) -> pd.DataFrame:
-    """The leading rows as text, verdict first. Columns with nothing to show are left out."""
+    """Return the leading rows as text, verdict first. Columns with nothing to show are left out."""
     rows = leading_rows(result, limit)
     chance = rows["verdict"] == "not-significant"
     if not chance.all():
@@ -72,14 +73,14 @@ def summary_table(result: Result, limit: int = 10) -> pd.DataFrame:
 
 
 def as_text(result: Result) -> str:
-    told = findings(result)
+    told = summarize(result)
     paragraphs = [told.headline, told.searched, *told.found]
     table = [] if result.table.empty else [summary_table(result).to_string(index=False)]
     return "\n\n".join([*(textwrap.fill(paragraph, 100) for paragraph in paragraphs), *table])
 
 
 def as_html(result: Result) -> str:
-    told = findings(result)
+    told = summarize(result)
     paragraphs = "".join(f"<p>{escape(text)}</p>" for text in [told.searched, *told.found, *told.meaning])
     table = summary_table(result).to_html(index=False, border=0)
     # These classes stop a notebook from reading two dollar signs as mathematics.
@@ -88,60 +89,52 @@ def as_html(result: Result) -> str:
 
 
 def feature_noun(result: Result) -> str:
-    """`gene`, `SNP`, or `feature` for a mixture."""
+    """Return `gene`, `SNP`, or `feature` for a mixture."""
     kinds = set(result.features["kind"].unique()) - {"exposure"}
     return "gene" if kinds == {"gene"} else "SNP" if kinds == {"snp"} else "feature"
 
 
-def searched_counts(result: Result) -> dict[int, int]:
-    """How many combinations of each order were searched."""
-    return {int(order): count for order, count in result.run["counts"]["combinations"].items()}
-
-
 def covariates_used(result: Result) -> list[str]:
     dropped = set(result.excluded.loc[result.excluded["kind"] == "covariate", "id"])
-    return [name for name in result.run["settings"].get("covariates", []) if name not in dropped]
+    return [name for name in result.record.covariates if name not in dropped]
 
 
 def describe_samples(result: Result) -> str:
-    counts = result.run["counts"]
-    samples = counted(counts["samples"], "sample")
-    if not result.run["trait"]["binary"]:
+    """Return a phrase such as `900 samples (300 cases, 600 controls)`."""
+    record = result.record
+    samples = counted(record.samples, "sample")
+    if record.cases is None or record.controls is None:
         return samples
-    return f"{samples} ({counted(counts['cases'], 'case')}, {counted(counts['controls'], 'control')})"
+    return f"{samples} ({counted(record.cases, 'case')}, {counted(record.controls, 'control')})"
 
 
 def describe_search(result: Result) -> str:
-    """Such as `190 pairs and 1,140 triples among 20 SNPs`."""
-    noun, settings = feature_noun(result), result.run["settings"]
-    sizes = [counted(count, order_noun(order, noun)) for order, count in searched_counts(result).items()]
+    """Return a phrase such as `190 pairs and 1,140 triples among 20 SNPs`."""
+    noun, record = feature_noun(result), result.record
+    sizes = [counted(count, order_noun(order, noun)) for order, count in result.record.searched.items()]
     features = counted(int((result.features["kind"] != "exposure").sum()), noun)
-    if list(searched_counts(result)) == [1]:
+    if list(result.record.searched) == [1]:
         return sizes[0]
-    if settings.get("screen"):
-        features = f"the {settings['screen']:,} strongest of {features}"
+    if record.screen:
+        features = f"the {record.screen:,} strongest of {features}"
     search = f"{listed(sizes, 6)} among {features}"
-    if settings.get("anchor"):
-        return f"{search}, each containing {listed(settings['anchor'], 5, 'or')}"
-    if settings.get("within_gene"):
+    if record.anchor:
+        return f"{search}, each containing {listed(record.anchor, 5, 'or')}"
+    if record.within_gene:
         return f"{search}, each within one gene"
-    if settings.get("between"):
+    if record.between:
         return f"{search}, each joining two given sets"
-    return f"{search}, from a given list" if settings.get("combinations") else search
-
-
-def _can_reach_significance(result: Result) -> bool:
-    return bool(1 / (result.run["settings"]["n_permutations"] + 1) <= SIGNIFICANCE)
+    return f"{search}, from a given list" if record.combinations else search
 
 
 def _searched(result: Result) -> str:
-    settings = result.run["settings"]
+    record = result.record
     adjusted = f", adjusted for {listed(used)}" if (used := covariates_used(result)) else ""
     text = (
-        f"Searched {describe_search(result)}, for association with {result.run['trait']['name']} "
+        f"Searched {describe_search(result)}, for association with {record.trait} "
         f"in {describe_samples(result)}{adjusted}."
     )
-    if draws := settings["n_permutations"]:
+    if draws := record.n_permutations:
         text += f" P-values are corrected for the whole search with {counted(draws, 'permutation')}."
     if draws and (result.table["p_study"] < 1.5 / (draws + 1)).any():
         text += f" The smallest that these can give is {format_p(1 / (draws + 1))}."
@@ -155,7 +148,7 @@ def _labels(rows: pd.DataFrame) -> list[str]:
 def _without_significance(result: Result) -> tuple[str, list[str], list[str]]:
     best = result.table[result.table["rank"].eq(1).fillna(False)]
     found = [f"The highest score of each order: {listed(_labels(best), 6)}."] if len(best) else []
-    draws = result.run["settings"]["n_permutations"]
+    draws = result.record.n_permutations
     cause = f"{counted(draws, 'permutation')} cannot reach p = 0.05" if draws else "no permutations were run"
     meaning = "Some combination always scores highest, even in pure noise. Run again with 1,000 permutations."
     return f"Scores only: {cause}", found, [meaning]
@@ -172,10 +165,10 @@ def _nothing_found(result: Result) -> tuple[str, list[str], list[str]]:
         "This does not show that there is no effect, only that none is large enough to stand out in this "
         "sample. gxgscan power tells which effects a study of this size can find."
     ]
-    testable, pairs = result.run["counts"].get("testable_pairs"), searched_counts(result).get(2)
+    testable, pairs = result.record.testable_pairs, result.record.searched.get(2)
     if testable is not None and pairs and testable < pairs:
         meaning.append(f"Of the {pairs:,} pairs, {testable:,} had enough double carriers to be testable.")
-    subject = "Nothing" if 1 in searched_counts(result) else "No combination"
+    subject = "Nothing" if 1 in result.record.searched else "No combination"
     headline = f"{subject} is significant after correcting for the search"
     if pairs and testable == 0:
         headline = f"{subject} is significant, but no pair has enough double carriers to test an interaction"
@@ -189,7 +182,7 @@ def _headline(result: Result, significant: pd.DataFrame) -> str:
         return f"{counted(len(interactions), 'interaction')} found: {listed(interactions, 2)}"
     if (significant["order"] == 1).all():
         singles = f"{counted(len(significant), feature_noun(result))} associated with the trait"
-        return f"No interaction found; {singles}" if max(searched_counts(result)) > 1 else singles
+        return f"No interaction found; {singles}" if max(result.record.searched) > 1 else singles
     if verdicts.isin(["lower-order", "associated"]).all():
         return "No interaction found: lower-order effects explain every significant combination"
     return "Significant combinations, but none is shown to be an interaction"
@@ -227,14 +220,14 @@ def _found_by_verdict(result: Result, significant: pd.DataFrame) -> list[str]:
 
 
 def _found_alone(result: Result) -> list[str]:
-    """The hubs, and any other significant feature that has no row because order 1 was not searched."""
-    hubs, found = hub_names(result), []
+    """Name the hubs, and any other significant feature that has no row because order 1 was not searched."""
+    hubs, found = result.record.hubs, []
     if hubs:
         subject = "is a hub: it is" if len(hubs) == 1 else "are hubs: each is"
         found.append(f"{listed(hubs)} {subject} significant on its own, which lifts all its combinations.")
     alone = result.features[result.features["p_adj"] <= SIGNIFICANCE].sort_values("score", ascending=False)
     others = alone.loc[~alone["feature"].isin(hubs), "feature"].tolist()
-    if others and 1 not in searched_counts(result):
+    if others and 1 not in result.record.searched:
         found.append(f"Significant alone, corrected for the single features only: {listed(others)}.")
     if len(alone) >= _MANY_MAIN_EFFECTS:
         found.append(
@@ -247,8 +240,7 @@ def _found_alone(result: Result) -> list[str]:
 
 def _meaning(result: Result, significant: pd.DataFrame) -> list[str]:
     verdicts = set(significant["verdict"].fillna("unresolved"))
-    scale = "the odds of being a case" if result.run["trait"]["binary"] else "the trait"
-    noun = feature_noun(result)
+    noun, scale = feature_noun(result), result.record.family.outcome
     meanings = {
         "interaction": f"An interaction means that the effect of one {noun} on {scale} depends on another. "
         "That is statistics, not yet a mechanism: test it in a second cohort with gxgscan replicate.",
@@ -262,16 +254,14 @@ def _meaning(result: Result, significant: pd.DataFrame) -> list[str]:
     return [text for verdict, text in meanings.items() if verdict in verdicts][:2]
 
 
-# What a run kept and dropped, as counts that name no sample.
+def qc_summary(result: Result) -> pd.DataFrame:
+    """Return what the run kept and dropped, as counts that name no sample.
 
-
-_MOST_REASONS = 5
-
-
-def qc_counts(result: Result) -> pd.DataFrame:
-    """`kind`, `reason`, `count` and `kept`: each kind's kept row, then its commonest reasons."""
+    The columns are `kind`, `reason`, `count` and `kept`. Each kind (samples, variants, features) has
+    one row for those kept, and then one for each of the commonest reasons for dropping.
+    """
     noun = feature_noun(result)
-    kept = {"sample": result.run["counts"]["samples"]}
+    kept = {"sample": result.record.samples}
     if "variant" in result.variants:
         kept["variant"] = result.variants["variant"].nunique()
     if noun != "SNP" or "variant" not in kept or (result.excluded["kind"] == "feature").any():
@@ -285,3 +275,11 @@ def qc_counts(result: Result) -> pd.DataFrame:
         name = noun if kind == "feature" else kind
         rows += [(name, "", count, True), *((name, reason, n, False) for reason, n in reasons.items())]
     return pd.DataFrame(rows, columns=["kind", "reason", "count", "kept"])
+
+
+# Old names, until their callers have moved.
+findings, qc_counts = summarize, qc_summary
+
+
+def searched_counts(result: Result) -> dict[int, int]:
+    return result.record.searched

@@ -40,7 +40,7 @@ _NEEDS_MARK = re.compile(
 
 
 def column_types(frame: pd.DataFrame) -> dict[str, str]:
-    """Each column's type, as `read_tsv` takes it."""
+    """Return each column's type, as `read_tsv` takes it."""
     return {str(name): _type_of(column) for name, column in frame.items()}
 
 
@@ -89,7 +89,7 @@ def _type_of(column: pd.Series[Any]) -> str:
 
 
 def _cells_of(column: pd.Series[Any]) -> list[str]:
-    """A column as text. Each distinct value is formatted once, since most columns have few."""
+    """Return a column as text. Each distinct value is formatted once, since most columns have few."""
     codes, values = pd.factorize(column)
     if _type_of(column) == "text":
         cells = [_text_cell(str(value)) for value in values.tolist()]

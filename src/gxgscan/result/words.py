@@ -14,7 +14,7 @@ _ORDER_NOUNS = {2: "pair", 3: "triple", 4: "quadruple", 5: "quintuple", 6: "sext
 
 
 def format_p(p: Any) -> str:
-    """A p-value to two significant digits, or three where two would hide its side of 0.05."""
+    """Write a p-value to two significant digits, or three where two would hide its side of 0.05."""
     if pd.isna(p):
         return ABSENT
     if p < 1e-300:
@@ -25,7 +25,7 @@ def format_p(p: Any) -> str:
 
 
 def format_number(value: Any, digits: int = 3) -> str:
-    """A number to `digits` significant digits, with every digit before the point."""
+    """Write a number to `digits` significant digits, with every digit before the point."""
     if pd.isna(value):
         return ABSENT
     if 10**digits - 0.5 <= abs(value) < 1e9:
@@ -38,19 +38,19 @@ def format_count(count: Any) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 pair`, or `1,200 pairs`."""
+    """Return `1 pair`, or `1,200 pairs`."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def listed(items: Sequence[str], most: int = 5, last: str = "and") -> str:
-    """`a, b and c`, with those past `most` counted instead of named."""
+    """Return `a, b and c`, with those past `most` counted instead of named."""
     if len(items) > most:
         items = [*items[:most], f"{len(items) - most:,} more"]
     return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def order_noun(order: int, feature_noun: str) -> str:
-    """What one combination of this order is called."""
+    """Return what one combination of this order is called."""
     return f"single {feature_noun}" if order == 1 else _ORDER_NOUNS[order]
 
 

@@ -1,7 +1,7 @@
 """Data sets with known effects: the one simulator behind the demo, power studies and benchmarks."""
 
 from gxgscan.simulate.cohort import Cohort, demo_cohort, gene_cohort, snp_cohort
-from gxgscan.simulate.effects import Carriers, GenePair, Model, Penetrance
+from gxgscan.simulate.effects import Carriers, GenePair, Kind, Model, Penetrance
 from gxgscan.simulate.models import ENTROPY_MODELS, FORMS, GXGRARE_MODELS, get_model
 from gxgscan.simulate.planting import plant
 from gxgscan.simulate.sampling import Design
@@ -14,6 +14,7 @@ __all__ = [
     "Cohort",
     "Design",
     "GenePair",
+    "Kind",
     "Model",
     "Penetrance",
     "demo_cohort",

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import Codes, SparseCodes, Trait
-from gxgscan.result.folder import write_outputs
+from gxgscan.result import save_folder
 
 TRAIT_FILE = "traits.tsv"
 TRUTH_FILE = "truth.json"
@@ -34,7 +34,7 @@ Annotation_Impact | Gene_Name | Gene_ID'">
 @contextmanager
 def simulation_folder(folder: Path, trait: Trait, truth: dict[str, Any], *, force: bool) -> Iterator[Path]:
     """Give a staging folder for the genotypes; they move into `folder` with the trait and the truth."""
-    with write_outputs(folder / TRUTH_FILE, truth, force=force) as staging:
+    with save_folder(folder / TRUTH_FILE, truth, force=force) as staging:
         yield staging
         _write_trait(staging / TRAIT_FILE, trait)
 
