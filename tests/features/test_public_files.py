@@ -79,7 +79,7 @@ def test_epacts_groups_equal_a_plain_count(public_data):
 )
 def test_region_files(public_data, name, n_regions, first):
     regions = read_gene_files(public_data / "genes" / name).regions
-    assert (len(regions), regions.iloc[0].tolist()) == (n_regions, first)
+    assert (len(regions), list(regions[0])) == (n_regions, first)
 
 
 def test_gerp_scores(public_data):

@@ -51,5 +51,5 @@ def test_every_table_gives_the_same_scores(write, text):
 def test_one_of_several_scores_must_be_named(write):
     path = write("chrom pos gerp phyloP\n1 10 1 2\n")
     assert read_scores(path, VARIANTS, column="PHYLOP")[0] == 2
-    with pytest.raises(InputError, match="--score-column: gerp, phyloP"):
+    with pytest.raises(InputError, match="`score_column`: gerp, phyloP"):
         read_scores(path, VARIANTS)

@@ -35,7 +35,7 @@ def genotypes(path):
 
 def genes(path):
     files = read_gene_files(path)
-    return [*files.regions.to_numpy().tolist(), *files.members.iloc[:, :4].to_numpy().tolist()]
+    return [*files.regions, *(member[:4] for member in files.members)]
 
 
 def scores(path):

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from gxgscan.errors import InputError
 from gxgscan.io.genes import read_gene_files
+from gxgscan.io.regions import read_regions
 from gxgscan.io.variants import merge_overlaps, positions_in_intervals
 
 
@@ -48,14 +49,31 @@ GROUP_FILES = [
 @pytest.mark.parametrize("name", REGION_FILES)
 def test_every_region_format_counts_from_one(write, name):
     files = read_gene_files(write(REGION_FILES[name], name))
-    assert files.regions.to_numpy().tolist() == [["A", "1", 100, 200], ["B", "X", 10, 20]]
+    assert files.regions == [("A", "1", 100, 200), ("B", "X", 10, 20)]
     assert not files.start_in_doubt
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.bed", "1 1e+05 2e+05\nX 9 10 named\n"),
+        ("a.txt", "Top 100 regions\nchrom start end\n1 100001 200000\nX 10\n"),
+        ("b.txt", "1:100001-200000\n# a comment\nX:10\n"),
+    ],
+)
+def test_regions_to_select_are_read_like_genes(write, name, text):
+    assert [each[1:] for each in read_regions(write(text, name))] == [("1", 100_001, 200_000), ("X", 10, 10)]
+
+
+def test_a_broken_first_region_is_not_taken_for_a_title(write):
+    with pytest.raises(InputError, match="line 1: '1o0' is not a position"):
+        read_regions(write("1 1o0 200\n1 300 400\n"))
 
 
 @pytest.mark.parametrize("text", GROUP_FILES)
 def test_every_group_format(write, text):
-    members = read_gene_files(write(text)).members[["gene", "variant"]]
-    assert members.to_numpy().tolist() == [["A", "1:5_A/G"], ["A", "1:6_C/T"], ["B", "1:7_G/T"]]
+    members = [member[:2] for member in read_gene_files(write(text)).members]
+    assert members == [("A", "1:5_A/G"), ("A", "1:6_C/T"), ("B", "1:7_G/T")]
 
 
 @pytest.mark.parametrize("text", ["A v1 v2\nB v3 v4\n", "A v1 v2\nB v3\nB v4\n", "A rs1\nB rs2 rs3 rs4\n"])
@@ -65,10 +83,8 @@ def test_a_list_of_ids_is_not_taken_for_columns(write, text):
 
 def test_different_genes_with_one_name_stay_apart(write):
     line = '1\ts\tgene\t{0}\t{0}\t.\t+\t.\tgene_id "g{0}"; gene_name "Y_RNA";\n'
-    assert read_gene_files(write(line.format(1) + line.format(2))).regions["gene"].tolist() == [
-        "Y_RNA_g1",
-        "Y_RNA_g2",
-    ]
+    regions = read_gene_files(write(line.format(1) + line.format(2))).regions
+    assert [region.gene for region in regions] == ["Y_RNA_g1", "Y_RNA_g2"]
 
 
 def test_regenies_three_files_in_any_order(write):
@@ -78,7 +94,7 @@ def test_regenies_three_files_in_any_order(write):
         write("v1 A head LoF\nv2 A tail lof\nv3 A tail missense\n", "annotation"),
     ]
     for files in (read_gene_files(paths), read_gene_files(paths[::-1])):
-        members = files.members[["variant", "domain", "category"]].to_numpy().tolist()
+        members = [[each.variant, each.domain, each.category] for each in files.members]
         assert members == [["v1", "head", "LoF"], ["v2", "tail", "LoF"], ["v4", "", ""]]
         assert files.masks == {"M1": ["LoF"], "M2": ["LoF", "missense"]}
 

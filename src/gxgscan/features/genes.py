@@ -189,7 +189,7 @@ def _check_inputs(genotypes: Genotypes, files: GeneFiles | None, options: Collap
 
 def _needs_own_annotation(files: GeneFiles | None, options: CollapseSettings) -> bool:
     wants_consequences = options.scheme == "functional" or options.subsets == "consequences"
-    return files is None or (files.annotations is None and (wants_consequences or not files.names_genes))
+    return files is None or (not files.annotations and (wants_consequences or not files.names_genes))
 
 
 def _with_account(

@@ -144,12 +144,14 @@ def assign_genes(
     counts: dict[str, int] = {}
     if files is not None:
         matcher = Matcher(variants, files.source, min_match)
-        if files.annotations is not None:
-            annotations = _from_sites(matcher, files.annotations)
-        if len(files.regions):
-            parts.append(matcher.in_regions(files.regions, start_in_doubt=files.start_in_doubt))
-        if len(files.members):
-            listed, counts = _from_groups(matcher, files.members, {name.casefold() for name in asked_for})
+        if files.annotations:
+            annotations = _from_sites(matcher, pd.concat(files.annotations, ignore_index=True))
+        if files.regions:
+            parts.append(matcher.in_regions(pd.DataFrame(files.regions), start_in_doubt=files.start_in_doubt))
+        if files.members:
+            listed, counts = _from_groups(
+                matcher, pd.DataFrame(files.members), {name.casefold() for name in asked_for}
+            )
             parts.append(listed)
     members = _worst_per_gene(annotations)
     if parts:

@@ -89,9 +89,7 @@ def _functional(members: pd.DataFrame, files: GeneFiles | None, options: Collaps
             "file as --genes."
         )
     if options.classes:
-        _check_classes(
-            options.classes, [*consequences, *(files.members["category"].unique() if files else [])]
-        )
+        _check_classes(options.classes, [*consequences, *(files.categories if files else [])])
         return _in_classes(members, options.classes)
     if (categories := mask_categories(files, options.mask)) is not None:
         return members["consequence"].str.casefold().isin([name.casefold() for name in categories]).to_numpy()

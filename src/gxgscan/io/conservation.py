@@ -1,4 +1,4 @@
-"""A score for each variant, from a bigWig or a table."""
+"""Read a conservation or pathogenicity score for each variant, from a bigWig or a table."""
 
 from __future__ import annotations
 
@@ -9,56 +9,54 @@ import pandas as pd
 
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
-from gxgscan.io.genes import formats
-from gxgscan.io.genes.layouts import site_name
+from gxgscan.io.regions import is_bed, parse_chromosome, parse_position
 from gxgscan.io.tables import Column, Table, examples, first_known, match_name, name_key, open_table
 from gxgscan.io.text import FilePath, Row, ends_with, first_bytes
-from gxgscan.io.variants import find_variants, positions_in_intervals, shared_spelling, without_padding
+from gxgscan.io.variants import (
+    SITE_COLUMNS,
+    find_variants,
+    positions_in_intervals,
+    shared_spelling,
+    site_name,
+    without_padding,
+)
 
 _BIGWIG_MAGIC = bytes.fromhex("26fc8f88")
 _WINDOW = 100_000
 """Bases read from a bigWig at a time."""
-_ROLES = {
-    "chrom": formats.CHROM_NAMES,
-    "pos": formats.POSITION_NAMES,
-    "ref": formats.REF_NAMES,
-    "alt": formats.ALT_NAMES,
-    "start": ("chromstart", "start"),
-    "end": ("chromend", "end"),
-    "variant": formats.VARIANT_NAMES,
-}
-_KNOWN = frozenset(name for names in _ROLES.values() for name in names)
+_COLUMNS = SITE_COLUMNS | {"start": ("chromstart", "start"), "end": ("chromend", "end")}
 _UNNAMED = {
     2: ["variant", "score"],
     3: ["chrom", "pos", "score"],
     4: ["chrom", "chromStart", "chromEnd", "score"],
     5: ["chrom", "pos", "ref", "alt", "score"],
 }
-_BEDGRAPH_NAME = re.compile(r"\.(bed|bedgraph|bg)(\.gz)?$", re.IGNORECASE)
+"""The columns of a table without a header, by their number."""
 
 
 def read_scores(path: FilePath, variants: pd.DataFrame, *, column: str | None = None) -> Floats:
-    """The score of each row of `variants` (`id`, `chrom`, `pos`, `ref`, `alt`); NaN if it has none.
+    """Return one score for each row of `variants` (`id`, `chrom`, `pos`, `ref`, `alt`), or NaN for none.
 
     A variant with several scores takes the highest. A table is streamed, so it may be genome-wide.
     """
     if first_bytes(path, 4) == _BIGWIG_MAGIC:
         return _bigwig_scores(path, variants)
-    table = open_table(path, known_names=_KNOWN)
+    table = open_table(path, known_names=frozenset().union(*_COLUMNS.values()))
     names = table.names if table.has_header else _UNNAMED.get(len(table.names), [])
-    at = {role: names.index(name) for role, known in _ROLES.items() if (name := first_known(names, known))}
+    at = {role: names.index(name) for role, known in _COLUMNS.items() if (name := first_known(names, known))}
     if not ("variant" in at or {"chrom", "pos"} <= at.keys() or {"chrom", "start", "end"} <= at.keys()):
         raise InputError(
             f"{path} does not say which variant each score belongs to. Give it a header with chrom and "
             "pos (and perhaps ref and alt), or with variant, or use the bedGraph or bigWig format."
         )
-    score_at = _score_place(path, names, set(at.values()), column)
+    score_at = _score_column(path, names, set(at.values()), column)
+    # Each reader keeps the rows that may match, and pairs them (entries) with variants (rows).
     if "chrom" not in at or not {"pos", "end"} & at.keys():
         kept, entries, rows = _by_name(table, at["variant"], variants)
     elif "pos" in at:
         kept, entries, rows = _by_site(path, table, at, variants)
     else:
-        from_zero = name_key(names[at["start"]]) == "chromstart" or bool(_BEDGRAPH_NAME.search(str(path)))
+        from_zero = name_key(names[at["start"]]) == "chromstart" or is_bed(path)
         kept, entries, rows = _by_interval(path, table, at, variants, from_zero)
     cells = pd.Series([row.cells[score_at] for row in kept], [row.line for row in kept], dtype="str")
     values = Column(names[score_at], cells, str(path), decimal_comma=table.decimal_comma).numbers()
@@ -67,13 +65,13 @@ def read_scores(path: FilePath, variants: pd.DataFrame, *, column: str | None = 
     return scores
 
 
-def _score_place(path: FilePath, names: list[str], taken: set[int], wanted: str | None) -> int:
+def _score_column(path: FilePath, names: list[str], taken: set[int], wanted: str | None) -> int:
     free = [name for at, name in enumerate(names) if name and at not in taken]
     only = free[0] if len(free) == 1 else first_known(free, ["score"])
     name = match_name(wanted, free) if wanted else only
     if name is None:
         raise InputError(
-            f"Name the score's column in {path} with --score-column: {examples(free, 12) or 'none'}."
+            f"Name the score's column in {path} with `score_column`: {examples(free, 12) or 'none'}."
         )
     return names.index(name)
 
@@ -104,7 +102,7 @@ def _by_site(
     path: FilePath, table: Table, at: dict[str, int], variants: pd.DataFrame
 ) -> tuple[list[Row], Integers, Integers]:
     positions = _positions(variants)
-    kept = [row for row in table.rows if formats.position(path, row.line, row.cells[at["pos"]]) in positions]
+    kept = [row for row in table.rows if parse_position(path, row.line, row.cells[at["pos"]]) in positions]
     roles = ("chrom", "pos", "ref", "alt")
     names = [site_name(path, line, *(cells[at[r]] if r in at else "" for r in roles)) for line, cells in kept]
     return _matches(variants, kept, names)
@@ -116,10 +114,10 @@ def _by_interval(
     positions = np.unique(variants["pos"])
     kept, intervals = [], []
     for row in table.rows:
-        start, end = (formats.position(path, row.line, row.cells[at[role]]) for role in ("start", "end"))
+        start, end = (parse_position(path, row.line, row.cells[at[role]]) for role in ("start", "end"))
         if positions.searchsorted(start + from_zero) < positions.searchsorted(end, "right"):
             kept.append(row)
-            intervals.append((formats.chromosome(row.cells[at["chrom"]]), start + from_zero, end))
+            intervals.append((parse_chromosome(row.cells[at["chrom"]]), start + from_zero, end))
     return kept, *positions_in_intervals(pd.DataFrame(intervals, columns=["chrom", "start", "end"]), variants)
 
 

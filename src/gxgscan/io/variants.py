@@ -1,4 +1,4 @@
-"""One name for each chromosome, however a file spells it."""
+"""Match the chromosomes, intervals and variants that one file names with the variants of another."""
 
 from __future__ import annotations
 
@@ -13,16 +13,39 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import Integers
+from gxgscan.io.regions import LAST_POSITION, parse_chromosome, parse_position
+from gxgscan.io.text import FilePath
 
 HUMAN_AUTOSOMES = 22
 PLINK_CODES = ("X", "Y", "XY", "MT")
 """PLINK gives these the four numbers after the last autosome."""
 _SYNONYMS = {"X": "X", "Y": "Y", "M": "MT", "MT": "MT", "XY": "XY", "PAR1": "XY", "PAR2": "XY"}
+SITE_COLUMNS: dict[str, tuple[str, ...]] = {
+    "variant": ("variant", "variantid", "snp", "snpid", "rsid", "marker", "markerid", "varid", "id"),
+    "chrom": (
+        "chrom",
+        "chr",
+        "chromosome",
+        "chromosomename",
+        "seqnames",
+        "contig",
+        "chromosome/scaffoldname",
+    ),
+    "pos": ("pos", "position", "bp"),
+    "ref": ("ref", "reference", "refallele"),
+    "alt": ("alt", "alternate", "altallele"),
+}
+"""The names that a header may have for the columns that identify a variant, spelled as by `name_key`."""
+_ALLELE = r"(<[^>]+>|[A-Za-z0-9*]+)"
+_WITH_ALLELES = re.compile(rf"([^:]+?)[:_-](\d{{1,12}})[:_-]{_ALLELE}[:_/>-]{_ALLELE}(?:[:;_].*)?")
+_POSITION_ONLY = re.compile(r"([^:]+):(\d{1,12})")
+_BASES = ("A", "C", "G", "T", "")
+_RSID = re.compile(r"rs\d+", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
 def plink_chromosome(name: str, autosomes: int | None = HUMAN_AUTOSOMES) -> str:
-    """Like `normalise_chromosome`, but the pseudo-autosomal region keeps its own name, `XY`."""
+    """Return a chromosome's standard name, with XY for the pseudo-autosomal regions, as in PLINK."""
     name = name.strip()
     bare = name[3:] if name[:3].lower() == "chr" and len(name) > 3 else name
     if not bare.isdecimal():
@@ -33,7 +56,7 @@ def plink_chromosome(name: str, autosomes: int | None = HUMAN_AUTOSOMES) -> str:
 
 
 def normalise_chromosome(name: str, autosomes: int | None = HUMAN_AUTOSOMES) -> str:
-    """`chr1`, `1` and `01` give `1`; `chrX`, `23` and `PAR1` give `X`; `chrM` gives `MT`.
+    """Return a chromosome's standard name: 1 for chr1 or 01, X for chrX, 23 or PAR1, and MT for chrM.
 
     With `autosomes=None`, every number is an autosome's.
     """
@@ -42,31 +65,24 @@ def normalise_chromosome(name: str, autosomes: int | None = HUMAN_AUTOSOMES) -> 
 
 
 def autosome_count(names: Iterable[str]) -> int | None:
-    """22, unless a file's chromosome names show that 23 to 26 cannot be PLINK's human codes."""
+    """Return 22, or None if a file's chromosome names show that 23 to 26 are not PLINK's human codes."""
     chromosomes = {plink_chromosome(name, None) for name in set(names)}
     past_codes = str(HUMAN_AUTOSOMES + len(PLINK_CODES) + 1)
     return None if past_codes in chromosomes or {"23", "X"} <= chromosomes else HUMAN_AUTOSOMES
 
 
-# Join variants to the intervals that hold them.
-
-
-_CHROMOSOME_LENGTH = 10**13
-"""Longer than any position that the readers accept, so chromosomes can lie end to end on one axis."""
-
-
 def shared_spelling(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
-    """One name for each chromosome of two files. If either is not human, 23 is not X in the other."""
+    """Map two files' chromosome names to standard ones. If either file is not human, 23 is X in neither."""
     first, second = set(ours), set(theirs)
     autosomes = autosome_count(first) and autosome_count(second)
     return {name: normalise_chromosome(name, autosomes) for name in first | second}
 
 
 def on_one_axis(intervals: pd.DataFrame, variants: pd.DataFrame) -> tuple[Integers, Integers, Integers]:
-    """The intervals' `start` and `end` and the variants' `pos`, comparable across chromosomes."""
+    """Return the intervals' `start` and `end` and the variants' `pos`, with chromosomes laid end to end."""
     spelling = shared_spelling(variants["chrom"].unique(), intervals["chrom"].unique())
     numbers = {name: number for number, name in enumerate(dict.fromkeys(spelling.values()))}
-    offsets = {name: numbers[shared] * _CHROMOSOME_LENGTH for name, shared in spelling.items()}
+    offsets = {name: numbers[shared] * 2 * LAST_POSITION for name, shared in spelling.items()}
 
     def placed(table: pd.DataFrame, column: str) -> Integers:
         return np.asarray(table["chrom"].map(offsets).to_numpy(np.int64) + table[column].to_numpy(np.int64))
@@ -75,7 +91,10 @@ def on_one_axis(intervals: pd.DataFrame, variants: pd.DataFrame) -> tuple[Intege
 
 
 def positions_in_intervals(intervals: pd.DataFrame, variants: pd.DataFrame) -> tuple[Integers, Integers]:
-    """Every (interval, variant) with `start` <= `pos` <= `end`. Intervals may overlap and nest."""
+    """Find every interval and variant with `start` <= `pos` <= `end`. Intervals may overlap and nest.
+
+    Returns two arrays of one length: the row of the interval, and the row of the variant.
+    """
     starts, ends, positions = on_one_axis(intervals, variants)
     order = np.argsort(positions, kind="stable")
     first = positions[order].searchsorted(starts)
@@ -88,36 +107,33 @@ def merge_overlaps(regions: pd.DataFrame) -> pd.DataFrame:
     """Join each gene's overlapping transcripts, so that a variant meets the gene once."""
     regions = regions.sort_values(["gene", "chrom", "start"], ignore_index=True)
     place = regions.groupby(["gene", "chrom"], sort=False).ngroup()
-    reach = regions["end"].groupby(place).cummax()
-    run = ((place != place.shift()) | (regions["start"] > reach.shift())).cumsum()
+    furthest = regions["end"].groupby(place).cummax()
+    run = ((place != place.shift()) | (regions["start"] > furthest.shift())).cumsum()
     merged = regions.groupby(run).agg({"gene": "first", "chrom": "first", "start": "min", "end": "max"})
     return merged.reset_index(drop=True)
 
 
-# Find the variants that another file names, by ID or by position and alleles.
-
-
-_ALLELE = r"(<[^>]+>|[A-Za-z0-9*]+)"
-_WITH_ALLELES = re.compile(rf"([^:]+?)[:_-](\d{{1,12}})[:_-]{_ALLELE}[:_/>-]{_ALLELE}(?:[:;_].*)?")
-_POSITION_ONLY = re.compile(r"([^:]+):(\d{1,12})")
-_BASES = ("A", "C", "G", "T", "")
-_RSID = re.compile(r"rs\d+", re.IGNORECASE)
-
-
 class Site(NamedTuple):
+    """A variant's place and alleles. Both alleles are empty where only the position is given."""
+
     chrom: str
     pos: int
     ref: str = ""
     alt: str = ""
-    """Both alleles are empty where only the position is given."""
 
 
 def parse_site(name: str) -> Site | None:
-    """`1:100:A:G`, EPACTS' `1:100_A/G`, gnomAD's `1-100-A-G` or `1:100`; None for an ID."""
+    """Read 1:100:A:G, EPACTS' 1:100_A/G, gnomAD's 1-100-A-G or 1:100. Return None for an ID."""
     if match := _WITH_ALLELES.fullmatch(name):
         return Site(sys.intern(match[1]), int(match[2]), match[3], match[4])
     match = _POSITION_ONLY.fullmatch(name)
     return Site(match[1], int(match[2])) if match else None
+
+
+def site_name(path: FilePath, line: int, chrom: str, pos: str, ref: str, alt: str) -> str:
+    """Join a table's cells into a name that `parse_site` reads."""
+    place = f"{parse_chromosome(chrom)}:{parse_position(path, line, pos)}"
+    return f"{place}:{ref}:{alt}" if ref and alt else place
 
 
 def looks_like_variant(name: str) -> bool:
@@ -125,7 +141,7 @@ def looks_like_variant(name: str) -> bool:
 
 
 def without_padding(sites: pd.DataFrame) -> pd.DataFrame:
-    """`pos`, `ref` and `alt` without the bases that a multi-allelic record pads its alleles with."""
+    """Apply `trimmed` to a table's `pos`, `ref` and `alt`."""
     pos, ref, alt = (sites[name].tolist() for name in ("pos", "ref", "alt"))
     for at in np.flatnonzero(~(sites["ref"].isin(_BASES) & sites["alt"].isin(_BASES))).tolist():
         pos[at], ref[at], alt[at] = trimmed(pos[at], ref[at], alt[at])
@@ -133,6 +149,7 @@ def without_padding(sites: pd.DataFrame) -> pd.DataFrame:
 
 
 def trimmed(pos: int, ref: str, alt: str) -> tuple[int, str, str]:
+    """Drop the bases with which a multi-allelic record pads both alleles: CAAA>CAA becomes CA>C."""
     ref, alt = ref.upper(), alt.upper()
     while len(ref) > 1 and len(alt) > 1 and ref[-1] == alt[-1]:
         ref, alt = ref[:-1], alt[:-1]
@@ -144,10 +161,10 @@ def trimmed(pos: int, ref: str, alt: str) -> tuple[int, str, str]:
 def find_variants(
     variants: pd.DataFrame, names: Sequence[str], sites: Sequence[Site | None] | None = None
 ) -> pd.DataFrame:
-    """Every match of `names` in a table of `id`, `chrom`, `pos`, `ref` and `alt`.
+    """Find each of `names` in a table of `id`, `chrom`, `pos`, `ref` and `alt`, by place or else by ID.
 
-    Returns `entry` (of `names`), `row` (of `variants`), `by_id`, and `swapped` where the name's ALT is
-    the table's REF, as happens in PLINK files.
+    Returns one row per match: `entry` (an index into `names`), `row` (of `variants`), `by_id`, and
+    `swapped`, which is true where the name's ALT is the table's REF, as happens in PLINK files.
     """
     sites = [parse_site(name) for name in names] if sites is None else sites
     placed = _by_place(variants, sites)

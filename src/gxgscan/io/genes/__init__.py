@@ -1,161 +1,135 @@
-"""Files that say which variants belong to which gene."""
+"""Read the files that say which variants belong to which gene. Each is recognised by its first lines."""
 
 from __future__ import annotations
 
-import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, dropwhile, islice
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import pandas as pd
 
 from gxgscan.errors import InputError
 from gxgscan.io.genes import formats
-from gxgscan.io.genes.formats import Member, Region, is_position
-from gxgscan.io.genes.layouts import (
-    Layout,
-    is_header,
-    layout_of_file,
-    layout_of_row,
-    read_named_columns,
-    usual_width,
-)
+from gxgscan.io.genes.formats import Member, names_in
 from gxgscan.io.genotypes import read_annotations
 from gxgscan.io.genotypes.formats import format_of
+from gxgscan.io.regions import CHROMOSOME, Region, data_rows, is_bed, is_position, read_intervals
 from gxgscan.io.tables import MISSING_WORDS, examples, label_key
-from gxgscan.io.text import (
-    FEW_LINES,
-    LEADING_ROWS,
-    FilePath,
-    Row,
-    first_bytes,
-    is_comment,
-    open_last_line,
-    split_rows,
-)
-from gxgscan.io.variants import parse_site
+from gxgscan.io.text import FEW_LINES, LEADING_ROWS, FilePath, Row, first_bytes, open_last_line, split_rows
+from gxgscan.io.variants import looks_like_variant, parse_site
+from gxgscan.settings import as_paths
 
 __all__ = ["GeneFiles", "read_gene_files"]
 
+GeneFormat: TypeAlias = Literal[
+    "gff", "refflat", "intervals", "magma", "saige", "set list", "lists", "columns"
+]
 _SPREADSHEET_DATE = re.compile(r"\d\d?[-. ](Mar|Sep|Oct|Dec)|\d{4}-\d\d-\d\d 00:00:00", re.IGNORECASE)
 _PLINK_NAME = re.compile(r"glist|\.ranges?\b|\.set\b")
-_BED_NAME = re.compile(r"\.bed\b")
+_STRANDS = ("+", "-")
+_MOST_COLUMNS = 5
+"""regenie's annotation file has up to five columns: variant, gene, domain, category and weight."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class GeneFiles:
     """What the files given as `genes` hold between them."""
 
     source: str
-    regions: pd.DataFrame
-    """`gene`, `chrom`, `start`, `end`: from 1, both ends inside. A gene may have several."""
-    members: pd.DataFrame
-    """`gene`, `variant` (an ID, or a position and alleles), `category`, `domain`, `score`."""
-    annotations: pd.DataFrame | None
-    """From a sites-only VCF: `chrom`, `pos`, `ref`, `alt`, `gene`, `consequence`, `impact`."""
-    masks: dict[str, list[str]]
-    start_in_doubt: bool
-    """The regions may be BED's, whose start lies one base before the gene."""
+    """The files' names, for messages."""
+    regions: list[Region] = field(default_factory=list)
+    """A gene may have several regions, such as one for each transcript."""
+    members: list[Member] = field(default_factory=list)
+    annotations: list[pd.DataFrame] = field(default_factory=list)
+    """For each annotated VCF: `chrom`, `pos`, `ref`, `alt`, `gene`, `consequence` and `impact`."""
+    masks: dict[str, list[str]] = field(default_factory=dict)
+    """The categories that each of regenie's masks counts."""
+    start_in_doubt: bool = False
+    """The regions were read as counting from 1, but may be BED's, which count from 0."""
 
     @property
     def names_genes(self) -> bool:
-        return any(
-            table is not None and len(table) for table in (self.regions, self.members, self.annotations)
-        )
+        return bool(self.regions or self.members) or any(map(len, self.annotations))
 
-
-@dataclass
-class _Contents:
-    regions: list[Region] = field(default_factory=list)
-    members: list[Member] = field(default_factory=list)
-    set_list: list[Member] = field(default_factory=list)
-    annotations: list[pd.DataFrame] = field(default_factory=list)
-    masks: dict[str, list[str]] = field(default_factory=dict)
-    start_in_doubt: bool = False
+    @property
+    def categories(self) -> list[str]:
+        return list(dict.fromkeys(member.category for member in self.members))
 
 
 def read_gene_files(paths: FilePath | Sequence[FilePath]) -> GeneFiles:
-    """Read one file or several that belong together, such as regenie's three, in any order."""
-    files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    contents = _Contents()
-    # A masks file is known by the categories of the others, and is far smaller than they are.
-    for path in sorted(files, key=lambda path: -Path(path).stat().st_size if Path(path).exists() else 0):
+    """Read one file, or several that belong together, such as regenie's three, in any order."""
+    files = GeneFiles(", ".join(as_paths(paths)))
+    set_list: list[Member] = []
+    # A masks file is recognised by the categories of the others. It is far smaller, so it is read last.
+    for path in sorted(as_paths(paths), key=lambda path: Path(path).exists() and -Path(path).stat().st_size):
         if first_bytes(path, 1) and format_of(Path(path)) in ("vcf", "bcf"):
-            contents.annotations.append(read_annotations(Path(path)))
+            files.annotations.append(read_annotations(Path(path)))
         else:
-            _read_text(path, contents)
-    source = ", ".join(map(str, files))
-    found = GeneFiles(
-        source,
-        pd.DataFrame(contents.regions, columns=list(Region._fields)),
-        _within_sets(contents.members, contents.set_list),
-        pd.concat(contents.annotations, ignore_index=True) if contents.annotations else None,
-        contents.masks,
-        contents.start_in_doubt,
-    )
-    if not (found.masks or found.names_genes):
+            _read_text(path, files, set_list)
+    files.members = _one_spelling(_within_sets(files.members, set_list) if set_list else files.members)
+    if not (files.masks or files.names_genes):
         raise InputError(
-            f"{source} names no gene. Give regions (BED, GTF, GFF3, refFlat, a PLINK gene list), groups "
-            "(regenie, SAIGE, EPACTS, or columns of gene and variant), or an annotated VCF."
+            f"{files.source} names no gene. Give regions (BED, GTF, GFF3, refFlat, a PLINK gene list), "
+            "groups (regenie, SAIGE, EPACTS, or columns of gene and variant), or an annotated VCF."
         )
-    _check_gene_names(source, {*found.regions["gene"].unique(), *found.members["gene"].unique()})
-    return found
+    genes = {each[0] for each in chain(files.regions, files.members)}
+    if dates := sorted(filter(_SPREADSHEET_DATE.fullmatch, genes)):
+        raise InputError(
+            f"{files.source} has dates for gene names ({examples(dates)}): a spreadsheet does this to MARCH1 "
+            "and MARC1 alike, which would merge them. Restore the names, in a column formatted as text."
+        )
+    return files
 
 
-def _read_text(path: FilePath, contents: _Contents) -> None:
-    name = Path(path).name.lower()
-    is_bed = _BED_NAME.search(name) is not None
+def _read_text(path: FilePath, files: GeneFiles, set_list: list[Member]) -> None:
+    """Add one text file or workbook to `files`, or to `set_list` if it is regenie's set list."""
     every_row = split_rows(path, ragged=True)
     top = list(islice(every_row, LEADING_ROWS))
-    if any(is_header(row.cells) for row in top):
-        found, members = read_named_columns(path, from_zero=is_bed)
-        contents.regions += found
-        contents.members += members
+    if any(formats.is_header(row.cells) for row in top):
+        regions, members = formats.read_named_columns(path, from_zero=is_bed(path))
+        files.regions += regions
+        files.members += members
         return
-    rows = _data_rows(chain(top, every_row))
+    rows: Iterator[Row] = data_rows(chain(top, every_row))
     leading = list(islice(rows, LEADING_ROWS))
-    rows, layout = chain(leading, rows), layout_of_file(leading)
-    if layout not in (Layout.LISTS, Layout.COLUMNS):
+    rows, kind, width = chain(leading, rows), _format_of_file(leading), _usual_width(leading)
+    if kind not in ("lists", "columns"):
         rows = dropwhile(_is_title, rows)
-    if layout in (Layout.LISTS, Layout.COLUMNS) and _holds_masks(name, leading, contents):
-        contents.masks |= formats.read_masks(path, rows)
-    elif layout is Layout.INTERVALS:
-        is_plink = not is_bed and _PLINK_NAME.search(name) is not None
-        is_bed = is_bed or (
-            not is_plink and (usual_width(leading) != 4 or leading[0].cells[0][:5] == "track")
-        )
-        contents.start_in_doubt |= not (is_bed or is_plink)
-        contents.regions += formats.read_intervals(path, rows, from_zero=is_bed)
-    elif layout is Layout.LOCATIONS:
-        contents.regions += formats.read_locations(path, rows)
-    elif layout is Layout.COLUMNS:
-        width = usual_width(leading)
-        contents.members += formats.read_columns(path, rows, leading, width) if width else []
-    else:
-        _read_written_by_program(path, layout, rows, contents)
+    elif _holds_masks(path, leading, files):
+        files.masks |= formats.read_masks(path, rows)
+        return
+    if kind in ("gff", "saige", "set list", "lists"):
+        _check_last_line(path)
+    match kind:
+        case "intervals":
+            is_plink = not is_bed(path) and _PLINK_NAME.search(Path(path).name.lower()) is not None
+            only_bed_fits = width != 4 or leading[0].cells[0].startswith("track")
+            from_zero = is_bed(path) or (only_bed_fits and not is_plink)
+            files.start_in_doubt |= not (from_zero or is_plink)
+            files.regions += read_intervals(path, rows, from_zero=from_zero, as_genes=True)
+        case "magma":
+            files.regions += formats.read_magma(path, rows)
+        case "refflat":
+            files.regions += formats.read_refflat(path, rows)
+        case "gff":
+            files.regions += formats.read_gff(path, rows)
+        case "saige":
+            files.members += formats.read_saige(path, rows)
+        case "set list":
+            set_list += formats.read_lists(path, rows)
+        case "lists":
+            files.members += formats.read_lists(path, rows)
+        case "columns" if width:
+            files.members += formats.read_columns(path, rows, leading, width)
 
 
-def _read_written_by_program(
-    path: FilePath, layout: Layout, rows: Iterator[Row], contents: _Contents
-) -> None:
-    _check_last_line(path, layout)
-    if layout is Layout.GFF:
-        contents.regions += formats.read_gff(path, rows)
-    elif layout is Layout.REFFLAT:
-        contents.regions += formats.read_refflat(path, rows)
-    elif layout is Layout.SAIGE:
-        contents.members += formats.read_saige(path, rows)
-    elif layout is Layout.SET_LIST:
-        contents.set_list += formats.read_lists(path, rows)
-    else:
-        contents.members += formats.read_lists(path, rows)
-
-
-def _check_last_line(path: FilePath, layout: Layout) -> None:
-    """These lines still read well when cut, so one without a line break must show that it is whole."""
-    last = None if layout is Layout.REFFLAT else open_last_line(path)  # refFlat's last columns are unused.
+def _check_last_line(path: FilePath) -> None:
+    """Refuse a last line without a line break, unless it shows that it is whole."""
+    last = open_last_line(path)
     if last is None:
         return
     site = parse_site(last.cells[-1])
@@ -168,48 +142,83 @@ def _check_last_line(path: FilePath, layout: Layout) -> None:
         )
 
 
-def _data_rows(rows: Iterator[Row]) -> Iterator[Row]:
-    """Without comments, or the empty cells that a spreadsheet pads short rows with."""
-    for row in rows:
-        while not row.cells[-1]:
-            row.cells.pop()
-        if not is_comment(row) and (len(row.cells) > 1 or row.cells[0].strip(",;")):
-            yield row
+def _format_of_file(leading: list[Row]) -> GeneFormat:
+    """Return the format that most of a file's first rows have."""
+    votes = Counter(_format_of_row(row.cells) for row in leading)
+    undecided = votes.pop(None, 0)
+    if votes and 4 * votes.total() >= undecided:
+        return next(kind for kind, _ in votes.most_common() if kind)
+    return "columns" if _one_variant_a_line(leading) else "lists"
+
+
+def _format_of_row(cells: list[str]) -> GeneFormat | None:
+    """Judge a row by where its positions and strand stand. A title, or a gene and IDs, gives None."""
+    padded = cells[:9] + [""] * (9 - len(cells))
+    numeric = [is_position(cell) for cell in padded]
+    if padded[1].lower().split(" ")[0] in formats.SAIGE_ROWS:
+        return "saige"
+    if numeric[3] and numeric[4] and not numeric[2] and padded[6] in (*_STRANDS, ".", "?"):
+        return "gff"
+    if padded[3] in _STRANDS and numeric[4] and numeric[5]:
+        return "refflat"
+    gene_first = CHROMOSOME.fullmatch(padded[1]) and (
+        padded[4] in _STRANDS or not CHROMOSOME.fullmatch(padded[0])
+    )
+    if numeric[1] and numeric[2] and not gene_first:
+        return "intervals"
+    if numeric[2] and numeric[3]:
+        return "magma" if padded[4] in ("", *_STRANDS) else "lists"
+    return "set list" if numeric[2] and padded[3] and gene_first else None
+
+
+def _one_variant_a_line(leading: list[Row]) -> bool:
+    """Return whether the cells after a line's variant and gene describe them, or are more variants."""
+    width = _usual_width(leading)
+    if any(sum(map(looks_like_variant, names_in(row.cells[1:]))) > 1 for row in leading):
+        return False
+    columns = list(zip(*(row.cells for row in leading if len(row.cells) == width), strict=True))
+    if width == 2:
+        longer = any(len(names_in(row.cells[1:])) > 1 for row in leading)
+        return not longer or formats.variant_column(columns) == 0
+    repeats = any(len(set(column)) < len(column) for column in columns)
+    named = any(looks_like_variant(cell) for column in columns[:2] for cell in column)
+    return width <= _MOST_COLUMNS and (not width or repeats or named)
+
+
+def _usual_width(leading: list[Row]) -> int:
+    """Return the commonest number of cells among rows with more than one, or 0 if there are none."""
+    widths = Counter(len(row.cells) for row in leading if len(row.cells) > 1)
+    return max(widths, key=lambda width: (widths[width], width == len(leading[-1].cells)), default=0)
 
 
 def _is_title(row: Row) -> bool:
-    return layout_of_row(row.cells) is None and sum(map(is_position, row.cells)) < 2
+    return _format_of_row(row.cells) is None and sum(map(is_position, row.cells)) < 2
 
 
-def _holds_masks(name: str, leading: list[Row], contents: _Contents) -> bool:
-    categories = {member.category for member in contents.members}
-    by_content = any(not categories.isdisjoint(formats.names_in(row.cells[1:2])) for row in leading)
-    return name.endswith((".mask", ".masks")) or by_content
+def _holds_masks(path: FilePath, leading: list[Row], files: GeneFiles) -> bool:
+    """Recognise regenie's masks by the file's name, or by categories that the other files use."""
+    listed = {name for row in leading for name in names_in(row.cells[1:2])}
+    return Path(path).suffix.lower() in (".mask", ".masks") or not listed.isdisjoint(files.categories)
 
 
-def _within_sets(members: list[Member], set_list: list[Member]) -> pd.DataFrame:
-    """As in regenie, the set list says what is in a gene and the annotation file describes it."""
-    if set_list:
-        described: dict[tuple[str, str], list[Member]] = {}
-        for member in members:
-            described.setdefault((member.gene, member.variant), []).append(member)
-        members = [
-            each for listed in set_list for each in described.get((listed.gene, listed.variant), [listed])
-        ]
-    table = pd.DataFrame(members, columns=list(Member._fields))
-    return table.assign(category=_one_spelling(table["category"]), domain=_one_spelling(table["domain"]))
+def _within_sets(members: list[Member], set_list: list[Member]) -> list[Member]:
+    """Follow regenie: the set list says which variants a gene holds, and the annotations describe them."""
+    described: dict[tuple[str, str], list[Member]] = {}
+    for member in members:
+        described.setdefault((member.gene, member.variant), []).append(member)
+    return [each for listed in set_list for each in described.get((listed.gene, listed.variant), [listed])]
 
 
-def _one_spelling(labels: pd.Series[str]) -> pd.Series[str]:
-    """`LoF` and `lof` are one category, and `NA` is none."""
-    commonest = dict.fromkeys(map(label_key, MISSING_WORDS), "")
-    spellings = map(str, labels.value_counts().index)
-    return labels.map({label: commonest.setdefault(label_key(label), label) for label in spellings})
+def _one_spelling(members: list[Member]) -> list[Member]:
+    """Give each category and domain its commonest spelling, so that LoF and lof are one. NA means none."""
 
+    def spellings(labels: Counter[str]) -> dict[str, str]:
+        commonest = dict.fromkeys(map(label_key, MISSING_WORDS), "")
+        return {label: commonest.setdefault(label_key(label), label) for label, _ in labels.most_common()}
 
-def _check_gene_names(source: str, genes: set[str]) -> None:
-    if dates := sorted(filter(_SPREADSHEET_DATE.fullmatch, genes)):
-        raise InputError(
-            f"{source} has dates for gene names ({examples(dates)}): a spreadsheet does this to MARCH1 and "
-            "MARC1 alike, which would merge them. Restore the names, in a column formatted as text."
-        )
+    categories = spellings(Counter(member.category for member in members))
+    domains = spellings(Counter(member.domain for member in members))
+    return [
+        Member(gene, variant, categories[category], domains[domain], score)
+        for gene, variant, category, domain, score in members
+    ]
