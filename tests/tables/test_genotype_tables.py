@@ -1,11 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.table import read_genotype_table
+from gxgscan.io.genotypes.table import code_labels, read_genotype_table
 
 
 def one_snp(cells):
@@ -98,3 +99,18 @@ def test_codes_come_back(tmp_path, codes, spellings, separator):
     table = read_genotype_table(tmp_path / "t")
     for written, read, (ref, _) in zip(codes, table.codes, table.alleles, strict=True):
         assert read.tolist() == np.where((ref == "T") & (written >= 0), 2 - written, written).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["object", "str", "category"])
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["GG", "GG", "A/G", "GA", "AA", "00", None], {"x": [0, 0, 1, 1, 2, -1, -1]}),
+        (["AA", "AA", "AG", "GT"], {"x_G": [0, 0, 1, 1], "x_T": [0, 0, 0, 1]}),
+        (["2", "0", "NA"], {"x": [2, 0, -1]}),
+        (["never", "daily", None, "rarely"], {"x": [1, 0, -1, 2]}),
+    ],
+)
+def test_labels_in_memory_become_levels(labels, expected, dtype):
+    coded = code_labels("x", pd.Series(labels, dtype=dtype))
+    assert {name: levels.tolist() for name, levels in coded.items()} == expected

@@ -88,7 +88,7 @@ def test_a_workbook_gives_the_text_that_it_shows(tmp_path):
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
-        ("IID,y\n" + "".join(f"s{n},2{n}.25\n" for n in range(20)) + "s20,2", "looks truncated"),
+        ("IID,y\n" + "".join(f"s{n},2{n}.25\n" for n in range(20)) + "s20,2", "may be truncated"),
     ],
 )
 def test_a_broken_table_is_refused_with_its_cause(write, text, cause):

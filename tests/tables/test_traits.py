@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import read_genotypes
-from gxgscan.io.traits import read_column, read_trait, trait_from_values
+from gxgscan.io.traits import align, read_column, read_trait, trait_from_values
 
 
 def column(values, header="sample\ty"):
@@ -36,7 +36,7 @@ def by_sample(trait):
 def test_every_coding_of_a_binary_trait(write, values, options, case, control):
     trait = read_trait(write(column(values)), **options)
     assert by_sample(trait) == {"s0": 1, "s1": 0, "s3": 1}
-    assert (trait.binary, trait.case_label, trait.control_label) == (True, case, control)
+    assert (trait.family.name, trait.case_label, trait.control_label) == ("binary", case, control)
     assert trait.excluded.to_numpy().tolist() == [["sample", "s2", "trait is missing"]]
 
 
@@ -74,7 +74,7 @@ def test_an_ambiguous_trait_is_asked_about(write, values, options, cause):
 )
 def test_measurements(write, values, expected):
     trait = read_trait(write(column(values)))
-    assert not trait.binary
+    assert trait.family.name == "quantitative"
     assert trait.values.tolist() == expected
 
 
@@ -118,7 +118,7 @@ def test_sample_ids_are_text_wherever_their_column_is(write, text):
         ("id,y\na,1\n,0\n", "line 3.*no sample ID"),
         ("id,y\na,1\nb,0\nTotal,1\n", "summary row"),
         ("y,sex\n1,m\n0,m\n1,f\n", "which column holds the sample IDs"),
-        ("id,y,age\na,1,50\nb,0,60\n", "y, age. Name one with --trait"),
+        ("id,y,age\na,1,50\nb,0,60\n", "y, age. Name one with `trait`"),
     ],
 )
 def test_unusable_tables(write, text, cause):
@@ -205,7 +205,7 @@ PEOPLE = pd.DataFrame(
 )
 def test_a_data_frame_is_read_like_its_file(frame):
     trait = read_trait(frame, "y", covariates="age")
-    assert (by_sample(trait), trait.binary) == ({"a": 1, "b": 0, "e": 0}, True)
+    assert (by_sample(trait), trait.family.name) == ({"a": 1, "b": 0, "e": 0}, "binary")
     assert dict(zip(trait.samples, trait.covariates["age"], strict=True)) == {"a": 30.5, "b": 41, "e": 60}
     assert sorted(trait.excluded["id"]) == ["c", "d"]
     assert read_column(frame, "age")["e"] == 60
@@ -218,7 +218,7 @@ def test_a_data_frame_of_covariates_is_matched_by_id_and_keeps_its_categories():
 
 def test_a_data_frames_row_numbers_are_no_sample_ids():
     frame = PEOPLE.rename(columns={"IID": "who"})
-    with pytest.raises(InputError, match="id_column="):
+    with pytest.raises(InputError, match="`id_column`"):
         read_trait(frame, "y")
     assert list(read_trait(frame, "y", id_column="who").samples) == list("abde")
 
@@ -226,5 +226,22 @@ def test_a_data_frames_row_numbers_are_no_sample_ids():
 @pytest.mark.parametrize("options", [{"trait": "height"}, {"trait": "y", "covariates": "height"}])
 def test_asking_for_the_column_taken_for_ids_says_so(tmp_path, options):
     (tmp_path / "t.tsv").write_text("height\tmouse\ty\n170\ta\t0\n181\tb\t1\n165\tc\t1\n")
-    with pytest.raises(InputError, match=r"height was taken for the sample IDs.*--id-column"):
+    with pytest.raises(InputError, match=r"height was taken for the sample IDs.*`id_column`"):
         read_trait(tmp_path / "t.tsv", **options)
+
+
+def test_a_shuffled_series_is_taken_in_order_beside_samples_without_ids():
+    shuffled, rows = pd.Series([1, 0, 0], index=[2, 0, 1]), pd.Index(["0", "1", "2"])
+    assert align(shuffled, rows, "y", labelled=False).tolist() == [1, 0, 0]
+    assert align(shuffled, rows, "y", labelled=True).tolist() == [0, 0, 1]
+    trait = trait_from_values(shuffled, shuffled.to_frame("x") * 5, samples=rows, labelled=False)
+    assert (trait.values.tolist(), trait.covariates["x"].tolist()) == ([1, 0, 0], [5, 0, 0])
+
+
+@pytest.mark.parametrize("dtype", ["float", "Int64", "object", "category"])
+def test_numbers_in_memory_are_never_codes_for_missing(dtype):
+    x = pd.Series([-9, 0, 9, None, -9], dtype=dtype)
+    frame = pd.DataFrame({"IID": list("abcde"), "y": [1.5, -9, 2, 3, -999], "x": x})
+    for trait in (read_trait(frame, "y", covariates="x"), trait_from_values(frame["y"], frame[["x"]])):
+        assert trait.values.tolist() == [1.5, -9, 2, -999]
+        assert trait.covariates["x"].astype(float).tolist() == [-9, 0, 9, -9]

@@ -1,4 +1,4 @@
-"""What the text in a column means: missing values, numbers and categories."""
+"""The one reader of tables and lists (CSV, TSV, spaces, gzip or xlsx), and what a column's text means."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice, takewhile
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,13 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _CELLS_JUDGED = 2000
 _SHORT_WORDS = frozenset(["m", "f", "y", "n", "no"])
 """Other labels this short may differ by case alone on purpose, as `AA`, `Aa` and `aa` do."""
+SAMPLE_ID_NAMES = (
+    *("iid", "sampleid", "sample", "samples", "samplename", "indid", "individualid", "individual"),
+    *("subjectid", "subject", "participantid", "participant", "personid", "patientid", "eid", "id"),
+)
+"""Names of a sample ID column, as `name_key` spells them, the most telling first."""
+_COLUMNS_JUDGED = 200
+_TITLE_ROWS = 20
 
 
 def plain_digits(text: str) -> str:
@@ -38,21 +46,17 @@ def looks_like_number(text: str) -> bool:
 
 
 def label_key(text: str) -> str:
-    """The same for spellings of one word: `Case`, `case` and `case.`."""
+    """Return a key that all spellings of one word share, such as `Case`, `case` and `case.`."""
     return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
 
 
 def name_key(name: str) -> str:
-    """The same for spellings of one column name: `Sample ID`, `sample_id` and `#SampleID`."""
+    """Return a key that all spellings of one column name share, such as `Sample ID` and `#sample_id`."""
     return re.sub(r"[\s#_.-]", "", name.casefold())
 
 
-def is_missing(cells: pd.Series[str]) -> Flags:
-    return cells.str.casefold().isin(MISSING_WORDS).to_numpy()
-
-
 def examples(values: Iterable[object], count: int = 3) -> str:
-    """The first few values, for a message."""
+    """Join the first few values, for a message."""
     shown = [str(value) for value in islice(values, count + 1)]
     cut = [text if len(text) <= 60 else f"{text[:57]}..." for text in shown[:count]]
     return ", ".join(cut + ["..."] * (len(shown) > count))
@@ -60,11 +64,12 @@ def examples(values: Iterable[object], count: int = 3) -> str:
 
 @dataclass(frozen=True)
 class Column:
-    """One column's text, and where it came from."""
+    """One column of a table, and where it came from, so that an error can point at a cell."""
 
     name: str
-    cells: pd.Series[str]
-    """Indexed by whatever `place` calls a row: a line number or a sample ID."""
+    cells: pd.Series[Any]
+    """Text, or floats for numbers that were given in memory. The index is what `place` calls a row: a
+    line number or a sample ID."""
     source: str
     place: str = "line"
     decimal_comma: bool = False
@@ -73,14 +78,20 @@ class Column:
     def __str__(self) -> str:
         return f"{self.source}, column {self.name}"
 
-    def refuse(self, cell: str, problem: str) -> InputError:
-        """An error that points at the first row holding `cell`."""
+    def refuse(self, cell: object, problem: str) -> InputError:
+        """Return an error that points at the first row holding `cell`."""
         row = self.cells.index[self.cells == cell][0]
-        return InputError(f"{self.source}, {self.place} {row}, column {self.name}: {cell[:60]!r} {problem}")
+        shown = str(cell)[:60]
+        return InputError(f"{self.source}, {self.place} {row}, column {self.name}: {shown!r} {problem}")
+
+    @property
+    def is_text(self) -> bool:
+        return self.cells.dtype != np.float64
 
     @cached_property
     def missing(self) -> Flags:
-        return is_missing(self.cells)
+        flags = self.cells.str.casefold().isin(MISSING_WORDS) if self.is_text else self.cells.isna()
+        return flags.to_numpy()
 
     def filled(self) -> pd.Series[str]:
         return self.cells[~self.missing]
@@ -89,14 +100,17 @@ class Column:
         """Whether most cells are numbers. A stray word among them is then a mistake, not a category."""
         cells = self.filled().tolist()
         spread = cells[:: len(cells) // _CELLS_JUDGED + 1]
-        return 2 * sum(map(looks_like_number, spread)) >= len(spread)
+        return not self.is_text or 2 * sum(map(looks_like_number, spread)) >= len(spread)
 
     def numbers(self) -> Floats:
-        """The values, NaN where missing."""
-        cells = self.filled().tolist()
-        texts = map(self._decimal_rule(cells), map(plain_digits, cells))
+        """Return the values as numbers, with NaN where they are missing."""
         values = np.full(len(self.cells), np.nan)
-        values[~self.missing] = [float(text) if _NUMBER.fullmatch(text) else np.inf for text in texts]
+        cells = self.filled().tolist()
+        if self.is_text:
+            texts = map(self._decimal_rule(cells), map(plain_digits, cells))
+            values[~self.missing] = [float(text) if _NUMBER.fullmatch(text) else np.inf for text in texts]
+        else:
+            values[~self.missing] = cells
         if np.isinf(values).any():
             raise self.refuse(
                 self.cells[np.isinf(values)].iloc[0],
@@ -106,6 +120,7 @@ class Column:
         return values
 
     def _decimal_rule(self, spellings: list[str]) -> Callable[[str], str]:
+        """Return the function that rewrites this column's numbers with a decimal point."""
         commas = [cell for cell in spellings if "," in cell and looks_like_number(cell)]
         if not commas and not self.decimal_comma:
             return str
@@ -124,7 +139,7 @@ class Column:
         return (lambda text: text.replace(",", ".")) if commas else str
 
     def categories(self) -> pd.Series[str]:
-        """The labels, NaN where missing. Spellings of one word become its commonest."""
+        """Return the labels, with NaN where missing. All spellings of a word become its commonest one."""
         commonest: dict[str, str] = {}
         labels = {}
         for cell in map(str, self.filled().value_counts().index):
@@ -139,18 +154,6 @@ class Column:
         return self.cells.map(labels).astype("str")
 
 
-# The one reader of people's tables and lists: CSV, TSV, whitespace, gzip or xlsx.
-
-
-SAMPLE_ID_NAMES = (
-    *("iid", "sampleid", "sample", "samples", "samplename", "indid", "individualid", "individual"),
-    *("subjectid", "subject", "participantid", "participant", "personid", "patientid", "eid", "id"),
-)
-"""Names of a sample ID column, as `name_key` spells them, the most telling first."""
-_COLUMNS_JUDGED = 200
-_TITLE_ROWS = 20
-
-
 @dataclass(frozen=True)
 class Table:
     """A table being read. Each row has one cell for each name."""
@@ -163,7 +166,7 @@ class Table:
 
 
 def open_table(path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES) -> Table:
-    """Find the header, below any title. A row that holds one of `known_names` is surely it."""
+    """Start reading a table below any title. A row that holds one of `known_names` is its header."""
     rows = split_rows(path)
     leading = list(islice(rows, LEADING_ROWS))
     if not leading:
@@ -185,7 +188,7 @@ def open_table(path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES
 def read_table(
     path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES, only: Collection[str] = ()
 ) -> pd.DataFrame:
-    """A table's cells as text, indexed by line number.
+    """Return a table's cells as text, indexed by line number.
 
     A column without a name is called `column 1`, `column 2`, ... by its place, and left out if empty.
     If the header has one of `known_names`, just those and `only` are held, where that is given: a
@@ -209,18 +212,18 @@ def read_table(
 
 
 def read_rows(path: FilePath) -> list[list[str]]:
-    """The filled cells of each line of a list whose lines may differ in length. `#` starts a comment."""
+    """Return the filled cells of each line of a list. Lines may differ in length. `#` starts a comment."""
     rows = split_rows(path, ragged=True)
     return [[cell for cell in row.cells if cell] for row in rows if not is_comment(row)]
 
 
 def read_names(path: FilePath) -> list[str]:
-    """The names in a list, one or several to a line."""
+    """Return the names in a list, which has one or several to a line."""
     return [name for row in read_rows(path) for name in row]
 
 
 def match_name(wanted: str, names: Iterable[str]) -> str | None:
-    """The name that is `wanted`, or else the only one that differs from it in case or punctuation."""
+    """Return the name that is `wanted`, or else the only one that differs from it in case or punctuation."""
     alike = [name for name in names if name_key(name) == name_key(wanted)]
     if wanted in alike:
         return wanted
@@ -228,7 +231,7 @@ def match_name(wanted: str, names: Iterable[str]) -> str | None:
 
 
 def first_known(names: Iterable[str], known: Iterable[str]) -> str | None:
-    """The name that comes first in `known`, which is spelled as by `name_key`."""
+    """Return the one of `names` that comes first in `known`, which is spelled as by `name_key`."""
     by_key = {name_key(name): name for name in reversed(list(names))}
     return next((by_key[key] for key in known if key in by_key), None)
 
@@ -248,13 +251,14 @@ def _filled(row: Row) -> int:
 
 
 def _is_remark(row: Row) -> bool:
-    """A comment, rather than PLINK's `#FID` header or a sample called `#12`."""
+    """Whether a row is a comment, rather than PLINK's `#FID` header or a sample called `#12`."""
     first = row.cells[0]
     is_prose = first == "#" or (first.startswith("# ") and name_key(first) not in ("fid", "iid", "chrom"))
     return is_prose or (is_comment(row) and _filled(row) == 1)
 
 
 def _find_header(rows: list[Row], width: int, known_names: Collection[str]) -> int | None:
+    """Return the header's place among the leading rows, or None if the table starts with its data."""
     usual = sorted(_filled(row) for row in rows if len(row.cells) == width)
     usually_filled = usual[len(usual) // 2]
     # R and pandas leave the first column's name out or empty, so a header may be one name short.
@@ -291,7 +295,7 @@ def _is_data(row: Row, below: list[Row]) -> bool:
 
 
 def _below_title(rows: list[Row]) -> list[Row]:
-    """A table without a header, from its first row that has more than one cell."""
+    """Return the rows of a table without a header, from the first that has more than one cell."""
     return rows[next((at for at, row in enumerate(rows) if _filled(row) > 1), 0) :]
 
 
@@ -310,6 +314,7 @@ def _names(path: FilePath, header: Row, body: list[Row]) -> list[str]:
 
 
 def _even(path: FilePath, rows: Iterable[Row], least: int, width: int) -> Iterator[Row]:
+    """Pad or trim each row to `width` cells. A row with fewer than `least`, or with more, is an error."""
     for row in rows:
         if _is_remark(row):
             continue

@@ -1,4 +1,4 @@
-"""Lines of a text file, compressed or not."""
+"""Read text files, compressed or not, and workbooks, as lines or as rows of cells."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import unicodedata
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -21,10 +22,22 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_WORKBOOK_MAGIC = b"PK\x03\x04"
+_OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
+
+LEADING_ROWS = 100
+"""A file's layout is judged from this many rows."""
+FEW_LINES = 10
+"""A file this short may well have been typed, and has too few lines to compare its last with."""
+_WHITESPACE = " "
+_SEPARATORS = ("\t", ";", ",", _WHITESPACE)
+_QUOTED = re.compile(r'"[^"]*"')
+_AFTER_FIRST_CELL = re.compile(r" *[^\t;, ]* *?([\t;,]| (?=[^\t;, ]))")
+_WORD = re.compile(r"[^\s,;]+")
 
 
 def first_bytes(path: FilePath, count: int) -> bytes:
-    """The start of a file as it is stored, from which its format is recognised."""
+    """Return the first bytes of a file as it is stored, from which its format is recognised."""
     if Path(path).is_fifo():
         raise InputError(f"{path} is a pipe, which can be read only once. Save it as a file.")
     try:
@@ -48,7 +61,7 @@ def check_bgzf_end(path: FilePath) -> None:
 
 
 def text_lines(path: FilePath) -> Iterator[tuple[int, str]]:
-    """Each line with its number from 1. Every kind of line end is given as a line feed."""
+    """Yield each line with its number, from 1. Every kind of line end is given as a line feed."""
     check_bgzf_end(path)
     opener = gzip.open if first_bytes(path, 2) == _GZIP_MAGIC else open
     try:
@@ -69,22 +82,42 @@ def text_lines(path: FilePath) -> Iterator[tuple[int, str]]:
         raise InputError(f"{path} is truncated or corrupt ({error}). Copy the file again.") from None
 
 
-# Split people's text files and workbooks into rows of cells.
+def check_last_line(path: FilePath, split: Callable[[str], list[str]] = _WORD.findall) -> None:
+    """Refuse a text file that seems to have been cut in its last line.
+
+    In a file of more than ten lines, a last line without a line break counts as cut if it has fewer
+    values than the line before it, or a shorter last value than every line before it. The missing line
+    break alone proves nothing, since many editors leave it off. `split` gives the values of a line.
+
+    The whole file is read again, so a reader calls this only once it has met such a last line.
+    """
+    previous_count, shortest = 0, None
+    for number, line in text_lines(path):
+        if line.isspace() or line.startswith(("#", "```")) or not (values := split(line.rstrip("\n"))):
+            continue
+        is_short = len(values) < previous_count or len(values[-1]) < (shortest or 0)
+        if is_short and number > FEW_LINES and not line.endswith("\n"):
+            raise InputError(
+                f"{path} may be truncated: line {number} has no line break, and ends sooner than the lines "
+                "before it. Copy the file again, or add a line break if it is whole."
+            )
+        previous_count = len(values)
+        if number > 1:  # The first line may be a header, whose last name says nothing of the values.
+            shortest = len(values[-1]) if shortest is None else min(shortest, len(values[-1]))
 
 
-LEADING_ROWS = 100
-"""A file's layout is judged from this many rows."""
-_WHITESPACE = " "
-_SEPARATORS = ("\t", ";", ",", _WHITESPACE)
-_WORKBOOK_MAGIC = b"PK\x03\x04"
-_OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
-_QUOTED = re.compile(r'"[^"]*"')
-_AFTER_FIRST_CELL = re.compile(r" *[^\t;, ]* *?([\t;,]| (?=[^\t;, ]))")
-FEW_LINES = 10
-"""A file this short may well have been typed, and has too few lines to compare its last with."""
+def filled_lines(path: FilePath) -> Iterator[tuple[int, str]]:
+    """Yield the numbered, stripped lines that are not blank, of a file whose values are split by spaces."""
+    for number, line in text_lines(path):
+        if not line.endswith("\n"):
+            check_last_line(path, str.split)
+        if not line.isspace():
+            yield number, line.strip()
 
 
 class Row(NamedTuple):
+    """The cells of one row of a file, and the number of the line on which it starts."""
+
     line: int
     cells: list[str]
 
@@ -94,7 +127,7 @@ def is_comment(row: Row) -> bool:
 
 
 def split_rows(path: FilePath, *, ragged: bool = False) -> Iterator[Row]:
-    """The rows that hold anything, their cells stripped. `ragged` rows may differ in length."""
+    """Yield the rows that hold anything, with their cells stripped. `ragged` rows may differ in length."""
     magic = first_bytes(path, 4)
     if magic == _OLD_WORKBOOK_MAGIC:
         raise InputError(f"{path} is an old or password-protected workbook. Save it as .xlsx or CSV.")
@@ -117,7 +150,6 @@ def _text_rows(path: FilePath, ragged: bool) -> Iterator[Row]:
     sample = [_QUOTED.sub("x", line.rstrip("\n")) for line in islice(leading, LEADING_ROWS)]
     separator = _list_separator(sample) if ragged else _table_separator(sample)
     lines = text_lines(path)
-    shortest_ending = float("inf")
     for number, line in lines:
         if not line.strip() or line.startswith(("##", "```")):
             continue
@@ -130,13 +162,8 @@ def _text_rows(path: FilePath, ragged: bool) -> Iterator[Row]:
                 f"{path}, line {number}: a quotation mark is not closed where its cell ends. "
                 "Mend that cell, or copy the file again if it may be truncated."
             ) from None
-        # Many editors leave the last line open, so that alone does not show a cut.
-        if not line.endswith("\n") and number > FEW_LINES and len(cells[-1]) < shortest_ending:
-            raise InputError(
-                f"{path} looks truncated: line {number} ends in {cells[-1]!r}, shorter than any line's "
-                "last value, with no line break. Copy the file again, or add a line break if it is whole."
-            )
-        shortest_ending = min(shortest_ending, len(cells[-1])) if number > 1 else shortest_ending
+        if not line.endswith("\n"):
+            check_last_line(path, partial(_plain_cells, separator=separator))
         yield Row(number, cells)
 
 
@@ -148,6 +175,12 @@ def _split(line: str, separator: str, following: Iterable[str]) -> list[str]:
             line = line.strip().replace("\t", " ")
         reader = csv.reader(chain([line], following), delimiter=separator, skipinitialspace=True, strict=True)
         return [cell.strip() for cell in next(reader)]
+    return _plain_cells(line, separator)
+
+
+def _plain_cells(line: str, separator: str) -> list[str]:
+    """Split a line without decoding its quoted cells, each of which is given as an x."""
+    line = _QUOTED.sub("x", line) if '"' in line else line
     if separator == _WHITESPACE:
         return line.split()
     cells = line.rstrip("\n").split(separator)
@@ -156,7 +189,7 @@ def _split(line: str, separator: str, following: Iterable[str]) -> list[str]:
 
 
 def _table_separator(lines: list[str]) -> str:
-    """The separator that cuts the most lines into one number of cells."""
+    """Return the separator that cuts the most lines into one number of cells."""
 
     def agreeing_lines(separator: str) -> int:
         if separator == _WHITESPACE:
@@ -170,7 +203,7 @@ def _table_separator(lines: list[str]) -> str:
 
 
 def _list_separator(lines: list[str]) -> str:
-    """The separator that follows the first cell in most lines."""
+    """Return the separator that follows the first cell in most lines."""
     lines = [line for line in lines if not line.startswith("#")]
     if 2 * sum("\t" in line.strip() for line in lines) > len(lines):
         return "\t"

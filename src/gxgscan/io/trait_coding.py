@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from gxgscan.data import Floats
 from gxgscan.errors import InputError
-from gxgscan.io.tables import Column, examples, label_key, looks_like_number
+from gxgscan.io.sample_tables import SampleTable
+from gxgscan.io.tables import Column, examples, label_key, looks_like_number, name_key
 
 TRAIT_TYPES = ("binary", "quantitative")
 _CASE_WORDS = frozenset(
@@ -24,58 +24,48 @@ _FEW_VALUES = 4
 """So few whole numbers may be a binary trait with codes for missing."""
 _MOST_CATEGORIES = 500
 
-
-@dataclass(frozen=True)
-class Coding:
-    values: Floats
-    """NaN where missing."""
-    binary: bool
-    case_label: str | None = None
-    control_label: str | None = None
+Coding: TypeAlias = tuple[Floats, str | None, str | None]
+"""A trait's values, with NaN where missing; then its labels of cases and of controls, if it is binary."""
 
 
-@dataclass(frozen=True)
-class Conventions:
-    """How far a file follows PLINK; `SampleTable` describes each."""
-
-    plink_coding: bool = False
-    plink_layout: bool = False
-
-
-def code_trait(column: Column, trait_type: str | None, case: object, conventions: Conventions) -> Coding:
+def code_trait(table: SampleTable, column: Column, trait_type: str | None, case: object) -> Coding:
+    """Read a column of `table` as measurements, or as 1 for a case and 0 for a control."""
     if trait_type not in (None, *TRAIT_TYPES):
-        raise InputError(f"The trait type must be binary or quantitative; got {trait_type!r}.")
+        raise InputError(f"`trait_type` must be binary or quantitative; got {trait_type!r}.")
     if trait_type == "quantitative" and case is not None:
-        raise InputError("A quantitative trait has no cases: give --case or --trait-type, not both.")
+        raise InputError("A quantitative trait has no cases: give `case` or `trait_type`, not both.")
     wanted = None if case is None else str(case).strip()
     if not column.is_numeric() and trait_type != "quantitative":
         return _code_words(column, wanted)
-    values = _numbers(column, conventions)
-    if conventions.plink_coding and trait_type != "quantitative" and set(_distinct(values)) == {0}:
+    values = _numbers(table, column)
+    if table.plink_coding and trait_type != "quantitative" and set(_distinct(values)) == {0}:
         values[:] = np.nan
     distinct = _distinct(values)
     _check_varies(column, [f"{value:g}" for value in distinct])
     wants_binary = trait_type == "binary" or wanted is not None
     few_codes = len(distinct) <= _FEW_VALUES and all(value.is_integer() for value in distinct)
     if trait_type == "quantitative" or not (wants_binary or few_codes or len(distinct) == 2):
-        return Coding(values, binary=False)
-    if distinct == [0, 1, 2] and (conventions.plink_coding or wanted == "2" or (wants_binary and not wanted)):
+        return values, None, None
+    if distinct == [0, 1, 2] and (table.plink_coding or wanted == "2" or (wants_binary and not wanted)):
         values[values == 0] = np.nan
     return _code_two_numbers(column, values, wanted)
 
 
-def code_covariate(column: Column, conventions: Conventions, *, categorical: bool = False) -> pd.Series[Any]:
-    """Numbers, or labels for a text column; NaN where missing."""
+def code_covariate(table: SampleTable, column: Column, *, categorical: bool = False) -> pd.Series[Any]:
+    """Read a column of `table` as numbers or as labels, indexed by sample ID, with NaN where missing."""
     if column.filled().empty:
         raise InputError(f"{column} has no values. Leave it out, or check the column's name.")
-    if not column.is_numeric():
-        labels = column.categories().reset_index(drop=True)
-    elif categorical:
-        labels = (
-            pd.Series(_numbers(column, conventions)).map("{:.15g}".format, na_action="ignore").astype("str")
-        )
+    if column.is_numeric():
+        numbers = pd.Series(_numbers(table, column), table.samples)
+        if table.plink_coding and name_key(column.name) == "sex":
+            numbers = numbers.mask(numbers == 0)
+        if not categorical and not isinstance(table.cells[column.name].dtype, pd.CategoricalDtype):
+            return numbers
+        labels = numbers.map("{:.15g}".format, na_action="ignore").astype("str")
     else:
-        return pd.Series(_numbers(column, conventions))
+        labels = column.categories().set_axis(table.samples)
+        if table.plink_coding and name_key(column.name) == "sex":
+            labels = labels.mask(labels == "0")
     if labels.nunique() > min(max(10, labels.count() / 3), _MOST_CATEGORIES):
         raise InputError(
             f"{column} has {labels.nunique()} different values ({examples(labels.dropna())}), "
@@ -88,15 +78,15 @@ def _distinct(values: Floats) -> list[float]:
     return [float(value) for value in np.unique(values[~np.isnan(values)])]
 
 
-def _numbers(column: Column, conventions: Conventions) -> Floats:
-    """A code such as -9 is missing if no measurement comes near it, and a measurement otherwise."""
+def _numbers(table: SampleTable, column: Column) -> Floats:
+    """Return a column's numbers. In text, a code such as -9 is missing unless measurements lie near it."""
     values = column.numbers()
-    for code in _MISSING_CODES:
+    for code in _MISSING_CODES if column.is_text else ():
         coded = values == code
         among_values = ((np.abs(values - code) < -code / 2) & ~coded).any()
-        if not among_values or (code == -9 and conventions.plink_coding):
+        if not among_values or (code == -9 and table.plink_coding):
             values[coded] = np.nan
-        elif code == -9 and conventions.plink_layout and (column.cells == "-9").any():
+        elif code == -9 and table.plink_layout and (column.cells == "-9").any():
             raise column.refuse(
                 "-9",
                 "means missing to PLINK, but other values lie near it. "
@@ -109,7 +99,7 @@ def _check_varies(column: Column, labels: list[str]) -> None:
     if len(labels) < 2:
         held = f"is {labels[0]} for every sample that has it" if labels else "is missing for every sample"
         raise InputError(
-            f"{column} {held}, so there is nothing to test. Give another with --pheno or --trait."
+            f"{column} {held}, so there is nothing to test. Give another with `pheno` or `trait`."
         )
 
 
@@ -118,13 +108,13 @@ def _code_two_numbers(column: Column, values: Floats, case: str | None) -> Codin
     labels = [f"{value:g}" for value in distinct]
     if distinct == [0, 1, 2]:
         raise InputError(
-            f"{column} holds 0, 1 and 2, which is ambiguous. Give --case 2 for PLINK's coding "
-            "(1 control, 2 case, 0 missing), or --trait-type quantitative if it is a measurement."
+            f"{column} holds 0, 1 and 2, which is ambiguous. Give `case=2` for PLINK's coding "
+            '(1 control, 2 case, 0 missing), or `trait_type="quantitative"` if it is a measurement.'
         )
     if len(distinct) > 2:
         raise InputError(
             f"{column} holds {examples(labels, 6)}, but a binary trait has two values. "
-            "Write NA for missing ones, or give --trait-type quantitative if it is a measurement."
+            'Write NA for missing ones, or give `trait_type="quantitative"` if it is a measurement.'
         )
     if case is None and distinct not in ([0, 1], [1, 2]):
         raise _which_is_the_case(column, labels)
@@ -132,7 +122,7 @@ def _code_two_numbers(column: Column, values: Floats, case: str | None) -> Codin
         case = case.removesuffix(".0")
     case_at = 1 if case is None else _place_of_case(column, labels, case)
     coded = np.where(np.isnan(values), np.nan, values == distinct[case_at])
-    return Coding(coded, True, labels[case_at], labels[1 - case_at])
+    return coded, labels[case_at], labels[1 - case_at]
 
 
 def _code_words(column: Column, case: str | None) -> Coding:
@@ -145,7 +135,7 @@ def _code_words(column: Column, case: str | None) -> Coding:
         held = examples((f"{label} ({count})" for label, count in counts.items()), 6)
         raise InputError(
             f"{column} holds {held}, but a trait is two-valued or numeric. "
-            "Keep two values and write NA for the others, or choose another column with --trait."
+            "Keep two values and write NA for the others, or choose another column with `trait`."
         )
     if case is not None:
         case_at = _place_of_case(column, labels, case)
@@ -155,15 +145,15 @@ def _code_words(column: Column, case: str | None) -> Coding:
             raise _which_is_the_case(column, labels)
         case_at = votes.index(max(votes))
     coded = np.where(cells.isna(), np.nan, cells == labels[case_at])
-    return Coding(coded, True, labels[case_at], labels[1 - case_at])
+    return coded, labels[case_at], labels[1 - case_at]
 
 
 def _place_of_case(column: Column, labels: list[str], case: str) -> int:
     keys = [label_key(label) for label in labels]
     if label_key(case) not in keys:
-        raise InputError(f"{column} holds {labels[0]} and {labels[1]}. Give one as --case, not {case!r}.")
+        raise InputError(f"{column} holds {labels[0]} and {labels[1]}. Give one as `case`, not {case!r}.")
     return keys.index(label_key(case))
 
 
 def _which_is_the_case(column: Column, labels: list[str]) -> InputError:
-    return InputError(f"{column} holds {labels[0]} and {labels[1]}. Say which is the case with --case.")
+    return InputError(f"{column} holds {labels[0]} and {labels[1]}. Say which is the case with `case`.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gxgscan.data import Trait
+from gxgscan.data import Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.formats import format_of
 from gxgscan.io.genotypes.table import read_genotype_table
 from gxgscan.io.sample_tables import (
     SampleTable,
-    as_cells,
     frame_as_sample_table,
     read_sample_table,
     sample_ids,
 )
 from gxgscan.io.tables import Column, examples, match_name, name_key
 from gxgscan.io.text import FilePath
-from gxgscan.io.trait_coding import Coding, Conventions, code_covariate, code_trait
+from gxgscan.io.trait_coding import Coding, code_covariate, code_trait
 from gxgscan.models import BINARY, QUANTITATIVE
 
 _NAME_RANGE = re.compile(r"(.*)\{(\d{1,3}):(\d{1,3})\}(.*)")
@@ -63,12 +62,17 @@ def read_trait(
         The value that marks a case, where it is not 1 of 0/1, 2 of 1/2 or a word such as `case`.
     id_column
         The column of sample IDs, where its name does not show it.
+
+    Returns
+    -------
+    Trait
+        The values and covariates of the samples that have them all, in the table's order.
     """
     names, categories = _expand(covariates), _expand(categorical)
     wanted = [*([trait] if trait else []), *names, *categories]
     table = _sample_table(source, wanted, id_column, only=trait is not None)
     column = table.column(trait or _only_trait(table, wanted))
-    coding = code_trait(column, trait_type, case, _conventions(table))
+    coding = code_trait(table, column, trait_type, case)
     holders = [table]
     if covar is not None:
         holders.insert(0, _sample_table(covar, wanted, id_column, only=bool(names), unnamed="COVAR"))
@@ -80,17 +84,32 @@ def read_trait(
         found = holder.column(name)
         if found.name == column.name:
             raise InputError(f"{column} is the trait, so it cannot be a covariate too. Leave it out of them.")
-        values[found.name] = _covariate(holder, found, categorical=name in categories).reindex(table.samples)
+        values[found.name] = code_covariate(holder, found, categorical=name in categories).reindex(
+            table.samples
+        )
     return _complete_samples(column, coding, table.samples, values)
 
 
 def read_column(
     source: FilePath | pd.DataFrame | Genotypes, name: str, *, id_column: str | None = None
 ) -> pd.Series[Any]:
-    """One column by sample ID, as numbers or labels, without the samples that lack it."""
+    """Read one column of a table, such as an exposure.
+
+    Parameters
+    ----------
+    source, id_column
+        As for `read_trait`.
+    name
+        The column's name.
+
+    Returns
+    -------
+    pandas.Series
+        Numbers or labels, indexed by sample ID, without the samples that lack a value.
+    """
     table = _sample_table(source, [name], id_column)
     column = table.column(name)
-    return _covariate(table, column).dropna().rename(column.name)
+    return code_covariate(table, column).dropna().rename(column.name)
 
 
 def trait_from_values(
@@ -98,58 +117,71 @@ def trait_from_values(
     covariates: ArrayLike | pd.DataFrame | None = None,
     *,
     samples: Sequence[object] | pd.Index[Any] | None = None,
+    labelled: bool = True,
     trait_type: str | None = None,
     case: str | float | None = None,
 ) -> Trait:
-    """A trait from a vector, under the same rules as one from a file.
+    """Make a trait of one value per sample, and of samples x covariates, that are in memory.
 
-    The sample IDs are `samples`, else a Series' index, else "0", "1", .... pandas objects are matched
-    to them by index, unless that only numbers the rows; arrays are taken in order.
+    The sample IDs are `samples`, else a Series' index, else "0", "1", and so on. `align` says how values
+    are matched to them. Numbers stay numbers, so -9 is a value like any other: only NaN and None are missing.
     """
     if np.ndim(values) != 1:
         raise InputError(f"The trait must be one value per sample; got shape {np.shape(values)}.")
-    series = values if isinstance(values, pd.Series) else pd.Series(list(values))  # type: ignore[arg-type]
-    given = pd.Series([str(each) for each in (series.index if samples is None else samples)], dtype="str")
-    ids = sample_ids(Column("ID", given, "The samples", "row"))
+    if samples is None:
+        labelled = labelled and isinstance(values, pd.Series)
+        samples = values.index if isinstance(values, pd.Series) else range(np.size(values))
+    ids = _as_ids(samples, "The samples")
+    series = align(values, ids, "The trait", labelled=labelled)
     name = "trait" if series.name is None else str(series.name)
-    column = _as_column(
-        name, _on_samples(series, ids, "The trait", isinstance(values, pd.Series)), "The trait"
-    )
-    coding = code_trait(column, trait_type, case, Conventions())
-    frame = pd.DataFrame() if covariates is None else pd.DataFrame(covariates)  # type: ignore[arg-type]
+    table = SampleTable("The trait", ids, series.to_frame(name))
+    column = table.column(name)
+    coding = code_trait(table, column, trait_type, case)
     coded: dict[str, pd.Series[Any]] = {}
-    for label, given_values in frame.items():
+    labelled = labelled and isinstance(covariates, pd.Series | pd.DataFrame)
+    for label, given in pd.DataFrame(covariates).items():  # type: ignore[arg-type]
         name = label if isinstance(label, str) else f"covariate_{len(coded) + 1}"
-        held = _on_samples(
-            given_values, ids, "The covariates", isinstance(covariates, pd.Series | pd.DataFrame)
-        )
-        is_category = isinstance(held.dtype, pd.CategoricalDtype)
-        coded[name] = code_covariate(
-            _as_column(name, held, "The covariates"), Conventions(), categorical=is_category
-        )
+        if name in coded:
+            raise InputError(f"Two covariates are called {name}. Rename one.")
+        cells = align(given, ids, "The covariates", labelled=labelled).to_frame(name)
+        table = SampleTable("The covariates", ids, cells)
+        coded[name] = code_covariate(table, table.column(name))
     return _complete_samples(column, coding, ids, coded)
 
 
-def _on_samples(values: pd.Series[Any], ids: pd.Index[str], source: str, has_index: bool) -> pd.Series[Any]:
-    numbers_rows = values.index.equals(pd.RangeIndex(len(values))) and set(map(str, values.index)) != set(ids)
-    if numbers_rows or not has_index:
-        if len(values) != len(ids):
-            raise InputError(f"{source}: {len(values)} values were given for {len(ids)} samples.")
-        return values.set_axis(ids)
-    own = sample_ids(Column("index", pd.Series(values.index.map(str), dtype="str"), source, "row"))
-    if not own.isin(ids).any():
+def align(
+    values: ArrayLike | pd.Series[Any], samples: pd.Index[str], what: str, *, labelled: bool
+) -> pd.Series[Any]:
+    """Return one value per sample as a Series on `samples`, with NaN for a sample that has none.
+
+    If the samples are `labelled`, that is, have IDs of their own, a Series is matched to them by its index.
+    Everything else is taken in order: an array, a Series whose index only numbers its rows, and any Series
+    beside samples without IDs, such as the rows of a bare array. `what` names the values in an error.
+    """
+    if np.ndim(values) != 1:
+        raise InputError(f"{what} must be one value per sample; got shape {np.shape(values)}.")
+    series: pd.Series[Any] = pd.Series(values)
+    labels = series.index
+    numbers_rows = labels.equals(pd.RangeIndex(len(series))) and set(map(str, labels)) != set(samples)
+    if numbers_rows or not labelled or not isinstance(values, pd.Series):
+        if len(series) != len(samples):
+            raise InputError(f"{what}: {len(series):,} values were given for {len(samples):,} samples.")
+        return series.set_axis(samples)
+    own = _as_ids(labels, what)
+    if not own.isin(samples).any():
         raise InputError(
-            f"{source}: no label of the index ({examples(own)}) is a sample ID ({examples(ids)}). "
+            f"{what}: no label of the index ({examples(own)}) is a sample ID ({examples(samples)}). "
             "Index the values by sample ID, or give an array in the samples' order."
         )
-    return values.set_axis(own).reindex(ids)
+    return series.set_axis(own).reindex(samples)
 
 
-def _as_column(name: str, values: pd.Series[Any], source: str) -> Column:
-    return Column(name, as_cells(values), source, "sample")
+def _as_ids(labels: Iterable[object], source: str) -> pd.Index[str]:
+    return sample_ids(Column("index", pd.Series([str(each) for each in labels], dtype="str"), source, "row"))
 
 
 def _expand(covariates: str | Sequence[str]) -> list[str]:
+    """Return the names in a list such as `age,PC{1:10}`."""
     names = []
     for name in covariates.split(",") if isinstance(covariates, str) else covariates:
         if match := _NAME_RANGE.fullmatch(name.strip()):
@@ -173,7 +205,7 @@ def _sample_table(
         return frame_as_sample_table(source, id_column)
     cells, path = source.own_table, Path(source.paths[0])
     if cells is None:
-        raise InputError(f"{path} holds no trait or covariates. Give a table of them with --pheno.")
+        raise InputError(f"{path} holds no trait or covariates. Give a table of them with `pheno`.")
     if any(match_name(name, cells.columns) is None for name in wanted) and format_of(path) == "table":
         # In a genotype table, a column of 0, 1 and 2 passes for a SNP until it is asked for.
         cells = read_genotype_table(path, not_genotypes=[*wanted, *cells.columns]).other
@@ -187,19 +219,8 @@ def _only_trait(table: SampleTable, covariates: list[str]) -> str:
     if table.own_trait or len(free) == 1:
         return table.own_trait or free[0]
     if not free:
-        raise InputError(f"{table.source} has no column of trait values. Give a table of them with --pheno.")
-    raise InputError(f"{table.source} has several columns: {examples(free, 12)}. Name one with --trait.")
-
-
-def _conventions(table: SampleTable) -> Conventions:
-    return Conventions(table.plink_coding, table.plink_layout)
-
-
-def _covariate(table: SampleTable, column: Column, *, categorical: bool = False) -> pd.Series[Any]:
-    categorical = categorical or column.name in table.categories
-    values = code_covariate(column, _conventions(table), categorical=categorical).set_axis(table.samples)
-    zero_is_unknown = table.plink_coding and name_key(column.name) == "sex"
-    return values.mask(values.isin([0, "0"])) if zero_is_unknown else values
+        raise InputError(f"{table.source} has no column of trait values. Give a table of them with `pheno`.")
+    raise InputError(f"{table.source} has several columns: {examples(free, 12)}. Name one with `trait`.")
 
 
 def _check_shared_samples(first: SampleTable, second: SampleTable) -> None:
@@ -213,11 +234,13 @@ def _check_shared_samples(first: SampleTable, second: SampleTable) -> None:
 def _complete_samples(
     column: Column, coding: Coding, samples: pd.Index[str], covariates: dict[str, pd.Series[Any]]
 ) -> Trait:
-    reasons = np.where(np.isnan(coding.values), "trait is missing", "").astype(object)
+    """Return the trait on the samples that have it and every covariate."""
+    coded, case_label, control_label = coding
+    reasons = np.where(np.isnan(coded), "trait is missing", "").astype(object)
     for name, values in covariates.items():
         reasons[(reasons == "") & values.isna().to_numpy()] = f"covariate {name} is missing"
     kept = reasons == ""
-    if len(np.unique(coding.values[kept])) < 2:
+    if len(np.unique(coded[kept])) < 2:
         raise InputError(
             f"{column} does not vary among the {kept.sum()} samples that have every covariate "
             f"(most often, {pd.Series(reasons[~kept]).mode()[0]}). Leave that covariate out, or fill it in."
@@ -226,14 +249,6 @@ def _complete_samples(
         {name: values[kept].reset_index(drop=True) for name, values in covariates.items()},
         index=pd.RangeIndex(int(kept.sum())),
     )
-    excluded = pd.DataFrame({"kind": "sample", "id": samples[~kept], "reason": reasons[~kept]}, dtype="str")
-    labels = coding.case_label, coding.control_label
-    return Trait(
-        column.name,
-        samples[kept],
-        coding.values[kept],
-        BINARY if coding.binary else QUANTITATIVE,
-        frame,
-        *labels,
-        excluded,
-    )
+    family = QUANTITATIVE if case_label is None else BINARY
+    excluded = exclusions("sample", samples[~kept], reasons[~kept])
+    return Trait(column.name, samples[kept], coded[kept], family, frame, case_label, control_label, excluded)

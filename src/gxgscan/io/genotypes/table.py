@@ -1,19 +1,20 @@
-"""Read the cells of one column of a genotype table as calls."""
+"""Genotype tables with one row per sample and one column per SNP: MDR, GAMETES, PLINK .raw, or letters."""
 
 from __future__ import annotations
 
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxgscan.data import MISSING, Codes
+from gxgscan.data import MISSING, Codes, Integers
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.calls import hard_calls, new_sites
 from gxgscan.io.genotypes.source import FileOptions, InMemory
@@ -38,6 +39,17 @@ _NO_CALL = MISSING_WORDS | {"-9", "-1", "?", "-", "nocall", "no call", "undeterm
 _NO_ALLELE = frozenset("0N-.?")
 _PAIR = re.compile(r"([ACGTBDI]+|[N\d.?-])[/|: ]([ACGTBDI]+|[N\d.?-])|([ACGTBDIN0.?-])([ACGTBDIN0.?-])")
 _COUNT = re.compile(r"\d([.,]\d+)?([eE][-+]?\d+)?")
+_TRAIT_NAMES = (
+    *("class", "phenotype", "pheno", "pheno1", "trait", "casecontrol", "status", "case", "affected"),
+    *("affection", "outcome", "disease", "y"),
+)
+_NEVER_SNPS = frozenset(
+    [*SAMPLE_ID_NAMES, *_TRAIT_NAMES, *map(name_key, FAM_COLUMNS), "gender", "age", "smoke", "smoker"]
+) | {"smoking", "batch", "site", "centre", "center", "group", "cohort", "fold", "country", "bloodgroup"}
+_SNP_NAME = re.compile(r"rs\d+|snp|(chr)?(\d+|[xy])[:_]\d+", re.IGNORECASE)
+_RAW_NAME = re.compile(r"(.+)_([^_()]+)(?:\(/(.+)\))?")
+_RAW_COLUMNS = [*FAM_COLUMNS, "PHENOTYPE"]
+_PLACE_IN_NAME = re.compile(r"((?:chr)?(?:\d{1,2}|X|Y|MT?)):(\d{1,12})(?!\d)", re.IGNORECASE)
 
 Call = tuple[str, ...]
 """A sample's alleles: two, one if haploid, or none if missing."""
@@ -54,13 +66,18 @@ class Reading:
     """The cells that are no genotype."""
     half_calls: list[int]
 
+    def variants(self, name: str) -> Iterator[tuple[str, tuple[str, str], list[int]]]:
+        """Yield the name, alleles and codes of each variant in the column called `name`."""
+        for (ref, alt), copies in self.codes.items():
+            yield name if len(self.codes) == 1 else f"{name}_{alt}", (ref, alt), copies
+
 
 def is_no_call(cell: str) -> bool:
     return cell.casefold() in _NO_CALL
 
 
 def read_counts(cells: Sequence[str], *, hard_call_threshold: float | None = None, first: int = 0) -> Reading:
-    """Allele counts from `first` to `first + 2`, or with a `hard_call_threshold`, dosages."""
+    """Read allele counts from `first` to `first + 2`, or with a `hard_call_threshold`, dosages."""
     copies = (
         np.array([float(cell.replace(",", ".")) if _COUNT.fullmatch(cell) else -1 for cell in cells]) - first
     )
@@ -71,9 +88,10 @@ def read_counts(cells: Sequence[str], *, hard_call_threshold: float | None = Non
 
 
 def read_letters(cells: Sequence[str], counts: Sequence[int]) -> Reading | None:
-    """Genotypes such as `AG`, `A/G`, `0/1` or `Aa`; None if no cell is one.
+    """Read genotypes such as `AG`, `A/G`, `0/1` or `Aa`, or return None if no cell is one.
 
-    The commonest allele is ref. Each other allele is an alt of its own, as in a split VCF.
+    `counts` holds the number of samples with each cell. The commonest allele is ref.
+    Each other allele is an alt of its own, as in a split VCF.
     """
     by_case = _differ_by_case(cells)
     spelled = [None if is_no_call(cell) else _alleles(cell, by_case) for cell in cells]
@@ -114,7 +132,7 @@ def _alleles(cell: str, by_case: bool) -> Call:
 
 
 def _unknown_alleles(calls: list[Call]) -> set[str]:
-    """The marks that mean "not called" in this column."""
+    """Return the marks that mean "not called" in this column."""
     alleles = {allele for call in calls for allele in call}
     called = alleles - _NO_ALLELE
     unknown = set(_NO_ALLELE)
@@ -125,23 +143,28 @@ def _unknown_alleles(calls: list[Call]) -> set[str]:
     return unknown
 
 
-# Genotype tables with one row per sample: MDR, GAMETES, PLINK `.raw`, or letters.
+def code_labels(name: str, column: pd.Series[Any]) -> dict[str, Integers]:
+    """Code a column of labels in memory as levels, and return them by the name of the feature.
 
-
-_TRAIT_NAMES = (
-    *("class", "phenotype", "pheno", "pheno1", "trait", "casecontrol", "status", "case", "affected"),
-    *("affection", "outcome", "disease", "y"),
-)
-_NEVER_SNPS = frozenset(
-    [*SAMPLE_ID_NAMES, *_TRAIT_NAMES, *map(name_key, FAM_COLUMNS), "gender", "age", "smoke", "smoker"]
-) | {"smoking", "batch", "site", "centre", "center", "group", "cohort", "fold", "country", "bloodgroup"}
-_SNP_NAME = re.compile(r"rs\d+|snp|(chr)?(\d+|[xy])[:_]\d+", re.IGNORECASE)
-_RAW_NAME = re.compile(r"(.+)_([^_()]+)(?:\(/(.+)\))?")
-_RAW_COLUMNS = [*FAM_COLUMNS, "PHENOTYPE"]
+    Genotypes such as `AG` or `A/G` become copies of the minor allele, and a third allele becomes a feature
+    of its own, as in a genotype table. Other labels are numbered in sorted order. Missing is `MISSING`.
+    """
+    levels, labels = pd.factorize(column, sort=True)
+    if all(isinstance(label, str) for label in labels):
+        cells = [label.strip() for label in labels]
+        reading = read_counts(cells)
+        if reading.strays:
+            reading = read_letters(cells, np.bincount(levels[levels >= 0]).tolist()) or reading
+        if not reading.strays:
+            # pandas gives a missing label the level -1, which picks the entry that is added last.
+            return {each: np.array([*copies, MISSING])[levels] for each, _, copies in reading.variants(name)}
+    return {name: levels.astype(np.int64)}
 
 
 @dataclass(frozen=True)
 class GenotypeTable:
+    """A table split into its genotypes and its other columns."""
+
     samples: pd.Index[str]
     """The ID column, or the row numbers from 1 where there is none."""
     names: list[str]
@@ -158,7 +181,7 @@ class GenotypeTable:
 
 @dataclass(frozen=True)
 class _Grid:
-    """A table's cells as numbers into a list of its distinct texts, a byte or two for each."""
+    """A table held compactly: `columns` (columns x samples) has each cell's place in the list `texts`."""
 
     source: str
     names: list[str]
@@ -230,6 +253,7 @@ def _raw_readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> 
 
 
 def _readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> dict[int, Reading]:
+    """Return the reading of each column that holds genotypes, by its place in the table."""
     columns = {
         at: grid.distinct(at)[1:]
         for at, name in enumerate(grid.names)
@@ -284,7 +308,7 @@ def _stray_error(grid: _Grid, at: int, cell: str) -> InputError:
 
 
 def _last_column_as_trait(grid: _Grid, readings: dict[int, Reading]) -> str | None:
-    """MDR's layout: nothing but SNPs, then the trait under any name."""
+    """Return the last column's name if the table has MDR's layout: nothing but SNPs, then the trait."""
     *before, last = (at for at, name in enumerate(grid.names) if name)
     name = grid.names[last]
     if not before or any(at not in readings for at in before) or name_key(name) in _NEVER_SNPS:
@@ -314,10 +338,9 @@ def _decode(
     for at, reading in readings.items():
         numbers, _, counts = grid.distinct(at)
         half_calls += sum(counts[half] for half in reading.half_calls)
-        for (ref, alt), copies in reading.codes.items():
+        for name, (ref, alt), copies in reading.variants(grid.names[at]):
             code_of[numbers] = copies
             codes[len(names)] = code_of[grid.columns[at]]
-            name = grid.names[at] if len(reading.codes) == 1 else f"{grid.names[at]}_{alt}"
             if is_raw and (match := _RAW_NAME.fullmatch(name)):
                 name, alt, ref = match[1], match[2], match[3] or UNNAMED_ALLELES[0]
             names.append(name)
@@ -325,13 +348,9 @@ def _decode(
     return names, alleles, codes, half_calls
 
 
-# Tables with one row per sample, behind the interface of the other formats.
-
-
-_PLACE_IN_NAME = re.compile(r"((?:chr)?(?:\d{1,2}|X|Y|MT?)):(\d{1,12})(?!\d)", re.IGNORECASE)
-
-
 class TableSource(InMemory):
+    """A genotype table, behind the interface of the other formats."""
+
     mixes_in_traits = True
 
     def __init__(self, path: Path, options: FileOptions) -> None:
