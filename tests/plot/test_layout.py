@@ -11,8 +11,8 @@ from matplotlib.text import Text
 
 from gxgscan import plot
 from gxgscan.plot.labels import label_points
-from gxgscan.report.cards import card_rows
 from gxgscan.report.figures import draw_figure, plan_figures
+from gxgscan.report.tables import card_rows
 from gxgscan.result.rows import combinations_of
 from tests.result.saved import RECIPES, example
 

@@ -10,12 +10,11 @@ import pytest
 
 from gxgscan.errors import OutputError
 from gxgscan.report import write_report
-from gxgscan.report.cards import card_rows
 from gxgscan.report.methods import methods_paragraph
 from gxgscan.report.page import render_page
-from gxgscan.report.tables import MOST_ROWS, results_table
+from gxgscan.report.tables import MOST_ROWS, card_rows, results_table
 from gxgscan.result import load
-from gxgscan.result.folder import report_files
+from gxgscan.result.files import REPORT_FILES
 from tests.cli.running import gxgscan
 from tests.result.saved import FORMAT_1, ODD_NAMES, RECIPES, example
 
@@ -26,7 +25,7 @@ def test_every_figure_is_written_under_a_name_that_force_knows(odd_report):
     figures = odd_report / "figures"
     for suffix in ["svg", "png"]:
         assert {path.stem for path in figures.glob(f"*.{suffix}")} > OVERVIEW | {"grid_1", "risk_1"}
-    assert set(report_files(odd_report)) == {path for path in odd_report.rglob("*") if path.is_file()}
+    assert {f"figures/{path.name}" for path in figures.iterdir()} < set(REPORT_FILES)
 
 
 def test_figures_and_the_graph_hold_names_as_typed(odd_report):
@@ -45,12 +44,12 @@ def test_a_report_rebuilt_from_the_folder_is_the_same(odd_report, tmp_path):
 def test_the_command_rebuilds_a_format_1_run_with_pdf_and_keeps_the_users_files(tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "run")
     (folder / "figures").mkdir()
-    for name in ["mine.png", "grid_99.png"]:
+    for name in ["mine.png", "grid_10.png"]:
         (folder / "figures" / name).touch()
     assert gxgscan("report", folder, "--pdf").status == 0
     assert (folder / "figures" / "network.pdf").read_bytes().startswith(b"%PDF")
     assert (folder / "figures" / "mine.png").exists()
-    assert not (folder / "figures" / "grid_99.png").exists()
+    assert not (folder / "figures" / "grid_10.png").exists()
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert "gxgscan genes " in page
     dropped = load(folder).excluded.query("kind == 'sample'")

@@ -1,9 +1,8 @@
 """Figures of a result. Each function draws on the axes given, or on new ones, and returns them."""
 
 from gxgscan.plot.cells import grid, risk
-from gxgscan.plot.graph import interaction_graph, network
 from gxgscan.plot.overview import carriers, manhattan, qc
-from gxgscan.plot.pairs import gain, mds
+from gxgscan.plot.pairs import gain, interaction_graph, mds, network
 from gxgscan.plot.ranking import null_maxima, scree
 
 __all__ = [

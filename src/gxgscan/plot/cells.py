@@ -44,6 +44,7 @@ _WITHHELD: dict[str, Any] = {"facecolor": "white", "edgecolor": PALE, "hatch": "
 
 
 def grid_size(cells: CellTable) -> tuple[float, float]:
+    """Return the width and height of a combination's grid, in inches."""
     columns, rows = (_positions(cells.levels[side::2])[-1] + 1 for side in (0, 1))
     width = min(1.1, max(0.66, 2.5 / columns), 6.4 / columns)
     return columns * width, rows * width * 0.85
@@ -51,9 +52,24 @@ def grid_size(cells: CellTable) -> tuple[float, float]:
 
 @styled()
 def grid(result: Result, ax: Axes | None = None, *, combination: Sequence[str] | None = None) -> Axes:
-    """The GMDR grid: each cell's summed positive and negative residuals, with high-risk cells dark.
+    """Draw the GMDR grid of one combination.
 
-    `combination` names the features of a row that has a cell table; by default the leading one.
+    Each cell has two bars: the sums of its people's positive and negative residuals. Without covariates,
+    those of a binary trait are in proportion to its cases and controls. High-risk cells are dark.
+
+    Parameters
+    ----------
+    result
+        A finished scan, from `scan` or `load`.
+    ax
+        The axes to draw on. By default a new pyplot figure is made.
+    combination
+        The names of the features of any combination in `result.cells`. By default the leading one.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     cells = cell_table(result, combination)
     ax = axes_or_new(ax, grid_size(cells))
@@ -73,13 +89,14 @@ def grid(result: Result, ax: Axes | None = None, *, combination: Sequence[str] |
     ax.set_axis_off()
     _name_levels(ax, cells, across, 0)
     _name_levels(ax, cells, down, 1)
-    handles = _grid_keys(result.run["trait"]["binary"], any_withheld=not shown.all())
+    handles = _grid_keys(*result.record.family.cell_classes, any_withheld=not shown.all())
     title = "Each cell has its own scale" if own_scales else None
     legend_below(ax, handles, drop=5, columns=2 if len(across) < 6 else 5, title=title)
     return ax
 
 
 def _bars(ax: Axes, x: Floats, y: Floats, sums: Floats, own_scales: bool, *, numbered: bool) -> None:
+    """Draw two bars in each cell. `x` and `y` are its top left corner, and `sums` is cells x 2."""
     tallest = sums.max(axis=1 if own_scales else None, keepdims=True, initial=1e-12)
     heights = sums / tallest * (0.68 if numbered else 0.9)
     for side, colour in enumerate([BLUE, ORANGE]):
@@ -90,8 +107,7 @@ def _bars(ax: Axes, x: Floats, y: Floats, sums: Floats, own_scales: bool, *, num
             ax.text(middle, top - 0.02, text, size=SMALL - 1, ha="center", va="bottom", in_layout=False)
 
 
-def _grid_keys(binary: bool, *, any_withheld: bool) -> list[Patch]:
-    high, low = ("high risk", "low risk") if binary else ("high trait", "low trait")
+def _grid_keys(high: str, low: str, *, any_withheld: bool) -> list[Patch]:
     return [
         Patch(facecolor=BLUE, label="positive residuals"),
         Patch(facecolor=ORANGE, label="negative residuals"),
@@ -102,15 +118,31 @@ def _grid_keys(binary: bool, *, any_withheld: bool) -> list[Patch]:
 
 
 def risk_size(cells: CellTable) -> tuple[float, float]:
+    """Return the width and height of a combination's risk plot, in inches."""
     rows = min(int(cells.rows["estimate"].count()), _MOST_RISK_ROWS)
     return 2.7, max(1.7, 0.2 + 0.135 * rows)
 
 
 @styled()
 def risk(result: Result, ax: Axes | None = None, *, combination: Sequence[str] | None = None) -> Axes:
-    """Each cell's share of cases or trait mean, with its 95% interval, beside the lower-order model's.
+    """Draw the share of cases, or the trait's mean, in each cell of one combination.
 
-    `combination` names the features of a row that has a cell table; by default the leading one.
+    A dot with its 95% interval is what was observed. A diamond is what the model without the
+    interaction predicts for the same people. The 27 largest cells are drawn.
+
+    Parameters
+    ----------
+    result
+        A finished scan, from `scan` or `load`.
+    ax
+        The axes to draw on. By default a new pyplot figure is made.
+    combination
+        The names of the features of any combination in `result.cells`. By default the leading one.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     cells = cell_table(result, combination)
     rows = cells.rows.dropna(subset="estimate").nlargest(_MOST_RISK_ROWS, "n").sort_index()
@@ -130,8 +162,7 @@ def risk(result: Result, ax: Axes | None = None, *, combination: Sequence[str] |
     labels = cells.labels()
     ticks = [f"{_joined(labels[row])}  (n = {n:,})" for row, n in zip(rows.index, rows["n"], strict=True)]
     name_ticks(ax.yaxis, places, ticks)
-    trait = short_name(result.run["trait"]["name"])
-    ax.set_xlabel("Share of cases" if result.run["trait"]["binary"] else f"Mean of {trait}")
+    ax.set_xlabel(result.record.family.estimate_label.format(trait=short_name(result.record.trait)))
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
     ax.tick_params(axis="y", length=0)
@@ -149,19 +180,19 @@ def _joined(texts: Sequence[str], separator: str = " / ") -> str:
 
 
 def _beside(ax: Axes, text: str, at: tuple[float, float], offset: tuple[float, float], **look: Any) -> None:
-    """Text at a distance in points from a place on the axes' frame."""
+    """Write text at an offset, in points, from a place given as fractions of the axes."""
     ax.annotate(text, at, offset, "axes fraction", "offset points", size=SMALL, color=INK, **look)
 
 
 def _positions(levels: Sequence[dict[int, str]]) -> Floats:
-    """Where each column (or row) starts. The first feature varies fastest; the others form blocks."""
+    """Return where each column (or row) starts. The first feature varies fastest; others form blocks."""
     slots = np.arange(math.prod(map(len, levels)))
     blocks = np.cumprod([len(each) for each in levels], dtype=int)
     return np.asarray(slots + _BLOCK_GAP * (slots[:, None] // blocks).sum(axis=1), float)
 
 
 def _slots(cells: CellTable, side: int) -> pd.Series[int]:
-    """Each cell's column (side 0) or row (side 1)."""
+    """Return the number of each cell's column (side 0) or row (side 1)."""
     slots, step = pd.Series(0, index=cells.rows.index), 1
     for place in range(side, len(cells.names), 2):
         slots += step * cells.rows[f"level_{place + 1}"].map(list(cells.levels[place]).index)
@@ -197,7 +228,7 @@ def _name_levels(ax: Axes, cells: CellTable, starts: Floats, side: int) -> None:
 
 
 def _boxes(ax: Axes, x: ArrayLike, y: ArrayLike, width: float, height: ArrayLike, **look: Any) -> None:
-    """Many rectangles as one artist, which draws far faster than one patch each."""
+    """Draw many rectangles as one artist, which is far faster than one patch each."""
     left, top = np.asarray(x), np.asarray(y)
     right, bottom = left + width, top + np.asarray(height)
     corners = np.transpose([(left, top), (right, top), (right, bottom), (left, bottom)], (2, 0, 1))

@@ -112,7 +112,11 @@ class _Placer(Artist):
 def _best_place(
     centre: Floats, radius: float, half: Floats, frame: Floats, taken: Floats, avoided: Floats
 ) -> tuple[Floats, Floats] | None:
-    """The middle of the nearest free box of half-size `half`, and the line that leads to it."""
+    """Return the middle of a label's nearest free place and the line that leads to it, or None.
+
+    `half` is half the label's width and height. `frame` and each row of `taken` are boxes, as left,
+    bottom, right and top. `avoided` holds points that the label should not cover. The unit is the point.
+    """
     gaps = np.repeat(_GAPS, len(_ANGLES))
     directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_GAPS), 1))
     touches = centre + directions * (radius + gaps)[:, None]
@@ -141,6 +145,7 @@ def _boxes(middles: Floats, half: Floats) -> Floats:
 
 
 def _overlaps(boxes: Floats, others: Floats) -> Flags:
+    """Return, as boxes x others, whether each two boxes overlap."""
     left, bottom, right, top = boxes.T[:, :, None]
     overlap: Flags = (
         (left < others[:, 2]) & (right > others[:, 0]) & (bottom < others[:, 3]) & (top > others[:, 1])
@@ -149,5 +154,5 @@ def _overlaps(boxes: Floats, others: Floats) -> Flags:
 
 
 def _along(segments: Floats, count: int) -> Floats:
-    """Evenly spaced points on each segment: segments x count x 2."""
+    """Return `count` evenly spaced points on each segment, as segments x count x 2."""
     return np.linspace(segments[:, 0], segments[:, 1], count, axis=1)

@@ -25,7 +25,7 @@ from gxgscan.plot.style import (
     styled,
 )
 from gxgscan.result import Result
-from gxgscan.result.summary import feature_noun, qc_counts
+from gxgscan.result.summary import feature_noun, qc_summary
 from gxgscan.settings import SIGNIFICANCE
 
 MANHATTAN_SIZE = (5.8, 2.1)
@@ -35,7 +35,24 @@ _MOST_VECTOR_POINTS = 1000
 
 @styled()
 def manhattan(result: Result, ax: Axes | None = None, *, labels: int = 5) -> Axes:
-    """Each feature's own score along the genome, with the `labels` highest named."""
+    """Draw each feature's own score along the genome.
+
+    Features without positions are drawn in the order of the input.
+
+    Parameters
+    ----------
+    result
+        A finished scan, from `scan` or `load`.
+    ax
+        The axes to draw on. By default a new pyplot figure is made.
+    labels
+        How many of the highest features to name.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+    """
     features = result.features.dropna(subset="score")
     features = features[features["kind"] != "exposure"]
     ax = axes_or_new(ax, MANHATTAN_SIZE)
@@ -57,7 +74,7 @@ def manhattan(result: Result, ax: Axes | None = None, *, labels: int = 5) -> Axe
         lines.append([(0, cut), (1, cut)])
     ax.margins(y=0.1)
     ax.set(xlim=(-0.02, 1.02), ylabel=f"{measure_name(result, 'score')} on its own")
-    if result.run["settings"]["score"] == "ig":
+    if result.record.score == "ig":
         ax.set_ylim(bottom=0)
     ax.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
     highest = np.argsort(-points[:, 1], kind="stable")[:labels]
@@ -69,13 +86,26 @@ def manhattan(result: Result, ax: Axes | None = None, *, labels: int = 5) -> Axe
 
 
 def qc_size(result: Result) -> tuple[float, float]:
-    return 2.0, max(CARRIERS_SIZE[1], 0.24 * len(qc_counts(result)))
+    return 2.0, max(CARRIERS_SIZE[1], 0.24 * len(qc_summary(result)))
 
 
 @styled()
 def qc(result: Result, ax: Axes | None = None) -> Axes:
-    """The share of the samples, variants and features that was kept, or dropped for each reason."""
-    counts = qc_counts(result)
+    """Draw the share of the samples, variants and features that was kept, or dropped for each reason.
+
+    Parameters
+    ----------
+    result
+        A finished scan, from `scan` or `load`.
+    ax
+        The axes to draw on. By default a new pyplot figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+    """
+    counts = qc_summary(result)
     ax = axes_or_new(ax, qc_size(result))
     shares = 100 * counts["count"] / counts.groupby("kind")["count"].transform("sum")
     places = np.arange(len(counts)) + 0.5 * pd.factorize(counts["kind"])[0]
@@ -96,7 +126,22 @@ def qc(result: Result, ax: Axes | None = None) -> Axes:
 
 @styled()
 def carriers(result: Result, ax: Axes | None = None) -> Axes:
-    """How many carriers the features have. A pair can be tested only if some people carry both."""
+    """Draw a histogram of the number of carriers of each feature.
+
+    A pair can be tested only if enough people carry both of its features.
+
+    Parameters
+    ----------
+    result
+        A finished scan, from `scan` or `load`.
+    ax
+        The axes to draw on. By default a new pyplot figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+    """
     counts = result.features.loc[result.features["kind"] != "exposure", "carriers"].to_numpy(float).clip(1)
     ax = axes_or_new(ax, CARRIERS_SIZE)
     wide = counts.max() > 30 * counts.min()
@@ -143,13 +188,13 @@ def _lay_out_genome(ax: Axes, features: pd.DataFrame, noun: str) -> tuple[Floats
 
 
 def _natural_key(name: str) -> list[str]:
-    """Puts 2 before 10, and the mitochondrion after X and Y."""
+    """Return a sorting key that puts chromosome 2 before 10, and MT after X and Y."""
     return [
         part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name.replace("MT", "Z"))
     ]
 
 
 def _one_per_spot(points: Floats, columns: int, rows: int) -> Integers:
-    """One point for each occupied spot of a grid, since the rest would only be drawn over it."""
+    """Return the index of one point in each occupied square of a grid; the rest would be drawn over it."""
     spots = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-12) * [columns, rows]
     return np.unique(spots.astype(int) @ [rows + 1, 1], return_index=True)[1]

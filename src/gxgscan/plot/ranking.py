@@ -26,7 +26,7 @@ from gxgscan.plot.style import (
 )
 from gxgscan.result import Result
 from gxgscan.result.rows import by_interest, combinations_of
-from gxgscan.result.summary import feature_noun, searched_counts
+from gxgscan.result.summary import feature_noun
 from gxgscan.result.words import counted, format_p, listed, order_noun
 from gxgscan.settings import SIGNIFICANCE
 
@@ -45,16 +45,27 @@ def scree(
     measure: Measure | None = None,
     top: int = 100,
 ) -> Axes:
-    """The best combinations of one order against their rank, with the 5% line and the leaders named.
+    """Draw the best combinations of one order against their rank.
+
+    A point's marker shows its verdict. Above the dashed line, `p_adj` is at most 0.05.
 
     Parameters
     ----------
+    result
+        A finished scan, from `scan` or `load`.
+    ax
+        The axes to draw on. By default a new pyplot figure is made.
     order
-        By default that of the leading row.
+        The order to draw. By default that of the leading row.
     measure
         `z`, `rig` or `score`. By default `z`, or `score` if no permutations were run.
     top
         How many combinations to show.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     order = order or int(by_interest(result.table)["order"].iloc[0])
     measure = measure or ("z" if result.table["z"].notna().any() else "score")
@@ -66,13 +77,8 @@ def scree(
     handles = []
     for verdict, look in reversed(VERDICT_STYLES.items()):
         if (shown := verdicts == verdict).any():
-            style: dict[str, Any] = {
-                "marker": look.marker,
-                "color": look.colour,
-                "markersize": look.marker_size,
-                "markeredgewidth": 0,
-            }
-            handles += ax.plot(*points[shown].T, linestyle="", label=verdict, **style)
+            style: dict[str, Any] = look | {"ls": "", "mew": 0}
+            handles += ax.plot(*points[shown].T, label=verdict, **style)
     handles.reverse()
     lines = []
     if (cut := cut_off(result, order, measure)) is not None:
@@ -81,7 +87,7 @@ def scree(
     ax.margins(x=0.04, y=0.12)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    searched = counted(searched_counts(result)[order], order_noun(order, feature_noun(result)))
+    searched = counted(result.record.searched[order], order_noun(order, feature_noun(result)))
     ax.set(title=f"Order {order}: {searched}", xlabel="Rank", ylabel=measure_name(result, measure))
     notable = (np.arange(len(rows)) == 0) | (verdicts == "interaction")
     first = np.argsort(~notable, kind="stable")
@@ -93,12 +99,25 @@ def scree(
 
 
 def null_size(result: Result) -> tuple[float, float]:
-    return 5.2, 0.9 + 0.55 * len(searched_counts(result))
+    return 5.2, 0.9 + 0.55 * len(result.record.searched)
 
 
 @styled()
 def null_maxima(result: Result, ax: Axes | None = None) -> Axes:
-    """For each order, the best value of each permutation against the best value observed."""
+    """Draw the best observed value of each order beside a histogram of each permutation's best.
+
+    Parameters
+    ----------
+    result
+        A finished scan, from `scan` or `load`.
+    ax
+        The axes to draw on. By default a new pyplot figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+    """
     if result.null.empty:
         raise InputError("This run has no permutations, so it has no null maxima to plot.")
     measure: Measure = "rig" if result.null["max_rig"].notna().any() else "score"
@@ -128,14 +147,14 @@ def null_maxima(result: Result, ax: Axes | None = None) -> Axes:
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     label_points(ax, points, labels, lines=lines)
-    draws = counted(result.run["settings"]["n_permutations"], "permutation")
+    draws = counted(result.record.n_permutations, "permutation")
     handles = [Patch(color="#AEB7C0", label=f"best in each of {draws}"), key("5% cut-off", **CUT_OFF_LOOK)]
     legend_below(ax, [*handles, key("best observed", color=VERMILION, marker="v")])
     return ax
 
 
 def cut_off(result: Result, order: int, measure: Measure) -> float | None:
-    """The value past which `p_adj` is at most 5%, or None if the permutations cannot tell."""
+    """Return the value above which `p_adj` is at most 0.05, or None if there are too few permutations."""
     maxima = _maxima(result, order, measure)
     allowed = int(SIGNIFICANCE * (len(maxima) + 1))
     return float(np.sort(maxima)[-allowed]) if allowed else None
@@ -143,22 +162,23 @@ def cut_off(result: Result, order: int, measure: Measure) -> float | None:
 
 def measure_name(result: Result, measure: Measure) -> str:
     if measure == "score":
-        return "Balanced accuracy" if result.run["settings"]["score"] == "ba" else "Score"
+        return "Balanced accuracy" if result.record.score == "ba" else "Score"
     return {"rig": "Relative information gain", "z": "Standardized score, z"}[measure]
 
 
 def _maxima(result: Result, order: int, measure: Measure) -> pd.Series[float]:
+    """Return each permutation's best value of one order, on the scale of `measure`."""
     maxima = result.null.loc[result.null["order"] == order, "max_rig" if measure == "rig" else "max_score"]
     return ((maxima - maxima.mean()) / maxima.std() if measure == "z" else maxima).dropna()
 
 
 def _ranked(result: Result, order: int, measure: Measure) -> pd.DataFrame:
-    if order not in searched_counts(result):
-        searched = listed([str(each) for each in searched_counts(result)], 6)
+    if order not in result.record.searched:
+        searched = listed([str(each) for each in result.record.searched], 6)
         raise InputError(f"This run did not search order {order}; it searched {searched}.")
     if measure not in ("rig", "z", "score"):
-        raise InputError(f"The measure must be rig, z or score; got {measure!r}.")
+        raise InputError(f"`measure` must be rig, z or score; got {measure!r}.")
     rows = result.table[result.table["order"] == order].dropna(subset=["rank", measure])
     if rows.empty:
-        raise InputError(f"This run has no {measure} at order {order}; plot measure='score' instead.")
+        raise InputError(f'This run has no {measure} at order {order}; plot `measure="score"` instead.')
     return rows

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
@@ -32,25 +31,17 @@ SMALL = 7.0
 """The size of labels and legends, in points."""
 
 
-@dataclass(frozen=True)
-class VerdictStyle:
-    colour: str
-    marker: str
-    line: Any
-    width: float
-    marker_size: float = 4
-
-
 NO_VERDICT = "no verdict"
-VERDICT_STYLES = {
-    "interaction": VerdictStyle(VERMILION, "D", "-", 2.6, 4.4),
-    "linked": VerdictStyle(PURPLE, "s", (0, (4, 1.2, 1, 1.2)), 1.6),
-    "associated": VerdictStyle(GREEN, "s", "-", 1.0),
-    "unresolved": VerdictStyle(ORANGE, "^", (0, (3, 1.5)), 1.6),
-    "lower-order": VerdictStyle(BLUE, "o", "-", 0.8),
-    "not-significant": VerdictStyle(GREY, "o", (0, (1, 2)), 1.0, 2.6),
-    NO_VERDICT: VerdictStyle(GREY, "o", (0, (1, 2)), 1.0, 2.6),
+VERDICT_STYLES: dict[str, dict[str, Any]] = {
+    "interaction": {"color": VERMILION, "marker": "D", "ms": 4.4, "ls": "-", "lw": 2.6},
+    "linked": {"color": PURPLE, "marker": "s", "ms": 4, "ls": (0, (4, 1.2, 1, 1.2)), "lw": 1.6},
+    "associated": {"color": GREEN, "marker": "s", "ms": 4, "ls": "-", "lw": 1.0},
+    "unresolved": {"color": ORANGE, "marker": "^", "ms": 4, "ls": (0, (3, 1.5)), "lw": 1.6},
+    "lower-order": {"color": BLUE, "marker": "o", "ms": 4, "ls": "-", "lw": 0.8},
+    "not-significant": {"color": GREY, "marker": "o", "ms": 2.6, "ls": (0, (1, 2)), "lw": 1.0},
+    NO_VERDICT: {"color": GREY, "marker": "o", "ms": 2.6, "ls": (0, (1, 2)), "lw": 1.0},
 }
+"""Matplotlib's keywords for the point, and for the network's edge, of each verdict."""
 
 _RC: dict[Any, Any] = {
     "font.family": "sans-serif",
@@ -90,7 +81,7 @@ def styled() -> Iterator[None]:
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float]) -> Axes:
-    """`ax` in our style, or the axes of a new pyplot figure with room around a plot of `size` inches."""
+    """Return `ax` in gxgscan's style, or the axes of a new pyplot figure, about `size` inches large."""
     if ax is None:
         import matplotlib.pyplot as plt
 
@@ -105,7 +96,7 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float]) -> Axes:
 
 
 def name_ticks(axis: Axis, places: ArrayLike, names: Sequence[str], **look: Any) -> None:
-    """Tick labels that hold the user's names, in which a dollar sign is not mathematics."""
+    """Label ticks with the user's names, in which a dollar sign must not start a formula."""
     axis.set_ticks(places, names, parse_math=False, **look)
 
 
@@ -118,7 +109,7 @@ def legend_below(
     middle: float = 0.5,
     title: str | None = None,
 ) -> None:
-    """A legend that starts `drop` points under the axes, where it can hide nothing."""
+    """Put a legend `drop` points below the axes, where it hides nothing."""
     if handles:
         below = ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
         ax.legend(
@@ -133,12 +124,12 @@ def legend_below(
 
 
 def key(label: str, **look: Any) -> Line2D:
-    """A legend entry."""
+    """Return a legend entry that belongs to no drawn line."""
     return Line2D([], [], label=label, **{"linestyle": "", "markersize": 4.5, **look})
 
 
 def short_name(name: str, longest: int = 26) -> str:
-    """A name on one line. A long one loses its middle, since names often differ only at the end."""
+    """Return a name on one line. A long one loses its middle, since names often differ only at the end."""
     name = "".join(letter if letter.isprintable() else " " for letter in name)
     longest = max(longest, 3)
     if len(name) <= longest:
@@ -148,7 +139,7 @@ def short_name(name: str, longest: int = 26) -> str:
 
 
 def short_label(names: Sequence[str], width: int = 34) -> str:
-    """A combination's name, in lines of about `width` letters."""
+    """Return a combination's name, broken into lines of about `width` letters."""
     lines: list[list[str]] = [[]]
     for name in map(short_name, names):
         if lines[-1] and len(combination_label([*lines[-1], name])) > width:

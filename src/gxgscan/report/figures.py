@@ -16,12 +16,11 @@ from matplotlib.figure import Figure
 
 from gxgscan import plot
 from gxgscan.plot.cells import grid_size, risk_size
-from gxgscan.plot.graph import NETWORK_SIZE
 from gxgscan.plot.overview import CARRIERS_SIZE, MANHATTAN_SIZE, qc_size
-from gxgscan.plot.pairs import GAIN_SIZE, MDS_SIZE
+from gxgscan.plot.pairs import GAIN_SIZE, MDS_SIZE, NETWORK_SIZE
 from gxgscan.plot.ranking import SCREE_SIZE, Measure, null_size
 from gxgscan.plot.style import VERDICT_STYLES, legend_below, styled
-from gxgscan.result import Result, write_atomically
+from gxgscan.result import Result
 from gxgscan.result.rows import Names, cell_table
 from gxgscan.result.summary import feature_noun
 
@@ -37,6 +36,8 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class FigurePlan:
+    """One figure of the report, before it is drawn. `name` is its file's, and sizes are in inches."""
+
     name: str
     title: str
     how_to_read: str
@@ -45,33 +46,28 @@ class FigurePlan:
     share_y: bool = False
 
 
-@dataclass(frozen=True)
-class SavedFigure:
-    plan: FigurePlan
-    svg: bytes
-    inches: tuple[float, float]
-
-
 def plan_figures(result: Result, hits: list[Names]) -> list[FigurePlan]:
-    """Every figure that this result has the data for."""
+    """Return every figure that the result has the data for. `hits` are the combinations with a card."""
     cards = (plan for number, names in enumerate(hits, 1) for plan in _card_figures(result, number, names))
     return [*_pair_figures(result), *_ranking_figures(result), *_feature_figures(result), *cards]
 
 
 @styled()
-def save_figure(plan: FigurePlan, folder: Path, formats: Sequence[str]) -> SavedFigure:
+def save_figure(plan: FigurePlan, folder: Path, formats: Sequence[str]) -> dict[str, Any]:
+    """Write a figure in each format, and return what the page needs: its `plan`, `svg` and `width`."""
     figure = draw_figure(plan)
     # Measured once here, the margins cost each format no drawing pass of its own.
     box = figure.get_tightbbox().padded(0.08)
     for suffix in formats:
-        with write_atomically(folder / f"{plan.name}.{suffix}") as temporary:
-            figure.savefig(temporary, dpi=PNG_DPI, bbox_inches=box, **_SAVE_OPTIONS[suffix])
-    return SavedFigure(plan, (folder / f"{plan.name}.svg").read_bytes(), (box.width, box.height))
+        figure.savefig(
+            folder / f"{plan.name}.{suffix}", dpi=PNG_DPI, bbox_inches=box, **_SAVE_OPTIONS[suffix]
+        )
+    return {"plan": plan, "svg": (folder / f"{plan.name}.svg").read_bytes(), "width": box.width}
 
 
 @styled()
 def draw_figure(plan: FigurePlan) -> Figure:
-    """The panels at their exact size, two to a row. Their labels reach outside the figure's edge."""
+    """Draw the panels at their exact size, two to a row. Their labels reach outside the figure's edge."""
     columns, rows = min(len(plan.panels), 2), (len(plan.panels) + 1) // 2
     width, height = plan.panel_size
     size = (columns * (width + _PANEL_GAP) - _PANEL_GAP, rows * (height + _PANEL_GAP) - _PANEL_GAP)
@@ -114,7 +110,7 @@ def _ranking_figures(result: Result) -> Iterator[FigurePlan]:
             "their order; the verdict also corrects for the number of orders searched."
         )
         yield FigurePlan("scree_z", "Scree plot of z", how, panels, SCREE_SIZE, share_y=True)
-    has_rig = result.table["rig"].notna().any() and result.run["settings"]["score"] == "ig"
+    has_rig = result.table["rig"].notna().any() and result.record.score == "ig"
     if panels := screes("rig" if has_rig else "score"):
         name = "relative information gain" if has_rig else "the score"
         how = (
@@ -167,18 +163,14 @@ def _feature_figures(result: Result) -> Iterator[FigurePlan]:
 
 
 def _card_figures(result: Result, number: int, names: Names) -> Iterator[FigurePlan]:
-    cells = cell_table(result, names)
+    cells, family = cell_table(result, names), result.record.family
     how = (
-        "The bars sum the residuals above and below what the covariates predict (without covariates: cases "
-        "and controls). A cell is dark where the blue bar is at least as tall; a white cell is empty."
-        if result.run["trait"]["binary"]
-        else "The bars sum the transformed trait's residuals above and below zero. A cell is dark where the "
-        "blue bar is at least as tall; a white cell is empty."
+        f"The bars sum {family.residuals}. A cell is dark where the blue bar is at least as tall; "
+        "a white cell is empty."
     )
     panels = [partial(plot.grid, result, combination=names)]
     yield FigurePlan(f"grid_{number}", "GMDR grid", how, panels, grid_size(cells))
     if cells.rows["estimate"].notna().any():
-        title = "Share of cases in each cell" if result.run["trait"]["binary"] else "Trait mean in each cell"
         how = "A diamond far outside its cell's interval marks a cell that the parts alone do not explain."
         panels = [partial(plot.risk, result, combination=names)]
-        yield FigurePlan(f"risk_{number}", title, how, panels, risk_size(cells))
+        yield FigurePlan(f"risk_{number}", family.estimate_title, how, panels, risk_size(cells))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
-from gxgscan.result import Result
-from gxgscan.result.summary import covariates_used, describe_samples, describe_search, searched_counts
+from gxgscan.result import Record, Result
+from gxgscan.result.summary import covariates_used, describe_samples, describe_search
 from gxgscan.result.words import counted, listed
 
 REFERENCES = [
@@ -27,28 +26,25 @@ _VARIANT_FILTERS = {
 
 
 def methods_paragraph(result: Result) -> str:
-    settings, trait = result.run["settings"], result.run["trait"]
-    version = result.run["versions"].get("gxgscan", "")
-    kind = "binary" if trait["binary"] else "quantitative"
-    opening = (
-        f"We analysed the {kind} trait {trait['name']} in {describe_samples(result)} with gxgscan {version}."
-    )
+    """Return a paragraph that describes the run, for the methods section of a paper."""
+    record = result.record
     sentences = [
-        opening,
-        *_quality_control(settings.get("qc"), trait["binary"]),
-        *_collapsing(settings),
+        f"We analysed the {record.family.name} trait {record.trait} in {describe_samples(result)} "
+        f"with gxgscan {record.versions['gxgscan']}.",
+        *_quality_control(record),
+        *_collapsing(record),
         *_search(result),
         *_significance(result),
     ]
     return " ".join(sentences)
 
 
-def _quality_control(qc: dict[str, Any] | None, binary: bool) -> Iterator[str]:
+def _quality_control(record: Record) -> Iterator[str]:
+    qc, among = record.qc, record.family.hwe_samples
     if not qc:
         return
     if qc["mind"] < 1:
         yield f"Samples with more than {100 * qc['mind']:g}% of calls missing were removed."
-    among = " in controls" if binary else ""
     rules = ["they were constant"] if qc["keep_filtered"] else ["they were constant or marked as failed"]
     for name, (off, rule) in _VARIANT_FILTERS.items():
         if qc[name] != off:
@@ -58,70 +54,58 @@ def _quality_control(qc: dict[str, Any] | None, binary: bool) -> Iterator[str]:
     yield f"Variants were removed if {listed(rules, 6, 'or')}."
 
 
-def _collapsing(settings: dict[str, Any]) -> Iterator[str]:
-    if "scheme" not in settings:
+def _collapsing(record: Record) -> Iterator[str]:
+    if record.scheme is None:
         return
-    unit = "per part of each gene" if settings.get("within_gene") else "per gene"
-    if cuts := settings.get("cut_points"):
+    unit = "per part of each gene" if record.within_gene else "per gene"
+    if cuts := record.cut_points:
         levels = f"cut at {listed([f'{cut:g}' for cut in cuts])}"
     else:
-        levels = (
-            "as carrier or non-carrier" if settings["bins"] == 2 else "as 0, 1, or 2 or more minor alleles"
-        )
-    rare = f"Variants with a minor allele frequency below {settings['max_maf']:g}"
+        levels = "as carrier or non-carrier" if record.bins == 2 else "as 0, 1, or 2 or more minor alleles"
+    rare = f"Variants with a minor allele frequency below {record.max_maf:g}"
     yield f"{rare} were collapsed {unit}, {levels} (Kwon et al., 2018)."
-    if settings["scheme"] == "functional":
-        classes = listed(settings.get("classes") or ["HIGH", "MODERATE"], 20, "or")
-        chosen = f"in the mask {settings['mask']}" if settings.get("mask") else f"annotated as {classes}"
+    if record.scheme == "functional":
+        classes = listed(record.classes or ["HIGH", "MODERATE"], 20, "or")
+        chosen = f"in the mask {record.mask}" if record.mask else f"annotated as {classes}"
         yield f"Only variants {chosen} were counted."
-    elif settings["scheme"] == "conservation" and cuts:
+    elif record.scheme == "conservation" and cuts:
         yield "Each variant was weighted by its conservation score."
-    elif settings["scheme"] == "conservation":
-        yield f"Only variants with a conservation score of at least {settings['threshold']:g} were counted."
-    elif settings["scheme"] == "effect":
+    elif record.scheme == "conservation":
+        yield f"Only variants with a conservation score of at least {record.threshold:g} were counted."
+    elif record.scheme == "effect":
         yield "Each gene's variants were chosen on the trait, anew in every permutation and fold."
 
 
 def _search(result: Result) -> Iterator[str]:
-    settings, binary = result.run["settings"], result.run["trait"]["binary"]
-    if settings["score"] == "ba":
+    record = result.record
+    score = record.family.information_score
+    if record.score == "ba":
         score = "the balanced accuracy of generalized multifactor dimensionality reduction"
-    elif binary:
-        score = "information gain (Yee et al., 2013)"
-    else:
-        score = "the between-cell sum of squares of the rank inverse-normal transformed trait"
     yield f"We scored {describe_search(result)} by {score}."
     if covariates := covariates_used(result):
-        model = "logistic" if binary else "linear"
+        model = record.family.null_model
         yield f"Scores were adjusted for {listed(covariates, 50)} through a {model} model without genotypes."
-    if settings.get("screen"):
+    if record.screen:
         yield "The strongest SNPs were chosen anew in every permutation and fold."
-    if settings["folds"]:
-        yield f"Balanced accuracy and consistency came from {settings['folds']}-fold cross-validation."
+    if record.folds:
+        yield f"Balanced accuracy and consistency came from {record.folds}-fold cross-validation."
 
 
 def _significance(result: Result) -> Iterator[str]:
-    settings = result.run["settings"]
-    if not settings["n_permutations"]:
+    record = result.record
+    if not record.n_permutations:
         yield "No permutations were run, so the scores were not tested for significance."
         return
-    how = "shuffled at random"
-    if covariates_used(result):
-        binary = result.run["trait"]["binary"]
-        how = "drawn from that model, with the number of cases fixed" if binary else "shuffled within strata"
-    orders = ", across all orders" if len(searched_counts(result)) > 1 else ""
+    how = record.family.adjusted_draws if covariates_used(result) else "shuffled at random"
+    orders = ", across all orders" if len(record.searched) > 1 else ""
     yield (
         f"Family-wise p-values compared each score with the highest score of the whole search in each of "
-        f"{counted(settings['n_permutations'], 'null trait')} ({how}; seed {settings['seed']}){orders}."
+        f"{counted(record.n_permutations, 'null trait')} ({how}; seed {record.seed}){orders}."
     )
-    if pointwise := settings["pointwise"]:
+    if pointwise := record.pointwise:
         yield f"Pointwise p-values, not corrected for the search, used {counted(pointwise, 'draw')}."
     if result.table["p_interaction"].notna().any():
-        test = (
-            "a Firth-penalised likelihood-ratio test"
-            if result.run["trait"]["binary"]
-            else "a linear-model test"
-        )
+        test = record.family.interaction_test
         yield (
             f"Interaction was assessed by {test} of the highest-order terms, given all lower-order terms, "
             "with a weighted Bonferroni correction for every combination searched. A combination was "

@@ -10,17 +10,16 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from gxgscan.report.cards import make_cards
-from gxgscan.report.figures import SavedFigure
 from gxgscan.report.methods import REFERENCES, methods_paragraph
-from gxgscan.report.tables import Listing, results_table
+from gxgscan.report.tables import Listing, make_cards, results_table
 from gxgscan.result import Result
 from gxgscan.result.rows import VERDICTS
-from gxgscan.result.summary import findings
+from gxgscan.result.summary import summarize
 from gxgscan.result.words import combination_label, format_count, format_number, format_p, listed
 
 
-def render_page(result: Result, hits: pd.DataFrame, figures: dict[str, SavedFigure]) -> str:
+def render_page(result: Result, hits: pd.DataFrame, figures: dict[str, Any]) -> str:
+    """Return the page. `hits` are the rows that get a card, and `figures` are from `save_figure`, by name."""
     environment = Environment(
         loader=PackageLoader("gxgscan.report"),
         autoescape=True,
@@ -30,8 +29,8 @@ def render_page(result: Result, hits: pd.DataFrame, figures: dict[str, SavedFigu
     )
     environment.filters |= {"base64": lambda data: b64encode(data).decode(), "count": format_count}
     page = environment.get_template("report.html").render(
-        trait=result.run["trait"]["name"],
-        findings=findings(result),
+        trait=result.record.trait,
+        summary=summarize(result),
         table=results_table(result, hits),
         verdicts=VERDICTS,
         cards=make_cards(result, hits),
@@ -47,7 +46,7 @@ def render_page(result: Result, hits: pd.DataFrame, figures: dict[str, SavedFigu
 
 
 def _exclusions(result: Result) -> Listing:
-    """Counts alone, because the dropped samples' IDs must not travel with the page."""
+    """Count what was dropped for each reason. Samples' IDs must not appear on the page."""
     excluded = result.excluded
     counts = excluded.groupby(["kind", "reason"], sort=False).size().reset_index(name="count")
     rows = [(kind, reason, format_count(count)) for kind, reason, count in counts.itertuples(index=False)]
@@ -58,7 +57,7 @@ def _exclusions(result: Result) -> Listing:
 
 
 def _best_models(result: Result) -> Listing:
-    models = result.run.get("best_models", {})
+    models = result.record.best_models
     rows: list[tuple[str, ...]] = []
     if best := models.get("entropy"):
         support = f"z {format_number(best['z'])}, corrected p {format_p(best['p_study'])}"
@@ -77,27 +76,25 @@ def _best_models(result: Result) -> Listing:
 
 
 def _command(result: Result) -> str:
-    """The command that made the run or, for a run made in Python, the call."""
-    if result.run.get("command"):
-        return shlex.join(result.run["command"])
-    settings = result.run["settings"]
+    """Return the command that made the run or, for a run made in Python, the call."""
+    record = result.record
+    if record.command:
+        return shlex.join(record.command)
     names = ["score", "n_permutations", "folds", "top", "pointwise", "seed", "follow_up"]
-    names += [name for name in ("screen", "anchor", "between", "combinations") if settings.get(name)]
-    exposure = ["exposure=exposure"] if settings.get("exposure") else []
-    names = [name for name in names if not (exposure and name == "anchor")]
+    targets = [] if record.exposure else ["screen", "anchor", "between", "combinations"]
+    names += [name for name in targets if getattr(record, name)]
     arguments = [
-        *exposure,
-        f"order={list(settings['orders'])}",
-        *(f"{name}={settings[name]!r}" for name in names),
+        "features",
+        "trait",
+        *["exposure=exposure"] * bool(record.exposure),
+        f"order={list(record.orders)}",
     ]
-    return (
-        f"# In Python, on the same features and trait:\ngxgscan.scan(features, trait, {', '.join(arguments)})"
-    )
+    arguments += [f"{name}={getattr(record, name)!r}" for name in names]
+    return f"# In Python, on the same features and trait:\ngxgscan.scan({', '.join(arguments)})"
 
 
 def _provenance(result: Result) -> list[Listing]:
-    inputs = [(each["path"] if isinstance(each, dict) else each,) for each in result.run.get("inputs") or []]
-    listings = [Listing("Inputs", ["file"], inputs)]
+    listings = [Listing("Inputs", ["file"], [(path,) for path in result.record.inputs])]
     for section in ("settings", "counts", "versions"):
         rows: list[tuple[str, ...]] = [(name, _plain(value)) for name, value in result.run[section].items()]
         listings.append(Listing(section.capitalize(), ["name", "value"], rows, text_columns=2))

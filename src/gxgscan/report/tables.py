@@ -1,4 +1,7 @@
-"""A plain table of text, of which the page shows many."""
+"""The report's numbers as text: the sortable table of results, and a card for each leading row.
+
+A card holds one combination's evidence, effect sizes, checks, cells and variants.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +13,21 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.result import Result
-from gxgscan.result.rows import VERDICTS, by_interest, combinations_of
-from gxgscan.result.words import combination_label, format_count, format_number, format_p
+from gxgscan.result.rows import VERDICTS, Names, by_interest, cell_table, combinations_of, rows_of
+from gxgscan.result.words import ABSENT, combination_label, format_count, format_number, format_p
+from gxgscan.settings import SIGNIFICANCE
+
+MOST_ROWS = 2000
+ROWS_PER_PAGE = 12
+MOST_CARDS = 10
+FEWEST_CARDS = 3
+MOST_VARIANTS = 50
 
 
 @dataclass(frozen=True)
 class Listing:
+    """A small table of text, with a title above it and a note below."""
+
     title: str
     headings: list[str]
     rows: Sequence[tuple[str, ...]]
@@ -27,7 +39,7 @@ class Listing:
 def from_columns(
     title: str, words: Iterable[tuple[str, Iterable[str]]], numbers: dict[str, Iterable[str]], note: str = ""
 ) -> Listing:
-    """A listing from headed columns. Users' names may head `words`, so two headings can be equal."""
+    """Return a listing of columns of words, then of numbers. `words` is no dict: its headings can repeat."""
     columns = [*words]
     text_columns = len(columns)
     columns += numbers.items()
@@ -35,15 +47,10 @@ def from_columns(
     return Listing(title, [heading for heading, _ in columns], rows, text_columns, note)
 
 
-# The report's sortable table of results.
-
-
-MOST_ROWS = 2000
-ROWS_PER_PAGE = 12
-
-
 @dataclass(frozen=True)
 class Column:
+    """How the sortable table shows one column of `result.table`."""
+
     name: str
     meaning: str
     format: Callable[[Any], str]
@@ -75,14 +82,14 @@ COLUMNS = [
 
 
 def results_table(result: Result, hits: pd.DataFrame) -> dict[str, Any]:
-    """The leading rows of every order, each cell as its text, its value and the length of its bar."""
+    """Return what the page needs for the sortable table. `hits` are the rows that have a card."""
     ordered = by_interest(result.table)
     orders = sorted(set(ordered["order"]))
     rows = ordered[_within_limit(ordered) | ordered.index.isin(hits.index)]
     columns = [column for column in COLUMNS if rows[column.name].notna().any()]
     cards = {row: number for number, row in enumerate(hits.index, 1)}
     places = {verdict: place for place, verdict in enumerate(VERDICTS)}
-    cells = zip(*(_cells(rows[column.name], column) for column in columns), strict=True)
+    cells = zip(*(_entries(rows[column.name], column) for column in columns), strict=True)
     verdicts = rows["verdict"].fillna("").tolist()
     return {
         "kept": len(ordered),
@@ -107,13 +114,14 @@ def results_table(result: Result, hits: pd.DataFrame) -> dict[str, Any]:
 
 
 def _within_limit(ordered: pd.DataFrame) -> pd.Series[bool]:
-    """`MOST_ROWS` rows, taken in turn from each order, by interest and by gain."""
+    """Mark at most `MOST_ROWS` rows, shared evenly among the orders: the most notable, and the best gains."""
     by_order = ordered.groupby("order")
     place = np.fmin(by_order.cumcount(), by_order["gain"].rank(method="first", ascending=False))
     return pd.Series(place).rank(method="first") <= MOST_ROWS
 
 
-def _cells(values: pd.Series[Any], column: Column) -> list[tuple[str, str, int]]:
+def _entries(values: pd.Series[Any], column: Column) -> list[tuple[str, str, int]]:
+    """Return each value's text, its sorting key, and the length of its bar in percent."""
     numbers = values.astype(float)
     full_bar = numbers.max() if column.has_bar and numbers.max() > 0 else float("inf")
     bars = (100 * numbers / full_bar).clip(0).fillna(0).astype(int)
@@ -121,3 +129,136 @@ def _cells(values: pd.Series[Any], column: Column) -> list[tuple[str, str, int]]
         (column.format(number), "" if pd.isna(number) else f"{number:.6g}", bar)
         for number, bar in zip(numbers.tolist(), bars.tolist(), strict=True)
     ]
+
+
+def card_rows(result: Result) -> pd.DataFrame:
+    """Return the rows that get a card: each order's best, and the most notable others.
+
+    If any row is significant, the others get none, since their figures would look just as convincing.
+    """
+    with_cells = set(combinations_of(result.cells))
+    rows = by_interest(result.table)
+    rows = rows.loc[[names in with_cells for names in combinations_of(rows)]]
+    if (rows["p_study"] <= SIGNIFICANCE).any():
+        rows = rows[rows["p_study"] <= SIGNIFICANCE]
+    best = rows["rank"].eq(1).fillna(False).astype(bool)
+    notable = ~best & rows["verdict"].isin(["interaction", "linked"])
+    chosen = best | (notable & (notable.cumsum() <= MOST_CARDS - best.sum()))
+    spare = ~chosen & (rows["verdict"] != "lower-order")
+    return rows[chosen | (spare & (spare.cumsum() <= FEWEST_CARDS - chosen.sum()))]
+
+
+def make_cards(result: Result, rows: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return each row's card: its `label`, `verdict`, groups of `facts`, and `listings`."""
+    cards = []
+    for names, row in zip(combinations_of(rows), rows.to_dict("records"), strict=True):
+        effect = next(iter(rows_of(result.effects, names).to_dict("records")), {})
+        facts = {
+            "Evidence": _evidence(result, row),
+            "Effect": _effect(result, row, effect),
+            "Checks": _checks(result, names, effect),
+        }
+        shown = {title: {k: v for k, v in each.items() if v != ABSENT} for title, each in facts.items()}
+        listings = [_cell_listing(result, names), _variant_listing(result, names)]
+        verdict = "" if pd.isna(row["verdict"]) else row["verdict"]
+        cards.append(
+            {"label": combination_label(names), "verdict": verdict, "facts": shown, "listings": listings}
+        )
+    return cards
+
+
+def _evidence(result: Result, row: dict[Any, Any]) -> dict[str, str]:
+    return {
+        "Score": format_number(row["score"]),
+        "z": format_number(row["z"]),
+        "p, corrected for the whole search": format_p(row["p_study"]),
+        "p of this row alone, not corrected": format_p(row["p_perm"]),
+        "Balanced accuracy, training": format_number(row["ba_train"]),
+        "Balanced accuracy, held out": format_number(row["ba_test"]),
+        "Folds won": ABSENT if pd.isna(row["cvc"]) else f"{row['cvc']:.0f} of {result.record.folds}",
+    }
+
+
+def _effect(result: Result, row: dict[Any, Any], effect: dict[Any, Any]) -> dict[str, str]:
+    if row["order"] == 1:
+        return {"Two or more variants against the trend, corrected p": format_p(row["p_interaction_adj"])}
+    beta, se = (float(effect.get(name, "nan")) for name in ("beta", "se"))
+    return {
+        "Gain over its parts": format_number(row["gain"]),
+        "Interaction p, corrected": format_p(row["p_interaction_adj"]),
+        "Interaction p, not corrected": format_p(row["p_interaction"]),
+        "Degrees of freedom": format_count(effect.get("df")),
+        f"Product term, {result.record.family.effect_scale} (SE)": ABSENT
+        if pd.isna(beta)
+        else f"{format_number(beta)} ({format_number(se)})",
+        "RERI (95% interval)": _interval(
+            *(effect.get(name) for name in ("reri", "reri_lower", "reri_upper"))
+        ),
+    }
+
+
+def _checks(result: Result, names: Names, effect: dict[Any, Any]) -> dict[str, str]:
+    if len(names) == 1:
+        return {}
+    own = result.features[result.features["feature"].isin(names)]
+    explained_by = effect.get("explained_by")
+    return {
+        "Samples that carry all": format_count(effect.get("joint_carriers")),
+        "Interaction p, not corrected, without the most influential sample": format_p(
+            effect.get("p_without_influential")
+        ),
+        "Significant part": ABSENT if pd.isna(explained_by) else str(explained_by),
+        **{
+            f"{name} alone, corrected p": format_p(p)
+            for name, p in zip(own["feature"], own["p_adj"], strict=True)
+        },
+    }
+
+
+def _interval(value: Any, lower: Any, upper: Any) -> str:
+    if pd.isna(value) or pd.isna(lower):
+        return format_number(value)
+    return f"{format_number(value)} ({format_number(lower)} to {format_number(upper)})"
+
+
+def _cell_listing(result: Result, names: Names) -> Listing:
+    cells = cell_table(result, names)
+    rows = cells.rows.dropna(axis="columns", how="all")
+    numbers: dict[str, Iterable[str]] = {
+        name: map(format_count, rows[name]) for name in ("n", "cases", "controls") if name in rows
+    }
+    for heading, parts in [
+        (result.record.family.estimate, ["estimate", "lower", "upper"]),
+        ("odds ratio", ["odds_ratio", "or_lower", "or_upper"]),
+    ]:
+        if parts[0] in rows:
+            numbers[f"{heading} (95% interval)"] = map(_interval, *(cells.rows[part] for part in parts))
+    if "predicted" in rows:
+        numbers["predicted by its parts"] = map(format_number, rows["predicted"])
+    classes = cells.rows["high_risk"].map({True: "high", False: "low"})
+    numbers["GMDR class"] = classes.where(cells.rows["positive"].notna(), ABSENT)
+    levels = zip(cells.names, zip(*cells.labels(), strict=True), strict=True)
+    privacy = "Means are rounded, and withheld in very small cells, so as not to reveal anyone's value."
+    return from_columns("Cells", levels, numbers, "" if "cases" in rows else privacy)
+
+
+def _variant_listing(result: Result, names: Names) -> Listing:
+    if "feature" not in result.variants:
+        return from_columns("Variants", [], {})
+    every = result.variants[result.variants["feature"].isin(names)]
+    commonest = every.sort_values("mac", ascending=False, kind="stable") if "mac" in every else every
+    rows = commonest.groupby("feature").head(MOST_VARIANTS).sort_index().dropna(axis="columns", how="all")
+    described = ["feature", "variant", "chrom", "pos", "ref", "alt", "minor_allele", "consequence", "impact"]
+    words = [
+        (name.replace("_", " "), rows[name].astype("str").fillna(ABSENT))
+        for name in [*described, "chosen", "direction"]
+        if name in rows
+    ]
+    formats: dict[str, Callable[[Any], str]] = {
+        "maf": format_number,
+        "mac": format_count,
+        "weight": "{:g}".format,
+    }
+    numbers = {name: map(write, rows[name]) for name, write in formats.items() if name in rows}
+    note = f"The {len(rows):,} commonest of {len(every):,} variants; variants.tsv has all."
+    return from_columns("Variants", words, dict(numbers), note if len(rows) < len(every) else "")
