@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import pytest
 
@@ -138,8 +139,9 @@ def test_a_group_files_weights_count_only_when_asked(run):
 def test_effect_based_candidates_line_up_with_the_variants(run):
     features = run(scheme="effect")
     assert burdens(features) == MAF
-    assert features.candidates.sum(axis=1).tolist() == features.variants["mac"].tolist()
-    assert features.candidates.min() == 0
+    assert features.selector.minor_counts.sum(axis=1).tolist() == features.variants["mac"].tolist()
+    assert features.selector.minor_counts.min() == 0
+    assert features.selector.starts.tolist() == [0, 2, 6, 7]
 
 
 def test_within_a_gene_the_features_are_its_variants_or_domains(run):
@@ -164,6 +166,13 @@ def test_burdens_join_common_snps(run, tmp_path):
         join_features(run(), run())
 
 
+def test_features_are_remade_with_the_frequencies_of_fewer_samples(run, tmp_path):
+    genotypes, trait = open_cohort(tmp_path, RECORDS)
+    joined = join_features(run(), snp_features(genotypes, trait, qc=QcSettings(maf=0.2)))
+    remade = pickle.loads(pickle.dumps(joined.remake))(trait.for_samples(trait.samples[:4]))
+    assert burdens(remade) == {"B": "0001", "rs1": "1100", "rs2": "0110", "rs5": "1111"}
+
+
 def test_a_gene_file_may_cover_far_more_than_the_genotypes(run):
     others = "".join(f"G{n} 9:{n}_A/G rs9{n}\n" for n in range(100))
     assert burdens(run({"groups": "A 1:100_A/G rs2\n" + others}, min_match=0.9)) == {"A": MAF["A"]}
@@ -177,19 +186,19 @@ def test_a_gene_file_may_cover_far_more_than_the_genotypes(run):
         ({"a.bed": "7 100 200 A\n"}, {}, "A at 7:101-200.*genome build"),
         ({"regions.txt": "1 100 200 A\n"}, {}, "may be BED or a PLINK gene list"),
         ({"g": "rs1 A odd\nrs2 A odd\n"}, {"scheme": "functional"}, "odd is not known"),
-        ({"g": SAIGE, "a.masks": "M1 lof\nM2 missense\n"}, {"scheme": "functional"}, "--mask: M1, M2"),
-        ({"g": SAIGE, "a.masks": "M1 lof\n"}, {}, "no effect without --collapse functional"),
+        ({"g": SAIGE, "a.masks": "M1 lof\nM2 missense\n"}, {"scheme": "functional"}, "`mask`: M1, M2"),
+        ({"g": SAIGE, "a.masks": "M1 lof\n"}, {}, "no effect without `scheme=.functional"),
         (
             {"g": SAIGE, "a.masks": "M1 lof\nM2 missense\n"},
             {},
-            "functional. Add that and one of --mask M1, M2",
+            "Add that and a `mask` .M1, M2",
         ),
-        ({}, {"scheme": "functional", "classes": "misense"}, "'misense' is no impact"),
-        ({}, {"scheme": "conservation", "conservation": "GERP"}, "--threshold"),
+        ({}, {"scheme": "functional", "classes": "misense"}, "'misense', in `classes`, is no impact"),
+        ({}, {"scheme": "conservation", "conservation": "GERP"}, "`threshold`"),
         ({}, {"scheme": "conservation", "conservation": "phyloP", "threshold": 1}, "neither a file nor"),
         ({}, {"scheme": "conservation", "conservation": "GERP", "threshold": 9}, "score too low"),
         ({}, {"scheme": "conservation", "conservation": "GERP", "cut_points": [2, 1]}, "rising"),
-        ({}, {"threshold": 1}, "no effect without --collapse conservation"),
+        ({}, {"threshold": 1}, "no effect without `scheme=.conservation"),
         ({}, {"scheme": "effect", "within_gene": True}, "nothing to choose"),
         ({}, {"bins": 4}, "2 or 3"),
         ({}, {"max_maf": 1}, "at most 0.5"),

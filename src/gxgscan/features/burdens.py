@@ -1,16 +1,28 @@
-"""Sum each gene's variants, and bin the sums."""
+"""Sum each gene's weighted variants, bin the sums, and make the features that the search combines."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, vstack
 
-from gxgscan.data import Codes, Features, Flags, Floats, Integers, SparseCodes, Variants
+from gxgscan.data import (
+    Codes,
+    EffectSelection,
+    Features,
+    Flags,
+    Floats,
+    Integers,
+    SparseCodes,
+    Trait,
+    Variants,
+    exclusions,
+)
 from gxgscan.errors import InputError
 from gxgscan.io.tables import examples
 from gxgscan.settings import CollapseSettings
@@ -18,14 +30,16 @@ from gxgscan.settings import CollapseSettings
 _ROUNDING = 1e-6
 """bigWig and BCF hold single precision, in which 0.9 is a little under 0.9."""
 _CALLS_AT_A_TIME = 2_000_000
+_VARIANT_COLUMNS = ["variant", "chrom", "pos", "ref", "alt", "minor_allele", "maf", "mac"]
 
 
 def reaches(values: Floats, bound: float) -> Flags:
+    """Return where a value is at least `bound`, allowing for rounding."""
     return values >= bound - _ROUNDING * abs(bound)
 
 
 def called_copies(minor_counts: SparseCodes) -> SparseCodes:
-    """The counts with every missing call as no variant."""
+    """Return a copy of the counts in which a missing call is 0."""
     copies = minor_counts.copy()
     copies.data[copies.data < 0] = 0
     copies.eliminate_zeros()
@@ -40,20 +54,25 @@ def burden_codes(
     *,
     rows: Integers | None = None,
 ) -> SparseCodes:
-    """Genes x samples: the bin of each person's weighted sum of minor alleles.
+    """Bin each person's weighted sum of minor alleles in each gene.
 
     Parameters
     ----------
     minor_counts
         Variants x samples. A missing call counts as no variant.
     starts
-        Gene g has the variants from `starts[g]` up to `starts[g + 1]`; one longer than the genes.
+        Gene g has the variants from `starts[g]` up to `starts[g + 1]`. It is one longer than the genes.
     weights
         One per variant; 1 by default.
     bins
         2 for {0, >0}, 3 for {0, 1, >=2}, or rising positive cut points that each raise the bin by one.
     rows
         The row of `minor_counts` for each variant, where genes share them.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        Genes x samples, int8: the bin, from 0.
     """
     counts, starts = csr_array(minor_counts), np.asarray(starts, dtype=np.int64)
     rows = np.arange(counts.shape[0]) if rows is None else rows
@@ -86,14 +105,11 @@ def _binned(sums: csr_array[np.float64, tuple[int, int]], cuts: Sequence[float])
     return codes
 
 
-# From genes' weighted variants to the features that the search combines.
-
-
-_VARIANT_COLUMNS = ["variant", "chrom", "pos", "ref", "alt", "minor_allele", "maf", "mac"]
-
-
 def build_features(variants: Variants, members: pd.DataFrame, options: CollapseSettings) -> Features:
-    """One feature per gene, or per part of a gene. Those that cannot be searched are left out."""
+    """Make one feature of each gene, or of each part of a gene, and drop those that cannot be searched.
+
+    `members` has one row per gene and variant that counts in it, with the variant's `row` and `weight`.
+    """
     subsets = _subsets(members, options)
     members = _name_features(members, variants.table, subsets)
     numbers, names = pd.factorize(members["feature"])
@@ -106,39 +122,52 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
     )
     genes = members["gene"].to_numpy()[starts[:-1]]
     # The search chooses among an effect-based gene's variants, so even a gene that all carry may vary.
-    reasons = np.where(_varies(codes) | (options.scheme == "effect"), "", "the same in every sample").astype(
-        object
-    )
+    searchable = _varies(codes) | (options.scheme == "effect")
+    reasons = np.where(searchable, "", "the same in every sample").astype(object)
     if subsets:
-        company = pd.Series(reasons == "").groupby(genes).transform("sum").to_numpy()
-        reasons[(reasons == "") & (company < 2)] = "alone in its gene"
+        parts_in_gene = pd.Series(reasons == "").groupby(genes).transform("sum").to_numpy()
+        reasons[(reasons == "") & (parts_in_gene < 2)] = "alone in its gene"
     kept = reasons == ""
     if not kept.any():
         causes = " or ".join(sorted(set(reasons)))
         raise InputError(
             f"No feature is left to search: each of the {len(kept):,} is {causes}. "
-            "Try a higher --max-maf" + (" or lower --cut-points." if options.cut_points else ".")
+            "Try a higher `max_maf`" + (" or lower `cut_points`." if options.cut_points else ".")
         )
     members = members[np.repeat(kept, sizes)].reset_index(drop=True)
-    behind = _variants_behind(members, variants.table)
-    table = _feature_table(behind, "snp" if subsets == "variants" else "gene")
-    dropped = pd.DataFrame({"kind": "feature", "id": names[~kept], "reason": reasons[~kept]}, dtype="str")
+    listed = _variant_table(members, variants.table)
+    table = _feature_table(listed, "snp" if subsets == "variants" else "gene")
+    dropped = exclusions("feature", names[~kept], reasons[~kept])
     counts = {"genes": len(set(genes[kept])), "features": len(table)}
+    selector = None
+    if options.scheme == "effect":
+        copies = called_copies(variants.minor_counts[members["row"].to_numpy()])
+        selector = EffectSelection(copies, np.append(0, sizes[kept].cumsum()), options.bins)
     return Features(
-        table.assign(group=genes[kept]) if subsets else table,
-        variants.samples,
-        codes if kept.all() else codes[np.flatnonzero(kept)],
-        behind,
-        called_copies(variants.minor_counts[members["row"].to_numpy()])
-        if options.scheme == "effect"
-        else None,
-        pd.concat([variants.excluded[["kind", "id", "reason"]], dropped], ignore_index=True),
-        variants.counts | counts | {"features_dropped": dropped["reason"].value_counts().to_dict()},
+        table=table.assign(group=genes[kept]) if subsets else table,
+        samples=variants.samples,
+        codes=codes if kept.all() else codes[np.flatnonzero(kept)],
+        variants=listed,
+        candidates=selector.minor_counts if selector else None,
+        selector=selector,
+        excluded=pd.concat([variants.excluded[["kind", "id", "reason"]], dropped], ignore_index=True),
+        counts=variants.counts | counts | {"features_dropped": dropped["reason"].value_counts().to_dict()},
     )
 
 
 def join_features(first: Features, second: Features) -> Features:
-    """Both sets in one, such as genes' burdens and common SNPs, in the first's sample order."""
+    """Put two sets of features into one, such as genes' burdens and common SNPs.
+
+    Parameters
+    ----------
+    first, second
+        Features on the same samples, with different names.
+
+    Returns
+    -------
+    Features
+        Those of `first` and then those of `second`, with the samples in the order of `first`.
+    """
     order = second.samples.get_indexer(first.samples)
     if len(first.samples) != len(second.samples) or (order < 0).any():
         differing = first.samples.symmetric_difference(second.samples)
@@ -146,7 +175,7 @@ def join_features(first: Features, second: Features) -> Features:
             f"Features can be joined only on the same samples, but {len(differing):,} are in one set alone: "
             f"{examples(differing)}. Build both with one trait, on the samples that the files share."
         )
-    if any(each.candidates is not None or "group" in each.table for each in (first, second)):
+    if any(each.selector is not None or "group" in each.table for each in (first, second)):
         raise InputError(
             "Effect-based and within-gene features cannot be joined to others. Search them alone."
         )
@@ -160,20 +189,29 @@ def join_features(first: Features, second: Features) -> Features:
         excluded=pd.concat([first.excluded, second.excluded]).drop_duplicates(ignore_index=True),
         counts=first.counts | {"features": len(first) + len(second), "joined": second.counts},
         settings=first.settings | {"joined": second.settings},
+        remake=first.remake and second.remake and partial(_remake_both, first.remake, second.remake),
     )
 
 
+def _remake_both(
+    first: Callable[[Trait], Features], second: Callable[[Trait], Features], trait: Trait
+) -> Features:
+    features = first(trait)
+    return join_features(features, second(trait.for_samples(features.samples)))
+
+
 def _subsets(members: pd.DataFrame, options: CollapseSettings) -> str | None:
+    """Return which parts of a gene become features, or None if whole genes do."""
     if not options.within_gene:
         return None
     subsets = options.subsets or ("domains" if (members["domain"] != "").any() else "variants")
     if subsets != "variants" and (members[subsets[:-1]] == "").all():
         raise InputError(
-            f"No input gives the variants' {subsets}. Give a group file that does, or --subsets variants."
+            f'No input gives the variants\' {subsets}. Give a group file that does, or `subsets="variants"`.'
         )
     if subsets == "variants" and options.scheme == "effect":
         raise InputError(
-            "Single variants leave effect-based collapsing nothing to choose. Use --collapse maf."
+            'Single variants leave effect-based collapsing nothing to choose. Use `scheme="maf"`.'
         )
     return subsets
 
@@ -194,7 +232,7 @@ def _varies(codes: SparseCodes) -> Flags:
     return varies
 
 
-def _variants_behind(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+def _variant_table(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     sites = table[_VARIANT_COLUMNS].iloc[members["row"]].reset_index(drop=True)
     unplaced = sites["pos"] == 0  # A genotype table may give no positions.
     sites = sites.assign(chrom=sites["chrom"].mask(unplaced), pos=sites["pos"].astype("Int64").mask(unplaced))
@@ -202,11 +240,11 @@ def _variants_behind(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame
     return pd.concat([members["feature"], sites, effects.mask(effects == ""), members["weight"]], axis=1)
 
 
-def _feature_table(behind: pd.DataFrame, kind: str) -> pd.DataFrame:
-    """A gene on several chromosomes is placed on that of its first variant."""
-    features = behind.groupby("feature", sort=False)
-    at_home = behind["chrom"].eq(features["chrom"].transform("first")) | behind["chrom"].isna()
-    places = behind[at_home].groupby("feature", sort=False)
+def _feature_table(listed: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """Return each feature's span. One on several chromosomes is placed on that of its first variant."""
+    features = listed.groupby("feature", sort=False)
+    at_home = listed["chrom"].eq(features["chrom"].transform("first")) | listed["chrom"].isna()
+    places = listed[at_home].groupby("feature", sort=False)
     table = places.agg(chrom=("chrom", "first"), start=("pos", "min"), end=("pos", "max"))
     table.insert(0, "kind", kind)
     return table.assign(n_variants=features.size()).reset_index()

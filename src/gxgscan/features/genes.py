@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Features, Trait, Variants
+from gxgscan.data import Features, Trait, Variants, exclusions
 from gxgscan.errors import InputError
 from gxgscan.features.burdens import build_features
 from gxgscan.features.membership import assign_genes
 from gxgscan.features.weights import mask_categories, weigh
 from gxgscan.io.genes import GeneFiles, read_gene_files
 from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.genotypes.cohort import Progress
 from gxgscan.io.tables import examples
-from gxgscan.io.text import FilePath
 from gxgscan.qc import QcSettings, clean_variants
 from gxgscan.qc.samples import require_opened
-from gxgscan.settings import CollapseSettings, as_names, as_paths
+from gxgscan.settings import CollapseSettings, FilePath, Progress, Scheme, Subsets, as_json
 
 
 def collapse(
@@ -30,18 +28,18 @@ def collapse(
     trait: Trait,
     *,
     genes: FilePath | Sequence[FilePath] | None = None,
-    scheme: str = "maf",
-    bins: int = 2,
-    max_maf: float = 0.01,
+    scheme: Scheme = CollapseSettings.scheme,
+    bins: int = CollapseSettings.bins,
+    max_maf: float = CollapseSettings.max_maf,
     within_gene: bool = False,
-    subsets: str | None = None,
+    subsets: Subsets | None = None,
     classes: str | Sequence[str] | None = None,
     mask: str | None = None,
     conservation: FilePath | None = None,
     score_column: str | None = None,
     threshold: float | None = None,
     cut_points: Sequence[float] | None = None,
-    min_match: float = 0.1,
+    min_match: float = CollapseSettings.min_match,
     qc: QcSettings | None = None,
     progress: Progress | None = None,
 ) -> Features:
@@ -51,6 +49,8 @@ def collapse(
 
     Parameters
     ----------
+    genotypes, trait
+        What `read_genotypes` and `read_trait` return. Frequencies and QC use the samples that are in both.
     genes
         Regions, groups or an annotated sites-only VCF; one file or several. By default the genotype
         file's own annotation.
@@ -75,26 +75,24 @@ def collapse(
         Stop if a smaller share of a gene or score file matches the genotypes.
     qc
         By default `QcSettings.for_genes()`.
+    progress
+        A function that is called with the name of a stage and the share of it that is done.
+
+    Returns
+    -------
+    Features
+        `codes` is a sparse genes x samples array of bins from 0. `variants` lists the variants in each
+        gene, and `excluded` whatever was left out, with the reason.
     """
-    options = _options(
-        genes=genes,
-        scheme=scheme,
-        bins=bins,
-        max_maf=max_maf,
-        within_gene=within_gene,
-        subsets=subsets,
-        classes=classes,
-        mask=mask,
-        conservation=conservation,
-        score_column=score_column,
-        threshold=threshold,
-        cut_points=cut_points,
-        min_match=min_match,
-    )
-    qc = qc or QcSettings.for_genes()
+    given = locals()
+    keywords = {field.name: given[field.name] for field in fields(CollapseSettings)}
+    options, qc = CollapseSettings(**keywords), qc or QcSettings.for_genes()
     variants, members = _weighted_members(genotypes, trait, options, qc, progress)
-    features = build_features(variants, members, options)
-    return replace(features, settings=options.as_json() | {"qc": asdict(qc), "selection": genotypes.settings})
+    return replace(
+        build_features(variants, members, options),
+        settings=as_json(options) | {"qc": asdict(qc), "selection": genotypes.settings},
+        remake=partial(collapse, genotypes, qc=qc, **asdict(options)),
+    )
 
 
 def gene_variants(
@@ -105,31 +103,15 @@ def gene_variants(
     progress: Progress | None = None,
     **options: Any,
 ) -> tuple[Variants, pd.DataFrame]:
-    """The rare variants, and which of them `collapse` would sum for each gene under the same `options`.
+    """Return the rare variants, and those that `collapse` would sum for each gene under the same `options`.
 
-    The table has `gene`, `row` (of the variants), `consequence`, `impact` and `weight`, gene by gene.
+    The table has one row per gene and variant, gene by gene: `gene`, `row` (of the variants' table),
+    `consequence`, `impact` and `weight`.
     """
     variants, members = _weighted_members(
-        genotypes, trait, _options(**options), qc or QcSettings.for_genes(), progress
+        genotypes, trait, CollapseSettings(**options), qc or QcSettings.for_genes(), progress
     )
     return variants, members[["gene", "row", "consequence", "impact", "weight"]]
-
-
-def _options(
-    *,
-    genes: FilePath | Sequence[FilePath] | None = None,
-    classes: str | Sequence[str] | None = None,
-    conservation: FilePath | None = None,
-    cut_points: Sequence[float] | None = None,
-    **plain: Any,
-) -> CollapseSettings:
-    return CollapseSettings(
-        genes=as_paths(genes),
-        classes=as_names(classes),
-        conservation=None if conservation is None else os.fspath(conservation),
-        cut_points=None if cut_points is None else tuple(map(float, cut_points)) or None,
-        **plain,
-    )
 
 
 def _weighted_members(
@@ -152,37 +134,38 @@ def _weighted_members(
     if members.empty:
         raise InputError(
             f"None of the {len(variants.table):,} rare variants that passed QC is in a gene. "
-            "Raise --max-maf, or give other genes with --genes."
+            "Raise `max_maf`, or give other `genes`."
         )
     members = weigh(members, variants.table, files, options)
     counted = members[members["weight"] != 0].reset_index(drop=True)
     if counted.empty:
         raise InputError(
-            f"None of the genes' {members['row'].nunique():,} rare variants counts under --collapse "
-            f"{options.scheme} ({members['reason'].mode()[0]}). Widen the choice, or raise --max-maf."
+            f"None of the genes' {members['row'].nunique():,} rare variants counts under "
+            f'`scheme="{options.scheme}"` ({members["reason"].mode()[0]}). '
+            "Widen the choice, or raise `max_maf`."
         )
-    return _with_account(variants, members, counted, counts), counted
+    return _with_exclusions(variants, members, counted, counts), counted
 
 
 def _check_inputs(genotypes: Genotypes, files: GeneFiles | None, options: CollapseSettings) -> None:
-    """Whatever can be refused before the genotypes are decoded."""
+    """Refuse what can be refused before the genotypes are decoded, which may take long."""
     if not genotypes.annotated and not (files and files.names_genes):
         raise InputError(
             f"{genotypes.paths[0]} does not say which gene each variant is in. Give regions or a group "
-            "file with --genes, or annotate a VCF with SnpEff, VEP, bcftools csq or ANNOVAR."
+            "file as `genes`, or annotate a VCF with SnpEff, VEP, bcftools csq or ANNOVAR."
         )
     if files and files.masks and options.scheme != "functional":
         choice = (
-            f" and one of --mask {examples(files.masks, 12)}"
+            f" and a `mask` ({examples(files.masks, 12)})"
             if len(files.masks) > 1 and not options.mask
             else ""
         )
         raise InputError(
-            f"A masks file has no effect without --collapse functional. Add that{choice}, or leave it out."
+            f'A masks file has no effect without `scheme="functional"`. Add that{choice}, or leave it out.'
         )
     if options.info_field and options.info_field not in genotypes.info_numbers:
         raise InputError(
-            f"--conservation {options.info_field} is neither a file nor an INFO field of "
+            f"{options.info_field}, given as `conservation`, is neither a file nor an INFO field of "
             f"{genotypes.paths[0]}, which has {examples(genotypes.info_numbers, 12) or 'none'}."
         )
 
@@ -192,7 +175,7 @@ def _needs_own_annotation(files: GeneFiles | None, options: CollapseSettings) ->
     return files is None or (not files.annotations and (wants_consequences or not files.names_genes))
 
 
-def _with_account(
+def _with_exclusions(
     variants: Variants, members: pd.DataFrame, counted: pd.DataFrame, counts: dict[str, int]
 ) -> Variants:
     """Add the variants and genes that collapsing left out to those that QC did."""
@@ -201,13 +184,13 @@ def _with_account(
     unused = np.ones(len(reasons), dtype=bool)
     unused[counted["row"]] = False
     names = variants.table["variant"].to_numpy()
-    left_out = pd.DataFrame({"kind": "variant", "id": names[unused], "reason": reasons[unused]}, dtype="str")
+    left_out = exclusions("variant", names[unused], reasons[unused])
     empty = members["gene"][~members["gene"].isin(counted["gene"].unique())].unique()
-    genes = pd.DataFrame({"kind": "feature", "id": empty, "reason": "no variant counts"}, dtype="str")
-    account = {
+    genes = exclusions("feature", empty, "no variant counts")
+    tally = {
         "variants_in_genes": int((~unused).sum()),
         "variants_not_collapsed": left_out["reason"].value_counts().to_dict(),
         "genes_dropped": genes["reason"].value_counts().to_dict(),
     }
     excluded = pd.concat([variants.excluded[["kind", "id", "reason"]], left_out, genes], ignore_index=True)
-    return replace(variants, excluded=excluded, counts=variants.counts | counts | account)
+    return replace(variants, excluded=excluded, counts=variants.counts | counts | tally)

@@ -1,4 +1,4 @@
-"""Meet a gene file with the genotypes, and stop if they do not fit each other."""
+"""Decide which variant is in which gene, and stop if a gene file does not fit the genotypes."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ from gxgscan.io.variants import (
     positions_in_intervals,
 )
 
+COLUMNS = ["gene", "row", "consequence", "impact", "domain", "score"]
 _SITE = ["chrom", "pos", "ref", "alt", "id"]
 _SAME_LOCUS = 1000
 """An ID shared by variants further apart than this names different things."""
@@ -31,20 +32,22 @@ _SAME_LOCUS = 1000
 
 @dataclass(frozen=True)
 class Matcher:
+    """Finds the regions and variants of gene files among the genotypes' variants."""
+
     variants: Variants
     source: str
     min_match: float
 
     @cached_property
-    def read(self) -> pd.DataFrame:
-        """The kept variants, then the dropped ones: a common variant is a match too."""
+    def all_variants(self) -> pd.DataFrame:
+        """The variants that passed QC, then the rest. A common variant also shows that the files fit."""
         excluded = self.variants.excluded
         dropped = excluded[excluded["kind"] == "variant"].drop(columns="id").rename(columns={"file_id": "id"})
         both = pd.concat([self.variants.table[_SITE], dropped[_SITE]], ignore_index=True)
         return both.astype({"pos": np.int64})
 
     def in_regions(self, regions: pd.DataFrame, *, start_in_doubt: bool) -> pd.DataFrame:
-        """`gene` and `row` of each kept variant in a region."""
+        """Return `gene` and `row` for each variant that passed QC and lies in a region."""
         table = self.variants.table
         starts, _, positions = on_one_axis(regions, table)
         if start_in_doubt and (on_start := np.isin(positions, starts)).any():
@@ -53,31 +56,31 @@ class Matcher:
                 f"{_places(table[on_start], 1)} lies on a gene's start. End its name in .bed or .glist."
             )
         regions = merge_overlaps(regions)
-        entries, rows = positions_in_intervals(regions, self.read)
+        entries, rows = positions_in_intervals(regions, self.all_variants)
         genes = regions["gene"].to_numpy()
         met, inside = len(set(genes[np.unique(entries)])), len(np.unique(rows))
         listed = (
             f"{gene} at {chrom}:{start}-{end}" for gene, chrom, start, end in regions.head(4).to_numpy()
         )
-        self._check(met, len(set(genes[self._within_reach(regions)])), inside, examples(listed))
+        self._check(met, len(set(genes[self._covered(regions)])), inside, examples(listed))
         kept = rows < len(table)
         return pd.DataFrame({"gene": genes[entries[kept]], "row": rows[kept]})
 
     def by_name(
         self, names: Sequence[str], sites: Sequence[Site | None], genes: pd.DataFrame
     ) -> tuple[pd.DataFrame, int]:
-        """`find_variants` on the kept variants, and how many of the distinct `names` the genotypes hold.
+        """Return the matches of `find_variants` that passed QC, and how many `names` the genotypes hold.
 
         `genes` has the `gene` of each `entry` of the names.
         """
-        found = find_variants(self.read, names, sites)
+        found = find_variants(self.all_variants, names, sites)
         present = np.zeros(len(names), dtype=bool)
         present[found["entry"]] = True
         # The file may cover more than the genotypes do, so it is judged only where they could meet.
         absent = np.flatnonzero(~present).tolist()
         places = {at: (site.chrom, site.pos, site.pos) for at in absent if (site := sites[at])}
         expected = present.copy()
-        expected[list(places)] = self._within_reach(
+        expected[list(places)] = self._covered(
             pd.DataFrame(places.values(), columns=["chrom", "start", "end"])
         )
         in_met_genes = genes["entry"][genes["gene"].isin(genes["gene"][present[genes["entry"]]].unique())]
@@ -87,9 +90,9 @@ class Matcher:
         self._check_ids(found[found["by_id"] & found["entry"].isin(kept["entry"])], names)
         return kept, int(present.sum())
 
-    def _within_reach(self, intervals: pd.DataFrame) -> Flags:
-        """Which intervals touch the stretch of their chromosome that the genotypes cover."""
-        covered = self.read.groupby("chrom")["pos"].agg(pos="min", last="max").reset_index()
+    def _covered(self, intervals: pd.DataFrame) -> Flags:
+        """Return which intervals touch the stretch of their chromosome that the genotypes cover."""
+        covered = self.all_variants.groupby("chrom")["pos"].agg(pos="min", last="max").reset_index()
         starts, ends, first = on_one_axis(intervals, covered)
         order = np.argsort(first)
         last = (first + (covered["last"] - covered["pos"]).to_numpy())[order]
@@ -97,18 +100,22 @@ class Matcher:
         return np.asarray((before >= 0) & (starts <= last[before]))
 
     def _check(self, met: int, expected: int, matched: int, listed: str) -> None:
-        """Either file may hold far more than the other, so the better of their two shares counts."""
-        if not met or max(met / expected, matched / len(self.read)) < self.min_match:
+        """Stop if the file and the genotypes overlap too little.
+
+        The genotypes hold `met` of the file's `expected` entries, and the file covers `matched` of their
+        variants. Either may hold far more than the other, so the larger of the two shares counts.
+        """
+        if not met or max(met / expected, matched / len(self.all_variants)) < self.min_match:
             raise InputError(
-                f"{self.source} matches {matched:,} of the genotypes' {len(self.read):,} variants. "
-                f"It has {listed}; the genotypes have {_places(self.read)}. A different genome build is "
+                f"{self.source} matches {matched:,} of the genotypes' {len(self.all_variants):,} variants. "
+                f"It has {listed}; the genotypes have {_places(self.all_variants)}. A different genome build is "
                 "the usual cause: use the genotypes' build and names. If a small overlap is expected, "
-                "lower --min-match."
+                "lower `min_match`."
             )
 
     def _check_ids(self, found: pd.DataFrame, names: Sequence[str]) -> None:
         shared = found[found["entry"].duplicated(keep=False)]
-        places = self.read.iloc[shared["row"]].groupby(shared["entry"].to_numpy())
+        places = self.all_variants.iloc[shared["row"]].groupby(shared["entry"].to_numpy())
         apart = (places["chrom"].nunique() > 1) | (places["pos"].max() - places["pos"].min() > _SAME_LOCUS)
         if apart.any():
             entry = apart.index[apart][0]
@@ -127,18 +134,12 @@ def _places(table: pd.DataFrame, count: int = 3) -> str:
     )
 
 
-# Which variant is in which gene, and its worst consequence there.
-
-
-COLUMNS = ["gene", "row", "consequence", "impact", "domain", "score"]
-
-
 def assign_genes(
     variants: Variants, files: GeneFiles | None, *, min_match: float, asked_for: Collection[str] = ()
 ) -> tuple[pd.DataFrame, dict[str, int]]:
-    """One row per gene and variant (`COLUMNS`), and how many of a group file's variants were found.
+    """Return one row (`COLUMNS`) per gene and variant in it, and counts of the gene files' matches.
 
-    `asked_for` are the categories that the user named: those outside genes are then kept.
+    A variant that a group file calls upstream or the like is left out, unless that category is `asked_for`.
     """
     annotations, parts = variants.annotations, []
     counts: dict[str, int] = {}
@@ -155,13 +156,14 @@ def assign_genes(
             parts.append(listed)
     members = _worst_per_gene(annotations)
     if parts:
-        members = _worst_per_gene(pd.concat([_described(part, members) for part in parts]))
+        members = _worst_per_gene(pd.concat([_with_consequences(part, members) for part in parts]))
     first_row = members.groupby("gene")["row"].transform("min")
     in_order = members.assign(first_row=first_row).sort_values(["first_row", "gene", "row"])
     return in_order[COLUMNS].reset_index(drop=True), counts
 
 
 def _worst_per_gene(members: pd.DataFrame) -> pd.DataFrame:
+    """Keep one row for each gene and variant: that with the worst consequence."""
     text = {"gene": "str", "consequence": "str", "impact": "str", "domain": "str"}
     members = members.reindex(columns=COLUMNS).astype({**text, "row": np.int64, "score": np.float64})
     members = members.fillna(dict.fromkeys(text, "")).reset_index(drop=True)
@@ -176,7 +178,7 @@ def _rank(consequence: str, impact: str) -> tuple[int, int]:
     return found[0] if found else (len(IMPACTS), 0)
 
 
-def _described(members: pd.DataFrame, annotations: pd.DataFrame) -> pd.DataFrame:
+def _with_consequences(members: pd.DataFrame, annotations: pd.DataFrame) -> pd.DataFrame:
     """Give regions and bare lists the annotation's consequences.
 
     A gene that the annotation knows takes only its own. Any other takes the variant's worst.
@@ -215,7 +217,7 @@ def _from_sites(matcher: Matcher, annotations: pd.DataFrame) -> pd.DataFrame:
 
 
 def _only_for_alt(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """A consequence describes the file's ALT. A minor allele that is its REF stays, without it."""
+    """Keep a consequence only where the minor allele is the gene file's ALT, which it describes."""
     minor_is_ref = table["minor_is_ref"].to_numpy(bool)[members["row"]] != members["swapped"]
     return members.assign(
         consequence=members["consequence"].mask(minor_is_ref, REFERENCE_ALLELE),

@@ -1,8 +1,9 @@
-"""Each variant as a feature of its own."""
+"""Make each variant a feature of its own."""
 
 from __future__ import annotations
 
 from dataclasses import asdict
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -10,10 +11,10 @@ import pandas as pd
 
 from gxgscan.data import MISSING, Codes, Features, Trait
 from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.genotypes.cohort import Progress
 from gxgscan.io.genotypes.table import UNNAMED_ALLELES
 from gxgscan.qc import QcSettings
 from gxgscan.qc.variants import run_qc
+from gxgscan.settings import Progress
 
 UNPLACED = ["", "0"]
 
@@ -21,10 +22,23 @@ UNPLACED = ["", "0"]
 def snp_features(
     genotypes: Genotypes, trait: Trait, *, qc: QcSettings | None = None, progress: Progress | None = None
 ) -> Features:
-    """One feature per variant, on the samples that have the trait. Its levels are copies of the minor allele.
+    """Make one feature of each variant. Its levels are the copies of the minor allele.
 
-    A table that names no alleles keeps its own codes, as nothing else would tell its levels apart.
-    `qc` defaults to `QcSettings.for_snps()`, which drops only constant variants and failed records.
+    A genotype table that names no alleles keeps its own codes, as nothing else would tell its levels apart.
+
+    Parameters
+    ----------
+    genotypes, trait
+        What `read_genotypes` and `read_trait` return. Frequencies and QC use the samples that are in both.
+    qc
+        By default `QcSettings.for_snps()`, which drops only constant variants and failed records.
+    progress
+        A function that is called with the name of a stage and the share of it that is done.
+
+    Returns
+    -------
+    Features
+        `codes` is a variants x samples int8 array of 0, 1 and 2, with -1 for a missing call.
     """
     qc = qc or QcSettings.for_snps()
     cleaned = run_qc(genotypes, trait, qc, as_snps=True, progress=progress)
@@ -47,4 +61,5 @@ def snp_features(
         excluded=cleaned.excluded[["kind", "id", "reason"]],
         counts=cleaned.counts,
         settings={"qc": asdict(qc), "selection": genotypes.settings},
+        remake=partial(snp_features, genotypes, qc=qc),
     )

@@ -1,4 +1,4 @@
-"""What a group file's own words for a consequence mean."""
+"""Weight each variant in its gene: by its consequence, by a score, or all alike."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from gxgscan.io.genotypes.annotations import IMPACTS, TERMS, impact_of, in_gene,
 from gxgscan.io.tables import examples, match_name, name_key
 from gxgscan.settings import CollapseSettings
 
+DAMAGING = ("HIGH", "MODERATE")
 _KNOWN_TERMS = frozenset(" ".join(TERMS.values()).split())
 _IMPACTS = {
     **dict.fromkeys(["lof", "plof", "ptv", "hc", "lofhc", "lossoffunction", "nonsense"], "HIGH"),
@@ -25,7 +26,7 @@ _IMPACTS = {
 
 
 def terms_of(category: str) -> list[str]:
-    """The category's parts, as Sequence Ontology terms where they are known."""
+    """Return the parts of a group file's category, as Sequence Ontology terms where they are known."""
     return [found[1] if (found := worst(part)) else part for part in re.split("[&,]", category)]
 
 
@@ -34,28 +35,17 @@ def is_inside(category: str) -> bool:
 
 
 def impact_of_category(category: str) -> str:
-    """Empty for a category of the user's own, whose severity we cannot know."""
+    """Return the impact of a group file's category, or "" for one that the user made up."""
     if name_key(category) in _IMPACTS:
         return _IMPACTS[name_key(category)]
     impacts = [impact_of(term) for term in terms_of(category) if term in _KNOWN_TERMS]
     return min(impacts, key=IMPACTS.index, default="MODERATE" if "missense" in category.lower() else "")
 
 
-def is_known(name: str) -> bool:
-    """Whether it is an impact or a consequence that annotators use."""
-    return name.upper() in IMPACTS or _KNOWN_TERMS.issuperset(terms_of(name))
-
-
-# Each scheme's weight for a variant in its gene.
-
-
-DAMAGING = ("HIGH", "MODERATE")
-
-
 def weigh(
     members: pd.DataFrame, table: pd.DataFrame, files: GeneFiles | None, options: CollapseSettings
 ) -> pd.DataFrame:
-    """`members` with `weight`, and with the `reason` wherever it is 0."""
+    """Add two columns to `members`: `weight`, and the `reason` to report if that is 0."""
     if options.scheme == "functional":
         counted = _functional(members, files, options)
         return members.assign(weight=counted.astype(float), reason="consequence not among those counted")
@@ -68,15 +58,15 @@ def weigh(
 
 
 def mask_categories(files: GeneFiles | None, wanted: str | None) -> list[str] | None:
-    """The categories of the chosen regenie mask; None if there are no masks."""
+    """Return the categories of the chosen regenie mask, or None if there are no masks."""
     masks = files.masks if files else {}
     if not masks and wanted is None:
         return None
     if not masks:
-        raise InputError("--mask needs regenie's masks file: give it as one more --genes, or use --classes.")
+        raise InputError("`mask` needs regenie's masks file. Add that to `genes`, or use `classes`.")
     name = match_name(wanted, masks) if wanted else next(iter(masks)) if len(masks) == 1 else None
     if name is None:
-        raise InputError(f"Choose one of the masks with --mask: {examples(masks, 12)}.")
+        raise InputError(f"Choose one of the masks with `mask`: {examples(masks, 12)}.")
     return masks[name]
 
 
@@ -86,7 +76,7 @@ def _functional(members: pd.DataFrame, files: GeneFiles | None, options: Collaps
         raise InputError(
             "Functional collapsing needs each variant's consequence, and no input has them. Annotate "
             "the VCF (SnpEff, VEP, bcftools csq or ANNOVAR), or give an annotated sites-only VCF or group "
-            "file as --genes."
+            "file as `genes`."
         )
     if options.classes:
         _check_classes(options.classes, [*consequences, *(files.categories if files else [])])
@@ -97,7 +87,7 @@ def _functional(members: pd.DataFrame, files: GeneFiles | None, options: Collaps
     if len(unranked):
         raise InputError(
             f"The impact of the categories {examples(unranked.unique(), 6)} is not known. "
-            f"Say which to count with --classes or --mask; there are {examples(consequences, 12)}."
+            f"Say which to count with `classes` or `mask`; there are {examples(consequences, 12)}."
         )
     return members["impact"].isin(DAMAGING).to_numpy()
 
@@ -116,9 +106,11 @@ def _in_classes(members: pd.DataFrame, classes: tuple[str, ...]) -> Flags:
 def _check_classes(classes: tuple[str, ...], consequences: list[str]) -> None:
     seen = set().union(*map(_spellings, consequences))
     for name in classes:
-        if not (is_known(name) or name.casefold() in seen):
+        if not (
+            name.upper() in IMPACTS or _KNOWN_TERMS.issuperset(terms_of(name)) or name.casefold() in seen
+        ):
             raise InputError(
-                f"--classes: {name!r} is no impact ({', '.join(IMPACTS)}) and no consequence here. "
+                f"{name!r}, in `classes`, is no impact ({', '.join(IMPACTS)}) and no consequence here. "
                 f"The variants have {examples(dict.fromkeys(filter(None, consequences)), 12)}."
             )
 
@@ -126,15 +118,11 @@ def _check_classes(classes: tuple[str, ...], consequences: list[str]) -> None:
 def _scores(members: pd.DataFrame, table: pd.DataFrame, options: CollapseSettings) -> Floats:
     rows, at = np.unique(members["row"], return_inverse=True)
     if options.conservation is None:
-        source, scores = (
-            "the group file's weights (--conservation names another source)",
-            members["score"].to_numpy(),
-        )
+        source = "the group file's weights (`conservation` names another source)"
+        scores = members["score"].to_numpy()
     elif options.info_field:
-        source, scores = (
-            f"the INFO field {options.info_field}",
-            table[options.info_field].to_numpy(float)[rows][at],
-        )
+        source = f"the INFO field {options.info_field}"
+        scores = table[options.info_field].to_numpy(float)[rows][at]
     else:
         source = options.conservation
         scores = read_scores(source, table.iloc[rows], column=options.score_column)[at]
@@ -144,6 +132,6 @@ def _scores(members: pd.DataFrame, table: pd.DataFrame, options: CollapseSetting
         raise InputError(
             f"{scored:,} of the genes' {len(scores):,} rare variants have a score in {source}; "
             f"{examples(without['chrom'] + ':' + without['pos'].astype(str))} have none. Check that the "
-            "scores use the genotypes' genome build. If few are expected, lower --min-match."
+            "scores use the genotypes' genome build. If few are expected, lower `min_match`."
         )
     return np.asarray(scores, dtype=np.float64)

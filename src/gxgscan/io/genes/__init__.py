@@ -21,7 +21,7 @@ from gxgscan.io.regions import CHROMOSOME, Region, data_rows, is_bed, is_positio
 from gxgscan.io.tables import MISSING_WORDS, examples, label_key
 from gxgscan.io.text import FEW_LINES, LEADING_ROWS, FilePath, Row, first_bytes, open_last_line, split_rows
 from gxgscan.io.variants import looks_like_variant, parse_site
-from gxgscan.settings import as_paths
+from gxgscan.settings import as_tuple
 
 __all__ = ["GeneFiles", "read_gene_files"]
 
@@ -62,10 +62,10 @@ class GeneFiles:
 
 def read_gene_files(paths: FilePath | Sequence[FilePath]) -> GeneFiles:
     """Read one file, or several that belong together, such as regenie's three, in any order."""
-    files = GeneFiles(", ".join(as_paths(paths)))
+    files = GeneFiles(", ".join(map(str, as_tuple(paths))))
     set_list: list[Member] = []
     # A masks file is recognised by the categories of the others. It is far smaller, so it is read last.
-    for path in sorted(as_paths(paths), key=lambda path: Path(path).exists() and -Path(path).stat().st_size):
+    for path in sorted(as_tuple(paths), key=lambda path: Path(path).exists() and -Path(path).stat().st_size):
         if first_bytes(path, 1) and format_of(Path(path)) in ("vcf", "bcf"):
             files.annotations.append(read_annotations(Path(path)))
         else:

@@ -1,4 +1,7 @@
-"""The header's INFO declarations, and one allele's share of a record's INFO text."""
+"""Read a VCF record's INFO: numbers, and the genes and consequences that annotators write there.
+
+The annotators are SnpEff, VEP, bcftools csq and ANNOVAR. Their words become Sequence Ontology terms.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,7 @@ def declared_contigs(header: Iterable[str]) -> list[str]:
 
 
 def info_text(info: str, name: str) -> str:
-    """A field's value, or "" if the record lacks it."""
+    """Return a field's value, or "" if the record lacks it."""
     return f";{info}".partition(f";{name}=")[2].partition(";")[0]
 
 
@@ -48,7 +51,7 @@ def allele_info(info: str, allele: int) -> str:
 
 
 def info_values(sites: Sites, name: str, number: str) -> list[float]:
-    """A numeric field for each site: its allele's value, the largest of a free list, or NaN."""
+    """Return a numeric field for each site: its allele's value, the largest of a list, or NaN."""
     values = []
     for row, (info, allele, n_alts) in enumerate(sites[["info", "allele", "n_alts"]].tolist()):
         cells = re.split(r"[,&]|\\x3b", info_text(allele_info(info, allele), name))
@@ -66,9 +69,6 @@ def info_values(sites: Sites, name: str, number: str) -> list[float]:
                 f"{sites['pos'][row]}, which is not a number. Name a numeric field."
             ) from None
     return values
-
-
-# Every annotator's consequences as Sequence Ontology terms, with their impact and rank.
 
 
 REFERENCE_ALLELE = "reference_allele"
@@ -89,7 +89,7 @@ TERMS = {
         non_coding_transcript_exon_variant exon_variant intron_variant NMD_transcript_variant
         non_coding_transcript_variant""",
 }
-"""Worst first."""
+"""The Sequence Ontology terms of each impact, from the worst to the mildest."""
 IMPACTS = tuple(TERMS)
 _IMPACT = {term: impact for impact, terms in TERMS.items() for term in terms.split()}
 _RANK = {term: rank for rank, term in enumerate(_IMPACT)}
@@ -133,7 +133,7 @@ _OUTSIDE_GENES = re.compile("upstream|downstream|intergenic|regulat|tf_?b", re.I
 
 
 def in_gene(term: str) -> bool:
-    """False for a consequence that only names a gene nearby."""
+    """Return False for a consequence that only names a gene nearby."""
     return not _OUTSIDE_GENES.search(term)
 
 
@@ -143,9 +143,9 @@ def impact_of(term: str) -> str:
 
 @lru_cache(maxsize=65536)
 def worst(terms: str, impact: str = "") -> tuple[tuple[int, int], str, str] | None:
-    """The rank (lowest is worst), consequence and impact of terms joined by `&`; None outside genes.
+    """Return the rank, name and impact of the worst of the terms that & joins, or None outside genes.
 
-    The annotator's own `impact` stands where it gives one.
+    A lower rank is worse. The annotator's own `impact` stands where it gives one.
     """
     inside = [_STANDARD.get(term.lower(), term) for term in re.split("[&+]", terms) if term and in_gene(term)]
     if not inside:
@@ -155,15 +155,13 @@ def worst(terms: str, impact: str = "") -> tuple[tuple[int, int], str, str] | No
     return (IMPACTS.index(impact), rank), term, impact
 
 
-# The genes and consequences that SnpEff, VEP, bcftools csq and ANNOVAR write into INFO.
-
-
 Genes: TypeAlias = tuple[tuple[str, str, str], ...]
 """Each gene that an allele lies in, with its worst consequence there and that one's impact."""
 Effect: TypeAlias = tuple[str, str, str]
 """A gene, the annotator's terms for one transcript, and its impact or ""."""
 
 Entry: TypeAlias = tuple[str, str, str, str, str, str]
+"""One transcript's allele, allele number, gene symbol, gene ID, consequence terms and impact."""
 _ENTRY_FIELDS = [
     ("allele", "genotype", "dna_change"),
     ("allele_num", "genotype_number", "genotypenum"),
@@ -179,6 +177,8 @@ UNRESOLVED = "allele_not_stated"
 
 
 class Allele(NamedTuple):
+    """One ALT allele of a record, with the record's other alleles."""
+
     ref: str
     alts: list[str]
     number: int
@@ -228,7 +228,7 @@ class Transcripts(Annotator):
                 yield symbol or gene_id, (terms if found[2] == "MODIFIER" else UNRESOLVED), "MODIFIER"
 
     def ownership(self, entries: list[Entry], allele: Allele) -> Sequence[bool | None]:
-        """Whether each entry is about this allele; None where it does not say."""
+        """Return whether each entry is about this allele, or None where the entry does not say."""
         names = [entry[0] for entry in entries]
         alone = len(allele.alts) == 1
         if alone and names.count(allele.alts[0]) == len(names):
@@ -249,7 +249,7 @@ class Transcripts(Annotator):
         return [False if name in others else (alone and len(named) == 1) or None for name in names]
 
     def spellings(self, allele: Allele, named: set[str]) -> list[str]:
-        """How the annotation writes each ALT. VEP drops a first base that all alleles of an indel share."""
+        """Return how the annotation writes each ALT. VEP drops a first base that an indel's alleles share."""
         base, alts = allele.ref[0], allele.alts
         trimmed = [alt[1:] or "-" for alt in alts]
         if not self.trims or any(alt[0] not in (base, "*") for alt in alts) or named.isdisjoint(trimmed):
@@ -279,6 +279,8 @@ class Eff(Transcripts):
 
 
 class Annovar(Annotator):
+    """ANNOVAR's fields Func, Gene, ExonicFunc and AAChange, for one database such as refGene."""
+
     def __init__(self, database: str) -> None:
         self.database = database
         self.field = f"AAChange.{database}"
@@ -304,11 +306,11 @@ _STANDARD_FIELDS = {
     "ANN": ["allele", "annotation", "annotation_impact", "gene_name", "gene_id"],
     "BCSQ": ["consequence", "gene", "transcript", "biotype", "strand", "amino_acid_change", "dna_change"],
 }
-"""For a header that does not list them."""
+"""The order of an entry's cells, for a header that does not list them."""
 
 
 def find_annotator(fields: Mapping[str, InfoField]) -> Annotator | None:
-    """The reader for the first of `ANN`, `CSQ`, `BCSQ`, `EFF` and ANNOVAR that the header declares."""
+    """Return the reader for the first of ANN, CSQ, BCSQ, EFF and ANNOVAR that the header declares."""
     for name in (name for name in _READERS if name in fields):
         listed = re.split("Format:|annotations:", fields[name].description)[-1].replace("(", "|")
         stated = [re.sub(r"\W", "", cell).lower() for cell in listed.split("|")]
