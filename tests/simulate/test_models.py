@@ -18,7 +18,7 @@ from gxgscan.simulate import (
     plant,
     snp_cohort,
 )
-from gxgscan.simulate.sampling import PREVALENCE, sample_people, solve_intercept
+from gxgscan.simulate.sampling import PREVALENCE, count_alleles, sample_people, solve_intercept
 
 
 def assert_effects(y, terms, expected, family=sm.Logit):
@@ -34,7 +34,7 @@ def rows_of(cohort, names):
 def burdens(people):
     """Each causal gene's weighted burden."""
     weights = np.concatenate([locus.weights for locus in people.loci])
-    counts = people.alleles.counts(40, len(people.values)).toarray()
+    counts = count_alleles(people.alleles, 40, len(people.values)).toarray()
     return weights[:20] @ counts[:20], weights[20:] @ counts[20:]
 
 
@@ -82,7 +82,7 @@ def test_a_gene_model_has_the_stated_prevalence():
     people = sample_people([get_model("gxgrare-2")], 200_000, Design(PREVALENCE), np.random.default_rng(2))
     # With cases sampled at the prevalence, the study is the population, and has its allele frequencies.
     stated = sum(locus.frequencies.sum() for locus in people.loci)
-    assert len(people.alleles.sample) / 400_000 == pytest.approx(stated, rel=0.015)
+    assert len(people.alleles[1]) / 400_000 == pytest.approx(stated, rel=0.015)
     log_odds = np.array([0.0] * 90 + [9.0] * 10)
     assert stats.logistic.cdf(solve_intercept(log_odds, 0.03) + log_odds).mean() == pytest.approx(0.03, 1e-4)
 
@@ -188,7 +188,7 @@ def test_the_seed_alone_decides():
         (lambda: snp_cohort(20, 5, case_fraction=0.001), "no cases"),
         (lambda: gene_cohort(100, 5, missing=1.5), "missing calls"),
         (lambda: gene_cohort(100, 5, hub=0), "odds ratio"),
-        (lambda: get_model("entropy-1", form="additive"), "has no form"),
+        (lambda: get_model("entropy-1", form="additive"), "has no `form`"),
         (lambda: Penetrance("flat", np.zeros((3, 3)), 0.2), "prevalence"),
     ],
 )

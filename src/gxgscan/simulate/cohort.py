@@ -13,10 +13,9 @@ import pandas as pd
 from gxgscan.data import Codes, Features, Floats, Integers, SparseCodes, Trait
 from gxgscan.errors import InputError, LimitError
 from gxgscan.models import BINARY, QUANTITATIVE
-from gxgscan.simulate import files
-from gxgscan.simulate.effects import Carriers, Effect, Kind, Model
+from gxgscan.simulate import writers
 from gxgscan.simulate.genome import SNP_MAF, Genes, causal_rows, chromosomes, fill_genes, fill_snps
-from gxgscan.simulate.models import get_model
+from gxgscan.simulate.models import Carriers, Effect, Kind, Model, get_model
 from gxgscan.simulate.sampling import Design, People, prevalence_of, sample_people
 
 GENE_CARRIER_RATES = (0.003, 0.2)
@@ -35,21 +34,25 @@ class Cohort:
     variants: pd.DataFrame
     """Every simulated variant, whether or not anyone carries it."""
     minor_counts: Codes | SparseCodes
-    """Those variants x samples."""
+    """The minor-allele counts of those variants, variants x samples."""
 
     def write(self, folder: str | Path, *, force: bool = False) -> dict[str, Path]:
         """Write PLINK files for SNPs or an annotated VCF for genes, a trait table and `truth.json`.
 
-        Returns the paths by role: `genotypes`, `pheno` and `truth`.
+        Returns
+        -------
+        dict
+            The paths of the files, under the keys `genotypes`, `pheno` and `truth`.
         """
-        name = "genotypes.bed" if isinstance(self.minor_counts, np.ndarray) else "genotypes.vcf.gz"
-        with files.simulation_folder(Path(folder), self.trait, self.truth, force=force) as staging:
-            if isinstance(self.minor_counts, np.ndarray):
-                files.write_bed(staging / name, self.variants, self.minor_counts, self.trait)
+        folder, counts = Path(folder), self.minor_counts
+        name = "genotypes.bed" if isinstance(counts, np.ndarray) else "genotypes.vcf.gz"
+        with writers.simulation_folder(folder, self.trait, self.truth, force=force) as staging:
+            if isinstance(counts, np.ndarray):
+                writers.write_bed(staging / name, self.variants, counts, self.trait)
             else:
-                files.write_vcf(staging / name, self.variants, self.minor_counts, self.trait.samples)
-        names = {"genotypes": name, "pheno": files.TRAIT_FILE, "truth": files.TRUTH_FILE}
-        return {role: Path(folder) / file for role, file in names.items()}
+                writers.write_vcf(staging / name, self.variants, counts, self.trait.samples)
+        names = {"genotypes": name, "pheno": writers.TRAIT_FILE, "truth": writers.TRUTH_FILE}
+        return {role: folder / file for role, file in names.items()}
 
 
 def snp_cohort(
@@ -64,7 +67,7 @@ def snp_cohort(
     maf: tuple[float, float] = SNP_MAF,
     **design: Any,
 ) -> Cohort:
-    """Independent common SNPs, with MAFs uniform over `maf`.
+    """Simulate a study of independent common SNPs, with MAFs uniform over `maf`.
 
     Parameters
     ----------
@@ -78,6 +81,11 @@ def snp_cohort(
         The population's share of carriers at each feature that `pair` or `hub` plants.
     **design
         `case_fraction`, `covariates`, `confounding`, `quantitative` and `missing`; see `Design`.
+
+    Returns
+    -------
+    Cohort
+        The features, the trait, and the truth behind them.
     """
     _check_size(n_samples, n_snps, n_samples * n_snps, seed)
     _check_range("maf", maf, 0.5)
@@ -109,11 +117,16 @@ def gene_cohort(
     bins: int = 2,
     **design: Any,
 ) -> Cohort:
-    """Independent genes of rare variants, collapsed by MAF into `bins` levels.
+    """Simulate a study of independent genes of rare variants, collapsed by MAF into `bins` levels.
 
     Carrier rates are log-uniform over `carrier_rates`. A gene has at least `variants_per_gene` variants,
     and more if they would not otherwise be rare. `model` is `null`, `gxgrare-1` to `gxgrare-10`, or a
     model from `get_model`. The other options are those of `snp_cohort`.
+
+    Returns
+    -------
+    Cohort
+        The features, the trait, and the truth behind them.
     """
     from gxgscan.features import burden_codes
 
@@ -143,14 +156,20 @@ def gene_cohort(
 
 
 def demo_cohort(seed: int = 1) -> Cohort:
-    """A small exome study with one interacting pair of genes, and one gene with only a main effect."""
+    """Simulate a small exome study with one interacting pair of genes, and one gene with a main effect.
+
+    Returns
+    -------
+    Cohort
+        The features, the trait, and the truth behind them.
+    """
     return gene_cohort(2000, 200, seed=seed, pair=10.0, hub=2.5, carrier_rates=(0.01, 0.2), covariates=2)
 
 
 def planned_effects(
     kind: Kind, model: Model | None, pair: float | None, hub: float | Sequence[float], carrier_rate: float
 ) -> list[Effect]:
-    """The model or the planted pair, and then the hubs."""
+    """Return the effects to plant: the model or the pair first, and then the hubs."""
     if model is not None and model.kind != kind:
         raise InputError(f"{model.name} is a model of {model.kind}s, and cannot be planted on {kind}s.")
     if model is not None and pair is not None:
@@ -162,7 +181,7 @@ def planned_effects(
 
 
 def describe_truth(effects: Sequence[Effect], names: list[str], trait: Trait, seed: int) -> dict[str, Any]:
-    """`names` are the features of each effect in turn."""
+    """Return the contents of `truth.json`. `names` are the features of each effect in turn."""
     truth: dict[str, Any] = {"model": "null", "causal": [], "main_effects": [], "effects": []}
     remaining = iter(names)
     for effect in effects:
@@ -176,17 +195,19 @@ def describe_truth(effects: Sequence[Effect], names: list[str], trait: Trait, se
     return truth | {
         "seed": seed,
         "samples": len(trait.samples),
-        "cases": int(trait.values.sum()) if trait.binary else None,
-        "prevalence": prevalence_of(effects) if trait.binary else None,
+        "cases": trait.family.count_cases(trait.values),
+        "prevalence": prevalence_of(effects) if trait.family == BINARY else None,
         "trait": trait.name,
         "covariate_names": list(trait.covariates.columns),
     }
 
 
-def simulated_trait(samples: pd.Index[str], values: Floats, binary: bool, covariates: pd.DataFrame) -> Trait:
-    if binary:
-        return Trait("disease", samples, values, BINARY, covariates, "1", "0")
-    return Trait("measure", samples, values, QUANTITATIVE, covariates)
+def simulated_trait(
+    samples: pd.Index[str], values: Floats, design: Design, covariates: pd.DataFrame
+) -> Trait:
+    if design.quantitative:
+        return Trait("measure", samples, values, QUANTITATIVE, covariates)
+    return Trait("disease", samples, values, BINARY, covariates, "1", "0")
 
 
 def _check_size(n_samples: int, n_features: int, n_bytes: float, seed: int) -> None:
@@ -201,7 +222,7 @@ def _check_size(n_samples: int, n_features: int, n_bytes: float, seed: int) -> N
 
 def _check_range(name: str, bounds: tuple[float, float], highest: float) -> None:
     if not 0 < bounds[0] <= bounds[1] <= highest:
-        raise InputError(f"{name} must be a rising pair, above 0 and at most {highest}; got {bounds}.")
+        raise InputError(f"`{name}` must be a rising pair, above 0 and at most {highest}; got {bounds}.")
 
 
 def _numbered(prefix: str, count: int) -> list[str]:
@@ -210,6 +231,7 @@ def _numbered(prefix: str, count: int) -> list[str]:
 
 
 def trait_of(people: People, design: Design) -> Trait:
+    """Return the people's trait, with sample IDs and with covariates in their usual units."""
     n_samples = len(people.values)
     names = ["age", "sex", *(f"pc{number}" for number in range(1, design.covariates))][: design.covariates]
     covariates = pd.DataFrame(people.covariates.T.round(4), columns=names, index=range(n_samples))
@@ -219,8 +241,7 @@ def trait_of(people: People, design: Design) -> Trait:
         covariates["sex"] = (covariates["sex"] > 0).astype(np.float64)
     if design.confounding:
         covariates["ancestry"] = np.array(["A", "B"])[people.ancestry]
-    samples = pd.Index(_numbered("S", n_samples))
-    return simulated_trait(samples, people.values, not design.quantitative, covariates)
+    return simulated_trait(pd.Index(_numbered("S", n_samples)), people.values, design, covariates)
 
 
 def _feature_table(kind: Kind, sizes: Integers) -> pd.DataFrame:

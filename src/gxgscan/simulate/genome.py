@@ -1,4 +1,7 @@
-"""Place the causal loci among SNPs or genes that have no effect. Arrays only, for tight loops."""
+"""Place the causal loci among SNPs or genes that have no effect.
+
+This works on arrays and builds no tables, because a power study calls it thousands of times.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +11,12 @@ import numpy as np
 
 from gxgscan.data import Codes, Flags, Floats, Integers, SparseCodes
 from gxgscan.errors import InputError
-from gxgscan.simulate.effects import annotate
+from gxgscan.simulate.models import annotate
 from gxgscan.simulate.sampling import (
-    Alleles,
     Design,
     People,
     by_ancestry,
+    count_alleles,
     draw_alleles,
     draw_snps,
     drop_calls,
@@ -31,6 +34,7 @@ class Genes:
     """The variants of consecutive genes."""
 
     minor_counts: SparseCodes
+    """Variants x samples."""
     starts: Integers
     """Each gene's first variant, and then the number of variants."""
     conservation: Floats
@@ -38,12 +42,12 @@ class Genes:
 
 
 def chromosomes(n_features: int) -> Integers:
-    """From 0, for features spread evenly over the autosomes."""
+    """Return each feature's chromosome, from 0, with the features spread evenly over the autosomes."""
     return np.arange(n_features) * min(n_features, AUTOSOMES) // n_features
 
 
 def causal_rows(n_causal: int, n_features: int, rng: np.random.Generator) -> Integers:
-    """Random features on different chromosomes."""
+    """Return the rows of `n_causal` random features, all on different chromosomes."""
     if max(n_causal, 1) > min(n_features, AUTOSOMES):
         raise InputError(
             f"{n_causal} causal features do not fit on separate chromosomes among {n_features} features; "
@@ -62,18 +66,18 @@ def fill_snps(
     rng: np.random.Generator,
     maf: tuple[float, float] = SNP_MAF,
 ) -> Codes:
-    """SNPs x samples, with the causal SNPs at `rows`."""
+    """Return minor-allele counts, SNPs x samples, with the causal SNPs at `rows`."""
     frequencies = by_ancestry(rng.uniform(*maf, n_snps), design.confounding * rng.standard_normal(n_snps))
     codes = draw_snps(frequencies, people.ancestry, rng)
     codes[rows] = 0
-    np.add.at(codes, (rows[people.alleles.variant], people.alleles.sample), 1)
+    np.add.at(codes, (rows[people.alleles[0]], people.alleles[1]), 1)
     if design.missing_rates.any():
         drop_calls(codes, design.missing_rates[_calling_group(people)], rng)
     return codes
 
 
 def causal_genes(people: People, design: Design, rng: np.random.Generator) -> Genes:
-    """The causal genes alone."""
+    """Return the causal genes, without any others."""
     starts = np.cumsum([0] + [len(locus.weights) for locus in people.loci])
     conservation = np.concatenate([locus.conservation for locus in people.loci])
     functional = np.concatenate([locus.functional for locus in people.loci])
@@ -88,7 +92,7 @@ def fill_genes(
     design: Design,
     rng: np.random.Generator,
 ) -> Genes:
-    """One gene per carrier rate, with the causal genes in place of those at `rows`."""
+    """Return one gene per carrier rate, with the causal genes in place of those at `rows`."""
     hits = -np.log1p(-carrier_rates) / 2
     sizes = np.maximum(variants_per_gene, np.ceil(hits / _MEAN_RARE_MAF).astype(np.int64))
     sizes[rows], hits[rows] = [len(locus.weights) for locus in people.loci], 0
@@ -103,26 +107,23 @@ def fill_genes(
     for span, locus in zip(spans, people.loci, strict=True):
         neutral.conservation[span], neutral.functional[span] = locus.conservation, locus.functional
     if spans:
-        variant = np.concatenate(spans)[people.alleles.variant]
-        by_variant = np.argsort(variant, kind="stable")
-        at = np.searchsorted(alleles.variant, variant[by_variant])
-        alleles = Alleles(
-            np.insert(alleles.variant, at, variant[by_variant]),
-            np.insert(alleles.sample, at, people.alleles.sample[by_variant]),
-        )
+        causal = np.stack([np.concatenate(spans)[people.alleles[0]], people.alleles[1]])
+        causal = causal[:, np.argsort(causal[0], kind="stable")]
+        alleles = np.insert(alleles, np.searchsorted(alleles[0], causal[0]), causal, axis=1)
     counts = _called(alleles, starts[-1], people, design, rng)
     return Genes(counts, starts, neutral.conservation, neutral.functional)
 
 
 def _called(
-    alleles: Alleles, n_variants: int, people: People, design: Design, rng: np.random.Generator
+    alleles: Integers, n_variants: int, people: People, design: Design, rng: np.random.Generator
 ) -> SparseCodes:
-    counts = alleles.counts(n_variants, len(people.values))
+    """Return the counts, variants x samples, with the design's share of calls missing."""
+    counts = count_alleles(alleles, n_variants, len(people.values))
     if not design.missing_rates.any():
         return counts
     return without_calls(counts, design.missing_rates, _calling_group(people), rng)
 
 
 def _calling_group(people: People) -> Integers:
-    """1 for a case, or for a quantitative value above zero."""
+    """Return which of the two missing rates each person has: 1 for a case, or for a value above zero."""
     return (people.values > 0).astype(np.int64)

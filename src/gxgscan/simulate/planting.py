@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +16,9 @@ from gxgscan.features.snps import snp_features
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.tables import examples
 from gxgscan.simulate.cohort import describe_truth, planned_effects, simulated_trait
-from gxgscan.simulate.effects import Effect, Kind, Model
-from gxgscan.simulate.files import simulation_folder
-from gxgscan.simulate.sampling import Alleles, Design, diagnose, genetic_log_odds, measure
+from gxgscan.simulate.models import Effect, Kind, Model
+from gxgscan.simulate.sampling import Design, diagnose, genetic_log_odds, measure
+from gxgscan.simulate.writers import simulation_folder
 
 
 def plant(
@@ -30,7 +29,7 @@ def plant(
     quantitative: bool = False,
     offset: Floats | None = None,
 ) -> Floats:
-    """Each sample's trait value under some effects.
+    """Simulate a trait under some effects, on genotypes that you give.
 
     Parameters
     ----------
@@ -41,6 +40,11 @@ def plant(
         The expected share of cases. Everyone is kept, so this takes the place of the model's prevalence.
     offset
         Added to each sample's log-odds, such as the effect of its ancestry. Needed if there is no effect.
+
+    Returns
+    -------
+    numpy.ndarray
+        One value per sample: 1 for a case and 0 for a control, or the measurement.
 
     Examples
     --------
@@ -67,30 +71,16 @@ def _log_odds(effect: Effect, genotypes: Sequence[Codes] | Codes, rng: np.random
     counts = np.concatenate(blocks)
     n_samples = counts.shape[1]
     loci = effect.loci(rng, [np.maximum(block.sum(axis=1), 1) / (2 * n_samples) for block in blocks])
-    variant, sample = np.nonzero(counts)
-    copies = counts[variant, sample]
-    alleles = Alleles(np.repeat(variant, copies), np.repeat(sample, copies))
+    alleles = np.repeat(np.nonzero(counts), counts[counts > 0], axis=1)
     return genetic_log_odds([effect], loci, alleles, n_samples)
 
 
-# Plant a model on a user's own genotype files.
-
-
-@dataclass(frozen=True)
-class PlantedTrait:
-    trait: Trait
-    truth: dict[str, Any]
-
-    def write(self, folder: str | Path, *, force: bool = False) -> None:
-        """Write the trait table and `truth.json`."""
-        with simulation_folder(Path(folder), self.trait, self.truth, force=force):
-            pass
-
-
-def plant_on_files(
+def write_planted_trait(
     genotypes: Genotypes,
     causal: Sequence[str],
+    out: Path,
     *,
+    force: bool = False,
     kind: Kind,
     model: Model | None = None,
     pair: float | None = None,
@@ -99,23 +89,23 @@ def plant_on_files(
     case_fraction: float = 0.5,
     quantitative: bool = False,
     seed: int = 1,
-) -> PlantedTrait:
-    """A trait for every sample. `causal` names the model's or the pair's features, and then the hubs.
+) -> dict[str, Any]:
+    """Simulate a trait on genotype files, write it into the folder `out`, and return the truth.
 
-    A gene's variants are those that `gxgscan genes` would collapse.
+    `causal` names the features of the model or the pair, and then the hubs. A gene's variants are
+    those that `gxgscan genes` would collapse.
     """
-    Design(case_fraction=case_fraction)
+    design = Design(case_fraction=case_fraction, quantitative=quantitative)
     effects = planned_effects(kind, model, pair, hub, carrier_rate=0.5)
     needed = sum(effect.order for effect in effects)
     if len(set(causal)) != len(causal) or len(causal) != needed:
         raise InputError(
-            f"--causal must name {needed} different {kind}s here; got {examples(causal) or 'none'}."
+            f"`causal` must name {needed} different {kind}s here; got {examples(causal) or 'none'}."
         )
     n_samples = len(genotypes.samples)
-    # Reading wants a trait, and a quantitative one has no part in QC.
-    blank = simulated_trait(
-        genotypes.samples, np.arange(n_samples, dtype=np.float64), False, pd.DataFrame(index=range(n_samples))
-    )
+    # Quality control needs a trait. It does not look at the values of a quantitative one, so any will do.
+    values, no_covariates = np.arange(n_samples, dtype=np.float64), pd.DataFrame(index=range(n_samples))
+    blank = simulated_trait(genotypes.samples, values, Design(quantitative=True), no_covariates)
     counts = iter(_causal_counts(genotypes, blank, causal, kind, genes) if causal else [])
     values = plant(
         [(effect, [next(counts) for _ in range(effect.order)]) for effect in effects],
@@ -124,17 +114,20 @@ def plant_on_files(
         quantitative=quantitative,
         offset=np.zeros(n_samples),
     )
-    trait = simulated_trait(genotypes.samples, values, not quantitative, blank.covariates)
+    trait = simulated_trait(genotypes.samples, values, design, no_covariates)
     truth = describe_truth(effects, list(causal), trait, seed)
     for effect in truth["effects"]:  # The frequencies are the files' own.
         effect.pop("maf", None)
         effect.pop("carrier_rate", None)
-    return PlantedTrait(trait, truth | {"prevalence": None if quantitative else case_fraction})
+    truth["prevalence"] = None if quantitative else case_fraction
+    with simulation_folder(out, trait, truth, force=force):
+        return truth
 
 
 def _causal_counts(
     genotypes: Genotypes, blank: Trait, causal: Sequence[str], kind: Kind, genes: Sequence[Path] | None
 ) -> list[Codes]:
+    """Return the minor-allele counts, variants x samples, of each causal feature."""
     if kind == "snp":
         snps = snp_features(genotypes, blank)
         owners, rows, counts = snps.table["feature"], np.arange(len(snps)), snps.codes
@@ -144,7 +137,18 @@ def _causal_counts(
     if absent := [name for name in causal if not (owners == name).any()]:
         raise InputError(
             f"{genotypes.paths[0]} has no usable {kind} named {absent[0]!r}. "
-            f"Give --causal names such as {examples(owners.unique())}."
+            f"Give `causal` names such as {examples(owners.unique())}."
         )
     blocks = [counts[rows[owners == name]] for name in causal]
     return [block if isinstance(block, np.ndarray) else block.toarray() for block in blocks]
+
+
+def plant_on_files(genotypes: Genotypes, causal: Sequence[str], **options: Any) -> Any:
+    """An old name, until its caller has moved."""
+    from types import SimpleNamespace
+
+    def write(out: Path, force: bool) -> None:
+        planted.truth = write_planted_trait(genotypes, causal, out, force=force, **options)
+
+    planted = SimpleNamespace(write=write)
+    return planted

@@ -1,4 +1,9 @@
-"""Random genotypes in Hardy-Weinberg equilibrium within each of two ancestry groups."""
+"""Drawing people: their genotypes, and their traits under some effects.
+
+Genotypes are in Hardy-Weinberg equilibrium within each of two ancestry groups. Rare variants are held
+as *alleles*: an array of shape (2, copies), with the variant and the sample of every copy of a minor
+allele, sorted by variant and then by sample. A homozygote thus has two equal columns.
+"""
 
 from __future__ import annotations
 
@@ -10,48 +15,40 @@ import numpy as np
 
 from gxgscan.data import MISSING, Codes, Floats, Integers, SparseCodes
 from gxgscan.errors import InputError
-from gxgscan.simulate.effects import Effect, Locus, Penetrance
+from gxgscan.simulate.models import Effect, Locus, Penetrance
 
 _CHUNK_CALLS = 1 << 21
+PREVALENCE = 0.1
+"""The share of cases in the population, unless a penetrance table implies another."""
+_COVARIATE_SD = 0.5
+"""All covariates together move the log-odds by this standard deviation."""
+_LARGEST_SHIFT = 5.0
+_LARGEST_BATCH = 1_000_000
 
 
-@dataclass(frozen=True)
-class Alleles:
-    """Every copy of a minor allele, sorted by variant and then by sample."""
+def count_alleles(alleles: Integers, n_variants: int, n_samples: int) -> SparseCodes:
+    """Return the minor-allele counts, variants x samples."""
+    from scipy.sparse import csr_array
 
-    variant: Integers
-    sample: Integers
-
-    def of_samples(self, kept: Integers, n_samples: int) -> Alleles:
-        """The copies in the `kept` samples, which are renumbered by their place in that list."""
-        place = np.full(n_samples, -1)
-        place[kept] = np.arange(len(kept))
-        sample = place[self.sample]
-        keys = np.sort((self.variant * len(kept) + sample)[sample >= 0])
-        return Alleles(*np.divmod(keys, len(kept)))
-
-    def counts(self, n_variants: int, n_samples: int) -> SparseCodes:
-        """Variants x samples."""
-        from scipy.sparse import csr_array
-
-        starts = np.searchsorted(self.variant, np.arange(n_variants + 1))
-        ones = np.ones(len(self.sample), dtype=np.int8)
-        counts = csr_array((ones, self.sample.copy(), starts), shape=(n_variants, n_samples))
-        counts.sum_duplicates()
-        return counts
+    variant, sample = alleles
+    starts = np.searchsorted(variant, np.arange(n_variants + 1))
+    counts = csr_array((np.ones(len(sample), np.int8), sample.copy(), starts), shape=(n_variants, n_samples))
+    counts.sum_duplicates()
+    return counts
 
 
 def by_ancestry(frequencies: Floats, shifts: Floats) -> Floats:
-    """2 x variants: frequencies whose log-odds differ between the groups by `shifts`."""
+    """Return each group's allele frequencies, 2 x variants, whose log-odds differ by `shifts`."""
     odds = frequencies / (1 - frequencies) * np.exp(np.outer([-0.5, 0.5], shifts))
     return np.asarray(odds / (1 + odds))
 
 
-def draw_alleles(frequencies: Floats, group: Integers, rng: np.random.Generator, copies: int = 2) -> Alleles:
-    """Draw `copies` chromosomes per sample, in time that follows the carriers.
+def draw_alleles(frequencies: Floats, group: Integers, rng: np.random.Generator, copies: int = 2) -> Integers:
+    """Return the alleles on `copies` chromosomes per sample, in time proportional to their number.
 
-    `frequencies` is groups x variants. A Poisson number of hits lands on random chromosomes, and each
-    chromosome that is hit carries the allele, which makes them independent with exactly these chances.
+    `frequencies` is groups x variants, and `group` is each sample's group. For a frequency f, hits fall
+    on each chromosome as a Poisson process of rate -log(1 - f). A chromosome is thus hit at least once,
+    and carries the allele, with probability f.
     """
     n_chromosomes = copies * len(group)
     rates = -np.log1p(-frequencies)
@@ -63,11 +60,11 @@ def draw_alleles(frequencies: Floats, group: Integers, rng: np.random.Generator,
         keys = keys[rng.random(len(keys)) * highest[variant] < rates[group[chromosome // copies], variant]]
     keys.sort()
     variant, chromosome = np.divmod(keys[np.diff(keys, prepend=-1) > 0], n_chromosomes)
-    return Alleles(variant, chromosome // copies)
+    return np.stack([variant, chromosome // copies])
 
 
 def draw_snps(frequencies: Floats, group: Integers, rng: np.random.Generator) -> Codes:
-    """SNPs x samples, for `frequencies` of groups x SNPs."""
+    """Return minor-allele counts, SNPs x samples, for `frequencies` of groups x SNPs."""
     codes = np.empty((frequencies.shape[1], len(group)), dtype=np.int8)
     # One 16-bit number per call, against two thresholds, is several times faster than a binomial draw.
     limits = np.minimum(np.stack([1 - (1 - frequencies) ** 2, frequencies**2]) * 65536 + 0.5, 65535)
@@ -90,9 +87,9 @@ def drop_calls(codes: Codes, rates: Floats, rng: np.random.Generator) -> None:
 def without_calls(
     counts: SparseCodes, rates: Floats, group: Integers, rng: np.random.Generator
 ) -> SparseCodes:
-    """Sparse counts with calls missing at each group's rate."""
+    """Return `counts` with calls made missing at each group's rate."""
     chances = np.repeat(rates[:, None], counts.shape[0], axis=1)
-    lost = draw_alleles(chances, group, rng, copies=1).counts(*counts.shape)
+    lost = count_alleles(draw_alleles(chances, group, rng, copies=1), *counts.shape)
     kept: SparseCodes = counts - counts.multiply(lost) + lost * np.int8(MISSING)
     return kept
 
@@ -102,20 +99,9 @@ def _chunks(codes: Codes) -> list[slice]:
     return [slice(first, first + step) for first in range(0, len(codes), step)]
 
 
-# Draw a population under some effects, and sample a study from it.
-
-
-PREVALENCE = 0.1
-"""Of every model but a penetrance table, which implies its own."""
-_COVARIATE_SD = 0.5
-"""All covariates together move the log-odds by this standard deviation."""
-_LARGEST_SHIFT = 5.0
-_LARGEST_BATCH = 1_000_000
-
-
 @dataclass(frozen=True)
 class Design:
-    """Everything about a simulated study but its genes."""
+    """How a simulated study is sampled and measured."""
 
     case_fraction: float = 0.5
     covariates: int = 0
@@ -130,11 +116,11 @@ class Design:
 
     def __post_init__(self) -> None:
         if not 0 < self.case_fraction < 1:
-            raise InputError(f"The case fraction must be between 0 and 1; got {self.case_fraction}.")
+            raise InputError(f"`case_fraction` must be between 0 and 1; got {self.case_fraction}.")
         if not 0 <= self.covariates <= 100:
-            raise InputError(f"The number of covariates must be from 0 to 100; got {self.covariates}.")
+            raise InputError(f"`covariates` must be from 0 to 100; got {self.covariates}.")
         if not 0 <= self.confounding <= 5:
-            raise InputError(f"The confounding must be from 0 to 5; got {self.confounding}.")
+            raise InputError(f"`confounding` must be from 0 to 5; got {self.confounding}.")
         if not ((self.missing_rates >= 0) & (self.missing_rates < 1)).all():
             raise InputError(f"The share of missing calls must be from 0 to below 1; got {self.missing}.")
 
@@ -154,29 +140,41 @@ class Design:
 
 @dataclass(frozen=True)
 class People:
-    """A sample, with the genotypes of the causal loci alone: the rest do not depend on the trait."""
+    """Simulated people, with genotypes at the causal loci only. Other loci are drawn afterwards."""
 
     values: Floats
+    """Each person's trait."""
     ancestry: Integers
+    """Each person's group, 0 or 1."""
     covariates: Floats
     """Covariates x samples, standardised."""
     loci: list[Locus]
-    """Those of each effect in turn."""
-    alleles: Alleles
-    """Of the loci's variants, numbered in turn."""
+    """The loci of the first effect, then those of the second, and so on."""
+    alleles: Integers
+    """The alleles at those loci, whose variants are numbered in the same order."""
 
 
 def sample_people(
     effects: Sequence[Effect], n_samples: int, design: Design, rng: np.random.Generator
 ) -> People:
-    """Cases and controls in random order, or a random sample if the trait is quantitative."""
+    """Return cases and controls in random order, or a random sample if the trait is quantitative."""
     loci = [locus for effect in effects for locus in effect.loci(rng)]
     sizes = [len(locus.frequencies) for locus in loci]
     shifts = np.repeat(design.confounding * rng.standard_normal(len(loci)), sizes)
     frequencies = by_ancestry(np.concatenate([[], *(locus.frequencies for locus in loci)]), shifts)
 
     def population(size: int) -> People:
-        return _population(effects, loci, frequencies, size, design, rng)
+        """Draw people at random. Their `values` are log-odds without an intercept."""
+        ancestry = rng.integers(2, size=size) if design.confounding else np.zeros(size, dtype=np.int64)
+        alleles = draw_alleles(frequencies, ancestry, rng)
+        log_odds = genetic_log_odds(effects, loci, alleles, size)
+        covariates = rng.standard_normal((design.covariates, size))
+        if design.covariates:
+            covariates[1:2] = np.sign(covariates[1:2])  # sex
+            log_odds += _COVARIATE_SD / math.sqrt(design.covariates) * covariates.sum(axis=0)
+        if design.confounding:
+            log_odds += design.confounding * (ancestry - 0.5)
+        return People(log_odds, ancestry, covariates, loci, alleles)
 
     if design.quantitative:
         people = population(n_samples)
@@ -204,34 +202,35 @@ def prevalence_of(effects: Sequence[Effect]) -> float:
 
 
 def genetic_log_odds(
-    effects: Sequence[Effect], loci: list[Locus], alleles: Alleles, n_samples: int
+    effects: Sequence[Effect], loci: list[Locus], alleles: Integers, n_samples: int
 ) -> Floats:
-    """The sum of the effects in each sample."""
+    """Return the sum of the effects on each sample's log-odds."""
     log_odds = np.zeros(n_samples)
     if not loci:
         return log_odds
     locus_of = np.repeat(np.arange(len(loci)), [len(locus.weights) for locus in loci])
     weights = np.concatenate([locus.weights for locus in loci])
-    places = locus_of[alleles.variant] * n_samples + alleles.sample
-    burdens = np.bincount(places, weights[alleles.variant], len(loci) * n_samples).reshape(len(loci), -1)
+    variant, sample = alleles
+    places = locus_of[variant] * n_samples + sample
+    burdens = np.bincount(places, weights[variant], len(loci) * n_samples).reshape(len(loci), -1)
     for effect, end in zip(effects, np.cumsum([effect.order for effect in effects]), strict=True):
         log_odds += effect.log_odds(burdens[end - effect.order : end].astype(np.float64, copy=False))
     return log_odds
 
 
 def measure(log_odds: Floats, rng: np.random.Generator) -> Floats:
-    """A quantitative trait: a log odds ratio becomes a shift in residual standard deviations."""
+    """Return a quantitative trait, in which a log odds ratio of 1 is a shift of one standard deviation."""
     return np.clip(log_odds, -_LARGEST_SHIFT, _LARGEST_SHIFT) + rng.standard_normal(len(log_odds))
 
 
 def diagnose(log_odds: Floats, case_fraction: float, rng: np.random.Generator) -> Floats:
-    """A binary trait for given people, of whom `case_fraction` are expected to be cases."""
+    """Return a binary trait for these people, of whom `case_fraction` are expected to be cases."""
     risks = _expit(solve_intercept(log_odds, case_fraction) + log_odds)
     return (rng.random(len(risks)) < risks).astype(np.float64)
 
 
 def solve_intercept(log_odds: Floats, prevalence: float) -> float:
-    """The intercept that gives these people this mean risk, by Newton's method with limited steps."""
+    """Return the intercept at which these people's mean risk is `prevalence`, by Newton's method."""
     intercept = _logit(prevalence) - float(log_odds.mean())
     odds_against = np.exp(-log_odds)
     for _ in range(200):
@@ -252,44 +251,23 @@ def _expit(log_odds: Floats) -> Floats:
     return np.asarray(1 / (1 + np.exp(-log_odds)))
 
 
-def _population(
-    effects: Sequence[Effect],
-    loci: list[Locus],
-    frequencies: Floats,
-    size: int,
-    design: Design,
-    rng: np.random.Generator,
-) -> People:
-    """Unselected people, whose `values` are log-odds without an intercept."""
-    ancestry = rng.integers(2, size=size) if design.confounding else np.zeros(size, dtype=np.int64)
-    alleles = draw_alleles(frequencies, ancestry, rng)
-    log_odds = genetic_log_odds(effects, loci, alleles, size)
-    covariates = rng.standard_normal((design.covariates, size))
-    if design.covariates:
-        covariates[1:2] = np.sign(covariates[1:2])  # sex
-        log_odds += _COVARIATE_SD / math.sqrt(design.covariates) * covariates.sum(axis=0)
-    if design.confounding:
-        log_odds += design.confounding * (ancestry - 0.5)
-    return People(log_odds, ancestry, covariates, loci, alleles)
-
-
 def _subset(people: People, kept: Integers) -> People:
-    alleles = people.alleles.of_samples(kept, len(people.values))
-    return People(
-        people.values[kept], people.ancestry[kept], people.covariates[:, kept], people.loci, alleles
-    )
+    """Return the people at the places `kept`, in that order."""
+    place = np.full(len(people.values), -1)
+    place[kept] = np.arange(len(kept))
+    variant, sample = people.alleles[0], place[people.alleles[1]]
+    alleles = np.stack(np.divmod(np.sort((variant * len(kept) + sample)[sample >= 0]), len(kept)))
+    values, ancestry, covariates = people.values[kept], people.ancestry[kept], people.covariates[:, kept]
+    return People(values, ancestry, covariates, people.loci, alleles)
 
 
 def _joined(parts: list[People]) -> People:
-    """The parts' alleles are left unsorted: `_subset` sorts them."""
+    """Return the people of all parts. Their alleles are left unsorted, for `_subset` to sort."""
     firsts = np.cumsum([0] + [len(part.values) for part in parts])
     return People(
         np.concatenate([part.values for part in parts]),
         np.concatenate([part.ancestry for part in parts]),
-        np.concatenate([part.covariates for part in parts], axis=1),
+        np.hstack([part.covariates for part in parts]),
         parts[0].loci,
-        Alleles(
-            np.concatenate([part.alleles.variant for part in parts]),
-            np.concatenate([part.alleles.sample + firsts[i] for i, part in enumerate(parts)]),
-        ),
+        np.hstack([np.add(part.alleles, [[0], [firsts[i]]]) for i, part in enumerate(parts)]),
     )

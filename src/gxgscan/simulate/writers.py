@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import Codes, SparseCodes, Trait
+from gxgscan.models import BINARY
 from gxgscan.result import save_folder
 
 TRAIT_FILE = "traits.tsv"
@@ -33,14 +34,17 @@ Annotation_Impact | Gene_Name | Gene_ID'">
 
 @contextmanager
 def simulation_folder(folder: Path, trait: Trait, truth: dict[str, Any], *, force: bool) -> Iterator[Path]:
-    """Give a staging folder for the genotypes; they move into `folder` with the trait and the truth."""
+    """Yield a folder for any genotypes, and then save those with the trait table and `truth.json`."""
+    values = trait.values.astype(int) if trait.family == BINARY else trait.values
+    table = pd.concat([pd.DataFrame({"IID": trait.samples, trait.name: values}), trait.covariates], axis=1)
     with save_folder(folder / TRUTH_FILE, truth, force=force) as staging:
+        # This is an input file, so sample IDs are written exactly as the genotype file has them.
+        table.to_csv(staging / TRAIT_FILE, sep="\t", index=False)
         yield staging
-        _write_trait(staging / TRAIT_FILE, trait)
 
 
 def write_bed(path: Path, variants: pd.DataFrame, codes: Codes, trait: Trait) -> None:
-    """Write a PLINK 1 file set, with the trait in the .fam."""
+    """Write a PLINK 1 file set from `codes`, variants x samples, with the trait in the .fam."""
     with path.open("wb") as file:
         file.write(b"\x6c\x1b\x01")
         step = max(1, (1 << 22) // codes.shape[1])
@@ -51,7 +55,7 @@ def write_bed(path: Path, variants: pd.DataFrame, codes: Codes, trait: Trait) ->
             )
     bim = variants.assign(morgans=0)[["chrom", "variant", "morgans", "pos", "alt", "ref"]]
     bim.to_csv(path.with_suffix(".bim"), sep="\t", header=False, index=False)
-    values = trait.values.astype(int) + 1 if trait.binary else trait.values
+    values = trait.values.astype(int) + 1 if trait.family == BINARY else trait.values
     fam = pd.DataFrame(
         {"FID": trait.samples, "IID": trait.samples, "PAT": 0, "MAT": 0, "SEX": 0, "y": values}
     )
@@ -62,13 +66,6 @@ def write_vcf(path: Path, variants: pd.DataFrame, counts: SparseCodes, samples: 
     """Write a bgzipped VCF with genes in `ANN` and conservation in `CONS`."""
     with path.open("wb") as file:
         file.writelines(_bgzf_blocks(_vcf_lines(variants, counts, samples)))
-
-
-def _write_trait(path: Path, trait: Trait) -> None:
-    """Sample IDs are written as they are, so that they match the genotype file's in any program."""
-    values = trait.values.astype(int) if trait.binary else trait.values
-    table = pd.concat([pd.DataFrame({"IID": trait.samples, trait.name: values}), trait.covariates], axis=1)
-    table.to_csv(path, sep="\t", index=False)
 
 
 def _vcf_lines(variants: pd.DataFrame, counts: SparseCodes, samples: pd.Index[str]) -> Iterator[bytes]:
