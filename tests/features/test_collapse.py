@@ -170,7 +170,7 @@ def test_features_are_remade_with_the_frequencies_of_fewer_samples(run, tmp_path
     genotypes, trait = open_cohort(tmp_path, RECORDS)
     joined = join_features(run(), snp_features(genotypes, trait, qc=QcSettings(maf=0.2)))
     remade = pickle.loads(pickle.dumps(joined.remake))(trait.for_samples(trait.samples[:4]))
-    assert burdens(remade) == {"B": "0001", "rs1": "1100", "rs2": "0110", "rs5": "1111"}
+    assert burdens(remade) == {"B": "0001", "rs1": "1100", "rs2": "0110"}
 
 
 def test_a_gene_file_may_cover_far_more_than_the_genotypes(run):

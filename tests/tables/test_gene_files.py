@@ -112,8 +112,8 @@ def test_regenies_three_files_in_any_order(write):
         ("A rs1\nA rs2\nB\n", "line 3 .* does not fit"),
         ("gene,variant\n1-Mar,rs1\n", "dates for gene names"),
         ("".join(f"G{n} rs1{n} rs2{n}\n" for n in range(20)) + "G20 rs120", "may be truncated"),
-        ("A 1 100 rs1,rs2", "may be truncated"),
-        ("A var v1 v2\nA anno missense mis", "may be truncated"),
+        ("A 1 100 rs1,rs2\n" * 10 + "B 1 200 rs3", "may be truncated"),
+        ("".join(f"G{n} var v1\nG{n} anno missense\n" for n in range(6))[:-3], "may be truncated"),
     ],
 )
 def test_a_broken_gene_file_is_refused_with_its_cause(write, text, cause):

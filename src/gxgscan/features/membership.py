@@ -108,9 +108,9 @@ class Matcher:
         if not met or max(met / expected, matched / len(self.all_variants)) < self.min_match:
             raise InputError(
                 f"{self.source} matches {matched:,} of the genotypes' {len(self.all_variants):,} variants. "
-                f"It has {listed}; the genotypes have {_places(self.all_variants)}. A different genome build is "
-                "the usual cause: use the genotypes' build and names. If a small overlap is expected, "
-                "lower `min_match`."
+                f"It has {listed}; the genotypes have {_places(self.all_variants)}. "
+                "A different genome build is the usual cause: use the genotypes' build and names. "
+                "If a small overlap is expected, lower `min_match`."
             )
 
     def _check_ids(self, found: pd.DataFrame, names: Sequence[str]) -> None:

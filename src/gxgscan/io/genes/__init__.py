@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Literal, TypeAlias
+from zipfile import is_zipfile
 
 import pandas as pd
 
@@ -19,8 +20,8 @@ from gxgscan.io.genotypes import read_annotations
 from gxgscan.io.genotypes.formats import format_of
 from gxgscan.io.regions import CHROMOSOME, Region, data_rows, is_bed, is_position, read_intervals
 from gxgscan.io.tables import MISSING_WORDS, examples, label_key
-from gxgscan.io.text import FEW_LINES, LEADING_ROWS, FilePath, Row, first_bytes, open_last_line, split_rows
-from gxgscan.io.variants import looks_like_variant, parse_site
+from gxgscan.io.text import LEADING_ROWS, FilePath, Row, check_last_line, first_bytes, split_rows
+from gxgscan.io.variants import looks_like_variant
 from gxgscan.settings import as_tuple
 
 __all__ = ["GeneFiles", "read_gene_files"]
@@ -102,8 +103,8 @@ def _read_text(path: FilePath, files: GeneFiles, set_list: list[Member]) -> None
     elif _holds_masks(path, leading, files):
         files.masks |= formats.read_masks(path, rows)
         return
-    if kind in ("gff", "saige", "set list", "lists"):
-        _check_last_line(path)
+    if kind in ("gff", "saige", "set list", "lists") and not is_zipfile(path):
+        check_last_line(path)  # These lines hold several words in one cell, and still read well when cut.
     match kind:
         case "intervals":
             is_plink = not is_bed(path) and _PLINK_NAME.search(Path(path).name.lower()) is not None
@@ -125,21 +126,6 @@ def _read_text(path: FilePath, files: GeneFiles, set_list: list[Member]) -> None
             files.members += formats.read_lists(path, rows)
         case "columns" if width:
             files.members += formats.read_columns(path, rows, leading, width)
-
-
-def _check_last_line(path: FilePath) -> None:
-    """Refuse a last line without a line break, unless it shows that it is whole."""
-    last = open_last_line(path)
-    if last is None:
-        return
-    site = parse_site(last.cells[-1])
-    typed_variant = last.line <= FEW_LINES and site is not None and site.alt != ""
-    repeated_category = last.cells[1:2] == ["anno"] and last.cells[-1] in last.cells[2:-1]
-    if not (typed_variant or repeated_category):
-        raise InputError(
-            f"{path} may be truncated: its last line, {last.line}, has no line break. "
-            "Copy the file again, or add a line break if it is whole."
-        )
 
 
 def _format_of_file(leading: list[Row]) -> GeneFormat:
