@@ -7,7 +7,7 @@ import pytest
 from gxgscan.features.snps import snp_features
 from gxgscan.io.genotypes import read_genotypes
 from gxgscan.io.traits import trait_from_values
-from gxgscan.qc import QcSettings, clean_variants
+from gxgscan.qc import QcSettings, quality_control
 
 HEADER = [
     "##fileformat=VCFv4.2",
@@ -58,7 +58,9 @@ def trait_for(genotypes, values=None):
 def variants_of(paths, qc=None, *, values=None, max_maf=None, info_fields=(), **options):
     genotypes = read_genotypes(paths, **options)
     trait = trait_for(genotypes, values)
-    return clean_variants(genotypes, trait, qc or QcSettings(), max_maf=max_maf, info_fields=info_fields)
+    return quality_control(
+        genotypes, trait, qc or QcSettings(), max_maf=max_maf, annotate=True, info_fields=info_fields
+    )
 
 
 def snps_of(paths, qc=None, **options):

@@ -70,7 +70,7 @@ def test_bcf_with_a_gt_field_that_all_samples_leave_out(tmp_path):
     [
         (b"\x21\x02\x02\x02\x06", "1:100: a genotype names an allele that ALT does not list"),
         (b"\x21\x02\x02\x02\xf0", "1:100: a genotype names an allele that ALT does not list"),
-        (b"\x27\x02\x02\x02\x04", "truncated or corrupt"),
+        (b"\x27\x02\x02\x02\x04", "GT field does not hold integers"),
         (b"\x31\x02\x02\x02\x04", "truncated or corrupt"),
         (b"\x21\x02\x02\x02\x04\x01", "truncated or corrupt"),
     ],

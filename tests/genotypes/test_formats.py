@@ -8,7 +8,7 @@ from bgen import BgenWriter
 
 from gxgscan.errors import InputError
 from gxgscan.features.snps import snp_features
-from gxgscan.io.genotypes import pgen, read_genotypes, source
+from gxgscan.io.genotypes import plink, read_genotypes, source
 from gxgscan.io.traits import read_trait
 from gxgscan.qc import QcSettings
 from tests.genotypes.helpers import codes_of, decoded, record, run, snps_of, trait_for, variants_of, write_vcf
@@ -53,7 +53,7 @@ def test_formats_that_know_ref_agree_on_names_and_qc(cohort, names):
 def test_blocks_and_threads_change_nothing(cohort, monkeypatch, name, threads):
     expected = variants_of(cohort.folder / name)
     monkeypatch.setattr(source, "BLOCK_BYTES", 211)
-    monkeypatch.setattr(pgen, "MAX_BLOCK_RECORDS", 7)
+    monkeypatch.setattr(plink, "MAX_BLOCK_RECORDS", 7)
     found = variants_of(cohort.folder / name, threads=threads)
     pd.testing.assert_frame_equal(found.table, expected.table)
     assert codes_of(found) == codes_of(expected)

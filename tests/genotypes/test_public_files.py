@@ -120,7 +120,7 @@ def test_sites_only_files_give_genes_but_no_genotypes(public_data, name):
 
 
 def test_a_bgen_without_ids_asks_for_its_sample_file(public_data):
-    with pytest.raises(InputError, match="--sample"):
+    with pytest.raises(InputError, match="`sample`"):
         read_genotypes(public_data / "other_tools/regenie/example_3chr_zstd.bgen")
 
 

@@ -12,9 +12,10 @@ from gxgscan.errors import InputError
 from gxgscan.io.genotypes import read_genotypes
 from gxgscan.io.genotypes.calls import Calls, from_dense, in_use, new_sites
 from gxgscan.io.traits import read_trait, trait_from_values
-from gxgscan.qc import QcSettings, clean_variants
-from gxgscan.qc.filters import Filters, fisher_p, hardy_weinberg_p
+from gxgscan.qc import QcSettings, quality_control
+from gxgscan.qc.filters import filter_by_counts, filter_by_trait, fisher_p, hardy_weinberg_p
 from gxgscan.qc.ploidy import Sexes
+from gxgscan.qc.variants import NoVariantsError, decode_variants
 from tests.genotypes.helpers import codes_of, reasons_of, record, snps_of, variants_of, write_vcf
 
 
@@ -50,9 +51,10 @@ def kept_by(qc, codes, values):
     """Which rows of `codes` pass QC, without the cost of a file."""
     names = ["."] * len(codes)
     sites = new_sites(["1"] * len(codes), np.arange(len(codes)), names, (names, names), 22)
-    filters = Filters(trait_from_values(values), qc, None, as_snps=False)
+    sexes = Sexes(*np.zeros((2, len(values)), dtype=bool))
     calls = Calls(sites, from_dense(codes.astype(np.int8))).counting_minor()
-    return in_use(filters.check(calls, Sexes(*np.zeros((2, len(values)), dtype=bool))).sites)
+    calls = filter_by_counts(calls, sexes, qc, max_maf=None, as_snps=False)
+    return in_use(filter_by_trait(calls, sexes, trait_from_values(values), qc).sites)
 
 
 @pytest.mark.parametrize(
@@ -157,8 +159,22 @@ def test_snps_drop_only_constant_and_failed_records_unless_asked(vcf, changes, a
 
 def test_the_frequency_limit_is_strict_and_nothing_left_is_an_error(vcf):
     assert "good" not in variants_of(vcf, max_maf=0.005).table["variant"].tolist()
-    with pytest.raises(InputError, match=r"None of the 8 variants .* 6 MAF of 0.001 or more"):
+    with pytest.raises(
+        NoVariantsError, match=r"None of the 8 variants .* 6 MAF of 0.001 or more \(`max_maf`\)"
+    ):
         variants_of(vcf, max_maf=0.001)
+
+
+def test_two_traits_share_one_decoding(vcf):
+    genotypes, qc = read_genotypes(vcf), QcSettings.for_genes()
+    traits = [trait_from_values((np.arange(200) + shift) % 2, samples=genotypes.samples) for shift in (0, 1)]
+
+    def passing(calls, sexes):
+        checked = [filter_by_trait(calls, sexes, trait, qc).sites for trait in traits]
+        return [sites["id"][in_use(sites)].tolist() for sites in checked]
+
+    (shared,), _ = decode_variants(genotypes, genotypes.samples, passing, qc=qc, max_maf=0.1)
+    assert shared == [["good", "five_percent", name] for name in ("homs_in_cases", "homs_in_controls")]
 
 
 def test_mind_drops_poorly_called_samples(vcf):
@@ -169,7 +185,7 @@ def test_mind_drops_poorly_called_samples(vcf):
 
 @pytest.mark.parametrize("changes", [{"geno": 5}, {"maf": 0.6}, {"hwe": float("nan")}, {"mac": -1}])
 def test_a_threshold_out_of_range_is_refused(changes):
-    with pytest.raises(InputError, match=f"--{next(iter(changes))} must"):
+    with pytest.raises(InputError, match=f"`{next(iter(changes))}` must"):
         QcSettings(**changes)
 
 
@@ -198,7 +214,7 @@ def test_samples_are_matched_by_id_and_every_drop_has_a_reason(tmp_path):
         tmp_path / "a.vcf", [record([1, 0, 0, 2, 2, 2])], samples=["007", "b", "c", "7", "e", "f"]
     )
     (tmp_path / "people.tsv").write_text("IID\ty\nc\t0\nz\t1\nb\t1\ne\tNA\n007\t0\nf\t1\n")
-    found = clean_variants(
+    found = quality_control(
         read_genotypes(vcf, remove=["f"]), read_trait(tmp_path / "people.tsv"), QcSettings()
     )
     assert (list(found.samples), codes_of(found)) == (["007", "b", "c"], [[1, 0, 0]])
@@ -223,7 +239,7 @@ def test_no_match_shows_both_sides_and_the_likely_cause(tmp_path, in_genotypes, 
     genotypes = read_genotypes(write_vcf(tmp_path / "a.vcf", [record([0, 1])], samples=in_genotypes.split()))
     shown = ".*".join([*in_genotypes.split(), *in_trait.split(), cause])
     with pytest.raises(InputError, match=shown):
-        clean_variants(genotypes, trait_from_values([0, 1], samples=in_trait.split()), QcSettings())
+        quality_control(genotypes, trait_from_values([0, 1], samples=in_trait.split()), QcSettings())
 
 
 @pytest.mark.parametrize(

@@ -76,12 +76,12 @@ def test_selection_is_the_same_in_every_format(cohort, name):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"keep": ["3"]}, "No sample of --keep.* 3; .* 1, 2, 03"),
+        ({"keep": ["3"]}, "No sample of `keep`.* 3; .* 1, 2, 03"),
         ({"keep": ["1"], "remove": ["1"]}, "leave no sample"),
         ({"regions": ["1:200-100"]}, "start first"),
         ({"regions": "absent.bed"}, "neither a file"),
-        ({"extract": ["z"]}, "4 not in --extract"),
-        ({"hard_call_threshold": 0.5}, "--hard-call-threshold"),
+        ({"extract": ["z"]}, "4 not in `extract`"),
+        ({"hard_call_threshold": 0.5}, "`hard_call_threshold`"),
         ({"threads": 0}, "threads"),
     ],
 )

@@ -4,8 +4,7 @@ import pytest
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import read_genotypes
 from gxgscan.io.variants import normalise_chromosome
-from gxgscan.qc import QcSettings
-from gxgscan.qc.variants import run_qc
+from gxgscan.qc import QcSettings, quality_control
 from tests.genotypes.helpers import codes_of, reasons_of, record, run, trait_for, variants_of, write_vcf
 
 MIDDLE = 50_000_000
@@ -150,7 +149,7 @@ def test_layouts_of_a_sex_file(tmp_path, text):
 
 def test_ploidy_is_kept_on_request(cohort):
     genotypes = read_genotypes(cohort.folder / "one.bed")
-    cleaned = run_qc(genotypes, trait_for(genotypes), QcSettings(), keep_ploidy=True)
+    cleaned = quality_control(genotypes, trait_for(genotypes), QcSettings(), keep_ploidy=True)
     assert list(cleaned.haploid) == np.flatnonzero(cleaned.table["chrom"] == "X").tolist()
     assert all(np.array_equal(flags, cohort.male) for flags in cleaned.haploid.values())
 

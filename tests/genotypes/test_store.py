@@ -50,7 +50,7 @@ def test_saving_never_loses_a_file(tmp_path):
     saved = tmp_path / "a.gxg"
     save_variants(read_genotypes(good), saved)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    with pytest.raises(OutputError, match="--force"):
+    with pytest.raises(OutputError, match="force=True"):
         save_variants(read_genotypes(good), saved)
     with pytest.raises(OutputError, match="being read"):
         save_variants(read_genotypes(good), good, force=True)

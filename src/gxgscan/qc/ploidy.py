@@ -26,12 +26,15 @@ MALE_HET_RATIO, FEMALE_HET_RATIO = 0.2, 0.5
 
 @dataclass(frozen=True)
 class Sexes:
+    """What is known of the samples' sexes. Each array has one flag per sample."""
+
     female: Flags
     """Known to have two X chromosomes: only these samples take part in its Hardy-Weinberg test."""
     doubled: Flags
     """Males whose one X allele the file writes twice."""
     inferred_males: int = 0
     unknown: int = 0
+    """How many samples are taken as diploid on X because their sex is unknown."""
 
 
 def on_x(sites: Sites) -> Flags:
@@ -57,7 +60,8 @@ def settle_sexes(stated: Codes, blocks: Sequence[Calls]) -> Sexes:
         return Sexes(female=(stated != MALE) & ~haploid, doubled=(stated == MALE) & ~haploid)
     sexes = np.where(unstated, _by_heterozygosity(blocks, len(stated)), stated) if unstated.any() else stated
     inferred = int((unstated & (sexes == MALE)).sum())
-    return Sexes(sexes == FEMALE, sexes == MALE, inferred, int((sexes == UNKNOWN_SEX).sum()))
+    has_x = any(on_x(calls.sites).any() for calls in blocks)
+    return Sexes(sexes == FEMALE, sexes == MALE, inferred, int((sexes == UNKNOWN_SEX).sum()) if has_x else 0)
 
 
 def with_true_ploidy(calls: Calls, sexes: Sexes) -> Calls:
@@ -81,6 +85,7 @@ def with_true_ploidy(calls: Calls, sexes: Sexes) -> Calls:
 
 
 def _by_heterozygosity(blocks: Sequence[Calls], n_samples: int) -> Codes:
+    """Infer each sample's sex code from its heterozygous calls on X, against the number expected."""
     best: dict[int, tuple[float, Calls, int]] = {}
     for calls in blocks:
         copies, called = calls.allele_counts()

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Floats, Integers, Trait
+from gxgscan.data import Floats, Integers, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, entry_rows, in_use
-from gxgscan.io.genotypes.cohort import Progress
 from gxgscan.io.tables import examples
-from gxgscan.settings import QcSettings
+from gxgscan.settings import Progress, QcSettings
 
 
 @dataclass(frozen=True)
 class Matched:
+    """The samples that are analysed, and the account of the others."""
+
     trait: Trait
     """On the analysed samples, in the genotypes' order."""
     excluded: pd.DataFrame
@@ -37,6 +38,7 @@ def require_opened(genotypes: object, trait: object) -> None:
 
 
 def match_samples(genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None) -> Matched:
+    """Settle the analysed samples: those with genotypes and the trait that pass `qc.mind`."""
     samples = genotypes.samples[genotypes.samples.isin(trait.samples)]
     if samples.empty:
         raise _no_match(genotypes, trait)
@@ -58,11 +60,10 @@ def match_samples(genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: 
     if len(np.unique(analysed.values)) < 2:
         raise InputError(
             f"The trait {trait.name} does not vary among the {len(samples):,} samples left to analyse, of "
-            f"{matched:,} that have both it and genotypes. Check the sample IDs, --keep, --remove and --mind."
+            f"{matched:,} that have both it and genotypes. Check the sample IDs, "
+            "`keep`, `remove` and `mind`."
         )
-    dropped = pd.DataFrame(
-        {"kind": "sample", "id": list(reasons), "reason": list(reasons.values())}, dtype=str
-    )
+    dropped = exclusions("sample", list(reasons), list(reasons.values()))
     counts = {
         "genotype_samples": len(genotypes.samples) + len(genotypes.unselected),
         "trait_samples": len(trait.samples),
@@ -109,7 +110,7 @@ def _likely_cause(genotypes: Genotypes, ours: list[str], theirs: list[str]) -> s
         return {name[cut.end() :] for name in names for cut in re.finditer("_", name)}
 
     if not set(theirs).isdisjoint(genotypes.unselected):
-        return "--keep or --remove left out every sample that has it."
+        return "`keep` or `remove` left out every sample that has it."
     if not halves(ours).isdisjoint(theirs):
         return (
             "The genotypes' IDs look like FID_IID, joined by PLINK: write the trait's IDs that way too, "

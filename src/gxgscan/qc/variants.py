@@ -2,80 +2,82 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import compress
-from typing import Any, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes, Flags, Integers, SparseCodes, Trait, Variants
+from gxgscan.data import MISSING, Codes, Flags, Integers, SparseCodes, Trait, exclusions, no_exclusions
 from gxgscan.errors import InputError
+from gxgscan.execution import map_in_order
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.annotations import REFERENCE_ALLELE, info_values
-from gxgscan.io.genotypes.calls import Calls, Sites, drop, in_use, place_names, stack
-from gxgscan.io.genotypes.cohort import Progress
-from gxgscan.io.genotypes.source import ordered_map
-from gxgscan.qc.filters import ODD_CALLS, Checked, Filters
-from gxgscan.qc.ploidy import Sexes, on_x, on_y, settle_sexes
+from gxgscan.io.genotypes.calls import (
+    HALF_CALL,
+    POLYPLOID,
+    Calls,
+    Sites,
+    count_by_row,
+    drop,
+    in_use,
+    place_names,
+    stack,
+)
+from gxgscan.qc.filters import filter_by_counts, filter_by_trait
+from gxgscan.qc.ploidy import HAPLOID_HET, Sexes, on_x, on_y, settle_sexes, with_true_ploidy
 from gxgscan.qc.samples import match_samples, require_opened
-from gxgscan.settings import QcSettings
+from gxgscan.settings import Progress, QcSettings
+
+R = TypeVar("R")
+LOST_CALLS = {"half_calls": HALF_CALL, "polyploid_calls": POLYPLOID, "male_heterozygous_calls": HAPLOID_HET}
+"""The kinds of call that are made missing, by their names in `Variants.counts`."""
+
+
+class NoVariantsError(InputError):
+    """Selection and QC left no variant."""
 
 
 @dataclass(frozen=True)
-class Cleaned:
-    """The variants that passed QC. `Variants` describes the fields."""
+class Variants:
+    """The variants that passed QC, one row per ALT allele, on the analysed samples."""
+
+    table: pd.DataFrame
+    """`variant` (a unique name), `id` (the file's), `chrom`, `pos`, `ref`, `alt`, `minor_allele`,
+    `minor_is_ref`, `maf`, `mac`, `n_called`, and any INFO field that was asked for."""
+    samples: pd.Index[str]
+    minor_counts: SparseCodes | Codes
+    """Variants x samples: copies of the minor allele, or `MISSING`. Dense only under `as_snps`."""
+    annotations: pd.DataFrame
+    """The genotype file's own gene annotation: `row` (of `table`), `gene`, `consequence`, `impact`."""
+    excluded: pd.DataFrame = field(default_factory=no_exclusions)
+    """A dropped variant's row also has its `chrom`, `pos`, `ref`, `alt` and `file_id`."""
+    counts: dict[str, Any] = field(default_factory=dict)
+    """What was read, kept and dropped, as JSON values."""
+    haploid: dict[int, Flags] = field(default_factory=dict)
+    """Under `keep_ploidy`: the samples that have one allele, for each row in which any has."""
+
+    @property
+    def codes(self) -> SparseCodes | Codes:
+        return self.minor_counts
+
+
+class _Passed(NamedTuple):
+    """What is kept of a block. `sites` are all that were read; the arrays hold those that passed."""
 
     sites: Sites
-    table: pd.DataFrame
-    samples: pd.Index[str]
     codes: SparseCodes | Codes
-    excluded: pd.DataFrame
-    counts: dict[str, Any]
-    haploid: dict[int, Flags]
-    """With `keep_ploidy`: the samples that have one allele, for each row in which any has."""
+    n_called: Integers
+    haploid: list[Flags | None]
+    lost_calls: dict[str, int]
 
 
-def clean_variants(
-    genotypes: Genotypes,
-    trait: Trait,
-    qc: QcSettings,
-    *,
-    max_maf: float | None = None,
-    info_fields: Sequence[str] = (),
-    annotate: bool = True,
-    progress: Progress | None = None,
-) -> Variants:
-    """The variants that pass QC with a MAF below `max_maf`, on the samples that have the trait.
-
-    Each of `info_fields` becomes a numeric column. A dropped variant's row of `excluded` also has its
-    `chrom`, `pos`, `ref`, `alt` and `file_id`.
-    """
-    for name in info_fields:
-        if name not in genotypes.info_numbers:
-            alike = get_close_matches(name, genotypes.info_numbers, n=5, cutoff=0.3)
-            advice = f"Its nearest are {', '.join(alike)}." if alike else "Give a VCF that has it."
-            raise InputError(f"{genotypes.paths[0]} declares no INFO field {name}. {advice}")
-    cleaned = run_qc(
-        genotypes,
-        trait,
-        qc,
-        max_maf=max_maf,
-        annotate=annotate,
-        keep_info=bool(info_fields),
-        progress=progress,
-    )
-    for name in info_fields:
-        cleaned.table[name] = info_values(cleaned.sites, name, genotypes.info_numbers[name])
-    codes = cast(SparseCodes, cleaned.codes)
-    annotations = _annotations(cleaned.sites)
-    return Variants(cleaned.table, cleaned.samples, codes, annotations, cleaned.excluded, cleaned.counts)
-
-
-def run_qc(
+def quality_control(
     genotypes: Genotypes,
     trait: Trait,
     qc: QcSettings,
@@ -83,103 +85,168 @@ def run_qc(
     max_maf: float | None = None,
     as_snps: bool = False,
     annotate: bool = False,
-    keep_info: bool = False,
+    info_fields: Sequence[str] = (),
     keep_ploidy: bool = False,
     progress: Progress | None = None,
-) -> Cleaned:
+) -> Variants:
+    """Decode the genotypes of the samples that have the trait, and keep the variants that pass QC.
+
+    Parameters
+    ----------
+    max_maf
+        Keep only variants whose minor allele frequency is below this.
+    as_snps
+        Each variant will be a feature: it must differ between samples, and the matrix is dense.
+    annotate
+        Read the file's own gene annotation.
+    info_fields
+        INFO fields to add to the table as numeric columns.
+    keep_ploidy
+        Record which samples have one allele.
+
+    Returns
+    -------
+    Variants
+        With at least one variant; else `NoVariantsError` is raised.
+    """
     require_opened(genotypes, trait)
-    _check_saved_frequencies(genotypes, max_maf)
+    _check_available(genotypes, max_maf, info_fields)
     matched = match_samples(genotypes, trait, qc, progress)
-    filters = Filters(matched.trait, qc, max_maf, as_snps, keep_ploidy)
-    blocks, sexes = _check_blocks(genotypes, filters, annotate, keep_info, progress)
-    counts = matched.counts | {name: sum(block.odd_calls[name] for block in blocks) for name in ODD_CALLS}
+    trait = matched.trait
+
+    def finish(calls: Calls, sexes: Sexes) -> _Passed:
+        return _passed(filter_by_trait(calls, sexes, trait, qc), as_snps, keep_ploidy)
+
+    blocks, sexes = decode_variants(
+        genotypes,
+        trait.samples,
+        finish,
+        qc=qc,
+        max_maf=max_maf,
+        as_snps=as_snps,
+        not_variants=[trait.name, *trait.covariates] if genotypes.mixes_in_traits else [],
+        annotate=annotate,
+        keep_info=bool(info_fields),
+        progress=progress,
+    )
+    counts = matched.counts | {name: sum(block.lost_calls[name] for block in blocks) for name in LOST_CALLS}
     counts["half_calls"] += sum(source.half_calls for source in genotypes.sources)
     counts |= {"males_inferred": sexes.inferred_males, "sex_unknown": sexes.unknown}
+    sites, codes, n_called, haploid = _join(blocks)
 
+    kept, names = in_use(sites), np.array(unique_names(sites), dtype=object)
+    counts |= _variant_counts(genotypes, sites, len(trait.samples), max_maf)
+    excluded = pd.concat([matched.excluded, _dropped_table(sites[~kept], names[~kept])], ignore_index=True)
+    sites = sites[kept]
+    table = _table(sites, names[kept], n_called)
+    for name in info_fields:
+        table[name] = info_values(sites, name, genotypes.info_numbers[name])
+    return Variants(table, trait.samples, codes, _annotations(sites), excluded, counts, haploid)
+
+
+def decode_variants(
+    genotypes: Genotypes,
+    samples: pd.Index[str],
+    finish: Callable[[Calls, Sexes], R],
+    *,
+    qc: QcSettings,
+    max_maf: float | None = None,
+    as_snps: bool = False,
+    not_variants: Collection[object] = (),
+    **reading: Any,
+) -> tuple[list[R], Sexes]:
+    """Decode every block on `samples`, and apply the part of QC that needs no trait.
+
+    Each block is handed to `finish` on the thread that decoded it, as copies of the minor allele with
+    each sample's true ploidy. Several traits share one decoding if `finish` calls `filter_by_trait`
+    for each. `not_variants` names the columns of a table that hold something else, and `reading` goes
+    to `Genotypes.map_blocks`.
+
+    Returns
+    -------
+    tuple
+        What `finish` returned for each block, in file order, and the samples' sexes.
+    """
+    sexes = Sexes(*np.zeros((2, len(samples)), dtype=bool))
+    other_columns = {str(name).casefold() for name in not_variants}
+
+    def check(calls: Calls) -> R:
+        calls = filter_by_counts(with_true_ploidy(calls, sexes), sexes, qc, max_maf=max_maf, as_snps=as_snps)
+        return finish(calls, sexes)
+
+    def check_or_hold(calls: Calls) -> tuple[Calls | None, Any]:
+        """A block with variants on chrX or chrY is held until all of X has shown who is male."""
+        if other_columns:
+            is_other = np.array([name.casefold() in other_columns for name in calls.sites["id"]])
+            drop(calls.sites, is_other, "the trait or a covariate")
+        calls = calls.counting_minor()
+        return (calls, None) if (on_x(calls.sites) | on_y(calls.sites)).any() else (None, check(calls))
+
+    blocks = list(genotypes.map_blocks(check_or_hold, samples, keep_filtered=qc.keep_filtered, **reading))
+    if held := [calls for calls, _ in blocks if calls]:
+        sexes = settle_sexes(genotypes.sexes(samples), held)
+    late = iter(map_in_order(check, held, genotypes.threads))
+    return [next(late) if calls else finished for calls, finished in blocks], sexes
+
+
+def _check_available(genotypes: Genotypes, max_maf: float | None, info_fields: Sequence[str]) -> None:
+    """Refuse, before decoding, a job that needs variants or INFO fields that the files lack."""
+    for name in info_fields:
+        if name not in genotypes.info_numbers:
+            alike = get_close_matches(name, genotypes.info_numbers, n=5, cutoff=0.3)
+            advice = f"Its nearest are {', '.join(alike)}." if alike else "Give a VCF that has it."
+            raise InputError(f"{genotypes.paths[0]} declares no INFO field {name}. {advice}")
+    for source in genotypes.sources:
+        if source.max_maf is not None and (max_maf is None or max_maf > source.max_maf):
+            raise InputError(
+                f"{source.paths[0]} holds only variants with a MAF below {source.max_maf:g}, and this "
+                "analysis needs commoner ones. Give the original genotypes, or save them without `max_maf`."
+            )
+
+
+def _passed(calls: Calls, dense: bool, keep_ploidy: bool) -> _Passed:
+    kept = in_use(calls.sites)
+    codes = calls.counts[kept]
+    np.maximum(codes.data, MISSING, out=codes.data)
+    n_called = codes.shape[1] - count_by_row(codes, codes.data < 0)
+    haploid = [row if row.any() else None for row in calls.haploid_flags()[kept]] if keep_ploidy else []
+    lost = calls.counts.data[calls.counts.data < MISSING]
+    lost_calls = {name: int((lost == code).sum()) for name, code in LOST_CALLS.items()}
+    return _Passed(calls.sites, codes.toarray() if dense else codes, n_called, haploid, lost_calls)
+
+
+def _join(blocks: list[_Passed]) -> tuple[Sites, SparseCodes | Codes, Integers, dict[int, Flags]]:
+    """Join the blocks, emptying their list to free its memory, and drop records that repeat another."""
     sites = np.concatenate([block.sites for block in blocks])
-    tallies = np.concatenate([block.tallies for block in blocks])
-    parts = [block.codes for block in blocks]
+    n_called = np.concatenate([block.n_called for block in blocks])
     haploid = [flags for block in blocks for flags in block.haploid]
-    del blocks
+    parts = [block.codes for block in blocks]
+    blocks.clear()
     codes = _join_codes(parts)
     if (repeats := _repeats(sites[in_use(sites)], codes)).any():
         sites["dropped"][np.flatnonzero(in_use(sites))[repeats]] = "repeats an earlier record"
-        codes, tallies = codes[~repeats], tallies[~repeats]
-        haploid = list(compress(haploid, ~repeats))
-
-    kept, names = in_use(sites), np.array(unique_names(sites), dtype=object)
-    counts |= _variant_counts(genotypes, sites, len(matched.trait.samples), max_maf)
-    excluded = pd.concat([matched.excluded, _dropped_table(sites[~kept], names[~kept])], ignore_index=True)
-    sites = sites[kept]
-    table = _table(sites, names[kept], tallies)
-    by_row = {row: flags for row, flags in enumerate(haploid) if flags is not None}
-    return Cleaned(sites, table, matched.trait.samples, codes, excluded, counts, by_row)
+        codes, n_called, haploid = codes[~repeats], n_called[~repeats], list(compress(haploid, ~repeats))
+    return sites, codes, n_called, {row: flags for row, flags in enumerate(haploid) if flags is not None}
 
 
 def _variant_counts(
     genotypes: Genotypes, sites: Sites, n_samples: int, max_maf: float | None
 ) -> dict[str, Any]:
     reasons = dict(Counter(sites["dropped"]).most_common())
-    if not (kept := reasons.pop("", 0)):
-        account = "; ".join(f"{count:,} {reason}" for reason, count in reasons.items())
-        fix = "Loosen the option named, or give other genotypes."
-        if max_maf is not None and (one_allele := 1 / (2 * n_samples)) >= max_maf:
-            fix = (
-                f"Only {n_samples:,} samples have both genotypes and the trait, so one allele is already a "
-                f"MAF of {one_allele:.2g}. Check the sample IDs, or raise --max-maf."
-            )
-        raise InputError(
-            f"None of the {len(sites):,} variants of {genotypes.paths[0]} is left to analyse: "
-            f"{account}. {fix}"
+    if kept := reasons.pop("", 0):
+        return {"variants_read": len(sites), "variants_kept": kept, "variants_dropped": reasons}
+    # The stored reasons name options, such as --max-maf, and an error names keywords.
+    account = "; ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+    account = re.sub(r"--([a-z-]+)", lambda option: f"`{option[1].replace('-', '_')}`", account)
+    fix = "Loosen the option named, or give other genotypes."
+    if max_maf is not None and (one_allele := 1 / (2 * n_samples)) >= max_maf:
+        fix = (
+            f"Only {n_samples:,} samples have both genotypes and the trait, so one allele is already a "
+            f"MAF of {one_allele:.2g}. Check the sample IDs, or raise `max_maf`."
         )
-    return {"variants_read": len(sites), "variants_kept": kept, "variants_dropped": reasons}
-
-
-def _check_saved_frequencies(genotypes: Genotypes, max_maf: float | None) -> None:
-    for source in genotypes.sources:
-        if source.max_maf is not None and (max_maf is None or max_maf > source.max_maf):
-            raise InputError(
-                f"{source.paths[0]} holds only variants with a MAF below {source.max_maf:g}, and this "
-                "analysis needs commoner ones. Give the original genotypes, or save them without --max-maf."
-            )
-
-
-def _check_blocks(
-    genotypes: Genotypes, filters: Filters, annotate: bool, keep_info: bool, progress: Progress | None
-) -> tuple[list[Checked], Sexes]:
-    """QC every block. Those of chrX and chrY wait until all of X has shown who is male."""
-    samples = filters.trait.samples
-    sexes = Sexes(*np.zeros((2, len(samples)), dtype=bool))
-    traits = set()
-    if genotypes.mixes_in_traits:
-        traits = {str(name).casefold() for name in (filters.trait.name, *filters.trait.covariates.columns)}
-
-    def first_look(calls: Calls) -> Checked | Calls:
-        if traits:
-            is_trait = np.array([name.casefold() in traits for name in calls.sites["id"]])
-            drop(calls.sites, is_trait, "the trait or a covariate")
-        calls = calls.counting_minor()
-        return calls if (on_x(calls.sites) | on_y(calls.sites)).any() else filters.check(calls, sexes)
-
-    def second_look(block: Checked | Calls) -> Checked:
-        return filters.check(block, sexes) if isinstance(block, Calls) else block
-
-    keep_filtered = filters.qc.keep_filtered
-    blocks = list(
-        genotypes.map_blocks(
-            first_look,
-            samples,
-            keep_filtered=keep_filtered,
-            annotate=annotate,
-            keep_info=keep_info,
-            progress=progress,
-        )
+    raise NoVariantsError(
+        f"None of the {len(sites):,} variants of {genotypes.paths[0]} is left to analyse: {account}. {fix}"
     )
-    if waiting := [block for block in blocks if isinstance(block, Calls)]:
-        sexes = settle_sexes(genotypes.sexes(samples), waiting)
-        if not any(on_x(calls.sites).any() for calls in waiting):
-            sexes = replace(sexes, unknown=0)  # that count is of samples taken as diploid on X
-    return list(ordered_map(second_look, blocks, genotypes.threads if len(waiting) > 1 else 1)), sexes
 
 
 def _join_codes(parts: list[Any]) -> SparseCodes | Codes:
@@ -211,27 +278,24 @@ def _repeats(sites: Sites, codes: SparseCodes | Codes) -> Flags:
     return repeats
 
 
-def _table(sites: Sites, names: Any, tallies: Integers) -> pd.DataFrame:
-    copies, alleles, called = tallies.T
+def _table(sites: Sites, names: Any, n_called: Integers) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "variant": names,
             **{name: sites[name].copy() for name in ("id", "chrom", "pos", "ref", "alt")},
             "minor_allele": np.where(sites["counts_ref"], sites["ref"], sites["alt"]),
             "minor_is_ref": sites["counts_ref"].copy(),
-            "maf": copies / alleles,
-            "mac": copies,
-            "n_called": called,
+            "maf": sites["mac"] / sites["n_alleles"],
+            "mac": sites["mac"].astype(np.int64),
+            "n_called": n_called,
         }
     )
 
 
 def _dropped_table(sites: Sites, names: Any) -> pd.DataFrame:
-    texts = {"id": names, "reason": sites["dropped"], "file_id": sites["id"]}
-    texts |= {name: sites[name] for name in ("chrom", "ref", "alt")}
-    return pd.DataFrame({"kind": "variant", **texts}, dtype=str).assign(
-        pos=pd.array(sites["pos"], dtype="Int64")
-    )
+    texts = {"file_id": sites["id"], **{name: sites[name] for name in ("chrom", "ref", "alt")}}
+    places = pd.DataFrame(texts, dtype=str).assign(pos=pd.array(sites["pos"], dtype="Int64"))
+    return exclusions("variant", names, sites["dropped"]).join(places)
 
 
 def _annotations(sites: Sites) -> pd.DataFrame:
@@ -243,13 +307,11 @@ def _annotations(sites: Sites) -> pd.DataFrame:
     return table
 
 
-# A name of its own for every variant.
-
-
 def unique_names(sites: Sites) -> list[str]:
-    """The file's ID where no other variant has it, else `chrom:pos:ref:alt`; `#2` and so on part the rest.
+    """Give each variant a name of its own.
 
-    Dropped variants count too, so that a name depends on neither the trait nor QC.
+    That is the file's ID if no other variant has it, else `chrom:pos:ref:alt`, with `#2` and so on
+    where even that repeats. Dropped variants count too, so a name depends on neither trait nor QC.
     """
     names: list[str] = sites["id"].tolist()
     uses = Counter(names)
@@ -271,3 +333,6 @@ def unique_names(sites: Sites) -> list[str]:
                 seen[name] += 1
             names[row] = f"{name}#{seen[name]}"
     return names
+
+
+Cleaned, run_qc = Variants, quality_control

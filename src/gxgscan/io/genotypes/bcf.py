@@ -1,118 +1,191 @@
-"""The `GT` calls of many BCF records, decoded at once from the file's own bytes.
+"""BCF, the binary form of VCF, as section 6 of the VCF specification defines it.
 
-cyvcf2 converts every call to wider integers one at a time, which takes ten times as long as all its
-other work on a record. Here each call is compared with 0/0 as one integer, and only the rest are looked at.
+Each call is compared with 0/0 as one integer, and only the rest are looked at. That is several times
+faster than through htslib's Python bindings, which widen every call one at a time.
 """
 
 from __future__ import annotations
 
-import os
+import math
+import re
 import struct
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, contextmanager
-from functools import partial
-from itertools import islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from cyvcf2 import VCF
-from cyvcf2.cyvcf2 import set_htslib_log_level
 from numpy.typing import NDArray
 
 from gxgscan.data import MISSING
-from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import (
-    ABSENT,
-    TOO_MANY,
-    AllelePairs,
-    Calls,
-    Dosages,
-    Sites,
-    block_records,
-    dosage_pairs,
-    field_dosages,
-    wanted_records,
-)
-from gxgscan.io.genotypes.records import Header, Records
-from gxgscan.io.genotypes.source import FileOptions, Job, Request, VcfLike, byte_blocks, damaged
-from gxgscan.io.genotypes.vcf import call_field, drop_uncalled, record_calls
-from gxgscan.io.text import check_bgzf_end
+from gxgscan.io.genotypes.calls import ABSENT, TOO_MANY, AllelePairs
+from gxgscan.io.genotypes.records import Records
+from gxgscan.io.genotypes.source import Request, byte_blocks, damaged, open_bytes
+from gxgscan.io.genotypes.vcf import BadCall, Vcf
 
 _HEADER_LENGTH = struct.Struct("<5xI")
-_RECORD_LENGTHS = struct.Struct("<II20xI")
-"""Of the site and of its sample fields, and then the number of samples in the low 24 bits."""
-_LENGTHS_BYTES = 8
-_INTEGER_BYTES = {1: 1, 2: 2, 3: 4}
-"""By the low half of a type byte, whose high half is the number of values."""
+_RECORD_LENGTHS = struct.Struct("<II")
+"""The bytes of a record's site columns, and of its sample columns."""
+_RECORD_START = struct.Struct("<IIii8xHHI")
+"""Those two lengths, CHROM, POS from 0, the numbers of INFO fields and of alleles, and in one
+integer the numbers of FORMAT fields (8 bits) and of samples (24 bits)."""
+_FLOAT, _TEXT = 5, 7
+_SIZES = {0: 0, 1: 1, 2: 2, 3: 4, _FLOAT: 4, _TEXT: 1}
+"""The bytes of one value, by its type. Types 1 to 3 are integers."""
 _COUNT_FOLLOWS = 15
 _NO_SUCH_ALLELE = np.iinfo(np.int16).max
 
 
-class Layout(NamedTuple):
-    allele_bytes: int
-    ploidy: int
-    """The record's largest; shorter calls are padded."""
+class Bcf(Vcf):
+    def _read_header(self) -> list[str]:
+        with open_bytes(self.paths[0]) as stream:
+            length = int.from_bytes(stream.read(_HEADER_LENGTH.size)[5:], "little")
+            self.header_bytes = _HEADER_LENGTH.size + length
+            # In pieces, so that a corrupt length cannot ask for gigabytes at once.
+            text = b"".join(stream.read(min(2**20, length - done)) for done in range(0, length, 2**20))
+        if len(text) != length or not text.endswith(b"\0"):
+            raise damaged(self.paths[0], "its header does not have its stated length")
+        lines = text.rstrip(b"\0\r\n").decode(errors="replace").split("\n")
+        self.contigs = _numbered_ids(lines, "contig", {})
+        self.keys = _numbered_ids(lines, "FILTER|INFO|FORMAT", {"PASS": 0})
+        return [re.sub(r",IDX=\d+>", ">", line) for line in lines]
 
+    def _blocks(self, threads: int) -> Iterator[tuple[Any, float]]:
+        data, start = b"", self.header_bytes
+        for block, share_done in byte_blocks(self.paths[0], threads):
+            data, start, starts = data[start:] + block, max(0, start - len(data)), []
+            while start + _RECORD_START.size <= len(data):
+                end = start + _RECORD_LENGTHS.size + sum(_RECORD_LENGTHS.unpack_from(data, start))
+                if end > len(data):
+                    break
+                starts.append(start)
+                start = end
+            if starts:
+                yield (data, starts), share_done
+        if start != len(data):
+            raise damaged(self.paths[0], "it ends in the middle of a record")
 
-def sample_fields(path: Path, n_samples: int, threads: int) -> Generator[tuple[memoryview, float]]:
-    """Each record's FORMAT fields as they are stored, and the share of the file that has been read."""
-    data, start = b"", None
-    for block, share_done in byte_blocks(path, threads):
-        if start is None:
-            data, start = block, _HEADER_LENGTH.size + _HEADER_LENGTH.unpack_from(block)[0]
-        else:
-            data, start = data[start:] + block, max(0, start - len(data))
+    def _split(self, block: Any, request: Request) -> tuple[Records, Sequence[str], Sequence[Any]]:
+        data, starts = block
         view = memoryview(data)
-        while start + _RECORD_LENGTHS.size <= len(data):
-            site_bytes, field_bytes, counts = _RECORD_LENGTHS.unpack_from(data, start)
-            end = start + _LENGTHS_BYTES + site_bytes + field_bytes
-            if end > len(data):
-                break
-            if field_bytes and (found := counts & 0xFFFFFF) != n_samples:
-                raise damaged(path, f"a record has {found} samples where the header has {n_samples}")
-            yield view[end - field_bytes : end], share_done
-            start = end
-    if start != len(data):
-        raise damaged(path, "it ends in the middle of a record")
+        try:
+            rows = [self._record(data, view, start, request) for start in starts]
+        except (LookupError, ValueError, struct.error) as error:
+            cause = error if type(error) is ValueError else "a record does not fit the header"
+            raise damaged(self.paths[0], cause) from None
+        *columns, fields = zip(*rows, strict=True)
+        return Records(*columns), [":".join(each) for each in fields], fields
+
+    def _record(self, data: bytes, view: memoryview, start: int, request: Request) -> tuple[Any, ...]:
+        """Return a record's columns in the order of `Records`, and then its FORMAT fields by name.
+
+        Each field is its type, the number of values for each sample, and their bytes.
+        """
+        site_bytes, sample_bytes, chrom, pos, n_info, n_alleles, packed = _RECORD_START.unpack_from(
+            data, start
+        )
+        at, texts = start + _RECORD_START.size, []
+        for _ in range(1 + n_alleles):  # the ID, then REF and each ALT
+            kind, count, at = _type_at(data, at)
+            if count and kind != _TEXT:
+                raise ValueError("an ID or allele is not text")
+            texts.append(data[at : at + count].decode(errors="replace"))
+            at += count
+        kind, count, at = _type_at(data, at)
+        if kind > 3:
+            raise ValueError("a FILTER is not a number")
+        end = at + count * _SIZES[kind]
+        status = "failed" if any(data[at:end]) else "PASS"  # PASS is key 0
+        with_info = request.keep_info or (request.annotate and self.annotated)
+        info = self._info(data, end, n_info, request.keep_info) if with_info else ""
+
+        at, fields = start + _RECORD_LENGTHS.size + site_bytes, {}
+        end, (n_fields, n_samples) = at + sample_bytes, divmod(packed, 2**24)
+        if sample_bytes and n_samples != len(self.samples):
+            raise ValueError(f"a record has {n_samples} samples where the header has {len(self.samples)}")
+        for _ in range(n_fields if sample_bytes else 0):
+            key, at = _integer_at(data, at)
+            kind, count, first = _type_at(data, at)
+            at = first + n_samples * count * _SIZES[kind]
+            fields[self.keys[key]] = kind, count, view[first:at]
+        if at != end:
+            raise ValueError("a record does not have its stated length")
+        alts = ",".join(texts[2:]) or "."
+        return self.contigs[chrom], pos + 1, texts[0] or ".", texts[1], alts, status, info, fields
+
+    def _info(self, data: bytes, at: int, n_fields: int, with_numbers: bool) -> str:
+        """Write a record's INFO as VCF does. Gene annotation is text, so it needs no numeric field."""
+        fields = []
+        for _ in range(n_fields):
+            key, at = _integer_at(data, at)
+            kind, count, first = _type_at(data, at)
+            at = first + count * _SIZES[kind]
+            if not count:
+                fields.append(self.keys[key])
+            elif kind == _TEXT:
+                fields.append(self.keys[key] + "=" + data[first:at].rstrip(b"\0").decode(errors="replace"))
+            elif with_numbers:
+                fields.append(f"{self.keys[key]}={_numbers_as_text(kind, count, data[first:at])}")
+        return ";".join(fields)
+
+    def _check_whole(self, records: Mapping[int, Any]) -> None:
+        """`_record` has already checked every record's length."""
+
+    def _genotypes(self, records: Mapping[int, Any]) -> list[AllelePairs]:
+        groups: dict[tuple[int, int], dict[int, memoryview]] = defaultdict(dict)
+        for at, fields in records.items():
+            kind, ploidy, stored = fields["GT"]
+            if ploidy and not 1 <= kind <= 3:
+                raise BadCall(at, "its GT field does not hold integers")
+            groups[_SIZES[kind] or 1, ploidy][at] = stored
+        return [_pairs(*layout, calls, len(self.samples)) for layout, calls in groups.items()]
+
+    def _numbers(self, at: int, stored: Any, fields: str, name: str) -> NDArray[np.floating]:
+        kind, count, content = stored[name]
+        if not count:
+            return np.full((len(self.samples), 1), np.nan)
+        if kind in (0, _TEXT):
+            raise BadCall(at, f"its {name} field does not hold numbers")
+        values = np.frombuffer(content, "<f4" if kind == _FLOAT else f"<i{_SIZES[kind]}").reshape(-1, count)
+        # The missing float is a signalling NaN, at which NumPy's arithmetic warns, so it is replaced too.
+        absent = np.isnan(values) if kind == _FLOAT else values <= np.iinfo(values.dtype).min + 1
+        return np.where(absent, np.nan, values)
 
 
-def decode_genotypes(path: Path, fields: Mapping[int, memoryview], n_samples: int) -> list[AllelePairs]:
-    """The calls of numbered records whose first field is `GT`, in one part for each layout."""
-    groups: dict[Layout, dict[int, memoryview]] = defaultdict(dict)
-    layouts: dict[bytes, tuple[Layout, int, int]] = {}
-    for record, stored in fields.items():
-        # Nearly all records start alike, with a one-byte key and a short count.
-        if (known := layouts.get(opening := bytes(stored[:3]))) is None:
-            known = _locate_calls(path, stored, n_samples)
-            if known[1] == len(opening):
-                layouts[opening] = known
-        layout, start, end = known
-        groups[layout][record] = stored[start:end]
-    return [_pairs(layout, calls, n_samples) for layout, calls in groups.items()]
+def _numbered_ids(lines: Sequence[str], kinds: str, numbers: dict[str, int]) -> dict[int, str]:
+    """Return the header's IDs by the numbers that records use for them: `IDX`, or else their order."""
+    for line in lines:
+        if found := re.match(f"##(?:{kinds})=<(?:.*?,)??ID=([^,>]+)", line):
+            stated = re.search(r",IDX=(\d+)>", line)
+            numbers.setdefault(found[1], int(stated[1]) if stated else len(numbers))
+    return {number: name for name, number in numbers.items()}
 
 
-def _locate_calls(path: Path, stored: memoryview, n_samples: int) -> tuple[Layout, int, int]:
-    """The first field's layout, start and end. htslib has checked that it lies within the record."""
-    at = _typed_integer(stored, 0)[1]
-    (ploidy, kind), at = divmod(stored[at], 16), at + 1
-    if ploidy == _COUNT_FOLLOWS:
-        ploidy, at = _typed_integer(stored, at)
-    if ploidy and kind not in _INTEGER_BYTES:
-        raise damaged(path, "a GT field does not hold integers")
-    layout = Layout(_INTEGER_BYTES.get(kind, 1), ploidy)
-    return layout, at, at + n_samples * ploidy * layout.allele_bytes
+def _type_at(data: bytes, at: int) -> tuple[int, int, int]:
+    """Read the byte that describes a vector. Return its type, its length, and where its values start."""
+    count, kind = data[at] >> 4, data[at] & 15
+    return (kind, count, at + 1) if count != _COUNT_FOLLOWS else (kind, *_integer_at(data, at + 1))
 
 
-def _typed_integer(stored: memoryview, at: int) -> tuple[int, int]:
-    """Its value and its end."""
-    end = at + 1 + _INTEGER_BYTES[stored[at] % 16]
-    return int.from_bytes(stored[at + 1 : end], "little"), end
+def _integer_at(data: bytes, at: int) -> tuple[int, int]:
+    """Read one integer with its type byte. Return its value, and where it ends."""
+    end = at + 1 + _SIZES[data[at] & 15]
+    return int.from_bytes(data[at + 1 : end], "little"), end
 
 
-def _pairs(layout: Layout, calls: Mapping[int, memoryview], n_samples: int) -> AllelePairs:
-    size, ploidy = layout
+def _numbers_as_text(kind: int, count: int, content: bytes) -> str:
+    """Seven digits are all that a 32-bit float holds. The lowest integers mean missing and padding."""
+    if kind == _FLOAT:
+        return ",".join(
+            [f"{x:.7g}" if not math.isnan(x) else "." for x in struct.unpack(f"<{count}f", content)]
+        )
+    padding = 1 - 2 ** (8 * _SIZES[kind] - 1)
+    return ",".join(
+        [str(x) if x > padding else "." for x in struct.unpack(f"<{count}{' bhi'[kind]}", content)]
+    )
+
+
+def _pairs(size: int, ploidy: int, calls: Mapping[int, memoryview], n_samples: int) -> AllelePairs:
+    """Decode records whose calls have `ploidy` alleles of `size` bytes each; shorter calls are padded."""
     stored = np.frombuffer(b"".join(calls.values()), f"<i{size}").reshape(len(calls) * n_samples, ploidy)
     if ploidy == 2:
         # An allele is stored as 2 x (its number + 1), plus 1 if it is phased.
@@ -137,89 +210,3 @@ def _alleles(stored: NDArray[np.signedinteger]) -> NDArray[np.int16]:
     numbers[stored == lowest] = MISSING
     numbers[stored == lowest + 1] = ABSENT
     return numbers
-
-
-# BCF, read with cyvcf2, but for the `GT` calls.
-
-
-class Bcf(VcfLike):
-    def __init__(self, path: Path, options: FileOptions) -> None:
-        check_bgzf_end(path)
-        self.paths, self.options = [path], options
-        with self._open() as reader:
-            self.samples = list(reader.samples)
-            self.header = Header(reader.raw_header.splitlines(), options.chr_set)
-        self.annotated = self.header.annotator is not None
-        self.info_numbers = self.header.info_numbers
-
-    def jobs(self, request: Request) -> Iterator[Job]:
-        stream = sample_fields(self.paths[0], len(self.samples), request.threads)
-        with self._open() as reader, closing(stream):
-            for records, sites in self._blocks(reader, request):
-                stored, shares_done = zip(*islice(stream, len(records)), strict=True)
-                fields = [call_field(tuple(record.FORMAT)) for record in records]
-                drop_uncalled(sites, fields)
-                genotypes, dosages = {}, {}
-                for at in np.flatnonzero(wanted_records(sites)).tolist():
-                    if fields[at] == "GT":
-                        genotypes[at] = stored[at]
-                    else:
-                        dosages[at] = _dosages(records[at], fields[at])
-                yield Job(partial(self._decode, sites, genotypes, dosages), shares_done[-1])
-            if next(stream, None):
-                raise damaged(self.paths[0], "htslib cannot read all its records")
-
-    def site_blocks(self, request: Request) -> Iterator[Sites]:
-        with self._open() as reader:
-            yield from (sites for _, sites in self._blocks(reader, request))
-
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
-        set_htslib_log_level(0)
-        with self.paths[0].open("rb") as file:
-            try:
-                # htslib closes the descriptor that it is given.
-                with closing(VCF(os.dup(file.fileno()))) as reader:
-                    yield reader
-            except (InputError, MemoryError):
-                raise
-            except Exception as error:  # cyvcf2 raises the base class
-                raise damaged(self.paths[0], "htslib cannot read it") from error
-
-    def _blocks(self, reader: Any, request: Request) -> Iterator[tuple[list[Any], Sites]]:
-        size = block_records(len(self.samples))
-        with_info = request.keep_info or (request.annotate and self.annotated)
-        while records := list(islice(reader, size)):
-            rows = [
-                (
-                    *(each.CHROM, each.POS, each.ID or ".", each.REF, ",".join(each.ALT) or "."),
-                    *(each.FILTER or "PASS", _info_text(each) if with_info else ""),
-                )
-                for each in records
-            ]
-            yield records, self.header.sites(Records(*zip(*rows, strict=True)), request)
-
-    def _decode(self, sites: Sites, genotypes: dict[int, memoryview], dosages: dict[int, Dosages]) -> Calls:
-        parts = decode_genotypes(self.paths[0], genotypes, len(self.samples))
-        parts += dosage_pairs(dosages.items(), self.options.hard_call_threshold)
-        return record_calls(self.paths[0], sites, parts, len(self.samples))
-
-
-def _dosages(record: Any, field: str) -> Dosages:
-    values = record.format(field)
-    # BCF's missing value is a signalling NaN, at which NumPy's arithmetic warns.
-    return field_dosages(field, np.where(np.isnan(values), np.nan, values), len(record.ALT))
-
-
-def _info_text(record: Any) -> str:
-    return ";".join([name if value is True else f"{name}={_text(value)}" for name, value in record.INFO])
-
-
-def _text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, float):
-        return f"{value:.7g}"  # the digits that its 32 bits hold
-    if isinstance(value, tuple):
-        return ",".join(map(_text, value))
-    return "." if value is None else str(value)

@@ -23,7 +23,7 @@ from gxgscan.io.genotypes.calls import (
     split_alleles,
     wanted_records,
 )
-from gxgscan.io.genotypes.plink_text import own_trait, read_sample_table
+from gxgscan.io.genotypes.plink import own_trait, read_sample_table
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged
 
@@ -48,7 +48,7 @@ class Bgen(Source):
                 sites = self.header.sites(Records(*zip(*map(self._record, variants), strict=True)), request)
                 wanted = np.flatnonzero(wanted_records(sites)).tolist()
                 pairs = self._pairs(variants, wanted)
-                yield Job(partial(split_alleles, sites, pairs, len(self.samples)), end / file_size)
+                yield partial(split_alleles, sites, pairs, len(self.samples)), end / file_size
             if count != reader.header.nvariants:
                 raise ValueError(
                     f"it holds {count} variants where its header states {reader.header.nvariants}"
@@ -69,7 +69,7 @@ class Bgen(Source):
         sample_file = self.options.sample or self.paths[0].with_suffix(".sample")
         if not self.options.sample and not sample_file.is_file():
             if not reader.header.has_sample_ids:
-                raise InputError(f"{self.paths[0]} holds no sample IDs. Name its sample file with --sample.")
+                raise InputError(f"{self.paths[0]} holds no sample IDs. Name its sample file with `sample`.")
             return list(reader.samples)
         self.paths.append(sample_file)
         self.own_table = table = read_sample_table(sample_file, oxford=True)
@@ -128,7 +128,7 @@ def _ref_looks_last(reader: Any) -> bool:
 
 
 def _check_header_sizes(path: Path) -> None:
-    """The library allocates for these before it checks them."""
+    """Refuse a header with impossible sizes, for which the library would try to allocate memory."""
     with path.open("rb") as stream:
         start = stream.read(16)
     data_start, header_bytes, n_variants, n_samples = (

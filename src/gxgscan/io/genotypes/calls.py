@@ -1,4 +1,8 @@
-"""The block of decoded calls that every reader yields, whatever its format."""
+"""The block of decoded calls that every reader yields, whatever its format.
+
+A record is one line of a VCF or its like. A site is one ALT allele of a record, and so one variant.
+A site that is dropped keeps its row, with the reason, so that the run can account for it.
+"""
 
 from __future__ import annotations
 
@@ -38,6 +42,8 @@ SITE = np.dtype(
         ("allele", np.int32),  # which of the record's ALT alleles this is, from 1
         ("n_alts", np.int32),
         ("genes", object),  # a tuple of (gene, consequence, impact)
+        ("mac", np.int32),  # copies of the minor allele, once QC has counted them
+        ("n_alleles", np.int32),  # alleles called, likewise
     ]
 )
 """One row per ALT allele. A record array, as pandas is too slow to build for each block."""
@@ -86,7 +92,7 @@ def place_names(sites: Sites) -> list[str]:
 
 
 def from_dense(codes: Codes) -> SparseCodes:
-    """Several times faster than SciPy's own conversion."""
+    """Convert a matrix of codes to a sparse one, several times faster than SciPy does."""
     flat = codes.ravel()
     places = np.flatnonzero(flat != 0)
     row_starts = np.arange(len(codes) + 1) * codes.shape[1]
@@ -111,7 +117,7 @@ def count_by_row(codes: SparseCodes, entries: Flags) -> Integers:
 
 @dataclass(frozen=True)
 class Calls:
-    """Consecutive variants of one file. Memory follows the carriers."""
+    """The calls of consecutive variants of one file. Only carriers and missing calls take memory."""
 
     sites: Sites
     counts: SparseCodes
@@ -187,7 +193,10 @@ CACHED_DOSAGES = 100_000
 
 
 class AllelePairs(NamedTuple):
-    """The calls other than 0/0, in order of record and then sample."""
+    """The calls other than 0/0, one per element of each array, in order of record and then sample.
+
+    `first` and `second` are allele numbers as in VCF, or `MISSING`, `ABSENT` or `TOO_MANY`.
+    """
 
     record: Integers
     sample: Integers
@@ -223,13 +232,6 @@ def first_sites(sites: Sites) -> Integers:
 def wanted_records(sites: Sites) -> Flags:
     """The records with an allele still in use."""
     return np.asarray(np.logical_or.reduceat(in_use(sites), first_sites(sites)))
-
-
-def undeclared_allele(sites: Sites, pairs: AllelePairs) -> int | None:
-    """The row of a site whose record calls an allele that its ALT column does not list."""
-    rows = first_sites(sites)[pairs.record]
-    beyond = np.maximum(pairs.first, pairs.second) > sites["n_alts"][rows]
-    return int(rows[beyond.argmax()]) if beyond.any() else None
 
 
 def split_alleles(sites: Sites, pairs: AllelePairs, n_samples: int) -> Calls:

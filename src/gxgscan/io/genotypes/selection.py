@@ -67,7 +67,7 @@ def listed_samples(names: Names, samples: pd.Index[str], option: str) -> Flags:
     chosen = np.asarray(samples.isin(_sample_ids(rows, samples)))
     if option == "--keep" and not chosen.any():
         raise InputError(
-            f"No sample of --keep is in the genotypes. It lists {examples(' '.join(row) for row in rows)}; "
+            f"No sample of `keep` is in the genotypes. It lists {examples(' '.join(row) for row in rows)}; "
             f"the genotypes have {examples(samples)}. Give one ID, or FID and IID, on each line."
         )
     return chosen
@@ -120,7 +120,7 @@ def region_index(regions: Names, chr_set: int | None) -> dict[str, Integers]:
 
 
 def _spellings(chrom: str, chr_set: int | None) -> set[str]:
-    """Without --chr-set, 23 is X in a human file and 23 in any other."""
+    """Without `chr_set`, 23 is X in a human file and 23 in any other."""
     if chr_set:
         return {normalise_chromosome(chrom, chr_set)}
     return {normalise_chromosome(chrom), normalise_chromosome(chrom, None)}

@@ -6,49 +6,32 @@ import gzip
 import os
 import zlib
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple, TypeVar
+from typing import BinaryIO, TypeAlias
 
 import pandas as pd
 
 from gxgscan.data import Codes
 from gxgscan.errors import InputError
+from gxgscan.execution import stream_in_order
 from gxgscan.io.genotypes.calls import BLOCK_CALLS, Calls, Sites, from_dense, in_use, with_empty_rows
 from gxgscan.io.text import check_bgzf_end, first_bytes
-
-T = TypeVar("T")
-R = TypeVar("R")
+from gxgscan.settings import GenotypeSettings
 
 UNKNOWN_SEX, MALE, FEMALE = 0, 1, 2
 SEX_CODES = {"1": MALE, "m": MALE, "male": MALE, "2": FEMALE, "f": FEMALE, "female": FEMALE}
 
 
 @dataclass(frozen=True)
-class FileOptions:
-    """What a file cannot say of itself. `read_genotypes` describes each field."""
+class FileOptions(GenotypeSettings):
+    """The settings, and the columns of a genotype table that hold traits or covariates."""
 
-    chr_set: int | None = None
-    hard_call_threshold: float = 0.1
-    bgen_ref: Literal["first", "last"] | None = None
-    sample: Path | None = None
     not_genotypes: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.hard_call_threshold < 0.5:
-            raise InputError(
-                f"--hard-call-threshold must be from 0 to below 0.5; got {self.hard_call_threshold}."
-            )
-        if self.chr_set is not None and self.chr_set < 1:
-            raise InputError(f"--chr-set is the number of autosomes, from 1; got {self.chr_set}.")
-        if self.bgen_ref not in (None, "first", "last"):
-            raise InputError(f"--bgen-ref must be first or last; got {self.bgen_ref!r}.")
 
 
 @dataclass(frozen=True)
@@ -62,11 +45,8 @@ class Request:
     threads: int
 
 
-class Job(NamedTuple):
-    """The decoding of one block, which may run on any thread."""
-
-    decode: Callable[[], Calls]
-    share_done: float
+Job: TypeAlias = tuple[Callable[[], Calls], float]
+"""A function that decodes one block on any thread, and the share of the file that ends with that block."""
 
 
 class Source(ABC):
@@ -76,13 +56,15 @@ class Source(ABC):
     """Every file that is read; the one with the genotypes is first."""
     samples: list[str]
     own_table: pd.DataFrame | None = None
+    """The file's other columns as text, by sample ID: those of a .fam, say."""
     own_trait: str | None = None
+    """The column of `own_table` that the format sets aside for the trait."""
     plink_coding = False
     annotated = False
     mixes_in_traits = False
     """A column coded 0, 1, 2 may be a trait or covariate that was taken for a variant."""
     half_calls = 0
-    """Those that were counted on opening; other readers mark each in its block."""
+    """The number of calls such as `A/0` in a table. Other readers mark each one in its block."""
     info_numbers: Mapping[str, str] = {}
     """The declared INFO fields, each with its `Number`."""
     max_maf: float | None = None
@@ -104,37 +86,15 @@ class Source(ABC):
         }
 
 
-class VcfLike(Source):
-    @abstractmethod
-    def site_blocks(self, request: Request) -> Iterator[Sites]:
-        """The sites alone, for which the file needs no samples."""
-
-
 def damaged(path: Path, cause: object) -> InputError:
     return InputError(
         f"{path} is truncated or corrupt: {str(cause).strip().rstrip('.')}. Copy or write the file again."
     )
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """`map` on threads. Unlike an executor's, it reads only a few items ahead, which bounds memory."""
-    if threads == 1:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[R]] = deque()
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-
-
-# Formats with one row per sample, which must be held whole before any variant is complete.
-
-
 class InMemory(Source):
+    """A format with one row per sample, which must be read whole before any variant is complete."""
+
     sites: Sites
     codes: Codes
     """Sites x samples: copies of ALT."""
@@ -143,7 +103,7 @@ class InMemory(Source):
         size = BLOCK_CALLS // len(self.samples) + 1
         for start in range(0, len(self.sites), size):
             share_done = min(1, (start + size) / len(self.sites))
-            yield Job(partial(self._decode, slice(start, start + size), request), share_done)
+            yield partial(self._decode, slice(start, start + size), request), share_done
 
     def _decode(self, span: slice, request: Request) -> Calls:
         sites = self.sites[span].copy()
@@ -160,9 +120,8 @@ GZIP_MAGIC = b"\x1f\x8b"
 BGZF_HEADER_BYTES = 18
 
 
-class Block(NamedTuple):
-    text: bytes
-    share_done: float
+Block: TypeAlias = tuple[bytes, float]
+"""Part of a file's content, and the share of the file that has been read with it."""
 
 
 @contextmanager
@@ -178,11 +137,11 @@ def line_blocks(path: Path, threads: int) -> Iterator[Block]:
     for text, share_done in byte_blocks(path, threads):
         end = text.rfind(b"\n") + 1
         if end:
-            yield Block(b"".join([*unfinished, memoryview(text)[:end]]), share_done)
+            yield b"".join([*unfinished, memoryview(text)[:end]]), share_done
             unfinished = []
         unfinished.append(text[end:])
     if last := b"".join(unfinished):
-        yield Block(last, 1.0)
+        yield last, 1.0
 
 
 def byte_blocks(path: Path, threads: int) -> Iterator[Block]:
@@ -191,11 +150,11 @@ def byte_blocks(path: Path, threads: int) -> Iterator[Block]:
     check_bgzf_end(path)
     if _is_bgzf_header(first_bytes(path, BGZF_HEADER_BYTES)):
         with path.open("rb") as raw, _reporting_damage(path):
-            yield from ordered_map(_inflate, _bgzf_batches(raw, size), threads)
+            yield from stream_in_order(_inflate, _bgzf_batches(raw, size), threads)
         return
     with open_bytes(path) as stream:
         while text := stream.read(BLOCK_BYTES):
-            yield Block(text, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size)
+            yield text, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size
 
 
 def _bgzf_batches(raw: BinaryIO, size: int) -> Iterator[tuple[list[bytes], float]]:
@@ -222,7 +181,7 @@ def _inflate(batch: tuple[list[bytes], float]) -> Block:
         texts.append(inflater.decompress(member))
         if not inflater.eof or inflater.unused_data:
             raise gzip.BadGzipFile("a bgzip block does not have its stated length")
-    return Block(b"".join(texts), share_done)
+    return b"".join(texts), share_done
 
 
 def _is_bgzf_header(header: bytes) -> bool:

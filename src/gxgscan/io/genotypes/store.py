@@ -21,13 +21,15 @@ from scipy.sparse import csr_array
 
 from gxgscan.errors import InputError, OutputError
 from gxgscan.io.genotypes.calls import SITE, Calls, drop, in_use, with_empty_rows
-from gxgscan.io.genotypes.cohort import Genotypes, Progress
-from gxgscan.io.genotypes.formats import STORE_MANIFEST
+from gxgscan.io.genotypes.files import Genotypes
+from gxgscan.io.genotypes.opening import STORE_MANIFEST
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged
 from gxgscan.result.files import write_atomically
+from gxgscan.settings import Progress
 
 FORMAT_VERSION = 1
 _SOURCE_FIELDS = ("own_trait", "plink_coding", "annotated", "mixes_in_traits", "info_numbers")
+_SITE_FIELDS = [name for name in SITE.names or () if name not in ("mac", "n_alleles")]
 _PARTS = ("sites", "starts", "samples", "codes", "haploid")
 
 
@@ -39,18 +41,23 @@ def save_variants(
     force: bool = False,
     progress: Progress | None = None,
 ) -> int:
-    """Save the selected variants in one file that `read_genotypes` opens, and return their number.
+    """Save the selected variants in one file that `read_genotypes` opens.
 
     The file holds individuals' genotypes, so guard it like its source. With `max_maf`, only variants
-    below that frequency among the selected samples are saved.
+    below that frequency among the selected samples are saved. `force` replaces an existing file.
+
+    Returns
+    -------
+    int
+        The number of variants saved.
     """
     path = Path(path)
     if max_maf is not None and not 0 < max_maf <= 0.5:
-        raise InputError(f"--max-maf must be above 0 and at most 0.5; got {max_maf}.")
+        raise InputError(f"`max_maf` must be above 0 and at most 0.5; got {max_maf}.")
     if path.resolve() in [each.resolve() for each in genotypes.paths]:
         raise OutputError(f"{path} is one of the files being read. Choose another name.")
     if path.exists() and not force:
-        raise OutputError(f"{path} exists already. Choose another name, or replace it with --force.")
+        raise OutputError(f"{path} exists already. Choose another name, or replace it with `force=True`.")
     blocks = genotypes.map_blocks(
         partial(_encode, max_maf=max_maf),
         genotypes.samples,
@@ -94,7 +101,7 @@ class Store(Source):
         with self._open() as archive:
             for number in range(self.n_blocks):
                 parts = [archive.read(f"{number}/{name}") for name in _PARTS]
-                yield Job(partial(self._decode, parts, request), (number + 1) / self.n_blocks)
+                yield partial(self._decode, parts, request), (number + 1) / self.n_blocks
 
     @contextmanager
     def _open(self) -> Iterator[zipfile.ZipFile]:
@@ -158,7 +165,7 @@ def _encode(calls: Calls, max_maf: float | None) -> tuple[int, list[bytes]]:
     kept = in_use(sites)
     counts = with_empty_rows(calls.counts[kept], kept)
     parts = [
-        json.dumps({name: sites[name].tolist() for name in SITE.names or ()}).encode(),
+        json.dumps({name: sites[name].tolist() for name in _SITE_FIELDS}).encode(),
         counts.indptr.astype("<i4").tobytes(),
         counts.indices.astype("<i4").tobytes(),
         counts.data.tobytes(),

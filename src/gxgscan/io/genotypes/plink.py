@@ -1,0 +1,351 @@
+"""PLINK's file sets: .bed and .pgen, read with pgenlib, and the text format .ped."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pgenlib
+
+from gxgscan.data import MISSING, Codes, SparseCodes
+from gxgscan.errors import InputError
+from gxgscan.io.genotypes.calls import (
+    BLOCK_CALLS,
+    Calls,
+    Sites,
+    from_dense,
+    hard_calls,
+    in_use,
+    new_sites,
+    stack,
+    with_empty_rows,
+)
+from gxgscan.io.genotypes.records import Header, Records
+from gxgscan.io.genotypes.source import FileOptions, InMemory, Job, Request, Source, damaged
+from gxgscan.io.text import text_lines
+
+MAGIC = b"\x6c\x1b"
+BED_MODE = b"\x01"
+BED_HEADER_BYTES = 3
+MAX_BLOCK_CALLS = 32 * BLOCK_CALLS
+MAX_BLOCK_RECORDS = 16384
+NO_ALLELE = ("0", ".")
+FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]
+NOT_TRAITS = {"FID", "IID", "SID", "PAT", "MAT", "SEX", "ID", "ID_1", "ID_2", "MISSING", "FATHER", "MOTHER"}
+NO_VALUE = {"-9", "0", "NA", "NAN", "NONE", "."}
+
+
+class Pgen(Source):
+    plink_coding = True
+
+    def __init__(self, path: Path, options: FileOptions) -> None:
+        variants, samples = (".bim", ".pvar"), (".fam", ".psam")
+        order = 1 if path.suffix == ".bed" else -1
+        self.paths = [path, companion(path, *variants[::order]), companion(path, *samples[::order])]
+        self.threshold = options.hard_call_threshold
+        self.own_table = read_sample_table(self.paths[2])
+        self.own_trait = own_trait(self.own_table)
+        self.samples = self.own_table.index.tolist()
+        lines, self.records = read_variant_file(self.paths[1])
+        if path.suffix == ".bed":  # it holds two alleles, even if one is named "C,T"
+            self.records = self.records._replace(alt=[alt.replace(",", "/") for alt in self.records.alt])
+        self.header = Header(lines, options.chr_set, self.records.chrom)
+        self.annotated = self.header.annotator is not None
+        self.info_numbers = self.header.info_numbers
+        self._check_size()
+
+    def jobs(self, request: Request) -> Iterator[Job]:
+        total = len(self.records.chrom)
+        # A file of rare variants packs many calls in a byte, and its blocks can be longer.
+        by_bytes = total * (BLOCK_CALLS // 4) // self.paths[0].stat().st_size
+        size = max(1, min(by_bytes, MAX_BLOCK_CALLS // len(self.samples), MAX_BLOCK_RECORDS))
+        idle: SimpleQueue[Any] = SimpleQueue()
+        for start in range(0, total, size):
+            span = slice(start, start + size)
+            yield partial(self._decode, span, request, idle), min(1, span.stop / total)
+
+    def _check_size(self) -> None:
+        """Refuse a .bed of the wrong size, which pgenlib would read without complaint."""
+        path, n_variants = self.paths[0], len(self.records.chrom)
+        with path.open("rb") as stream:
+            start = stream.read(BED_HEADER_BYTES)
+        if not start.startswith(MAGIC):
+            raise damaged(path, "it does not start as PLINK's genotype files do")
+        if start == MAGIC + b"\0":
+            raise InputError(
+                f"{path} is in PLINK's old sample-major layout. Convert it with plink --make-bed."
+            )
+        expected = BED_HEADER_BYTES + n_variants * -(-len(self.samples) // 4)
+        if start == MAGIC + BED_MODE and path.stat().st_size != expected:
+            raise InputError(
+                f"{path} has {path.stat().st_size:,} bytes, but the {n_variants:,} variants of "
+                f"{self.paths[1].name} and {len(self.samples):,} samples of {self.paths[2].name} need "
+                f"{expected:,}. One of the three is truncated or from another data set; copy them again."
+            )
+        if start == MAGIC + BED_MODE:
+            self._check_padding(n_variants)
+
+    def _check_padding(self, n_variants: int) -> None:
+        """A .fam that lost up to three lines still fits the size, but leaves calls in the padding bits."""
+        if used := len(self.samples) % 4:
+            rows = np.memmap(self.paths[0], np.uint8, "r", BED_HEADER_BYTES).reshape(n_variants, -1)
+            if len(np.unique(rows[:: n_variants // 1000 + 1, -1] >> 2 * used)) > 1:
+                raise damaged(
+                    self.paths[2], f"{self.paths[0].name} holds calls for more samples than it lists"
+                )
+
+    @cached_property
+    def _allele_offsets(self) -> Any:
+        """Where each record's alleles start. Without these, pgenlib merges the ALT alleles of a record."""
+        offsets = np.cumsum([0, *(alt.count(",") + 2 for alt in self.records.alt)], dtype=np.uintp)
+        return offsets if offsets[-1] > 2 * len(self.records.alt) else None
+
+    def _decode(self, span: slice, request: Request, idle: SimpleQueue[Any]) -> Calls:
+        sites = self.header.sites(Records(*(column[span] for column in self.records)), request)  # type: ignore[arg-type]
+        record_of = (span.start + np.cumsum(sites["allele"] == 1) - 1).astype(np.uint32)
+        wanted = in_use(sites)
+        try:
+            # A reader serves one thread at a time, and is slow to open.
+            try:
+                reader = idle.get_nowait()
+            except Empty:
+                path, shape = os.fsencode(self.paths[0]), (len(self.samples), len(self.records.chrom))
+                reader = pgenlib.PgenReader(path, *shape, allele_idx_offsets=self._allele_offsets)
+            counts = self._read(reader, record_of[wanted], sites[wanted])
+        except RuntimeError as error:
+            cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+            raise damaged(self.paths[0], f"it does not fit its variant and sample files ({cause})") from error
+        idle.put(reader)
+        return Calls(sites, with_empty_rows(counts, wanted))
+
+    def _read(self, reader: Any, records: Any, sites: Sites) -> SparseCodes:
+        step = max(1, BLOCK_CALLS // 4 // len(self.samples))
+        buffer = np.empty((step, len(self.samples)), dtype=np.int8)
+        parts = [from_dense(buffer[:0])]
+        for start in range(0, len(records), step):
+            batch, alleles = records[start : start + step], sites["allele"][start : start + step]
+            self._fill(buffer, reader, batch, alleles)
+            parts.append(from_dense(buffer[: len(batch)]))
+        counts = stack(parts)
+        np.maximum(counts.data, MISSING, out=counts.data)  # pgenlib writes -9
+        return counts
+
+    def _fill(self, buffer: Codes, reader: Any, records: Any, alleles: Any) -> None:
+        if self.threshold == FileOptions.hard_call_threshold:
+            # PLINK stores hard calls beside the dosages, by default with the same threshold.
+            reader.read_list(records, buffer)
+            for row in np.flatnonzero(alleles > 1).tolist():
+                reader.read(records[row], buffer[row], allele_idx=alleles[row])
+            return
+        dosages = np.empty(len(self.samples), dtype=np.float32)
+        for row, (record, allele) in enumerate(zip(records, alleles, strict=True)):
+            reader.read_dosages(record, dosages, allele_idx=allele)
+            buffer[row] = hard_calls(dosages, self.threshold)
+
+
+class Ped(InMemory):
+    plink_coding = True
+
+    def __init__(self, path: Path, options: FileOptions) -> None:
+        self.paths = [path, companion(path, ".map")]
+        _, records = read_variant_file(self.paths[1])
+        tally = _AlleleTally(len(records.chrom))
+        people, rows = [], []
+        for number, line in numbered_lines(path):
+            if line.startswith("#"):
+                continue
+            cells = line.split()
+            calls = cells[len(FAM_COLUMNS) :]
+            if len(calls) == len(records.chrom) and all(len(call) == 2 for call in calls):
+                calls = list("".join(calls))  # --compound-genotypes: AG for A G
+            check_width(
+                path, number, cells[: len(FAM_COLUMNS)] + calls, len(FAM_COLUMNS) + 2 * len(records.chrom)
+            )
+            people.append(cells[: len(FAM_COLUMNS)])
+            rows.append(tally.count(calls))
+            if tally.third is not None:
+                raise InputError(
+                    f"{path}, line {number}: variant {records.id[tally.third]} has a third allele. A .ped "
+                    "holds two per variant; split such variants, or give them as VCF or pgen."
+                )
+        if not people:
+            raise damaged(path, "it lists no samples")
+        self.own_table = sample_table(people, FAM_COLUMNS)
+        self.own_trait = own_trait(self.own_table)
+        self.samples = self.own_table.index.tolist()
+        self.codes = np.stack(rows, axis=1)
+        del rows
+        alleles = tally.major_first(self.codes)
+        autosomes = Header([], options.chr_set, records.chrom).autosomes
+        self.sites = new_sites(records.chrom, records.pos, records.id, alleles, autosomes)
+
+
+class _AlleleTally:
+    """Learns each variant's two alleles as the samples go by."""
+
+    def __init__(self, n_variants: int) -> None:
+        self.numbers = dict.fromkeys(NO_ALLELE, 0)
+        self.seen = np.zeros((2, n_variants), dtype=np.int32)
+        self.third: int | None = None
+
+    def count(self, cells: list[str]) -> Codes:
+        """One sample's copies of the allele that was seen second."""
+        for name in sorted(set(cells).difference(self.numbers)):
+            self.numbers[name] = len(self.numbers)
+        called = np.fromiter(map(self.numbers.__getitem__, cells), dtype=np.int32).reshape(-1, 2).T
+        first, second = self.seen
+        for alleles in called:
+            np.copyto(first, alleles, where=first == 0)
+            np.copyto(second, alleles, where=(second == 0) & (alleles != first))
+            if (unknown := (alleles != 0) & (alleles != first) & (alleles != second)).any():
+                self.third = int(unknown.argmax())
+        return np.where(called.all(axis=0), (called == second).sum(axis=0), MISSING).astype(np.int8)
+
+    def major_first(self, codes: Codes) -> tuple[list[str], list[str]]:
+        """A .ped names no reference, so take the commoner allele as REF, and recode `codes` to fit."""
+        names = {number: name for name, number in self.numbers.items()}
+        ref, alt = [], []
+        for row, first, second in zip(codes, *self.seen.tolist(), strict=True):
+            excess = np.count_nonzero(row == 2) - np.count_nonzero(row == 0)
+            if excess > 0 or (excess == 0 and second and names[second] < names[first]):
+                np.subtract(2, row, out=row, where=row != MISSING)
+                first, second = second, first
+            ref.append(names[first])
+            alt.append(names[second])
+        return ref, alt
+
+
+# The sample and variant files that come with the genotypes.
+
+
+def companion(path: Path, *suffixes: str) -> Path:
+    """The file of the same prefix with the first of these suffixes that exists."""
+    for suffix in suffixes:
+        if (found := path.with_suffix(suffix)).is_file():
+            return found
+    if (packed := path.with_suffix(f"{suffixes[0]}.zst")).is_file():
+        raise InputError(
+            f"{packed} is compressed with Zstandard. Unpack it first: "
+            f"plink2 --zst-decompress {packed} {packed.with_suffix('')}"
+        )
+    raise InputError(f"{path} needs {path.with_suffix(suffixes[0])} beside it, which does not exist.")
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank. A last line that may have been cut short is an error."""
+    previous: set[str] = set()
+    shortest = 0
+    for number, line in text_lines(path):
+        if line.isspace():
+            continue
+        last = line.rsplit(None, 1)[-1]
+        # Editors leave off the last line break, so its lack alone proves nothing.
+        if not line[-1].isspace() and last not in previous and len(last) < shortest:
+            raise InputError(
+                f"{path} ends in the middle of line {number}, so it looks truncated. Copy it again; "
+                "if it is complete, add a line break at its end."
+            )
+        if len(last) <= 2:
+            previous.add(last)
+        shortest = len(last)
+        yield number, line.strip()
+
+
+def read_sample_table(path: Path, *, oxford: bool = False) -> pd.DataFrame:
+    """A .fam, .psam or Oxford .sample file as text cells, indexed by the individual's ID."""
+    lines = [(number, line.split()) for number, line in numbered_lines(path) if not line.startswith("##")]
+    if not lines:
+        raise damaged(path, "it lists no samples")
+    first, id_column = lines[0][1], "IID"
+    if oxford:
+        names, lines = first, lines[2:]
+        id_column = first[1] if len(first) > 1 and first[1].upper() in ("ID_2", "IID") else first[0]
+    elif first[0].upper() in ("#FID", "#IID", "FID"):
+        names, lines = [first[0].lstrip("#"), *first[1:]], lines[1:]
+        names = [name.upper() if name.upper() in NOT_TRAITS else name for name in names]
+    else:
+        names = [*FAM_COLUMNS[:5], *(f"PHENO{number}" for number in range(1, len(first) - 4))]
+    if id_column not in names or len(set(names)) < len(names):
+        raise damaged(path, f"its header needs one column {id_column} and no repeated name")
+    for number, cells in lines:
+        check_width(path, number, cells, len(names))
+    return sample_table([cells for _, cells in lines], names, id_column)
+
+
+def sample_table(rows: list[list[str]], names: list[str], id_column: str = "IID") -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=names, dtype=str)
+    return table.set_axis(pd.Index(table[id_column].tolist(), dtype=str))
+
+
+def own_trait(table: pd.DataFrame) -> str | None:
+    """The first trait column that holds any value."""
+    traits = (name for name in table.columns if name.upper() not in NOT_TRAITS)
+    return next((name for name in traits if not set(table[name].str.upper()) <= NO_VALUE), None)
+
+
+def read_variant_file(path: Path) -> tuple[list[str], Records]:
+    """The `##` lines and the records of a .bim, .pvar or .map file. A .map has no alleles."""
+    header: list[str] = []
+    names: list[str] = []
+    columns: dict[str, list[str]] = {
+        name: [] for name in ("CHROM", "POS", "ID", "REF", "ALT", "FILTER", "INFO")
+    }
+    shared: dict[str, str] = {}
+    for number, line in numbered_lines(path):
+        if line.startswith("##"):
+            header.append(line)
+            continue
+        cells = line.split("\t") if "INFO" in names and "\t" in line else line.split()
+        if not names:
+            names = _variant_columns(path, cells)
+            wanted = [
+                (names.index(name), columns[name], name == "CHROM") for name in columns if name in names
+            ]
+            if line.startswith("#"):
+                continue
+        check_width(path, number, cells, len(names))
+        for place, column, repeats in wanted:
+            column.append(shared.setdefault(cells[place], cells[place]) if repeats else cells[place])
+    chrom, pos, *others = columns.values()
+    if not chrom:
+        raise damaged(path, "it lists no variants")
+    return header, Records(chrom, _positions(path, pos), *(column or ["."] * len(chrom) for column in others))
+
+
+def check_width(path: Path, number: int, cells: Sequence[str], width: int) -> None:
+    if len(cells) != width:
+        raise InputError(
+            f"{path}, line {number}: {len(cells)} columns where {width} are expected. The file is truncated "
+            "or corrupt, or a name holds a space; mend that line or write the file again."
+        )
+
+
+def _variant_columns(path: Path, first: list[str]) -> list[str]:
+    if first[0].startswith("#"):
+        names = [first[0][1:], *first[1:]]
+        if not {"CHROM", "POS", "ID", "REF", "ALT"} <= set(names):
+            raise damaged(path, "its header lacks one of #CHROM, POS, ID, REF and ALT")
+        return names
+    alleles = [] if path.suffix == ".map" else ["ALT", "REF"]
+    centimorgans = [] if len(first) == 3 + len(alleles) else ["CM"]
+    return ["CHROM", "ID", *centimorgans, "POS", *alleles]
+
+
+def _positions(path: Path, cells: list[str]) -> list[int]:
+    positions: list[int] = []
+    for cell in cells:
+        try:
+            # R writes round positions as 1e+05.
+            position = float(cell)
+        except ValueError:
+            position = 0.5
+        if not position.is_integer() or abs(position) > 2**53:
+            raise damaged(path, f"variant {len(positions) + 1} has the position {cell[:20]!r}")
+        positions.append(int(position))
+    return positions
