@@ -1,7 +1,10 @@
 """Counting a scenario's events, and judging the count."""
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count, islice
+from math import log
 from zlib import crc32
 
 from scipy.stats import binom, binomtest
@@ -11,6 +14,10 @@ from verification.scenarios import Scenario
 
 FALSE_ALARM = 0.002
 """The chance that a scenario fails although its true rate is on its limit."""
+POOLED_FALSE_ALARM = 0.0001
+"""The largest chance that pooled scenarios fail although their mean rate is within the limit."""
+POOLED_MISS = 0.002
+"""The largest chance that pooled scenarios pass although their mean rate is twice the limit."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +62,33 @@ def why_skipped(scenario: Scenario, replicates: int) -> str | None:
 
 
 def measure(scenario: Scenario, replicates: int, seed: int = 1) -> Measurement:
+    runs = _share(scenario, replicates)
+    return Measurement(scenario, sum(islice(_outcomes(scenario, seed), runs)), runs)
+
+
+def judge_pooled(found: Sequence[Measurement], seed: int = 1) -> tuple[bool, int, int]:
+    """Decide whether scenarios that share a limit keep it on average, or have twice that rate.
+
+    This is Wald's sequential probability ratio test. Starting from the runs in `found`, it adds one run
+    of each scenario until the likelihood ratio of the two rates is decisive. Under either rate, the chance
+    that the other ever becomes k times as likely is at most 1/k, which gives the two bounds.
+
+    Returns whether the limit is kept, and the events and runs that it took to decide.
+    """
+    (limit,) = {each.scenario.at_most for each in found}
+    events, runs = sum(each.events for each in found), sum(each.replicates for each in found)
+    further = [_outcomes(each.scenario, seed, start=each.replicates) for each in found]
+    while True:
+        log_ratio = events * log(2) + (runs - events) * log((1 - 2 * limit) / (1 - limit))
+        if not log(POOLED_MISS) < log_ratio < -log(POOLED_FALSE_ALARM):
+            return log_ratio < 0, events, runs
+        events, runs = events + sum(map(next, further)), runs + len(further)
+
+
+def _outcomes(scenario: Scenario, seed: int, start: int = 0) -> Iterator[bool]:
     """Each scenario has seeds of its own, so no two share their luck and none depends on the others."""
     first = crc32(f"{scenario.group} {scenario.name} {seed}".encode())
-    count = _share(scenario, replicates)
-    return Measurement(scenario, sum(map(scenario.happens, range(first, first + count))), count)
+    return map(scenario.happens, count(first + start))
 
 
 def _share(scenario: Scenario, replicates: int) -> int:

@@ -14,6 +14,8 @@ from gxgscan.simulate import gene_cohort
 from verification import cohorts
 from verification.cohorts import Study, burdens, effect_burdens, skewed, snps, uneven_variance
 
+ERROR_RATE = 0.05
+"""What the manual promises. It is not the product's own threshold, so that a change in that is caught."""
 N_PERMUTATIONS = 99
 """With 99 draws a valid p-value is at most 0.05 in exactly 5% of null runs, as it is with 999."""
 MAIN_EFFECTS = (3.0, 2.0, 2.0)
@@ -125,9 +127,9 @@ def _family_wise_error() -> list[Scenario]:
     }
     real = any_hit(cohorts.thousand_genomes)
     return [
-        *(Scenario("any hit", name, event, SIGNIFICANCE) for name, event in events.items()),
+        *(Scenario("any hit", name, event, ERROR_RATE) for name, event in events.items()),
         Scenario(
-            "any hit", "1000 Genomes burdens, continent adjusted", real, SIGNIFICANCE, needs_public_data=True
+            "any hit", "1000 Genomes burdens, continent adjusted", real, ERROR_RATE, needs_public_data=True
         ),
     ]
 
@@ -156,7 +158,26 @@ def _false_interactions() -> list[Scenario]:
         "screen of 10 from 200 SNPs": falsely(partial(snps, n_features=200, hub=MAIN_EFFECTS), screen=10),
         "SNPs, order 3, around a real pair": falsely(partial(snps, n_features=12, pair=6.0), order=3),
     }
-    return [Scenario("any interaction", name, event, SIGNIFICANCE) for name, event in events.items()]
+    return [Scenario("any interaction", name, event, ERROR_RATE) for name, event in events.items()]
+
+
+def _single_pairs() -> list[Scenario]:
+    """The hardest case for the `interaction` verdict, where its error rate reaches the limit.
+
+    Main effects make the one pair significant, and there is no correction for a search. In a larger search
+    the verdict is so conservative that twice its error rate would still be under the limit.
+    """
+    design = {"n_features": 2, "hub": (2.0, 2.0)}
+    return [
+        Scenario(
+            "single pair called interaction",
+            f"{name}, {trait}",
+            any_verdict("interaction", partial(kind, quantitative=quantitative, **design)),
+            ERROR_RATE,
+        )
+        for name, kind in {"SNPs": snps, "burdens": burdens}.items()
+        for trait, quantitative in {"binary": False, "quantitative": True}.items()
+    ]
 
 
 def _decoys() -> list[Scenario]:
@@ -196,4 +217,4 @@ def _detections() -> list[Scenario]:
     ]
 
 
-SCENARIOS = [*_family_wise_error(), *_false_interactions(), *_decoys(), *_detections()]
+SCENARIOS = [*_family_wise_error(), *_false_interactions(), *_single_pairs(), *_decoys(), *_detections()]

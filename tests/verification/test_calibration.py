@@ -1,22 +1,47 @@
 """A small seeded version of `python -m verification`."""
 
 from dataclasses import replace
+from random import Random
 
 import pytest
 
 from verification.__main__ import main
-from verification.measure import Measurement, measure, why_skipped
+from verification.measure import Measurement, judge_pooled, measure, why_skipped
 from verification.scenarios import SCENARIOS
 
+ERROR_RATES = {"any hit": 20, "any interaction": 10, "single pair called interaction": 20}
+"""The groups whose limit is 5%, and the runs by which each of their scenarios is judged alone."""
 
-@pytest.mark.parametrize("group", dict.fromkeys(each.group for each in SCENARIOS))
-def test_each_scenario_and_their_total_keep_the_mark(group):
-    replicates = 40 if group == "must happen" else 10
+
+def measure_group(group, replicates):
     chosen = [each for each in SCENARIOS if each.group == group and not why_skipped(each, replicates)]
-    found = [measure(each, replicates) for each in chosen]
-    # Ten runs show only a gross fault; together the runs of a group show a modest one.
-    total = Measurement(chosen[0], sum(each.events for each in found), sum(each.replicates for each in found))
+    return [measure(each, replicates) for each in chosen]
+
+
+@pytest.mark.parametrize(("group", "replicates"), ERROR_RATES.items())
+def test_error_rates_are_kept_alone_and_pooled(group, replicates):
+    found = measure_group(group, replicates)
+    # A few runs show only a gross fault in one scenario; the pooled runs show a doubled rate.
+    is_kept, events, runs = judge_pooled(found)
+    assert is_kept, f"{events} of {runs} runs"
+    assert [str(each) for each in found if not each.passed] == []
+
+
+@pytest.mark.parametrize("group", sorted({each.group for each in SCENARIOS} - set(ERROR_RATES)))
+def test_other_scenarios_and_their_total_keep_the_mark(group):
+    found = measure_group(group, 40 if group == "must happen" else 10)
+    events, runs = sum(each.events for each in found), sum(each.replicates for each in found)
+    total = Measurement(found[0].scenario, events, runs)
     assert [str(each) for each in [*found, total] if not each.passed] == []
+
+
+@pytest.mark.parametrize("group", ERROR_RATES)
+@pytest.mark.parametrize(("rate", "fewest", "most"), [(0.05, 999, 1000), (0.10, 0, 5)])
+def test_the_pooled_rule_passes_the_limit_and_fails_twice_the_limit(group, rate, fewest, most):
+    chance = Random(1).random
+    coins = [replace(each, happens=lambda _: chance() < rate) for each in SCENARIOS if each.group == group]
+    passes = sum(judge_pooled([measure(each, ERROR_RATES[group]) for each in coins])[0] for _ in range(1000))
+    assert fewest <= passes <= most
 
 
 def test_a_missed_mark_fails_the_command(monkeypatch, capsys):
