@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from gxgscan.errors import InputError
+from gxgscan.result.files import REPORT_FILE as REPORT_FILE
 from gxgscan.result.files import REPORT_FILES, REPORT_RECORD, claim_folder, finish_saving, save_folder
 from gxgscan.result.tsv import column_types, read_tsv, write_tsv
 
@@ -136,14 +137,7 @@ def _read_table(path: Path, expected: dict[str, Any]) -> pd.DataFrame:
 
 
 # Old names, until their callers have moved.
-from gxgscan.result.files import FIGURES_FOLDER as FIGURES_FOLDER, REPORT_FILE as REPORT_FILE  # noqa: E402, I001
-from gxgscan.result.files import _staging_folder  # noqa: E402
-
-staging_folder, write_outputs = _staging_folder, save_folder
-
-
-def report_files(folder: Path) -> list[Path]:
-    return [folder / name for name in REPORT_FILES if (folder / name).exists()]
+write_outputs = save_folder
 
 
 def check_outputs(record_path: Path, names: Iterable[str], *, force: bool) -> None:

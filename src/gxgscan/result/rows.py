@@ -49,10 +49,6 @@ def significant_rows(result: Result) -> pd.DataFrame:
     return result.table[result.table["p_study"] <= SIGNIFICANCE]
 
 
-def hub_names(result: Result) -> list[str]:
-    return result.record.hubs
-
-
 def by_interest(table: pd.DataFrame) -> pd.DataFrame:
     """Return the rows sorted by verdict, in the order of `VERDICTS`, and then by strength of evidence."""
     places = {verdict: place for place, verdict in enumerate(VERDICTS)}

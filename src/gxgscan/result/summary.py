@@ -275,11 +275,3 @@ def qc_summary(result: Result) -> pd.DataFrame:
         name = noun if kind == "feature" else kind
         rows += [(name, "", count, True), *((name, reason, n, False) for reason, n in reasons.items())]
     return pd.DataFrame(rows, columns=["kind", "reason", "count", "kept"])
-
-
-# Old names, until their callers have moved.
-findings, qc_counts = summarize, qc_summary
-
-
-def searched_counts(result: Result) -> dict[int, int]:
-    return result.record.searched
