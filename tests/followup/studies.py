@@ -4,21 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from gxgscan.data import Features, Trait
+from gxgscan.data import Features
 from gxgscan.followup import MultipleTesting, follow_up
-from gxgscan.models import BINARY, QUANTITATIVE
-from gxgscan.models.null import fit_null_model
-
-
-def trait_of(values, covariates=None):
-    values = np.asarray(values, dtype=float)
-    samples = pd.Index([f"s{i}" for i in range(len(values))])
-    table = pd.DataFrame(covariates, index=range(len(values)))
-    return Trait("y", samples, values, BINARY if set(values) == {0, 1} else QUANTITATIVE, table)
-
-
-def model_of(values, covariates=None):
-    return fit_null_model(trait_of(values, covariates))
+from gxgscan.models import fit_null_model
+from tests.models.traits import trait_of
 
 
 def random_study(seed, levels, n=300, n_covariates=0, missing=0.0, binary=True, rate=0.35):
@@ -32,9 +21,9 @@ def random_study(seed, levels, n=300, n_covariates=0, missing=0.0, binary=True, 
     return codes, values.astype(float), covariates
 
 
-def run(codes, values, combinations, covariates=None, *, p_study=0.001, family=None, table=None, **options):
+def run(codes, values, combinations, covariates=None, *, p_study=0.001, testing=None, table=None, **options):
     """Follow up `combinations` as if a search had kept them in this sequence."""
-    trait = trait_of(values, covariates)
+    trait = trait_of(values, covariates, offset=options.pop("offset", None))
     names = [f"f{row}" for row in range(len(codes))]
     places = {"feature": names, "kind": "snp", "chrom": [str(row + 1) for row in range(len(codes))]}
     table = pd.DataFrame(places | {"start": 1, "end": 1} | (table or {}))
@@ -43,7 +32,7 @@ def run(codes, values, combinations, covariates=None, *, p_study=0.001, family=N
     orders = np.array([len(each) for each in combinations], dtype=int)
     rows = pd.DataFrame({"order": orders, "score": merit, "gain": merit, "p_study": p_study})
     options = {
-        "families": dict.fromkeys(range(1, 7), family or MultipleTesting(100)),
+        "testing": dict.fromkeys(range(1, 7), testing or MultipleTesting(100)),
         "significant": set(),
     } | options
-    return follow_up(rows, combinations, features, trait, fit_null_model(trait), **options)
+    return follow_up(rows, combinations, features, fit_null_model(trait), **options)

@@ -5,9 +5,12 @@ import statsmodels.api as sm
 from scipy import stats
 
 from gxgscan.followup import interaction_test
+from gxgscan.models.binary import Binary
 from tests.followup import twin
-from tests.followup.studies import model_of, random_study
+from tests.followup.studies import random_study
+from tests.models.traits import model_of
 
+UNPENALISED = Binary(penalty=1e-8)  # A trace keeps the effect of a cell without cases finite.
 LEVELS = [(3,), (2, 2), (3, 3), (3, 8), (2, 3, 2), (3, 3, 3), (2, 2, 2, 3)]
 
 
@@ -21,7 +24,7 @@ def test_unpenalised_statistic_is_boost(reference):
     assert len(expected) == 21
     for row in expected.itertuples():
         pair = codes[[names.index(row.SNP1), names.index(row.SNP2)]]
-        test = interaction_test(pair, cases, model_of(cases), penalised=False)
+        test = interaction_test(pair, model_of(cases, family=UNPENALISED))
         assert np.nan_to_num(test.statistic) == pytest.approx(row.STAT, rel=1e-4, abs=2e-3)
         empty_cells = (pd.crosstab(*pair[:, (pair >= 0).all(axis=0)]) == 0).sum().sum()
         assert test.df == row.DF - empty_cells
@@ -34,7 +37,7 @@ def test_unpenalised_test_matches_statsmodels(levels, n_covariates):
     called, y, reduced, full = twin.designs(codes, cases, covariates)
     statistic = 2 * (sm.Logit(y, full).fit(disp=0).llf - sm.Logit(y, reduced).fit(disp=0).llf)
     product = sm.Logit(y, np.column_stack([reduced, codes[:, called].prod(axis=0)])).fit(disp=0)
-    test = interaction_test(codes, cases, model_of(cases, covariates), penalised=False)
+    test = interaction_test(codes, model_of(cases, covariates, family=UNPENALISED))
     assert test.df == full.shape[1] - reduced.shape[1]
     assert test.statistic == pytest.approx(statistic, abs=1e-6)
     assert test.p == pytest.approx(stats.chi2.sf(statistic, test.df), rel=1e-6)
@@ -45,7 +48,7 @@ def test_unpenalised_test_matches_statsmodels(levels, n_covariates):
 @pytest.mark.parametrize(("n_covariates", "missing"), [(0, 0.0), (2, 0.05)])
 def test_firth_test_matches_its_twin_on_sparse_cells(levels, n_covariates, missing):
     codes, cases, covariates = random_study(2, levels, 40 * 2 ** len(levels), n_covariates, missing)
-    test = interaction_test(codes, cases, model_of(cases, covariates))
+    test = interaction_test(codes, model_of(cases, covariates))
     statistic, df = twin.firth_test(codes, cases, covariates)
     assert (test.statistic, test.df) == (pytest.approx(statistic, abs=1e-6), df)
 
@@ -53,7 +56,7 @@ def test_firth_test_matches_its_twin_on_sparse_cells(levels, n_covariates, missi
 @pytest.mark.parametrize("order", [5, 6])
 def test_high_orders_match_the_twin(order):
     codes, cases, covariates = random_study(3, (2,) * (order - 1) + (3,), 900, 1, rate=0.5)
-    test = interaction_test(codes, cases, model_of(cases, covariates))
+    test = interaction_test(codes, model_of(cases, covariates))
     statistic, df = twin.firth_test(codes, cases, covariates)
     assert df > 0
     assert (test.statistic, test.df) == (pytest.approx(statistic, abs=1e-5), df)
@@ -63,7 +66,7 @@ def test_high_orders_match_the_twin(order):
 def test_degrees_of_freedom_are_the_rank_gained(seed):
     codes, cases, covariates = random_study(seed, (3, 3, 3, 3), 60 + 40 * seed)
     _, _, reduced, full = twin.designs(codes, cases, covariates)
-    assert interaction_test(codes, cases, model_of(cases)).df == full.shape[1] - reduced.shape[1]
+    assert interaction_test(codes, model_of(cases)).df == full.shape[1] - reduced.shape[1]
 
 
 AWKWARD_COVARIATES = {
@@ -79,7 +82,7 @@ AWKWARD_COVARIATES = {
 def test_awkward_covariates_match_the_twin(name):
     codes, cases, covariates = random_study(4, (3, 3), 300, 1, missing=0.03)
     covariates = np.column_stack([covariates, AWKWARD_COVARIATES[name](codes, cases)])
-    test = interaction_test(codes, cases, model_of(cases, covariates))
+    test = interaction_test(codes, model_of(cases, covariates))
     statistic, df = twin.firth_test(codes, cases, covariates)
     assert (test.statistic, test.df) == (pytest.approx(statistic, abs=1e-6), df)
 
@@ -90,7 +93,7 @@ def test_quantitative_test_takes_the_largest_p_of_its_scales(levels, n_covariate
     codes, values, covariates = random_study(5, levels, 400, n_covariates, missing=0.03, binary=False)
     model = model_of(values, covariates)
     scales = [values, twin.inverse_normal(values), model.response]
-    test = interaction_test(codes, values, model)
+    test = interaction_test(codes, model)
     assert test.p == pytest.approx(max(twin.f_test(codes, each, covariates) for each in scales), rel=1e-8)
     called, y, reduced, _ = twin.designs(codes, values, covariates)
     product = sm.OLS(y, np.column_stack([reduced, codes[:, called].prod(axis=0)])).fit()
@@ -104,6 +107,6 @@ def test_nothing_to_test_gives_no_p_value(binary, n_covariates, second):
     codes, values, covariates = random_study(6, (2, 2), 200, n_covariates, binary=binary)
     options = {"never with the first": codes[1] > codes[0], "the first": codes[0], "constant": 0}
     codes[1] = options.get(second, -1)
-    test = interaction_test(codes, values, model_of(values, covariates))
+    test = interaction_test(codes, model_of(values, covariates))
     assert test.df == 0
-    assert np.isnan([test.p, test.p_solid, test.beta, test.se]).all()
+    assert np.isnan([test.p, test.p_without_sparse_cells, test.beta, test.se]).all()

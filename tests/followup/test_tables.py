@@ -8,7 +8,8 @@ from statsmodels.stats.proportion import proportion_confint
 
 from gxgscan.followup import interaction_test
 from tests.followup import twin
-from tests.followup.studies import model_of, random_study, run
+from tests.followup.studies import random_study, run
+from tests.models.traits import model_of
 
 Z = stats.norm.ppf(0.975)
 
@@ -60,7 +61,7 @@ def test_the_influential_sample_is_the_one_that_weakens_the_test_most(binary):
     codes, values, covariates = random_study(3, (2, 2), 120, 1, binary=binary)
     model = model_of(values, covariates)
     without = [np.where(np.arange(120) == sample, -1, codes) for sample in range(120)]
-    weakest = max(interaction_test(each, values, model).p for each in without)
+    weakest = max(interaction_test(each, model).p for each in without)
     effect = run(codes, values, [(0, 1)], covariates).effects.iloc[0]
     assert effect.p_without_influential == pytest.approx(weakest, rel=1e-5)
 

@@ -5,10 +5,11 @@ from scipy.special import expit
 
 from gxgscan.followup import Evidence, MultipleTesting, interaction_test, verdict
 from tests.followup import twin
-from tests.followup.studies import model_of, random_study, run
+from tests.followup.studies import random_study, run
+from tests.models.traits import model_of
 
 NAN = float("nan")
-FAMILY = MultipleTesting(searched=10_000, with_lower=100)
+TESTING = MultipleTesting(searched=10_000, with_lower=100)
 
 
 @pytest.mark.parametrize(
@@ -32,20 +33,20 @@ FAMILY = MultipleTesting(searched=10_000, with_lower=100)
     ],
 )
 def test_each_rule(evidence, expected):
-    assert verdict(evidence, FAMILY) == expected
+    assert verdict(evidence, TESTING) == expected
 
 
 @pytest.mark.parametrize("with_lower", [0, 1, 100, 10_000])
 def test_the_correction_spends_the_error_rate_once(with_lower):
-    family = MultipleTesting(10_000, with_lower)
-    spent = with_lower / family.correction(True) + (10_000 - with_lower) / family.correction(False)
+    testing = MultipleTesting(10_000, with_lower)
+    spent = with_lower / testing.correction(True) + (10_000 - with_lower) / testing.correction(False)
     assert spent == pytest.approx(1)
 
 
 def test_orders_share_the_error_rate():
     codes, cases, _ = random_study(1, (2, 2, 2), 2000)
-    alone = run(codes, cases, [(0, 1)], family=MultipleTesting(2)).columns
-    together = run(codes, cases, [(0,), (0, 1), (0, 1, 2)], family=MultipleTesting(2)).columns
+    alone = run(codes, cases, [(0, 1)], testing=MultipleTesting(2)).columns
+    together = run(codes, cases, [(0,), (0, 1), (0, 1, 2)], testing=MultipleTesting(2)).columns
     assert alone.p_interaction_adj[0] == pytest.approx(2 * alone.p_interaction[0])
     assert together.p_interaction_adj[1] == pytest.approx(4 * alone.p_interaction[0])
 
@@ -58,7 +59,7 @@ def test_batches_give_each_row_its_own_test_on_any_threads(binary):
     for name in ("columns", "cells", "effects"):
         pd.testing.assert_frame_equal(getattr(one, name), getattr(three, name), check_exact=True)
     model = model_of(values, covariates)
-    expected = [interaction_test(codes[list(row)], values, model).p for row in rows]
+    expected = [interaction_test(codes[list(row)], model).p for row in rows]
     np.testing.assert_allclose(one.columns.p_interaction, expected, rtol=1e-6)
 
 
@@ -69,10 +70,10 @@ def test_a_large_study_approximates_only_what_cannot_matter():
     cases = rng.random(5000) < expit(covariates.sum(axis=1) / 2 + codes[0] * (1.5 + 2 * codes[60]) - 2)
     rows = [(0, other) for other in range(1, 61)]
     found = run(
-        codes, cases, rows, covariates, family=MultipleTesting(10**6, 2000), significant={(0,)}
+        codes, cases, rows, covariates, testing=MultipleTesting(10**6, 2000), significant={(0,)}
     ).columns
     model = model_of(cases, covariates)
-    exact = np.array([interaction_test(codes[list(row)], cases, model).p for row in rows])
+    exact = np.array([interaction_test(codes[list(row)], model).p for row in rows])
     is_exact = np.isclose(found.p_interaction, exact, rtol=1e-6, atol=0)
     assert is_exact[:10].all()
     assert is_exact[exact < 0.009].all()
@@ -144,6 +145,6 @@ def test_a_few_extreme_double_carriers_make_no_hit(n_extreme):
     codes, values = np.zeros((2, 5000), dtype=np.int8), rng.normal(size=5000)
     codes[0, 100:200] = codes[1, 200:300] = codes[:, :n_extreme] = 1
     values[:n_extreme] += 12
-    found = run(codes, values, [(0, 1)], family=MultipleTesting(10)).columns
+    found = run(codes, values, [(0, 1)], testing=MultipleTesting(10)).columns
     assert found.p_interaction_adj[0] <= 0.05
     assert found.verdict[0] == "unresolved"

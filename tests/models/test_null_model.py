@@ -5,10 +5,10 @@ import statsmodels.api as sm
 from scipy import stats
 from scipy.special import expit
 
-from gxgscan.data import Trait
 from gxgscan.errors import InputError, LimitError
 from gxgscan.models import BINARY, QUANTITATIVE
-from gxgscan.models.null import fit_null_model, inverse_normal, unadjusted_model
+from gxgscan.models.quantitative import inverse_normal
+from tests.models.traits import model_of
 
 N = 600
 
@@ -29,10 +29,7 @@ def cases(rng, covariates):
 
 
 def fit(values, covariates, binary=True):
-    samples = pd.Index([str(i) for i in range(len(values))])
-    return fit_null_model(
-        Trait("y", samples, np.asarray(values, float), BINARY if binary else QUANTITATIVE, covariates)
-    )
+    return model_of(values, covariates, family=BINARY if binary else QUANTITATIVE)
 
 
 def plain_design(covariates):
@@ -78,7 +75,7 @@ def test_inverse_normal_averages_tied_ranks(rng):
 
 @pytest.mark.parametrize("binary", [True, False])
 def test_a_constant_covariate_is_the_same_as_none(cases, binary):
-    model, plain = fit(cases, pd.DataFrame({"one": np.full(N, 0.1)}), binary), unadjusted_model(cases, binary)
+    model, plain = fit(cases, pd.DataFrame({"one": np.full(N, 0.1)}), binary), fit(cases, None, binary)
     assert not model.adjusted
     np.testing.assert_array_equal(model.response, plain.response)
     np.testing.assert_array_equal(model.fitted, plain.fitted)
@@ -120,4 +117,4 @@ def test_an_identifier_as_covariate_is_refused(cases, covariates):
 
 def test_a_constant_trait_is_refused():
     with pytest.raises(InputError, match="same trait value"):
-        unadjusted_model(np.ones(9), binary=True)
+        fit(np.ones(9), None)

@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 from scipy.sparse import csr_array
 
-from gxgscan.models.null import unadjusted_model
-from gxgscan.settests.tester import SetTester
+from gxgscan.settests import SetTester
+from gxgscan.settests.tester import SetSettings
+from tests.models.traits import model_of
 from verification.set_tests import SCENARIOS, null_p_values
 
 CHECKED = ["p_burden", "p_skat", "p_skato", "p_spa"]
@@ -36,7 +37,7 @@ def unbalanced_study(sizes, cases):
         genotypes[row, 100 * row : 100 * row + size] = 1
         y[100 * row : 100 * row + n_cases] = 1
     y[-(200 - sum(cases)) :] = 1
-    return SetTester(unadjusted_model(y, True), y, beta=(1, 1), tests=["burden", "skat", "skato"]).test(
+    return SetTester(model_of(y), SetSettings(("burden", "skat", "skato"), beta=(1, 1))).test(
         csr_array(genotypes)
     )
 

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from gxgscan import settests
 from gxgscan.result import read_tsv
-from gxgscan.settests import study
 from gxgscan.simulate import gene_cohort
 from tests.cli.running import gxgscan
 
@@ -64,7 +64,7 @@ def test_pairs_pool_their_variants_and_unknown_genes_are_accounted_for(cohort, t
     ("limit", "value"), [("MAX_SET_VARIANTS", 15), ("MAX_CARRIER_CALLS", 4000), ("MAX_SHARED_CARRIERS", 22)]
 )
 def test_a_set_past_a_limit_is_named_and_the_rest_are_tested(cohort, tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(study, limit, value)
+    monkeypatch.setattr(settests, limit, value)
     gxgscan("sets", *cohort[1], "--tests", "spa", "--permutations", 19, "--out", tmp_path)
     assert cohort[0] in set(read_tsv(tmp_path / "excluded.tsv").query("kind == 'feature'")["id"])
     assert len(read_tsv(tmp_path / "sets.tsv")) == 11

@@ -6,15 +6,15 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.sparse import csr_array
 
-from gxgscan.data import Trait
-from gxgscan.models import BINARY, QUANTITATIVE
-from gxgscan.models.null import fit_null_model, unadjusted_model
-from gxgscan.settests import partitions
-from gxgscan.settests.partitions import spa_statistics, spa_test
+from gxgscan.settests import SetTester, spa
 from gxgscan.settests.scores import Scores
 from gxgscan.settests.skat import SkatO, mixture_tail
-from gxgscan.settests.tester import SetTester
+from gxgscan.settests.spa import null_residuals, spa_statistics, spa_test
+from gxgscan.settests.tester import SetSettings
+from tests.models.traits import model_of
 from tests.settests import twins
+
+SCORE_TESTS = ("burden", "skat", "skato")
 
 
 @pytest.fixture(scope="module")
@@ -33,15 +33,8 @@ def test_burden_skat_and_skato_match_r(answers, row):
     people = answers["phenotypes"]
     covariates = people[[] if expected["covariates"] == "none" else ["age", "sex"]]
     values = people[expected["trait"]].to_numpy(dtype=float)
-    trait = Trait(
-        "y",
-        pd.Index(people["id"]),
-        values,
-        BINARY if expected["trait"] == "y_bin" else QUANTITATIVE,
-        covariates,
-    )
     beta = (1, int(expected["weights"].split("_")[-1]))
-    tester = SetTester(fit_null_model(trait), values, beta=beta, tests=["burden", "skat", "skato"])
+    tester = SetTester(model_of(values, covariates), SetSettings(SCORE_TESTS, beta))
     result = tester.test(counts_of(answers, expected["gene"]))
 
     assert result["n_variants"] == expected["n_tested"]
@@ -51,7 +44,7 @@ def test_burden_skat_and_skato_match_r(answers, row):
         assert result["p_skato_asymptotic"] == pytest.approx(expected["p_skato"], rel=0.01)
     else:  # R's own tails are inexact out here.
         assert result["p_skato_asymptotic"] <= 7.1 * min(expected["p_burden"], expected["p_skat_exact"])
-    if trait.binary:
+    if expected["trait"] == "y_bin":
         assert result["p_skat"] == result["p_skat_asymptotic"]
 
 
@@ -60,7 +53,7 @@ def test_spa_statistics_match_r(answers, column, kind):
     y = answers["phenotypes"][column].to_numpy()
     residuals = (y - y.mean()).astype(np.float32)[:, None]
     for _, expected in answers["expected_spa"].iterrows():
-        found = spa_statistics(counts_of(answers, expected["gene"]), residuals, binary=kind == "bin")
+        found = spa_statistics(counts_of(answers, expected["gene"]), residuals, by_allele=kind == "bin")
         assert found[:, 0] == pytest.approx([expected[f"I1_{kind}"], expected[f"I2_{kind}"]], rel=1e-5)
 
 
@@ -96,28 +89,27 @@ def test_spa_equals_its_twin(seed, n_variants, binary, maf):
     genotypes = rng.binomial(2, maf, (n_variants, 60)).astype(np.int8)
     genotypes[np.arange(n_variants), rng.integers(60, size=n_variants)] = 1
     y = rng.permutation(60) % 3 == 0 if binary else rng.standard_normal(60)
-    found = spa_statistics(csr_array(genotypes), (y - y.mean()).astype(np.float32)[:, None], binary=binary)
+    found = spa_statistics(csr_array(genotypes), (y - y.mean()).astype(np.float32)[:, None], by_allele=binary)
     assert found[:, 0] == pytest.approx(twins.spa(genotypes, y, binary), rel=1e-4, abs=1e-7)
 
 
 def test_spa_p_values_equal_the_twins_ranks(monkeypatch):
-    monkeypatch.setattr(partitions, "_CHUNK_VALUES", 200)
+    monkeypatch.setattr(spa, "_CHUNK_VALUES", 200)
     rng = np.random.default_rng(5)
     genotypes = rng.binomial(2, 0.08, (5, 80)).astype(np.int8)
     y = np.arange(80) % 2
-    residuals = SetTester(unadjusted_model(y, True), y, n_permutations=99).draws
+    residuals = null_residuals(model_of(y), 99, seed=1)
     statistics = np.array([twins.spa(genotypes, each.astype(float), True) for each in residuals.T])
     p = (statistics[None] >= statistics[:, None] - 1e-9).mean(axis=1)
-    found = spa_test(csr_array(genotypes), residuals, binary=True)
-    assert (found.p_i1, found.p_i2) == pytest.approx(p[0])
-    assert found.p == pytest.approx((p.min(axis=1) <= p[0].min()).mean())
+    found = spa_test(csr_array(genotypes), residuals, by_allele=True)
+    assert (found["p_spa_i1"], found["p_spa_i2"]) == pytest.approx(p[0])
+    assert found["p_spa"] == pytest.approx((p.min(axis=1) <= p[0].min()).mean())
 
 
 def test_sets_with_nothing_to_test_give_no_p_value():
     y = (np.arange(40) % 2).astype(float)
     carrier = np.isin(np.arange(40), [0, 1, 2, 5]).astype(np.int8)
-    trait = Trait("y", pd.Index(map(str, range(40))), y, BINARY, pd.DataFrame({"carrier": carrier}))
-    tester = SetTester(fit_null_model(trait), y, tests=["burden", "skat", "skato"])
+    tester = SetTester(model_of(y, carrier), SetSettings(SCORE_TESTS))
     for genotypes in [np.zeros(40), np.ones(40), np.where(np.arange(40) < 6, -1, carrier), carrier]:
         result = tester.test(csr_array(genotypes[None].astype(np.int8)))
         assert np.isnan([result["p_burden"], result["p_skat"], result["p_skato"]]).all()

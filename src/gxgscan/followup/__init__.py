@@ -1,7 +1,8 @@
-"""Interaction, or only main effects? Tests, verdicts and effect sizes for a search's kept rows."""
+"""Tests, verdicts and effect sizes that tell an interaction from main effects among a search's kept rows."""
 
+from gxgscan.followup.effects import describe_combination
 from gxgscan.followup.interaction import InteractionTest, interaction_test
-from gxgscan.followup.review import FollowUp, follow_up
+from gxgscan.followup.kept_rows import FollowUp, follow_up
 from gxgscan.followup.verdicts import Evidence, MultipleTesting, verdict
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "FollowUp",
     "InteractionTest",
     "MultipleTesting",
+    "describe_combination",
     "follow_up",
     "interaction_test",
     "verdict",

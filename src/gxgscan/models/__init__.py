@@ -1,6 +1,23 @@
-"""The null model of a trait, with one module for each trait family."""
+"""The null model of a trait, with one module for each trait family.
 
-from gxgscan.models.family import BINARY, QUANTITATIVE, Family
+`null` fits a trait on its covariates, and `regression` adds the cells of a combination to that model.
+Whatever differs between kinds of trait is behind `Family`, which `binary` and `quantitative` implement.
+"""
+
+from gxgscan.models.binary import BINARY, logistic_log_odds, wilson_interval
+from gxgscan.models.cells import joint_cells
+from gxgscan.models.family import Family
 from gxgscan.models.null import NullModel, fit_null_model, single_threaded_algebra
+from gxgscan.models.quantitative import QUANTITATIVE
 
-__all__ = ["BINARY", "QUANTITATIVE", "Family", "NullModel", "fit_null_model", "single_threaded_algebra"]
+__all__ = [
+    "BINARY",
+    "QUANTITATIVE",
+    "Family",
+    "NullModel",
+    "fit_null_model",
+    "joint_cells",
+    "logistic_log_odds",
+    "single_threaded_algebra",
+    "wilson_interval",
+]

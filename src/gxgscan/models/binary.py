@@ -1,21 +1,37 @@
-"""Firth's logistic regression on the cells of a batch of combinations."""
+"""Case-control traits: the logistic null model, Firth's regression on cells, and risks and odds ratios."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from scipy.special import chdtrc, logit
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc, expit, logit, ndtri
 
-from gxgscan.data import Floats, Integers
+from gxgscan.data import Flags, Floats, Integers
+from gxgscan.errors import InputError
 from gxgscan.models.cells import Cells, degrees_of_freedom, reciprocal
-from gxgscan.models.null import NullModel, rank_shares
-from gxgscan.models.regression import Comparison, Fit, Information, estimable, inverse
+from gxgscan.models.family import Family
+from gxgscan.models.null import NullModel, minimise, rank_shares
+from gxgscan.models.regression import (
+    UPPER_QUANTILE,
+    Columns,
+    Comparison,
+    Fit,
+    Information,
+    Regression,
+    estimable,
+    inverse,
+)
 
-FIRTH = 1.0
-NO_PENALTY = 1e-8
-"""A trace of the penalty keeps the effect of a cell without cases finite."""
+Z = float(ndtri(UPPER_QUANTILE))
+SMALLEST_RISK = 1e-7
+"""A category without cases has a fitted risk of zero, but the score divides by the risk's variance."""
 RISK_GROUPS = 32
+ALWAYS_EXACT_SAMPLES = 2000
+"""A study of up to this size is fast enough without the approximation by risk groups."""
 CONVERGED = 1e-9
 LONGEST_STEP = 4.0
 """In log odds. Far from the optimum the likelihood is nearly flat, and Newton's step overshoots."""
@@ -25,52 +41,157 @@ FURTHEST_LOG_ODDS = 23.0
 
 
 @dataclass(frozen=True)
-class BinaryTrait:
-    """A binary trait, laid out for many regressions."""
+class Binary(Family):
+    """The family of traits that are 1 for a case and 0 for a control."""
 
-    values: Floats
-    covariates: Floats
-    """Covariates x samples, or x groups."""
-    start: Floats
-    """The intercept and slopes of the covariates alone."""
-    groups: Integers | None
-    """Each sample's column of `covariates`, if samples share columns."""
-    penalty: float = FIRTH
+    name = "binary"
+    sparse_cell = 5
 
-    @classmethod
-    def of(cls, model: NullModel, penalty: float = FIRTH) -> BinaryTrait:
-        start = _null_log_odds(model) @ model.design / len(model.design)
-        if model.adjusted:
-            return cls(model.response, np.ascontiguousarray(model.design[:, 1:].T), start, None, penalty)
-        return cls(model.response, np.empty((0, 1)), start, np.zeros_like(model.strata), penalty)
+    penalty: float = 1.0
+    """The weight of Firth's penalty in the regressions. Near 0, they are plain maximum likelihood."""
 
-    @classmethod
-    def by_risk_group(cls, model: NullModel) -> BinaryTrait:
-        """A fast approximation: one covariate, the null model's log odds in a few equal groups."""
-        log_odds = _null_log_odds(model)
+    def cases(self, values: Floats) -> Flags:
+        return np.asarray(values == 1)
+
+    def fit(self, values: Floats, design: Floats, offset: Floats | None) -> NullModel:
+        one_group = np.zeros(len(values), dtype=np.int64)
+        if design.shape[1] == 1 and offset is None:
+            risks, groups = np.full(len(values), values.mean()), one_group
+        else:
+            risks, groups = _fitted_risks(design, values, offset), None
+        coefficients = (_bounded_log_odds(risks) - (0 if offset is None else offset)) @ design / len(design)
+        return NullModel(
+            self,
+            values,
+            design,
+            offset,
+            response=values,
+            fitted=risks,
+            variances=risks * (1 - risks),
+            strata=one_group,
+            groups=groups,
+            coefficients=coefficients,
+        )
+
+    def score_residuals(self, model: NullModel) -> list[Floats]:
+        return [model.values - model.fitted]
+
+    def prepare_regression(self, model: NullModel) -> Callable[[Cells], Regression]:
+        covariates = np.ascontiguousarray(model.design[:, 1:].T)
+        if model.groups is not None:
+            by_group = np.zeros((len(covariates), model.n_groups))
+            by_group[:, model.groups] = covariates
+            covariates = by_group
+        return partial(
+            LogisticRegression,
+            values=model.values,
+            covariates=covariates,
+            offset=model.offset,
+            groups=model.groups,
+            start=np.asarray(model.coefficients),
+            penalty=self.penalty,
+        )
+
+    def approximate(self, model: NullModel) -> NullModel | None:
+        """Replace the covariates by one: the null model's log odds, averaged within equal groups.
+
+        An offset cannot be folded into that covariate, because its slope must stay at 1.
+        """
+        if not model.adjusted or model.offset is not None or len(model.values) <= ALWAYS_EXACT_SAMPLES:
+            return None
+        log_odds = _bounded_log_odds(model.fitted)
         groups = (rank_shares(log_odds) * RISK_GROUPS).astype(np.int64)
         sizes = np.bincount(groups).astype(np.float64)
-        means = np.bincount(groups, log_odds) * reciprocal(sizes)
-        return cls(model.response, means[None], np.array([0.0, 1.0]), groups)
+        means = (np.bincount(groups, log_odds) * reciprocal(sizes))[groups]
+        design = np.column_stack([np.ones(len(means)), means])
+        return replace(model, design=design, groups=groups, coefficients=np.array([0.0, 1.0]))
 
-    def misfit(self, log_odds: Floats) -> Floats:
-        """Minus each sample's log likelihood."""
-        return _logistic(log_odds)[2] - self.values * log_odds
+    def estimates(
+        self, model: NullModel, regression: Regression, test: Comparison
+    ) -> tuple[Columns, Columns]:
+        cells = regression.cells
+        cases = cells.sums(cells.sizes * model.values)
+        lower, upper = wilson_interval(cases, cells.counts)
+        per_cell = {
+            "cases": cases,
+            "controls": cells.counts - cases,
+            "estimate": cases * reciprocal(cells.counts),
+            "lower": lower,
+            "upper": upper,
+            "predicted": cells.means(regression.predict(test.reduced)),
+        }
+        beta, se = regression.product_effect(test)
+        effects = {"beta": beta, "se": se}
+        if len(cells.shape) == 2:
+            effects |= _reri(
+                test.full if cells.shape == (2, 2) else model.regression(cells.carriers()).fit(None)
+            )
+        return per_cell | _odds_ratios(cells, test.full), effects
 
-    def regression(self, cells: Cells) -> LogisticRegression:
-        if self.groups is None:
-            return LogisticRegression(cells, cells.sizes * self.values, self.covariates, self)
-        units, cases = cells.grouped(self.groups, self.covariates.shape[1], self.values)
-        return LogisticRegression(units, cases, np.tile(self.covariates, cells.n_cells), self)
+
+BINARY = Binary()
 
 
-class LogisticRegression:
-    """Every fit carries the saturated model's penalty, so that their likelihoods can be compared."""
+def logistic_log_odds(design: Floats, cases: Floats, offset: Floats | None = None) -> Floats:
+    """Fit a logistic regression of `cases` (0 or 1) on `design` (samples x terms, with an intercept).
 
-    def __init__(self, units: Cells, cases: Floats, covariates: Floats, trait: BinaryTrait) -> None:
-        self._units, self._cases, self._covariates, self._trait = units, cases, covariates, trait
-        _, means, centred = self._centre(units.sizes)
-        self.contrasts, self._aliased = estimable(units, means, _scatter(centred, units.sizes))
+    Returns each sample's maximum-likelihood log odds, which are far from 0 where the design separates
+    cases from controls.
+    """
+
+    def loss(log_odds: Floats) -> tuple[float, Floats, Floats]:
+        risk = expit(log_odds)
+        total = np.logaddexp(0, np.where(cases > 0, -log_odds, log_odds)).sum()
+        return total, risk - cases, risk * expit(-log_odds)
+
+    start = np.full(len(cases), logit(cases.mean()))
+    return minimise(loss, design, start if offset is None else start + offset - offset.mean())
+
+
+def wilson_interval(successes: ArrayLike, trials: ArrayLike) -> tuple[Floats, Floats]:
+    """Return the lower and the upper limits of Wilson's 95% interval for each share of successes."""
+    k, n = np.asarray(successes, dtype=np.float64), np.asarray(trials, dtype=np.float64)
+    centre = (k + Z**2 / 2) / (n + Z**2)
+    margin = Z * np.sqrt(k * (1 - k * reciprocal(n)) + Z**2 / 4) / (n + Z**2)
+    return np.where(k == 0, 0, centre - margin), np.where(k == n, 1, centre + margin)
+
+
+class LogisticRegression(Regression):
+    """Logistic regression with Firth's penalty (Firth 1993), which keeps sparse cells' effects finite.
+
+    Every fit carries the full model's penalty, so that their likelihoods can be compared.
+
+    Parameters
+    ----------
+    values, offset, groups
+        As in `NullModel`.
+    covariates
+        Covariates x samples; with `groups`, covariates x groups.
+    start
+        The null model's intercept and slopes.
+    """
+
+    def __init__(
+        self,
+        cells: Cells,
+        *,
+        values: Floats,
+        covariates: Floats,
+        offset: Floats | None,
+        groups: Integers | None,
+        start: Floats,
+        penalty: float,
+    ) -> None:
+        self.cells, self._values, self._offset = cells, values, offset
+        self._groups, self._start, self._penalty = groups, start, penalty
+        if groups is None:
+            self._units, self._cases = cells, cells.sizes * values
+            self._covariates = covariates
+        else:
+            self._units, self._cases = cells.grouped(groups, covariates.shape[1], values)
+            self._covariates = np.tile(covariates, cells.n_cells)
+        _, means, centred = self._centre(self._units.sizes)
+        self.contrasts, self._aliased = estimable(self._units, means, _scatter(centred, self._units.sizes))
 
     def compare(self, zeroed: Floats, start: Fit | None = None) -> Comparison:
         reduced = self.fit(zeroed, start)
@@ -80,6 +201,7 @@ class LogisticRegression:
         return Comparison(full, reduced, statistic, chdtrc(np.maximum(df, 1), statistic))
 
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
+        """Fit by Newton's method. A step that makes a combination's fit worse is halved."""
         effects, slopes = (start.effects, start.slopes) if start else self._covariates_alone()
         n_cells = self._units.n_cells
         best = np.hstack([effects, slopes])
@@ -93,22 +215,37 @@ class LogisticRegression:
             if done.all():
                 break
             best[better], deviance[better] = trial[better], fit.deviance[better]
-            moves = self._log_odds(next_step[:, :n_cells], next_step[:, n_cells:]) * (self._units.sizes > 0)
+            moves = self._predictor(next_step[:, :n_cells], next_step[:, n_cells:]) * (self._units.sizes > 0)
             next_step /= np.maximum(np.abs(moves).max(axis=1, keepdims=True) / LONGEST_STEP, 1)
             step = np.where(better[:, None], next_step, step / 2) * ~done[:, None]
         return fit
 
+    def predict(self, fit: Fit) -> Floats:
+        return np.asarray(expit(self._sample_log_odds(fit)))
+
+    def loss(self, fit: Fit) -> Floats:
+        """Return minus each sample's log likelihood."""
+        log_odds = self._sample_log_odds(fit)
+        return _logistic(log_odds)[2] - self._values * log_odds
+
+    def _sample_log_odds(self, fit: Fit) -> Floats:
+        covariates = self._covariates if self._groups is None else self._covariates[:, self._groups]
+        return self._with_offset(fit.predictor(self.cells, covariates))
+
+    def _with_offset(self, log_odds: Floats) -> Floats:
+        return log_odds if self._offset is None else log_odds + self._offset
+
     def _covariates_alone(self) -> tuple[Floats, Floats]:
-        start = self._trait.start
+        start = self._start
         return np.full_like(self._units.counts, start[0]), np.tile(start[1:], (len(self._units), 1))
 
-    def _log_odds(self, effects: Floats, slopes: Floats) -> Floats:
+    def _predictor(self, effects: Floats, slopes: Floats) -> Floats:
         return self._units.spread(effects) + slopes @ self._covariates
 
     def _evaluate(self, effects: Floats, slopes: Floats, zeroed: Floats | None) -> tuple[Fit, Floats, Floats]:
-        """The model at these parameters, the step from there, and the step's squared length."""
-        units, penalty = self._units, self._trait.penalty
-        log_odds = self._log_odds(effects, slopes)
+        """Return the model at these parameters, Newton's step from there, and its squared length."""
+        units, penalty = self._units, self._penalty
+        log_odds = self._with_offset(self._predictor(effects, slopes))
         risks, variances, log_normaliser = _logistic(log_odds)
         weights = units.sizes * variances
         cell_variances, means, centred = self._centre(weights)
@@ -132,7 +269,7 @@ class LogisticRegression:
         return fit, np.hstack(steps), length
 
     def _centre(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """One over each cell's weight, its covariate means, and the covariates less those means."""
+        """Return one over each cell's weight, its covariate means, and the covariates less those means."""
         units = self._units
         cell_variances = reciprocal(units.sums(weights))
         means = np.empty((*cell_variances.shape, len(self._covariates)))
@@ -144,11 +281,12 @@ class LogisticRegression:
 
 
 def _scatter(centred: Floats, weights: Floats) -> Floats:
+    """Return the weighted cross-products of `centred`, which is combinations x covariates x units."""
     return (centred * weights[:, None, :]) @ centred.mT
 
 
 def _logistic(log_odds: Floats) -> tuple[Floats, Floats, Floats]:
-    """The risk, its variance and ln(1 + odds), from one exponential that cannot overflow."""
+    """Return the risk, its variance and ln(1 + odds), from one exponential that cannot overflow."""
     smaller_odds = np.exp(-np.minimum(np.abs(log_odds), FURTHEST_LOG_ODDS))
     larger_share = 1 / (1 + smaller_odds)
     smaller_share = smaller_odds * larger_share
@@ -156,7 +294,41 @@ def _logistic(log_odds: Floats) -> tuple[Floats, Floats, Floats]:
     return risks, smaller_share * larger_share, np.maximum(log_odds, 0) - np.log(larger_share)
 
 
-def _null_log_odds(model: NullModel) -> Floats:
-    """The null model's, but no further out than Firth's fit would put a category without cases."""
-    furthest = np.log(2 * len(model.fitted))
-    return np.asarray(np.clip(logit(model.fitted), -furthest, furthest))
+def _fitted_risks(design: Floats, cases: Floats, offset: Floats | None) -> Floats:
+    """Return the null model's risks, which lie strictly between 0 and 1 and sum to the number of cases."""
+    risks = expit(logistic_log_odds(design, cases, offset))
+    if np.abs(cases - risks).max() < 1e-4:
+        raise InputError(
+            "The covariates tell cases from controls perfectly, so nothing is left for genotypes to "
+            "explain. Leave out the covariate that repeats the trait."
+        )
+    risks = np.clip(risks, SMALLEST_RISK, 1 - SMALLEST_RISK)
+    variances = risks * (1 - risks)
+    # Clipping moved the total a little; this is a small step of the intercept that restores it.
+    return np.asarray(risks + variances * (cases.sum() - risks.sum()) / variances.sum())
+
+
+def _bounded_log_odds(risks: Floats) -> Floats:
+    """Return the log odds, but none further out than Firth's fit puts a category without cases."""
+    furthest = np.log(2 * len(risks))
+    return np.asarray(np.clip(logit(risks), -furthest, furthest))
+
+
+def _odds_ratios(cells: Cells, full: Fit) -> Columns:
+    """Return each cell's odds ratio against the first occupied cell, which is usually the non-carriers'."""
+    reference = np.arange(cells.n_cells) == (cells.counts > 0).argmax(axis=1, keepdims=True)
+    log_ratio = full.effects - full.effects[reference][:, None]
+    margin = np.where(reference, np.nan, Z * np.sqrt(full.information.variances_against(1.0 * reference)))
+    with np.errstate(over="ignore"):
+        bounds = {"or_lower": np.exp(log_ratio - margin), "or_upper": np.exp(log_ratio + margin)}
+    return {"odds_ratio": np.exp(log_ratio)} | bounds
+
+
+def _reri(full: Fit) -> Columns:
+    """Return a 2 x 2 table's relative excess risk due to interaction, with its delta-method interval."""
+    signed_ratios = np.exp(full.effects - full.effects[:, :1]) * [1, -1, -1, 1]
+    gradient = signed_ratios.copy()
+    gradient[:, 0] = -signed_ratios[:, 1:].sum(axis=1)
+    margin = Z * np.sqrt(full.information.covariance(gradient[:, :, None])[:, 0, 0])
+    reri = np.where(full.information.cell_variances.all(axis=1), signed_ratios.sum(axis=1), np.nan)
+    return {"reri": reri, "reri_lower": reri - margin, "reri_upper": reri + margin}

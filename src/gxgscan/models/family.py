@@ -1,17 +1,73 @@
-"""What every trait family provides."""
+"""The interface of a trait family. To add a family, implement it in one new module beside `binary`."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from gxgscan.data import Floats
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from gxgscan.data import Flags, Floats
+    from gxgscan.models.cells import Cells
+    from gxgscan.models.null import NullModel
+    from gxgscan.models.regression import Columns, Comparison, Regression
 
 
-@dataclass(frozen=True)
-class Family:
-    name: str
+class Family(ABC):
+    """Everything that differs between kinds of trait. Arrays have one entry per sample.
+
+    Each family is a frozen dataclass, so it can be compared with `==` and sent to another process.
+    """
+
+    name: ClassVar[str]
+    sparse_cell: ClassVar[int]
+    """A cell with fewer samples than this is sparse: one or two people could sway its test."""
+
+    def cases(self, values: Floats) -> Flags | None:
+        """Return who is a case, or None if this family does not divide samples into cases and controls.
+
+        With cases, the search takes the response as 0 or 1 and draws new cases from the fitted risks.
+        Without, it takes the response as a continuous residual and shuffles it within strata.
+        """
+        return None
+
+    def controls(self, values: Floats) -> Flags:
+        """Return the samples in which Hardy-Weinberg equilibrium is expected: all but the cases."""
+        cases = self.cases(values)
+        return np.ones(len(values), dtype=bool) if cases is None else ~cases
 
     def count_cases(self, values: Floats) -> int | None:
         """Return the number of cases, or None if traits of this family have none."""
-        return int(values.sum()) if self.name == "binary" else None
+        cases = self.cases(values)
+        return None if cases is None else int(cases.sum())
 
+    @abstractmethod
+    def fit(self, values: Floats, design: Floats, offset: Floats | None) -> NullModel:
+        """Fit the trait on `design` and `offset`, which are as in `NullModel`."""
 
-BINARY, QUANTITATIVE = Family("binary"), Family("quantitative")
+    @abstractmethod
+    def score_residuals(self, model: NullModel) -> list[Floats]:
+        """Return the residuals for score tests, with `model.variances` as their variances.
+
+        The first are on the trait's own scale. A significant test must also hold on any that follow.
+        """
+
+    @abstractmethod
+    def prepare_regression(self, model: NullModel) -> Callable[[Cells], Regression]:
+        """Do the work that all combinations share, and return a function that sets up their regression."""
+
+    def approximate(self, model: NullModel) -> NullModel | None:
+        """Return a stand-in, for regressions only, that is much faster and nearly the same; or None."""
+        return None
+
+    @abstractmethod
+    def estimates(
+        self, model: NullModel, regression: Regression, test: Comparison
+    ) -> tuple[Columns, Columns]:
+        """Return the family's columns of the cell table, and those of the table of effect sizes.
+
+        `test` is that of the highest-order terms in `regression`. The first arrays are combinations x
+        cells, and the second have one value per combination.
+        """

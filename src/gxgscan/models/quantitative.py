@@ -1,55 +1,128 @@
-"""Least squares on the cells of a batch of combinations, from their sums alone."""
+"""Quantitative traits: normalised residuals, least squares on cells, and the cells' means."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import fdtrc, ndtri, stdtrit
 
-from gxgscan.data import Floats
+from gxgscan.data import Floats, Integers
+from gxgscan.errors import InputError
 from gxgscan.models.cells import Cells, degrees_of_freedom, reciprocal
-from gxgscan.models.null import NullModel, inverse_normal
-from gxgscan.models.regression import Comparison, Fit, Information, estimable, inverse
+from gxgscan.models.family import Family
+from gxgscan.models.null import NullModel, minimise, project, rank_shares
+from gxgscan.models.regression import (
+    UPPER_QUANTILE,
+    Columns,
+    Comparison,
+    Fit,
+    Information,
+    Regression,
+    estimable,
+    inverse,
+)
+
+SHUFFLE_STRATA = 10
+ROUNDING = 1e-10
+"""Computed values of about 1 that differ by less than this are ties."""
+SMALLEST_SHOWN_CELL = 5
+"""The mean of fewer people would give away their values of a quantitative trait."""
+BLUR = 4
+"""A cell's sum is rounded to at most this many standard deviations of the trait."""
 
 
 @dataclass(frozen=True)
-class QuantitativeTrait:
-    """A quantitative trait on each scale that it is tested on, laid out for many regressions."""
+class Quantitative(Family):
+    """The family of measured traits. An offset is subtracted before the trait is ranked or fitted."""
 
-    values: Floats
-    columns: Floats
-    """One row per covariate, then one per scale with the trait's own first. Each has mean 0."""
-    n_covariates: int
-    products: Floats
-    """The cross-products of `columns` over all samples."""
+    name = "quantitative"
+    sparse_cell = 10
 
-    @classmethod
-    def of(cls, values: Floats, model: NullModel) -> QuantitativeTrait:
-        scales = [values, inverse_normal(values), *([model.response] if model.adjusted else [])]
-        columns = np.vstack([model.design[:, 1:].T, *(scale - scale.mean() for scale in scales)])
-        columns = np.ascontiguousarray(columns)
-        return cls(values, columns, model.design.shape[1] - 1, columns @ columns.T)
+    def fit(self, values: Floats, design: Floats, offset: Floats | None) -> NullModel:
+        rest = _less_offset(values, offset)
+        if np.ptp(rest) <= ROUNDING * np.ptp(values):
+            raise InputError("The offset repeats the trait, so nothing is left for genotypes to explain.")
+        response, strata = inverse_normal(rest), np.zeros(len(values), dtype=np.int64)
+        if design.shape[1] > 1:
+            response, strata = _normalise_residuals(response, design)
+        response = (response - response.mean()) / response.std()
+        fitted, variances = np.zeros(len(values)), np.ones(len(values))
+        return NullModel(self, values, design, offset, response, fitted, variances, strata)
 
-    @property
-    def covariates(self) -> Floats:
-        return self.columns[: self.n_covariates]
+    def score_residuals(self, model: NullModel) -> list[Floats]:
+        """Return the residuals of the trait and of its normalised response, each scaled to variance 1."""
+        scales = [_less_offset(model.values, model.offset), model.response]
+        residuals = [scale - project(scale, model.design) for scale in scales]
+        residual_df = len(model.design) - model.design.shape[1]
+        return [each / np.sqrt(each @ each / residual_df) for each in residuals]
 
-    def misfit(self, predicted: Floats) -> Floats:
-        """Each sample's squared residual."""
-        return np.asarray((self.columns[self.n_covariates] - predicted) ** 2)
+    def prepare_regression(self, model: NullModel) -> Callable[[Cells], Regression]:
+        rest, covariates = _less_offset(model.values, model.offset), model.design[:, 1:].T
+        scales = [rest, inverse_normal(rest), *([model.response] if len(covariates) else [])]
+        columns = np.ascontiguousarray(np.vstack([covariates, *(scale - scale.mean() for scale in scales)]))
+        return partial(
+            LinearRegression,
+            columns=columns,
+            products=columns @ columns.T,
+            n_covariates=len(covariates),
+            baseline=rest.mean() + (0 if model.offset is None else model.offset),
+        )
 
-    def regression(self, cells: Cells) -> LinearRegression:
-        return LinearRegression(cells, self)
+    def estimates(
+        self, model: NullModel, regression: Regression, test: Comparison
+    ) -> tuple[Columns, Columns]:
+        """Return means with t intervals, and the product term. People in small cells enter none of them."""
+        shown = regression.cells.at_least(SMALLEST_SHOWN_CELL)
+        n = np.where(shown.counts > 0, shown.counts, np.nan)
+        regression = model.regression(shown)
+        test = regression.compare(regression.contrasts)
+        mean = shown.means(model.values)
+        variance = shown.means((model.values - shown.spread(mean)) ** 2) * n / (n - 1)
+        margin = stdtrit(n - 1, UPPER_QUANTILE) * np.sqrt(variance / n)
+        predicted = shown.means(regression.predict(test.reduced))
+        columns = {"estimate": mean, "lower": mean - margin, "upper": mean + margin, "predicted": predicted}
+        beta, se = regression.product_effect(test)
+
+        # Two tables can differ by one person: a hidden cell, a missing call, a SNP in near-perfect linkage.
+        # Rounding away as much as one person adds keeps their value from being found by subtraction.
+        spread = model.values.std()
+        columns = {name: _rounded(values, BLUR * spread / n) for name, values in columns.items()}
+        beta_step = np.minimum(BLUR * se**2 / spread, se / 2)
+        return columns, {"beta": _rounded(beta, beta_step), "se": _rounded(se, se / 64)}
 
 
-class LinearRegression:
-    """Fits are of the trait's own scale, less its mean. A test gives the largest p of all scales."""
+QUANTITATIVE = Quantitative()
 
-    def __init__(self, cells: Cells, trait: QuantitativeTrait) -> None:
-        q = self._first_scale = trait.n_covariates
-        self._means, self._scatter = _moments(cells, trait)
-        self._totals = np.diag(trait.products)
+
+def inverse_normal(values: Floats, tolerance: float = 0.0) -> Floats:
+    """Return the rank inverse-normal transform. Values within `tolerance` share their mean rank."""
+    return np.asarray(ndtri(rank_shares(values, tolerance)))
+
+
+class LinearRegression(Regression):
+    """Least squares from the cells' sums alone. A test gives the largest p-value among the trait's scales.
+
+    Parameters
+    ----------
+    columns
+        Variables x samples, each with mean 0: the covariates, and then the trait on each scale. The first
+        scale is the trait's own, and `fit` is on that one.
+    products
+        The cross-products of `columns` over all samples.
+    baseline
+        What was subtracted from the trait to make its column: the mean, and any offset.
+    """
+
+    def __init__(
+        self, cells: Cells, *, columns: Floats, products: Floats, n_covariates: int, baseline: Floats | float
+    ) -> None:
+        self.cells, self._columns, self._baseline = cells, columns, baseline
+        q = self._first_scale = n_covariates
+        self._means, self._scatter = _moments(cells, columns, products)
+        self._totals = np.diag(products)
         means, scatter = self._means[:, :, :q], self._scatter[:, :q, :q]
         self.contrasts, aliased = estimable(cells, means, scatter)
         self._information = Information(reciprocal(cells.counts), means, inverse(scatter + aliased))
@@ -78,7 +151,18 @@ class LinearRegression:
         )
         return replace(fit, information=information)
 
+    def predict(self, fit: Fit) -> Floats:
+        return self._centred_prediction(fit) + self._baseline
+
+    def loss(self, fit: Fit) -> Floats:
+        """Return each sample's squared residual."""
+        return np.asarray((self._columns[self._first_scale] - self._centred_prediction(fit)) ** 2)
+
+    def _centred_prediction(self, fit: Fit) -> Floats:
+        return fit.predictor(self.cells, self._columns[: self._first_scale])
+
     def _fit(self, column: int, zeroed: Floats | None) -> Fit:
+        """Fit one scale. The information in the result is that for a residual variance of 1."""
         information, means = self._information, self._means[:, :, column]
         cross = self._scatter[:, : self._first_scale, column]
         slopes = np.matvec(information.slope_covariance, cross)
@@ -92,21 +176,56 @@ class LinearRegression:
         return Fit(effects + effect_step, slopes + slope_step, information, squares + added)
 
 
-def _moments(cells: Cells, trait: QuantitativeTrait) -> tuple[Floats, Floats]:
-    """Each cell's means of the trait's columns, and their cross-products within cells.
+def _moments(cells: Cells, columns: Floats, all_products: Floats) -> tuple[Floats, Floats]:
+    """Return each cell's means of `columns`, and their cross-products within cells.
 
     The first cell holds nearly everyone where carriers are rare, so its sums come by subtraction.
     """
-    sums = np.zeros((len(cells), cells.n_cells, len(trait.columns)))
-    products = np.empty((len(cells), *trait.products.shape))
+    sums = np.zeros((len(cells), cells.n_cells, len(columns)))
+    products = np.empty((len(cells), *all_products.shape))
     for row, (index, sizes) in enumerate(zip(cells.index, cells.sizes, strict=True)):
         first_cell = row * cells.n_cells
         others = np.flatnonzero((index != first_cell) & (sizes > 0))
         cell = index[others] - first_cell
-        for position, column in enumerate(trait.columns):
+        for position, column in enumerate(columns):
             sums[row, :, position] = np.bincount(cell, column[others], cells.n_cells)
-        left_out = trait.columns[:, sizes == 0]
+        left_out = columns[:, sizes == 0]
         sums[row, 0] = -left_out.sum(axis=1) - sums[row].sum(axis=0)
-        products[row] = trait.products - left_out @ left_out.T
+        products[row] = all_products - left_out @ left_out.T
     means = sums * reciprocal(cells.counts)[:, :, None]
     return means, products - means.mT @ sums
+
+
+def _less_offset(values: Floats, offset: Floats | None) -> Floats:
+    return values if offset is None else values - offset
+
+
+def _normalise_residuals(normal: Floats, design: Floats) -> tuple[Floats, Integers]:
+    """Remove the covariates' effect on the mean and on the variance of a rank-normalised trait.
+
+    Returns the residuals, normalised again, and each sample's stratum: the decile of its fitted mean.
+    """
+    means = project(normal, design)
+    residuals = normal - means
+    if residuals.std() < 1e-6:
+        raise InputError(
+            "The covariates predict the trait perfectly, so nothing is left for genotypes to explain. "
+            "Leave out the covariate that repeats the trait."
+        )
+    # A category of one sample has a residual of zero, which has no log variance.
+    squares = np.maximum(residuals**2, 1e-8 * residuals.var())
+
+    def gamma_loss(log_variance: Floats) -> tuple[float, Floats, Floats]:
+        ratio = squares * np.exp(-log_variance)
+        return (ratio + log_variance).sum(), 1 - ratio, ratio
+
+    log_variance = minimise(gamma_loss, design, np.full(len(normal), np.log(squares.mean())))
+    renormalised = inverse_normal(residuals * np.exp(-log_variance / 2), ROUNDING)
+    deciles = (rank_shares(means, ROUNDING) * SHUFFLE_STRATA).astype(np.int64)
+    return renormalised - project(renormalised, design), np.unique(deciles, return_inverse=True)[1]
+
+
+def _rounded(values: Floats, step: Floats) -> Floats:
+    """To the power of two at or below `step`; NaN where that is."""
+    grid = np.exp2(np.floor(np.log2(step)))
+    return np.asarray(np.rint(values / grid) * grid)

@@ -1,62 +1,80 @@
-"""The algebra that the logistic and the linear model share: an effect per cell and a slope per covariate.
+"""Regression on the cells of a batch of combinations: the algebra that all trait families share.
 
-With the covariates centred within cells, the information matrix is a diagonal for the cells and one small
-block for the slopes, so no matrix as large as the table is ever inverted.
+The full model has an effect for each cell and a slope for each covariate. A reduced model holds some
+contrasts among the cells' effects at zero (see `cells`). With the covariates centred within cells, the
+information matrix is a diagonal for the cells and one small block for the slopes, so no matrix as large as
+the table is ever inverted. The first axis of every array is the combination.
 """
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gxgscan.data import Floats
-from gxgscan.models.cells import Cells, highest_order_contrasts, orthogonal_to, padding
+from gxgscan.models.cells import (
+    Cells,
+    degrees_of_freedom,
+    highest_order_contrasts,
+    orthogonal_to,
+    padding,
+    product_term,
+    reciprocal,
+)
 
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+UPPER_QUANTILE = 0.975
+"""Intervals are 95%."""
 ALIASED = 1e-10
-"""A mix of covariates with less variance than this within cells is a function of the cell."""
+"""A mixture of covariates with less variance than this within cells is a function of the cell."""
 
 
 @dataclass(frozen=True)
 class Information:
-    """Arrays have a row per combination."""
+    """The inverse of a model's information matrix, held in three small parts."""
 
     cell_variances: Floats
-    """One over each cell's weight; 0 for an empty cell."""
+    """Combinations x cells: one over the cell's total weight, or 0 for an empty cell."""
     covariate_means: Floats
-    """Cells x covariates, weighted."""
+    """Combinations x cells x covariates: the weighted means."""
     slope_covariance: Floats
+    """Combinations x covariates x covariates."""
 
     def covariance(self, contrasts: Floats) -> Floats:
-        """The covariance of contrasts among the cells' effects."""
+        """Return the covariance matrices of contrasts among the cells' effects."""
         imbalance = self.covariate_means.mT @ contrasts
         from_cells = contrasts.mT @ (contrasts * self.cell_variances[:, :, None])
         return from_cells + imbalance.mT @ self.slope_covariance @ imbalance
 
     def variances_against(self, reference: Floats) -> Floats:
-        """The variance of each cell's effect minus that of the cell marked 1 in `reference`."""
+        """Return the variance of the difference between each cell and the one marked 1 in `reference`."""
         imbalance = self.covariate_means - reference[:, None, :] @ self.covariate_means
         from_slopes = (imbalance @ self.slope_covariance * imbalance).sum(axis=2)
         of_reference = (self.cell_variances * reference).sum(axis=1, keepdims=True)
         return np.asarray(self.cell_variances + of_reference + from_slopes)
 
     def solve(self, contrasts: Floats, values: Floats) -> Floats:
-        """The inverse covariance of `contrasts` times `values`."""
+        """Multiply `values` (combinations x contrasts) by the inverse covariance of `contrasts`."""
         covariance = self.covariance(contrasts) + padding(contrasts)
         return np.asarray(np.linalg.solve(covariance, values[:, :, None])[:, :, 0], dtype=np.float64)
 
     def step(
         self, effects: Floats, cell_scores: Floats, slope_scores: Floats, zeroed: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
-        """Newton's step for the effects and the slopes, to where the contrasts `zeroed` vanish.
+        """Take one step of Newton's method towards the best model in which the contrasts `zeroed` are zero.
 
-        `slope_scores` are for covariates centred within cells. The third result is the step's squared
-        length in standard errors.
+        The scores are the gradient of the log likelihood, with the covariates centred within cells. Returns
+        the change in the effects, the change in the slopes, and the step's squared length in standard errors.
         """
         effect_step, slope_step, length = self._free_step(cell_scores, slope_scores)
         if zeroed is None:
             return effect_step, slope_step, length
+        # Lagrange's multipliers: the change in the scores that brings the contrasts back to zero.
         pull = np.matvec(zeroed, self.solve(zeroed, np.vecmat(effects + effect_step, zeroed)))
         return self._free_step(cell_scores - pull, slope_scores + np.vecmat(pull, self.covariate_means))
 
@@ -72,18 +90,21 @@ class Fit:
     """A fitted model of each combination, on the log-odds scale or the trait's own."""
 
     effects: Floats
+    """Combinations x cells."""
     slopes: Floats
+    """Combinations x covariates."""
     information: Information
     deviance: Floats
     """Minus twice the penalised log likelihood, or the residual sum of squares."""
 
     def predictor(self, cells: Cells, covariates: Floats) -> Floats:
+        """Return each unit's linear predictor without the offset, given covariates x units."""
         return cells.spread(self.effects) + self.slopes @ covariates
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The saturated model against the one in which some contrasts vanish."""
+    """The test of the full model against one in which some contrasts are zero."""
 
     full: Fit
     reduced: Fit
@@ -92,17 +113,49 @@ class Comparison:
     """NaN where there is no contrast to test."""
 
 
-class Regression(Protocol):
-    """The models of one batch of combinations."""
+class Regression(ABC):
+    """The models of one batch of combinations. `NullModel.regression` makes the one of its family."""
 
+    cells: Cells
     contrasts: Floats
-    """The highest-order contrasts that these samples can tell from the covariates."""
+    """The highest-order contrasts that these samples can tell apart from the covariates."""
 
+    @abstractmethod
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
-        """Fit with the contrasts `zeroed` held at zero. `start` must already satisfy that."""
+        """Fit with the contrasts `zeroed` held at zero, or with None, the full model.
 
+        `start` is a first guess, in which those contrasts must already be zero.
+        """
+
+    @abstractmethod
     def compare(self, zeroed: Floats, start: Fit | None = None) -> Comparison:
-        """Test the contrasts `zeroed`. `start` is a guess at the reduced model."""
+        """Test whether the contrasts `zeroed` are zero. `start` is a first guess at the reduced model."""
+
+    @abstractmethod
+    def predict(self, fit: Fit) -> Floats:
+        """Return each sample's expected value of the trait, as combinations x samples."""
+
+    @abstractmethod
+    def loss(self, fit: Fit) -> Floats:
+        """Return how badly each sample is fitted, as combinations x samples."""
+
+    def product_effect(self, test: Comparison) -> tuple[Floats, Floats]:
+        """Return the coefficient of the levels' product beside all lower-order terms, and its standard error.
+
+        `test` is the comparison of `self.contrasts`. Both are NaN where the cells cannot show the product.
+        """
+        contrasts, product = self.contrasts, product_term(self.cells)
+        others = orthogonal_to(contrasts, product)
+        fit = self.fit(others, test.reduced) if others.any() else test.full
+        # Of the product's pattern, this is the part that no lower-order term can make.
+        pattern = contrasts @ (contrasts.mT @ product)
+        weights = pattern * reciprocal((pattern**2).sum(axis=1, keepdims=True))
+        # One unit of the coefficient moves the contrasts by this much, which gives its information.
+        shift = (contrasts.mT @ product)[:, :, 0]
+        precision = np.vecdot(shift, fit.information.solve(contrasts, shift))
+        known = degrees_of_freedom(others) < degrees_of_freedom(contrasts)
+        beta = np.where(known, np.vecdot(weights[:, :, 0], fit.effects), np.nan)
+        return beta, np.where(known, np.sqrt(reciprocal(precision)), np.nan)
 
 
 def inverse(matrices: Floats) -> Floats:
@@ -110,10 +163,11 @@ def inverse(matrices: Floats) -> Floats:
 
 
 def estimable(cells: Cells, covariate_means: Floats, scatter: Floats) -> tuple[Floats, Floats]:
-    """The contrasts that no covariate repeats, and a matrix that makes `scatter` invertible.
+    """Return the interaction contrasts that no covariate repeats, and a matrix to add to `scatter`.
 
-    A covariate can be a function of the cell: the exposure itself, a SNP that is conditioned on, or a
-    site with no called sample. Adding the matrix holds its slope still.
+    `scatter` holds the covariates' cross-products within cells. It is singular if a covariate is a function
+    of the cell, such as the exposure itself, a SNP that is conditioned on, or a site with no called sample.
+    Adding the matrix makes it invertible, and keeps that covariate's slope from moving.
     """
     scale = cells.counts.sum(axis=1)[:, None] + 1
     spreads, directions = np.linalg.eigh(scatter)

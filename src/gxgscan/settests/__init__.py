@@ -1,5 +1,214 @@
-"""The papers' comparators: burden, SKAT, SKAT-O and SPA tests of sets of rare variants."""
+"""Burden, SKAT, SKAT-O and SPA tests of every gene's rare variants, or of listed pairs of genes."""
 
-from gxgscan.settests.study import SetResult, set_tests
+from __future__ import annotations
 
-__all__ = ["SetResult", "set_tests"]
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gxgscan.data import Integers, SparseCodes, Trait, Variants, exclusions
+from gxgscan.errors import InputError
+from gxgscan.features import gene_variants
+from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.tables import examples, match_name, read_rows
+from gxgscan.models import fit_null_model, single_threaded_algebra
+from gxgscan.result import claim_folder, save_folder, write_tsv
+from gxgscan.result.account import account_of_samples, as_text, describe_trait
+from gxgscan.result.words import counted, format_p
+from gxgscan.settests.tester import SET_TESTS, SetSettings, SetTester, check_settings
+from gxgscan.settings import SIGNIFICANCE, FilePath, Progress, QcSettings, split_names
+
+__all__ = ["SetResult", "SetTester", "set_tests"]
+
+MAX_SET_VARIANTS = 5000
+"""SKAT's work grows with the cube of a set's variants."""
+MAX_CARRIER_CALLS = 100_000_000
+MAX_SHARED_CARRIERS = 20_000_000
+"""These two bound a set's memory. Only common variants, or a biobank's largest genes, pass them."""
+RECORD_FILE = "sets.json"
+TABLE_FILES = {"table": "sets.tsv", "excluded": "excluded.tsv"}
+_ROWS_SHOWN = 10
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SetResult:
+    """The results of `set_tests`. Printing it shows the leading sets."""
+
+    table: pd.DataFrame
+    """One row per set, sorted by its smallest p-value."""
+    excluded: pd.DataFrame
+    """Each dropped sample, variant, set or covariate, with its reason."""
+    run: dict[str, Any]
+    """The contents of `sets.json`: inputs, settings and counts."""
+    account: str
+    """A few lines that say which samples were analysed, and what was left out."""
+
+    @staticmethod
+    def check_folder(folder: str | Path, *, force: bool = False) -> None:
+        with claim_folder(Path(folder) / RECORD_FILE, TABLE_FILES.values(), force=force):
+            pass
+
+    def save(self, folder: str | Path, *, force: bool = False) -> None:
+        """Write `sets.tsv`, `excluded.tsv` and `sets.json`. `force` replaces an earlier result's files."""
+        record_path = Path(folder) / RECORD_FILE
+        with save_folder(record_path, self.run, force=force, inputs=self.run["inputs"]) as staging:
+            for name, file in TABLE_FILES.items():
+                write_tsv(getattr(self, name), staging / file)
+
+    def __repr__(self) -> str:
+        significant, head = (self.table["p_adj"] <= SIGNIFICANCE).sum(), self.table.head(_ROWS_SHOWN)
+        p_values = head[["p_adj", *_p_columns(head)]].map(format_p)
+        return (
+            f"Significant, corrected for all sets and tests: {significant:,} of "
+            f"{counted(len(self.table), 'set')}.\n"
+            + head[["set", "n_variants", "carriers"]].join(p_values).to_string(index=False)
+        )
+
+
+def set_tests(
+    genotypes: Genotypes,
+    trait: Trait,
+    *,
+    pairs: FilePath | Sequence[Sequence[str]] | None = None,
+    tests: str | Sequence[str] = SetSettings.tests,
+    beta: tuple[float, float] = SetSettings.beta,
+    n_permutations: int = SetSettings.n_permutations,
+    seed: int = SetSettings.seed,
+    qc: QcSettings | None = None,
+    progress: Progress | None = None,
+    **gene_options: Any,
+) -> SetResult:
+    """Run burden, SKAT, SKAT-O and SPA tests of each gene's rare variants, adjusted for the covariates.
+
+    Parameters
+    ----------
+    pairs
+        Test these pairs (or larger groups) of genes instead, each with its variants pooled: a list such as
+        `[("A", "B")]`, or a file with one pair to a line. This tests joint association, not interaction.
+    tests
+        Any of `burden`, `skat`, `skato` and `spa`, as a list or with commas. Case and hyphens do not matter.
+    beta
+        The first three tests weight each variant by this beta density of its MAF; (1, 1) is no weighting.
+    n_permutations
+        The number of SPA's null draws. Its p-value is at least 1 / (this + 1).
+    seed
+        It decides SPA's draws, and the simulations that check an unbalanced trait's p-values.
+    qc
+        By default `QcSettings.for_genes()`.
+    progress
+        It is called with the name of a stage and the share of it that is done.
+    **gene_options
+        Which variants make up a gene: `genes`, `max_maf`, and the rest as in `gxgscan.collapse`. Every rare
+        variant counts, unless `classes`, `mask`, or `conservation` with `threshold` chooses some.
+
+    Returns
+    -------
+    SetResult
+        `.table` has one row per set, and `.save(folder)` writes it.
+    """
+    names = tuple(name.lower().replace("-", "") for name in split_names(tests))
+    settings = SetSettings(names, beta, n_permutations, seed)
+    check_settings(settings, len(trait.samples))
+    listed = read_rows(pairs) if isinstance(pairs, str | os.PathLike) else pairs
+    if listed is not None and not len(listed):
+        raise InputError("The list of gene pairs is empty; give two gene names per row.")
+    qc, gene_options = qc or QcSettings.for_genes(), _with_scheme(gene_options)
+
+    variants, members = gene_variants(genotypes, trait, qc=qc, progress=progress, **gene_options)
+    trait = trait.for_samples(variants.samples)
+    sets, skipped = _sets(variants, members, listed, with_spa="spa" in names)
+    model, rows = fit_null_model(trait), []
+    with single_threaded_algebra():
+        tester = SetTester(model, settings)
+        for done, (name, own) in enumerate(sets.items(), 1):
+            rows.append({"set": name, **tester.test(variants.minor_counts[own], name)})
+            if progress:
+                progress("Testing sets", done / len(sets))
+
+    counts = variants.counts | {"samples": len(trait.samples), "cases": model.n_cases, "sets": len(sets)}
+    run = {
+        "inputs": genotypes.paths,
+        "settings": genotypes.settings
+        | asdict(qc)
+        | gene_options
+        | asdict(settings)
+        | {"tests": list(names)},
+        "trait": {"name": trait.name, "case_label": trait.case_label, "covariates": list(trait.covariates)},
+        "counts": counts,
+    }
+    dropped = exclusions("feature", list(skipped), list(skipped.values()))
+    excluded = pd.concat([variants.excluded, model.excluded, dropped], ignore_index=True)
+    return SetResult(_ranked(pd.DataFrame(rows)), excluded, run, _account(counts, trait, excluded))
+
+
+def _with_scheme(options: dict[str, Any]) -> dict[str, Any]:
+    """Add the collapsing scheme that the options imply, unless they name one."""
+    if options.get("classes") or options.get("mask"):
+        return {"scheme": "functional"} | options
+    if options.get("conservation") or options.get("threshold") is not None:
+        return {"scheme": "conservation"} | options
+    return options
+
+
+def _sets(
+    variants: Variants, members: pd.DataFrame, pairs: Sequence[Sequence[str]] | None, *, with_spa: bool
+) -> tuple[dict[str, Integers], dict[str, str]]:
+    """Return each set's rows of the variants, and the reason for each set that cannot be tested."""
+    rows = members["row"].to_numpy()
+    genes = {str(gene): rows[places] for gene, places in members.groupby("gene", sort=False).indices.items()}
+    sets, skipped = ({} if pairs else genes), {}
+    for listed in pairs or ():
+        found = {name: name if name in genes else match_name(name, genes) for name in listed}
+        if absent := [name for name, gene in found.items() if gene is None]:
+            skipped[",".join(listed)] = f"{absent[0]} is not among the genes with rare variants"
+        else:
+            names = sorted({str(gene) for gene in found.values()})
+            sets[",".join(names)] = np.unique(np.concatenate([genes[name] for name in names]))
+    for name, own in list(sets.items()):
+        if reason := _past_a_limit(variants.minor_counts[own], with_spa):
+            skipped[name] = reason
+            del sets[name]
+    if not sets:
+        name, reason = next(iter(skipped.items()))
+        raise InputError(
+            f"No set can be tested (for {name}: {reason}). Genes with rare variants: {examples(genes)}."
+        )
+    return sets, skipped
+
+
+def _past_a_limit(counts: SparseCodes, with_spa: bool) -> str | None:
+    """Return the reason why a set is too large to test, or None if it is not."""
+    if counts.shape[0] > MAX_SET_VARIANTS:
+        return f"more than {MAX_SET_VARIANTS:,} variants"
+    carried = np.unique(counts.indices[counts.data > 0], return_counts=True)[1]
+    if len(carried) * counts.shape[0] > MAX_CARRIER_CALLS:
+        return f"carriers x variants is above {MAX_CARRIER_CALLS:,}"
+    if with_spa and carried @ (carried - 1) > 2 * MAX_SHARED_CARRIERS:
+        return f"SPA's pairs of variants share more than {MAX_SHARED_CARRIERS:,} carriers"
+    return None
+
+
+def _ranked(table: pd.DataFrame) -> pd.DataFrame:
+    """Add `p_adj`, Bonferroni's correction of a set's smallest p for every set and test, and sort by it."""
+    p_values = table[_p_columns(table)]
+    smallest = p_values.min(axis=1)
+    table.insert(4, "p_adj", (smallest * p_values.count().sum()).clip(upper=1))
+    return table.iloc[np.argsort(smallest.to_numpy(), kind="stable")].reset_index(drop=True)
+
+
+def _p_columns(table: pd.DataFrame) -> list[str]:
+    return [f"p_{name}" for name in SET_TESTS if f"p_{name}" in table]
+
+
+def _account(counts: dict[str, Any], trait: Trait, excluded: pd.DataFrame) -> str:
+    left_out = excluded.query("kind != 'sample'").groupby(["kind", "reason"], sort=False)
+    dropped = [
+        ("Left out", f"{counted(len(rows), 'set' if kind == 'feature' else str(kind))}: {reason}")
+        for (kind, reason), rows in left_out
+    ]
+    return as_text(account_of_samples(counts, describe_trait(trait)) + dropped)

@@ -1,4 +1,4 @@
-"""A set's score vector and its covariance under the null model."""
+"""A set's weighted variants, their score vector, and its covariance under the null model."""
 
 from __future__ import annotations
 
@@ -9,35 +9,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gxgscan.data import MISSING, Floats, SparseCodes
-from gxgscan.models.null import NullModel
+from gxgscan.models import NullModel
 
 Dosages: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 
 MAX_MISSING = 0.15
-BETA_WEIGHTS = (1.0, 25.0)
-
-
-@dataclass(frozen=True)
-class Residuals:
-    """What a score test needs of the null model."""
-
-    values: Floats
-    variances: Floats
-    basis: Floats
-    """Samples x terms: spans the covariates, and is orthonormal under the variances."""
-
-    @classmethod
-    def of(cls, model: NullModel, trait_values: Floats) -> Residuals:
-        """A quantitative trait's residuals are scaled to variance 1."""
-        design = model.design
-        if model.binary:
-            values, variances = trait_values - model.fitted, model.fitted * (1 - model.fitted)
-        else:
-            values = trait_values - design @ (design.T @ trait_values / len(design))
-            values /= np.sqrt(values @ values / (len(design) - design.shape[1]))
-            variances = np.ones(len(design))
-        root = np.linalg.cholesky(design.T @ (design * variances[:, None]))
-        return cls(values, variances, np.ascontiguousarray(np.linalg.solve(root, design.T).T))
+"""A variant with at least this share of missing calls is not tested, as in R's SKAT."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +27,7 @@ class VariantSet:
     """The same, times each variant's weight, with a missing call as the variant's mean."""
 
     @classmethod
-    def of(cls, counts: SparseCodes, beta: tuple[float, float] = BETA_WEIGHTS) -> VariantSet:
+    def of(cls, counts: SparseCodes, beta: tuple[float, float]) -> VariantSet:
         """Drop constant and poorly called variants, and weight the rest by a beta density of the MAF."""
         n_variants, n_samples = counts.shape
         variant = np.repeat(np.arange(n_variants), np.diff(counts.indptr))
@@ -83,19 +60,22 @@ class VariantSet:
 
 @dataclass(frozen=True)
 class Scores:
-    """U, its covariance V, and the part of each variant that the covariates explain."""
+    """The score statistics of a set's variants."""
 
     u: Floats
+    """For each variant, the sum of its weighted dosages times the residuals."""
     v: Floats
+    """Variants x variants: the covariance of `u` under the null hypothesis."""
     explained: Floats
-    """Variants x terms of `Residuals.basis`."""
+    """Variants x terms: each variant's coefficients on `NullModel.weighted_basis`."""
     noise: float
     """A variance below this is rounding error."""
 
     @classmethod
-    def of(cls, variants: VariantSet, residuals: Residuals) -> Scores:
+    def of(cls, variants: VariantSet, model: NullModel, residuals: Floats) -> Scores:
+        """Score the variants against one residual per sample, with the covariates projected out."""
         z = variants.weighted
-        zw = csr_array((z.data * residuals.variances[z.indices], z.indices, z.indptr), shape=z.shape)
-        u, explained = np.asarray(z @ residuals.values), np.asarray(zw @ residuals.basis)
+        zw = csr_array((z.data * model.variances[z.indices], z.indices, z.indptr), shape=z.shape)
+        u, explained = np.asarray(z @ residuals), np.asarray(zw @ model.weighted_basis)
         whole = (zw @ z.T).toarray()
         return cls(u, whole - explained @ explained.T, explained, 1e-10 * whole.trace())

@@ -1,4 +1,8 @@
-"""The upper tail of a weighted sum of chi-squares, with the same relative accuracy however far out."""
+"""Burden, SKAT (Wu et al. 2011) and SKAT-O (Lee et al. 2012), by their large-sample distributions.
+
+Each test has two methods. `statistic` takes score vectors along the last axis, and is larger for more
+extreme ones. `p_value` takes one score vector, and gives NaN if the set has no variance to test.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,10 @@ from gxgscan.data import Floats
 from gxgscan.settests.scores import Scores
 
 SMALLEST_P = 1e-300
+RHOS = np.array([0, 0.01, 0.04, 0.09, 0.25, 0.5, 0.999])
+"""SKAT-O's mixtures, from SKAT to all but the burden test."""
 
+# The path in the complex plane along which `mixture_tail` integrates.
 _STEP = 0.15
 _NODES = np.arange(0, 6.6, _STEP)
 # A hyperbola that bends to the right, where exp(-sq) falls: the trapezoid rule then converges geometrically.
@@ -25,50 +32,6 @@ _LOG_CROSSINGS = np.log(np.abs(_CROSSINGS))
 _CACHED_VALUES = 2000
 
 
-def mixture_tail(thresholds: ArrayLike, weights: Floats) -> Floats:
-    """P(sum of weights x chi-square(1) > threshold), for each threshold. The weights are positive.
-
-    The moment generating function is inverted along a path through its saddlepoint. Nothing cancels
-    there, so a p of 1e-100 has as many right digits as a p of 0.5: about six.
-    """
-    q = np.maximum(np.atleast_1d(thresholds) / weights.max(), 1e-10)[:, None]
-    scaled = 2 * weights / weights.max()
-    heights = -np.log1p(-scaled[:, None] * _CROSSINGS).sum(axis=0) / 2 - _LOG_CROSSINGS
-    # Below the mean the left path is the stable one; it passes the pole, and gives the tail minus one.
-    above_mean = q > scaled.sum() / 2
-    usable = above_mean == (_CROSSINGS > 0)
-    saddle = _CROSSINGS[np.where(usable, heights - q * _CROSSINGS, np.inf).argmin(axis=1)][:, None]
-    width = (((scaled / (1 - saddle * scaled)) ** 2).sum(axis=1, keepdims=True) / 2 + saddle**-2) ** -0.5
-    s = saddle + width * _PATH
-    integral = (np.exp(_cumulant(s, scaled) - s * q) / s * width * _PATH_STEPS).imag.sum(axis=1) / np.pi
-    return np.asarray(np.clip(integral + ~above_mean[:, 0], SMALLEST_P, 1))
-
-
-def _cumulant(s: NDArray[np.complex128], scaled: Floats) -> NDArray[np.complex128]:
-    """The sum over the weights of -log(1 - s x weight) / 2, for `s` on the path.
-
-    Angles are the costly part, so each is taken of three factors at once. The path is steep enough that no
-    factor turns by more than 117 degrees, so their product never comes full circle.
-    """
-    triples = np.concatenate([-scaled, np.zeros(-len(scaled) % 3)]).reshape(3, -1, 1, 1)
-    logs, angles = np.zeros((2, *s.shape))
-    step = _CACHED_VALUES // s.size + 1
-    for start in range(0, triples.shape[1], step):
-        first, second, third = 1 + triples[:, start : start + step] * s
-        product = first * second * third
-        # Real logarithms and angles are vectorised; complex logarithms are not.
-        logs += np.log(product.real**2 + product.imag**2).sum(axis=0)
-        angles += (np.angle(product) - 2 * np.pi * (product.imag > 0)).sum(axis=0)
-    return np.asarray(-logs / 4 - 0.5j * angles)
-
-
-# Burden, SKAT (Wu et al. 2011) and SKAT-O (Lee et al. 2012), by their large-sample distributions.
-
-
-RHOS = np.array([0, 0.01, 0.04, 0.09, 0.25, 0.5, 0.999])
-"""SKAT-O's mixtures, from SKAT to all but the burden test."""
-
-
 class Burden:
     """Tests the sum of the scores."""
 
@@ -76,7 +39,6 @@ class Burden:
         self.scores = scores
 
     def statistic(self, u: Floats) -> Floats:
-        """Of each row of score vectors; larger is more extreme."""
         return np.asarray(u.sum(axis=-1) ** 2)
 
     def p_value(self, u: Floats) -> float:
@@ -110,13 +72,13 @@ class SkatO:
 
     @cached_property
     def _chi_squares(self) -> tuple[Floats, Floats, Floats]:
-        """Per rho, the mean, the degrees of freedom and the scale of a chi-square that resembles Q."""
+        """For each rho: the mean, the degrees of freedom and the scale of a chi-square that resembles Q."""
         total, squares, fourths = np.array([[(each**k).sum() for each in self.spectra] for k in (1, 2, 4)])
         freedom = squares**2 / fourths
         return total, freedom, np.sqrt(squares / freedom)
 
     def statistic(self, u: Floats) -> Floats:
-        """The largest normal deviate over rho, by Wilson and Hilferty's cube root."""
+        """Return the largest normal deviate over rho, by Wilson and Hilferty's cube root."""
         mean, freedom, scale = self._chi_squares
         chi_square = (_mixed_statistics(u) - mean) / scale + freedom
         spread = 2 / (9 * freedom)
@@ -134,7 +96,11 @@ class SkatO:
         return float(np.clip(self._any_exceeds(quantiles), smallest, min(len(RHOS) * smallest, 1)))
 
     def _any_exceeds(self, quantiles: Floats) -> float:
-        """P(some Q_rho > its quantile): each is tau x chi-square(1) plus a shared, independent rest."""
+        """Return the chance that the statistic Q of any rho exceeds its quantile.
+
+        Each Q is tau times one chi-square(1) variable, plus (1 - rho) times an independent rest. Both parts
+        are the same for every rho, so the chance is an integral over the chi-square alone.
+        """
         sums = self.scores.v.sum(axis=1)
         total = sums.sum()
         rest = self.scores.v - np.outer(sums, sums) / total
@@ -156,13 +122,51 @@ class SkatO:
         return float(beyond[0] + np.diff(beyond) @ tails)
 
 
+def mixture_tail(thresholds: ArrayLike, weights: Floats) -> Floats:
+    """Return P(sum of weights x chi-square(1) > threshold), for positive weights.
+
+    The moment generating function is inverted along a path through its saddlepoint. Nothing cancels
+    there, so a p of 1e-100 has as many right digits as a p of 0.5: about six.
+    """
+    q = np.maximum(np.atleast_1d(thresholds) / weights.max(), 1e-10)[:, None]
+    scaled = 2 * weights / weights.max()
+    heights = -np.log1p(-scaled[:, None] * _CROSSINGS).sum(axis=0) / 2 - _LOG_CROSSINGS
+    # Below the mean the left path is the stable one; it passes the pole, and gives the tail minus one.
+    above_mean = q > scaled.sum() / 2
+    usable = above_mean == (_CROSSINGS > 0)
+    saddle = _CROSSINGS[np.where(usable, heights - q * _CROSSINGS, np.inf).argmin(axis=1)][:, None]
+    width = (((scaled / (1 - saddle * scaled)) ** 2).sum(axis=1, keepdims=True) / 2 + saddle**-2) ** -0.5
+    s = saddle + width * _PATH
+    integral = (np.exp(_cumulant(s, scaled) - s * q) / s * width * _PATH_STEPS).imag.sum(axis=1) / np.pi
+    return np.asarray(np.clip(integral + ~above_mean[:, 0], SMALLEST_P, 1))
+
+
+def _cumulant(s: NDArray[np.complex128], scaled: Floats) -> NDArray[np.complex128]:
+    """Return the sum over the weights of -log(1 - s x weight) / 2, for `s` on the path.
+
+    Angles are the costly part, so each is taken of three factors at once. The path is steep enough that no
+    factor turns by more than 117 degrees, so their product never comes full circle.
+    """
+    triples = np.concatenate([-scaled, np.zeros(-len(scaled) % 3)]).reshape(3, -1, 1, 1)
+    logs, angles = np.zeros((2, *s.shape))
+    step = _CACHED_VALUES // s.size + 1
+    for start in range(0, triples.shape[1], step):
+        first, second, third = 1 + triples[:, start : start + step] * s
+        product = first * second * third
+        # Real logarithms and angles are vectorised; complex logarithms are not.
+        logs += np.log(product.real**2 + product.imag**2).sum(axis=0)
+        angles += (np.angle(product) - 2 * np.pi * (product.imag > 0)).sum(axis=0)
+    return np.asarray(-logs / 4 - 0.5j * angles)
+
+
 def _mixed_statistics(u: Floats) -> Floats:
+    """Return Q = (1 - rho) x SKAT's statistic + rho x the burden's, with a last axis for rho."""
     squares, total = np.einsum("...i,...i", u, u)[..., None], u.sum(axis=-1)[..., None]
     return np.asarray((1 - RHOS) * squares + RHOS * total**2)
 
 
 def _correlated(v: Floats, rho: float) -> Floats:
-    """R^(1/2) V R^(1/2), where R has ones on its diagonal and rho elsewhere."""
+    """Return R^(1/2) V R^(1/2), where R has ones on its diagonal and rho elsewhere."""
     own = math.sqrt(1 - rho)
     shared = (math.sqrt(1 - rho + len(v) * rho) - own) / len(v)
     sums = v.sum(axis=1)

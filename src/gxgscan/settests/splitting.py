@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gxgscan.data import Flags, Floats
-from gxgscan.settests.scores import Residuals, Scores, VariantSet
+from gxgscan.models import NullModel
+from gxgscan.settests.scores import Scores, VariantSet
 
 SMALLEST_SIMULATED_P = 1e-12
 N_DRAWS = 1000
@@ -31,23 +32,23 @@ class SimulatedScores:
     the covariates; their sum is close to normal, and a few fair coins per direction stand in for it.
     """
 
-    def __init__(
-        self, variants: VariantSet, scores: Scores, residuals: Residuals, risks: Floats, seed: list[int]
-    ) -> None:
+    def __init__(self, variants: VariantSet, scores: Scores, model: NullModel, seed: list[int]) -> None:
         carriers = np.unique(variants.counts.indices)
-        own = variants.weighted[:, carriers].toarray().T - residuals.basis[carriers] @ scores.explained.T
-        variances, directions = np.linalg.eigh(scores.v - own.T @ (own * residuals.variances[carriers, None]))
+        own = variants.weighted[:, carriers].toarray().T - model.weighted_basis[carriers] @ scores.explained.T
+        variances, directions = np.linalg.eigh(scores.v - own.T @ (own * model.variances[carriers, None]))
         real = variances > scores.noise
         coins = np.repeat((directions[:, real] * np.sqrt(4 * variances[real] / _COINS)).T, _COINS, axis=0)
         self.rng = np.random.default_rng(seed)
         order = self.rng.permutation(len(own) + len(coins))
         self.effects = np.concatenate([own, coins], dtype=np.float32)[order]
-        self.chances = np.concatenate([risks[carriers], np.full(len(coins), 0.5)], dtype=np.float32)[order]
+        self.chances = np.concatenate([model.fitted[carriers], np.full(len(coins), 0.5)], dtype=np.float32)[
+            order
+        ]
         self.states = self._draw(slice(None))
         self.scores = self._sum(self.states, slice(None)) - self.chances @ self.effects
 
     def tail(self, statistic: Callable[[Floats], Floats], observed: float) -> float:
-        """The chance of a statistic of at least `observed`, down to `SMALLEST_SIMULATED_P`."""
+        """Return the chance of a statistic of at least `observed`, down to `SMALLEST_SIMULATED_P`."""
         states, scores, share = self.states, self.scores, 1.0
         values = statistic(scores)
         observed -= 1e-5 * abs(observed)  # The sums are in single precision, and a tie must count.

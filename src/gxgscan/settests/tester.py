@@ -1,118 +1,119 @@
-"""All the tests of one set against one trait."""
+"""All the tests of one set of variants against one trait."""
 
 from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gxgscan.data import Floats, SparseCodes
-from gxgscan.engine import NullDraws
+from gxgscan.data import SparseCodes
 from gxgscan.errors import InputError, LimitError
-from gxgscan.models.null import NullModel
-from gxgscan.settests.partitions import null_residuals, spa_test
-from gxgscan.settests.scores import BETA_WEIGHTS, Residuals, Scores, VariantSet
+from gxgscan.models import NullModel
+from gxgscan.settests.scores import Scores, VariantSet
 from gxgscan.settests.skat import Burden, Skat, SkatO
+from gxgscan.settests.spa import SPA_COLUMNS, null_residuals, spa_test
 from gxgscan.settests.splitting import SimulatedScores
 
-_KERNEL_TESTS: dict[str, type[Burden | Skat | SkatO]] = {"burden": Burden, "skat": Skat, "skato": SkatO}
-TESTS = (*_KERNEL_TESTS, "spa")
+_SCORE_TESTS: dict[str, type[Burden | Skat | SkatO]] = {"burden": Burden, "skat": Skat, "skato": SkatO}
 BALANCED_VARIANCE = 0.22
-"""A trait whose mean mu(1 - mu) is lower, about 1:2, is unbalanced."""
+"""A trait is unbalanced if its mean of risk x (1 - risk) is lower, as with under one case to two controls."""
 CHECKED_BELOW = 0.1
-"""A larger p-value is not significant, so it cannot be falsely so."""
+"""A larger p-value is not significant, so it cannot be a false positive and needs no check."""
 MAX_DRAW_BYTES = 4e9
+TESTS = SET_TESTS = ("burden", "skat", "skato", "spa")
+
+
+@dataclass(frozen=True)
+class SetSettings:
+    tests: tuple[str, ...] = SET_TESTS
+    beta: tuple[float, float] = (1.0, 25.0)
+    n_permutations: int = 1000
+    seed: int = 1
 
 
 class SetTester:
-    """Burden, SKAT, SKAT-O and SPA against one trait.
+    """Burden, SKAT, SKAT-O and SPA against one trait's null model.
 
-    A small large-sample p-value is checked, and the larger of the two is reported: against simulation for
-    an unbalanced trait, and against the normalised trait for a quantitative one.
+    A small large-sample p-value is checked, and the larger of the two is reported. The check is a simulation
+    for an unbalanced case-control trait, and the test of the normalised response for a quantitative one.
     """
 
-    def __init__(
-        self,
-        model: NullModel,
-        trait_values: Floats,
-        *,
-        tests: Sequence[str] = TESTS,
-        beta: tuple[float, float] = BETA_WEIGHTS,
-        n_permutations: int = 1000,
-        seed: int = 1,
-        draws: NullDraws | None = None,
-    ) -> None:
-        check_options(tests, beta, n_permutations, seed, len(trait_values))
-        self.model, self.beta, self.seed = model, beta, seed
-        self.kernel_tests = [name for name in _KERNEL_TESTS if name in tests]
-        self.residuals = Residuals.of(model, trait_values)
-        self.unbalanced = model.binary and self.residuals.variances.mean() < BALANCED_VARIANCE
-        self.draws = None
-        if "spa" in tests:
-            draws = draws or NullDraws(
-                model.response, model.fitted, model.strata, binary=model.binary, seed=seed
-            )
-            self.draws = null_residuals(model, draws, n_permutations)
-
-    @property
-    def columns(self) -> list[str]:
-        """The keys of a result."""
-        spa = [] if self.draws is None else ["p_spa", "spa_i1", "spa_i2", "p_spa_i1", "p_spa_i2"]
-        checked = [f"p_{name}" for name in self.kernel_tests]
-        large_sample = [f"{name}_asymptotic" for name in checked]
-        return ["n_variants", "mac", "carriers", *checked, *spa, "burden_z", *large_sample]
+    def __init__(self, model: NullModel, settings: SetSettings, **old: Any) -> None:
+        if not isinstance(settings, SetSettings):
+            settings = SetSettings(**{name: value for name, value in old.items() if name != "draws"})
+        check_settings(settings, len(model.values))
+        self.model, self.settings = model, settings
+        self._score_tests = [name for name in _SCORE_TESTS if name in settings.tests]
+        self._residuals, *self._other_scales = model.family.score_residuals(model)
+        self._has_cases = model.n_cases is not None
+        self._unbalanced = self._has_cases and model.variances.mean() < BALANCED_VARIANCE
+        self._spa_residuals = None
+        if "spa" in settings.tests:
+            self._spa_residuals = null_residuals(model, settings.n_permutations, settings.seed)
 
     def test(self, counts: SparseCodes, name: str = "") -> dict[str, float]:
-        """Test variants x samples of allele counts. `name` seeds the set's own simulation."""
-        variants = VariantSet.of(counts, self.beta)
-        result = dict.fromkeys(self.columns, math.nan)
-        result["n_variants"], result["mac"] = len(variants), int(variants.counts.data.sum(dtype=np.int64))
-        result["carriers"] = len(np.unique(variants.counts.indices))
-        if len(variants) and self.kernel_tests:
-            result |= self._kernel_results(variants, name)
-        if len(variants) and self.draws is not None:
-            spa = spa_test(variants.counts, self.draws, binary=self.model.binary)
-            result.update(spa_i1=spa.i1, spa_i2=spa.i2, p_spa_i1=spa.p_i1, p_spa_i2=spa.p_i2, p_spa=spa.p)
+        """Test one set.
+
+        Parameters
+        ----------
+        counts
+            Variants x samples: copies of the minor allele, or -1 for a missing call.
+        name
+            It seeds the set's own simulation, so that no set's result depends on the others.
+
+        Returns
+        -------
+        dict
+            The set's row of `sets.tsv`, without `set` and `p_adj`. What cannot be tested is NaN.
+        """
+        variants = VariantSet.of(counts, self.settings.beta)
+        result: dict[str, float] = {
+            "n_variants": len(variants),
+            "mac": int(variants.counts.data.sum(dtype=np.int64)),
+            "carriers": len(np.unique(variants.counts.indices)),
+        }
+        checked = [f"p_{test}" for test in self._score_tests]
+        spa = () if self._spa_residuals is None else SPA_COLUMNS
+        result |= dict.fromkeys([*checked, *spa, "burden_z", *(f"{p}_asymptotic" for p in checked)], math.nan)
+        if len(variants) and self._score_tests:
+            result |= self._score_results(variants, name)
+        if len(variants) and self._spa_residuals is not None:
+            result |= spa_test(variants.counts, self._spa_residuals, by_allele=self._has_cases)
         return result
 
-    @cached_property
-    def _normalised(self) -> Floats:
-        return Residuals.of(self.model, self.model.response).values
-
-    def _kernel_results(self, variants: VariantSet, set_name: str) -> dict[str, float]:
-        scores = Scores.of(variants, self.residuals)
+    def _score_results(self, variants: VariantSet, set_name: str) -> dict[str, float]:
+        scores = Scores.of(variants, self.model, self._residuals)
         variance = scores.v.sum()
         result = {"burden_z": scores.u.sum() / math.sqrt(variance) if variance > scores.noise else math.nan}
         simulated = None
-        for name in self.kernel_tests:
-            test = _KERNEL_TESTS[name](scores)
+        for name in self._score_tests:
+            test = _SCORE_TESTS[name](scores)
             result[f"p_{name}_asymptotic"] = p = test.p_value(scores.u)
-            if p < CHECKED_BELOW and self.unbalanced:
-                seed = [self.seed, zlib.crc32(set_name.encode())]
-                simulated = simulated or SimulatedScores(
-                    variants, scores, self.residuals, self.model.fitted, seed
-                )
-                p = max(p, simulated.tail(test.statistic, float(test.statistic(scores.u))))
-            elif p < CHECKED_BELOW and not self.model.binary:
-                p = max(p, test.p_value(np.asarray(variants.weighted @ self._normalised)))
+            if p < CHECKED_BELOW:
+                checks = [test.p_value(np.asarray(variants.weighted @ each)) for each in self._other_scales]
+                if self._unbalanced:
+                    seed = [self.settings.seed, zlib.crc32(set_name.encode())]
+                    simulated = simulated or SimulatedScores(variants, scores, self.model, seed)
+                    checks.append(simulated.tail(test.statistic, float(test.statistic(scores.u))))
+                p = max([p, *checks])
             result[f"p_{name}"] = p
         return result
 
 
-def check_options(
-    tests: Sequence[str], beta: tuple[float, float], n_permutations: int, seed: int, n_samples: int
-) -> None:
-    if not tests or not set(tests) <= set(TESTS):
-        raise InputError(f"The tests must be among {', '.join(TESTS)}; got {', '.join(tests) or 'none'}.")
-    if not all(0 < each <= 100 for each in beta):
-        raise InputError(f"Both parameters of the beta weights must be above 0 and at most 100; got {beta}.")
-    if not 0 <= seed < 2**63:
-        raise InputError(f"The seed must be a whole number from 0; got {seed}.")
+def check_settings(settings: SetSettings, n_samples: int) -> None:
+    """Refuse settings that are wrong, or that would take too much memory for so many samples."""
+    tests, beta, n_permutations = settings.tests, settings.beta, settings.n_permutations
+    if not tests or not set(tests) <= set(SET_TESTS):
+        raise InputError(f"`tests` must be among {', '.join(SET_TESTS)}; got {', '.join(tests) or 'none'}.")
+    if len(beta) != 2 or not all(0 < each <= 100 for each in beta):
+        raise InputError(f"The beta weights need two numbers above 0 and at most 100; `beta` is {beta}.")
+    if not 0 <= settings.seed < 2**63:
+        raise InputError(f"`seed` must be a whole number from 0; got {settings.seed}.")
     if "spa" in tests and n_permutations < 1:
-        raise InputError("SPA needs at least 1 permutation; to skip it, give --tests burden,skat,skato.")
+        raise InputError('SPA needs at least 1 permutation; to skip it, give `tests="burden,skat,skato"`.')
     if "spa" in tests and 4 * n_permutations * n_samples > MAX_DRAW_BYTES:
         raise LimitError(
             f"SPA keeps its draws in memory, and {MAX_DRAW_BYTES / 1e9:.0f} GB holds at most "

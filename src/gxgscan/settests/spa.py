@@ -1,63 +1,63 @@
-"""The summation of partition approach, SPA (Fan and Lo 2013)."""
+"""The summation of partition approach, SPA (Fan and Lo 2013).
+
+The paper has two forms. That for case-control studies counts alleles and scales its statistics by their
+total, and that for quantitative traits counts carriers.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gxgscan.data import Floats, Integers, SparseCodes
-from gxgscan.engine import NullDraws
-from gxgscan.models.null import NullModel
+from gxgscan.models import NullModel
 
 Copies: TypeAlias = "csr_array[Any, tuple[int, int]]"
 
+SPA_COLUMNS = ("p_spa", "spa_i1", "spa_i2", "p_spa_i1", "p_spa_i2")
 _CHUNK_VALUES = 1 << 22
 
 
-class SpaResult(NamedTuple):
-    i1: float
-    """From single variants."""
-    i2: float
-    """From pairs of variants."""
-    p_i1: float
-    p_i2: float
-    p: float
-    """Of the smaller of the two p-values, ranked among the draws' own."""
-
-
-def null_residuals(model: NullModel, draws: NullDraws, n_permutations: int) -> NDArray[np.float32]:
-    """Samples x (1 + draws): the observed residuals, and then those of each null draw."""
+def null_residuals(model: NullModel, n_permutations: int, seed: int) -> NDArray[np.float32]:
+    """Return samples x (1 + draws): the observed residuals, and then those of each null draw."""
+    draws = model.draws(seed)
     residuals = np.empty((len(model.response), 1 + n_permutations), dtype=np.float32)
     residuals[:, 0] = model.response - model.fitted
     values, fitted = draws.values.astype(np.float32), model.fitted.astype(np.float32)[:, None]
     step = max(_CHUNK_VALUES // len(fitted), 16)
     for first in range(0, n_permutations, step):
         picks = np.ascontiguousarray(draws.picks(first, min(step, n_permutations - first)).T)
-        drawn = picks if model.binary else values[picks]
+        drawn = values[picks] if model.n_cases is None else picks  # A drawn case is already a 1.
         np.subtract(drawn, fitted, out=residuals[:, 1 + first : 1 + first + step])
     return residuals
 
 
-def spa_test(counts: SparseCodes, residuals: NDArray[np.float32], *, binary: bool) -> SpaResult:
-    """Test a set of variants x samples, given `null_residuals`."""
-    statistics = spa_statistics(counts, residuals, binary=binary)
+def spa_test(counts: SparseCodes, residuals: NDArray[np.float32], *, by_allele: bool) -> dict[str, float]:
+    """Test a set's minor-allele counts (variants x samples) against `null_residuals`.
+
+    Returns `SPA_COLUMNS`. I1 is from single variants and I2 from pairs of variants. `p_spa` ranks the
+    smaller of their two p-values among the draws' own.
+    """
+    statistics = spa_statistics(counts, residuals, by_allele=by_allele)
     n_columns = residuals.shape[1]
     ranks = np.array([_at_least(each) for each in statistics])
     best = ranks.min(axis=0)
     (i1, i2), (p_i1, p_i2) = statistics[:, 0], ranks[:, 0] / n_columns
-    return SpaResult(i1, i2, p_i1, p_i2, float((best <= best[0]).mean()))
+    return dict(zip(SPA_COLUMNS, [float((best <= best[0]).mean()), i1, i2, p_i1, p_i2], strict=True))
 
 
-def spa_statistics(counts: SparseCodes, residuals: NDArray[np.float32], *, binary: bool) -> Floats:
-    """I1 and I2 for each column of `residuals`. `counts` stores carriers alone, and each variant has one.
+def spa_statistics(counts: SparseCodes, residuals: NDArray[np.float32], *, by_allele: bool) -> Floats:
+    """Return I1 and I2 (the two rows) for each column of `residuals`.
+
+    `counts` must store no zero and no missing call, and each variant must have a carrier.
 
     Both are weighted sums of squared mean residuals over groups of carriers. Most pairs of rare variants
     share no carrier, so their groups are the variants' own, and only the other pairs need sums of their own.
     """
-    copies = (counts.data if binary else np.ones(counts.nnz)).astype(np.float32)
+    copies = (counts.data if by_allele else np.ones(counts.nnz)).astype(np.float32)
     carriers: Copies = csr_array((copies, counts.indices, counts.indptr), shape=counts.shape)
     sizes = np.add.reduceat(copies, counts.indptr[:-1], dtype=np.float64)
     alleles = np.add.reduceat(counts.data, counts.indptr[:-1], dtype=np.float64)
@@ -65,9 +65,9 @@ def spa_statistics(counts: SparseCodes, residuals: NDArray[np.float32], *, binar
     shared_sizes = shared.sum(axis=1).reshape(2, -1).astype(np.float64)
 
     pair_sizes = np.triu(np.add.outer(sizes, sizes), 1)
-    if not binary:
+    if not by_allele:
         pair_sizes[first, second] -= shared_sizes[0]
-    scales = np.array([sizes.sum(), max(pair_sizes.sum(), 1)]) if binary else np.ones(2)
+    scales = np.array([sizes.sum(), max(pair_sizes.sum(), 1)]) if by_allele else np.ones(2)
     alone = np.stack([sizes[first], sizes[second]]) - shared_sizes
     group_sizes = np.stack([*alone, shared_sizes.sum(axis=0)])
     group_weights = (group_sizes > 0) * (pair_sizes[first, second] / np.maximum(group_sizes, 1)) ** 2
@@ -89,9 +89,10 @@ def spa_statistics(counts: SparseCodes, residuals: NDArray[np.float32], *, binar
 
 
 def _shared_carriers(carriers: Copies) -> tuple[Integers, Integers, Copies]:
-    """The pairs of variants that share carriers, and those carriers' copies of the first and of the second.
+    """Return the first and the second variant of each pair that shares carriers, and those carriers' copies.
 
-    The matrix has a row per pair for the first variants, and then a row per pair for the second.
+    The matrix has a column per sample. It has a row per pair for the first variants, and then one per pair
+    for the second.
     """
     n_variants, n_samples = carriers.shape
     by_sample = np.argsort(carriers.indices, kind="stable")
@@ -111,6 +112,6 @@ def _shared_carriers(carriers: Copies) -> tuple[Integers, Integers, Copies]:
 
 
 def _at_least(values: Floats) -> Integers:
-    """How many values are at least each value, with ties counted despite rounding."""
+    """For each value, count those that are at least as large. Values that differ by rounding are ties."""
     below = np.searchsorted(np.sort(values), values - 1e-5 * (values + values.mean()))
     return np.asarray(len(values) - below)
