@@ -110,11 +110,11 @@ def test_a_bad_record_is_named(tmp_path, calls, cause):
         decoded(write_vcf(tmp_path / "a.vcf", [record([0, 1]), record(calls, 7)]))
 
 
-def test_a_last_line_without_a_line_break_is_read_only_if_clearly_whole(tmp_path):
-    vcf = write_vcf(tmp_path / "a.vcf", [record([0, 1])])
+def test_a_last_line_without_a_line_break_is_refused_if_it_ends_sooner_than_the_others(tmp_path):
+    vcf = write_vcf(tmp_path / "a.vcf", [record([1, 0], 1), record([0, 1], 2)])
     whole = vcf.read_bytes()
     vcf.write_bytes(whole[:-1])
-    assert decoded(vcf)[1].tolist() == [[0, 1]]
+    assert decoded(vcf)[1].tolist() == [[1, 0], [0, 1]]
     vcf.write_bytes(whole[:-3])
     with pytest.raises(InputError, match="truncated"):
         decoded(vcf)

@@ -23,9 +23,9 @@ from gxgscan.io.genotypes.calls import (
     split_alleles,
     wanted_records,
 )
-from gxgscan.io.genotypes.plink import own_trait, read_sample_table
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged
+from gxgscan.io.sample_tables import own_trait, read_plink_samples
 
 VARIANTS_TO_FIND_REF = 200
 
@@ -72,7 +72,7 @@ class Bgen(Source):
                 raise InputError(f"{self.paths[0]} holds no sample IDs. Name its sample file with `sample`.")
             return list(reader.samples)
         self.paths.append(sample_file)
-        self.own_table = table = read_sample_table(sample_file, oxford=True)
+        self.own_table = table = read_plink_samples(sample_file, oxford=True)
         self.own_trait = own_trait(table)
         if len(table) != reader.header.nsamples:
             raise InputError(

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pgenlib
 
 from gxgscan.data import MISSING, Codes, SparseCodes
@@ -28,7 +27,8 @@ from gxgscan.io.genotypes.calls import (
 )
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, InMemory, Job, Request, Source, damaged
-from gxgscan.io.text import text_lines
+from gxgscan.io.sample_tables import FAM_COLUMNS, by_sample_id, check_width, own_trait, read_plink_samples
+from gxgscan.io.text import filled_lines
 
 MAGIC = b"\x6c\x1b"
 BED_MODE = b"\x01"
@@ -36,9 +36,7 @@ BED_HEADER_BYTES = 3
 MAX_BLOCK_CALLS = 32 * BLOCK_CALLS
 MAX_BLOCK_RECORDS = 16384
 NO_ALLELE = ("0", ".")
-FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]
-NOT_TRAITS = {"FID", "IID", "SID", "PAT", "MAT", "SEX", "ID", "ID_1", "ID_2", "MISSING", "FATHER", "MOTHER"}
-NO_VALUE = {"-9", "0", "NA", "NAN", "NONE", "."}
+PED_COLUMNS = [*FAM_COLUMNS, "PHENO1"]
 
 
 class Pgen(Source):
@@ -49,7 +47,7 @@ class Pgen(Source):
         order = 1 if path.suffix == ".bed" else -1
         self.paths = [path, companion(path, *variants[::order]), companion(path, *samples[::order])]
         self.threshold = options.hard_call_threshold
-        self.own_table = read_sample_table(self.paths[2])
+        self.own_table = read_plink_samples(self.paths[2])
         self.own_trait = own_trait(self.own_table)
         self.samples = self.own_table.index.tolist()
         lines, self.records = read_variant_file(self.paths[1])
@@ -157,17 +155,17 @@ class Ped(InMemory):
         _, records = read_variant_file(self.paths[1])
         tally = _AlleleTally(len(records.chrom))
         people, rows = [], []
-        for number, line in numbered_lines(path):
+        for number, line in filled_lines(path):
             if line.startswith("#"):
                 continue
             cells = line.split()
-            calls = cells[len(FAM_COLUMNS) :]
+            calls = cells[len(PED_COLUMNS) :]
             if len(calls) == len(records.chrom) and all(len(call) == 2 for call in calls):
                 calls = list("".join(calls))  # --compound-genotypes: AG for A G
             check_width(
-                path, number, cells[: len(FAM_COLUMNS)] + calls, len(FAM_COLUMNS) + 2 * len(records.chrom)
+                path, number, cells[: len(PED_COLUMNS)] + calls, len(PED_COLUMNS) + 2 * len(records.chrom)
             )
-            people.append(cells[: len(FAM_COLUMNS)])
+            people.append(cells[: len(PED_COLUMNS)])
             rows.append(tally.count(calls))
             if tally.third is not None:
                 raise InputError(
@@ -176,7 +174,7 @@ class Ped(InMemory):
                 )
         if not people:
             raise damaged(path, "it lists no samples")
-        self.own_table = sample_table(people, FAM_COLUMNS)
+        self.own_table = by_sample_id(people, PED_COLUMNS)
         self.own_trait = own_trait(self.own_table)
         self.samples = self.own_table.index.tolist()
         self.codes = np.stack(rows, axis=1)
@@ -221,7 +219,7 @@ class _AlleleTally:
         return ref, alt
 
 
-# The sample and variant files that come with the genotypes.
+# The variant files that come with the genotypes.
 
 
 def companion(path: Path, *suffixes: str) -> Path:
@@ -237,58 +235,6 @@ def companion(path: Path, *suffixes: str) -> Path:
     raise InputError(f"{path} needs {path.with_suffix(suffixes[0])} beside it, which does not exist.")
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank. A last line that may have been cut short is an error."""
-    previous: set[str] = set()
-    shortest = 0
-    for number, line in text_lines(path):
-        if line.isspace():
-            continue
-        last = line.rsplit(None, 1)[-1]
-        # Editors leave off the last line break, so its lack alone proves nothing.
-        if not line[-1].isspace() and last not in previous and len(last) < shortest:
-            raise InputError(
-                f"{path} ends in the middle of line {number}, so it looks truncated. Copy it again; "
-                "if it is complete, add a line break at its end."
-            )
-        if len(last) <= 2:
-            previous.add(last)
-        shortest = len(last)
-        yield number, line.strip()
-
-
-def read_sample_table(path: Path, *, oxford: bool = False) -> pd.DataFrame:
-    """A .fam, .psam or Oxford .sample file as text cells, indexed by the individual's ID."""
-    lines = [(number, line.split()) for number, line in numbered_lines(path) if not line.startswith("##")]
-    if not lines:
-        raise damaged(path, "it lists no samples")
-    first, id_column = lines[0][1], "IID"
-    if oxford:
-        names, lines = first, lines[2:]
-        id_column = first[1] if len(first) > 1 and first[1].upper() in ("ID_2", "IID") else first[0]
-    elif first[0].upper() in ("#FID", "#IID", "FID"):
-        names, lines = [first[0].lstrip("#"), *first[1:]], lines[1:]
-        names = [name.upper() if name.upper() in NOT_TRAITS else name for name in names]
-    else:
-        names = [*FAM_COLUMNS[:5], *(f"PHENO{number}" for number in range(1, len(first) - 4))]
-    if id_column not in names or len(set(names)) < len(names):
-        raise damaged(path, f"its header needs one column {id_column} and no repeated name")
-    for number, cells in lines:
-        check_width(path, number, cells, len(names))
-    return sample_table([cells for _, cells in lines], names, id_column)
-
-
-def sample_table(rows: list[list[str]], names: list[str], id_column: str = "IID") -> pd.DataFrame:
-    table = pd.DataFrame(rows, columns=names, dtype=str)
-    return table.set_axis(pd.Index(table[id_column].tolist(), dtype=str))
-
-
-def own_trait(table: pd.DataFrame) -> str | None:
-    """The first trait column that holds any value."""
-    traits = (name for name in table.columns if name.upper() not in NOT_TRAITS)
-    return next((name for name in traits if not set(table[name].str.upper()) <= NO_VALUE), None)
-
-
 def read_variant_file(path: Path) -> tuple[list[str], Records]:
     """The `##` lines and the records of a .bim, .pvar or .map file. A .map has no alleles."""
     header: list[str] = []
@@ -297,7 +243,7 @@ def read_variant_file(path: Path) -> tuple[list[str], Records]:
         name: [] for name in ("CHROM", "POS", "ID", "REF", "ALT", "FILTER", "INFO")
     }
     shared: dict[str, str] = {}
-    for number, line in numbered_lines(path):
+    for number, line in filled_lines(path):
         if line.startswith("##"):
             header.append(line)
             continue
@@ -316,14 +262,6 @@ def read_variant_file(path: Path) -> tuple[list[str], Records]:
     if not chrom:
         raise damaged(path, "it lists no variants")
     return header, Records(chrom, _positions(path, pos), *(column or ["."] * len(chrom) for column in others))
-
-
-def check_width(path: Path, number: int, cells: Sequence[str], width: int) -> None:
-    if len(cells) != width:
-        raise InputError(
-            f"{path}, line {number}: {len(cells)} columns where {width} are expected. The file is truncated "
-            "or corrupt, or a name holds a space; mend that line or write the file again."
-        )
 
 
 def _variant_columns(path: Path, first: list[str]) -> list[str]:

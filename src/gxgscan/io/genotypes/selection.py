@@ -15,18 +15,20 @@ from gxgscan.data import Flags, Integers
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.calls import Sites, drop, place_names
 from gxgscan.io.genotypes.source import SEX_CODES
+from gxgscan.io.regions import parse_region, read_regions
 from gxgscan.io.tables import examples, read_rows
 from gxgscan.io.variants import normalise_chromosome, parse_site
 
 Names: TypeAlias = str | Path | Iterable[str]
 """A file that lists names, or the names themselves."""
-LAST_POSITION = 2**62
 _BETWEEN_REGIONS = re.compile(r",(?!\d{3}(?:[-,]|$))")
 """A comma, unless it groups the digits of a position."""
 
 
 @dataclass(frozen=True)
 class VariantSelection:
+    """The variants to read. None means that an option was not given."""
+
     extract: frozenset[str] | None = None
     exclude: frozenset[str] = frozenset()
     chromosomes: frozenset[str] | None = None
@@ -111,9 +113,8 @@ def region_index(regions: Names, chr_set: int | None) -> dict[str, Integers]:
     spans: dict[str, list[tuple[int, int]]] = {}
     for each in [regions] if isinstance(regions, str | Path) else regions:
         is_file = isinstance(each, Path) or Path(each).is_file()
-        for chrom, start, end in (
-            _file_regions(Path(each)) if is_file else map(_region, _BETWEEN_REGIONS.split(str(each)))
-        ):
+        listed = read_regions(each) if is_file else map(parse_region, _BETWEEN_REGIONS.split(str(each)))
+        for _, chrom, start, end in listed:
             for spelling in _spellings(chrom, chr_set):
                 spans.setdefault(spelling, []).append((start, end))
     return {chrom: np.maximum.accumulate(np.array(sorted(listed))).T for chrom, listed in spans.items()}
@@ -131,7 +132,7 @@ def _rows(names: Names) -> list[list[str]]:
 
 
 def _sample_ids(rows: list[list[str]], samples: pd.Index[str]) -> list[str]:
-    """Each row's ID, read in the way that names the most samples: IID second, first, or joined to FID."""
+    """Return each row's ID: the second cell, the first, or both joined, whichever matches most samples."""
     readings = [
         [row[min(1, len(row) - 1)] for row in rows],
         [row[0] for row in rows],
@@ -141,31 +142,6 @@ def _sample_ids(rows: list[list[str]], samples: pd.Index[str]) -> list[str]:
     if rows and rows[0][0].lstrip("#").upper() == "IID":
         return readings[1]
     return max(readings, key=lambda ids: int(samples.isin(ids).sum()))
-
-
-def _region(text: str) -> tuple[str, int, int]:
-    found = re.fullmatch(r"([\w.]+)(?::(\d{1,18})(?:-(\d{1,18}))?)?", text.replace(",", "").strip())
-    if not found or (found[3] and int(found[3]) < int(found[2])) or text.endswith((".bed", ".txt", ".gz")):
-        raise InputError(
-            f"The region {text!r} is neither a file nor of the form 1:10000-20000, with the start first."
-        )
-    return found[1], int(found[2] or 0), int(found[3] or found[2] or LAST_POSITION)
-
-
-def _file_regions(path: Path) -> list[tuple[str, int, int]]:
-    """Lines of `chrom start end` count from 1, but for a BED file's start, which counts from 0."""
-    shift = int(".bed" in path.name.lower())
-    regions = []
-    for row in read_rows(path):
-        if len(row) >= 2 and all(cell.isdecimal() and len(cell) < 19 for cell in row[1:3]):
-            regions.append((row[0], int(row[1]) + shift, int(row[1:3][-1])))
-        elif len(row) == 1 and ":" in row[0]:
-            regions.append(_region(row[0]))
-        elif regions and not row[0].startswith(("#", "track", "browser")):
-            raise InputError(f"{path}: {' '.join(row)[:50]!r} is not a chromosome, a start and an end.")
-    if not regions:
-        raise InputError(f"{path} holds no region. Each line needs a chromosome, a start and an end.")
-    return regions
 
 
 def _among(values: Iterable[str], names: frozenset[str]) -> Flags:

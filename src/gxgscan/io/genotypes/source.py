@@ -33,6 +33,15 @@ class FileOptions(GenotypeSettings):
 
     not_genotypes: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.hard_call_threshold < 0.5:
+            raise InputError(
+                f"`hard_call_threshold` must be from 0 to below 0.5; got {self.hard_call_threshold}."
+            )
+        if self.bgen_ref not in (None, "first", "last"):
+            raise InputError(f"`bgen_ref` must be first or last; got {self.bgen_ref!r}.")
+
 
 @dataclass(frozen=True)
 class Request:

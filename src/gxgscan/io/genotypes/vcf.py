@@ -35,7 +35,7 @@ from gxgscan.io.genotypes.calls import (
 )
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged, line_blocks, open_bytes
-from gxgscan.io.text import check_bgzf_end
+from gxgscan.io.text import check_bgzf_end, check_last_line
 
 TAB = ord("\t")
 _NOT_AN_ALLELE = -9
@@ -51,7 +51,6 @@ CALL_FIELDS = ("GT", "DS", "GP")
 _NINE_COLUMNS = re.compile(rb"(?:[^\t]*+\t){9}")
 _EIGHT_COLUMNS = re.compile(rb"(?:[^\t]*+\t){7}[^\t]*+")
 """A file without samples needs no FORMAT, and may have stray columns after INFO."""
-_CLEARLY_WHOLE_CALL = re.compile(rb"\tGT[\t:](.*\t)?([/|]?[\d.][/|][\d.]|[^\t]*:[^\t]*)$")
 
 
 class BadCall(ValueError):
@@ -136,11 +135,8 @@ class Vcf(Source):
                 continue
             if b"\0" in text:
                 raise damaged(self.paths[0], "it holds a zero byte")
-            if not text.endswith((b"\n", b"\r")) and not _CLEARLY_WHOLE_CALL.search(text):
-                raise InputError(
-                    f"{self.paths[0]} ends in the middle of a line, so it looks truncated. Copy it again; "
-                    "if it is complete, add a line break at its end."
-                )
+            if not text.endswith((b"\n", b"\r")):
+                check_last_line(self.paths[0], str.split)
             yield text, share_done
 
     def _split(self, block: Any, request: Request) -> tuple[Records, Sequence[str], Sequence[Any]]:
