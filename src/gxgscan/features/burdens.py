@@ -20,11 +20,11 @@ from gxgscan.data import (
     Integers,
     SparseCodes,
     Trait,
-    Variants,
     exclusions,
 )
 from gxgscan.errors import InputError
 from gxgscan.io.tables import examples
+from gxgscan.qc import Variants
 from gxgscan.settings import CollapseSettings
 
 _ROUNDING = 1e-6
@@ -141,7 +141,7 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
     counts = {"genes": len(set(genes[kept])), "features": len(table)}
     selector = None
     if options.scheme == "effect":
-        copies = called_copies(variants.minor_counts[members["row"].to_numpy()])
+        copies = called_copies(csr_array(variants.minor_counts)[members["row"].to_numpy()])
         selector = EffectSelection(copies, np.append(0, sizes[kept].cumsum()), options.bins)
     return Features(
         table=table.assign(group=genes[kept]) if subsets else table,

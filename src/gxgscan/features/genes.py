@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Features, Trait, Variants, exclusions
+from gxgscan.data import Features, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.features.burdens import build_features
 from gxgscan.features.membership import assign_genes
@@ -18,8 +18,7 @@ from gxgscan.features.weights import mask_categories, weigh
 from gxgscan.io.genes import GeneFiles, read_gene_files
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.tables import examples
-from gxgscan.qc import QcSettings, clean_variants
-from gxgscan.qc.samples import require_opened
+from gxgscan.qc import QcSettings, Variants, quality_control, require_opened
 from gxgscan.settings import CollapseSettings, FilePath, Progress, Scheme, Subsets, as_json
 
 
@@ -121,7 +120,7 @@ def _weighted_members(
     files = read_gene_files(options.genes) if options.genes else None
     _check_inputs(genotypes, files, options)
     asked_for = options.classes or mask_categories(files, options.mask) or ()
-    variants = clean_variants(
+    variants = quality_control(
         genotypes,
         trait,
         qc,

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Flags, Variants
+from gxgscan.data import Flags
 from gxgscan.errors import InputError
 from gxgscan.features.weights import impact_of_category, is_inside
 from gxgscan.io.genes import GeneFiles
@@ -23,6 +23,7 @@ from gxgscan.io.variants import (
     parse_site,
     positions_in_intervals,
 )
+from gxgscan.qc import Variants
 
 COLUMNS = ["gene", "row", "consequence", "impact", "domain", "score"]
 _SITE = ["chrom", "pos", "ref", "alt", "id"]

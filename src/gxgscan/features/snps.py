@@ -12,8 +12,7 @@ import pandas as pd
 from gxgscan.data import MISSING, Codes, Features, Trait
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.table import UNNAMED_ALLELES
-from gxgscan.qc import QcSettings
-from gxgscan.qc.variants import run_qc
+from gxgscan.qc import QcSettings, quality_control
 from gxgscan.settings import Progress
 
 UNPLACED = ["", "0"]
@@ -41,8 +40,8 @@ def snp_features(
         `codes` is a variants x samples int8 array of 0, 1 and 2, with -1 for a missing call.
     """
     qc = qc or QcSettings.for_snps()
-    cleaned = run_qc(genotypes, trait, qc, as_snps=True, progress=progress)
-    variants, codes = cleaned.table, cast(Codes, cleaned.codes)
+    passed = quality_control(genotypes, trait, qc, as_snps=True, progress=progress)
+    variants, codes = passed.table, cast(Codes, passed.minor_counts)
     for row in np.flatnonzero(variants["minor_is_ref"] & (variants["alt"] == UNNAMED_ALLELES[1])):
         np.subtract(2, codes[row], out=codes[row], where=codes[row] != MISSING)
 
@@ -52,14 +51,14 @@ def snp_features(
     table = pd.DataFrame(
         {"feature": names, "kind": "snp", "chrom": chrom, "start": pos, "end": pos, "n_variants": 1}
     )
-    behind = variants.assign(feature=names, chrom=chrom, pos=pos)
+    listed = variants.assign(feature=names, chrom=chrom, pos=pos)
     return Features(
         table,
-        cleaned.samples,
+        passed.samples,
         codes,
-        variants=behind[["feature", "variant", "chrom", "pos", "ref", "alt", "minor_allele", "maf", "mac"]],
-        excluded=cleaned.excluded[["kind", "id", "reason"]],
-        counts=cleaned.counts,
+        variants=listed[["feature", "variant", "chrom", "pos", "ref", "alt", "minor_allele", "maf", "mac"]],
+        excluded=passed.excluded[["kind", "id", "reason"]],
+        counts=passed.counts,
         settings={"qc": asdict(qc), "selection": genotypes.settings},
         remake=partial(snp_features, genotypes, qc=qc),
     )

@@ -16,8 +16,7 @@ import pandas as pd
 from gxgscan.errors import InputError
 from gxgscan.io.genes import formats
 from gxgscan.io.genes.formats import Member, names_in
-from gxgscan.io.genotypes import read_annotations
-from gxgscan.io.genotypes.formats import format_of
+from gxgscan.io.genotypes import format_of, read_annotations
 from gxgscan.io.regions import CHROMOSOME, Region, data_rows, is_bed, is_position, read_intervals
 from gxgscan.io.tables import MISSING_WORDS, examples, label_key
 from gxgscan.io.text import LEADING_ROWS, FilePath, Row, check_last_line, first_bytes, split_rows
@@ -77,7 +76,7 @@ def read_gene_files(paths: FilePath | Sequence[FilePath]) -> GeneFiles:
             f"{files.source} names no gene. Give regions (BED, GTF, GFF3, refFlat, a PLINK gene list), "
             "groups (regenie, SAIGE, EPACTS, or columns of gene and variant), or an annotated VCF."
         )
-    genes = {each[0] for each in chain(files.regions, files.members)}
+    genes = {each.gene for each in files.regions} | {each.gene for each in files.members}
     if dates := sorted(filter(_SPREADSHEET_DATE.fullmatch, genes)):
         raise InputError(
             f"{files.source} has dates for gene names ({examples(dates)}): a spreadsheet does this to MARCH1 "
