@@ -14,11 +14,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from gxgscan.errors import InputError
-
-FilePath: TypeAlias = str | os.PathLike[str]
+from gxgscan.settings import FilePath as FilePath
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -27,13 +26,12 @@ _OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
 
 LEADING_ROWS = 100
 """A file's layout is judged from this many rows."""
-FEW_LINES = 10
+_FEW_LINES = 10
 """A file this short may well have been typed, and has too few lines to compare its last with."""
 _WHITESPACE = " "
 _SEPARATORS = ("\t", ";", ",", _WHITESPACE)
 _QUOTED = re.compile(r'"[^"]*"')
 _AFTER_FIRST_CELL = re.compile(r" *[^\t;, ]* *?([\t;,]| (?=[^\t;, ]))")
-_WORD = re.compile(r"[^\s,;]+")
 
 
 def first_bytes(path: FilePath, count: int) -> bytes:
@@ -82,12 +80,15 @@ def text_lines(path: FilePath) -> Iterator[tuple[int, str]]:
         raise InputError(f"{path} is truncated or corrupt ({error}). Copy the file again.") from None
 
 
-def check_last_line(path: FilePath, split: Callable[[str], list[str]] = _WORD.findall) -> None:
+def check_last_line(
+    path: FilePath, split: Callable[[str], list[str]] = str.split, *, strict: bool = False
+) -> None:
     """Refuse a text file that seems to have been cut in its last line.
 
-    In a file of more than ten lines, a last line without a line break counts as cut if it has fewer
-    values than the line before it, or a shorter last value than every line before it. The missing line
-    break alone proves nothing, since many editors leave it off. `split` gives the values of a line.
+    Past ten lines, a last line without a line break counts as cut unless it is seen to be as full as the
+    others: it has as many values as the line before it, and a last value no shorter than some earlier
+    line's. `split` gives a line's values. `strict` is for formats whose lines differ in length, such as
+    SAIGE's groups, where that can never be seen.
 
     The whole file is read again, so a reader calls this only once it has met such a last line.
     """
@@ -95,11 +96,11 @@ def check_last_line(path: FilePath, split: Callable[[str], list[str]] = _WORD.fi
     for number, line in text_lines(path):
         if line.isspace() or line.startswith(("#", "```")) or not (values := split(line.rstrip("\n"))):
             continue
-        is_short = len(values) < previous_count or len(values[-1]) < (shortest or 0)
-        if is_short and number > FEW_LINES and not line.endswith("\n"):
+        is_short = strict or len(values) < previous_count or len(values[-1]) < (shortest or 0)
+        if is_short and number > _FEW_LINES and not line.endswith("\n"):
             raise InputError(
-                f"{path} may be truncated: line {number} has no line break, and ends sooner than the lines "
-                "before it. Copy the file again, or add a line break if it is whole."
+                f"{path} may be truncated: its last line, {number}, has no line break. "
+                "Copy the file again, or add a line break if it is whole."
             )
         previous_count = len(values)
         if number > 1:  # The first line may be a header, whose last name says nothing of the values.
@@ -110,7 +111,7 @@ def filled_lines(path: FilePath) -> Iterator[tuple[int, str]]:
     """Yield the numbered, stripped lines that are not blank, of a file whose values are split by spaces."""
     for number, line in text_lines(path):
         if not line.endswith("\n"):
-            check_last_line(path, str.split)
+            check_last_line(path)
         if not line.isspace():
             yield number, line.strip()
 
@@ -133,16 +134,6 @@ def split_rows(path: FilePath, *, ragged: bool = False) -> Iterator[Row]:
         raise InputError(f"{path} is an old or password-protected workbook. Save it as .xlsx or CSV.")
     rows = _workbook_rows(path) if magic == _WORKBOOK_MAGIC else _text_rows(path, ragged)
     return (row for row in rows if any(row.cells))
-
-
-def open_last_line(path: FilePath) -> Row | None:
-    """The words of a text file's last line, if no line break ends it."""
-    if first_bytes(path, 4) == _WORKBOOK_MAGIC:
-        return None
-    for number, line in text_lines(path):
-        if not line.endswith("\n") and (words := re.findall(r'[^\s,;"`]+', line)):
-            return Row(number, words)
-    return None
 
 
 def _text_rows(path: FilePath, ragged: bool) -> Iterator[Row]:
