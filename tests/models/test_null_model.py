@@ -1,3 +1,7 @@
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +10,7 @@ from scipy import stats
 from scipy.special import expit
 
 from gxgscan.errors import InputError, LimitError
+from gxgscan.followup import interaction_test
 from gxgscan.models import BINARY, QUANTITATIVE
 from gxgscan.models.quantitative import inverse_normal
 from tests.models.traits import model_of
@@ -118,3 +123,17 @@ def test_an_identifier_as_covariate_is_refused(cases, covariates):
 def test_a_constant_trait_is_refused():
     with pytest.raises(InputError, match="same trait value"):
         fit(np.ones(9), None)
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_a_model_that_has_been_used_can_be_sent_to_a_worker(cases, covariates, binary):
+    model, codes = fit(cases, covariates, binary), np.array([np.arange(N) % 2, np.arange(N) % 3])
+    test = interaction_test(codes, model)
+    copy = pickle.loads(pickle.dumps(model))
+    assert (copy.family == BINARY, copy.family == QUANTITATIVE) == (binary, not binary)
+    assert interaction_test(codes, copy) == test
+
+
+def test_the_models_load_without_numba():
+    script = "import sys, gxgscan.models; sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import gxgscan as gx
 from gxgscan import settests
 from gxgscan.result import read_tsv
 from gxgscan.simulate import gene_cohort
@@ -89,3 +90,28 @@ def test_another_commands_file_is_never_overwritten(cohort, tmp_path):
     (tmp_path / "excluded.tsv").write_text("mine")
     assert gxgscan("sets", *cohort[1], "--out", tmp_path, "--force").status == 2
     assert (tmp_path / "excluded.tsv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"classes": "MODERATE"}, {"conservation": "CONS", "threshold": 0.5}],
+    ids=["classes", "conservation"],
+)
+def test_python_gives_the_commands_table(cohort, tmp_path, options):
+    arguments, listed = cohort[1], tmp_path / "pairs.txt"
+    listed.write_text("GENE01 GENE02\nGENE03 GENE04\n")
+    options = options | {"pairs": listed, "tests": "Burden, SKAT-O"}
+    typed = [each for name, value in options.items() for each in (f"--{name}", value)]
+    run = gxgscan("sets", *arguments, *typed, "--out", tmp_path / "command")
+    assert run.status == 0, run.err
+    genotypes, trait = (
+        gx.read_genotypes(arguments[0]),
+        gx.read_trait(arguments[2], "disease", covariates="age,sex"),
+    )
+    result = gx.set_tests(genotypes, trait, **options)
+    result.save(tmp_path / "python")
+    assert (tmp_path / "python/sets.tsv").read_text() == (tmp_path / "command/sets.tsv").read_text()
+    assert repr(result) in run.out
+    assert result.account in run.err
+    every_variant = gx.set_tests(genotypes, trait, pairs=listed, tests=["burden"])
+    assert 0 < result.table["n_variants"].sum() < every_variant.table["n_variants"].sum()
