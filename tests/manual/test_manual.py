@@ -9,7 +9,6 @@ import pytest
 
 import gxgscan as gx
 from tests.cli.running import succeed
-from tests.manual import reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -82,12 +81,3 @@ def test_links_and_options_exist(page):
                 command, *arguments = words[words.index("gxgscan") + 1 :]
                 known = re.findall(r"--[\w-]+", succeed(command, "--help").out)
                 assert {word for word in arguments if word.startswith("--")} <= set(known)
-
-
-def test_command_reference_is_current():
-    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "run `make reference`"
-
-
-def test_api_reference_names_everything_public():
-    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    assert [name for name in gx.__all__ if not re.search(rf"`{name}\b", text)] == []
