@@ -15,10 +15,10 @@ GXGSCAN = [sys.executable, "-m", "gxgscan"]
 _READ = """
 import sys, numpy as np, gxgscan as gx
 from gxgscan.io.traits import trait_from_values
-from gxgscan.qc import clean_variants
+from gxgscan.qc import quality_control
 genotypes = gx.read_genotypes(sys.argv[1])
 trait = trait_from_values(np.arange(len(genotypes.samples)) % 2, samples=genotypes.samples)
-clean_variants(genotypes, trait, gx.QcSettings.for_genes(), max_maf=0.01)
+quality_control(genotypes, trait, gx.QcSettings.for_genes(), max_maf=0.01, annotate=True)
 """
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
-from gxgscan.models.null import fit_null_model
-from gxgscan.settests.tester import SetTester
+from gxgscan.models import fit_null_model
+from gxgscan.settests.tester import SetSettings, SetTester
 from gxgscan.simulate import gene_cohort
 
 SCENARIOS: dict[str, dict[str, Any]] = {
@@ -36,10 +36,10 @@ def null_p_values(scenario: str, n_genes: int, seed: int) -> pd.DataFrame:
             confounding=1,
             **SCENARIOS[scenario],
         )
-        trait = (
-            cohort.trait if cohort.trait.binary else replace(cohort.trait, values=np.exp(cohort.trait.values))
-        )
-        tester = SetTester(fit_null_model(trait), trait.values, n_permutations=999, seed=number)
+        trait = cohort.trait
+        if scenario == "skewed":
+            trait = replace(trait, values=np.exp(trait.values))
+        tester = SetTester(fit_null_model(trait), SetSettings(n_permutations=999, seed=number))
         genes = cohort.variants["feature"]
         starts = [*np.flatnonzero(genes != genes.shift()), len(genes)]
         results += [tester.test(cohort.minor_counts[a:b], genes[a]) for a, b in pairwise(starts)]
