@@ -82,7 +82,7 @@ def _hardy_weinberg_by_row(calls: Calls, sexes: Sexes, trait: Trait, midp: bool)
     testable = in_use(calls.sites) & ~always_haploid(calls.sites)
     calls = calls.rows(testable)
     counts, x = calls.counts, on_x(calls.sites)
-    tested = trait.values == 0 if trait.binary else np.ones(counts.shape[1], dtype=bool)
+    tested = trait.family.controls(trait.values)
     if calls.haploid is None and not x.any():
         entries, totals = tested[counts.indices], tested.sum()
     else:
@@ -106,8 +106,7 @@ def _missingness_by_row(counts: SparseCodes, tested: Flags, trait: Trait, sample
     p = np.ones(len(missing))
     if not rows.size or np.ptp(values := trait.values[samples]) == 0:
         return p
-    if trait.binary:
-        is_case: Flags = values == 1
+    if (is_case := trait.family.cases(values)) is not None:
         cases = int(is_case.sum())
         in_cases = count_by_row(counts, (counts.data < 0) & is_case[counts.indices])[rows]
         pairs = zip(in_cases.tolist(), (missing[rows] - in_cases).tolist(), strict=True)
