@@ -2,7 +2,6 @@ import errno
 import json
 import os
 import resource
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pandas as pd
 import pytest
 
 from gxgscan.errors import InputError, OutputError
-from gxgscan.result import load, write_atomically
+from gxgscan.result import load, save_folder, write_atomically
 from gxgscan.result.folder import CHECKPOINT_FILE, TABLE_FILES, claim_run_folder, is_finished
 from tests.result.saved import FORMAT_1
 
@@ -18,9 +17,13 @@ from tests.result.saved import FORMAT_1
 @pytest.fixture
 def folder(tmp_path):
     """A finished run with a report, and two files of the user's own."""
-    folder = shutil.copytree(FORMAT_1, tmp_path / "run")
-    (folder / "figures").mkdir()
-    for name in ["report.html", "figures/grid_7.png", "figures/mine.png", "notes.txt"]:
+    folder = tmp_path / "run"
+    load(FORMAT_1).save(folder)
+    with save_folder(folder / "report.json", {}, force=True) as staging:
+        (staging / "figures").mkdir()
+        for name in ["report.html", "figures/grid_7.png"]:
+            (staging / name).write_text(name)
+    for name in ["figures/mine.png", "notes.txt"]:
         (folder / name).write_text(name)
     return folder
 
@@ -28,7 +31,8 @@ def folder(tmp_path):
 @pytest.fixture
 def newer():
     result = load(FORMAT_1)
-    return replace(result, table=result.table.head(2), null=result.null.head(3))
+    run = result.run | {"format_version": 2}
+    return replace(result, table=result.table.head(2), null=result.null.head(3), run=run)
 
 
 def prepare_folder(folder, **options):
@@ -69,11 +73,11 @@ def test_a_finished_run_is_not_replaced_without_force(folder, newer):
 def test_force_removes_the_old_report_and_nothing_of_the_users(folder, newer):
     newer.save(folder, force=True)
     assert_same(load(folder), newer)
-    others = set(contents(folder)) - {"run.json", *TABLE_FILES.values()}
+    others = set(contents(folder)) - {"run.json", "results.xlsx", *TABLE_FILES.values()}
     assert others == {"figures", "figures/mine.png", "notes.txt"}
 
 
-@pytest.mark.parametrize("name", ["variants.tsv", "run.json"])
+@pytest.mark.parametrize("name", ["variants.tsv", "run.json", "results.xlsx"])
 def test_a_users_file_with_one_of_our_names_is_never_overwritten(tmp_path, newer, name):
     (tmp_path / name).write_text("{}")
     for attempt in [newer.save, prepare_folder]:
@@ -142,7 +146,9 @@ def test_a_save_stopped_between_renames_never_shows_a_mixture(folder, newer, mon
         patched.setattr(Path, "replace", rename_until_stopped)
         with pytest.raises(KeyboardInterrupt):
             newer.save(folder, force=True)
+    assert not (folder / "run.json").exists()
     assert_same(load(folder), newer)
+    assert not list(folder.glob(".*"))
 
 
 @pytest.mark.parametrize(
@@ -171,9 +177,64 @@ def test_a_missing_file_is_named(folder):
 
 
 def test_a_later_format_asks_for_an_upgrade(folder):
-    (folder / "run.json").write_text(json.dumps({"format_version": 2}))
+    (folder / "run.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(InputError, match="Upgrade"):
         load(folder)
+
+
+@pytest.mark.parametrize("name", ["results.tsv", "results.xlsx"])
+def test_a_recorded_file_that_the_user_changed_is_never_overwritten(folder, newer, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[::-1])
+    before = contents(folder)
+    for attempt in [newer.save, prepare_folder]:
+        with pytest.raises(InputError, match=f"{name} .*changed since"):
+            attempt(folder, force=True)
+    assert contents(folder) == before
+
+
+def test_a_figure_that_the_user_changed_outlives_its_run(folder, newer):
+    (folder / "figures/grid_7.png").write_text("retouched")
+    newer.save(folder, force=True)
+    assert (folder / "figures/grid_7.png").read_text() == "retouched"
+    assert not (folder / "report.html").exists()
+
+
+def test_saving_keeps_a_report_that_was_written_first(tmp_path, newer):
+    with save_folder(tmp_path / "report.json", {}, force=True) as staging:
+        (staging / "report.html").write_text("page")
+    newer.save(tmp_path)
+    assert (tmp_path / "report.html").read_text() == "page"
+
+
+@pytest.mark.parametrize("name", [CHECKPOINT_FILE, "report.html", "report.json", "figures/qc.svg", "figures"])
+def test_a_users_file_in_the_way_of_the_search_or_the_report_is_found_early(tmp_path, newer, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"{name} .*overwritten"):
+        prepare_folder(tmp_path, force=True)
+    newer.save(tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_link_with_one_of_our_names_is_the_users(tmp_path, newer):
+    (tmp_path / "results.tsv").symlink_to("not made yet")
+    with pytest.raises(InputError, match=r"results\.tsv"):
+        newer.save(tmp_path, force=True)
+
+
+def test_an_input_is_known_under_another_name(folder, newer, tmp_path):
+    (tmp_path / "list").symlink_to(folder / "excluded.tsv")
+    with pytest.raises(InputError, match=r"excluded\.tsv is an input"):
+        prepare_folder(folder, force=True, inputs=["no such file", "x" * 999, tmp_path / "list"])
+    run = newer.run | {"directory": str(tmp_path), "inputs": [{"path": "list"}]}
+    with pytest.raises(InputError, match=r"excluded\.tsv is an input"):
+        replace(newer, run=run).save(folder, force=True)
+
+
+def test_a_run_that_cannot_start_leaves_no_folder(tmp_path):
+    with pytest.raises(FileNotFoundError), claim_run_folder(tmp_path / "run"):
+        (tmp_path / "absent input").read_text()
+    assert contents(tmp_path) == {}
 
 
 def test_the_folder_of_another_command_is_told_from_a_run(tmp_path):

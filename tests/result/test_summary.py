@@ -1,10 +1,12 @@
+import re
 from dataclasses import replace
 
 import pytest
 
+from gxgscan.result import account
 from gxgscan.result.summary import summarize, summary_table
 from gxgscan.result.words import format_number, format_p, listed
-from tests.result.saved import ODD_NAMES, example, genes
+from tests.result.saved import ODD_NAMES, RECIPES, example, genes, scan, snps
 
 
 def test_the_interaction_leads_and_a_hub_is_named_once():
@@ -86,3 +88,56 @@ def test_a_search_with_nothing_to_test_is_not_told_as_a_negative_result(testable
     result = example("nothing")
     run = result.run | {"counts": result.run["counts"] | {"testable_pairs": testable}}
     assert ("no pair has enough" in summarize(replace(result, run=run)).headline) == (testable == 0)
+
+
+def sentences(result):
+    told = summarize(result)
+    return " ".join([told.headline, told.searched, *told.found, *told.meaning])
+
+
+def test_null_data_under_a_screen_is_plainly_nothing_found():
+    result = scan(snps(300), screen=10)
+    assert result.table["p_study"].isna().any()
+    assert summarize(result).headline.startswith("No combination is significant")
+    assert f"with a corrected p of {format_p(result.table['p_study'].min())}:" in sentences(result)
+    assert set(summary_table(result)["verdict"]) == {"not-significant"}
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_no_missing_value_reaches_a_sentence(name):
+    result = example(name)
+    features = result.features.assign(score=float("nan"), p_adj=float("nan"))
+    untested = result.table.assign(p_study=float("nan"), verdict=None)
+    for table in [result.table, result.table.head(0), untested]:
+        text = sentences(replace(result, table=table, features=features))
+        assert not re.search(r"\b(nan|None|inf)\b|<NA>|\N{EN DASH}", text), text
+
+
+def test_low_call_rates_are_told_for_leading_features_only():
+    result = example("genes")
+    first, second = result.table.query("verdict == 'interaction'").iloc[0][["feature_1", "feature_2"]]
+    shown = " ".join(summary_table(result)["combination"])
+    other = next(name for name in result.features["feature"] if name not in shown)
+    rates = result.features["feature"].map({first: 0.56, second: 0.31, other: 0.1}).fillna(1.0)
+    text = sentences(replace(result, features=result.features.assign(call_rate=rates)))
+    assert f"Call rates are low for {first} (56%) and {second} (31%)." in text
+    assert "Call rates" not in sentences(result)
+
+
+def test_the_opening_account_gives_each_note_once_and_the_lost_calls():
+    cohort = snps()
+    counts = {"samples_matched": 600, "genotype_samples": 600, "samples_dropped": {}, "variants_dropped": {}}
+    counts |= {"variants_kept": 8, "variants_read": 8, "missing_calls": 1234, "half_calls": 2}
+    counts |= {"notes": ["Of the genotypes."]}
+    trait, more = replace(cohort.trait, notes=["Of the trait."]), ["Of the trait.", "Of the search."]
+    for lines in [
+        account.account_of_features(replace(cohort.features, counts=counts), trait, more),
+        account.account_of_samples(counts, account.describe_trait(trait), more),
+    ]:
+        assert [text for _, text in lines[-5:]] == [
+            "1,234 calls missing in the kept variants",
+            "2 half-calls taken as missing",
+            "Of the trait.",
+            "Of the genotypes.",
+            "Of the search.",
+        ]

@@ -7,27 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gxgscan.result import read_tsv, write_tsv
-from gxgscan.result.tsv import column_types
+from gxgscan.result.tsv import column_types, unmarked
 
-CHANGED_BY_SPREADSHEETS = [
-    *[
-        "NA",
-        "007",
-        "1.10",
-        "2E5",
-        "123456789012345678",
-        "5%",
-        "TRUE",
-        "1-2",
-        "3/4",
-        "1:23",
-        "SEPT2",
-        "MARCH1",
-    ],
-    *["=1+1", "+1", "-2+3", "@SUM(A1)", " =1+1", "\t=1+1", "'quoted"],
-]
-LEFT_ALONE = ["BRCA1", "rs12", "1", "22", "1001", "1:12345", "1:123:A:G", "HLA-A", "-", "é", "a b", "MARC1X"]
-AWKWARD = ["a\tb", 'say "hi"', '"', "two\nlines", "cr\rlf", "", " padded ", "#1", "a\\b"]
+FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1+1", "\t=1+1", "'=1+1"]
+ORDINARY = ["SEPT2", "MARCH1", "007", "1.10", "2E5", "5%", "TRUE", "1-2", "3/4", "-9", "+1", "-", "BRCA1"]
+ORDINARY += ["rs12", "22", "1:123:A:G", "HLA-A", "é", "a b", "rs1;rs2", "a\\b", "LDLR(ENSG1)"]
+QUOTED = ["5'UTR", "'quoted", "#1", "a#b", 'say "hi"', '"', "x,=1+1", "x;=1+1"]
+AWKWARD = ["a\tb", "two\nlines", "cr\rlf", "", " padded "]
 
 
 def round_trip(frame, path):
@@ -41,19 +27,26 @@ def cells_in(path):
 
 
 def test_names_come_back_as_typed_and_differ_from_missing(tmp_path):
-    frame = pd.DataFrame({"name": [*CHANGED_BY_SPREADSHEETS, *LEFT_ALONE, *AWKWARD, None], "=x": 1})
+    frame = pd.DataFrame({"name": [*FORMULAS, *ORDINARY, *QUOTED, *AWKWARD, None], "=x": 1})
     pd.testing.assert_frame_equal(round_trip(frame, tmp_path / "t.tsv"), frame)
 
 
-@pytest.mark.parametrize("name", CHANGED_BY_SPREADSHEETS)
-def test_what_a_spreadsheet_would_change_is_marked_as_text(tmp_path, name):
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_formula_is_marked_as_text(tmp_path, name):
     write_tsv(pd.DataFrame({"name": [name]}), tmp_path / "t.tsv")
     assert cells_in(tmp_path / "t.tsv") == ["'" + name]
+    assert unmarked("'" + name) == name
 
 
 def test_ordinary_names_are_written_as_they_are(tmp_path):
-    write_tsv(pd.DataFrame({"name": LEFT_ALONE + AWKWARD, "n": 1}), tmp_path / "t.tsv")
-    assert cells_in(tmp_path / "t.tsv") == LEFT_ALONE + AWKWARD
+    write_tsv(pd.DataFrame({"name": [*ORDINARY, "NA"]}), tmp_path / "t.tsv")
+    assert (tmp_path / "t.tsv").read_text(encoding="utf-8").splitlines()[1:] == [*ORDINARY, "NA"]
+
+
+def test_names_that_would_break_a_reader_are_quoted_and_not_marked(tmp_path):
+    write_tsv(pd.DataFrame({"name": QUOTED}), tmp_path / "t.tsv")
+    assert cells_in(tmp_path / "t.tsv") == QUOTED
+    assert all(line.startswith('"') for line in (tmp_path / "t.tsv").read_text().splitlines()[1:])
 
 
 def test_negative_numbers_are_not_marked_and_missing_values_are_na(tmp_path):
@@ -64,7 +57,7 @@ def test_negative_numbers_are_not_marked_and_missing_values_are_na(tmp_path):
 @given(
     st.lists(
         st.tuples(
-            st.none() | st.text(st.characters(codec="utf-8", exclude_characters="\0")),
+            st.none() | st.text(st.characters(codec="utf-8", exclude_characters="\0")).filter("NA".__ne__),
             st.floats(),
             st.none() | st.integers(-(2**52), 2**52),
             st.none() | st.booleans(),
@@ -79,6 +72,6 @@ def test_any_table_survives_exactly(tmp_path, rows):
 
 
 def test_without_types_numbers_are_numbers_and_marked_names_are_text(tmp_path):
-    frame = pd.DataFrame({"name": ["007", "NA"], "p": [0.5, np.nan], "n": [1, 2]})
+    frame = pd.DataFrame({"name": ["=1", "SEPT2"], "p": [0.5, np.nan], "n": [1, 2]})
     write_tsv(frame, tmp_path / "t.tsv")
     pd.testing.assert_frame_equal(read_tsv(tmp_path / "t.tsv"), frame)

@@ -9,14 +9,16 @@ from typing import Any
 import pandas as pd
 
 from gxgscan.result import summary
-from gxgscan.result.files import claim_folder, save_folder, write_atomically
+from gxgscan.result.files import claim_folder, save_folder
 from gxgscan.result.folder import TABLE_FILES, load_run, save_run
 from gxgscan.result.record import Record
+from gxgscan.result.staging import check_not_input, write_atomically
 from gxgscan.result.tsv import read_tsv, write_tsv
 
 __all__ = [
     "Record",
     "Result",
+    "check_not_input",
     "claim_folder",
     "load",
     "read_tsv",
@@ -61,11 +63,14 @@ class Result:
         Parameters
         ----------
         folder
-            Made if it does not exist. Files that gxgscan did not write are never touched.
+            Made if it does not exist. The run's inputs, and files that gxgscan did not write or that
+            were changed since, are never touched.
         force
             Replace a finished run that is already there, and remove its report.
         """
-        save_run(Path(folder), {name: getattr(self, name) for name in TABLE_FILES}, self.run, force=force)
+        tables, record = {name: getattr(self, name) for name in TABLE_FILES}, self.record
+        inputs = [Path(record.directory, path) for path in record.inputs]
+        save_run(Path(folder), tables, self.run, force=force, inputs=inputs)
 
     def __repr__(self) -> str:
         return summary.as_text(self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from gxgscan.data import Features, Trait
@@ -17,10 +18,13 @@ Account = list[tuple[str, str]]
 """Lines of a heading and its text. An empty heading continues the one before."""
 
 
-def account_of_features(features: Features, trait: Trait) -> Account:
-    """Return the account of the samples, the trait, the variants and any genes."""
+def account_of_features(features: Features, trait: Trait, notes: Iterable[str] = ()) -> Account:
+    """Return the account of the samples, the trait, the variants and any genes, and then every note.
+
+    `notes` are any that neither `features` nor `trait` holds.
+    """
     counts, described = features.counts, describe_trait(trait.for_samples(features.samples))
-    lines = account_of_samples(counts, described) + _variants("Variants", counts)
+    lines = _samples(counts, described) + _variants("Variants", counts)
     if "genes" in counts:
         lines += _genes(counts)
     if "joined" in counts:
@@ -29,11 +33,34 @@ def account_of_features(features: Features, trait: Trait) -> Account:
         lines.append(
             ("Targets", f"{counted(absent, 'listed name')} not among the features; see excluded.tsv")
         )
-    return lines
+    of_snps = counts.get("joined", {}).get("notes", [])
+    return lines + _notes([*trait.notes, *counts.get("notes", []), *of_snps, *notes])
 
 
-def account_of_samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:
-    """Return the account of the samples and the trait. `trait` is from `describe_trait`."""
+def account_of_samples(counts: dict[str, Any], trait: dict[str, Any], notes: Iterable[str] = ()) -> Account:
+    """Return the same for a command that forms no features. `trait` is from `describe_trait`."""
+    calls = [("" if place else "Calls", text) for place, text in enumerate(_lost_calls(counts))]
+    return _samples(counts, trait) + calls + _notes([*trait["notes"], *counts.get("notes", []), *notes])
+
+
+def describe_trait(trait: Trait) -> dict[str, Any]:
+    """Return the trait's name, counts, labels, covariates and notes, as JSON values."""
+    return {
+        "name": trait.name,
+        "samples": len(trait.samples),
+        "cases": trait.family.count_cases(trait.values),
+        "case_label": trait.case_label,
+        "control_label": trait.control_label,
+        "covariates": [_covariate(trait, name) for name in trait.covariates],
+        "notes": list(trait.notes),
+    }
+
+
+def as_text(account: Account) -> str:
+    return "\n".join(f"{heading:<12}{text}".rstrip() for heading, text in account)
+
+
+def _samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:
     matched = f"{counts['samples_matched']:,} of the {counts['genotype_samples']:,} genotyped have the trait"
     lines = [("Samples", f"{trait['samples']:,} analysed; {matched}"), *_dropped(counts["samples_dropped"])]
     values = "quantitative"
@@ -46,22 +73,6 @@ def account_of_samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account
     if trait["covariates"]:
         lines.append(("Covariates", listed(trait["covariates"], 20)))
     return lines
-
-
-def describe_trait(trait: Trait) -> dict[str, Any]:
-    """Return the trait's name, counts, labels and covariates as JSON values, but nobody's own value."""
-    return {
-        "name": trait.name,
-        "samples": len(trait.samples),
-        "cases": trait.family.count_cases(trait.values),
-        "case_label": trait.case_label,
-        "control_label": trait.control_label,
-        "covariates": [_covariate(trait, name) for name in trait.covariates],
-    }
-
-
-def as_text(account: Account) -> str:
-    return "\n".join(f"{heading:<12}{text}".rstrip() for heading, text in account)
 
 
 def _covariate(trait: Trait, name: Any) -> str:
@@ -77,13 +88,25 @@ def _dropped(reasons: dict[str, int], verb: str = "dropped") -> Account:
 def _variants(heading: str, counts: dict[str, Any]) -> Account:
     lines = [(heading, f"{counts['variants_kept']:,} kept, of {counts['variants_read']:,} read")]
     lines += _dropped(counts["variants_dropped"])
-    if odd := [counted(counts[key], noun) for key, noun in _ODD_CALLS.items() if counts.get(key)]:
-        lines.append(("", f"{listed(odd)} taken as missing"))
+    lines += [("", text) for text in _lost_calls(counts)]
     if males := counts.get("males_inferred"):
         lines.append(("", f"{counted(males, 'sample')} taken as male, from chrX"))
     if unknown := counts.get("sex_unknown"):
         lines.append(("", f"{counted(unknown, 'sample')} of unknown sex diploid on chrX; see --update-sex"))
     return lines
+
+
+def _lost_calls(counts: dict[str, Any]) -> list[str]:
+    texts = []
+    if missing := counts.get("missing_calls"):
+        texts.append(f"{counted(missing, 'call')} missing in the kept variants")
+    if odd := [counted(counts[key], noun) for key, noun in _ODD_CALLS.items() if counts.get(key)]:
+        texts.append(f"{listed(odd)} taken as missing")
+    return texts
+
+
+def _notes(notes: Iterable[str]) -> Account:
+    return [("Note", note) for note in dict.fromkeys(notes)]
 
 
 def _genes(counts: dict[str, Any]) -> Account:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,12 +13,22 @@ from typing import Any
 import pandas as pd
 
 from gxgscan.errors import InputError
+from gxgscan.result.files import (
+    BOOKKEEPING_KEYS,
+    REPORT_FILES,
+    REPORT_RECORD,
+    claim_folder,
+    finish_saving,
+    save_folder,
+)
 from gxgscan.result.files import REPORT_FILE as REPORT_FILE
-from gxgscan.result.files import REPORT_FILES, REPORT_RECORD, claim_folder, finish_saving, save_folder
-from gxgscan.result.tsv import column_types, read_tsv, write_tsv
+from gxgscan.result.staging import check_not_input
+from gxgscan.result.tsv import NOT_AVAILABLE, column_types, names_spelled_na, read_tsv, write_tsv
+from gxgscan.result.workbook import write_workbook
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN_FILE = "run.json"
+WORKBOOK_FILE = "results.xlsx"
 CHECKPOINT_FILE = "search.checkpoint"
 TABLE_FILES = {
     "table": "results.tsv",
@@ -28,6 +40,10 @@ TABLE_FILES = {
     "variants": "variants.tsv",
     "excluded": "excluded.tsv",
 }
+
+_EMPTY_HEADERS = {"variants": ["feature", "variant"]}
+_USUAL_REPORT_FILES = [name for name in REPORT_FILES if not re.search(r"\.pdf$|_([2-9]|\d\d)\.", name)]
+"""What most reports write. A user's file of a rarer name stops the report only if it is really in the way."""
 
 
 def is_finished(folder: str | Path) -> bool:
@@ -49,17 +65,27 @@ def claim_run_folder(
     part: tuple[int, int] | None = None,
     report: bool = True,
 ) -> Iterator[Path]:
-    """Check that a run may be saved in `folder`, and yield the path of its checkpoint.
+    """Check that a run may be saved in `folder`, keep other runs out, and yield its checkpoint's path.
 
     Wrap the whole run in this, from reading to the report. It removes nothing: a caller that does not
     `resume` deletes the old checkpoint itself, once its search can start. `part` is (I, N) for part I
     of N, and `report` says whether a report will be written.
     """
     checkpoint = folder / ("part-{}-of-{}.checkpoint".format(*part) if part else CHECKPOINT_FILE)
-    with claim_folder(folder / RUN_FILE, TABLE_FILES.values(), force=force, inputs=inputs):
-        if report:
-            with claim_folder(folder / REPORT_RECORD, REPORT_FILES, force=True, inputs=inputs):
+    names, inputs = [*TABLE_FILES.values(), WORKBOOK_FILE], list(inputs)
+    with claim_folder(
+        folder / RUN_FILE, names, force=force, inputs=inputs, part=checkpoint.stem if part else None
+    ):
+        if report and not part:
+            with claim_folder(folder / REPORT_RECORD, _USUAL_REPORT_FILES, force=True):
                 pass
+        for path in [checkpoint, checkpoint.with_suffix(".json")] if part else [checkpoint]:
+            check_not_input(path, inputs)
+            if os.path.lexists(path) and not _is_saved_search(path):
+                raise InputError(
+                    f"{path} is damaged, or is not gxgscan's, and would be overwritten. "
+                    "Move it away, or choose another folder."
+                )
         if checkpoint.exists() and not (resume or force):
             raise InputError(
                 f"{folder} holds the saved blocks of an earlier search. "
@@ -68,17 +94,26 @@ def claim_run_folder(
         yield checkpoint
 
 
-def save_run(folder: Path, tables: dict[str, pd.DataFrame], run: dict[str, Any], *, force: bool) -> None:
+def save_run(
+    folder: Path, tables: dict[str, pd.DataFrame], run: dict[str, Any], *, force: bool, inputs: list[Path]
+) -> None:
     """Write the tables and the record. An earlier run's report and checkpoint go with that run."""
     contents = {
         TABLE_FILES[name]: {"rows": len(table), "columns": column_types(table)}
+        | ({"named_na": rows} if (rows := names_spelled_na(table)) else {})
         for name, table in tables.items()
     }
     record = run | {"format_version": FORMAT_VERSION, "tables": contents}
-    with save_folder(folder / RUN_FILE, record, force=force, outdates=[REPORT_RECORD]) as staging:
+    with save_folder(
+        folder / RUN_FILE, record, force=force, inputs=inputs, outdates=[REPORT_RECORD]
+    ) as staging:
         for name, table in tables.items():
-            write_tsv(table, staging / TABLE_FILES[name])
-    (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+            # R and pandas refuse a file that has no header, so a table without columns gets some.
+            header = _EMPTY_HEADERS.get(name, ["feature_1", "feature_2"])
+            write_tsv(table if table.shape[1] else pd.DataFrame(columns=header), staging / TABLE_FILES[name])
+        write_workbook(tables, staging / WORKBOOK_FILE)
+    if _is_saved_search(folder / CHECKPOINT_FILE):
+        (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
 
 
 def load_run(folder: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
@@ -89,8 +124,19 @@ def load_run(folder: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
             f"{folder} was saved in format {run['format_version']}, and this gxgscan reads formats up to "
             f"{FORMAT_VERSION}. Upgrade gxgscan to open it."
         )
-    tables = {name: _read_table(folder / file, run["tables"][file]) for name, file in TABLE_FILES.items()}
-    return tables, {key: value for key, value in run.items() if key not in ("tables", "gxgscan", "files")}
+    tables = {name: _read_table(folder / file, run) for name, file in TABLE_FILES.items()}
+    return tables, {key: value for key, value in run.items() if key not in ("tables", *BOOKKEEPING_KEYS)}
+
+
+def _is_saved_search(path: Path) -> bool:
+    """Return whether a file is a checkpoint, even one cut short, or the record of a finished part."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    if path.suffix == ".json":
+        return all(key in path.read_bytes() for key in (b'"directory"', b'"command"'))
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    return not start or (start.startswith(b"PK") and b"state.npy" in start)
 
 
 def _read_run(folder: Path) -> dict[str, Any]:
@@ -117,13 +163,13 @@ def _read_run(folder: Path) -> dict[str, Any]:
     return run
 
 
-def _read_table(path: Path, expected: dict[str, Any]) -> pd.DataFrame:
-    fix = "Restore it from a copy, or run again."
+def _read_table(path: Path, run: dict[str, Any]) -> pd.DataFrame:
+    expected, fix = run["tables"][path.name], "Restore it from a copy, or run again."
     if not path.is_file():
         raise InputError(f"{path} is missing from the run. {fix}")
     if not expected["columns"]:
         return pd.DataFrame()
-    table = read_tsv(path, expected["columns"])
+    table = read_tsv(path, expected["columns"], format_version=run["format_version"])
     absent = [name for name in expected["columns"] if name not in table]
     if absent:
         raise InputError(f"{path} has lost its column {absent[0]}. {fix}")
@@ -133,6 +179,8 @@ def _read_table(path: Path, expected: dict[str, Any]) -> pd.DataFrame:
         file.seek(-1, 2)
         if file.read() != b"\n":
             raise InputError(f"{path} is cut short in its last row. {fix}")
+    for name, rows in expected.get("named_na", {}).items():
+        table.loc[table.index.isin(rows) & table[name].isna(), name] = NOT_AVAILABLE
     return table
 
 

@@ -53,9 +53,12 @@ def by_interest(table: pd.DataFrame) -> pd.DataFrame:
     """Return the rows sorted by verdict, in the order of `VERDICTS`, and then by strength of evidence."""
     places = {verdict: place for place, verdict in enumerate(VERDICTS)}
     tested = table["verdict"].isin(["interaction", "linked", "unresolved"])
+    # A row may lack a verdict because there was no follow-up, or because it was never tested at all.
+    without_verdict = table["p_study"].le(SIGNIFICANCE).map({True: "unresolved", False: "not-significant"})
+    verdicts = table["verdict"].astype(object).where(table["verdict"].notna(), without_verdict)
     keys = pd.DataFrame(
         {
-            "verdict": table["verdict"].map(places).astype(float).fillna(places["unresolved"]),
+            "verdict": verdicts.map(places),
             "interaction": table["p_interaction_adj"].where(tested),
             "p": table["p_study"],
             "z": -table["z"],

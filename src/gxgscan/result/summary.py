@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 _RUNNERS_UP = 3
 _MANY_MAIN_EFFECTS = 5
 _MOST_REASONS = 5
+_LOW_CALL_RATE = 0.945
+"""Below this, a call rate reads as less than 95%."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,11 @@ class Summary:
 
 
 def summarize(result: Result) -> Summary:
-    """Return what was searched, what was found, and what it means."""
+    """Return what was searched, what was found, and what it means.
+
+    The report shows this, so it states no score, cell or count of carriers. The only counts of people
+    are the totals of samples, cases and controls.
+    """
     significant = by_interest(significant_rows(result))
     if 1 / (result.record.n_permutations + 1) > SIGNIFICANCE:
         headline, found, meaning = _without_significance(result)
@@ -51,15 +57,12 @@ def summarize(result: Result) -> Summary:
         headline = _headline(result, significant)
         found = [*_found_by_verdict(result, significant), *_found_alone(result)]
         meaning = _meaning(result, significant)
-    return Summary(headline, _searched(result), found, meaning)
+    return Summary(headline, _searched(result), [*found, *_low_call_rates(result)], meaning)
 
 
 def summary_table(result: Result, limit: int = 10) -> pd.DataFrame:
     """Return the leading rows as text, verdict first. Columns with nothing to show are left out."""
-    rows = leading_rows(result, limit)
-    chance = rows["verdict"] == "not-significant"
-    if not chance.all():
-        rows = rows[chance.cumsum() <= _RUNNERS_UP]
+    rows = _shown_rows(result, limit)
     table = pd.DataFrame(
         {
             "verdict": rows["verdict"].fillna(ABSENT).tolist(),
@@ -141,6 +144,32 @@ def _searched(result: Result) -> str:
     return text
 
 
+def _shown_rows(result: Result, limit: int = 10) -> pd.DataFrame:
+    """Return the leading rows that were tested, if any were, with only a few that are not significant."""
+    rows = leading_rows(result, limit)
+    if rows["p_study"].notna().any():
+        rows = rows[rows["p_study"].notna()]
+    chance = rows["verdict"] == "not-significant"
+    return rows if chance.all() else rows[chance.cumsum() <= _RUNNERS_UP]
+
+
+def _low_call_rates(result: Result) -> list[str]:
+    """Name the features of the leading rows that lack many calls."""
+    features = result.features.set_index("feature")
+    # Format 1 has no call rates, but gives the number of samples behind each feature's own score.
+    rates = features["call_rate"] if "call_rate" in features else features["n"] / result.record.samples
+    leading = dict.fromkeys(name for names in combinations_of(_shown_rows(result)) for name in names)
+    low = [
+        f"{name} ({rate:.0%})" for name, rate in rates.reindex(list(leading)).items() if rate < _LOW_CALL_RATE
+    ]
+    if not low:
+        return []
+    return [
+        f"Call rates are low for {listed(low)}. Results with {'it' if len(low) == 1 else 'them'} rest on "
+        "the calls that were made, and can be an artefact of which calls are missing."
+    ]
+
+
 def _labels(rows: pd.DataFrame) -> list[str]:
     return [combination_label(names) for names in combinations_of(rows)]
 
@@ -155,7 +184,7 @@ def _without_significance(result: Result) -> tuple[str, list[str], list[str]]:
 
 
 def _nothing_found(result: Result) -> tuple[str, list[str], list[str]]:
-    best = leading_rows(result, 1)
+    best = leading_rows(result, 1).dropna(subset="p_study")
     found = [
         f"The best was {label}, with a corrected p of {format_p(p)}: a search of this size finds "
         f"one as good by chance in about {p:.0%} of studies."

@@ -1,4 +1,8 @@
-"""Tab-separated tables that keep every name and every digit, in gxgscan and in a spreadsheet."""
+"""Tab-separated tables that keep every name and every digit, for R, pandas and awk alike.
+
+A name is written as it is, with two exceptions. One that a spreadsheet would run as a formula gets a
+leading apostrophe. One that R's `read.table` would cut up or lose stands in double quotes.
+"""
 
 from __future__ import annotations
 
@@ -11,37 +15,42 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.errors import InputError
-from gxgscan.result.files import write_atomically
+from gxgscan.result.staging import write_atomically
 
 NOT_AVAILABLE = "NA"
 TEXT_MARK = "'"
 
 _DTYPES: dict[str, Any] = {
     "text": "str",
-    "number": "float64",
+    "number": object,
     "integer": "int64",
     "integer or NA": "Int64",
     "flag": "bool",
     "flag or NA": "boolean",
 }
 
-# Text that a spreadsheet would run, or turn into something that reads differently.
-_NEEDS_MARK = re.compile(
-    r"""(?! (0 | [1-9]\d{0,10}) \Z )                    # a plain whole number reads the same
-    ( ['\t\r\n] .* | \s* [=+\-@] .+                      # the mark itself, and formulas
-    | \s* ( na | nan | inf | true | false | \#n/a
-          | [$(]? [.,]? \d [\d.,]* (e[+-]?\d+)? [%)]?    # 007, 1.10, 2E5
-          | \d{1,4} ([/:-] \d{1,4}){1,2}                 # dates and times
-          | (\d\d?[ -]?)? (jan|feb|mar|march|apr|april|may|june?|july?|aug|sept?|oct|nov|dec) [ -]? \d\d?
-          ) \s*                                          # the last is for genes such as SEPT2
-    )""",
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
-)
+# A sign alone, such as the allele of a deletion, and a plain signed number are no formulas. A name that
+# already looks marked is marked again, so that taking one mark off always gives the name back.
+_FORMULA = re.compile(r"'*\s*(?![+-]\d*\.?\d*\Z)[=+\-@].", re.DOTALL)
+# The second half is for spreadsheets that also split a line at commas and semicolons.
+_NEEDS_QUOTES = re.compile(r"""["'#]|[,;]\s*[=+\-@].""")
+
+
+def unmarked(text: str) -> str:
+    """Return the name that a cell stands for: `=1+1` for `'=1+1`, and the text itself for any other."""
+    return text[1:] if text.startswith(TEXT_MARK) and _FORMULA.match(text) else text
 
 
 def column_types(frame: pd.DataFrame) -> dict[str, str]:
     """Return each column's type, as `read_tsv` takes it."""
     return {str(name): _type_of(column) for name, column in frame.items()}
+
+
+def names_spelled_na(frame: pd.DataFrame) -> dict[str, list[int]]:
+    """Return, by column, the rows whose text is `NA`, which in the file looks like a missing value."""
+    texts = [name for name, kind in column_types(frame).items() if kind == "text"]
+    rows = {name: np.flatnonzero(frame[name].isin([NOT_AVAILABLE])).tolist() for name in texts}
+    return {name: each for name, each in rows.items() if each}
 
 
 def write_tsv(frame: pd.DataFrame, path: str | Path) -> None:
@@ -55,9 +64,14 @@ def write_tsv(frame: pd.DataFrame, path: str | Path) -> None:
         file.writelines("\t".join(row) + "\n" for row in zip(*columns, strict=True))
 
 
-def read_tsv(path: str | Path, types: Mapping[str, str] | None = None) -> pd.DataFrame:
-    """Read what `write_tsv` wrote. A column not in `types` is numeric if all its cells are."""
-    types = types or {}
+def read_tsv(
+    path: str | Path, types: Mapping[str, str] | None = None, *, format_version: int = 2
+) -> pd.DataFrame:
+    """Read what `write_tsv` wrote. A column not in `types` is numeric if all its cells are.
+
+    Every `NA` is read as missing. In format 1, any leading apostrophe is a mark.
+    """
+    types, unmark = types or {}, unmarked if format_version > 1 else lambda text: text.removeprefix(TEXT_MARK)
     try:
         frame = pd.read_csv(
             path,
@@ -68,6 +82,8 @@ def read_tsv(path: str | Path, types: Mapping[str, str] | None = None) -> pd.Dat
             skip_blank_lines=False,
             low_memory=False,
         )
+        # Before version 3.1, pandas' own parser can be wrong in a number's last digit.
+        frame = frame.astype({name: np.float64 for name in frame if types.get(str(name)) == "number"})
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (ValueError, TypeError, OverflowError) as error:
@@ -76,8 +92,9 @@ def read_tsv(path: str | Path, types: Mapping[str, str] | None = None) -> pd.Dat
         ) from error
     for name in frame.columns:
         if isinstance(frame[name].dtype, pd.StringDtype):
-            frame[name] = frame[name].str.removeprefix(TEXT_MARK)
-    return frame.rename(columns=lambda name: name.removeprefix(TEXT_MARK))
+            marked = frame[name].str.startswith(TEXT_MARK)
+            frame.loc[marked, name] = [unmark(text) for text in frame.loc[marked, name]]
+    return frame.rename(columns=unmark)
 
 
 def _type_of(column: pd.Series[Any]) -> str:
@@ -100,8 +117,8 @@ def _cells_of(column: pd.Series[Any]) -> list[str]:
 
 
 def _text_cell(text: str) -> str:
-    if _NEEDS_MARK.fullmatch(text):
+    if _FORMULA.match(text):
         text = TEXT_MARK + text
-    if '"' in text or not text.isprintable():
+    if _NEEDS_QUOTES.search(text) or not text.isprintable():
         return '"' + text.replace('"', '""') + '"'
     return text
