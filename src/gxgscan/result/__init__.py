@@ -77,6 +77,11 @@ class Result:
 def load(folder: str | Path) -> Result:
     """Open the run folder that a command or `Result.save` wrote, in this or any earlier version.
 
+    Parameters
+    ----------
+    folder
+        The folder that holds `run.json`.
+
     Returns
     -------
     Result

@@ -39,6 +39,13 @@ class Cohort:
     def write(self, folder: str | Path, *, force: bool = False) -> dict[str, Path]:
         """Write PLINK files for SNPs or an annotated VCF for genes, a trait table and `truth.json`.
 
+        Parameters
+        ----------
+        folder
+            Made if it does not exist.
+        force
+            Replace an earlier simulation that is there.
+
         Returns
         -------
         dict
@@ -71,14 +78,20 @@ def snp_cohort(
 
     Parameters
     ----------
+    n_samples, n_snps
+        The numbers of people and of SNPs.
     model
         `null`, `entropy-1` to `entropy-8`, a penetrance table's path, or a model from `get_model`.
+    seed
+        The same seed and options give the same study.
     pair
         Plants two SNPs with this odds ratio for carriers of both, and none for carriers of one.
     hub
         Plants a SNP with this odds ratio for its carriers, or one SNP for each odds ratio.
     causal_carrier_rate
         The population's share of carriers at each feature that `pair` or `hub` plants.
+    maf
+        The lowest and highest minor allele frequency of the SNPs that have no effect.
     **design
         `case_fraction`, `covariates`, `confounding`, `quantitative` and `missing`; see `Design`.
 
@@ -119,9 +132,20 @@ def gene_cohort(
 ) -> Cohort:
     """Simulate a study of independent genes of rare variants, collapsed by MAF into `bins` levels.
 
-    Carrier rates are log-uniform over `carrier_rates`. A gene has at least `variants_per_gene` variants,
-    and more if they would not otherwise be rare. `model` is `null`, `gxgrare-1` to `gxgrare-10`, or a
-    model from `get_model`. The other options are those of `snp_cohort`.
+    Parameters
+    ----------
+    n_samples, n_genes
+        The numbers of people and of genes.
+    model
+        `null`, `gxgrare-1` to `gxgrare-10`, or a model from `get_model`.
+    seed, pair, hub, causal_carrier_rate, **design
+        As in `snp_cohort`, with genes for SNPs.
+    carrier_rates
+        The genes that have no effect get carrier rates that are log-uniform over this range.
+    variants_per_gene
+        A gene has this many variants, or more if they would not otherwise be rare.
+    bins
+        2 for carrier or not, and 3 for none, one, or more minor alleles.
 
     Returns
     -------
@@ -157,6 +181,11 @@ def gene_cohort(
 
 def demo_cohort(seed: int = 1) -> Cohort:
     """Simulate a small exome study with one interacting pair of genes, and one gene with a main effect.
+
+    Parameters
+    ----------
+    seed
+        The same seed gives the same study.
 
     Returns
     -------

@@ -69,8 +69,11 @@ class Carriers:
     """Multiplies the odds of those who carry a minor allele at every one of `order` loci."""
 
     odds_ratio: float
+    """Of those people against all others."""
     order: int = 1
+    """1 for a main effect, 2 for a pair, and so on."""
     carrier_rate: float = 0.2
+    """The share of the population that carries each locus."""
     kind: Kind = "gene"
 
     def __post_init__(self) -> None:
@@ -101,7 +104,9 @@ class Penetrance:
 
     name: str
     table: Floats
+    """Risks from 0 to 1, with one axis of length 3 for each SNP."""
     maf: float
+    """The minor allele frequency of every one of the SNPs."""
     kind: Kind = "snp"
 
     def __post_init__(self) -> None:
@@ -144,6 +149,7 @@ class GenePair:
 
     name: str
     form: str = "multiplicative"
+    """How the two burdens combine: one of `FORMS`."""
     odds_ratio: float = FORM_ODDS_RATIOS["multiplicative"]
     effective_ratio: float = 1.0
     """The share of each gene's variants that have an effect."""
@@ -151,7 +157,9 @@ class GenePair:
     accuracy: float = 0.5
     """The chance that an annotation is right about whether a variant is effective."""
     marginal: bool = False
+    """Each gene also has an effect of its own."""
     bidirectional: bool = False
+    """Half of the effective variants protect."""
     carrier_rate: float | None = None
     """Scales the variants' frequencies so that this share of people carry one in each gene."""
     order: int = 2

@@ -36,8 +36,12 @@ def plant(
     effects
         Each effect with the minor-allele counts of its loci: per locus a vector over the samples, or a
         gene's variants x samples. A missing call counts as no minor allele.
+    seed
+        The same seed gives the same trait.
     case_fraction
         The expected share of cases. Everyone is kept, so this takes the place of the model's prevalence.
+    quantitative
+        Give the log-odds plus standard normal noise, in place of cases and controls.
     offset
         Added to each sample's log-odds, such as the effect of its ancestry. Needed if there is no effect.
 
