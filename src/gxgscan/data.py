@@ -57,6 +57,8 @@ class Trait:
     """A known term of each sample's linear predictor, in log odds or in the trait's units."""
     notes: tuple[str, ...] = ()
     """Sentences for the user about how the trait and the covariates were read."""
+    full_ids: dict[str, str] = field(default_factory=dict)
+    """Each sample's FID_IID, if its table has family IDs. Genotypes whose IIDs repeat are matched by it."""
 
     def __repr__(self) -> str:
         kind = f"{int(self.values.sum()):,} cases" if self.binary else "quantitative"

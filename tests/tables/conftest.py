@@ -1,3 +1,4 @@
+import openpyxl
 import pytest
 
 
@@ -9,3 +10,17 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def workbook(sheets):
+        book = openpyxl.Workbook(write_only=True)
+        for title, rows in sheets.items():
+            sheet = book.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return workbook

@@ -100,7 +100,7 @@ def test_changed_text_is_read_or_refused(write, name):
     """Plain text has no checksum, so a changed digit is just another file."""
     read, content = FILES[name]
     rng = random.Random(2)
-    assert None in [outcome(read, write(flipped(content, rng), name)) for _ in range(TRIALS)]
+    assert None in [outcome(read, write(flipped(content, rng), name)) for _ in range(4 * TRIALS)]
 
 
 @pytest.mark.parametrize("damage", [cut, flipped])

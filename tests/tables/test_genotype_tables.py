@@ -114,3 +114,38 @@ def test_codes_come_back(tmp_path, codes, spellings, separator):
 def test_labels_in_memory_become_levels(labels, expected, dtype):
     coded = code_labels("x", pd.Series(labels, dtype=dtype))
     assert {name: levels.tolist() for name, levels in coded.items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("X1,X2,Class\n-1,0,1\n0,1,0\n1,-1,0\n", "holds -1, 0 and 1"),
+        ("id,rs1,rs2,stage\na,-1.0,0.0,2\nb,1.0,-1.0,1\n", "holds -1, 0 and 1"),
+        ("id,rs1,rs2\na,0,0.5\nb,0.5,1\n", "coded 0, 0.5 and 1"),
+        ("id,rs1,rs1\na,0,1\nb,2,1\n", "names rs1 more than once"),
+        ("rs#\talleles\tchrom\tpos\tstrand\ta\tb\nS1_5\tA/G\t1\t5\t+\tAA\tAG\n", "HapMap format"),
+        ("rs1, A, T, 0.02, 0.80, 1.50\nrs2, G, C, 0.98, 0.04, 1.00\n", "BIMBAM format"),
+        ("3\n2\nIND, a, b, c\nrs1, AT, TT, ??\nrs2, GG, CC, CG\n", "BIMBAM format"),
+        ("CHR SNP (C)M POS COUNTED ALT f_a f_b\n1 v1 0 5 A G 0 1\n1 v2 0 6 A G 2 1\n", "one row per SNP"),
+        ("SNP,a,b\nrs1,0,1\nrs2,2,1\n", "one row per SNP"),
+    ],
+)
+def test_other_codings_and_formats_are_refused_by_name(write, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_genotype_table(write(text))
+
+
+def test_minus_one_is_missing_beside_twos(write):
+    table = read_genotype_table(write("id,rs1,rs2\na,-1,-1\nb,2,0\nc,1,1\n"))
+    assert table.codes.tolist() == [[-1, 2, 1], [-1, 0, 1]]
+
+
+def test_columns_that_are_not_genotypes_are_named(write):
+    table = read_genotype_table(write("N0\tN1\tN2\tM0P0\tClass\n0\t31.5\t7.25\t2\t1\n1\t12.5\t9.5\t0\t0\n"))
+    assert table.names == ["N0", "M0P0"]
+    assert table.notes[0].endswith("not searched (2), are N1, N2.")
+
+
+def test_a_raw_files_iids_need_be_unique_only_within_their_family(write):
+    table = read_genotype_table(write("FID IID PAT MAT SEX PHENOTYPE v_A\nf 1 0 0 1 2 2\ng 1 0 0 2 1 0\n"))
+    assert (table.samples.tolist(), table.notes) == (["f_1", "g_1"], ())

@@ -40,6 +40,10 @@ def cells(path):
         "Who,What,Where\n" + CLEAN,
         "# made by hand, in May, I think\n" + CLEAN + "# the end\n",
         "sep=,\n" + CLEAN,
+        CLEAN.encode("cp1252"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        gzip.compress(CLEAN.encode("cp1252"), mtime=0),
         gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
@@ -83,10 +87,8 @@ def test_a_workbook_gives_the_text_that_it_shows(tmp_path):
         ("IID,y\n# nothing yet\n", "no rows"),
         (CLEAN + "s4,1\n", "line 5 has 2 cells"),
         (CLEAN + "s4,1,Oslo,Norway\n", "line 5 has 4 cells"),
-        (CLEAN + 's4,1,"Oslo\n', "line 5: a quotation mark"),
-        (CLEAN.replace("site", "t2d"), "t2d more than once"),
-        (CLEAN.encode("cp1252"), "not UTF-8"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.replace("site", "IID"), "IID more than once"),
+        (CLEAN.encode() + b"\0\0\0\1", "zero byte"),
         (b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
         ("IID,y\n" + "".join(f"s{n},2{n}.25\n" for n in range(20)) + "s20,2", "may be truncated"),
     ],
@@ -123,3 +125,46 @@ def test_whatever_a_csv_writer_wrote_comes_back(tmp_path, values, separator, quo
     csv.writer(text, delimiter=separator, quoting=quoting).writerows(rows)
     (tmp_path / "t.csv").write_bytes(text.getvalue().encode())
     assert cells(tmp_path / "t.csv") == rows
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["José", "Søren", "Ångström", "São Paulo", "Œuvre", "Straße", "5 µg", "€"])
+def test_one_western_name_among_plain_rows_comes_out_right(write, encoding, name):
+    text = "IID,site\n" + "".join(f"s{n},Oslo\n" for n in range(300)) + f"last,{name}\n"
+    assert cells(write(text.encode(encoding)))[-1] == ["last", name]
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        ['"said hello', "x", "x", "x"],
+        ["x", "x", "x", '"said hello'],
+        ['"big" person', '5 ft 11"', "x", "x"],
+        ['"opens', "x", "x", 'closes"'],
+        ["x", '"', '"', "x"],
+        ['"two\nlines"', "x", '"three\n\nlines; or, so"', "x"],
+        ['"two\nlines"'] * 4,
+    ],
+)
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("layout", ["{IID} {y} {note}", "{IID} {note} {y}", "{note} {IID} {y}"])
+def test_quotes_and_line_breaks_in_an_unused_cell_lose_no_row(write, notes, separator, layout):
+    rows = [("IID", "y", "note"), *((f"s{n}", n, note) for n, note in enumerate(notes))]
+    line = layout.replace(" ", separator) + "\n"
+    table = read_table(write("".join(line.format(IID=iid, y=y, note=note) for iid, y, note in rows)))
+    assert table[["IID", "y"]].to_numpy().tolist() == [[f"s{n}", str(n)] for n in range(4)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["A,B,Cé", "A # first, as agreed\nB\nCé\n", '"A"\r\n"B"\r\n"Cé"', "A\nB\nCé".encode("utf-16")],
+)
+def test_lists_take_the_ordinary_forms(write, content):
+    assert read_names(write(content)) == ["A", "B", "Cé"]
+
+
+def test_a_list_in_one_of_several_sheets_must_be_named(workbook):
+    path = workbook({"withdrawn": [["A"], ["B"]], "everyone": [["A", 1], ["B", 0], ["C", 1]]})
+    with pytest.raises(InputError, match=r"several sheets.*withdrawn, everyone"):
+        read_names(path)
+    assert read_names(f"{path}#withdrawn") == ["A", "B"]

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import read_genotypes
+from gxgscan.io.sample_tables import read_plink_samples, rename_samples
 from gxgscan.io.traits import align, read_column, read_trait, trait_from_values
 
 
@@ -114,9 +115,10 @@ def test_sample_ids_are_text_wherever_their_column_is(write, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("FID IID y\nf a 1\ng a 0\n", "line 2.*duplicate sample ID: line 3"),
+        ("FID IID y\nf a 1\nf a 0\n", "line 2.*duplicate sample ID: line 3"),
         ("id,y\na,1\n,0\n", "line 3.*no sample ID"),
         ("id,y\na,1\nb,0\nTotal,1\n", "summary row"),
+        ('id,y\n"a,1\nb,0\n', "line 2.*quotation mark"),
         ("y,sex\n1,m\n0,m\n1,f\n", "which column holds the sample IDs"),
         ("id,y,age\na,1,50\nb,0,60\n", "y, age. Name one with `trait`"),
     ],
@@ -245,3 +247,172 @@ def test_numbers_in_memory_are_never_codes_for_missing(dtype):
     for trait in (read_trait(frame, "y", covariates="x"), trait_from_values(frame["y"], frame[["x"]])):
         assert trait.values.tolist() == [1.5, -9, 2, -999]
         assert trait.covariates["x"].astype(float).tolist() == [-9, 0, 9, -9]
+
+
+DICTIONARY = [["variable", "meaning"], ["IID", "the sample"], ["y", "diagnosis"], ["age", "in years"]]
+OLD, FINAL = [["IID", "y"], ["a", 0], ["b", 1]], [["IID", "y"], ["a", 1], ["b", 0]]
+
+
+@pytest.mark.parametrize("trait", ["y", None])
+def test_the_sheet_with_the_columns_is_read(workbook, trait):
+    assert by_sample(read_trait(workbook({"dictionary": DICTIONARY, "data": FINAL}), trait)) == {
+        "a": 1,
+        "b": 0,
+    }
+
+
+def test_one_workbook_may_hold_the_trait_and_the_covariates(workbook):
+    path = workbook({"covariates": [["IID", "age", "PC1"], ["b", 60, 1], ["a", 50, 2]], "trait": FINAL})
+    assert read_trait(path, "y", covar=path, covariates="age,PC1").covariates["age"].tolist() == [50, 60]
+
+
+def test_of_two_sheets_with_the_columns_one_must_be_named(workbook):
+    path = workbook({"v1 (old)": OLD, "final": FINAL})
+    with pytest.raises(InputError, match=r"v1 \(old\), final.*book.xlsx#final"):
+        read_trait(path, "y")
+    assert by_sample(read_trait(f"{path}#final", "y")) == {"a": 1, "b": 0}
+    with pytest.raises(InputError, match="has no sheet 'last'"):
+        read_trait(f"{path}#last", "y")
+
+
+def test_repeated_names_matter_only_in_columns_that_are_used(write):
+    path = write("IID,note,y,note\na,x,1,u\nb,x,0,v\n")
+    for source in (path, pd.read_csv(path).set_axis(["IID", "note", "y", "note"], axis=1)):
+        assert by_sample(read_trait(source, "y")) == {"a": 1, "b": 0}
+        for options in ({"covariates": "note"}, {"covar": source}):
+            with pytest.raises(InputError, match="names note more than once"):
+                read_trait(source, "y", **options)
+
+
+def test_several_tables_of_covariates_add_up_and_unused_columns_are_named(write):
+    pheno = write("IID y height\na 1 170\nb 0 180\n", "pheno.txt")
+    first, second = write("IID age\nb 60\na 50\n", "1.txt"), write("IID PC1 PC2\na 1 3\nb 2 4\n", "2.txt")
+    trait = read_trait(pheno, "y", covar=(first, second))
+    assert trait.covariates.to_dict("list") == {"age": [50, 60], "PC1": [1, 2], "PC2": [3, 4]}
+    notes = read_trait(pheno, "y", covar=(first, second), covariates=("age", "PC1")).notes
+    assert [(note.split(":")[0], note.split()[-1]) for note in notes] == [
+        ("pheno.txt", "height."),
+        ("2.txt", "PC2."),
+    ]
+    assert read_column([first, second, pheno], "PC2").tolist() == [3, 4]
+    with pytest.raises(InputError, match=r"Both .* have a column age"):
+        read_trait(pheno, "y", covar=(first, write("IID age\na 5\nb 6\n", "3.txt")))
+
+
+BMI = np.random.default_rng(0).normal(27, 4, 300).round(1).tolist()
+
+
+@pytest.mark.parametrize(
+    ("far", "named"),
+    [
+        ([999] * 3, "3 of its values far from all the others: 999 (3)"),
+        ([999] * 100, "999 (100)"),
+        ([253], "about 250 (1)"),
+        ([2.53], "about 2.5 (1)"),
+        ([0, 0, 999], "0 (2), 999 (1)"),
+        ([-1] * 6, "-1 (6)"),
+        ([-999] * 2, "is -999 for 2 of the samples, which counts as missing"),
+    ],
+)
+def test_far_values_are_named_with_their_count(write, far, named):
+    path = write("id,y,bmi\n" + "".join(f"s{n},{n % 2},{value}\n" for n, value in enumerate(BMI + far)))
+    assert named in read_trait(path, "bmi").notes[0]
+    assert named in read_trait(path, "y", covariates="bmi").notes[0]
+
+
+def test_ordinary_values_are_not_called_far():
+    rng = np.random.default_rng(1)
+    covariates = {
+        "sex": rng.integers(1, 3, 300),
+        "rare": 1.0 * (rng.random(300) < 0.02),
+        "pc": rng.normal(size=300),
+    }
+    assert trait_from_values(BMI, pd.DataFrame(covariates)).notes == ()
+
+
+def with_dates(write, dates, **options):
+    path = write(
+        "IID;y;seen\n" + "".join(f"s{n};{n % 2};{date}\n" for n, date in enumerate(dates.split("|")))
+    )
+    return read_trait(path, "y", covariates="seen", **options).covariates["seen"].tolist()
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        "1970-01-02|1970-02-13|NA",
+        "1970-01-02 00:00:00|1970-02-13T09:30|",
+        "1970/1/2|1970/2/13|-9",
+        "02/01/1970|13/02/1970",
+        "1/2/1970|2/13/1970",
+        "02.01.1970|13.02.1970",
+        "02JAN1970|13-Feb-1970",
+        "January 2, 1970|February 13, 1970",
+    ],
+)
+def test_a_date_is_a_number_of_days(write, dates):
+    assert with_dates(write, dates) == [1, 43]
+
+
+def test_dates_in_memory_are_days_and_dates_of_batches_can_be_categories(write):
+    seen = pd.DataFrame({"seen": pd.to_datetime(["1970-01-02", "1970-02-13", None])})
+    assert trait_from_values([0, 1, 1], seen).covariates["seen"].tolist() == [1, 43]
+    assert with_dates(write, "02.01.1970|03.01.1970", categorical="seen") == ["02.01.1970", "03.01.1970"]
+
+
+@pytest.mark.parametrize(
+    ("dates", "cause"),
+    [
+        ("01/02/2020|03/04/2020", "its day or its month"),
+        ("2020-01-02|2020-02-30|2020-03-01", "line 3.*cannot be read as a date"),
+        ("13/02/20|14/02/20", "cannot be read as a date"),
+    ],
+)
+def test_a_date_in_doubt_is_asked_about(write, dates, cause):
+    with pytest.raises(InputError, match=cause):
+        with_dates(write, dates)
+
+
+@pytest.mark.parametrize(
+    ("header", "types", "ids"), [("ID_1 ID_2 missing", "0 0 0", "f {} 0"), ("ID", "0", "{}")]
+)
+def test_an_oxford_files_type_row_decides(write, header, types, ids):
+    rows = {"a": "50.5 1 1 0", "b": "61 2 0 1", "c": "47 3 0 2"}
+    text = f"{header} age centre disease count\n{types} C D B P\n"
+    path = write(text + "".join(f"{ids.format(name)} {row}\n" for name, row in rows.items()), "a.sample")
+    trait = read_trait(path, covariates="age,centre")
+    assert (trait.name, by_sample(trait)) == ("disease", {"a": 1, "b": 0, "c": 0})
+    assert trait.covariates.to_dict("list") == {"age": [50.5, 61, 47], "centre": ["1", "2", "3"]}
+    assert read_trait(path, "count").family.name == "quantitative"
+
+
+def test_an_oxford_file_of_covariates_has_no_trait(write):
+    with pytest.raises(InputError, match="no column of trait values"):
+        read_trait(write("ID_1 ID_2 missing sex\n0 0 0 D\na a 0 1\nb b 0 2\n", "a.sample"))
+
+
+def test_a_psam_is_read_as_plink_2_reads_it(write):
+    text = "# by hand\n##more\n#IID\tPHENO1\tsite\na\t2\tnorth\textra\nb\t1\tNONE\nc\t1\tNew York\n"
+    trait = read_trait(write(text, "a.psam"), covariates="site")
+    assert (by_sample(trait), trait.covariates["site"].tolist()) == ({"a": 1, "c": 0}, ["north", "New York"])
+
+
+def test_iids_need_be_unique_only_within_their_family(write):
+    fam = read_plink_samples(write("f 1 0 0 1 2\ng 1 0 0 1 1\ng 2 0 0 1 1\n", "a.fam"))
+    everyone, some = (
+        write("FID IID y\ng 1 0\nf 1 1\ng 2 0\n", "all"),
+        write("FID IID x\nf 1 5\ng 2 6\n", "some"),
+    )
+    assert fam.index.tolist() == ["f_1", "g_1", "g_2"]
+    assert by_sample(read_trait(everyone)) == {"g_1": 0, "f_1": 1, "g_2": 0}
+    assert by_sample(read_trait(everyone, covar=some)) == {"f_1": 1, "g_2": 0}
+    assert by_sample(rename_samples(read_trait(some, case=5), fam.index, fam)) == {"f_1": 1, "g_2": 0}
+    fewer = read_plink_samples(write("f 1 0 0 1 2\ng 2 0 0 1 1\n", "b.fam"))
+    assert by_sample(rename_samples(read_trait(everyone), fewer.index, fewer)) == {"g_1": 0, "1": 1, "2": 0}
+
+
+def test_regenies_predictions_are_named(write):
+    ids = " ".join(f"{n}_{n}" for n in range(50_000))
+    loco = write(f"FID_IID {ids} \n" + "".join(f"{n}{' 0.1' * 50_000} \n" for n in range(1, 4)), "fit_1.loco")
+    with pytest.raises(InputError, match="regenie's step 1 predictions"):
+        read_trait(write("IID y\n1 1\n2 0\n"), covar=loco)

@@ -8,7 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice, takewhile
 from typing import Any
 
@@ -17,7 +17,7 @@ import pandas as pd
 
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
-from gxgscan.io.text import LEADING_ROWS, FilePath, Row, is_comment, split_rows
+from gxgscan.io.text import LEADING_ROWS, FilePath, Row, is_comment, is_table, split_rows
 
 MISSING_WORDS = frozenset(["", ".", "na", "nan", "n/a", "#n/a", "<na>", "null"])
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
@@ -34,6 +34,8 @@ SAMPLE_ID_NAMES = (
 """Names of a sample ID column, as `name_key` spells them, the most telling first."""
 _COLUMNS_JUDGED = 200
 _TITLE_ROWS = 20
+_REPEATED_NAME = re.compile(r"(.+) \(column \d+\)")
+_TRAILING_COMMENT = re.compile(r"(^|\s)#(\s.*)?$")
 
 
 def plain_digits(text: str) -> str:
@@ -165,20 +167,26 @@ class Table:
     decimal_comma: bool
 
 
-def open_table(path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES) -> Table:
-    """Start reading a table below any title. A row that holds one of `known_names` is its header."""
-    rows = split_rows(path)
+def open_table(
+    path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES, needed: Collection[str] = ()
+) -> Table:
+    """Start reading a table below any title. A row that holds one of `known_names` is its header.
+
+    Of a workbook, the sheet is read whose header has the most `needed` names, and one of `known_names`.
+    """
+    rows = split_rows(path, fit=partial(_sheet_fit, known_names=known_names, needed=needed))
     leading = list(islice(rows, LEADING_ROWS))
     if not leading:
         raise InputError(f"{path} is empty. Check that it was saved or copied in full.")
-    uncommented = [row for row in leading if not is_comment(row)] or leading
-    widths = Counter(len(row.cells) for row in uncommented)
-    width = max(widths, key=lambda each: (widths[each], each))
+    width = _usual_width(leading)
     header = _find_header(leading, width, known_names)
-    body = leading[header + 1 :] if header is not None else _below_title(uncommented)
+    body = leading[header + 1 :] if header is not None else _below_title(_uncommented(leading))
     if all(map(_is_remark, body)):
         raise InputError(f"{path} has a header but no rows. Check that it was saved or copied in full.")
-    names = [""] * width if header is None else _names(path, leading[header], body)
+    names = [""] * width if header is None else _names(leading[header], body)
+    for name in names:
+        if (repeated := _REPEATED_NAME.fullmatch(name)) and name_key(repeated[1]) in known_names:
+            refuse_repeated(str(path), name)
     least = max((at + 1 for at, name in enumerate(names) if name), default=width)
     cells = (cell for row in body for cell in row.cells[:_COLUMNS_JUDGED])
     decimal_comma = any(DECIMAL_COMMA.fullmatch(cell) and cell[-4:-3] != "," for cell in cells)
@@ -186,15 +194,20 @@ def open_table(path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES
 
 
 def read_table(
-    path: FilePath, *, known_names: Collection[str] = SAMPLE_ID_NAMES, only: Collection[str] = ()
+    path: FilePath,
+    *,
+    known_names: Collection[str] = SAMPLE_ID_NAMES,
+    only: Collection[str] = (),
+    needed: Collection[str] = (),
 ) -> pd.DataFrame:
     """Return a table's cells as text, indexed by line number.
 
     A column without a name is called `column 1`, `column 2`, ... by its place, and left out if empty.
     If the header has one of `known_names`, just those and `only` are held, where that is given: a
-    biobank's table has thousands of columns. `attrs` holds `names`, `has_header` and `decimal_comma`.
+    biobank's table has thousands of columns. `column_names` gives them all. `attrs` also holds
+    `has_header` and `decimal_comma`.
     """
-    table = open_table(path, known_names=known_names)
+    table = open_table(path, known_names=known_names, needed=needed)
     names = [name or f"column {place}" for place, name in enumerate(table.names, 1)]
     held = list(range(len(names)))
     if only and first_known(names, known_names):
@@ -204,17 +217,34 @@ def read_table(
     frame = pd.DataFrame(
         list(rows.values()), index=list(rows), columns=[names[at] for at in held], dtype="str"
     )
-    frame = frame.drop(
-        columns=[names[at] for at in held if not table.names[at] and not any(frame[names[at]])]
-    )
-    frame.attrs = {"names": names, "has_header": table.has_header, "decimal_comma": table.decimal_comma}
+    unnamed = [names[at] for at in held if not table.names[at]]
+    empty = {name for name in unnamed if not any(frame[name])}
+    frame, names = frame.drop(columns=list(empty)), [name for name in names if name not in empty]
+    # pandas copies `attrs` with every column that is taken, which costs nothing only for one string.
+    frame.attrs = {
+        "names": "\0".join(names),
+        "has_header": table.has_header,
+        "decimal_comma": table.decimal_comma,
+    }
     return frame
+
+
+def column_names(table: pd.DataFrame) -> list[str]:
+    """Return the names of a table's columns, with those that `read_table` did not hold."""
+    return list(table.attrs["names"].split("\0") if table.attrs.get("has_header") else table.columns)
 
 
 def read_rows(path: FilePath) -> list[list[str]]:
     """Return the filled cells of each line of a list. Lines may differ in length. `#` starts a comment."""
-    rows = split_rows(path, ragged=True)
-    return [[cell for cell in row.cells if cell] for row in rows if not is_comment(row)]
+    rows = []
+    for row in split_rows(path, ragged=True, fit=bool):
+        cells = []
+        for cell in () if is_comment(row) else row.cells:
+            cells.append(_TRAILING_COMMENT.sub("", cell).strip() if "#" in cell else cell)
+            if cells[-1] != cell:
+                break
+        rows.append([cell for cell in cells if cell])
+    return [cells for cells in rows if cells]
 
 
 def read_names(path: FilePath) -> list[str]:
@@ -222,11 +252,11 @@ def read_names(path: FilePath) -> list[str]:
     return [name for row in read_rows(path) for name in row]
 
 
-def match_name(wanted: str, names: Iterable[str]) -> str | None:
+def match_name(wanted: str, names: Collection[str]) -> str | None:
     """Return the name that is `wanted`, or else the only one that differs from it in case or punctuation."""
-    alike = [name for name in names if name_key(name) == name_key(wanted)]
-    if wanted in alike:
+    if wanted in names:
         return wanted
+    alike = [name for name in names if name_key(name) == name_key(wanted)]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -237,13 +267,51 @@ def first_known(names: Iterable[str], known: Iterable[str]) -> str | None:
 
 
 def find_column(table: pd.DataFrame, wanted: str, source: str, place: str = "line") -> Column:
+    """Return the column that `wanted` names, in a table from `read_table`."""
     name = match_name(wanted, table.columns)
     if name is None:
-        names = table.attrs["names"] if table.attrs.get("has_header") else list(table.columns)
+        names = column_names(table)
+        for other in names:
+            if name_key(other).startswith(f"{name_key(wanted)}(column"):
+                refuse_repeated(source, other)
         close = difflib.get_close_matches(wanted, names, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
         raise InputError(f"{source} has no column {wanted!r}.{hint} It has: {examples(names, 12) or 'none'}.")
+    refuse_repeated(source, name)
     return Column(name, table[name], source, place, table.attrs.get("decimal_comma", False))
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """Add its place to each name that is repeated, as in `note (column 3)`. Such a column cannot be used."""
+    times = Counter(names)
+    return [f"{name} (column {at})" if name and times[name] > 1 else name for at, name in enumerate(names, 1)]
+
+
+def refuse_repeated(source: str, name: str) -> None:
+    """Refuse to use a column that `distinct_names` had to rename."""
+    if repeated := _REPEATED_NAME.fullmatch(name):
+        raise InputError(
+            f"{source}: the header names {repeated[1]} more than once. Give each column its own name."
+        )
+
+
+def _sheet_fit(rows: list[Row], known_names: Collection[str], needed: Collection[str]) -> int:
+    """Score a sheet: a table beats a cover, and each needed column counts for more than a known one."""
+    if not is_table(rows):
+        return 0
+    # The header is found without `known_names`, since a data dictionary has those in its rows.
+    header = _find_header(rows, _usual_width(rows), ())
+    keys = set() if header is None else set(map(name_key, rows[header].cells))
+    return 1 + (not keys.isdisjoint(known_names)) + 2 * len(keys.intersection(map(name_key, needed)))
+
+
+def _uncommented(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if not is_comment(row)] or rows
+
+
+def _usual_width(rows: list[Row]) -> int:
+    widths = Counter(len(row.cells) for row in _uncommented(rows))
+    return max(widths, key=lambda width: (widths[width], width))
 
 
 def _filled(row: Row) -> int:
@@ -299,18 +367,12 @@ def _below_title(rows: list[Row]) -> list[Row]:
     return rows[next((at for at, row in enumerate(rows) if _filled(row) > 1), 0) :]
 
 
-def _names(path: FilePath, header: Row, body: list[Row]) -> list[str]:
+def _names(header: Row, body: list[Row]) -> list[str]:
     names = [header.cells[0].lstrip("#"), *header.cells[1:]]
     one_short = all(len(row.cells) == len(names) + 1 for row in body) and any(row.cells[-1] for row in body)
     if one_short and len({row.cells[0] for row in body}) == len(body):  # R's write.table, with row names.
         names = ["", *names]
-    repeated = [name for name, count in Counter(names).items() if name and count > 1]
-    if repeated:
-        raise InputError(
-            f"{path}, line {header.line}: the header names {examples(repeated)} more than once. "
-            "Give each column its own name, in one row."
-        )
-    return names
+    return distinct_names(names)
 
 
 def _even(path: FilePath, rows: Iterable[Row], least: int, width: int) -> Iterator[Row]:
@@ -322,6 +384,6 @@ def _even(path: FilePath, rows: Iterable[Row], least: int, width: int) -> Iterat
             raise InputError(
                 f"{path}, line {row.line} has {len(row.cells)} cells where the table has {least}: "
                 f"{examples(row.cells, 6)}. Write NA for a missing value and quote text that holds the "
-                "separator, or copy the file again if it may be truncated."
+                "separator or a line break, or copy the file again if it may be truncated."
             )
         yield row if len(row.cells) == width else Row(row.line, (row.cells + [""] * width)[:width])

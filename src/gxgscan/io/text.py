@@ -11,10 +11,13 @@ import warnings
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import chardet
 
 from gxgscan.errors import InputError
 from gxgscan.settings import FilePath as FilePath
@@ -23,6 +26,9 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _WORKBOOK_MAGIC = b"PK\x03\x04"
 _OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_BYTES_JUDGED = 8_000_000
+_SHEET_IN_PATH = re.compile(r"(.+?\.xls[xm])#(.+)", re.IGNORECASE)
 
 LEADING_ROWS = 100
 """A file's layout is judged from this many rows."""
@@ -30,8 +36,21 @@ _FEW_LINES = 10
 """A file this short may well have been typed, and has too few lines to compare its last with."""
 _WHITESPACE = " "
 _SEPARATORS = ("\t", ";", ",", _WHITESPACE)
-_QUOTED = re.compile(r'"[^"]*"')
+_QUOTED = re.compile(r'(?<![^\s,;])"(?:[^"]|"")*"(?![^\s,;])')
 _AFTER_FIRST_CELL = re.compile(r" *[^\t;, ]* *?([\t;,]| (?=[^\t;, ]))")
+
+
+def file_and_sheet(path: FilePath) -> tuple[Path, str | None]:
+    """Split a path such as `people.xlsx#final` into the file and the sheet, which is None if not named."""
+    match = None if Path(path).exists() else _SHEET_IN_PATH.fullmatch(str(path))
+    return (Path(match[1]), match[2]) if match else (Path(path), None)
+
+
+def is_workbook(path: FilePath) -> bool:
+    magic = first_bytes(path, 4)
+    if magic == _OLD_WORKBOOK_MAGIC:
+        raise InputError(f"{path} is an old or password-protected workbook. Save it as .xlsx or CSV.")
+    return magic == _WORKBOOK_MAGIC
 
 
 def first_bytes(path: FilePath, count: int) -> bytes:
@@ -39,7 +58,7 @@ def first_bytes(path: FilePath, count: int) -> bytes:
     if Path(path).is_fifo():
         raise InputError(f"{path} is a pipe, which can be read only once. Save it as a file.")
     try:
-        with Path(path).open("rb") as file:
+        with file_and_sheet(path)[0].open("rb") as file:
             return file.read(count)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
@@ -63,17 +82,20 @@ def text_lines(path: FilePath) -> Iterator[tuple[int, str]]:
     check_bgzf_end(path)
     opener = gzip.open if first_bytes(path, 2) == _GZIP_MAGIC else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with opener(path, "rb") as raw:
+            start = raw.read(_BYTES_JUDGED)
+        found = chardet.detect(start, include_encodings=_ENCODINGS, max_bytes=_BYTES_JUDGED)["encoding"]
+        with opener(path, "rt", encoding="utf-8" if found in (None, "ascii") else found) as file:
             for number, line in enumerate(file, 1):
                 if "\0" in line:
                     raise InputError(
-                        f"{path}, line {number} holds a zero byte, so the file is corrupt or is not "
-                        "UTF-8 text. Copy it again, or save it as UTF-8."
+                        f"{path}, line {number} holds a zero byte, so the file is corrupt or is not text. "
+                        "Copy it again, or save it as UTF-8."
                     )
                 yield number, line
     except UnicodeDecodeError:
         raise InputError(
-            f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8' or .xlsx), "
+            f"{path} cannot be read as text. Save it as UTF-8 (in Excel, 'CSV UTF-8' or .xlsx), "
             "or copy it again if it may be corrupt."
         ) from None
     except (OSError, EOFError, zlib.error) as error:
@@ -127,46 +149,84 @@ def is_comment(row: Row) -> bool:
     return row.cells[0].startswith("#")
 
 
-def split_rows(path: FilePath, *, ragged: bool = False) -> Iterator[Row]:
-    """Yield the rows that hold anything, with their cells stripped. `ragged` rows may differ in length."""
-    magic = first_bytes(path, 4)
-    if magic == _OLD_WORKBOOK_MAGIC:
-        raise InputError(f"{path} is an old or password-protected workbook. Save it as .xlsx or CSV.")
-    rows = _workbook_rows(path) if magic == _WORKBOOK_MAGIC else _text_rows(path, ragged)
+def is_table(rows: list[Row]) -> bool:
+    """Whether several rows have several cells, unlike those of a workbook's cover sheet."""
+    return sum(sum(map(bool, row.cells)) > 1 for row in rows) > 1
+
+
+def split_rows(
+    path: FilePath, *, ragged: bool = False, fit: Callable[[list[Row]], int] = is_table
+) -> Iterator[Row]:
+    """Yield the rows that hold anything, with their cells stripped. `ragged` rows may differ in length.
+
+    Of a workbook, the sheet that `path` names is read, or else the one whose leading rows `fit` best.
+    """
+    rows = _workbook_rows(path, fit) if is_workbook(path) else _text_rows(path, ragged)
     return (row for row in rows if any(row.cells))
 
 
 def _text_rows(path: FilePath, ragged: bool) -> Iterator[Row]:
-    leading = (line for _, line in text_lines(path) if line.strip() and not line.startswith("##"))
-    sample = [_QUOTED.sub("x", line.rstrip("\n")) for line in islice(leading, LEADING_ROWS)]
-    separator = _list_separator(sample) if ragged else _table_separator(sample)
     lines = text_lines(path)
-    for number, line in lines:
-        if not line.strip() or line.startswith(("##", "```")):
-            continue
+    leading = list(islice((each for each in lines if not _is_skipped(each[1])), LEADING_ROWS))
+    sample = _QUOTED.sub("x", "".join(line for _, line in leading)).removesuffix("\n").split("\n")
+    separator = _list_separator(sample) if ragged else _table_separator(sample)
+    width = Counter(len(_plain_cells(line, separator)) for line in sample).most_common(1)[0][0]
+    lines = (each for each in chain(leading, lines) if not _is_skipped(each[1]))
+    while numbered := next(lines, None):
+        number, line = numbered
         try:
-            cells = _split(line, separator, (following for _, following in lines))
+            cells = _split(line, separator)
         except csv.Error:
-            if line.startswith("#"):
-                continue
-            raise InputError(
-                f"{path}, line {number}: a quotation mark is not closed where its cell ends. "
-                "Mend that cell, or copy the file again if it may be truncated."
-            ) from None
+            lines, ahead = tee(lines)
+            cells, n_lines = _row_with_odd_quotes(line, (text for _, text in ahead), separator, width)
+            del ahead  # While it lives, `tee` keeps every later line for it.
+            list(islice(lines, n_lines - 1))
         if not line.endswith("\n"):
             check_last_line(path, partial(_plain_cells, separator=separator))
         yield Row(number, cells)
 
 
-def _split(line: str, separator: str, following: Iterable[str]) -> list[str]:
+def _is_skipped(line: str) -> bool:
+    return line.isspace() or line.startswith(("##", "```"))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    """Split one line into cells. Quotation marks that break the rules of CSV raise `csv.Error`."""
     if not line.isascii():
         line = unicodedata.normalize("NFC", line)
-    if '"' in line:
-        if separator == _WHITESPACE:
-            line = line.strip().replace("\t", " ")
-        reader = csv.reader(chain([line], following), delimiter=separator, skipinitialspace=True, strict=True)
-        return [cell.strip() for cell in next(reader)]
-    return _plain_cells(line, separator)
+    if '"' not in line:
+        return _plain_cells(line, separator)
+    return [cell.strip() for cell in next(_csv_reader([line], separator))]
+
+
+def _csv_reader(lines: Iterable[str], separator: str) -> Any:
+    if separator == _WHITESPACE:
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _row_with_odd_quotes(
+    line: str, following: Iterator[str], separator: str, width: int
+) -> tuple[list[str], int]:
+    """Return the cells of a row whose first line is no valid CSV by itself, and the number of its lines.
+
+    A quotation mark starts a cell with line breaks only if that makes one row of the table's `width`, and
+    the first two lines are not such rows already. Any other is ordinary text, so that a stray mark cannot
+    swallow the samples below it.
+    """
+    pattern = rf'(?:^|{separator}) *(?:"((?:[^"]|"")*)"(?= *(?:{separator}|$))|([^{separator}]*))'
+
+    def split_alone(text: str) -> list[str]:
+        text = " ".join(text.split()) if separator == _WHITESPACE else text.rstrip("\n")
+        return [quoted.replace('""', '"') or plain for quoted, plain in re.findall(pattern, text)]
+
+    cells, n_lines, second = split_alone(line), 1, next(following, "")
+    if not line.startswith("#") and not len(cells) == len(split_alone(second)) == width:
+        reader = _csv_reader(chain([line, second], following), separator)
+        with suppress(csv.Error):
+            if len(joined := next(reader)) == width:
+                cells, n_lines = joined, reader.line_num
+    return [unicodedata.normalize("NFC", cell).strip() for cell in cells], n_lines
 
 
 def _plain_cells(line: str, separator: str) -> list[str]:
@@ -202,29 +262,49 @@ def _list_separator(lines: list[str]) -> str:
     return max(_SEPARATORS, key=found.__getitem__)
 
 
-def _workbook_rows(path: FilePath) -> Iterator[Row]:
-    """The first visible sheet with a table, passing over a cover; else the first that holds anything."""
+def _workbook_rows(path: FilePath, fit: Callable[[list[Row]], int]) -> list[Row]:
     import openpyxl
 
-    rows: list[list[str]] = []
+    file, named = file_and_sheet(path)
     try:
         # openpyxl warns of styles that it skips, and wants a file object unless the name ends in .xlsx.
-        with warnings.catch_warnings(action="ignore"), open(path, "rb") as file:  # noqa: PTH123
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                if sheet.sheet_state == "visible" and not _is_table(rows):
-                    sheet.reset_dimensions()  # Some programs record a range smaller than the data.
-                    found = [[_cell_text(cell) for cell in row] for row in sheet.iter_rows()]
-                    rows = found if _is_table(found) or not any(map(any, rows)) else rows
+        with warnings.catch_warnings(action="ignore"), file.open("rb") as stream:
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            if named is None:
+                visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+                leading = {sheet.title: _sheet_rows(sheet, LEADING_ROWS) for sheet in visible}
+                named = _best_sheet(file, {title: fit(rows) for title, rows in leading.items() if rows})
+            for sheet in book.worksheets:
+                if sheet.title.strip().casefold() == named.strip().casefold():
+                    return _sheet_rows(sheet)
+            raise InputError(f"{file} has no sheet {named!r}. It has: {', '.join(book.sheetnames)}.")
+    except InputError:
+        raise
     except Exception as error:  # A damaged archive fails in zipfile, zlib, the XML parser or openpyxl.
         raise InputError(
-            f"{path} is not a readable .xlsx workbook ({error}). Copy it again, or save it as CSV."
+            f"{file} is not a readable .xlsx workbook ({error}). Copy it again, or save it as CSV."
         ) from None
-    width = max(map(len, rows), default=0)
-    return (Row(number, row + [""] * (width - len(row))) for number, row in enumerate(rows, 1))
 
 
-def _is_table(rows: list[list[str]]) -> bool:
-    return sum(sum(map(bool, row)) > 1 for row in rows[:LEADING_ROWS]) > 1
+def _best_sheet(file: Path, fits: dict[str, int]) -> str:
+    best = [title for title, fit in fits.items() if fit == max(fits.values())]
+    if not best:
+        raise InputError(f"{file} is empty. Check that it was saved or copied in full.")
+    if len(best) > 1:
+        raise InputError(
+            f"{file} has several sheets that could be meant: {', '.join(best)}. "
+            f"Name one after the file, as in '{file}#{best[-1]}'."
+        )
+    return best[0]
+
+
+def _sheet_rows(sheet: Any, count: int | None = None) -> list[Row]:
+    """Return a sheet's rows that hold anything, or the first `count` of them, padded to one length."""
+    sheet.reset_dimensions()  # Some programs record a range smaller than the data.
+    every = (Row(number, list(map(_cell_text, row))) for number, row in enumerate(sheet.iter_rows(), 1))
+    rows = list(islice((row for row in every if any(row.cells)), count))
+    width = max((len(row.cells) for row in rows), default=0)
+    return [Row(number, cells + [""] * (width - len(cells))) for number, cells in rows]
 
 
 def _cell_text(cell: Any) -> str:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Floats
+from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
 from gxgscan.io.sample_tables import SampleTable
 from gxgscan.io.tables import Column, examples, label_key, looks_like_number, name_key
+from gxgscan.io.text import LEADING_ROWS
 
 TRAIT_TYPES = ("binary", "quantitative")
 _CASE_WORDS = frozenset(
@@ -23,21 +26,37 @@ _MISSING_CODES = (-9, -99, -999, -9999)
 _FEW_VALUES = 4
 """So few whole numbers may be a binary trait with codes for missing."""
 _MOST_CATEGORIES = 500
+_DATE = re.compile(
+    r"\d{1,4}([-/.] ?)\d\d?\1\d{1,4}|\d\d?[-/. ]*[A-Za-z]{3,9}[-/., ]*\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4}"
+)
+_TIME_OF_DAY = r"[T ]+\d\d?:\d\d.*$"
+_DATE_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_FEWEST_JUDGED = 20
+"""Among fewer values, wide gaps are usual."""
+_FEWEST_NAMED = 5
+"""A far value that fewer samples share may be one person's own, so a note rounds it."""
 
 Coding: TypeAlias = tuple[Floats, str | None, str | None]
 """A trait's values, with NaN where missing; then its labels of cases and of controls, if it is binary."""
 
 
-def code_trait(table: SampleTable, column: Column, trait_type: str | None, case: object) -> Coding:
-    """Read a column of `table` as measurements, or as 1 for a case and 0 for a control."""
+def code_trait(
+    table: SampleTable, column: Column, trait_type: str | None, case: object, notes: list[str]
+) -> Coding:
+    """Read a column of `table` as measurements, or as 1 for a case and 0 for a control.
+
+    Whatever the user should know of its values is added to `notes`.
+    """
     if trait_type not in (None, *TRAIT_TYPES):
         raise InputError(f"`trait_type` must be binary or quantitative; got {trait_type!r}.")
     if trait_type == "quantitative" and case is not None:
         raise InputError("A quantitative trait has no cases: give `case` or `trait_type`, not both.")
+    if trait_type is None and case is None:
+        trait_type = table.stated_trait_type(column.name)
     wanted = None if case is None else str(case).strip()
     if not column.is_numeric() and trait_type != "quantitative":
         return _code_words(column, wanted)
-    values = _numbers(table, column)
+    values = _numbers(table, column, notes)
     if table.plink_coding and trait_type != "quantitative" and set(_distinct(values)) == {0}:
         values[:] = np.nan
     distinct = _distinct(values)
@@ -45,27 +64,47 @@ def code_trait(table: SampleTable, column: Column, trait_type: str | None, case:
     wants_binary = trait_type == "binary" or wanted is not None
     few_codes = len(distinct) <= _FEW_VALUES and all(value.is_integer() for value in distinct)
     if trait_type == "quantitative" or not (wants_binary or few_codes or len(distinct) == 2):
+        notes += _far_value_notes(column.name, values)
         return values, None, None
     if distinct == [0, 1, 2] and (table.plink_coding or wanted == "2" or (wants_binary and not wanted)):
         values[values == 0] = np.nan
     return _code_two_numbers(column, values, wanted)
 
 
-def code_covariate(table: SampleTable, column: Column, *, categorical: bool = False) -> pd.Series[Any]:
+def code_covariate(
+    table: SampleTable, column: Column, notes: list[str], *, categorical: bool = False
+) -> pd.Series[Any]:
+    """Read a column of `table` as a covariate: as `code_column` does, but with dates as numbers of days."""
+    categorical = categorical or _holds_categories(table, column)
+    if not categorical and (days := _days(column)) is not None:
+        notes.append(f"{column.name} holds dates, which count as a number of days.")
+        if n_far := _far_values(days).sum():
+            notes.append(
+                f"{column.name} has {n_far:,} of its dates far from all the others. Check the years."
+            )
+        return pd.Series(days, table.samples)
+    values = code_column(table, column, notes, categorical=categorical)
+    if values.dtype == np.float64:
+        notes += _far_value_notes(column.name, values.to_numpy())
+    return values
+
+
+def code_column(
+    table: SampleTable, column: Column, notes: list[str], *, categorical: bool = False
+) -> pd.Series[Any]:
     """Read a column of `table` as numbers or as labels, indexed by sample ID, with NaN where missing."""
     if column.filled().empty:
         raise InputError(f"{column} has no values. Leave it out, or check the column's name.")
-    if column.is_numeric():
-        numbers = pd.Series(_numbers(table, column), table.samples)
-        if table.plink_coding and name_key(column.name) == "sex":
-            numbers = numbers.mask(numbers == 0)
-        if not categorical and not isinstance(table.cells[column.name].dtype, pd.CategoricalDtype):
+    zero_is_missing = name_key(column.name) == "sex" and (table.plink_coding or _is_oxford_sex(table, column))
+    if column.is_numeric() and not _holds_dates(column):
+        numbers = pd.Series(_numbers(table, column, notes), table.samples)
+        numbers = numbers.mask(numbers == 0) if zero_is_missing else numbers
+        if not categorical and not _holds_categories(table, column):
             return numbers
         labels = numbers.map("{:.15g}".format, na_action="ignore").astype("str")
     else:
         labels = column.categories().set_axis(table.samples)
-        if table.plink_coding and name_key(column.name) == "sex":
-            labels = labels.mask(labels == "0")
+        labels = labels.mask(labels == "0") if zero_is_missing else labels
     if labels.nunique() > min(max(10, labels.count() / 3), _MOST_CATEGORIES):
         raise InputError(
             f"{column} has {labels.nunique()} different values ({examples(labels.dropna())}), "
@@ -78,21 +117,109 @@ def _distinct(values: Floats) -> list[float]:
     return [float(value) for value in np.unique(values[~np.isnan(values)])]
 
 
-def _numbers(table: SampleTable, column: Column) -> Floats:
-    """Return a column's numbers. In text, a code such as -9 is missing unless measurements lie near it."""
+def _holds_categories(table: SampleTable, column: Column) -> bool:
+    """Whether the table itself says that the column holds categories, whatever its values look like."""
+    return table.oxford_type(column.name) == "D" or isinstance(
+        table.cells[column.name].dtype, pd.CategoricalDtype
+    )
+
+
+def _is_oxford_sex(table: SampleTable, column: Column) -> bool:
+    """Whether an Oxford file codes sex as PLINK does, 1 and 2 with 0 for unknown, and not as 0 and 1."""
+    return table.oxford_type(column.name) is not None and bool((column.cells == "2").any())
+
+
+def _numbers(table: SampleTable, column: Column, notes: list[str]) -> Floats:
+    """Return a column's numbers, with NaN for the codes that mean missing.
+
+    In text, -9, -99, -999 and -9999 mean missing if they are at least twice as far below zero as every
+    other value. So -9 is missing among z-scores down to -4, but is a measurement beside -7.
+    """
     values = column.numbers()
-    for code in _MISSING_CODES if column.is_text else ():
-        coded = values == code
-        among_values = ((np.abs(values - code) < -code / 2) & ~coded).any()
-        if not among_values or (code == -9 and table.plink_coding):
+    is_code = np.isin(values, _MISSING_CODES)
+    lowest = np.nanmin(values[~is_code], initial=0)
+    for code in map(int, np.unique(values[is_code]) if column.is_text else ()):
+        coded, always_missing = values == code, code == -9 and table.plink_coding
+        if is_missing := always_missing or code <= 2 * lowest:
             values[coded] = np.nan
         elif code == -9 and table.plink_layout and (column.cells == "-9").any():
             raise column.refuse(
                 "-9",
-                "means missing to PLINK, but other values lie near it. "
+                "means missing to PLINK, but other values are nearly as low. "
                 "Write NA if it is missing, or -9.0 if it is a measurement.",
             )
+        if not always_missing:
+            taken = "missing" if is_missing else "a measurement, since other values are nearly as low"
+            notes.append(
+                f"{column.name} is {code} for {coded.sum():,} of the samples, which counts as {taken}."
+            )
     return values
+
+
+def _holds_dates(column: Column) -> bool:
+    if not column.is_text:
+        return False
+    cells = column.filled()
+    dates = cells[cells != "-9"].iloc[:LEADING_ROWS].str.replace(_TIME_OF_DAY, "", regex=True)
+    return 2 * sum(_DATE.fullmatch(date) is not None for date in dates) > len(dates)
+
+
+def _days(column: Column) -> Floats | None:
+    """Return dates as days since 1 January 1970, with NaN where missing; None if the column has no dates."""
+    if not _holds_dates(column):
+        return None
+    filled = ~column.missing & (column.cells != "-9").to_numpy()
+    cells = column.cells[filled]
+    spaced = cells.str.replace(_TIME_OF_DAY, "", regex=True).str.findall(r"\d+|[A-Za-z]+").str.join(" ")
+    day_first = cells.str.contains(
+        r"^\d+\."
+    ).all()  # Points never stand in a date that starts with its month.
+    forms = [form for form in _DATE_FORMATS if not (day_first and form == "%m %d %Y")]
+    readings = [pd.to_datetime(spaced, format=form, errors="coerce") for form in forms]
+    dates = max(readings, key=lambda reading: reading.count())
+    if dates.isna().any():
+        raise column.refuse(
+            cells[dates.isna()].iloc[0], "cannot be read as a date. Write every date like 2021-03-25, or NA."
+        )
+    for other in readings:
+        if other.notna().all() and (other != dates).any():
+            raise column.refuse(
+                cells[other != dates].iloc[0],
+                "may start with its day or its month. Write every date like 2021-03-25.",
+            )
+    days = np.full(len(filled), np.nan)
+    days[filled] = (dates - pd.Timestamp("1970-01-01")).dt.days
+    return days
+
+
+def _far_values(values: Floats) -> Flags:
+    """Mark the values that lie over twice as far from the median as all the rest, if those are most."""
+    present = values[~np.isnan(values)]
+    if len(present) < _FEWEST_JUDGED:
+        return np.zeros(len(values), bool)
+    distances = np.abs(values - np.median(present))
+    outer = np.sort(distances)[2 * len(present) // 3 : len(present)]
+    before_gaps = outer[:-1][(outer[1:] > 2 * outer[:-1]) & (outer[:-1] > 0)]
+    return np.asarray(distances > before_gaps.min(initial=np.inf))
+
+
+def _far_value_notes(name: str, values: Floats) -> list[str]:
+    """Return a sentence on the values that may be a code for "no answer", or a slipped decimal point."""
+    far, median = _far_values(values), np.nanmedian(values) if not np.isnan(values).all() else 0
+    if median > 0 and len(_distinct(values)) > _FEWEST_JUDGED:
+        # A body-mass index of 2.7 is far from the rest only as a ratio. Zero counts as a tenth of the median.
+        far |= _far_values(np.log(np.maximum(values, median / 10)))
+    if not far.any():
+        return []
+    shown: Counter[str] = Counter()
+    for value, count in Counter(values[far].tolist()).items():
+        is_code = count >= _FEWEST_NAMED or re.fullmatch(r"-?(0|9+|7{3,}|8{3,})(\.9+)?", f"{value:g}")
+        shown[f"{value:g}" if is_code else f"about {float(f'{value:.2g}'):g}"] += count
+    listed = examples((f"{value} ({count:,})" for value, count in shown.most_common()), 5)
+    return [
+        f"{name} has {far.sum():,} of its values far from all the others: {listed}. They are analysed as "
+        "they are: write NA for a code that means no answer, and check the decimal points."
+    ]
 
 
 def _check_varies(column: Column, labels: list[str]) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,24 +21,28 @@ from gxgscan.io.genotypes.table import read_genotype_table
 from gxgscan.io.sample_tables import (
     SampleTable,
     frame_as_sample_table,
+    full_ids,
     read_sample_table,
+    respell,
     sample_ids,
 )
-from gxgscan.io.tables import Column, examples, match_name, name_key
+from gxgscan.io.tables import MISSING_WORDS, Column, examples, match_name, name_key
 from gxgscan.io.text import FilePath
-from gxgscan.io.trait_coding import Coding, code_covariate, code_trait
+from gxgscan.io.trait_coding import Coding, code_column, code_covariate, code_trait
 from gxgscan.models import BINARY, QUANTITATIVE
 
+TableLike: TypeAlias = FilePath | pd.DataFrame | Genotypes
+_MANY_COVARIATES = 100
 _NAME_RANGE = re.compile(r"(.*)\{(\d{1,3}):(\d{1,3})\}(.*)")
 
 
 def read_trait(
-    source: FilePath | pd.DataFrame | Genotypes,
+    source: TableLike,
     trait: str | None = None,
     *,
     covariates: str | Sequence[str] = (),
     categorical: str | Sequence[str] = (),
-    covar: FilePath | pd.DataFrame | None = None,
+    covar: FilePath | pd.DataFrame | Sequence[FilePath | pd.DataFrame] | None = None,
     trait_type: str | None = None,
     case: str | float | None = None,
     id_column: str | None = None,
@@ -48,14 +53,15 @@ def read_trait(
     ----------
     source
         A file or DataFrame with one row per sample, or opened genotypes whose file holds the trait.
+        A workbook's sheet may be named after its path, as in `people.xlsx#final`.
     trait
         The column's name. By default the genotype file's own trait, or the only other column.
     covariates
-        Column names; `PC{1:10}` stands for ten of them. Text columns are categories.
+        Column names; `PC{1:10}` stands for ten of them. Text is categories, and dates are days.
     categorical
         Covariates whose numbers are categories, such as a batch. They need not be in `covariates`.
     covar
-        A second table that holds the covariates. Without `covariates`, all its columns are used.
+        One or several tables that hold covariates. Without `covariates`, all their columns are used.
     trait_type
         `"binary"` or `"quantitative"`, where the values leave it open.
     case
@@ -66,39 +72,56 @@ def read_trait(
     Returns
     -------
     Trait
-        The values and covariates of the samples that have them all, in the table's order.
+        The values and covariates of the samples that have them all, in the table's order. Its `notes`
+        name unused columns, codes that were taken as missing, and values far from all others.
     """
     names, categories = _expand(covariates), _expand(categorical)
     wanted = [*([trait] if trait else []), *names, *categories]
-    table = _sample_table(source, wanted, id_column, only=trait is not None)
+    covar_sources = _several(covar)
+    needed = [trait or ""] if covar_sources else wanted
+    table = _sample_table(source, wanted, id_column, only=trait is not None, needed=needed)
     column = table.column(trait or _only_trait(table, wanted))
-    coding = code_trait(table, column, trait_type, case)
-    holders = [table]
-    if covar is not None:
-        holders.insert(0, _sample_table(covar, wanted, id_column, only=bool(names), unnamed="COVAR"))
-        _check_shared_samples(table, holders[0])
-        names = names or [name for name in holders[0].names if name_key(name) != name_key(column.name)]
+    notes: list[str] = []
+    coding = code_trait(table, column, trait_type, case, notes)
+    others = []
+    for number, each in enumerate(covar_sources, 1):
+        unnamed = "COVAR" if number == 1 else f"COVAR{number}_"
+        other = _sample_table(
+            each, wanted, id_column, only=bool(names), needed=[*names, *categories], unnamed=unnamed
+        )
+        others.append(_on_samples_of(table, other))
+    if not names:
+        names = [name for other in others for name in other.names if name_key(name) != name_key(column.name)]
+        if len(names) > max(len(table.samples), _MANY_COVARIATES):
+            raise InputError(
+                f"`covar` has {len(names):,} columns for {len(table.samples):,} samples. Give it one row per "
+                "sample, and name the columns to use with `covariates`."
+            )
     values = {}
     for name in [*names, *categories]:
-        holder = next((each for each in holders if match_name(name, each.cells.columns)), holders[0])
+        holder = _holder(name, others, table)
         found = holder.column(name)
         if found.name == column.name:
             raise InputError(f"{column} is the trait, so it cannot be a covariate too. Leave it out of them.")
-        values[found.name] = code_covariate(holder, found, categorical=name in categories).reindex(
+        is_category = name in categories or match_name(found.name, categories) is not None
+        values[found.name] = code_covariate(holder, found, notes, categorical=is_category).reindex(
             table.samples
         )
-    return _complete_samples(column, coding, table.samples, values)
+    from_files = others if isinstance(source, Genotypes) else [table, *others]
+    notes += _unused_column_notes(from_files, {column.name, *values})
+    complete = _complete_samples(column, coding, table.samples, values, notes)
+    return replace(complete, full_ids=table.full_ids)
 
 
 def read_column(
-    source: FilePath | pd.DataFrame | Genotypes, name: str, *, id_column: str | None = None
+    source: TableLike | Sequence[TableLike], name: str, *, id_column: str | None = None
 ) -> pd.Series[Any]:
     """Read one column of a table, such as an exposure.
 
     Parameters
     ----------
     source, id_column
-        As for `read_trait`.
+        As for `read_trait`. Of several sources, the first that has the column is read.
     name
         The column's name.
 
@@ -107,9 +130,12 @@ def read_column(
     pandas.Series
         Numbers or labels, indexed by sample ID, without the samples that lack a value.
     """
-    table = _sample_table(source, [name], id_column)
+    *earlier, last = _several(source)
+    tables = (_sample_table(each, [name], id_column, needed=[name]) for each in earlier)
+    table = next((each for each in tables if match_name(name, each.cells.columns)), None)
+    table = table or _sample_table(last, [name], id_column, needed=[name])
     column = table.column(name)
-    return code_covariate(table, column).dropna().rename(column.name)
+    return code_column(table, column, []).dropna().rename(column.name)
 
 
 def trait_from_values(
@@ -136,7 +162,8 @@ def trait_from_values(
     name = "trait" if series.name is None else str(series.name)
     table = SampleTable("The trait", ids, series.to_frame(name))
     column = table.column(name)
-    coding = code_trait(table, column, trait_type, case)
+    notes: list[str] = []
+    coding = code_trait(table, column, trait_type, case, notes)
     coded: dict[str, pd.Series[Any]] = {}
     labelled = labelled and isinstance(covariates, pd.Series | pd.DataFrame)
     for label, given in pd.DataFrame(covariates).items():  # type: ignore[arg-type]
@@ -145,8 +172,8 @@ def trait_from_values(
             raise InputError(f"Two covariates are called {name}. Rename one.")
         cells = align(given, ids, "The covariates", labelled=labelled).to_frame(name)
         table = SampleTable("The covariates", ids, cells)
-        coded[name] = code_covariate(table, table.column(name))
-    return _complete_samples(column, coding, ids, coded)
+        coded[name] = code_covariate(table, table.column(name), notes)
+    return _complete_samples(column, coding, ids, coded, notes)
 
 
 def align(
@@ -191,16 +218,25 @@ def _expand(covariates: str | Sequence[str]) -> list[str]:
     return names
 
 
+def _several(sources: TableLike | Sequence[TableLike] | None) -> list[TableLike]:
+    if sources is None:
+        return []
+    return [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame | Genotypes) else list(sources)
+
+
 def _sample_table(
-    source: FilePath | pd.DataFrame | Genotypes,
+    source: TableLike,
     wanted: list[str],
     id_column: str | None,
     *,
+    needed: list[str],
     only: bool = True,
     unnamed: str = "PHENO",
 ) -> SampleTable:
     if isinstance(source, str | os.PathLike):
-        return read_sample_table(source, id_column=id_column, only=wanted if only else (), unnamed=unnamed)
+        return read_sample_table(
+            source, id_column=id_column, only=wanted if only else (), needed=needed, unnamed=unnamed
+        )
     if isinstance(source, pd.DataFrame):
         return frame_as_sample_table(source, id_column)
     cells, path = source.own_table, Path(source.paths[0])
@@ -210,29 +246,78 @@ def _sample_table(
         # In a genotype table, a column of 0, 1 and 2 passes for a SNP until it is asked for.
         cells = read_genotype_table(path, not_genotypes=[*wanted, *cells.columns]).other
     coding = source.plink_coding
-    return SampleTable(str(path), cells.index, cells, source.own_trait, coding, plink_layout=coding)
+    return SampleTable(
+        str(path),
+        cells.index,
+        cells,
+        source.own_trait,
+        coding,
+        plink_layout=coding,
+        full_ids=full_ids(cells, cells.index),
+    )
 
 
 def _only_trait(table: SampleTable, covariates: list[str]) -> str:
+    """Return the name of the trait's column, where the user gave none."""
     taken = {match_name(name, table.names) for name in [*covariates, *["sex"] * table.plink_coding]}
-    free = [name for name in table.names if name not in taken and not table.column(name).filled().empty]
-    if table.own_trait or len(free) == 1:
-        return table.own_trait or free[0]
+    if table.own_trait:
+        return table.own_trait
+    # An Oxford file says which of its columns are covariates.
+    free = [name for name in table.names if name not in taken and table.oxford_type(name) not in ("C", "D")]
+    free = [
+        name
+        for name in free
+        if not table.cells[name].astype("str").fillna("").str.casefold().isin(MISSING_WORDS).all()
+    ]
+    if len(free) == 1:
+        return free[0]
     if not free:
         raise InputError(f"{table.source} has no column of trait values. Give a table of them with `pheno`.")
     raise InputError(f"{table.source} has several columns: {examples(free, 12)}. Name one with `trait`.")
 
 
-def _check_shared_samples(first: SampleTable, second: SampleTable) -> None:
-    if not first.samples.isin(second.samples).any():
+def _on_samples_of(first: SampleTable, second: SampleTable) -> SampleTable:
+    """Return the second table with its IDs as the first spells them. They must share a sample."""
+    samples = respell(second.samples, second.full_ids, first.samples, first.full_ids)
+    if not first.samples.isin(samples).any():
         raise InputError(
             f"No sample ID of {second.source} ({examples(second.samples)}) is in {first.source} "
             f"({examples(first.samples)}). IDs are matched as text: spell them alike in both files."
         )
+    return replace(second, samples=samples)
+
+
+def _holder(name: str, covar_tables: list[SampleTable], trait_table: SampleTable) -> SampleTable:
+    """Return the table to read a covariate from: the one of `covar_tables` that has it, else the trait's."""
+    holders = [each for each in covar_tables if match_name(name, each.cells.columns)]
+    if len(holders) > 1:
+        raise InputError(
+            f"Both {holders[0].source} and {holders[1].source} have a column {name}. Rename or delete one."
+        )
+    if holders or match_name(name, trait_table.cells.columns) or not covar_tables:
+        return holders[0] if holders else trait_table
+    if len(covar_tables) > 1:
+        raise InputError(f"None of {', '.join(each.source for each in covar_tables)} has a column {name!r}.")
+    return covar_tables[0]
+
+
+def _unused_column_notes(tables: list[SampleTable], used: set[str]) -> list[str]:
+    notes = []
+    for table in tables:
+        if unused := [name for name in table.all_names if name not in used]:
+            notes.append(
+                f"{Path(table.source).name}: the columns that are neither the trait nor a covariate "
+                f"({len(unused):,}) are {examples(unused, 20)}."
+            )
+    return notes
 
 
 def _complete_samples(
-    column: Column, coding: Coding, samples: pd.Index[str], covariates: dict[str, pd.Series[Any]]
+    column: Column,
+    coding: Coding,
+    samples: pd.Index[str],
+    covariates: dict[str, pd.Series[Any]],
+    notes: list[str],
 ) -> Trait:
     """Return the trait on the samples that have it and every covariate."""
     coded, case_label, control_label = coding
@@ -251,4 +336,14 @@ def _complete_samples(
     )
     family = QUANTITATIVE if case_label is None else BINARY
     excluded = exclusions("sample", samples[~kept], reasons[~kept])
-    return Trait(column.name, samples[kept], coded[kept], family, frame, case_label, control_label, excluded)
+    return Trait(
+        column.name,
+        samples[kept],
+        coded[kept],
+        family,
+        frame,
+        case_label,
+        control_label,
+        excluded,
+        notes=tuple(dict.fromkeys(notes)),
+    )

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +30,16 @@ from gxgscan.io.tables import (
     match_name,
     name_key,
     open_table,
+    refuse_repeated,
 )
-from gxgscan.io.text import FilePath
+from gxgscan.io.text import FilePath, Row
 from gxgscan.io.variants import autosome_count
 
 UNNAMED_ALLELES = ("ref", "alt")
+MINUS_ONE_ADVICE = (
+    "In genotypes coded -1, 0, 1, the -1 is a homozygote, but beside 0, 1, 2 it is a missing call. "
+    "Add 1 to every value in the first case, or write NA (NaN in Python) for -1 in the second."
+)
 _NO_CALL = MISSING_WORDS | {"-9", "-1", "?", "-", "nocall", "no call", "undetermined"}
 _NO_ALLELE = frozenset("0N-.?")
 _PAIR = re.compile(r"([ACGTBDI]+|[N\d.?-])[/|: ]([ACGTBDI]+|[N\d.?-])|([ACGTBDIN0.?-])([ACGTBDIN0.?-])")
@@ -47,6 +52,8 @@ _NEVER_SNPS = frozenset(
     [*SAMPLE_ID_NAMES, *_TRAIT_NAMES, *map(name_key, FAM_COLUMNS), "gender", "age", "smoke", "smoker"]
 ) | {"smoking", "batch", "site", "centre", "center", "group", "cohort", "fold", "country", "bloodgroup"}
 _SNP_NAME = re.compile(r"rs\d+|snp|(chr)?(\d+|[xy])[:_]\d+", re.IGNORECASE)
+_RS_ID = re.compile(r"rs\d+")
+_ALLELE = re.compile(r"[A-Z]+")
 _RAW_NAME = re.compile(r"(.+)_([^_()]+)(?:\(/(.+)\))?")
 _RAW_COLUMNS = [*FAM_COLUMNS, "PHENOTYPE"]
 _PLACE_IN_NAME = re.compile(r"((?:chr)?(?:\d{1,2}|X|Y|MT?)):(\d{1,12})(?!\d)", re.IGNORECASE)
@@ -152,6 +159,7 @@ def code_labels(name: str, column: pd.Series[Any]) -> dict[str, Integers]:
     levels, labels = pd.factorize(column, sort=True)
     if all(isinstance(label, str) for label in labels):
         cells = [label.strip() for label in labels]
+        _check_coding(f"The feature {name!r}", [cells])
         reading = read_counts(cells)
         if reading.strays:
             reading = read_letters(cells, np.bincount(levels[levels >= 0]).tolist()) or reading
@@ -177,6 +185,7 @@ class GenotypeTable:
     own_trait: str | None
     plink_coding: bool = False
     half_calls: int = 0
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -206,6 +215,9 @@ def read_genotype_table(
     A trait or covariate coded 0, 1, 2 looks like a SNP; name it in `not_genotypes`.
     """
     table = open_table(path)
+    leading = list(itertools.islice(table.rows, 10))
+    _refuse_rows_of_snps(path, table.names, leading)
+    table = replace(table, rows=itertools.chain(leading, table.rows))
     if not table.has_header:
         raise InputError(f"{path} has no header. Put the names of the SNPs and the trait in its first row.")
     grid = _read_grid(path, table)
@@ -219,15 +231,72 @@ def read_genotype_table(
             f"{path} has no column of genotypes. Give one row per sample and one column per SNP, coded "
             f"0, 1, 2 or like AG. The columns are: {examples(filter(None, grid.names), 8)}."
         )
+    for at in readings:
+        refuse_repeated(grid.source, grid.names[at])
     others = {at: grid.column(at) for at in range(len(grid.names)) if at not in readings}
     id_at = _id_place(grid, others, own_trait)
     row_numbers = pd.Index([str(row) for row in range(1, len(grid.lines) + 1)], dtype="str")
-    samples = row_numbers if id_at is None else sample_ids(others.pop(id_at))
+    family = first_known(grid.names, ["fid"])
+    families = grid.column(grid.names.index(family)).cells if family else None
+    samples = row_numbers if id_at is None else sample_ids(others[id_at], families)
+    unused = [
+        column.name or f"column {at + 1}"
+        for at, column in others.items()
+        if at != id_at and column.name not in (own_trait, *_RAW_COLUMNS) and not column.filled().empty
+    ]
+    if id_at is not None and not (family and name_key(grid.names[id_at]) == "iid"):  # Kept for FID_IID.
+        del others[id_at]
     named = {column.name: column.cells.to_numpy() for column in others.values() if column.name}
     other = pd.DataFrame(named, index=samples, dtype="str")
     other.attrs["decimal_comma"] = table.decimal_comma
     names, alleles, codes, half_calls = _decode(grid, readings, is_raw)
-    return GenotypeTable(samples, names, alleles, codes, other, own_trait, is_raw, half_calls)
+    notes = []
+    if unused:
+        notes.append(
+            f"{Path(path).name}: the columns that are not read as genotypes, and so are not searched "
+            f"({len(unused):,}), are {examples(unused, 20)}."
+        )
+    return GenotypeTable(samples, names, alleles, codes, other, own_trait, is_raw, half_calls, tuple(notes))
+
+
+def _refuse_rows_of_snps(path: FilePath, names: list[str], rows: list[Row]) -> None:
+    """Name the formats that have a row for each SNP, whose samples would otherwise pass for SNPs."""
+    keys = [name_key(name) for name in names[:12]]
+    starts = [row.cells[:3] for row in rows]
+    lists_snps = all(any(map(_RS_ID.fullmatch, cells)) for cells in starts)
+    lists_alleles = all(len(cells) == 3 and all(map(_ALLELE.fullmatch, cells[1:])) for cells in starts)
+    convert = "Convert it to VCF, or write a table with one row per sample and one column per SNP."
+    if keys[0] == "rs" and {"alleles", "snpalleles"} & set(keys):
+        raise InputError(f"{path} is in HapMap format, which is not read. {convert} TASSEL can export VCF.")
+    if (lists_alleles and not any(names)) or (lists_snps and keys[0] == "ind"):
+        raise InputError(f"{path} is in BIMBAM format, as GEMMA takes it, which is not read. {convert}")
+    has_positions = {"chr", "chrom", "chromosome"} & set(keys) and {"pos", "position", "bp"} & set(keys)
+    if has_positions or (lists_snps and not any(map(_SNP_NAME.match, names[3:]))):
+        raise InputError(
+            f"{path} has one row per SNP, as .traw, .tped, .gen and BIMBAM files do, which is not read. "
+            f"{convert}"
+        )
+
+
+def _check_coding(source: str, columns: Iterable[Sequence[str]]) -> None:
+    """Refuse genotypes coded -1, 0, 1 or 0, 0.5, 1, given the distinct cells of each column.
+
+    A -1 means missing only if some SNP has both -1 and 2, or if more SNPs have a 2 than have a -1.
+    """
+    held = [{_whole(cell) for cell in cells if cell == "-1" or not is_no_call(cell)} for cells in columns]
+    held = [values for values in held if values <= {"-1", "0", "0.5", "1", "2"}]
+    minus_ones, halves, twos = (sum(code in values for values in held) for code in ("-1", "0.5", "2"))
+    if minus_ones > twos and not any({"-1", "2"} <= values for values in held):
+        raise InputError(f"{source} holds -1, 0 and 1, which is ambiguous. {MINUS_ONE_ADVICE}")
+    if halves > max(twos, len(held) / 2) and not any({"0.5", "2"} <= values for values in held):
+        raise InputError(
+            f"{source} holds genotypes coded 0, 0.5 and 1. Double every value, to count alleles."
+        )
+
+
+def _whole(cell: str) -> str:
+    """Return a number without the zeros that end its decimals."""
+    return cell.rstrip("0").rstrip(".") if "." in cell else cell
 
 
 def _read_grid(path: FilePath, table: Table) -> _Grid:
@@ -271,6 +340,8 @@ def _readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> dict
     # Beside SNPs written as letters, a column of 0 and 1 is a covariate.
     kinds = Counter(readings[at].letters for at in readings if shares[at] >= 0.5)
     letters = 4 * kinds[True] >= kinds[False] and kinds[True] > 0
+    if not letters:
+        _check_coding(grid.source, (cells for cells, _ in columns.values()))
     stems = Counter(_stem(grid.names[at]) for at in columns)
     snps = {}
     for at, reading in readings.items():
@@ -302,7 +373,7 @@ def _stem(name: str) -> str:
 def _stray_error(grid: _Grid, at: int, cell: str) -> InputError:
     return grid.column(at).refuse(
         cell,
-        "is not a genotype. Write 0, 1 or 2, or two alleles such as AG, and NA for a missing call. "
+        "is not a genotype of one or two alleles. Write 0, 1 or 2, or like AG, and NA for a missing call. "
         "Delete the row if it is not a sample, or the column if it is not a SNP.",
     )
 
@@ -359,7 +430,7 @@ class TableSource(InMemory):
         )
         self.paths, self.samples, self.codes = [path], table.samples.tolist(), table.codes
         self.own_table, self.own_trait, self.plink_coding = table.other, table.own_trait, table.plink_coding
-        self.half_calls = table.half_calls
+        self.half_calls, self.notes = table.half_calls, table.notes
         places = [_PLACE_IN_NAME.match(name) for name in table.names]
         chrom = [place[1] if place else "" for place in places]
         pos = [int(place[2]) if place else 0 for place in places]
