@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from gxgscan.errors import InputError
 from gxgscan.io.tables import read_names, read_rows, read_table
+from gxgscan.io.text import zstd
 
 HEADER = ["IID", "t2d", "site"]
 ROWS = [["007", "1", "Zürich"], ["s2", "0", "Oslo"], ["s3", "", "Oslo"]]
@@ -42,6 +43,7 @@ def cells(path):
         "sep=,\n" + CLEAN,
         CLEAN.encode("cp1252"),
         CLEAN.encode("utf-16-le"),
+        zstd.compress(CLEAN.encode()),
         CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         gzip.compress(CLEAN.encode("cp1252"), mtime=0),
         gzip.compress(CLEAN.encode(), mtime=0),
@@ -89,6 +91,7 @@ def test_a_workbook_gives_the_text_that_it_shows(tmp_path):
         (CLEAN + "s4,1,Oslo,Norway\n", "line 5 has 4 cells"),
         (CLEAN.replace("site", "IID"), "IID more than once"),
         (CLEAN.encode() + b"\0\0\0\1", "zero byte"),
+        (zstd.compress(CLEAN.encode())[:-5], "truncated or corrupt"),
         (b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
         ("IID,y\n" + "".join(f"s{n},2{n}.25\n" for n in range(20)) + "s20,2", "may be truncated"),
     ],

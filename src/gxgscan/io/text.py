@@ -6,6 +6,7 @@ import csv
 import gzip
 import os
 import re
+import sys
 import unicodedata
 import warnings
 import zlib
@@ -22,7 +23,13 @@ import chardet
 from gxgscan.errors import InputError
 from gxgscan.settings import FilePath as FilePath
 
-_GZIP_MAGIC = b"\x1f\x8b"
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\x28\xb5": zstd.open}
+"""How to open a compressed file, by its first two bytes."""
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _WORKBOOK_MAGIC = b"PK\x03\x04"
 _OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
@@ -80,7 +87,7 @@ def check_bgzf_end(path: FilePath) -> None:
 def text_lines(path: FilePath) -> Iterator[tuple[int, str]]:
     """Yield each line with its number, from 1. Every kind of line end is given as a line feed."""
     check_bgzf_end(path)
-    opener = gzip.open if first_bytes(path, 2) == _GZIP_MAGIC else open
+    opener = _OPENERS.get(first_bytes(path, 2), open)
     try:
         with opener(path, "rb") as raw:
             start = raw.read(_BYTES_JUDGED)
@@ -98,7 +105,7 @@ def text_lines(path: FilePath) -> Iterator[tuple[int, str]]:
             f"{path} cannot be read as text. Save it as UTF-8 (in Excel, 'CSV UTF-8' or .xlsx), "
             "or copy it again if it may be corrupt."
         ) from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
         raise InputError(f"{path} is truncated or corrupt ({error}). Copy the file again.") from None
 
 
