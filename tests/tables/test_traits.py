@@ -358,6 +358,7 @@ def test_dates_in_memory_are_days_and_dates_of_batches_can_be_categories(write):
     seen = pd.DataFrame({"seen": pd.to_datetime(["1970-01-02", "1970-02-13", None])})
     assert trait_from_values([0, 1, 1], seen).covariates["seen"].tolist() == [1, 43]
     assert with_dates(write, "02.01.1970|03.01.1970", categorical="seen") == ["02.01.1970", "03.01.1970"]
+    assert with_dates(write, "1PLATE01|2PLATE01") == ["1PLATE01", "2PLATE01"]
 
 
 @pytest.mark.parametrize(

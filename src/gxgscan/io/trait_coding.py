@@ -26,8 +26,10 @@ _MISSING_CODES = (-9, -99, -999, -9999)
 _FEW_VALUES = 4
 """So few whole numbers may be a binary trait with codes for missing."""
 _MOST_CATEGORIES = 500
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
-    r"\d{1,4}([-/.] ?)\d\d?\1\d{1,4}|\d\d?[-/. ]*[A-Za-z]{3,9}[-/., ]*\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4}"
+    rf"\d{{1,4}}([-/.] ?)\d\d?\1\d{{1,4}}|\d\d?[-/. ]*{_MONTH}[-/., ]*\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}",
+    re.IGNORECASE,
 )
 _TIME_OF_DAY = r"[T ]+\d\d?:\d\d.*$"
 _DATE_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
@@ -179,7 +181,9 @@ def _days(column: Column) -> Floats | None:
     dates = max(readings, key=lambda reading: reading.count())
     if dates.isna().any():
         raise column.refuse(
-            cells[dates.isna()].iloc[0], "cannot be read as a date. Write every date like 2021-03-25, or NA."
+            cells[dates.isna()].iloc[0],
+            "cannot be read as a date. Write every date like 2021-03-25, or NA; "
+            "or name the column in `categorical` if it holds labels.",
         )
     for other in readings:
         if other.notna().all() and (other != dates).any():
