@@ -151,3 +151,4 @@ def prepare_folder(
     with claim_run_folder(folder, force=force, resume=resume):
         if force and not resume:
             (folder / checkpoint).unlink(missing_ok=True)
+    folder.mkdir(exist_ok=True)
