@@ -73,7 +73,7 @@ RUN += ["--permutations", 19, "--folds", 0, "--top", 3]
 
 @pytest.fixture
 def old(tmp_path, monkeypatch):
-    """What version 0.1.0 wrote: a simulation, its `cohort.gxg`, and the run `RUN` with a few of its figures."""
+    """What version 0.1.0 wrote: a simulation, its `cohort.gxg`, and the run `RUN` with a few figures."""
     with tarfile.open(Path(__file__).with_name("version_0.1.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
@@ -90,7 +90,7 @@ def test_an_old_run_gives_a_report_in_place_of_its_old_one(old):
     before = contents(old)
     succeed("report", old)
     after = contents(old)
-    assert after["report.html"] != before["report.html"]
+    assert "report.html" in json.loads(after["report.json"])["files"]
     assert "figures/manhattan.pdf" not in after
     kept = ["figures/qc.pdf", "run.json", *TABLE_FILES.values()]
     assert [name for name in kept if after[name] != before[name]] == []

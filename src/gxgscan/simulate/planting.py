@@ -124,7 +124,7 @@ def write_planted_trait(
         effect.pop("maf", None)
         effect.pop("carrier_rate", None)
     truth["prevalence"] = None if quantitative else case_fraction
-    with simulation_folder(out, trait, truth, force=force):
+    with simulation_folder(out, trait, truth, force=force, inputs=[*genotypes.paths, *(genes or [])]):
         return truth
 
 

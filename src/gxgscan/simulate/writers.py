@@ -33,11 +33,13 @@ Annotation_Impact | Gene_Name | Gene_ID'">
 
 
 @contextmanager
-def simulation_folder(folder: Path, trait: Trait, truth: dict[str, Any], *, force: bool) -> Iterator[Path]:
+def simulation_folder(
+    folder: Path, trait: Trait, truth: dict[str, Any], *, force: bool, inputs: Iterable[str | Path] = ()
+) -> Iterator[Path]:
     """Yield a folder for any genotypes, and then save those with the trait table and `truth.json`."""
     values = trait.values.astype(int) if trait.family == BINARY else trait.values
     table = pd.concat([pd.DataFrame({"IID": trait.samples, trait.name: values}), trait.covariates], axis=1)
-    with save_folder(folder / TRUTH_FILE, truth, force=force) as staging:
+    with save_folder(folder / TRUTH_FILE, truth, force=force, inputs=inputs) as staging:
         # This is an input file, so sample IDs are written exactly as the genotype file has them.
         table.to_csv(staging / TRAIT_FILE, sep="\t", index=False)
         yield staging
