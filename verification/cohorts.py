@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 import gxgscan as gx
-from gxgscan.data import MISSING, Features, Trait
+from gxgscan.data import MISSING, EffectSelection, Features, Trait
 from gxgscan.features.burdens import called_copies
 from gxgscan.io.traits import trait_from_values
 from gxgscan.simulate import Carriers, gene_cohort, plant, snp_cohort
@@ -38,7 +38,10 @@ def effect_burdens(seed: int, **design: Any) -> Study:
     """Genes whose variants the search chooses by their effect."""
     cohort = gene_cohort(N_SAMPLES, N_FEATURES, seed=seed, carrier_rates=(0.03, 0.3), **design)
     carried = np.flatnonzero(cohort.variants["mac"] > 0)
-    return replace(cohort.features, candidates=called_copies(cohort.minor_counts[carried])), cohort.trait
+    features, copies = cohort.features, called_copies(cohort.minor_counts[carried])
+    sizes = features.variants["feature"].value_counts().reindex(features.names, fill_value=0)
+    selector = EffectSelection(copies, np.append(0, sizes.cumsum()), bins=2)
+    return replace(features, candidates=copies, selector=selector), cohort.trait
 
 
 def snps_in_blocks(seed: int, **design: Any) -> Study:
