@@ -171,3 +171,7 @@ def test_a_list_in_one_of_several_sheets_must_be_named(workbook):
     with pytest.raises(InputError, match=r"several sheets.*withdrawn, everyone"):
         read_names(path)
     assert read_names(f"{path}#withdrawn") == ["A", "B"]
+
+
+def test_names_cut_from_our_own_tables_read_back(write):
+    assert read_names(write('SEPT2\n"\'=1+1"\n"5\'UTR"\n"A#1"\n')) == ["SEPT2", "=1+1", "5'UTR", "A#1"]

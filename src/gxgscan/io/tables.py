@@ -18,6 +18,7 @@ import pandas as pd
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
 from gxgscan.io.text import LEADING_ROWS, FilePath, Row, is_comment, is_table, split_rows
+from gxgscan.result.tsv import unmarked
 
 MISSING_WORDS = frozenset(["", ".", "na", "nan", "n/a", "#n/a", "<na>", "null"])
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
@@ -243,7 +244,7 @@ def read_rows(path: FilePath) -> list[list[str]]:
             cells.append(_TRAILING_COMMENT.sub("", cell).strip() if "#" in cell else cell)
             if cells[-1] != cell:
                 break
-        rows.append([cell for cell in cells if cell])
+        rows.append([unmarked(cell) for cell in cells if cell])
     return [cells for cells in rows if cells]
 
 
