@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gxgscan import plot, power, simulate
+    from gxgscan.api import scan
     from gxgscan.data import Features, Trait
     from gxgscan.errors import GxgscanError, InputError, LimitError, OutputError
     from gxgscan.features import collapse, join_features
@@ -12,16 +13,17 @@ if TYPE_CHECKING:
     from gxgscan.io.genotypes import read_genotypes
     from gxgscan.io.genotypes.store import save_variants
     from gxgscan.io.traits import read_column, read_trait
-    from gxgscan.pipeline.scan import scan
-    from gxgscan.qc import QcSettings
     from gxgscan.replication import replicate
     from gxgscan.report import write_report
     from gxgscan.result import Result, load
+    from gxgscan.search import Estimate
     from gxgscan.settests import set_tests
+    from gxgscan.settings import QcSettings
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Estimate",
     "Features",
     "GxgscanError",
     "InputError",
@@ -57,8 +59,9 @@ _HOMES = {
     "io.genotypes.store": ["save_variants"],
     "io.traits": ["read_column", "read_trait"],
     "replication": ["replicate"],
-    "pipeline.scan": ["scan"],
-    "qc": ["QcSettings"],
+    "api": ["scan"],
+    "search": ["Estimate"],
+    "settings": ["QcSettings"],
     "report": ["write_report"],
     "result": ["Result", "load"],
     "settests": ["set_tests"],

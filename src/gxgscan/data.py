@@ -41,13 +41,14 @@ def no_exclusions() -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Trait:
-    """A trait and its covariates, on the samples that have them all."""
+    """A trait and its covariates, on the samples that have them all. `read_trait` makes one."""
 
     name: str
     samples: pd.Index[str]
     values: Floats
     """1 for a case and 0 for a control, or the measurement."""
     family: Family
+    """Whether it is binary or quantitative, and hence how it is modelled."""
     covariates: pd.DataFrame
     """One row per sample; numeric columns are linear terms and text columns are categories."""
     case_label: str | None = None
@@ -59,13 +60,18 @@ class Trait:
     """Sentences for the user about how the trait and the covariates were read."""
 
     def __repr__(self) -> str:
-        kind = f"{int(self.values.sum()):,} cases" if self.binary else "quantitative"
+        kind = self.family.name if self.n_cases is None else f"{self.n_cases:,} cases"
         covariates = ", ".join(map(str, self.covariates)) or "none"
         return f"<Trait {self.name}: {len(self.samples):,} samples, {kind}; covariates: {covariates}>"
 
     @property
     def binary(self) -> bool:
         return self.family.name == "binary"
+
+    @property
+    def n_cases(self) -> int | None:
+        """The number of cases, or None if the trait is not one of cases and controls."""
+        return self.family.count_cases(self.values)
 
     def only_samples(self, samples: pd.Index[str], reason: str) -> Trait:
         """Return the trait on those of its samples that are in `samples`, and list the rest as excluded."""
@@ -79,7 +85,9 @@ class Trait:
         return replace(self.for_samples(self.samples[kept]), excluded=pd.concat(excluded, ignore_index=True))
 
     def for_samples(self, samples: pd.Index[str]) -> Trait:
-        """The trait on `samples`, in their order. Each must be one of this trait's."""
+        """Return the trait on `samples`, in their order. Each must be one of this trait's."""
+        if samples is self.samples:
+            return self
         rows = self.samples.get_indexer(samples)
         if (rows < 0).any():
             raise KeyError(f"no trait value for sample {samples[rows < 0][0]!r}")
@@ -129,9 +137,6 @@ class Features:
     """One row per feature and variant behind it, grouped by feature in the order of `table`:
     `feature`, `variant`, `chrom`, `pos`, `ref`, `alt`, `minor_allele`, `maf`, `mac`, and for genes
     `consequence`, `impact` and `weight`."""
-    candidates: SparseCodes | None = None
-    """For effect-based collapsing, the minor-allele counts of each row of `variants`. The search
-    chooses among them anew for every draw and fold."""
     excluded: pd.DataFrame = field(default_factory=no_exclusions)
     counts: dict[str, Any] = field(default_factory=dict)
     """What was read, kept and dropped, as JSON values."""
@@ -139,6 +144,8 @@ class Features:
     """The QC and collapsing settings that made these features, as JSON values."""
     selector: EffectSelection | None = None
     """Set if the trait itself decides which variants make up each feature."""
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    """The label of each level, for the features that were given as labels."""
     remake: Callable[[Trait], Features] | None = None
     """Makes the same features for a trait on fewer samples, whose frequencies and QC differ."""
 
@@ -152,8 +159,24 @@ class Features:
     def names(self) -> list[str]:
         return list(self.table["feature"])
 
+    def only_samples(self, samples: pd.Index[str], reason: str) -> Features:
+        """Return the features on those of their samples that are in `samples`, and list the rest."""
+        kept = self.samples.isin(samples)
+        if kept.all():
+            return self
+        columns, selector = np.flatnonzero(kept), self.selector
+        return replace(
+            self,
+            samples=self.samples[kept],
+            codes=self.codes[:, columns],
+            selector=selector and selector._replace(minor_counts=selector.minor_counts[:, columns]),
+            excluded=pd.concat(
+                [self.excluded, exclusions("sample", self.samples[~kept], reason)], ignore_index=True
+            ),
+        )
+
     def dense(self, rows: Integers | list[int] | slice) -> Codes:
-        """The codes of some features as an ordinary array."""
+        """Return the codes of some features as an ordinary array, features x samples."""
         return dense_rows(self.codes, rows)
 
 

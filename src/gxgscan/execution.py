@@ -33,6 +33,14 @@ def thread_count(threads: int | None) -> int:
     return threads or available_threads()
 
 
+def duration(seconds: float) -> str:
+    """Return a time in a unit that suits it, such as `3.5 h`."""
+    for unit, size in [("years", 365 * 86400), ("days", 86400), ("h", 3600), ("min", 60)]:
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+
+
 def stream_in_order(work: Callable[[Task], Answer], tasks: Iterable[Task], threads: int) -> Iterator[Answer]:
     """Yield `work(task)` for each task in turn. Only a few tasks are taken ahead, which bounds memory."""
     if threads == 1:
@@ -59,6 +67,9 @@ def map_on_threads(work: Callable[[Task], Answer], tasks: Iterable[Task], thread
 
     Tasks are taken lazily, so that each can be made with the latest pruning thresholds.
     """
+    if threads == 1:
+        yield from map(work, tasks)
+        return
     waiting, pool = iter(tasks), ThreadPoolExecutor(threads, thread_name_prefix="gxgscan")
     running: set[Future[Answer]] = set()
     in_flight = threads  # Once a first answer has set thresholds, one more task is kept waiting.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from math import isfinite
@@ -47,7 +48,7 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
     return (values,) if isinstance(values, str | os.PathLike | int | float) else tuple(values)
 
 
-def split_names(lists: str | Iterable[str] | None) -> tuple[str, ...]:
+def split_names(lists: str | Iterable[object] | None) -> tuple[str, ...]:
     """Return the names in one or several lists that have commas between their names."""
     return tuple(name.strip() for each in as_tuple(lists) for name in str(each).split(",") if name.strip())
 
@@ -300,9 +301,6 @@ class CollapseSettings:
                 f"`cut_points` must be one rising positive number for two bins, or two for three; got {cuts}."
             )
 
-    def as_json(self) -> dict[str, Any]:
-        return as_json(self)
-
     @property
     def info_field(self) -> str | None:
         """`conservation`, if it names an INFO field and not a file."""
@@ -430,6 +428,23 @@ def _parse_orders(order: Any) -> tuple[int, ...]:
     return tuple(sorted(orders))
 
 
+POWER_REPLICATES, POWER_DRAWS = 100, 199
+"""A power study's data sets for each point of its grid, and its null draws for each test."""
+SET_TESTS = ("burden", "skat", "skato", "spa")
+
+
+@dataclass(frozen=True)
+class SetSettings:
+    """The set tests to run. `gxgscan.set_tests` describes each field."""
+
+    tests: Annotated[tuple[str, ...], Help("NAMES", "The tests to run.")] = SET_TESTS
+    beta: Annotated[
+        tuple[float, float], Help("A B", "Weight by this beta density of the MAF; 1 1 for none.")
+    ] = (1.0, 25.0)
+    n_permutations: Annotated[int, Help("N", "Null draws for SPA.")] = SearchSettings.n_permutations
+    seed: Annotated[int, Help("N", "The seed of every random choice.")] = SearchSettings.seed
+
+
 @dataclass(frozen=True)
 class CohortFiles:
     """The files of one cohort, and how to read them."""
@@ -467,80 +482,60 @@ class RunConfig:
         )
 
 
-def parse_orders(order: int | str | range | tuple[int, ...] | list[int]) -> tuple[int, ...]:
-    """Orders in rising sequence, from `2`, `"1-4"`, `"1,3"` or a sequence."""
-    try:
-        if isinstance(order, range | tuple | list):
-            orders = {int(each) for each in order}
-        else:
-            spans = [part.split("-", 1) for part in str(order).split(",")]
-            orders = {k for span in spans for k in range(int(span[0]), min(int(span[-1]), MAX_ORDER + 1) + 1)}
-    except ValueError:
-        orders = set()
-    if not orders or min(orders) < 1 or max(orders) > MAX_ORDER:
-        raise InputError(f"The order must be from 1 to {MAX_ORDER}, such as 2 or 1-4; got {order!r}.")
-    return tuple(sorted(orders))
-
-
-@dataclass(frozen=True)
-class ScanSettings:
-    """Everything that decides a scan's results. `gxgscan.scan` describes each field."""
-
-    orders: tuple[int, ...] = (2,)
-    score: Literal["ig", "ba"] = "ig"
-    n_permutations: int = 1000
-    folds: int = 10
-    top: int = 1000
-    pointwise: int = 0
-    seed: int = 1
-    screen: int | None = None
-    anchor: tuple[str, ...] | None = None
-    between: tuple[tuple[str, ...], tuple[str, ...]] | None = None
-    combinations: tuple[tuple[str, ...], ...] | None = None
-    follow_up: bool = True
-
-    def __post_init__(self) -> None:
-        if self.score not in ("ig", "ba"):
-            raise InputError(f"The score must be ig or ba; got {self.score!r}.")
-        for name, least in [("n_permutations", 0), ("folds", 0), ("top", 1), ("pointwise", 0), ("seed", 0)]:
-            if not least <= getattr(self, name) < 2**63:
-                raise InputError(f"{name} must be a whole number from {least}; got {getattr(self, name)}.")
-        if self.folds == 1:
-            raise InputError("Cross-validation needs at least 2 folds; give 0 to turn it off.")
-        if self.screen is not None and self.screen < max(self.orders):
-            raise InputError(f"Order {max(self.orders)} needs a screen of at least that many SNPs.")
-        if len(given := self.restrictions) > 1:
-            raise InputError(f"{given[0]} and {given[1]} each restrict the search; give only one of them.")
-
-    @property
-    def restrictions(self) -> list[str]:
-        names = ["screen", "anchor", "between", "combinations"]
-        return [name for name in names if getattr(self, name) is not None]
+LARGE_RUNS = "Large runs"
 
 
 @dataclass(frozen=True)
 class Execution:
-    """Where and how a scan runs. None of it changes a result."""
+    """Where a search runs and is saved. None of it changes a result. `gxgscan.scan` describes each field."""
 
-    threads: int | None = None
-    """None uses every CPU that this process may use."""
+    out: Annotated[Path | None, Help("DIR", "The folder to write.")] = None
+    force: Annotated[bool, Help("", "Replace the finished run in --out.")] = False
+    report: Annotated[bool, Help("", "Write the tables alone, with no report or figures.")] = True
+    threads: Annotated[int | None, Help("N", "Threads. [default: the CPUs this process may use]")] = None
+    dry_run: Annotated[bool, Help("", "Print counts, time and memory, then stop.", LARGE_RUNS)] = False
+    resume: Annotated[bool, Help("", "Continue the stopped run in --out.", LARGE_RUNS)] = False
+    part: Annotated[
+        tuple[int, int] | None,
+        Help("I/N", "Search part I of N, from 1. Join them with gxgscan merge.", LARGE_RUNS, str),
+    ] = None
+    max_hours: Annotated[
+        float, Help("H", "Refuse a search that is estimated to take longer.", LARGE_RUNS)
+    ] = 24.0
+    max_memory_gb: Annotated[
+        float | None, Help("GB", "Refuse a search that needs more. [default: this machine's]", LARGE_RUNS)
+    ] = None
+    merge: Sequence[Path] = ()
+    """Folders of finished parts, which are joined in place of searching."""
     client: Client | None = None
-    part: tuple[int, int] = (1, 1)
-    """Part I of N, from 1."""
-    checkpoint: Path | None = None
-    """A file that holds the finished blocks. A search continues from it if it exists."""
-    progress: Callable[[str, float], None] | None = None
-    """Called with the stage's name and the share of it that is done."""
-    max_hours: float = 24.0
-    """A search estimated to take longer is refused."""
-    max_memory_gb: float | None = None
-    """A search estimated to need more is refused. None is this machine's memory."""
+    progress: Progress | None = None
+    messages: Callable[[str], None] | None = None
+    """It is called with each message that the command line shows while it works."""
 
+    def __post_init__(self) -> None:
+        _tidy(self, out=self.out and Path(self.out), merge=_paths(self.merge))
+        if self.part is not None:
+            text = self.part if isinstance(self.part, str) else "/".join(map(str, as_tuple(self.part)))
+            found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+            if not found or not 1 <= int(found[1]) <= int(found[2]):
+                raise InputError(f"`part` must be I/N with I from 1 to N, such as 3/10; got {self.part!r}.")
+            _tidy(self, part=(int(found[1]), int(found[2])))
+        if (self.part or self.resume) and not (self.out or self.dry_run):
+            raise InputError("`part` and `resume` need the folder that holds the saved work: add `out`.")
+        if self.part and self.merge:
+            raise InputError("`merge` joins finished parts, so it cannot go with `part`.")
+        for name in ("max_hours", "max_memory_gb"):
+            if not (getattr(self, name) or 0) >= 0:
+                raise InputError(f"`{name}` must be a number from 0; got {getattr(self, name)}.")
 
-def as_paths(paths: FilePath | Sequence[FilePath] | None) -> tuple[str, ...]:
-    return (os.fspath(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(str, paths or ()))
+    def say(self, message: str) -> None:
+        if self.messages:
+            self.messages(message)
 
+    def report_progress(self, stage: str, share: float) -> None:
+        if self.progress:
+            self.progress(stage, share)
 
-def as_names(names: str | Sequence[str] | None) -> tuple[str, ...] | None:
-    parts = ",".join([names] if isinstance(names, str) else names or ()).split(",")
-    return tuple(part.strip() for part in parts if part.strip()) or None
+    @property
+    def n_parts(self) -> int:
+        return self.part[1] if self.part else 1

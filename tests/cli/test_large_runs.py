@@ -16,10 +16,10 @@ from typing import NamedTuple
 import pytest
 from distributed import Client, LocalCluster
 
-from gxgscan.cli import searching
+from gxgscan.cli import search
 from gxgscan.result import load
 from gxgscan.search import running
-from gxgscan.search.progress import Progress
+from gxgscan.search.running import Checkpoint
 from gxgscan.simulate import gene_cohort, snp_cohort
 from tests.cli.running import Written, refuse, succeed
 
@@ -39,13 +39,13 @@ def tables_in(folder):
 
 def on_each_block(monkeypatch, action):
     """Call `action(1)`, `action(2)`, ... as the blocks come in."""
-    numbers, after = count(1), Progress.after
+    numbers, after = count(1), Checkpoint.after
 
     def counted(*arguments):
         action(next(numbers))
         return after(*arguments)
 
-    monkeypatch.setattr(Progress, "after", counted)
+    monkeypatch.setattr(Checkpoint, "after", counted)
 
 
 def prepared_search(name, folder):
@@ -130,7 +130,7 @@ def test_dask_losing_the_scheduler(plain, tmp_path, monkeypatch):
     in_this_process = {"processes": False, "protocol": "tcp://", "n_workers": 1, "threads_per_worker": 1}
     with LocalCluster(**in_this_process, **LOOPBACK) as doomed, monkeypatch.context() as patch:
         patch.setattr(running, "SAVE_SECONDS", 0)
-        patch.setattr(searching, "CONNECT_SECONDS", 2)
+        patch.setattr(search, "CONNECT_SECONDS", 2)
         on_each_block(patch, lambda number: number == 2 and doomed.close())
         assert "has gone" in refuse(*command, "--scheduler", doomed.scheduler_address)
     assert "Continuing" in succeed(*command).err
@@ -230,7 +230,7 @@ def test_merge_names_what_is_wrong(array, tmp_path, monkeypatch):
 
 
 def test_no_scheduler_at_the_address(array, tmp_path, monkeypatch):
-    monkeypatch.setattr(searching, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(search, "CONNECT_SECONDS", 0.3)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"

@@ -7,8 +7,7 @@ from statsmodels.stats.multitest import multipletests
 
 import gxgscan as gx
 from gxgscan.data import Trait
-from gxgscan.models import BINARY
-from gxgscan.models.null import unadjusted_model
+from gxgscan.models import BINARY, fit_null_model
 from gxgscan.replication.outcome import holm, retest
 from gxgscan.result import read_tsv
 from gxgscan.result.rows import rows_of
@@ -291,7 +290,7 @@ def test_p_and_direction_are_calibrated_under_main_effects_alone(snp_run):
     for _ in range(150):
         ill = diagnose(rng, 0.5 * (counts[0] + counts[1] - 1)).astype(float)
         trait = Trait("ill", pd.RangeIndex(1200).astype(str), ill, BINARY, pd.DataFrame())
-        tests.append(retest(counts[:2].astype(np.int8), cells, trait, unadjusted_model(ill, True)))
+        tests.append(retest(counts[:2].astype(np.int8), cells, fit_null_model(trait)))
     tests = pd.DataFrame(tests)
     assert kstest(tests["p"], "uniform").pvalue > 0.01
     assert (tests["p"] <= 0.05).mean() <= 0.08

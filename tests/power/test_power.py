@@ -5,10 +5,10 @@ from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 import gxgscan as gx
-from gxgscan.models.null import fit_null_model
 from gxgscan.power import paper_study, pooled, power_study, study
 from gxgscan.power.replicates import (
-    SharedDraws,
+    _search,
+    best_combinations,
     fixed_burdens,
     rare_variants,
     reaches_interaction,
@@ -16,7 +16,7 @@ from gxgscan.power.replicates import (
 )
 from gxgscan.power.scenario import METHODS, SCHEMES
 from gxgscan.result import read_tsv
-from gxgscan.simulate import gene_cohort, get_model
+from gxgscan.simulate import gene_cohort, get_model, snp_cohort
 from gxgscan.simulate.genome import Genes
 from tests.cli.running import gxgscan
 
@@ -73,10 +73,20 @@ def test_the_planned_verdict_agrees_with_whole_scans():
         table = gx.scan(cohort.features, cohort.trait, n_permutations=200, folds=0, top=20).table
         scanned = table.query("verdict == 'interaction'")[["feature_1", "feature_2"]].to_numpy().tolist()
         pair = cohort.features.dense([cohort.features.names.index(name) for name in cohort.truth["causal"]])
-        planned = reaches_interaction(pair, cohort.trait.values, fit_null_model(cohort.trait), 40)
+        planned = reaches_interaction(pair, cohort.trait, 40)
         verdicts.append((cohort.truth["causal"] in scanned, planned))
     assert 4 <= sum(scanned for scanned, _ in verdicts) <= 22
     assert sum(scanned != planned for scanned, planned in verdicts) <= 2
+
+
+@pytest.mark.parametrize("score", ["ig", "ba"])
+def test_the_best_combinations_are_those_of_scan(score):
+    cohort = snp_cohort(200, 40)
+    result = gx.scan(cohort.features, cohort.trait, score=score, folds=5, n_permutations=0)
+    best = _search(cohort.features.codes, cohort.trait, best_combinations, score=score, folds=5, top=1)
+    by_score, by_folds = ([cohort.features.names[row] for row in each] for each in best)
+    assert by_score == result.table.loc[0, ["feature_1", "feature_2"]].tolist()
+    assert by_folds == result.run["best_models"]["mdr"]["features"]
 
 
 def test_a_plan_gives_a_size_with_eighty_percent_power(tmp_path):
@@ -136,12 +146,10 @@ def test_pair_tests_agree_with_the_scans_pointwise_p(tmp_path, score):
             800, 2, model=get_model("gxgrare-6", form="additive", effective_ratio=0.2), seed=seed
         )
         genotypes = gx.read_genotypes(cohort.write(tmp_path / str(seed))["genotypes"])
-        variants, model = cohort.variants, fit_null_model(cohort.trait)
+        variants = cohort.variants
         marks = variants["conservation"].to_numpy(), (variants["impact"] == "MODERATE").to_numpy()
         genes = rare_variants(Genes(cohort.minor_counts, np.array([0, 20, 40]), *marks))
-        hits = significant_pairs(
-            genes, fixed_burdens(genes), model, SharedDraws(model, 1, 119), METHODS["gene"]
-        )
+        hits = significant_pairs(genes, fixed_burdens(genes), cohort.trait, METHODS["gene"], 119, 1)
         for scheme in SCHEMES:
             options = {"conservation": "CONS", "threshold": 0.5005} if scheme == "conservation" else {}
             features = gx.collapse(genotypes, cohort.trait, scheme=scheme, **options)

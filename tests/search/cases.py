@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import gxgscan as gx
-from gxgscan.engine.draws import NullDraws
 from gxgscan.io.traits import trait_from_values
 from gxgscan.models.null import fit_null_model
 from gxgscan.search.mdr import stratified_folds
@@ -24,14 +23,14 @@ class Case:
     def __post_init__(self):
         self.trait = trait_from_values(self.values, self.covariates)
         self.model = fit_null_model(self.trait)
-        self.y, self.mu = self.model.response, self.model.fitted if self.model.binary else None
+        self.y, self.mu = self.model.response, self.model.fitted if self.model.n_cases else None
 
     def scan(self, **settings):
         return gx.scan(self.codes.T, self.trait, **{"follow_up": False, "folds": 0} | settings)
 
     def draws(self, count, seed=1):
         model = self.model
-        draws = NullDraws(model.response, model.fitted, model.strata, binary=model.binary, seed=seed)
+        draws = model.draws(seed)
         return draws.responses(0, count)
 
     def folds(self, count, seed=1):

@@ -47,7 +47,7 @@ def test_a_value_that_is_no_level_is_named(value):
     [
         (CASE.codes[0], "samples x features"),
         (CASE.codes, "6"),
-        (pd.DataFrame({"a": ["AG"] * 300}), "'a' is not numeric"),
+        (pd.DataFrame({"a": [f"kind {number}" for number in range(300)]}), "'a' is .* Levels must be"),
     ],
 )
 def test_the_wrong_shape_or_type_is_refused(features, message):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from gxgscan.engine.draws import NullDraws
+from gxgscan.engine import STATISTICS
 from gxgscan.engine.permuted import scan_permuted
 from gxgscan.engine.permuted.matrix import draw_matrix
-from gxgscan.search.packed import PackedFeatures, samples_for
+from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.space import SearchSpace
 from tests.search.cases import make_case
 
@@ -54,13 +54,13 @@ def test_a_threshold_at_a_scores_own_value_lets_it_through(cohort, order, score)
     case = cohort_of(order, cohort | {"n_features": 12})
     model = case.model
     view = PackedFeatures.of(
-        case.codes.__getitem__, SearchSpace.of(np.arange(12)), samples_for(model, score == "ba")
+        case.codes.__getitem__, SearchSpace.of(np.arange(12)), model.residuals(STATISTICS[score])
     )
-    draws = NullDraws(model.response, model.fitted, model.strata, binary=model.binary, seed=1)
-    matrix, family = draw_matrix(draws, 0, 40, view.samples), view.scope.family(order)
+    draws = model.draws(1)
+    matrix, family = draw_matrix(draws, 0, 40, view.residuals), view.space.index(order)
     for prefix in range(family.first_prefix[-1]):
         block = family.block(0, 12, np.array([prefix]))
-        arguments = view.packed(block), view.carriers, view.samples, matrix
+        arguments = view.for_engine(block), view.carriers, view.residuals, matrix
         unpruned = scan_permuted(*arguments, np.full(40, -np.inf), thresholds_rise=False).max(axis=0)
         assert np.array_equal(
             scan_permuted(*arguments, unpruned, thresholds_rise=False).max(axis=0), unpruned
@@ -76,18 +76,20 @@ def test_a_threshold_at_a_scores_own_value_lets_it_through(cohort, order, score)
 def test_null_maxima_equal_those_of_the_unpruned_scan(cohort):
     case = cohort_of(2, cohort)
     model = case.model
-    view = PackedFeatures.of(case.codes.__getitem__, SearchSpace.of(np.arange(70)), samples_for(model, False))
-    draws = NullDraws(model.response, model.fitted, model.strata, binary=model.binary, seed=1)
+    view = PackedFeatures.of(
+        case.codes.__getitem__, SearchSpace.of(np.arange(70)), model.residuals(STATISTICS["ig"])
+    )
+    draws = model.draws(1)
     matrix, family, thresholds = (
-        draw_matrix(draws, 0, 20, view.samples),
-        view.scope.family(2),
+        draw_matrix(draws, 0, 20, view.residuals),
+        view.space.index(2),
         np.full(20, -np.inf),
     )
     blocks = [
-        view.packed(family.block(a, b, np.arange(first, last))) for a, b, first, last in family.tiles(32)
+        view.for_engine(family.block(a, b, np.arange(first, last))) for a, b, first, last in family.tiles(32)
     ]
     scores = [
-        scan_permuted(block, view.carriers, view.samples, matrix, thresholds, thresholds_rise=False)
+        scan_permuted(block, view.carriers, view.residuals, matrix, thresholds, thresholds_rise=False)
         for block in blocks
     ]
     found = case.scan(n_permutations=20).null["max_score"]
@@ -99,9 +101,16 @@ def test_the_bound_on_accuracy_holds_when_few_of_many_samples_are_called(case_sh
     """Their mass is then a small difference of two large sums."""
     case = make_case(100_000, 5, missing=0.999, case_share=case_share)
     model = case.model
-    view = PackedFeatures.of(case.codes.__getitem__, SearchSpace.of(np.arange(5)), samples_for(model, True))
-    draws = NullDraws(model.response, model.fitted, model.strata, binary=True, seed=1)
-    (block,) = view.blocks(view.scope.family(1))
-    arguments = view.packed(block), view.carriers, view.samples, draw_matrix(draws, 0, 64, view.samples)
+    view = PackedFeatures.of(
+        case.codes.__getitem__, SearchSpace.of(np.arange(5)), model.residuals(STATISTICS["ba"])
+    )
+    draws = model.draws(1)
+    (block,) = view.blocks(view.space.index(1))
+    arguments = (
+        view.for_engine(block),
+        view.carriers,
+        view.residuals,
+        draw_matrix(draws, 0, 64, view.residuals),
+    )
     unpruned = scan_permuted(*arguments, np.full(64, -np.inf), thresholds_rise=False).max(axis=0)
     assert np.array_equal(scan_permuted(*arguments, unpruned, thresholds_rise=False).max(axis=0), unpruned)

@@ -8,7 +8,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import gxgscan as gx
-from gxgscan.data import Features
+from gxgscan.data import EffectSelection, Features
 from tests.search import twin
 from tests.search.cases import assert_equals_twin, combinations_in, make_case
 
@@ -29,8 +29,7 @@ def gene_features(case, sizes, bins):
         case.trait.samples,
         csr_array(burdens),
         variants,
-        csr_array(case.codes),
-        settings={"bins": bins},
+        selector=EffectSelection(csr_array(case.codes), np.cumsum([0, *sizes]), bins),
     )
     return genes, features
 

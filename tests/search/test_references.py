@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 import gxgscan as gx
+from gxgscan.engine import STATISTICS
 from gxgscan.result.rows import combinations_of
 from gxgscan.search.mdr import fold_scores
-from gxgscan.search.packed import PackedFeatures, samples_for
+from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.space import SearchSpace
 from tests.search.cases import Case
 
@@ -50,7 +51,7 @@ def test_classic_mdr(sample, folds, reference):
     result = gx.scan(snps, status, order="1-4", score="ba", folds=labels, n_permutations=0, follow_up=False)
     table, case = by_name(result.table), Case(snps.to_numpy("int8").T, status.to_numpy())
     view = PackedFeatures.of(
-        case.codes.__getitem__, SearchSpace.of(np.arange(20)), samples_for(case.model, True, labels)
+        case.codes.__getitem__, SearchSpace.of(np.arange(20)), case.model.residuals(STATISTICS["ba"], labels)
     )
     for known in pd.read_csv(reference / "mdr/mdr_stratified.tsv", sep="\t").itertuples():
         assert table.loc[known.best, ["cvc", "wcvc"]].tolist() == pytest.approx(
@@ -84,11 +85,11 @@ def test_gmdr(sample, folds, reference, scores):
     summary = pd.read_csv(reference / "mdr/gmdr_engine_summary.tsv", sep="\t")
     for known in summary[summary["scores"] == scores].itertuples():
         assert table.loc[known.best, "score"] == pytest.approx(known.whole_data_ba, abs=1e-9)
-    samples = samples_for(case.model, True, folds["fold_gmdr"].to_numpy())
+    samples = case.model.residuals(STATISTICS["ba"], folds["fold_gmdr"].to_numpy())
     view = PackedFeatures.of(case.codes.__getitem__, SearchSpace.of(np.arange(20)), samples)
     by_fold = pd.read_csv(reference / "mdr/gmdr_engine_folds.tsv", sep="\t")
     for order, known_folds in by_fold[by_fold["scores"] == scores].groupby("order"):
-        found = view.score_all(view.scope.family(order)).hits
+        found = view.score_all(view.space.index(order)).hits
         for known in known_folds.itertuples():
             named = fold_scores(view, snps.columns.get_indexer(known.best.split(","))[None])
             assert named.training_accuracy[0, known.fold] == pytest.approx(known.train_ba, abs=1e-9)

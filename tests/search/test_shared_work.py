@@ -7,16 +7,17 @@ import pandas as pd
 import pytest
 from scipy.special import xlogy
 
+from gxgscan.engine import STATISTICS
 from gxgscan.search import packed, space
-from gxgscan.search.packed import PackedFeatures, samples_for
+from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.space import SearchSpace
-from gxgscan.search.topk import Lists, TopK
+from gxgscan.search.topk import KeepRule, TopK
 from tests.search import twin
 from tests.search.cases import assert_equals_twin, combinations_in, make_case
 
 
 def view_of(case, score="ig", folds=0):
-    samples = samples_for(case.model, score == "ba", case.folds(folds))
+    samples = case.model.residuals(STATISTICS[score], case.folds(folds))
     return PackedFeatures.of(case.codes.__getitem__, SearchSpace.of(np.arange(len(case.codes))), samples)
 
 
@@ -70,10 +71,10 @@ def test_paired_suffixes_cover_the_same_combinations(order, group_size, n_anchor
 )
 def test_paired_suffixes_keep_the_rows_that_single_ones_do(order, score, cohort):
     case = make_case(400, 15, **cohort)
-    view, lists = view_of(case, score, folds=2), Lists(5, 2, score == "ba")
+    view, lists = view_of(case, score, folds=2), KeepRule(5, 2, STATISTICS[score])
     kept = []
-    for family in [view.scope.family(order), *view.scope.paired_family(order)]:
-        found = [view.find_leaders(block, lists, np.full(4, -np.inf)) for block in view.blocks(family)]
+    for family in [view.space.index(order), *view.space.paired_indexes(order)]:
+        found = [view.find_best(block, lists, np.full(4, -np.inf)) for block in view.blocks(family)]
         leaders = TopK.join(found).kept(lists)
         rows = pd.DataFrame(leaders.combinations).assign(split=leaders.hits["split"])
         kept.append(rows.assign(score=leaders.hits["score"]).sort_values(list(rows), ignore_index=True))
@@ -89,14 +90,14 @@ def test_a_guessed_threshold_is_kept_only_if_the_lists_fill_above_it(monkeypatch
     case.codes[:] = np.random.default_rng(0).binomial(2, 0.3, case.codes.shape)
     if hub_place is not None:
         case.codes[hub_place] = case.y * (np.arange(600) % 4 == 0)
-    view, lists = view_of(case), Lists(200, 0, False)
-    (block,) = view.blocks(view.scope.family(2))
+    view, lists = view_of(case), KeepRule(200, 0, STATISTICS["ig"])
+    (block,) = view.blocks(view.space.index(2))
     scanned, fill = [], PackedFeatures._fill
     monkeypatch.setattr(PackedFeatures, "_fill", lambda *arguments: scanned.append(1) or fill(*arguments))
-    guessed = view.find_leaders(block, lists, np.full(2, -np.inf)).kept(lists)
+    guessed = view.find_best(block, lists, np.full(2, -np.inf)).kept(lists)
     assert len(scanned) == n_scans
     monkeypatch.setattr(packed, "_PILOT_STEP", 10**9)
-    plain = view.find_leaders(block, lists, np.full(2, -np.inf)).kept(lists)
+    plain = view.find_best(block, lists, np.full(2, -np.inf)).kept(lists)
     assert sorted(guessed.combinations.tolist()) == sorted(plain.combinations.tolist())
 
 

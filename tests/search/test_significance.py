@@ -8,7 +8,6 @@ import pytest
 from scipy import stats
 
 from gxgscan.engine.draws import NullDraws
-from gxgscan.search import quick
 from tests.search import twin
 from tests.search.cases import combinations_in, make_case
 
@@ -84,18 +83,3 @@ def test_pointwise_p_is_calibrated():
     results = (case.scan(pointwise=99, n_permutations=0, seed=seed) for seed, case in enumerate(cases))
     p = np.array([result.table["p_perm"][0] for result in results])
     assert stats.binomtest(int((p <= 0.1).sum()), len(p), 0.1).pvalue > 0.001
-
-
-@pytest.mark.parametrize("score", ["ig", "ba"])
-def test_quick_search_agrees_with_scan(score):
-    case = make_case(200, 40)
-    result, best = (
-        case.scan(score=score, folds=5, n_permutations=0),
-        quick.best_combinations(case.codes, case.model, score=score, folds=5),
-    )
-    rows = combinations_in(result.table)
-    assert best.overall == rows[0]
-    assert Counter(best.fold_winners) == {
-        each: n for each, n in zip(rows, result.table["cvc"], strict=True) if n
-    }
-    assert list(map(str, best.by_cvc)) == result.run["best_models"]["mdr"]["features"]

@@ -1,6 +1,6 @@
-"""The command line: one module per command, each a thin layer over the library.
+"""The command line: each command is a thin layer over the library.
 
-Command modules import the library inside their functions, so that `--help` loads none of it.
+Commands import the library inside their functions, so that `--help` loads none of it.
 """
 
 import atexit
@@ -9,7 +9,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from io import TextIOWrapper
 from typing import Annotated
@@ -17,17 +17,17 @@ from typing import Annotated
 import typer
 
 from gxgscan import __version__
-from gxgscan.cli.groups import SectionedCommand, flatten_groups
+from gxgscan.cli.groups import SectionedCommand, flatten_groups, option_name
 from gxgscan.errors import GxgscanError
 
-COMMANDS = ["demo", "genes", "snps", "sets", "replicate", "report", "merge", "decode", "simulate", "power"]
-STOPPED = 130
-_RENAMED = {
-    "scheme": "collapse",
-    "n_permutations": "permutations",
-    "max_memory_gb": "max-memory",
-    "client": "scheduler",
+COMMANDS = {
+    **dict.fromkeys(["demo", "genes", "snps", "merge"], "search"),
+    **dict.fromkeys(["sets", "replicate", "report", "decode"], "commands"),
+    "simulate": "simulate",
+    "power": "power",
 }
+"""The module of each command."""
+STOPPED = 130
 
 
 def _show_version(asked: bool) -> None:
@@ -47,7 +47,7 @@ def _top_level(
     """
 
 
-def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         callback=_top_level,
         add_completion=False,
@@ -57,7 +57,7 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for name in commands:
-        command = getattr(import_module(f"gxgscan.cli.{name}"), name)
+        command = getattr(import_module(f"gxgscan.cli.{COMMANDS[name]}"), name)
         summary = command.__doc__.partition("\n")[0]
         app.command(name, cls=SectionedCommand, short_help=summary, no_args_is_help=True)(
             flatten_groups(command)
@@ -70,7 +70,7 @@ def with_options(message: str) -> str:
 
     def option(found: re.Match[str]) -> str:
         keyword, value = found.groups()
-        name = _RENAMED.get(keyword, keyword.replace("_", "-"))
+        name = option_name(keyword)
         return (
             f"--no-{name}"
             if value == "False"

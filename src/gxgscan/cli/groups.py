@@ -1,42 +1,118 @@
-"""Let a command take a dataclass of options, so that shared options are declared once."""
+"""Makes a command's options from classes of settings, so that each setting is declared once."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import is_dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, is_dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
+from typer import Option
 from typer.core import TyperCommand
+
+from gxgscan.settings import Help
+
+Keywords = dict[str, Any]
+"""The options of a group that were given, by their Python keywords."""
+
+_RENAMED = {
+    "scheme": "collapse",
+    "orders": "order",
+    "n_permutations": "permutations",
+    "max_memory_gb": "max-memory",
+    "client": "scheduler",
+}
+
+
+def option_name(keyword: str) -> str:
+    """Return the option, without its leading dashes, that stands for a Python keyword."""
+    return _RENAMED.get(keyword, keyword.replace("_", "-"))
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A settings class as options. A command takes them as `Annotated[Keywords, Group(...)]`."""
+
+    settings: Any
+    """The class, or an object of it whose values the help shows as the defaults."""
+    heading: str = "Options"
+    without: Collection[str] = ()
+    show_defaults: bool = True
+
+    def parameters(self) -> Iterator[inspect.Parameter]:
+        kind = self.settings if isinstance(self.settings, type) else type(self.settings)
+        for name, hint in get_type_hints(kind, localns={"Client": Any}, include_extras=True).items():
+            if get_origin(hint) is Annotated and name not in self.without:
+                annotation = self._as_option(name, *get_args(hint))
+                yield inspect.Parameter(
+                    name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+                )
+
+    def given(self, values: dict[str, Any]) -> Keywords:
+        """Return the options that were typed. A flag stands for the opposite of its default."""
+        typed = {each.name: values[each.name] for each in self.parameters() if values[each.name] is not None}
+        return {
+            name: not getattr(self.settings, name) if value is True else value
+            for name, value in typed.items()
+        }
+
+    def _as_option(self, name: str, held: Any, shown: Help) -> Any:
+        default, text = getattr(self.settings, name), shown.text
+        if get_origin(held) in (Union, UnionType):
+            held = next(each for each in get_args(held) if each is not NoneType)
+        typed = shown.typed_as or (list[get_args(held)[0]] if ... in get_args(held) else held)  # type: ignore[misc]
+        if self.show_defaults and default not in (None, ()) and held is not bool:
+            separator = "," if get_origin(typed) is list else " "
+            values = default if isinstance(default, tuple) else [default]
+            text += (
+                f" [default: {separator.join(f'{v:g}' if isinstance(v, float) else str(v) for v in values)}]"
+            )
+        flag = f"--{'no-' * (default is True)}{option_name(name)}"
+        option = Option(
+            flag, metavar=shown.placeholder or None, help=text, rich_help_panel=shown.heading or self.heading
+        )
+        return Annotated[typed | None, option]
 
 
 def flatten_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of each dataclass parameter as options, and gather them again for the call."""
+    """Show Typer each group of a command as single options, and gather them again for the call.
+
+    A parameter is a group if it is annotated with a `Group`, or with a dataclass of further parameters.
+    """
 
     def call(**values: Any) -> None:
         _call_with_groups(command, values)
 
-    parameters = _flat_parameters(command)
+    parameters = list(_flat_parameters(command))
     call.__doc__ = command.__doc__
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     call.__annotations__ = {each.name: each.annotation for each in parameters}
     return call
 
 
-def _flat_parameters(target: Any) -> list[inspect.Parameter]:
-    flat = []
+def _parameters(target: Any) -> Iterator[tuple[inspect.Parameter, Group | None]]:
     for each in inspect.signature(target, eval_str=True).parameters.values():
-        if is_dataclass(each.annotation):
-            flat += _flat_parameters(each.annotation)
+        yield each, next((mark for mark in get_args(each.annotation) if isinstance(mark, Group)), None)
+
+
+def _flat_parameters(target: Any) -> Iterator[inspect.Parameter]:
+    for each, group in _parameters(target):
+        if group:
+            yield from group.parameters()
+        elif is_dataclass(each.annotation):
+            yield from _flat_parameters(each.annotation)
         else:
-            flat.append(each.replace(kind=each.KEYWORD_ONLY))
-    return flat
+            yield each.replace(kind=each.KEYWORD_ONLY)
 
 
 def _call_with_groups(target: Any, values: dict[str, Any]) -> Any:
-    arguments = {
-        name: _call_with_groups(each.annotation, values) if is_dataclass(each.annotation) else values[name]
-        for name, each in inspect.signature(target, eval_str=True).parameters.items()
-    }
-    return target(**arguments)
+    def argument(each: inspect.Parameter, group: Group | None) -> Any:
+        if group:
+            return group.given(values)
+        return (
+            _call_with_groups(each.annotation, values) if is_dataclass(each.annotation) else values[each.name]
+        )
+
+    return target(**{each.name: argument(each, group) for each, group in _parameters(target)})
 
 
 class SectionedCommand(TyperCommand):
@@ -53,7 +129,7 @@ class SectionedCommand(TyperCommand):
 
 
 def help_sections(command: TyperCommand, context: Any) -> dict[str, list[tuple[str, str]]]:
-    """The names and help of each argument and option, by heading."""
+    """Return the names and help of each argument and option, by heading."""
     sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
     for each in command.get_params(context):
         names, text = each.get_help_record(context) or ("", "")

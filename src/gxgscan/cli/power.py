@@ -1,4 +1,4 @@
-"""gxgscan power"""
+"""The command `power`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from gxgscan.cli.options import Out, Seed, Threads, given, split_names
+from gxgscan.cli.options import SEED, Force, Out, Seed, Threads, given
 from gxgscan.cli.progress import say, show_progress
 from gxgscan.cli.simulate import (
     FORM_HELP,
@@ -18,9 +18,9 @@ from gxgscan.cli.simulate import (
     CarrierRate,
     DesignOptions,
     Maf,
-    ReplaceOutput,
 )
 from gxgscan.errors import InputError
+from gxgscan.settings import POWER_DRAWS, POWER_REPLICATES, split_names
 
 if TYPE_CHECKING:
     from gxgscan.simulate import Model
@@ -48,7 +48,9 @@ class GridOptions:
         int | None,
         Option(metavar="M", help="Plan a study of this many genes, corrected for all their pairs."),
     ] = None
-    permutations: Annotated[int | None, Option(metavar="N", help="Draws per test. [default: 199]")] = None
+    permutations: Annotated[
+        int | None, Option(metavar="N", help=f"Draws per test. [default: {POWER_DRAWS}]")
+    ] = None
 
 
 def power(
@@ -58,16 +60,19 @@ def power(
     study: Annotated[
         Literal["entropy", "gxgrare"] | None, Option(help="Run a paper's whole study in place of a grid.")
     ] = None,
-    replicates: Annotated[int, Option(metavar="N", help="Data sets per point of the grid.")] = 100,
-    seed: Seed = 1,
+    replicates: Annotated[
+        int, Option(metavar="N", help="Data sets per point of the grid.")
+    ] = POWER_REPLICATES,
+    seed: Seed = SEED,
     threads: Threads = None,
-    force: ReplaceOutput = False,
+    force: Force = False,
 ) -> None:
     """Measure power and type I error by simulation, or find the sample size that a study needs.
 
     To plan a study: gxgscan power --model gxgrare-1 --genes 18000 --carrier-rate 0.05 --out plan
     """
     from gxgscan.execution import thread_count
+    from gxgscan.inputs import existing_files
     from gxgscan.power import PowerResult, paper_study, power_study
     from gxgscan.power.study import summarise
 
@@ -78,10 +83,10 @@ def power(
         raise InputError("--study fixes the models, sizes, methods and design; leave those options out.")
     else:
         run = partial(paper_study, study)
-    PowerResult.check_folder(out, force=force)
-    with show_progress() as progress:
-        result = run(replicates=replicates, seed=seed, workers=thread_count(threads), progress=progress)
-    result.save(out, force=force)
+    with PowerResult.claim(out, force=force, inputs=existing_files(split_names(grid.model))):
+        with show_progress() as progress:
+            result = run(replicates=replicates, seed=seed, workers=thread_count(threads), progress=progress)
+        result.save(out, force=force)
     print(summarise(result))
     say(f"The table is {out / 'power.tsv'}, and the figure {out / 'power.png'}.")
 

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from gxgscan.execution import duration
+
 LOG_EVERY_SECONDS = 30
 
 
@@ -28,7 +30,7 @@ def show_progress() -> Iterator[Callable[[str, float], None]]:
         TaskProgressColumn(),
         TextColumn("{task.fields[left]}"),
     ]
-    clock = _StageClock()
+    clock = _TimeLeft()
     with Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as bar:
         task = bar.add_task("", visible=False, left="")
 
@@ -41,14 +43,7 @@ def show_progress() -> Iterator[Callable[[str, float], None]]:
         yield update
 
 
-def duration(seconds: float) -> str:
-    for unit, size in [("years", 365 * 86400), ("days", 86400), ("h", 3600), ("min", 60)]:
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.1f} {unit}"
-    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
-
-
-class _StageClock:
+class _TimeLeft:
     """Extrapolates from a stage's first report, since a resumed stage does not start at nothing."""
 
     def __init__(self) -> None:
@@ -67,7 +62,7 @@ class _ProgressLog:
     """A line now and then, where stderr is a job's log and a bar would fill it with redraws."""
 
     def __init__(self) -> None:
-        self.clock, self.last_line = _StageClock(), time.monotonic()
+        self.clock, self.last_line = _TimeLeft(), time.monotonic()
 
     def __call__(self, stage: str, share: float) -> None:
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""gxgscan simulate"""
+"""The command `simulate`, and the options that `power` shares with it."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from gxgscan.cli.options import Out, Seed, given, split_names
+from gxgscan.cli.options import SEED, Force, Out, Seed, given
 from gxgscan.cli.progress import say
 from gxgscan.errors import InputError
+from gxgscan.settings import split_names
 
 if TYPE_CHECKING:
     from gxgscan.simulate import Model
@@ -27,7 +28,7 @@ CarrierRate = Annotated[
     _model(metavar="F", help="Of gxgrare models: carriers per causal gene. [default: about 0.15]"),
 ]
 Maf = Annotated[float | None, _model(metavar="F", help="Of the causal SNPs. [default: the model's; 0.3]")]
-ReplaceOutput = Annotated[bool, Option("--force", help="Replace this command's earlier output in --out.")]
+
 DEFAULT_SAMPLES, DEFAULT_SNPS, DEFAULT_GENES = 1000, 100, 100
 
 
@@ -96,8 +97,8 @@ def simulate(
         int | None,
         Option(metavar="M", help=f"Genes, in place of SNPs. [default for gxgrare: {DEFAULT_GENES}]"),
     ] = None,
-    seed: Seed = 1,
-    force: ReplaceOutput = False,
+    seed: Seed = SEED,
+    force: Force = False,
 ) -> None:
     """Simulate a study with known effects, as ordinary files.
 
@@ -106,26 +107,31 @@ def simulate(
     """
     import shlex
 
-    from gxgscan.result.folder import check_outputs
+    from gxgscan.inputs import existing_files
+    from gxgscan.result import claim_folder
     from gxgscan.simulate import gene_cohort, get_model, snp_cohort
 
     chosen = get_model(model, **given(options))
     settings: dict[str, Any] = given(extra) | given(design) | {"model": chosen, "seed": seed}
     if snps is not None and genes is not None:
         raise InputError("A simulation has either SNPs or genes; give only one of --snps and --genes.")
-    check_outputs(out / "truth.json", ["traits.tsv"], force=force)
+    inputs = existing_files(model, own.genotypes, own.gene_file)
     if own.genotypes:
-        return _plant(own, chosen, settings | {"samples": samples, "snps": snps, "genes": genes}, out, force)
+        with claim_folder(out / "truth.json", ["traits.tsv"], force=force, inputs=inputs):
+            return _plant(
+                own, chosen, settings | {"samples": samples, "snps": snps, "genes": genes}, out, force
+            )
     if own.causal or own.gene_file:
         raise InputError("--causal and --gene-file describe your own genotypes; give those with --genotypes.")
 
     n_samples = DEFAULT_SAMPLES if samples is None else samples
     of_genes = genes is not None or (snps is None and chosen is not None and chosen.kind == "gene")
-    if of_genes:
-        cohort = gene_cohort(n_samples, DEFAULT_GENES if genes is None else genes, **settings)
-    else:
-        cohort = snp_cohort(n_samples, DEFAULT_SNPS if snps is None else snps, **settings)
-    paths = cohort.write(out, force=force)
+    with claim_folder(out / "truth.json", ["traits.tsv"], force=force, inputs=inputs):
+        if of_genes:
+            cohort = gene_cohort(n_samples, DEFAULT_GENES if genes is None else genes, **settings)
+        else:
+            cohort = snp_cohort(n_samples, DEFAULT_SNPS if snps is None else snps, **settings)
+        paths = cohort.write(out, force=force)
     command = ["gxgscan", "genes" if of_genes else "snps", paths["genotypes"]]
     command += ["--pheno", paths["pheno"], "--trait", cohort.trait.name]
     if cohort.truth["covariate_names"]:
@@ -138,16 +144,18 @@ def _plant(
     own: OwnGenotypes, model: "Model | None", settings: dict[str, Any], out: Path, force: bool
 ) -> None:
     from gxgscan.io.genotypes import read_genotypes
-    from gxgscan.simulate.planting import plant_on_files
+    from gxgscan.simulate.planting import write_planted_trait
 
     for name in ["samples", "snps", "genes", "covariates", "confounding", "missing"]:
         if settings.pop(name, None) is not None:
             raise InputError(f"--{name} has no effect on your own genotypes; leave it out.")
     genotypes = read_genotypes(own.genotypes or [])
     kind = model.kind if model else "gene" if own.gene_file or genotypes.annotated else "snp"
-    planted = plant_on_files(genotypes, split_names(own.causal), kind=kind, genes=own.gene_file, **settings)
-    planted.write(out, force=force)
-    _announce(planted.truth, out)
+    causal = split_names(own.causal)
+    _announce(
+        write_planted_trait(genotypes, causal, out, force=force, kind=kind, genes=own.gene_file, **settings),
+        out,
+    )
 
 
 def _announce(truth: dict[str, Any], out: Path) -> None:

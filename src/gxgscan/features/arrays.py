@@ -2,118 +2,155 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array, issparse, sparray, spmatrix, vstack
 
-from gxgscan.data import MISSING, Codes, Features
+from gxgscan.data import MISSING, Codes, Features, SparseCodes
 from gxgscan.engine import MAX_LEVELS
 from gxgscan.errors import InputError
+from gxgscan.io.genotypes.table import code_labels
+
+Matrix: TypeAlias = "ArrayLike | pd.DataFrame | sparray[Any, Any] | spmatrix[Any]"
+"""Samples x features."""
 
 _TRANSPOSED_SAMPLES = 256
 
 
-def features_from_values(values: ArrayLike | pd.DataFrame) -> Features:
-    """Features from samples x features levels. NaN and -1 are missing calls."""
-    if np.ndim(values) != 2 or 0 in np.shape(values):
-        raise InputError(f"The features must be samples x features; got shape {np.shape(values)}.")
-    if isinstance(values, pd.DataFrame):
-        names, samples = values.columns.astype(str), values.index.astype(str)
-        if not all(pd.api.types.is_numeric_dtype(each) for each in set(values.dtypes)):
-            text = next(
-                name for name, each in values.dtypes.items() if not pd.api.types.is_numeric_dtype(each)
-            )
-            raise InputError(f"The feature {text!r} is not numeric. Code its levels as 0, 1, 2.")
-        plain = all(isinstance(each, np.dtype) and each.kind != "b" for each in set(values.dtypes))
-        array = values.to_numpy() if plain else values.to_numpy(np.float32, na_value=np.nan)
-    else:
+def features_from_values(values: Matrix) -> Features:
+    """Return the features of a samples x features matrix of levels, in which NaN and -1 are missing calls.
+
+    A DataFrame's columns may also hold genotypes as letters, or other labels.
+    """
+    shape = values.shape if issparse(values) else np.shape(values)  # type: ignore[arg-type]
+    if len(shape) != 2 or 0 in shape:
+        raise InputError(f"The features must be samples x features; got shape {shape}.")
+    names, samples = (pd.RangeIndex(size).astype(str) for size in shape[::-1])
+    if issparse(values):
+        return Features(feature_table(names), samples, _sparse_codes(values, names))
+    if not isinstance(values, pd.DataFrame):
         array = np.asarray(values)
-        names, samples = (pd.RangeIndex(size).astype(str) for size in array.shape[::-1])
-    for what, index in [("feature", names), ("sample", samples)]:
+        if array.dtype.kind in "biuf":
+            return Features(feature_table(names), samples, _dense_codes(array, names))
+        values = pd.DataFrame(array).infer_objects()
+    for what, index in [("feature", values.columns.astype(str)), ("sample", values.index.astype(str))]:
         if index.has_duplicates:
             raise InputError(f"The {what} name {index[index.duplicated()][0]!r} occurs twice. Rename one.")
-    return Features(_table(names, "snp"), samples, _as_codes(array, names))
+    numbers, labels = _as_numbers(values)
+    plain = all(isinstance(each, np.dtype) and each.kind != "b" for each in set(numbers.dtypes))
+    array = numbers.to_numpy() if plain else numbers.to_numpy(np.float32, na_value=np.nan)
+    names = numbers.columns.astype(str)
+    return Features(feature_table(names), values.index.astype(str), _dense_codes(array, names), levels=labels)
 
 
-def _table(names: pd.Index[str], kind: str) -> pd.DataFrame:
-    unknown = pd.array([None] * len(names), dtype="Int64")
-    chrom = pd.array([None] * len(names), dtype="str")
+def feature_table(names: Sequence[str] | pd.Index[str], kind: str = "snp") -> pd.DataFrame:
+    """Return `Features.table` for features without positions."""
+    unknown, chrom = (pd.array([None] * len(names), dtype=dtype) for dtype in ("Int64", "str"))
+    n_variants = int(kind != "exposure")
     return pd.DataFrame(
-        {"feature": names, "kind": kind, "chrom": chrom, "start": unknown, "end": unknown, "n_variants": 1}
+        {
+            "feature": names,
+            "kind": kind,
+            "chrom": chrom,
+            "start": unknown,
+            "end": unknown,
+            "n_variants": n_variants,
+        }
     )
 
 
-def _as_codes(array: np.ndarray[Any, Any], names: pd.Index[str]) -> Codes:
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"The features must be numbers, with levels coded as 0, 1, 2; got {array.dtype}.")
-    codes = (
-        array.T
-        if array.dtype == np.int8 and array.flags.f_contiguous
-        else np.empty(array.shape[::-1], np.int8)
+def _as_numbers(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """Return the frame with levels in place of labels, and the label of each level of those columns."""
+    if all(map(pd.api.types.is_numeric_dtype, set(frame.dtypes))):
+        return frame, {}
+    columns: dict[str, Any] = {}
+    labels = {}
+    for label, given in frame.items():
+        column = given.astype(object).where(given.notna(), np.nan).infer_objects()
+        coded = {str(label): column.to_numpy()}
+        if not pd.api.types.is_numeric_dtype(column):
+            coded = code_labels(str(label), column)
+            for name, levels in coded.items():
+                first_seen = column.astype(str).groupby(levels).first()
+                labels[name] = [first_seen.get(level, str(level)) for level in range(levels.max() + 1)]
+        if repeated := columns.keys() & coded.keys():
+            raise InputError(f"The feature name {min(repeated)!r} occurs twice. Rename one.")
+        columns |= coded
+    return pd.DataFrame(columns), labels
+
+
+def _first_non_level(levels: NDArray[Any]) -> NDArray[np.intp] | None:
+    """Return the index of the first value that is neither a level nor `MISSING`, if there is one."""
+    in_range = (
+        levels.min(initial=0) >= (MISSING if levels.dtype.kind in "if" else 0)
+        and levels.max(initial=0) < MAX_LEVELS
     )
+    if in_range and (levels.dtype.kind != "f" or (levels == np.trunc(levels)).all()):
+        return None
+    return np.asarray(np.argwhere(~np.isin(levels, np.arange(MISSING, MAX_LEVELS)))[0])
+
+
+def _not_a_level(name: str, value: Any, row: int) -> InputError:
+    return InputError(
+        f"The feature {name!r} is {value} in row {row}. Levels must be whole numbers from 0 to "
+        f"{MAX_LEVELS - 1}, with NaN or -1 for a missing call."
+    )
+
+
+def _dense_codes(array: NDArray[Any], names: pd.Index[str]) -> Codes:
+    is_ready = array.dtype == np.int8 and array.flags.f_contiguous
+    codes = array.T if is_ready else np.empty(array.shape[::-1], np.int8)
     # A few samples at a time, so that the transposition stays in the cache.
     for first in range(0, len(array), _TRANSPOSED_SAMPLES):
         levels = array[first : first + _TRANSPOSED_SAMPLES]
-        if is_float := array.dtype.kind == "f":
+        if array.dtype.kind == "f":
             levels = np.where(np.isnan(levels), MISSING, levels)
-        if (
-            levels.min() < MISSING
-            or levels.max() >= MAX_LEVELS
-            or (is_float and (levels != np.trunc(levels)).any())
-        ):
-            row, column = np.argwhere(~np.isin(levels, np.arange(MISSING, MAX_LEVELS)))[0]
-            raise InputError(
-                f"The feature {names[column]!r} is {levels[row, column]} in row {first + row}. Levels must "
-                f"be whole numbers from 0 to {MAX_LEVELS - 1}, with NaN or -1 for a missing call."
-            )
-        if not np.may_share_memory(codes, array):
+        if (bad := _first_non_level(levels)) is not None:
+            raise _not_a_level(names[bad[1]], levels[*bad], first + bad[0])
+        if not is_ready:
             codes[:, first : first + _TRANSPOSED_SAMPLES] = levels.T
     return codes
 
 
-def on_samples(features: Features, samples: pd.Index[str]) -> Features:
-    """The features on some of their samples."""
-    if len(samples) == len(features.samples):
-        return features
-    columns = features.samples.get_indexer(samples)
-    candidates = None if features.candidates is None else features.candidates[:, columns]
-    return replace(features, samples=samples, codes=features.codes[:, columns], candidates=candidates)
+def _sparse_codes(matrix: Any, names: pd.Index[str]) -> SparseCodes:
+    codes: Any = csr_array(matrix.T, copy=True)
+    codes.sum_duplicates()
+    codes.data = np.nan_to_num(codes.data, nan=MISSING)
+    if (bad := _first_non_level(codes.data)) is not None:
+        feature = int(np.searchsorted(codes.indptr, bad[0], side="right")) - 1
+        raise _not_a_level(names[feature], codes.data[bad[0]], codes.indices[bad[0]])
+    return csr_array(codes, dtype=np.int8)
 
 
-def column_for(column: pd.Series[Any], samples: pd.Index[str]) -> pd.Series[Any]:
-    """A column that is indexed by sample ID, in the order of `samples`."""
-    by_id = column.set_axis(column.index.astype(str))
-    if by_id.index.has_duplicates or not by_id.index.isin(samples).any():
-        raise InputError(
-            f"The column {column.name!r} must have the analysed samples' IDs, each once, as its index."
-        )
-    return by_id.reindex(samples)
-
-
-def with_exposure(features: Features, exposure: pd.Series[Any]) -> tuple[Features, list[str]]:
-    """The features and one more, last, for a categorical exposure; and the labels of its levels."""
-    name = "exposure" if exposure.name is None else str(exposure.name)
-    levels, labels = pd.factorize(column_for(exposure, features.samples), sort=True)
+def with_exposure(features: Features, exposure: pd.Series[Any]) -> Features:
+    """Return the features and one more, last, for a categorical exposure that is indexed by sample ID."""
+    name = str(exposure.name)
+    levels, labels = pd.factorize(exposure.reindex(features.samples), sort=True)
     if not 2 <= len(labels) <= MAX_LEVELS:
         raise InputError(
             f"The exposure {name!r} has {len(labels):,} different values, and needs from 2 to {MAX_LEVELS}. "
             "Group it into a few categories."
         )
-    if (features.table["feature"] == name).any():
+    if name in features.names:
         raise InputError(f"The exposure {name!r} has the name of a gene or SNP. Rename its column.")
-    row = levels.astype(np.int8)[None]
-    if isinstance(features.codes, np.ndarray):
-        codes: Any = np.vstack([features.codes, row])
-    else:
-        from scipy.sparse import csr_array, vstack
-
-        codes = vstack([features.codes, csr_array(row)], format="csr")
-    table = pd.concat(
-        [features.table, _table(pd.Index([name]), "exposure").assign(n_variants=0)], ignore_index=True
+    return with_exposure_levels(
+        features, name, levels, [f"{each:.15g}" if isinstance(each, float) else str(each) for each in labels]
     )
-    return replace(features, table=table, codes=codes), [
-        f"{label:.15g}" if isinstance(label, float) else str(label) for label in labels
-    ]
+
+
+def with_exposure_levels(features: Features, name: str, levels: NDArray[Any], labels: list[str]) -> Features:
+    """Return the features and one more, last, given each sample's level and each level's label."""
+    row, codes = levels.astype(np.int8)[None], features.codes
+    return replace(
+        features,
+        table=pd.concat([features.table, feature_table([name], "exposure")], ignore_index=True),
+        codes=np.vstack([codes, row])
+        if isinstance(codes, np.ndarray)
+        else vstack([codes, csr_array(row)], format="csr"),
+        levels=features.levels | {name: labels},
+    )

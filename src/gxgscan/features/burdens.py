@@ -148,7 +148,6 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
         samples=variants.samples,
         codes=codes if kept.all() else codes[np.flatnonzero(kept)],
         variants=listed,
-        candidates=selector.minor_counts if selector else None,
         selector=selector,
         excluded=pd.concat([variants.excluded[["kind", "id", "reason"]], dropped], ignore_index=True),
         counts=variants.counts | counts | {"features_dropped": dropped["reason"].value_counts().to_dict()},

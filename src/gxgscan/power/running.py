@@ -7,7 +7,7 @@ import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,11 @@ from scipy.special import ndtri
 
 from gxgscan.data import Integers
 from gxgscan.errors import InputError
-from gxgscan.models.null import single_threaded_algebra
+from gxgscan.models import single_threaded_algebra
 from gxgscan.power.replicates import run_replicate
 from gxgscan.power.scenario import Scenario
+from gxgscan.settings import Progress
 
-Progress: TypeAlias = Callable[[str, float], None]
 MAX_REPLICATES = 1_000_000
 
 

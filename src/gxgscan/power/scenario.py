@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gxgscan.errors import InputError, LimitError
-from gxgscan.simulate import Design, GenePair, Model
-from gxgscan.simulate.effects import Kind
+from gxgscan.settings import POWER_DRAWS
+from gxgscan.simulate import Design, GenePair, Kind, Model
 
 SCHEMES = ("maf", "functional", "conservation", "effect")
 INTERACTION = "interaction"
@@ -39,7 +39,7 @@ class Scenario:
     n_features: int | None = None
     """The SNPs searched, or the genes that the interaction verdict is corrected for."""
     design: Design = field(default_factory=Design)
-    n_permutations: int = 199
+    n_permutations: int = POWER_DRAWS
 
     def __post_init__(self) -> None:
         known = METHODS[self.kind] + OTHER_METHODS[self.kind]
@@ -59,14 +59,14 @@ class Scenario:
             self.order, 2
         ):
             raise InputError(
-                f"Give the number of {self.kind}s with --{self.kind}s: at least {max(self.order, 2)}."
+                f"Give the number of {self.kind}s with `{self.kind}s`: at least {max(self.order, 2)}."
             )
         if INTERACTION in self.methods and self.order != 2:
             raise InputError("The power of the interaction verdict is for models of two SNPs or genes.")
         if self.searches and (self.n_features or 0) * self.n_samples > MAX_SEARCHED_CALLS:
             raise LimitError(
                 f"Each replicate would search {self.n_features:,} SNPs x {self.n_samples:,} samples, and the "
-                f"limit is {MAX_SEARCHED_CALLS:,} genotypes. --methods interaction needs no search."
+                f'limit is {MAX_SEARCHED_CALLS:,} genotypes. `methods="interaction"` needs no search.'
             )
 
     @property

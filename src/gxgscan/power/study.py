@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from itertools import product
 from pathlib import Path
@@ -12,12 +13,11 @@ import pandas as pd
 
 from gxgscan.errors import InputError
 from gxgscan.power.planning import TARGET_POWER, size_for_power
-from gxgscan.power.running import Progress, pooled, runner
+from gxgscan.power.running import pooled, runner
 from gxgscan.power.scenario import INTERACTION, METHODS, NEED_AN_EFFECT, Scenario
-from gxgscan.result import write_tsv
-from gxgscan.result.folder import check_outputs, write_outputs
-from gxgscan.simulate import ENTROPY_MODELS, FORMS, GXGRARE_MODELS, Design, Model, get_model
-from gxgscan.simulate.effects import Kind
+from gxgscan.result import claim_folder, save_folder, write_tsv
+from gxgscan.settings import POWER_DRAWS, POWER_REPLICATES, Progress, SearchSettings
+from gxgscan.simulate import ENTROPY_MODELS, FORMS, GXGRARE_MODELS, Design, Kind, Model, get_model
 
 DEFAULT_SNPS = 100
 NULL_REPLICATES_FACTOR = 10
@@ -34,16 +34,16 @@ class PowerResult:
     """For the interaction verdict, the same columns at the sample size estimated to give 80% power."""
 
     @staticmethod
-    def check_folder(folder: str | Path, *, force: bool = False) -> None:
-        """Check, before any long work, that `save` may write here."""
+    def claim(folder: Path, *, force: bool, inputs: Sequence[Path]) -> AbstractContextManager[None]:
+        """Check, before any long work, that `save` may write here, and hold the folder meanwhile."""
         names = ["power.tsv", "sample_sizes.tsv", "power.png", "power.svg", "settings.png", "settings.svg"]
-        check_outputs(Path(folder) / _RECORD_FILE, names, force=force)
+        return claim_folder(folder / _RECORD_FILE, names, force=force, inputs=inputs)
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write the tables, the figures and `power.json`."""
         from gxgscan.power.figures import save_figures
 
-        with write_outputs(Path(folder) / _RECORD_FILE, self.settings, force=force) as staging:
+        with save_folder(Path(folder) / _RECORD_FILE, self.settings, force=force) as staging:
             write_tsv(self.table, staging / "power.tsv")
             if len(self.sample_sizes):
                 write_tsv(self.sample_sizes, staging / "sample_sizes.tsv")
@@ -57,9 +57,9 @@ def power_study(
     methods: Sequence[str] | None = None,
     snps: Sequence[int] | None = None,
     genes: int | None = None,
-    replicates: int = 100,
-    n_permutations: int = 199,
-    seed: int = 1,
+    replicates: int = POWER_REPLICATES,
+    n_permutations: int = POWER_DRAWS,
+    seed: int = SearchSettings.seed,
     workers: int = 1,
     progress: Progress | None = None,
     **design: Any,
@@ -110,7 +110,12 @@ def power_study(
 
 
 def paper_study(
-    name: str, *, replicates: int = 100, seed: int = 1, workers: int = 1, progress: Progress | None = None
+    name: str,
+    *,
+    replicates: int = POWER_REPLICATES,
+    seed: int = SearchSettings.seed,
+    workers: int = 1,
+    progress: Progress | None = None,
 ) -> PowerResult:
     """The whole simulation study of the `entropy` paper or of `gxgrare`."""
     if name not in ("entropy", "gxgrare"):
@@ -154,8 +159,8 @@ def _kind(
         kinds.add("gene")
     if len(kinds) > 1:
         raise InputError(
-            "A power study is either of SNPs (entropy models, penetrance tables, --snps) or of genes "
-            "(gxgrare models, --genes). Run the two kinds separately."
+            "A power study is either of SNPs (entropy models, penetrance tables, `snps`) or of genes "
+            "(gxgrare models, `genes`). Run the two kinds separately."
         )
     return kinds.pop() if kinds else "gene"
 

@@ -11,15 +11,13 @@ import pandas as pd
 from scipy.sparse import csr_array, vstack
 
 from gxgscan.data import MISSING, Integers, SparseCodes, Trait
-from gxgscan.errors import InputError
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Sites, drop
-from gxgscan.io.genotypes.cohort import Progress
 from gxgscan.io.genotypes.selection import VariantSelection
 from gxgscan.io.genotypes.table import UNNAMED_ALLELES
 from gxgscan.io.variants import Site, find_variants, trimmed
-from gxgscan.qc import QcSettings
-from gxgscan.qc.variants import Cleaned, run_qc
+from gxgscan.qc import NoVariantsError, Variants, quality_control
+from gxgscan.settings import Progress, QcSettings
 
 ELSEWHERE = "not at a site of the first cohort's hits"
 FREQUENCY_GAP = 0.2
@@ -33,47 +31,40 @@ class Match(NamedTuple):
     how: str
 
 
-@dataclass(frozen=True)
-class Located:
-    """One row for each wanted variant."""
-
-    counts: SparseCodes
-    """Copies of the first cohort's allele; an empty row where the variant is not `used`."""
-    table: pd.DataFrame
-    """`used`, `status`, and the `frequency` of that allele."""
-
-
 def locate(
     wanted: pd.DataFrame, genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None
-) -> Located:
-    """`wanted` has the columns of a run's `variants`, and `in_burden`. `trait` is on the analysed samples."""
+) -> tuple[SparseCodes, pd.DataFrame]:
+    """Decode the first cohort's variants `wanted` in a second cohort, on the samples of `trait`.
+
+    `wanted` has the columns of a run's `variants`, and `in_burden`. Returns variants x samples copies of
+    the first cohort's allele, and a table of each variant's `used`, `status` and that allele's `frequency`.
+    The row of a variant that is not used is empty.
+    """
     narrowed = replace(genotypes, selection=_Wanted.of(wanted, genotypes.selection))
     try:
-        cleaned = run_qc(narrowed, trait, qc, keep_ploidy=True, progress=progress)
-    except InputError as error:
+        decoded = quality_control(narrowed, trait, qc, keep_ploidy=True, progress=progress)
+    except NoVariantsError:
         # That ends a search, but here a gene may still have variants of the second cohort's own.
-        if "is left to analyse" not in str(error):
-            raise
         nothing = {"used": False, "status": "absent, or failed QC", "frequency": np.nan}
         counts = cast(SparseCodes, csr_array((len(wanted), len(trait.samples)), dtype=np.int8))
-        return Located(counts, pd.DataFrame(nothing, index=wanted.index))
-    return _recount(wanted, cleaned)
+        return counts, pd.DataFrame(nothing, index=wanted.index)
+    return _recount(wanted, decoded)
 
 
-def _recount(wanted: pd.DataFrame, cleaned: Cleaned) -> Located:
-    dropped = cleaned.excluded.query("kind == 'variant' and reason != @ELSEWHERE")
+def _recount(wanted: pd.DataFrame, decoded: Variants) -> tuple[SparseCodes, pd.DataFrame]:
+    dropped = decoded.excluded.query("kind == 'variant' and reason != @ELSEWHERE")
     dropped = dropped.assign(id=dropped["file_id"]).reset_index(drop=True)
-    found, lost = match_variants(wanted, cleaned.table), match_variants(wanted, dropped)
-    codes, rows, outcomes = csr_array(cleaned.codes), [], []
+    found, lost = match_variants(wanted, decoded.table), match_variants(wanted, dropped)
+    codes, rows, outcomes = csr_array(decoded.minor_counts), [], []
     for entry, variant in enumerate(wanted.to_dict("records")):
         row = csr_array((1, codes.shape[1]), dtype=np.int8)
         if match := found.get(entry):
-            there = cleaned.table.iloc[match.row]
+            there = decoded.table.iloc[match.row]
             recount = (_counts_ref(variant) != match.swapped) != there["minor_is_ref"]
             frequency = 1 - there["maf"] if recount else there["maf"]
             used = not _is_doubtful(variant, frequency)
             if used:
-                row = _other_allele(cleaned, codes, match.row) if recount else codes[[match.row]]
+                row = _other_allele(decoded, codes, match.row) if recount else codes[[match.row]]
             status = match.how if used else "the counted allele is the common one here"
             outcomes.append((used, status, frequency))
         else:
@@ -81,11 +72,11 @@ def _recount(wanted: pd.DataFrame, cleaned: Cleaned) -> Located:
             outcomes.append((False, status, np.nan))
         rows.append(row)
     table = pd.DataFrame(outcomes, columns=["used", "status", "frequency"], index=wanted.index)
-    return Located(vstack(rows, format="csr"), table)
+    return vstack(rows, format="csr"), table
 
 
 def match_variants(wanted: pd.DataFrame, table: pd.DataFrame) -> dict[int, Match]:
-    """By position or, as across genome builds, by ID. Either way the alleles must agree."""
+    """Match `wanted` to `table` by position or, as across genome builds, by ID. Alleles must agree."""
     ours, theirs = _trimmed_sites(wanted), _trimmed_sites(table)
     names = wanted["variant"].tolist()
     places = [Site(site.chrom, site.pos) if site.pos else None for site in ours]
@@ -138,9 +129,9 @@ def _is_doubtful(variant: dict[Any, Any], frequency: float) -> bool:
     return bool((ambiguous or variant["in_burden"]) and minor_now > max(0.5, variant["maf"] + FREQUENCY_GAP))
 
 
-def _other_allele(cleaned: Cleaned, codes: SparseCodes, row: int) -> SparseCodes:
+def _other_allele(decoded: Variants, codes: SparseCodes, row: int) -> SparseCodes:
     counts = codes[[row]].toarray()
-    ploidy = 2 - np.asarray(cleaned.haploid.get(row, 0), dtype=np.int8)
+    ploidy = 2 - np.asarray(decoded.haploid.get(row, 0), dtype=np.int8)
     return csr_array(np.where(counts == MISSING, counts, ploidy - counts).astype(np.int8))
 
 

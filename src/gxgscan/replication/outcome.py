@@ -1,8 +1,10 @@
-"""One hit's test, direction and accuracy in a second cohort."""
+"""Each hit's test, direction and accuracy in a second cohort, and the outcome in words and on disk."""
 
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,29 +12,59 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes, Floats, Trait
-from gxgscan.followup import interaction_test
-from gxgscan.followup.effects import describe
-from gxgscan.followup.interaction import outcome_of
-from gxgscan.models.null import NullModel
-from gxgscan.result import write_tsv
-from gxgscan.result.folder import check_outputs, write_outputs
-from gxgscan.result.rows import combinations_of
+from gxgscan.data import MISSING, Codes, Features, Floats
+from gxgscan.followup import describe_combination
+from gxgscan.models import NullModel
+from gxgscan.result import Result, claim_folder, save_folder, write_tsv
+from gxgscan.result.rows import Names, combinations_of, rows_of
 from gxgscan.result.words import ABSENT, combination_label, counted, format_number, format_p, listed
 from gxgscan.search.mdr import risk_maps
+from gxgscan.settings import SIGNIFICANCE
 
 SAME_PEOPLE = "the same cell table as in the first cohort"
+_COLUMNS = ["n", "joint_carriers", "beta_first", "beta", "se", "direction", "p", "p_adj", "ba_first", "ba"]
 
 
-def retest(codes: Codes, first_cells: pd.DataFrame, trait: Trait, model: NullModel) -> dict[str, Any]:
-    """`codes` are features x samples, and `first_cells` the hit's rows of the first run's `cells`."""
+def retest_hits(result: Result, hits: pd.DataFrame, features: Features, model: NullModel) -> pd.DataFrame:
+    """Return the table of a replication. `features` and `model` are the second cohort's."""
+    tests = pd.DataFrame([_retest_hit(result, names, features, model) for names in combinations_of(hits)])
+    tests = tests.reindex(columns=[*_COLUMNS, "note"]).assign(ba_first=hits["ba_test"])
+    tests = tests.astype({"n": "Int64", "joint_carriers": "Int64", "direction": "str", "note": "str"})
+    tests["p_adj"] = holm(tests["p"].to_numpy(np.float64))
+    # The categories of an exposure may have no order, and then their product has no meaning.
+    tests.loc[tests["beta_first"].isna(), ["beta", "se"]] = np.nan
+    passes = tests["p_adj"] <= SIGNIFICANCE
+    outcomes = {
+        "same-cohort": tests["note"] == SAME_PEOPLE,
+        "untestable": tests["p"].isna(),
+        "replicated": passes & (tests["direction"] == "same"),
+        "opposite": passes & (tests["direction"] == "opposite"),
+    }
+    verdict = np.select(list(outcomes.values()), list(outcomes), "not-replicated")
+    head = hits.filter(regex=r"^(order|feature_\d+)$").assign(verdict=verdict, verdict_first=hits["verdict"])
+    return pd.concat([head, tests], axis=1)
+
+
+def _retest_hit(result: Result, names: Names, features: Features, model: NullModel) -> dict[str, Any]:
+    row: dict[str, Any] = {"beta_first": rows_of(result.effects, names)["beta"].iloc[0]}
+    codes = features.dense([features.names.index(name) for name in names])
+    if absent := [name for name, levels in zip(names, codes, strict=True) if (levels == MISSING).all()]:
+        return row | {"note": f"no usable variant of {listed(absent, 6)}"}
+    if (codes != MISSING).all(axis=0).any():
+        row |= retest(codes, rows_of(result.cells, names), model)
+    if np.isnan(row.get("p", np.nan)):
+        row["note"] = "too few samples in the joint cells"
+    return row
+
+
+def retest(codes: Codes, first_cells: pd.DataFrame, model: NullModel) -> dict[str, Any]:
+    """Return one hit's columns. `codes` are features x samples, and `first_cells` its first cell table."""
     levels = [f"level_{place + 1}" for place in range(len(codes))]
     first = first_cells.astype(dict.fromkeys(levels, int))
-    test = interaction_test(codes, trait.values, model)
-    cells, effects = describe(outcome_of(trait.values, model), codes[None])
-    second = pd.DataFrame({name: cells[name][0] for name in [*levels, "n", "estimate", "predicted"]})
+    test, cells, effects = describe_combination(codes, model)
+    second = cells[[*levels, "n", "estimate", "predicted"]]
     # As in the search, a few people in one cell must not be able to make a result.
-    p = float(np.maximum(test.p, test.p_solid))
+    p = float(np.maximum(test.p, test.p_without_sparse_cells))
     both = first.merge(second, on=levels, suffixes=("_first", ""))
     agreement = _agreement(both)
     is_unchanged = len(both) == len(first) and all(
@@ -40,9 +72,9 @@ def retest(codes: Codes, first_cells: pd.DataFrame, trait: Trait, model: NullMod
     )
     return {
         "n": int(second["n"].sum()),
-        "joint_carriers": int(effects["joint_carriers"][0]),
-        "beta": effects["beta"][0],
-        "se": effects["se"][0],
+        "joint_carriers": int(effects["joint_carriers"]),
+        "beta": effects["beta"],
+        "se": effects["se"],
         "direction": None if np.isnan(test.p) or not agreement else "same" if agreement > 0 else "opposite",
         "p": p,
         "ba": _accuracy(first, levels, risk_maps([codes], model)[0]),
@@ -51,7 +83,7 @@ def retest(codes: Codes, first_cells: pd.DataFrame, trait: Trait, model: NullMod
 
 
 def holm(p: Floats) -> Floats:
-    """Holm's correction over the p-values that are not NaN."""
+    """Return Holm's correction over the p-values that are not NaN."""
     rising = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     adjusted = np.full(len(p), np.nan)
     adjusted[rising] = np.maximum.accumulate(p[rising] * np.arange(len(rising), 0, -1)).clip(max=1)
@@ -59,7 +91,7 @@ def holm(p: Floats) -> Floats:
 
 
 def _agreement(cells: pd.DataFrame) -> float:
-    """Positive if the same cells lie above and below what the lower orders predict in both cohorts.
+    """Return a positive number if the same cells lie above and below their predictions in both cohorts.
 
     In a 2 x 2 table its sign says whether the product terms agree. In larger tables that term may be
     near zero, and its sign chance, even where the interaction is strong.
@@ -71,16 +103,13 @@ def _agreement(cells: pd.DataFrame) -> float:
 
 
 def _accuracy(first: pd.DataFrame, levels: list[str], grid: Floats) -> float:
-    """The first cohort's high/low risk map as a classifier. Cells that it never saw are left out."""
+    """Return the balanced accuracy of the first cohort's risk map. Cells that it never saw are left out."""
     cells = first[(first[levels].to_numpy() < grid.shape[:-1]).all(axis=1)]
     _, positive, negative, _ = grid[tuple(cells[levels].to_numpy().T)].T
     high = cells["high_risk"].to_numpy(bool)
     if not positive.sum() or not negative.sum():
         return np.nan
     return float((positive[high].sum() / positive.sum() + negative[~high].sum() / negative.sum()) / 2)
-
-
-# The outcome of `replicate`, in words and on disk.
 
 
 TABLE_FILES = {
@@ -106,14 +135,14 @@ class Replication:
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write `replication.tsv` and its companions. `folder` may be the first run's."""
-        with write_outputs(Path(folder) / RECORD_FILE, self.run, force=force) as staging:
+        with save_folder(Path(folder) / RECORD_FILE, self.run, force=force) as staging:
             for name, file in TABLE_FILES.items():
                 write_tsv(getattr(self, name), staging / file)
 
     @staticmethod
-    def check_folder(folder: Path, *, force: bool) -> None:
-        """Refuse, before any work, a folder that `save` would."""
-        check_outputs(folder / RECORD_FILE, TABLE_FILES.values(), force=force)
+    def claim(folder: Path, *, force: bool, inputs: Sequence[Path]) -> AbstractContextManager[None]:
+        """Check, before any work, that `save` may write here, and hold the folder meanwhile."""
+        return claim_folder(folder / RECORD_FILE, TABLE_FILES.values(), force=force, inputs=inputs)
 
     def __repr__(self) -> str:
         table, labels = self.table, [combination_label(names) for names in combinations_of(self.table)]

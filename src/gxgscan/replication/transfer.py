@@ -2,56 +2,56 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import vstack
+from scipy.sparse import csr_array, vstack
 
-from gxgscan.data import Codes, SparseCodes, Trait
+from gxgscan.data import MISSING, Codes, Features, SparseCodes, Trait
 from gxgscan.errors import InputError
 from gxgscan.features import burden_codes, gene_variants
+from gxgscan.features.arrays import feature_table, with_exposure_levels
+from gxgscan.features.targets import FeatureFinder
 from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.genotypes.cohort import Progress
-from gxgscan.io.text import FilePath
-from gxgscan.qc import QcSettings
+from gxgscan.io.tables import examples
+from gxgscan.qc import match_samples
 from gxgscan.replication.alleles import locate, match_variants
 from gxgscan.result import Result
-from gxgscan.settings import CollapseSettings
+from gxgscan.result.words import listed
+from gxgscan.settings import CollapseSettings, FilePath, Progress, QcSettings
 
 _SITE = ["variant", "chrom", "pos", "ref", "alt", "minor_allele"]
 _OWN_CHOICE_OF_VARIANTS = {"extract", "exclude", "regions", "snps_only"}
 
 
-@dataclass(frozen=True)
-class Frozen:
-    codes: dict[str, Codes]
-    """Each feature's level for each sample. A feature none of whose variants could be used is not here."""
-    variants: pd.DataFrame
-    """What became of each variant, with the second cohort's new ones."""
-    notes: list[str]
-
-
-def frozen_features(
+def transfer_variants(
     result: Result,
     names: Sequence[str],
     genotypes: Genotypes,
-    trait: Trait,
     qc: QcSettings,
-    *,
     genes: FilePath | Sequence[FilePath] | None,
     same_variants: bool,
     progress: Progress | None,
-) -> Frozen:
-    """`trait` is on the analysed samples, in the genotypes' order."""
+    trait: Trait,
+) -> Features:
+    """Make the run's features `names` from a second cohort's genotype files.
+
+    A feature none of whose variants could be used is missing in every sample. The table `variants` says
+    what became of each variant, and includes the second cohort's new ones.
+    """
+    matched = match_samples(genotypes, trait, qc, progress)
+    # Poorly called samples were judged on all variants just now, and must not be again on a few.
+    trait, qc = matched.trait, replace(qc, mind=1)
     settings, first = result.run["settings"], _first_variants(result, names)
     # A variant that passed in the first cohort stays, whichever side of a frequency bound it now falls.
-    located = locate(first, genotypes, trait, replace(qc, maf=0, mac=0), progress)
-    variants = pd.concat([first, located.table], axis=1)
-    counts, notes = located.counts, []
+    counts, outcomes = locate(first, genotypes, trait, replace(qc, maf=0, mac=0), progress)
+    variants = pd.concat([first, outcomes], axis=1)
+    notes = []
     if first["in_burden"].any() and not same_variants:
         options = _collapse_options(result, genes)
         if reason := _why_no_new_variants(settings, genotypes, options):
@@ -61,19 +61,67 @@ def frozen_features(
             variants = pd.concat([variants, new], ignore_index=True)
             counts = vstack([counts, new_counts], format="csr")
     bins = settings.get("cut_points") or settings.get("bins", 2)
-    codes = {
-        str(name): _levels(rows, counts, bins) for name, rows in variants[variants["used"]].groupby("feature")
-    }
+    codes = np.full((len(names), len(trait.samples)), MISSING, np.int8)
+    for name, rows in variants[variants["used"]].groupby("feature"):
+        codes[names.index(str(name))] = _levels(rows, counts, bins)
     columns = ["feature", *_SITE, "weight", "maf", "frequency", "used", "status"]
-    listed = variants[columns].rename(columns={"maf": "maf_first"})
-    return Frozen(codes, listed.sort_values("feature", kind="stable", ignore_index=True), notes)
+    table = variants[columns].rename(columns={"maf": "maf_first"})
+    table = table.sort_values("feature", kind="stable", ignore_index=True)
+    return Features(
+        feature_table(names), trait.samples, codes, table, matched.excluded, matched.counts | {"notes": notes}
+    )
+
+
+def transfer_columns(result: Result, names: Sequence[str], given: Features) -> Features:
+    """Take the run's features `names` from features in memory. Labels get the levels that they had before."""
+    finder, codes = FeatureFinder(given.names), np.full((len(names), len(given.samples)), MISSING, np.int8)
+    found = {name: there for name in names if (there := finder.find(name))}
+    if not found:
+        raise InputError(
+            f"The second cohort has none of the hits' features, {examples(names)}. Name its columns alike."
+        )
+    for name, there in found.items():
+        levels, first = given.dense([given.names.index(there)])[0], result.run["levels"].get(name)
+        if first and there in given.levels:
+            # Letters count each cohort's own minor allele, so only the labels can be compared.
+            order = list(dict.fromkeys(_unordered(label) for label in [*first, *given.levels[there]]))
+            levels = np.array([*(order.index(_unordered(label)) for label in given.levels[there]), MISSING])[
+                levels
+            ]
+        codes[names.index(name)] = levels
+    status = pd.DataFrame(
+        {"feature": names, "status": ["as given" if name in found else "absent" for name in names]}
+    )
+    return Features(feature_table(names), given.samples, codes, status, given.excluded)
+
+
+def _unordered(label: str) -> str:
+    """Spell a genotype of two letters in one way, so that AG, GA and A/G are the same label."""
+    letters = re.fullmatch(r"([ACGT])[/| ]?([ACGT])", label.upper())
+    return "".join(sorted(letters.groups())) if letters else label
+
+
+def with_first_exposure(result: Result, features: Features, exposure: pd.Series[Any]) -> Features:
+    """Add the second cohort's exposure, with each category at the level that it had in the run."""
+    name, values = result.run["settings"]["exposure"], exposure.reindex(features.samples)
+    known = pd.Index(result.run["levels"][name], dtype="str")
+    if values.dtype.kind in "iuf":
+        levels = pd.Index(pd.to_numeric(known, errors="coerce")).dropna().get_indexer(values)
+    else:
+        levels = known.get_indexer(values.astype(str))
+    if (levels < 0).any():
+        raise InputError(
+            f"The exposure {exposure.name} holds {examples(values[levels < 0].astype(str).unique())}, but in "
+            f"the run it held {listed(known.tolist(), 8)}. Code it alike, or leave those cells empty."
+        )
+    return with_exposure_levels(features, name, levels, known.tolist())
 
 
 def _first_variants(result: Result, names: Sequence[str]) -> pd.DataFrame:
     if result.variants.empty:
         raise InputError(
             "This run was made from a bare array, so it does not know its variants' alleles. "
-            "Search the same combinations in the second cohort with scan(..., combinations=) instead."
+            "Give the second cohort as an array or DataFrame too."
         )
     variants = result.variants[result.variants["feature"].isin(names)]
     if "chosen" in variants:
@@ -92,7 +140,7 @@ def _levels(rows: pd.DataFrame, counts: SparseCodes, bins: int | Sequence[float]
 
 
 def _collapse_options(result: Result, genes: FilePath | Sequence[FilePath] | None) -> dict[str, Any]:
-    """The run's own, with its files' paths taken from where it ran."""
+    """Return the run's keywords for `collapse`, with its files' paths taken from where it ran."""
     settings, directory = result.run["settings"], Path(result.run.get("directory", ""))
 
     def as_then(path: str) -> str:
@@ -141,4 +189,4 @@ def _new_variants(
         used=True,
         status="new in this cohort",
     )
-    return new, rare.minor_counts[members["row"].to_numpy()]
+    return new, csr_array(rare.minor_counts)[members["row"].to_numpy()]

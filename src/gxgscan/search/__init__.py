@@ -1,1 +1,8 @@
-"""The exhaustive search: what to combine, how to cut it into blocks, and how to merge and judge them."""
+"""The exhaustive search: planning it, running it in blocks, and ranking what it finds."""
+
+from gxgscan.search.estimates import Estimate, check_limits, estimate
+from gxgscan.search.plan import SearchPlan, plan_search
+from gxgscan.search.ranking import Ranking
+from gxgscan.search.running import run_search
+
+__all__ = ["Estimate", "Ranking", "SearchPlan", "check_limits", "estimate", "plan_search", "run_search"]

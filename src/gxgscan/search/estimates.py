@@ -1,108 +1,170 @@
-"""What a job will take, in time and memory, before it runs."""
+"""What a search will take in time and memory, and the limits on both."""
+
+from __future__ import annotations
 
 import math
 import os
 import time
+from dataclasses import dataclass
 
 import numpy as np
 
-from gxgscan.engine import (
-    CYCLES_PER_SECOND,
-    DRAWS_PER_BATCH,
-    HIT,
-    N_MEASURES,
-    Block,
-    carrier_counts,
-    count_states,
-    observed_bytes,
-)
+from gxgscan.engine import DRAWS_PER_BATCH, HIT, N_MEASURES, Block, carrier_counts, costs, count_states
 from gxgscan.errors import LimitError
-from gxgscan.search.job import Job
-from gxgscan.search.stages import Piece, Stage
+from gxgscan.execution import duration
+from gxgscan.result import account
+from gxgscan.result.words import counted, listed, order_noun
+from gxgscan.search.plan import SearchPlan
+from gxgscan.search.tasks import Piece, Stage
 from gxgscan.settings import Execution
 
 _SAMPLED_TASKS = 8
 _SAMPLED_CYCLES = 1e8
-_WAYS_OUT = "Narrow it with --screen or --anchor, lower --order or --permutations, "
+_WAYS_OUT = "Narrow it with `screen` or `anchor`, lower `order` or `n_permutations`, "
 
 
-def memory_gb(job: Job, threads: int) -> float:
-    """The search's own arrays; the features that it is given are not counted."""
-    problem, order = job.problem, max(job.orders)
-    n_samples, n_draws = len(problem.model.response), problem.settings.n_permutations
-    n_states = count_states(problem.stored_levels)[0]
-    carriers = 4.0 * carrier_counts(problem.stored_levels).sum()
-    carriers += 8.0 * len(problem.stored_levels) * (n_states - 1) * len(problem.samples.stratum_starts)
-    draws = (
-        n_samples
-        * min(n_draws, DRAWS_PER_BATCH)
-        * (1.5 if problem.model.binary else 6)
-        * (1 + (n_draws > DRAWS_PER_BATCH))
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """What a dry run foretells. Printing it gives the same in words.
+
+    Attributes
+    ----------
+    combinations : dict
+        The number of combinations of each order.
+    testable_pairs : int
+        The pairs that chance alone would give five double carriers.
+    seconds : float
+        The time of the run, or of one part of it, on `threads` threads here. NaN if memory is too short.
+    memory_gb : float
+        The memory of the search itself.
+    refusal : str or None
+        Why the run would be refused, if it is past a limit.
+    """
+
+    combinations: dict[int, int]
+    testable_pairs: int
+    seconds: float
+    memory_gb: float
+    threads: int
+    n_parts: int
+    refusal: str | None
+
+    def __repr__(self) -> str:
+        sizes = [counted(count, order_noun(order, "feature")) for order, count in self.combinations.items()]
+        lines = [("Search", listed(sizes, 6)), *account_of_pairs(self.combinations, self.testable_pairs)]
+        if not math.isnan(self.seconds):
+            each = "" if self.n_parts == 1 else f", for each of {self.n_parts:,} parts"
+            lines.append(
+                ("Time", f"about {duration(self.seconds)} on {counted(self.threads, 'thread')} here{each}")
+            )
+            lines.append(("Memory", f"about {max(self.memory_gb, 0.1):,.1f} GB"))
+        if self.refusal:
+            lines.append(("Limit", f"This run would be refused. {self.refusal}"))
+        return account.as_text(lines)
+
+
+def account_of_pairs(combinations: dict[int, int], testable: int) -> list[tuple[str, str]]:
+    """Return the line of the opening account that counts the testable pairs, if pairs are searched."""
+    if 2 not in combinations:
+        return []
+    share = f"{testable:,} of {counted(combinations[2], 'pair')}"
+    return [("Testable", f"{share} with enough double carriers for an interaction test")]
+
+
+def estimate(plan: SearchPlan, execution: Execution, seconds_so_far: float) -> Estimate:
+    """Estimate a run by timing short pieces of it. `seconds_so_far` were spent on reading and planning."""
+    seconds, threads = math.nan, plan.data.threads
+    if not (too_large := _past_memory_limit(plan, execution)):
+        started = time.perf_counter()
+        plan.data.packed(max(plan.orders))
+        seconds = seconds_so_far + time.perf_counter() - started
+        seconds += (
+            sum(s.cycles * _seconds_per_cycle(plan, s) for s in plan.stages) / threads / execution.n_parts
+        )
+    refusal = too_large or _past_time_limit(plan, execution)
+    return Estimate(
+        plan.n_combinations,
+        plan.testable_pairs,
+        seconds,
+        memory_gb(plan),
+        threads,
+        execution.n_parts,
+        refusal,
     )
-    draws += n_draws * (8 * len(job.orders) * (threads + 2) + 8 * (problem.screen_size or 0))
-    observed = observed_bytes(order, n_states, problem.samples)
-    per_cell = 8 * N_MEASURES * (problem.samples.n_folds + 2) + 8 * min(n_draws, DRAWS_PER_BATCH)
-    each_thread = observed + n_states**order * per_cell + n_samples * (100 + 8 * order)
-    each_thread += carriers if problem.effects else 0
-    n_rows = min(
-        2 * problem.lists.top,
-        max(stage.schedules[-1].family.size for stage in job.stages) if job.stages else 0,
-    )
-    rows = n_rows * (HIT.itemsize * (threads + 2) + 24 * problem.samples.n_folds + 1000) * len(job.orders)
-    return float(carriers + draws + each_thread * threads + rows) / 1e9
 
 
-def check_limits(job: Job, execution: Execution) -> None:
-    """Uses the cost model alone, so that a refusal comes at once."""
-    threads = job.problem.threads
+def check_limits(plan: SearchPlan, execution: Execution) -> None:
+    """Refuse a search that is past a limit. Only the cost model is used, so a refusal comes at once."""
+    if refusal := _past_time_limit(plan, execution) or _past_memory_limit(plan, execution):
+        raise LimitError(refusal)
+
+
+def _past_time_limit(plan: SearchPlan, execution: Execution) -> str | None:
+    threads = plan.data.threads
     workers = max(sum(execution.client.nthreads().values()), 1) if execution.client else threads  # type: ignore[no-untyped-call]
-    hours = (
-        (job.cycles / workers / execution.part[1] + _pointwise_cycles(job) / threads)
-        / CYCLES_PER_SECOND
-        / 3600
+    pointwise = 20.0 * plan.settings.pointwise * plan.data.n_samples
+    hours = (plan.cycles / workers / execution.n_parts + pointwise / threads) / costs.CYCLES_PER_SECOND / 3600
+    if hours <= execution.max_hours:
+        return None
+    return (
+        f"This search would take about {hours:,.3g} hours on {workers} threads, and the limit is "
+        f"{execution.max_hours:g}. {_WAYS_OUT}spread it with `part` or `client`, or raise `max_hours`."
     )
-    if hours > execution.max_hours:
-        raise LimitError(
-            f"This search would take about {hours:,.3g} hours on {workers} threads, and the limit is "
-            f"{execution.max_hours:g}. {_WAYS_OUT}spread it with --part or --scheduler, or raise --max-hours."
-        )
-    needed = memory_gb(job, threads)
+
+
+def _past_memory_limit(plan: SearchPlan, execution: Execution) -> str | None:
+    needed = memory_gb(plan)
     limit = execution.max_memory_gb or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
-    if needed > limit:
-        raise LimitError(
-            f"This search would need about {needed:,.3g} GB, and the limit is {limit:.3g}. "
-            f"{_WAYS_OUT}use fewer --threads or --folds, or raise --max-memory."
-        )
+    if needed <= limit:
+        return None
+    return (
+        f"This search would need about {needed:,.3g} GB, and the limit is {limit:.3g}. "
+        f"{_WAYS_OUT}use fewer `threads` or `folds`, or raise `max_memory_gb`."
+    )
 
 
-def _pointwise_cycles(job: Job) -> float:
-    return 20.0 * job.problem.settings.pointwise * len(job.problem.model.response)
+def memory_gb(plan: SearchPlan) -> float:
+    """Return the size of the search's own arrays. The features that it is given are not counted."""
+    data, order, n_folds, n_draws = (
+        plan.data,
+        max(plan.orders),
+        plan.rule.n_folds,
+        plan.settings.n_permutations,
+    )
+    n_states, batch = count_states(data.given_levels)[0], min(n_draws, DRAWS_PER_BATCH)
+    carriers = 4.0 * carrier_counts(data.given_levels).sum()
+    carriers += 8.0 * len(data.given_levels) * (n_states - 1) * (2 * max(n_folds, 1) + 1)
+    has_cases = plan.trait.n_cases is not None
+    draws = data.n_samples * batch * (1.5 if has_cases else 6) * (1 + (n_draws > batch))
+    draws += n_draws * (8 * len(plan.orders) * (data.threads + 2) + 8 * (data.screen_size or 0))
+    per_cell = 8 * N_MEASURES * (n_folds + 2) + 8 * batch
+    each_thread = costs.observed_bytes(order, n_states, data.residuals) + n_states**order * per_cell
+    each_thread += data.n_samples * (100 + 8 * order) + (carriers if data.candidates else 0)
+    n_rows = min(2 * plan.rule.top, max(plan.n_combinations.values()))
+    rows = n_rows * (HIT.itemsize * (data.threads + 2) + 24 * n_folds + 1000) * len(plan.orders)
+    return float(carriers + draws + each_thread * data.threads + rows) / 1e9
 
 
-def measured_seconds(job: Job) -> float:
-    """The time of all tasks on one thread, from timing a spread of short pieces of them."""
-    return sum(stage.cycles * _seconds_per_cycle(job, stage) for stage in job.stages)
-
-
-def _seconds_per_cycle(job: Job, stage: Stage) -> float:
+def _seconds_per_cycle(plan: SearchPlan, stage: Stage) -> float:
+    """Time a spread of short pieces of a stage on one thread."""
     tasks = np.unique(((np.arange(_SAMPLED_TASKS) + 0.5) * stage.n_tasks / _SAMPLED_TASKS).astype(int))
     pieces = [_shortened(next(stage.pieces(int(task)))) for task in tasks]
     # A first round loads the kernels and raises the thresholds, as the start of a real run does.
-    known = job.nothing_found()
-    known.absorb(stage.scan(pieces, stage.thresholds(0, known)), job.problem.lists)
+    known = plan.nothing_found()
+    known = known.merged(stage.scan(pieces, *stage.thresholds(0, known)), plan.rule)
     sampled = sum(piece.cycles for piece in pieces)
-    if not job.problem.by_accuracy:
-        # D has a chi-square tail, so its maximum grows by 2 for each factor of e in the combinations.
+    if plan.rule.statistic.is_deviance:
+        # A chi-square's maximum grows by 2 for each factor of e in the combinations.
         for maxima in known.maxima.values():
             maxima += 2 * max(math.log(stage.cycles / stage.n_repeats / sampled) - 1, 0)
     started = time.perf_counter()
-    stage.scan(pieces, stage.thresholds(0, known))
+    stage.scan(pieces, *stage.thresholds(0, known))
     scanning = (time.perf_counter() - started) / sampled
-    return max(scanning, stage.setup_cycles * stage.n_repeats / stage.cycles / CYCLES_PER_SECOND)
+    return max(scanning, stage.setup_cycles * stage.n_repeats / stage.cycles / costs.CYCLES_PER_SECOND)
 
 
 def _shortened(piece: Piece) -> Piece:
-    """The middle of a piece, in the first repeat, whose features or draws are then made only once."""
+    """Return the middle of a piece, in the first repeat, whose features or draws are then made only once."""
     prefixes, suffixes, lanes = piece.block
     count = min(math.ceil(len(prefixes) * _SAMPLED_CYCLES / piece.cycles), len(prefixes))
     middle = slice((len(prefixes) - count) // 2, (len(prefixes) + count) // 2)

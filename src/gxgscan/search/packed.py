@@ -1,159 +1,144 @@
-"""Features packed for one phenotype, and the scans that run on them."""
+"""Features in the engine's form for one trait, and the observed scans that run on them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from gxgscan.data import Codes, Floats, Integers
 from gxgscan.engine import (
-    GAIN,
-    STATISTICS,
     Block,
     Carriers,
     QuantizedResiduals,
     Residuals,
-    arrange_residuals,
     carrier_counts,
+    costs,
     count_levels,
     pack,
     quantize,
     scan_observed,
-    tile_width,
 )
 from gxgscan.execution import map_in_order
-from gxgscan.models.null import NullModel
-from gxgscan.search.space import CombinationIndex, SearchSpace
-from gxgscan.search.topk import Lists, TopK
+from gxgscan.search.space import CombinationIndex, SearchSpace, listed
+from gxgscan.search.topk import KeepRule, TopK, open_thresholds
 
 CodeSource = Callable[[Integers | slice], Codes]
-"""Gives the codes of some features, as features x samples."""
+"""It gives the codes of some rows of `Features`, as features x samples."""
+
 _PILOT_STEP = 16
-"""A pilot takes one prefix in so many. It pays in a block that could fill its lists twice as often."""
+"""A pilot scan takes one prefix in so many. It pays in a block that could fill the lists twice as often."""
 
 
-def samples_for(
-    model: NullModel, by_accuracy: bool, folds: Integers | None = None, response: Floats | None = None
-) -> Residuals:
-    """The observed trait, or a draw's `response`, in the engine's form."""
-    response = model.response if response is None else response
-    return arrange_residuals(
-        response,
-        model.fitted,
-        folds,
-        binary=model.binary,
-        statistic=STATISTICS["ba" if by_accuracy else "ig"],
-    )
+def level_counts(source: CodeSource, members: Integers, n_samples: int, threads: int = 1) -> Integers:
+    """Return members x (missing, then each level): the number of samples."""
+    read = partial(_read_members, source, members)
+    return count_levels(read, len(members), n_samples, partial(map_in_order, threads=threads))
 
 
-def read_members(source: CodeSource, members: Integers, chunk: slice) -> Codes:
+def _read_members(source: CodeSource, members: Integers, chunk: slice) -> Codes:
     rows = members[chunk]
     # A range of a dense array needs no copy.
     return source(slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows)
 
 
-def levels_of(source: CodeSource, members: Integers, n_samples: int, threads: int = 1) -> Integers:
-    read = partial(read_members, source, members)
-    return count_levels(read, len(members), n_samples, partial(map_in_order, threads=threads))
-
-
 @dataclass(frozen=True)
 class PackedFeatures:
-    scope: SearchSpace
+    """The members of a search space as lists of carriers, with the residuals that they are scored on."""
+
+    space: SearchSpace
     ranking: Integers
+    """The index in `carriers`, which is that in `space.members`, of each rank."""
     carriers: Carriers
-    samples: Residuals
+    residuals: Residuals
 
     @classmethod
     def of(
         cls,
         source: CodeSource,
-        scope: SearchSpace,
-        samples: Residuals,
+        space: SearchSpace,
+        residuals: Residuals,
         threads: int = 1,
         levels: Integers | None = None,
     ) -> PackedFeatures:
+        """Pack the members of `space`. `levels` spares counting again, if `level_counts` are at hand."""
         if levels is None:
-            levels = levels_of(source, scope.members, len(samples.response), threads)
-        read = partial(read_members, source, scope.members)
-        ranking = scope.ranking(carrier_counts(levels))
-        carriers = pack(read, levels, ranking, samples, partial(map_in_order, threads=threads))
-        return cls(scope, ranking, carriers, samples)
+            levels = level_counts(source, space.members, len(residuals.response), threads)
+        ranking, read = space.ranking(carrier_counts(levels)), partial(_read_members, source, space.members)
+        carriers = pack(read, levels, ranking, residuals, partial(map_in_order, threads=threads))
+        return cls(space, ranking, carriers, residuals)
 
     @cached_property
     def quantized(self) -> QuantizedResiduals:
-        return quantize(self.samples)
+        return quantize(self.residuals)
 
     def locate(self, features: Integers) -> Integers:
-        """Where some features stand in `carriers`."""
-        return np.searchsorted(self.scope.members, features)
+        """Return the index in `carriers` of some rows of `Features`."""
+        return np.searchsorted(self.space.members, features)
 
-    def packed(self, block: Block) -> Block:
-        """A block of places, as one of packed features."""
+    def for_engine(self, block: Block) -> Block:
+        """Return a block of ranks as one of indices in `carriers`."""
         return Block(
             np.ascontiguousarray(self.ranking[block.prefixes]), self.ranking[block.suffixes], block.lanes
         )
 
     def scan(self, block: Block, thresholds: Floats, *, best_only: bool = False) -> Iterator[TopK]:
-        block = self.packed(block)
+        """Yield, in batches, the combinations of a block of ranks that reach a threshold."""
+        block = self.for_engine(block)
         for hits in scan_observed(
-            block, self.carriers, self.samples, self.quantized, thresholds, best_only=best_only
+            block, self.carriers, self.residuals, self.quantized, thresholds, best_only=best_only
         ):
             if len(hits):
                 found = np.column_stack([block.prefixes[hits["prefix"]], block.suffixes[hits["lane"]]])
-                yield TopK(np.sort(self.scope.members[found], axis=1), hits)
+                yield TopK(np.sort(self.space.members[found], axis=1), hits)
 
-    def find_leaders(self, block: Block, lists: Lists, thresholds: Floats) -> TopK:
-        """What a block adds to lists that have reached `thresholds`.
+    def find_best(self, block: Block, rule: KeepRule, thresholds: Floats) -> TopK:
+        """Return what a block adds to lists that have reached `thresholds`.
 
         Lists that start empty would be filled many times over. So their thresholds are first guessed from
-        a few prefixes, and the guess is kept if the lists then fill above it.
+        a pilot scan of a few prefixes, and the guess stands if the lists then fill above it.
         """
         n_combinations = (block.lanes[:, 1] - block.lanes[:, 0]).sum()
-        if (
-            thresholds[0] == -np.inf
-            and min(len(block.prefixes), n_combinations / lists.top) > 2 * _PILOT_STEP
-        ):
+        if thresholds[0] == -np.inf and min(len(block.prefixes), n_combinations / rule.top) > 2 * _PILOT_STEP:
             pilot = Block(
                 block.prefixes[::_PILOT_STEP].copy(), block.suffixes, block.lanes[::_PILOT_STEP].copy()
             )
-            # Longer than its share by enough that chance seldom makes the guess too high.
-            short = replace(lists, top=int(1.5 * lists.top / _PILOT_STEP) + 8)
+            # The pilot's lists are longer than its share, so that chance seldom makes the guess too high.
+            short = rule._replace(top=int(1.5 * rule.top / _PILOT_STEP) + 8)
             guess = np.maximum(self._fill(pilot, short, thresholds).kept(short).thresholds(short), thresholds)
-            found = self._fill(block, lists, guess).kept(lists)
-            if ((found.thresholds(lists) >= guess) | (thresholds == np.inf)).all():
+            found = self._fill(block, rule, guess).kept(rule)
+            if ((found.thresholds(rule) >= guess) | (thresholds == np.inf)).all():
                 return found
-        return self._fill(block, lists, thresholds)
+        return self._fill(block, rule, thresholds)
 
-    def _fill(self, block: Block, lists: Lists, thresholds: Floats) -> TopK:
+    def _fill(self, block: Block, rule: KeepRule, thresholds: Floats) -> TopK:
+        """Scan a block, raising the thresholds as the lists fill."""
         thresholds = thresholds.copy()
         parts = [TopK.empty(block.order)]
         for found in self.scan(block, thresholds):
             parts.append(found)
             # Until the new rows outnumber the kept ones, sorting them in would cost more than it spares.
             if sum(map(len, parts[1:])) >= len(parts[0]):
-                parts = [TopK.join(parts).kept(lists)]
-                np.maximum(thresholds, parts[0].thresholds(lists), out=thresholds)
+                parts = [TopK.join(parts).kept(rule)]
+                np.maximum(thresholds, parts[0].thresholds(rule), out=thresholds)
         return TopK.join(parts)
 
-    def blocks(self, family: CombinationIndex) -> list[Block]:
-        """A small family, one block to a tile."""
-        tiles = family.tiles(tile_width(family.suffix_size, self.carriers.n_states))
-        return [family.block(start, stop, np.arange(first, last)) for start, stop, first, last in tiles]
+    def blocks(self, index: CombinationIndex) -> list[Block]:
+        """Return the combinations of a small index, as one block for each tile."""
+        tiles = index.tiles(costs.tile_width(index.suffix_size, self.carriers.n_states))
+        return [index.block(start, stop, np.arange(first, last)) for start, stop, first, last in tiles]
 
-    def score_all(self, family: CombinationIndex, threads: int = 1) -> TopK:
-        """Every combination of a small family, with the contenders for each fold's best."""
+    def score_all(self, index: CombinationIndex, threads: int = 1) -> TopK:
+        """Score every combination of a small index. The contenders for each fold's best are included."""
 
         def score(block: Block) -> list[TopK]:
-            thresholds = np.full(self.samples.n_folds + 2, -np.inf)
-            thresholds[GAIN] = np.inf
-            return list(self.scan(block, thresholds))
+            return list(self.scan(block, open_thresholds(self.residuals.n_folds)))
 
-        scored = map_in_order(score, self.blocks(family), threads)
-        return TopK.join([TopK.empty(family.order), *(part for parts in scored for part in parts)])
+        scored = map_in_order(score, self.blocks(index), threads)
+        return TopK.join([TopK.empty(index.order), *(part for parts in scored for part in parts)])
 
-    def places(self, features: Integers) -> Integers:
-        return np.asarray(np.argsort(self.ranking)[self.locate(features)])
+    def score_listed(self, combinations: Integers) -> TopK:
+        """Score some combinations x order rows of `Features` on all samples. Their order is not kept."""
+        return self.score_all(listed(np.argsort(self.ranking)[self.locate(combinations)])).on_all_samples()

@@ -1,109 +1,174 @@
-"""From merged findings to the kept rows of each order, with every figure that the search gives."""
+"""From what a search found to its kept rows, with their scores, corrected p-values and fold figures."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import xlogy
 
-from gxgscan.data import Floats, Integers
-from gxgscan.engine import Array, FoldScores
-from gxgscan.search import space
+from gxgscan.data import Combination, Floats, Integers
+from gxgscan.engine import (
+    Array,
+    FoldScores,
+)
 from gxgscan.search.mdr import fold_scores, mean_over_folds
 from gxgscan.search.packed import PackedFeatures
-from gxgscan.search.problem import Problem
-from gxgscan.search.selection import Resample
-from gxgscan.search.significance import NullMaxima
+from gxgscan.search.plan import SearchPlan
+from gxgscan.search.selection import SearchData
 from gxgscan.search.space import SearchSpace
-from gxgscan.search.stages import Findings
-from gxgscan.search.topk import TopK, best_first, is_best, score_step
+from gxgscan.search.topk import PartialResult, TopK, best_first, is_best
+from gxgscan.settings import SIGNIFICANCE
 
 _DIGITS = 12
 
 
 @dataclass(frozen=True)
-class Rows:
-    combinations: Integers
-    columns: dict[str, Array]
+class NullMaxima:
+    """The largest score of each null draw, by order, against which observed scores are judged.
+
+    Each method takes an order and some scores of it, and gives NaN if there were no draws.
+    """
+
+    maxima: dict[int, Floats]
+    orders: tuple[int, ...]
+    """The orders that were asked for. `maxima` may hold lower ones too."""
+    tolerance: float
+
+    def z(self, order: int, scores: Floats) -> Floats:
+        """Return the entropy paper's standardized score. It has no value if the maxima do not vary."""
+        if order not in self.maxima or np.ptp(self.maxima[order]) <= self.tolerance:
+            return np.full(len(scores), np.nan)
+        return self._standardized(order, scores)
+
+    def p_adj(self, order: int, scores: Floats) -> Floats:
+        """Return the p-value corrected for every combination of this order."""
+        if order not in self.maxima:
+            return np.full(len(scores), np.nan)
+        return _share_reaching(self.maxima[order], scores - self.tolerance)
+
+    def p_study(self, order: int, scores: Floats) -> Floats:
+        """Return the p-value corrected for every order that was asked for."""
+        if not self.maxima:
+            return np.full(len(scores), np.nan)
+        largest = np.max([self._standardized(each, self.maxima[each]) for each in self.orders], axis=0)
+        return _share_reaching(largest, self._standardized(order, scores - self.tolerance))
+
+    def _standardized(self, order: int, scores: Floats) -> Floats:
+        maxima = self.maxima[order]
+        spread = maxima.std(ddof=1) if np.ptp(maxima) > self.tolerance else 1.0
+        return np.asarray((scores - maxima.mean()) / spread)
+
+
+def _share_reaching(null: Floats, values: Floats) -> Floats:
+    """Return a permutation p-value, which counts the observed value among the draws."""
+    return np.asarray((1 + len(null) - np.searchsorted(np.sort(null), values)) / (len(null) + 1))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """A finished search. Each part is worked out when it is first asked for."""
+
+    plan: SearchPlan
+    found: PartialResult
+
+    @cached_property
+    def null(self) -> NullMaxima:
+        return NullMaxima(self.found.maxima, self.plan.settings.orders, self.plan.rule.statistic.tolerance)
+
+    @cached_property
+    def _singles_with_folds(self) -> TopK:
+        data = self.plan.data
+        return data.all_features.score_all(data.space.index(1), data.threads)
+
+    @cached_property
+    def singles(self) -> TopK:
+        """Every feature's own score, in the order of the search space's members."""
+        scored = self._singles_with_folds.on_all_samples()
+        return scored.take(np.argsort(scored.combinations[:, 0]))
+
+    @cached_property
+    def significant(self) -> set[Combination]:
+        """The combinations that are significant within their own order, asked for or not."""
+        scored = {k: rows.on_all_samples() for k, rows in self.found.top.items()} | {1: self.singles}
+        return {
+            tuple(each)
+            for order, rows in scored.items()
+            for each in rows.combinations[self.null.p_adj(order, rows.hits["score"]) <= SIGNIFICANCE].tolist()
+        }
+
+    def kept_rows(self, order: int) -> tuple[Integers, dict[str, Array]]:
+        """Return one order's top lists and fold winners by falling score: rows x order, and their columns."""
+        data, rule, found = self.plan.data, self.plan.rule, self.found.top_of(order)
+        if order == 1:
+            found = (
+                TopK.join([self.singles, found]) if data.is_trait_dependent(1) else self._singles_with_folds
+            )
+            found = found.kept(rule)
+        winners, kept, step = found.fold_winners(rule.statistic), found.on_all_samples(), rule.statistic.step
+        top_by_score = np.flatnonzero(is_best(kept.hits["score"], kept.combinations, step, rule.top))
+        unlisted = winners.combinations[~_is_winner(kept.combinations, winners).any(axis=0)]
+        if len(unlisted):
+            kept = TopK.join([kept, data.all_features.score_listed(np.unique(unlisted, axis=0))])
+        sequence = best_first(kept.hits["score"], kept.combinations, step)
+        kept, is_ranked = kept.take(sequence), np.isin(sequence, top_by_score)
+        columns = self.score_columns(kept.hits)
+        # Ties stand in input order, so one may lie a rounding error above the row before it.
+        scores = columns["score"] = np.minimum.accumulate(columns["score"])
+        if order == 1:
+            columns["gain"] = np.full(len(kept), np.nan)
+        columns["rank"] = np.where(is_ranked, np.cumsum(is_ranked), np.nan)
+        # A fold's winner that failed the observed screen was not in the search that the draws repeat.
+        searched = np.isin(kept.combinations, data.packed(order).space.members).all(axis=1)
+        for name in ("z", "p_adj", "p_study"):
+            columns[name] = np.where(searched, getattr(self.null, name)(order, scores), np.nan)
+        return kept.combinations, columns | _cross_validate(data, kept.combinations, winners)
+
+    def score_columns(self, hits: Array) -> dict[str, Array]:
+        """Return `n`, `score`, `gain`, `ig` and `rig`. Information is defined only for cases and controls."""
+        size, deviance = hits["positives"] + hits["negatives"], tidy(hits["deviance"])
+        most, unknown = trait_deviance(hits["positives"], hits["negatives"]), np.full(len(hits), np.nan)
+        has_cases = self.plan.trait.n_cases is not None
+        return {
+            "n": size.astype(np.int64),
+            "score": tidy(hits["score"]),
+            "gain": tidy(hits["gain"]),
+            "ig": np.divide(deviance, 2 * np.log(2) * size, out=unknown.copy(), where=has_cases & (size > 0)),
+            "rig": np.divide(deviance, most, out=unknown, where=has_cases & (most > 1e-6)),
+        }
 
 
 def tidy(values: Floats) -> Floats:
-    """Drop the last bits, which depend on the sequence in which equal tables were summed."""
+    """Drop the last bits, which depend on the order in which equal tables were summed."""
     scale = 10.0 ** (_DIGITS - 1 - np.floor(np.log10(np.maximum(np.abs(values), 1e-3))))
     return np.asarray(np.where(np.abs(values) < 1e-11, 0.0, np.rint(values * scale) / scale))
 
 
-def trait_deviance(cases: Array, controls: Array) -> Floats:
-    """2N times the trait's entropy in nats: the D of a perfect predictor, and the scale of `rig`."""
+def trait_deviance(cases: Array | int, controls: Array | int) -> Floats:
+    """Return 2N times the trait's entropy in nats: the D of a perfect predictor, and the scale of `rig`."""
     size = cases + controls
     return np.asarray(2 * (xlogy(size, size) - xlogy(cases, cases) - xlogy(controls, controls)))
 
 
-def score_columns(hits: Array, binary: bool) -> dict[str, Array]:
-    """`n`, `score`, `gain`, `ig` and `rig`. Information is defined for a binary trait only."""
-    size, deviance = hits["positives"] + hits["negatives"], tidy(hits["deviance"])
-    most = trait_deviance(hits["positives"], hits["negatives"])
-    unknown = np.full(len(hits), np.nan)
-    return {
-        "n": size.astype(np.int64),
-        "score": tidy(hits["score"]),
-        "gain": tidy(hits["gain"]),
-        "ig": np.divide(deviance, 2 * np.log(2) * size, out=unknown.copy(), where=binary & (size > 0)),
-        "rig": np.divide(deviance, most, out=unknown, where=binary & (most > 1e-6)),
-    }
-
-
-def score_listed(view: PackedFeatures, combinations: Integers) -> TopK:
-    return view.score_all(space.listed(view.places(combinations))).whole()
-
-
-def rank_rows(problem: Problem, order: int, findings: Findings, singles: TopK, null: NullMaxima) -> Rows:
-    """The two kept lists and the fold winners, by falling score."""
-    leaders, step = findings.leaders_of(order), score_step(problem.by_accuracy)
-    if order == 1:
-        leaders = TopK.join([singles.whole(), leaders]) if problem.is_rebuilt(1) else singles
-        leaders = leaders.kept(problem.lists)
-    winners, kept = leaders.fold_winners(problem.lists), leaders.whole()
-    listed = np.flatnonzero(is_best(kept.hits["score"], kept.combinations, step, problem.lists.top))
-    unlisted = winners.combinations[~_matches(kept.combinations, winners).any(axis=0)]
-    if len(unlisted):
-        kept = TopK.join([kept, score_listed(problem.everything, np.unique(unlisted, axis=0))])
-    sequence = best_first(kept.hits["score"], kept.combinations, step)
-    kept, is_ranked = kept.take(sequence), np.isin(sequence, listed)
-    columns = score_columns(kept.hits, problem.model.binary)
-    scores = columns["score"] = _never_rising(columns["score"])
-    if order == 1:
-        columns["gain"] = np.full(len(kept), np.nan)
-    columns["rank"] = np.where(is_ranked, np.cumsum(is_ranked), np.nan)
-    # A fold's winner that failed the observed screen was not in the search that the draws repeat.
-    searched = np.isin(kept.combinations, problem.view(order, Resample()).scope.members).all(axis=1)
-    for name, judge in [("z", null.z), ("p_adj", null.p_adj), ("p_study", null.p_study)]:
-        columns[name] = np.where(searched, judge(order, scores), np.nan)
-    return Rows(kept.combinations, columns | _cross_validate(problem, kept.combinations, winners))
-
-
-def _matches(combinations: Integers, winners: TopK) -> Array:
-    """Combinations x folds: whether it is that fold's winner."""
+def _is_winner(combinations: Integers, winners: TopK) -> Array:
+    """Return combinations x folds: whether the combination is that fold's winner."""
     return np.asarray((combinations[:, None] == winners.combinations).all(axis=2))
 
 
-def _never_rising(scores: Floats) -> Floats:
-    """Ties stand in input order, so one may lie a rounding error above the row before it."""
-    return np.minimum.accumulate(scores)
-
-
-def _cross_validate(problem: Problem, combinations: Integers, winners: TopK) -> dict[str, Array]:
-    if not problem.samples.n_folds:
+def _cross_validate(data: SearchData, combinations: Integers, winners: TopK) -> dict[str, Array]:
+    residuals, threads = data.residuals, data.threads
+    if not residuals.n_folds:
         return {name: np.full(len(combinations), np.nan) for name in ("ba_train", "ba_test", "cvc", "wcvc")}
-    if problem.effects:
+    if data.candidates:
         # Each fold has burdens of its own, and only that fold's figures are taken from them.
-        scope, by_fold = SearchSpace.of(np.unique(combinations)), []
-        for fold in range(problem.samples.n_folds):
-            source = problem.effects.build(Resample(fold=fold), problem.samples)[0]
-            view = PackedFeatures.of(source, scope, problem.samples, problem.threads)
-            by_fold.append(np.array(fold_scores(view, combinations, problem.threads))[:, :, fold])
+        space, by_fold = SearchSpace.of(np.unique(combinations)), []
+        for fold in range(residuals.n_folds):
+            packed = PackedFeatures.of(data.codes(residuals, fold), space, residuals, threads)
+            by_fold.append(np.array(fold_scores(packed, combinations, threads))[:, :, fold])
         scores = FoldScores(*np.stack(by_fold, axis=2))
     else:
-        scores = fold_scores(problem.everything, combinations, problem.threads)
+        scores = fold_scores(data.all_features, combinations, threads)
     best = winners.hits["score"]
     # Where no combination scores above zero, all share the fold. Under a screen a row can beat a
     # fold's best without having passed that fold's screen.
@@ -113,6 +178,6 @@ def _cross_validate(problem: Problem, combinations: Integers, winners: TopK) -> 
     return {
         "ba_train": tidy(mean_over_folds(scores.training_accuracy)),
         "ba_test": tidy(mean_over_folds(scores.testing_accuracy)),
-        "cvc": _matches(combinations, winners).sum(axis=1),
+        "cvc": _is_winner(combinations, winners).sum(axis=1),
         "wcvc": tidy(shares.clip(0, 1).sum(axis=1)),
     }

@@ -1,4 +1,4 @@
-"""Cuts a family into blocks of about equal cost. A block is made only when it is asked for."""
+"""Cuts the combinations of one order into blocks of about equal cost. Each is made only when needed."""
 
 from __future__ import annotations
 
@@ -19,42 +19,47 @@ _FEWEST_BLOCKS = 48
 
 @dataclass(frozen=True)
 class Schedule:
-    family: CombinationIndex
+    """The blocks of one order. Each array has a row for each tile of suffixes."""
+
+    index: CombinationIndex
     tiles: Integers
+    """As `CombinationIndex.tiles` gives them."""
     prefix_cycles: Floats
+    """The modelled cost of scanning one prefix against the tile."""
     tile_cycles: Floats
+    """The modelled cost of setting up the tile, which each block pays."""
 
     @classmethod
     def of(
-        cls, family: CombinationIndex, sizes: Integers, n_states: int, samples: Residuals, n_draws: int = 0
+        cls, index: CombinationIndex, sizes: Integers, n_states: int, residuals: Residuals, n_draws: int = 0
     ) -> Schedule:
-        """`sizes` is the carriers at each place. With `n_draws` it is the null scan's schedule."""
-        tiles = family.tiles(
-            PERMUTED_TILE_WIDTH if n_draws else costs.tile_width(family.suffix_size, n_states)
-        )
+        """Schedule the observed scan or, with `n_draws`, the permuted one. `sizes` are carriers by rank."""
+        tiles = index.tiles(PERMUTED_TILE_WIDTH if n_draws else costs.tile_width(index.suffix_size, n_states))
         start, stop, first, last = tiles.T
-        suffixes = family.suffixes(0, stop.max(initial=0))
+        suffixes = index.suffixes(0, stop.max(initial=0))
         below, in_suffixes = (
             np.concatenate([[0], np.cumsum(each)]) for each in (sizes, sizes[suffixes].sum(axis=1))
         )
         n_below = suffixes[stop - 1, 0] + 1
         mean_suffixes = (
-            family.size / max((last - first).sum(), 1) / max((stop - start).mean(), 1) if len(tiles) else 0
+            index.size / max((last - first).sum(), 1) / max((stop - start).mean(), 1) if len(tiles) else 0
         )
         load = costs.Load(
-            family.order,
-            family.order - family.suffix_size,
+            index.order,
+            index.order - index.suffix_size,
             n_states,
-            len(samples.response),
+            len(residuals.response),
             (stop - start) * mean_suffixes,
             stop - start,
             (in_suffixes[stop] - in_suffixes[start]) / (stop - start),
             below[n_below] / n_below,
         )
         per_prefix = (
-            costs.permuted_cycles(load, samples, n_draws) if n_draws else costs.observed_cycles(load, samples)
+            costs.permuted_cycles(load, residuals, n_draws)
+            if n_draws
+            else costs.observed_cycles(load, residuals)
         )
-        return cls(family, tiles, per_prefix, costs.tile_cycles(load, n_draws))
+        return cls(index, tiles, per_prefix, costs.tile_cycles(load, n_draws))
 
     @cached_property
     def n_prefixes(self) -> Integers:
@@ -62,7 +67,7 @@ class Schedule:
 
     @cached_property
     def n_blocks(self) -> Integers:
-        """By tile."""
+        """The number of blocks of each tile."""
         work = self.prefix_cycles * self.n_prefixes
         target = np.clip(work.sum() / _FEWEST_BLOCKS, SHORTEST_BLOCK, LONGEST_BLOCK)
         blocks = np.ceil(work / np.maximum(target, np.minimum(30 * self.tile_cycles, LONGEST_BLOCK)))
@@ -80,10 +85,10 @@ class Schedule:
         return int(self._first_block[-1])
 
     def block(self, number: int) -> tuple[Block, float]:
-        """A block and its cycles. The features with most carriers come first: they raise the thresholds."""
+        """Return a block and its cost. Common features come first, as their scores raise thresholds most."""
         tile = int(np.searchsorted(self._first_block, number, side="right")) - 1
         suffix_start, suffix_stop, first, last = self.tiles[tile].tolist()
         piece, n_pieces = number - int(self._first_block[tile]), int(self.n_blocks[tile])
         stop, start = (last - (last - first) * each // n_pieces for each in (piece, piece + 1))
         cycles = self.prefix_cycles[tile] * (stop - start) + self.tile_cycles[tile]
-        return self.family.block(suffix_start, suffix_stop, np.arange(start, stop)), float(cycles)
+        return self.index.block(suffix_start, suffix_stop, np.arange(start, stop)), float(cycles)

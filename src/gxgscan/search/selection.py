@@ -1,24 +1,28 @@
-"""Features that are built or chosen by the trait, and so anew in every draw and training fold.
+"""The features that are searched for the observed trait, for each training fold and for each null draw.
 
-A `Builder` answers one question for the observed trait, a fold or a draw: which features, with
-which codes? The search does not know whether it screens SNPs or collapses genes by effect.
+Usually they are the same for all. Under effect-based collapsing or a screen they are trait-dependent: the
+trait itself decides which variants make up a gene, or which SNPs are combined. That choice fits the trait
+by construction, so it is made anew for every fold and draw.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Protocol
+import threading
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gxgscan.data import Codes, Features, Integers, SparseCodes
+from gxgscan.data import Codes, EffectSelection, Features, Integers, dense_rows
 from gxgscan.engine import (
     DRAWS_PER_BATCH,
     PERMUTED_TILE_WIDTH,
+    STATISTICS,
     Array,
     Block,
     Candidates,
+    DrawMatrix,
     NullDraws,
     Residuals,
     choose_variants,
@@ -26,120 +30,209 @@ from gxgscan.engine import (
     draw_matrix,
     scan_permuted,
 )
+from gxgscan.errors import InputError
 from gxgscan.execution import map_in_order
-from gxgscan.search import space
+from gxgscan.models import NullModel
 from gxgscan.search.mdr import fold_scores
-from gxgscan.search.packed import CodeSource, PackedFeatures
-from gxgscan.search.space import SearchSpace
-from gxgscan.search.topk import is_best, score_step
+from gxgscan.search.packed import CodeSource, PackedFeatures, level_counts
+from gxgscan.search.space import SearchSpace, search_space
+from gxgscan.search.topk import is_best
+from gxgscan.settings import SearchSettings
+
+Value = TypeVar("Value")
 
 
-@dataclass(frozen=True)
-class Resample:
-    """What features may be learnt from: a draw, a fold's training set, or else the observed trait."""
+class Resample(NamedTuple):
+    """The trait that features are chosen on: a fold's training set, a null draw, or neither."""
 
     fold: int | None = None
     draw: int | None = None
 
 
-class Builder(Protocol):
-    def build(self, resample: Resample, samples: Residuals) -> tuple[CodeSource, SearchSpace]: ...
+OBSERVED = Resample()
 
 
-def as_candidates(minor_counts: SparseCodes, gene_starts: Integers, bins: int) -> Candidates:
-    """A missing call counts as no variant, as in any burden."""
-    carried = minor_counts.data > 0
-    starts = np.concatenate([[0], np.cumsum(carried)])[minor_counts.indptr]
-    rows, copies = minor_counts.indices[carried].astype(np.uint32), minor_counts.data[carried].astype(np.int8)
-    return Candidates(np.array(gene_starts, np.int64), starts, rows, copies, int(bins))
+class RecentCache:
+    """Keeps the last few values made. Threads that want the same one wait for whichever came first."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._lock = capacity, threading.Lock()
+        self._entries: dict[Hashable, tuple[threading.Lock, list[Any]]] = {}
+
+    def __reduce__(self) -> tuple[type[RecentCache], tuple[int]]:
+        return RecentCache, (self._capacity,)  # The values are cheaper to make on a worker than to send.
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        with self._lock:
+            lock, made = self._entries.setdefault(key, (threading.Lock(), []))
+            if len(self._entries) > self._capacity:
+                del self._entries[next(iter(self._entries))]
+        with lock:
+            if not made:
+                made.append(make())
+        value: Value = made[0]
+        return value
 
 
-@dataclass(frozen=True)
-class EffectCollapsing:
-    """Each gene's burden counts only the variants that the phenotype chooses."""
+class SearchData:
+    """The genotypes and the trait of one search, in a form that can be sent to a worker.
 
-    candidates: Candidates
-    is_gene: Array
-    fixed: CodeSource
-    """Has the codes of what is not a gene, such as an exposure."""
-    scope: SearchSpace
+    Whatever is costly, such as packed features and batches of draws, is made on first use by each process.
+    """
 
-    @classmethod
-    def of(
-        cls, features: Features, minor_counts: SparseCodes, scope: SearchSpace, source: CodeSource
-    ) -> EffectCollapsing:
-        sizes = features.variants["feature"].value_counts().reindex(features.names, fill_value=0)
-        starts = np.concatenate([[0], np.cumsum(sizes)])
-        candidates = as_candidates(minor_counts, starts, features.settings.get("bins", 2))
-        return cls(candidates, (features.table["kind"] == "gene").to_numpy(), source, scope)
+    def __init__(
+        self,
+        features: Features,
+        model: NullModel,
+        folds: Integers | None,
+        settings: SearchSettings,
+        threads: int,
+    ) -> None:
+        if features.selector and settings.screen:
+            raise InputError("A screen cannot follow effect-based collapsing; give one or the other.")
+        self.model, self.settings, self.threads = model, settings, threads
+        self.statistic = STATISTICS[settings.score]
+        self.residuals = model.residuals(self.statistic, folds)
+        self.space = search_space(features, settings)
+        self.n_samples = len(model.response)
+        self.candidates = _candidates(features.selector, len(features)) if features.selector else None
+        """The variants that effect-based collapsing chooses among."""
+        self.n_genes = len(features.selector.starts) - 1 if features.selector else 0
+        """How many of the first features it collapses."""
+        self.screen_size = settings.screen if (settings.screen or np.inf) < len(features) else None
+        self._given: CodeSource = partial(dense_rows, features.codes)
+        self.given_levels = level_counts(self._given, self.space.members, self.n_samples, threads)
+        """The level counts of the features as they were given, from which the work is planned."""
+        self._lasting, self._passing = RecentCache(4), RecentCache(2)
 
-    def build(self, resample: Resample, samples: Residuals) -> tuple[CodeSource, SearchSpace]:
-        training = None if resample.fold is None else samples.fold != resample.fold
-        directions = choose_variants(self.candidates, samples, training)
-        return partial(self._codes, directions, len(samples.response)), self.scope
+    @property
+    def draws(self) -> NullDraws:
+        return self._lasting.get("draws", lambda: self.model.draws(self.settings.seed))
 
-    def _codes(self, directions: Array, n_samples: int, rows: Integers | slice) -> Codes:
-        features = np.arange(len(self.is_gene))[rows]
-        codes = chosen_burdens(self.candidates, features, directions, n_samples)
-        if (others := ~self.is_gene[features]).any():
-            codes[others] = self.fixed(features[others])
+    def draw_batch(self, batch: int) -> DrawMatrix:
+        first = batch * DRAWS_PER_BATCH
+        count = min(DRAWS_PER_BATCH, self.settings.n_permutations - first)
+        return self._passing.get(batch, lambda: draw_matrix(self.draws, first, count, self.residuals))
+
+    def is_trait_dependent(self, order: int) -> bool:
+        """A screen keeps the best single features, so it changes nothing at order 1."""
+        return self.candidates is not None or (self.screen_size is not None and order > 1)
+
+    def planned_space(self, order: int) -> SearchSpace:
+        """Return a space with as many combinations as that of any fold or draw, before any is chosen."""
+        return SearchSpace.of(np.arange(self.screen_size)) if self.screen_size and order > 1 else self.space
+
+    @cached_property
+    def observed_codes(self) -> CodeSource:
+        return self.codes(self.residuals)
+
+    @cached_property
+    def observed_levels(self) -> Integers:
+        if self.candidates is None:
+            return self.given_levels
+        return level_counts(self.observed_codes, self.space.members, self.n_samples, self.threads)
+
+    @property
+    def all_features(self) -> PackedFeatures:
+        """Every feature, unscreened, as the observed trait makes it."""
+
+        def make() -> PackedFeatures:
+            return PackedFeatures.of(
+                self.observed_codes, self.space, self.residuals, self.threads, self.observed_levels
+            )
+
+        return self._lasting.get("all", make)
+
+    def packed(self, order: int, resample: Resample = OBSERVED) -> PackedFeatures:
+        """Return the features that are combined at `order` for one resample."""
+        if not self.is_trait_dependent(order) or (self.candidates and resample == OBSERVED):
+            return self.all_features
+        cache = self._lasting if resample == OBSERVED else self._passing
+        return cache.get(resample, lambda: self._pack_anew(resample))
+
+    def _pack_anew(self, resample: Resample) -> PackedFeatures:
+        residuals, space = self.residuals, self.space
+        if resample.draw is not None:
+            residuals = self.model.residuals(
+                self.statistic, response=self.draws.responses(resample.draw, 1)[0]
+            )
+        if self.screen_size:
+            by_split, by_draw = self.screened
+            split = 0 if resample.fold is None else resample.fold + 1
+            space = SearchSpace.of(
+                (by_split[split] if resample.draw is None else by_draw[resample.draw]).astype(np.int64)
+            )
+        return PackedFeatures.of(self.codes(residuals, resample.fold), space, residuals)
+
+    def codes(self, residuals: Residuals, fold: int | None = None) -> CodeSource:
+        """Return the features' codes, with variants chosen on these residuals outside `fold`."""
+        if self.candidates is None:
+            return self._given
+        training = None if fold is None else residuals.fold != fold
+        return partial(
+            self._chosen_burdens, self.candidates, choose_variants(self.candidates, residuals, training)
+        )
+
+    def _chosen_burdens(self, candidates: Candidates, directions: Array, rows: Integers | slice) -> Codes:
+        features = np.arange(len(candidates.gene_starts) - 1)[rows]
+        codes = chosen_burdens(candidates, features, directions, self.n_samples)
+        if (others := features >= self.n_genes).any():
+            codes[others] = self._given(features[others])
         return codes
 
+    @cached_property
+    def screened(self) -> tuple[Array, Array]:
+        """The features that pass the screen, rising: splits x `screen_size`, and draws x `screen_size`.
 
-@dataclass(frozen=True)
-class Screen:
-    """Only the features with the best scores of their own are combined."""
+        Ask for this before the data go to workers, so that they need not each screen every draw.
+        """
+        packed, size, n_draws = self.all_features, self.screen_size or 0, self.settings.n_permutations
+        singles = packed.score_all(self.space.index(1), self.threads).on_all_samples()
+        scores = [
+            singles.hits["score"],
+            *fold_scores(packed, singles.combinations, self.threads).training_score.T,
+        ]
+        by_split = [
+            singles.combinations[is_best(each, singles.combinations, self.statistic.step, size), 0]
+            for each in scores
+        ]
+        by_draw = np.empty((n_draws, size), np.uint32)
+        for batch, first in enumerate(range(0, n_draws, DRAWS_PER_BATCH)):
+            by_draw[first : first + DRAWS_PER_BATCH] = self._screen_draws(self.draw_batch(batch), size)
+        return np.sort(by_split, axis=1), np.sort(by_draw, axis=1)
 
-    source: CodeSource
-    chosen: Integers
-    """The observed trait, then each fold, x features."""
-    chosen_in_draws: Array
+    def _screen_draws(self, matrix: DrawMatrix, size: int) -> Integers:
+        """Return draws x `size`: each draw's best features. Only what can still enter is scored exactly."""
+        packed, step, count = self.all_features, self.statistic.step, matrix.n_draws
+        n_features, thresholds = len(packed.ranking), np.full(count, -np.inf)
+        keys, features = np.empty((count, 0)), np.empty((count, 0), np.int64)
 
-    @classmethod
-    def of(
-        cls, source: CodeSource, view: PackedFeatures, size: int, draws: NullDraws, n_draws: int, threads: int
-    ) -> Screen:
-        """`view` holds every feature."""
-        step = score_step(view.samples.scoring.by_accuracy)
-        singles = view.score_all(space.singles(len(view.ranking)), threads).whole()
-        scores = [singles.hits["score"], *fold_scores(view, singles.combinations, threads).training_score.T]
-        chosen = [singles.combinations[is_best(each, singles.combinations, step, size), 0] for each in scores]
-        in_draws = np.empty((n_draws, size), np.uint32)
-        for first in range(0, n_draws, DRAWS_PER_BATCH):
-            in_draws[first : first + DRAWS_PER_BATCH] = _screen_draws(
-                view, size, draws, first, min(DRAWS_PER_BATCH, n_draws - first), threads
-            )
-        return cls(source, np.sort(chosen, axis=1), np.sort(in_draws, axis=1))
+        def score(start: int) -> Array:
+            singles = np.arange(start, min(start + PERMUTED_TILE_WIDTH, n_features))
+            block = Block(np.empty((1, 0), np.int64), singles[:, None], np.array([[0, len(singles)]]))
+            return scan_permuted(
+                block, packed.carriers, packed.residuals, matrix, thresholds, thresholds_rise=False
+            ).T
 
-    def build(self, resample: Resample, samples: Residuals) -> tuple[CodeSource, SearchSpace]:
-        if resample.draw is not None:
-            return self.source, SearchSpace.of(self.chosen_in_draws[resample.draw].astype(np.int64))
-        return self.source, SearchSpace.of(self.chosen[0 if resample.fold is None else resample.fold + 1])
+        stride = PERMUTED_TILE_WIDTH * max(2 * size // PERMUTED_TILE_WIDTH, 32)
+        for start in range(0, n_features, stride):
+            stop = min(start + stride, n_features)
+            scores = np.hstack(map_in_order(score, range(start, stop, PERMUTED_TILE_WIDTH), self.threads))
+            keys = np.hstack([keys, -np.rint(scores / step)])
+            features = np.hstack([features, np.broadcast_to(np.arange(start, stop), scores.shape)])
+            best = np.argsort(keys, axis=1, kind="stable")[:, :size]
+            keys, features = np.take_along_axis(keys, best, 1), np.take_along_axis(features, best, 1)
+            thresholds = -(keys[:, -1] + 1) * step
+        return features
 
 
-def _screen_draws(
-    view: PackedFeatures, size: int, draws: NullDraws, first: int, count: int, threads: int
-) -> Integers:
-    """Draws x `size`: each draw's best features. Only what can still enter is scored exactly."""
-    matrix, step = (
-        draw_matrix(draws, first, count, view.samples),
-        score_step(view.samples.scoring.by_accuracy),
+def _candidates(selector: EffectSelection, n_features: int) -> Candidates:
+    """A missing call counts as no variant, as in any burden. Features after the genes get no variants."""
+    counts, carried = selector.minor_counts, selector.minor_counts.data > 0
+    return Candidates(
+        np.pad(selector.starts.astype(np.int64), (0, n_features + 1 - len(selector.starts)), "edge"),
+        np.concatenate([[0], np.cumsum(carried)])[counts.indptr],
+        counts.indices[carried].astype(np.uint32),
+        counts.data[carried].astype(np.int8),
+        int(selector.bins),
     )
-    n_features, thresholds = len(view.ranking), np.full(count, -np.inf)
-    keys, features = np.empty((count, 0)), np.empty((count, 0), np.int64)
-
-    def score(start: int) -> Array:
-        suffixes = np.arange(start, min(start + PERMUTED_TILE_WIDTH, n_features))
-        block = Block(np.empty((1, 0), np.int64), suffixes[:, None], np.array([[0, len(suffixes)]]))
-        return scan_permuted(block, view.carriers, view.samples, matrix, thresholds, thresholds_rise=False).T
-
-    stride = PERMUTED_TILE_WIDTH * max(2 * size // PERMUTED_TILE_WIDTH, 32)
-    for start in range(0, n_features, stride):
-        stop = min(start + stride, n_features)
-        scores = np.hstack(map_in_order(score, range(start, stop, PERMUTED_TILE_WIDTH), threads))
-        keys = np.hstack([keys, -np.rint(scores / step)])
-        features = np.hstack([features, np.broadcast_to(np.arange(start, stop), scores.shape)])
-        best = np.argsort(keys, axis=1, kind="stable")[:, :size]
-        keys, features = np.take_along_axis(keys, best, 1), np.take_along_axis(features, best, 1)
-        thresholds = -(keys[:, -1] + 1) * step
-    return features

@@ -1,37 +1,29 @@
-"""The best combinations so far. Merging is associative, so no way of cutting the work changes them."""
+"""What a search has found so far: the best combinations, and the largest score of each null draw.
+
+Merging is associative and breaks ties in a fixed way, so no way of cutting up the work changes the result.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gxgscan.data import Flags, Floats, Integers
-from gxgscan.engine import GAIN, HIT, Array
+from gxgscan.engine import GAIN, HIT, INFORMATION_GAIN, Array, Statistic
 
-DEVIANCE_STEP = 2.0**-30
-"""Scores are ranked on a grid, so that rounding cannot order two equal ones."""
-ACCURACY_STEP = 2.0**-36
 _RAW_HIT = np.dtype((np.void, HIT.itemsize))
-"""NumPy copies these whole, and records field by field."""
-
-
-def score_step(by_accuracy: bool) -> float:
-    return ACCURACY_STEP if by_accuracy else DEVIANCE_STEP
-
-
-def tie_tolerance(by_accuracy: bool) -> float:
-    """A null score this near the observed one reaches it. The two are summed in different ways."""
-    return 1e-10 if by_accuracy else 1e-6
+"""NumPy copies these whole, but records field by field, which is slower."""
 
 
 def best_first(values: Floats, combinations: Integers, step: float) -> Integers:
-    """The rows by falling value; among equals, by the input order of their features."""
+    """Return the rows by falling value, rounded to `step`. Ties go to the features that come first."""
     return np.lexsort([*combinations.T[::-1], -np.rint(values / step)])
 
 
 def is_best(values: Floats, combinations: Integers, step: float, top: int) -> Flags:
-    """Whether each row is among the first `top` of `best_first`. Only the ties at the cut are sorted."""
+    """Return whether each row is among the first `top` of `best_first`, sorting only the ties at the cut."""
     keys = np.rint(values / step)
     if top >= len(keys):
         return np.ones(len(keys), bool)
@@ -41,21 +33,29 @@ def is_best(values: Floats, combinations: Integers, step: float, top: int) -> Fl
     return np.asarray(chosen)
 
 
-@dataclass(frozen=True)
-class Lists:
-    """What is kept of one order: `top` by score, `top` by gain, and each fold's best."""
+class KeepRule(NamedTuple):
+    """What is kept of each order: the `top` best by score, the `top` best by gain, and each fold's best."""
 
     top: int
     n_folds: int
-    by_accuracy: bool
+    statistic: Statistic
+
+
+def open_thresholds(n_folds: int) -> Floats:
+    """Return thresholds that let every score through, and keep no list by gain."""
+    thresholds = np.full(n_folds + 2, -np.inf)
+    thresholds[GAIN] = np.inf
+    return thresholds
 
 
 @dataclass(frozen=True)
 class TopK:
+    """Scored combinations of one order. One may have several rows: for all samples, and for some folds."""
+
     combinations: Integers
-    """Rows x order: features, rising."""
+    """Rows x order: rows of `Features`, rising."""
     hits: Array
-    """A `HIT` for each row."""
+    """The engine's `HIT` record for each row. Its `split` is 0 for all samples and f + 1 for fold f."""
 
     @classmethod
     def empty(cls, order: int) -> TopK:
@@ -70,35 +70,82 @@ class TopK:
         return len(self.hits)
 
     def take(self, rows: Array) -> TopK:
+        """Return the rows that are given by number or by flags."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return TopK(self.combinations.take(rows, axis=0), self.hits.take(rows))
 
-    def whole(self) -> TopK:
-        """The rows that were scored on all samples."""
+    def on_all_samples(self) -> TopK:
         return self.take(self.hits["split"] == 0)
 
-    def fold_winners(self, lists: Lists) -> TopK:
+    def fold_winners(self, statistic: Statistic) -> TopK:
+        """Return the best row of each fold's training set, in the order of the folds."""
         folds = self.take(self.hits["split"] > 0)
-        ranked = best_first(folds.hits["score"], folds.combinations, score_step(lists.by_accuracy))
+        ranked = best_first(folds.hits["score"], folds.combinations, statistic.step)
         return folds.take(ranked[np.unique(folds.hits["split"][ranked], return_index=True)[1]])
 
-    def kept(self, lists: Lists) -> TopK:
-        whole = self.whole()
-        rows = is_best(whole.hits["score"], whole.combinations, score_step(lists.by_accuracy), lists.top)
+    def kept(self, rule: KeepRule) -> TopK:
+        """Return the rows that `rule` keeps."""
+        whole = self.on_all_samples()
+        rows = is_best(whole.hits["score"], whole.combinations, rule.statistic.step, rule.top)
         if self.combinations.shape[1] > 1:
-            rows |= is_best(whole.hits["gain"], whole.combinations, DEVIANCE_STEP, lists.top)
-        return TopK.join([whole.take(rows), self.fold_winners(lists)])
+            rows |= is_best(whole.hits["gain"], whole.combinations, INFORMATION_GAIN.step, rule.top)
+        return TopK.join([whole.take(rows), self.fold_winners(rule.statistic)])
 
-    def thresholds(self, lists: Lists) -> Floats:
-        """What a combination must reach to change the lists, as `scan_observed` takes it."""
-        thresholds, step = np.full(lists.n_folds + 2, -np.inf), score_step(lists.by_accuracy)
-        is_whole = self.hits["split"] == 0
-        if is_whole.sum() >= lists.top:
-            thresholds[0] = np.partition(self.hits["score"][is_whole], -lists.top)[-lists.top] - step
+    def thresholds(self, rule: KeepRule) -> Floats:
+        """Return what a new combination must reach to be kept: the score of each split, then the gain."""
+        thresholds, step = np.full(rule.n_folds + 2, -np.inf), rule.statistic.step
+        scores, splits = self.hits["score"], self.hits["split"]
+        whole = splits == 0
+        if whole.sum() >= rule.top:
+            thresholds[0] = np.partition(scores[whole], -rule.top)[-rule.top] - step
             thresholds[GAIN] = (
-                np.partition(self.hits["gain"][is_whole], -lists.top)[-lists.top] - DEVIANCE_STEP
+                np.partition(self.hits["gain"][whole], -rule.top)[-rule.top] - INFORMATION_GAIN.step
             )
-        np.maximum.at(thresholds, self.hits["split"][~is_whole], self.hits["score"][~is_whole] - step)
+        np.maximum.at(thresholds, splits[~whole], scores[~whole] - step)
         if self.combinations.shape[1] == 1:
             thresholds[GAIN] = np.inf
         return thresholds
+
+
+@dataclass(frozen=True)
+class PartialResult:
+    """What some tasks of a search have found. Both dictionaries are by order."""
+
+    top: dict[int, TopK] = field(default_factory=dict)
+    maxima: dict[int, Floats] = field(default_factory=dict)
+    """The largest score of each null draw, from `first_draw` on."""
+    first_draw: int = 0
+
+    def top_of(self, order: int) -> TopK:
+        return self.top[order] if order in self.top else TopK.empty(order)
+
+    def merged(self, other: PartialResult, rule: KeepRule) -> PartialResult:
+        """Return what both have found. `other` covers some of this one's draws.
+
+        The maxima are raised in place and shared with the new value, since a task may raise one of a
+        million, and raising them twice does no harm.
+        """
+        for order, maxima in other.maxima.items():
+            known = self.maxima[order][other.first_draw - self.first_draw :][: len(maxima)]
+            np.maximum(known, maxima, out=known)
+        added = {
+            k: TopK.join([self.top_of(k), rows]).kept(rule) for k, rows in other.top.items() if len(rows)
+        }
+        return PartialResult(self.top | added, self.maxima, self.first_draw)
+
+    def as_arrays(self) -> dict[str, Any]:
+        """Return the contents as named arrays, for saving."""
+        arrays = {f"maxima_{order}": each for order, each in self.maxima.items()}
+        for order, rows in self.top.items():
+            arrays |= {f"combinations_{order}": rows.combinations, f"hits_{order}": rows.hits}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> PartialResult:
+        def by_order(kind: str) -> dict[int, Array]:
+            return {int(name[-1]): array for name, array in arrays.items() if name.startswith(kind)}
+
+        hits = by_order("hits")
+        return cls(
+            {k: TopK(each, hits[k]) for k, each in by_order("combinations").items()}, by_order("maxima")
+        )

@@ -1,0 +1,141 @@
+"""`scan`: the search as Python users call it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from gxgscan.analysis import analyse
+from gxgscan.data import Features, Trait
+from gxgscan.features.arrays import Matrix
+from gxgscan.inputs import in_memory
+from gxgscan.result import Result
+from gxgscan.settings import Execution, FilePath, Progress, SearchSettings
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+NameList = FilePath | Sequence[FilePath]
+
+
+def scan(
+    features: Features | Matrix,
+    trait: Trait | ArrayLike | pd.Series[Any],
+    *,
+    covariates: ArrayLike | pd.DataFrame | None = None,
+    trait_type: Literal["binary", "quantitative"] | None = None,
+    case: str | float | None = None,
+    order: int | str | Sequence[int] = SearchSettings.orders,
+    score: Literal["ig", "ba"] = SearchSettings.score,
+    n_permutations: int = SearchSettings.n_permutations,
+    folds: int | ArrayLike | pd.Series[Any] = SearchSettings.folds,
+    top: int = SearchSettings.top,
+    pointwise: int = SearchSettings.pointwise,
+    follow_up: bool = SearchSettings.follow_up,
+    seed: int = SearchSettings.seed,
+    screen: int | None = None,
+    anchor: NameList | None = None,
+    between: tuple[NameList, NameList] | None = None,
+    combinations: FilePath | Sequence[FilePath | Sequence[str]] | None = None,
+    exposure: ArrayLike | pd.Series[Any] | None = None,
+    out: FilePath | None = None,
+    force: bool = Execution.force,
+    report: bool = Execution.report,
+    dry_run: bool = Execution.dry_run,
+    resume: bool = Execution.resume,
+    part: str | tuple[int, int] | None = None,
+    merge: NameList = (),
+    threads: int | None = None,
+    client: Client | None = None,
+    max_hours: float = Execution.max_hours,
+    max_memory_gb: float | None = None,
+    progress: Progress | None = None,
+) -> Result | Any:
+    """Search combinations of features, correct for the whole search, and judge each hit.
+
+    Values for each sample (`trait`, `covariates`, `folds`, `exposure`) are matched by their index if they
+    have one and the features have sample IDs. Beside a bare array or sparse matrix, they are taken in order.
+    Samples that lack one of them are not analysed.
+
+    Parameters
+    ----------
+    features
+        From `collapse` or `snp_features`; or a samples x features array, sparse matrix or DataFrame of
+        levels (0, 1, 2; NaN or -1 if missing). A column may also hold genotypes as letters, or categories.
+    trait
+        From `read_trait`; or one value for each sample.
+    covariates, trait_type, case
+        If `trait` is given as values: samples x covariates, and how to code it, as in `read_trait`.
+    order
+        The number of features in a combination, up to 6: `2`, `"1-4"` or a sequence.
+    score
+        `"ig"` for information gain, as the deviance D, or `"ba"` for balanced accuracy.
+    n_permutations
+        The null draws behind `z`, `p_adj` and `p_study`; 0 for none.
+    folds
+        The number of stratified folds (0 for none), or each sample's fold.
+    top
+        The rows kept for each order, by score and again by gain.
+    pointwise
+        The draws behind `p_perm`, the uncorrected p of each order's ten leading rows.
+    follow_up
+        Whether to test hits for interaction and give verdicts.
+    seed
+        It decides the draws and the folds.
+    screen
+        Combine only this many features, the best alone, chosen anew in every draw and fold.
+    anchor, between
+        Search only combinations with one of these features, or pairs across two sets. Each set is given
+        as names, in any letter case, or as a file of names.
+    combinations
+        Search only these: sequences of names, or a file with one combination on each line.
+    exposure
+        A category for each sample, such as `read_column` gives. Each feature is combined with it.
+    out, force, report
+        Save the run in this folder, as the command line does; whether to replace a finished run there;
+        and whether to write the report.
+    dry_run
+        Only count the work, and estimate its time and memory.
+    resume
+        Continue the stopped run in `out`.
+    part, merge
+        Search only part I of N, given as `(I, N)` or `"I/N"`, and save it in `out`. When all have run,
+        call `scan` once more with the same features and settings, and with their folders as `merge`.
+    threads, client
+        Run on this many threads, or on a Dask cluster. Neither changes a result.
+    max_hours, max_memory_gb
+        A search that is estimated to take more is refused.
+    progress
+        It is called with a stage's name and the share of it that is done.
+
+    Returns
+    -------
+    Result
+        The tables and the record of the run. A dry run returns an `Estimate`, and one part returns None.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> snps = rng.binomial(2, 0.5, (600, 12))
+    >>> cases = rng.random(600) < np.where((snps[:, 3] == 1) ^ (snps[:, 7] == 1), 0.7, 0.3)
+    >>> scan(snps, cases).table.loc[0, ["feature_1", "feature_2", "verdict"]].tolist()
+    ['3', '7', 'interaction']
+    """
+    given: dict[str, Any] = locals() | {"orders": order}
+    columns = {"exposure": exposure} if exposure is not None else {}
+    if not isinstance(folds, int | np.integer):
+        columns["folds"], given["folds"] = folds, 0
+    given["exposure"] = "exposure" if exposure is not None else None
+    settings, execution = _made_from(SearchSettings, given), _made_from(Execution, given)
+    inputs = in_memory(features, trait, columns, covariates=covariates, trait_type=trait_type, case=case)
+    return analyse(inputs, settings, execution)
+
+
+def _made_from(settings_class: Any, given: dict[str, Any]) -> Any:
+    return settings_class(
+        **{name: given[name] for name in settings_class.__dataclass_fields__ if name in given}
+    )

@@ -1,0 +1,276 @@
+"""A ranked search, followed up and laid out as the tables and the record of a `Result`."""
+
+from __future__ import annotations
+
+import platform
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, vstack
+
+from gxgscan import followup
+from gxgscan.data import Combination, Features, Integers
+from gxgscan.engine import choose_variants
+from gxgscan.result import Result
+from gxgscan.result.folder import FORMAT_VERSION
+from gxgscan.result.rows import by_interest, combinations_of
+from gxgscan.search import Ranking, SearchPlan
+from gxgscan.search.mdr import risk_maps
+from gxgscan.search.packed import PackedFeatures
+from gxgscan.search.pointwise import pointwise_p
+from gxgscan.search.ranking import tidy, trait_deviance
+from gxgscan.search.space import SearchSpace
+from gxgscan.search.topk import TopK, best_first
+from gxgscan.settings import SIGNIFICANCE, Execution, as_json
+
+SEARCH_COLUMNS = "n score gain ig rig z p_adj p_study p_perm ba_train ba_test cvc wcvc".split()  # noqa: SIM905
+POINTWISE_ROWS = 10
+MAPPED_FEATURES = 40
+HUB_ROWS = 3
+"""A feature that is significant alone is a hub if it stands in this many significant rows."""
+
+
+class Rows(NamedTuple):
+    """`results.tsv`, and the rows of `Features` that each of its rows combines."""
+
+    table: pd.DataFrame
+    combinations: list[Combination]
+
+
+def kept_rows(ranking: Ranking) -> Rows:
+    """Return the kept rows of every order with the search's own figures. The follow-up's are empty."""
+    frames, combinations, orders = [], list[Combination](), ranking.plan.settings.orders
+    for order in orders:
+        kept, found = ranking.kept_rows(order)
+        columns: dict[str, Any] = found | {"p_perm": np.nan}
+        columns |= {name: pd.array(columns[name], dtype="Int64") for name in ("rank", "cvc")}
+        head = {"order": order, "rank": columns["rank"]} | _named(ranking.plan, kept, max(orders))
+        frames.append(pd.DataFrame(head | {name: columns[name] for name in SEARCH_COLUMNS}))
+        combinations += map(tuple, kept.tolist())
+    table = pd.concat(frames, ignore_index=True)
+    return Rows(
+        table.assign(p_interaction=np.nan, p_interaction_adj=np.nan, verdict=pd.Series(dtype="str")),
+        combinations,
+    )
+
+
+def follow_up(ranking: Ranking, rows: Rows, execution: Execution) -> Result:
+    """Test the kept rows for interaction, give the verdicts, and make every table of the result."""
+    plan = ranking.plan
+    cells = effects = pairs = pd.DataFrame()
+    if plan.settings.follow_up:
+        execution.report_progress("follow-up", 0.0)
+        features = _observed_features(plan)
+        found = _test_interactions(ranking, rows, features)
+        rows = rows._replace(
+            table=rows.table.assign(**{str(name): each.array for name, each in found.columns.items()})
+        )
+        cells, effects, pairs = (
+            _with_risk_maps(found.cells, features, plan),
+            found.effects,
+            _pair_table(ranking, rows),
+        )
+        execution.report_progress("follow-up", 1.0)
+    if plan.settings.pointwise:
+        execution.report_progress("pointwise", 0.0)
+        rows = rows._replace(table=rows.table.assign(p_perm=_pointwise_column(plan, rows)))
+        execution.report_progress("pointwise", 1.0)
+    excluded = pd.concat([plan.features.excluded, plan.data.model.excluded], ignore_index=True)
+    run = _record(plan) | {"best_models": _best_models(plan, rows), "hubs": _hubs(ranking, rows)}
+    features_and_draws = _feature_table(ranking), _null_table(ranking)
+    return Result(rows.table, *features_and_draws, cells, effects, pairs, _variant_table(plan), excluded, run)
+
+
+def _named(plan: SearchPlan, combinations: Integers, width: int) -> dict[str, Any]:
+    """Return the columns `feature_1` to `feature_<width>` of some combinations of one order."""
+    names, absent = plan.features.table["feature"].to_numpy(object), np.full(len(combinations), None)
+    columns = [*names[combinations].T, *[absent] * (width - combinations.shape[1])]
+    return {f"feature_{place}": pd.array(each, dtype="str") for place, each in enumerate(columns, 1)}
+
+
+def _observed_features(plan: SearchPlan) -> Features:
+    """Under effect-based collapsing, the burdens hold only the variants that the observed trait chose."""
+    if not plan.features.selector:
+        return plan.features
+    step = max(2**24 // plan.data.n_samples, 1)
+    chunks = [
+        csr_array(plan.data.observed_codes(slice(at, at + step))) for at in range(0, len(plan.features), step)
+    ]
+    return replace(plan.features, codes=vstack(chunks, format="csr"))
+
+
+def _test_interactions(ranking: Ranking, rows: Rows, features: Features) -> followup.FollowUp:
+    data, orders, significant = ranking.plan.data, ranking.plan.settings.orders, ranking.significant
+    spaces = {order: data.packed(order).space for order in orders}
+    return followup.follow_up(
+        rows.table[["order", "score", "gain", "p_study", "cvc"]],
+        rows.combinations,
+        features,
+        data.model,
+        testing={
+            order: followup.MultipleTesting(
+                space.index(order).size, space.count_containing(order, significant)
+            )
+            for order, space in spaces.items()
+        },
+        significant={each for each in significant if len(each) < max(orders)},
+        threads=data.threads,
+    )
+
+
+def _with_risk_maps(cells: pd.DataFrame, features: Features, plan: SearchPlan) -> pd.DataFrame:
+    """Add GMDR's summed residuals and risk class to each cell."""
+    if cells.empty:
+        return cells
+    row_of, named = {name: row for row, name in enumerate(features.names)}, combinations_of(cells)
+    distinct = list(dict.fromkeys(named))
+    codes = [features.dense([row_of[name] for name in each]) for each in distinct]
+    maps = dict(zip(distinct, risk_maps(codes, plan.data.model), strict=True))
+    levels = cells.filter(regex=r"^level_\d+$").fillna(0).to_numpy(int).tolist()
+    grid = np.array(
+        [maps[each][tuple(level[: len(each)])] for each, level in zip(named, levels, strict=True)]
+    )
+    sums, high_risk = tidy(grid[:, 1:3]), pd.array(grid[:, 3] > 0, dtype="boolean")
+    if plan.trait.n_cases is None:
+        sums = np.rint(sums)  # Two exact tables that differ by one person would give away that value.
+    withheld = cells["estimate"].isna().to_numpy()
+    sums[withheld], high_risk[withheld] = np.nan, pd.NA
+    return cells.assign(positive=sums[:, 0], negative=sums[:, 1], high_risk=high_risk)
+
+
+def _pointwise_column(plan: SearchPlan, rows: Rows) -> pd.Series[float]:
+    table = rows.table
+    interactions = by_interest(table[table["verdict"] == "interaction"]).index[:POINTWISE_ROWS]
+    chosen = table.index[table["rank"].fillna(POINTWISE_ROWS + 1) <= POINTWISE_ROWS].union(interactions)
+    combinations, scores = [rows.combinations[row] for row in chosen], table["score"].to_numpy()[chosen]
+    return pd.Series(pointwise_p(plan.data, combinations, scores, plan.settings.pointwise), chosen)
+
+
+def _feature_table(ranking: Ranking) -> pd.DataFrame:
+    data, columns = ranking.plan.data, ranking.score_columns(ranking.singles.hits)
+    del columns["gain"]
+    table = ranking.plan.features.table.iloc[data.space.members].reset_index(drop=True)
+    carriers = data.observed_levels[:, 2:].sum(axis=1)
+    table = table.assign(carriers=carriers, **columns, p_adj=ranking.null.p_adj(1, columns["score"]))
+    if data.screen_size:
+        table["screened_in"] = np.isin(data.space.members, data.packed(2).space.members)
+    return table
+
+
+def _null_table(ranking: Ranking) -> pd.DataFrame:
+    plan = ranking.plan
+    orders, n_draws, n_cases = plan.settings.orders, plan.settings.n_permutations, plan.trait.n_cases
+    maxima = tidy(np.ravel([ranking.null.maxima.get(order, []) for order in orders]))
+    scale: Any = np.nan
+    if n_cases is not None and plan.rule.statistic.is_deviance:
+        scale = trait_deviance(n_cases, plan.data.n_samples - n_cases)
+    draws = {"order": np.repeat(orders, n_draws), "draw": np.tile(np.arange(1, n_draws + 1), len(orders))}
+    return pd.DataFrame(draws | {"max_score": maxima, "max_rig": maxima / scale})
+
+
+def _pair_table(ranking: Ranking, rows: Rows) -> pd.DataFrame:
+    """Score every pair among the features of the leading rows and the strongest single features."""
+    data, singles = ranking.plan.data, ranking.singles
+    leading = [
+        each for row in by_interest(rows.table).index[:MAPPED_FEATURES] for each in rows.combinations[row]
+    ]
+    ranked = best_first(singles.hits["score"], singles.combinations, ranking.null.tolerance)
+    strongest = singles.combinations[ranked[:MAPPED_FEATURES], 0].tolist()
+    mapped = list(dict.fromkeys([*leading[:30], *strongest[:10], *leading, *strongest]))[:MAPPED_FEATURES]
+    pairs = TopK.empty(2)
+    if max(ranking.plan.settings.orders) > 1:
+        space = SearchSpace.of(np.sort(mapped))
+        pairs = PackedFeatures.of(data.observed_codes, space, data.model.residuals(data.statistic)).score_all(
+            space.index(2)
+        )
+        pairs = pairs.take(np.lexsort(pairs.combinations.T[::-1]))
+    columns = ranking.score_columns(pairs.hits)
+    return pd.DataFrame(
+        _named(ranking.plan, pairs.combinations, 2)
+        | {name: columns[name] for name in ("score", "rig", "gain")}
+    )
+
+
+def _variant_table(plan: SearchPlan) -> pd.DataFrame:
+    if not plan.data.candidates:
+        return plan.features.variants
+    directions = choose_variants(plan.data.candidates, plan.data.residuals)
+    return plan.features.variants.assign(chosen=directions != 0, direction=directions.astype(np.int64))
+
+
+def _hubs(ranking: Ranking, rows: Rows) -> list[dict[str, Any]]:
+    is_hit = (rows.table["p_study"] <= SIGNIFICANCE) & (rows.table["order"] > 1)
+    counts = Counter(feature for row in rows.table.index[is_hit] for feature in rows.combinations[row])
+    p_adj, names = (
+        ranking.null.p_adj(1, ranking.singles.hits["score"]),
+        ranking.plan.features.table["feature"].array,
+    )
+    own_p = dict(zip(ranking.plan.data.space.members.tolist(), p_adj.tolist(), strict=True))
+    return [
+        {"feature": names[feature], "p_adj": own_p[feature], "rows": count}
+        for feature, count in counts.most_common()
+        if count >= HUB_ROWS and own_p[feature] <= SIGNIFICANCE
+    ]
+
+
+def _best_models(plan: SearchPlan, rows: Rows) -> dict[str, Any]:
+    """The entropy paper takes the largest z; MDR, the most accurate of each order's most consistent."""
+    table, names = rows.table, plan.features.table["feature"].array
+
+    def model(row: int, *columns: str) -> dict[str, Any]:
+        figures = {name: table[name].array[row].item() for name in ("order", *columns)}
+        figures = {name: None if pd.isna(value) else value for name, value in figures.items()}
+        return figures | {"features": [names[feature] for feature in rows.combinations[row]]}
+
+    best: dict[str, Any] = {}
+    if table["z"].notna().any():
+        best["entropy"] = model(int(table["z"].argmax()), "z", "p_study")
+    if plan.rule.n_folds and len(table):
+        by_order = table.sort_values(["cvc", "ba_test"], ascending=False).drop_duplicates("order")
+        overall = by_order.sort_values(["ba_test", "cvc", "order"], ascending=[False, False, True])
+        best["mdr"] = model(overall.index[0], "cvc", "ba_test")
+        best["mdr_by_order"] = {
+            str(len(rows.combinations[row])): model(row, "cvc", "ba_test") for row in sorted(by_order.index)
+        }
+    return best
+
+
+def _record(plan: SearchPlan) -> dict[str, Any]:
+    """Return the entries of `run.json` that describe the search."""
+    trait, features, n_samples = plan.trait, plan.features, plan.data.n_samples
+    exposures = features.table.loc[features.table["kind"] == "exposure", "feature"]
+    named = {
+        "trait": trait.name,
+        "covariates": list(map(str, trait.covariates)),
+        "exposure": next(iter(exposures), None),
+    }
+    counts = {
+        "samples": n_samples,
+        "cases": trait.n_cases,
+        "controls": None if trait.n_cases is None else n_samples - trait.n_cases,
+        "features": len(plan.data.space.members),
+        "combinations": {str(order): count for order, count in plan.n_combinations.items()},
+        "testable_pairs": plan.testable_pairs,
+    }
+    labels = {"case_label": trait.case_label, "control_label": trait.control_label}
+    return {
+        "format_version": FORMAT_VERSION,
+        "versions": dict(_versions()),
+        "command": None,
+        "inputs": [],
+        "settings": features.settings | as_json(plan.settings) | named,
+        "trait": {"name": trait.name, "binary": trait.n_cases is not None, **labels},
+        "levels": features.levels,
+        "counts": features.counts | counts,
+    }
+
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("gxgscan", "numpy", "numba", "pandas", "scipy")}
+    return packages | {"python": platform.python_version()}

@@ -1,0 +1,154 @@
+"""The commands that work on a cohort or a run without a search: `sets`, `replicate`, `report`, `decode`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+from gxgscan.cli.groups import Group, Keywords
+from gxgscan.cli.options import (
+    QC_HEADING,
+    CohortOptions,
+    Force,
+    GeneQc,
+    GenotypeFiles,
+    Out,
+    RunFolder,
+    Selection,
+    Threads,
+)
+from gxgscan.cli.progress import say, show_progress
+from gxgscan.settings import CollapseSettings, QcSettings, SetSettings
+
+_ONLY_FOR_BURDENS = ["scheme", "bins", "within_gene", "subsets", "cut_points"]
+_PAIRS_HELP = "Test these gene pairs, one to a line."
+
+
+def sets(
+    cohort: CohortOptions,
+    genes: Annotated[Keywords, Group(CollapseSettings, "Genes", without=_ONLY_FOR_BURDENS)],
+    qc: GeneQc,
+    tests: Annotated[Keywords, Group(SetSettings, "Tests")],
+    out: Out,
+    pairs: Annotated[
+        Path | None,
+        Option("--pairs", "--combinations", metavar="FILE", help=_PAIRS_HELP, rich_help_panel="Genes"),
+    ] = None,
+    threads: Threads = None,
+    force: Force = False,
+) -> None:
+    """Burden, SKAT, SKAT-O and SPA tests, per gene or per listed gene pair.
+
+    Every rare variant of a gene counts, unless --classes, --mask or --conservation chooses some.
+    """
+    from gxgscan import settests
+    from gxgscan.inputs import existing_files, files_named, open_cohort
+    from gxgscan.result import claim_folder
+
+    files = cohort.files()
+    genotypes, trait = open_cohort(files, threads)
+    inputs = [
+        *files_named(files, genotypes),
+        *existing_files(pairs, genes.get("genes"), genes.get("conservation")),
+    ]
+    with claim_folder(out / settests.RECORD_FILE, settests.TABLE_FILES.values(), force=force, inputs=inputs):
+        with show_progress() as progress:
+            options: Keywords = genes | tests | {"pairs": pairs, "qc": QcSettings.for_genes(**qc)}
+            result = settests.set_tests(genotypes, trait, progress=progress, **options)
+        result.save(out, force=force)
+    say(result.account)
+    print(result)
+    say(f"Every set is in {out / settests.TABLE_FILES['table']}.")
+
+
+def replicate(
+    context: Context,
+    folder: RunFolder,
+    cohort: CohortOptions,
+    qc: Annotated[Keywords, Group(QcSettings, QC_HEADING, show_defaults=False)],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also save the tables in this folder.")] = None,
+    force: Force = False,
+    top: Annotated[
+        int | None, Option(metavar="N", help="Test the N leading rows. [default: the run's hits]")
+    ] = None,
+    genes: Annotated[
+        list[str] | None, Option(metavar="FILE", help="The second cohort's gene files. [default: the run's]")
+    ] = None,
+    same_variants: Annotated[
+        bool, Option("--same-variants", help="Leave the second cohort's own rare variants out of burdens.")
+    ] = False,
+    exposure: Annotated[
+        str | None, Option(metavar="NAME", help="The exposure's column. [default: the run's]")
+    ] = None,
+    threads: Threads = None,
+) -> None:
+    """Test a finished run's hits in a second cohort.
+
+    The trait's and covariates' names and the QC thresholds are the run's, unless given here.
+    """
+    from contextlib import nullcontext
+
+    from gxgscan import replication
+    from gxgscan.inputs import cohort_column, existing_files, files_named, open_cohort
+    from gxgscan.result import account, load
+
+    result = load(folder)
+    files = cohort.files(
+        **replication.trait_keywords(result, with_covariates="covariates" not in cohort.trait)
+    )
+    exposure = exposure or result.run["settings"].get("exposure")
+    genotypes, trait = open_cohort(files, threads, [exposure] if exposure else [])
+    inputs = [*files_named(files, genotypes), *existing_files(genes)]
+    with replication.Replication.claim(out, force=force, inputs=inputs) if out else nullcontext():
+        with show_progress() as progress:
+            outcome = replication.replicate(
+                result,
+                genotypes,
+                trait,
+                top=top,
+                genes=genes,
+                same_variants=same_variants,
+                exposure=cohort_column(files.trait, genotypes, exposure) if exposure else None,
+                qc=QcSettings(**result.run["settings"].get("qc", {}) | qc),
+                progress=progress,
+            )
+        outcome.run["command"] = context.obj["command"]
+        if out:
+            outcome.save(out, force=force)
+    say(account.as_text(account.account_of_samples(outcome.run["counts"], outcome.run["trait"])) + "\n")
+    print(f"{outcome}\n", flush=True)
+    say(f"Tables: {out}" if out else "Nothing was saved. Add --out DIR to keep the tables.")
+
+
+def report(
+    folder: RunFolder, pdf: Annotated[bool, Option("--pdf", help="Also write each figure as PDF.")] = False
+) -> None:
+    """Rebuild the report and figures from a finished run, without genotypes."""
+    from gxgscan.report import write_report
+    from gxgscan.result import load
+
+    print(write_report(load(folder), folder, pdf=pdf))
+
+
+def decode(
+    genotypes: GenotypeFiles,
+    out: Annotated[Path, Option(metavar="FILE", help="The file to write, such as cohort.gxg.")],
+    selection: Selection,
+    max_maf: Annotated[
+        float | None, Option(metavar="F", help="Save only variants below this frequency. [default: all]")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace that file.")] = False,
+    threads: Threads = None,
+) -> None:
+    """Decode genotypes once, into a file that later runs read quickly."""
+    from gxgscan.io.genotypes import read_genotypes
+    from gxgscan.io.genotypes.store import save_variants
+    from gxgscan.result.words import counted
+
+    opened = read_genotypes(genotypes, threads=threads, **selection)
+    with show_progress() as progress:
+        saved = save_variants(opened, out, max_maf=max_maf, force=force, progress=progress)
+    say(
+        f"Saved {counted(saved, 'variant')} of {counted(len(opened.samples), 'sample')} in {out}. Give it to "
+        "any command in place of the genotypes. It holds individuals' genotypes, so guard it like them."
+    )

@@ -1,0 +1,208 @@
+"""The inputs of a run, opened from files or taken from memory, in the one form that `analyse` takes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gxgscan.data import Features, Trait
+from gxgscan.errors import InputError
+from gxgscan.features import collapse, join_features
+from gxgscan.features.arrays import Matrix, features_from_values
+from gxgscan.features.snps import snp_features
+from gxgscan.features.targets import is_file, target_entries
+from gxgscan.io.genotypes import Genotypes, read_genotypes
+from gxgscan.io.sample_tables import read_sample_table
+from gxgscan.io.tables import match_name
+from gxgscan.io.traits import align, read_column, read_trait, trait_from_values
+from gxgscan.settings import (
+    COMMON_MAF,
+    CohortFiles,
+    CollapseSettings,
+    Execution,
+    Progress,
+    QcSettings,
+    RunConfig,
+    TraitSettings,
+    as_json,
+    as_tuple,
+)
+
+_FOR_BOTH_FILES = ["keep", "remove", "exclude", "update_sex", "chr_set", "hard_call_threshold"]
+"""The selection that applies to common SNPs too. The rest chooses among the genes' variants alone."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A trait, and a way to make features on the samples that are left to analyse."""
+
+    trait: Trait
+    make_features: Callable[[Trait], Features]
+    """It decodes the genotypes, applies QC and collapses them. It may drop more samples, but adds none."""
+    columns: dict[str, pd.Series[Any]] = field(default_factory=dict)
+    """The "exposure" and the "folds", if given, by sample ID. A sample whose value is NaN is not analysed."""
+    genes_against_snps: bool = False
+    """Whether to search only pairs of a gene and a SNP, unless the settings restrict the search."""
+    paths: Sequence[Path] = ()
+    """Every file that is read."""
+    origin: dict[str, Any] = field(default_factory=dict)
+    """The entries of `run.json` that say where the inputs came from."""
+    seconds: float = 0.0
+    """The time that opening them took."""
+
+    def analysed_trait(self) -> Trait:
+        """Return the trait on the samples that have every column."""
+        trait = self.trait
+        for column in self.columns.values():
+            trait = trait.only_samples(
+                trait.samples.difference(column.index[column.isna()]), f"{column.name} is missing"
+            )
+        return trait
+
+
+def open_files(config: RunConfig, execution: Execution, command: Sequence[str] | None = None) -> Inputs:
+    """Open a run's files. The trait is read now, and the calls only when the features are made."""
+    started = time.perf_counter()
+    named = {"exposure": config.search.exposure, "folds": config.search.fold_column}
+    names = {role: name for role, name in named.items() if name is not None}
+    genotypes, trait = open_cohort(config.cohort, execution.threads, list(names.values()))
+    columns = {
+        role: cohort_column(config.cohort.trait, genotypes, name).reindex(trait.samples)
+        for role, name in names.items()
+    }
+    paths, progress = files_named(config.cohort, genotypes), execution.progress
+    make: Callable[[Trait], Features] = partial(snp_features, genotypes, qc=config.qc, progress=progress)
+    if config.collapse:
+        make = partial(collapse, genotypes, qc=config.qc, progress=progress, **vars(config.collapse))
+        paths += existing_files(config.collapse.genes, config.collapse.conservation)
+    if config.collapse and config.common.common_snps:
+        selection = {name: getattr(config.cohort.selection, name) for name in _FOR_BOTH_FILES}
+        common = config.common
+        arrays = read_genotypes(
+            common.common_snps, extract=common.common_extract, threads=execution.threads, **selection
+        )
+        typed = arrays.samples.union(list(genotypes.unselected))
+        snp_qc = _common_snp_qc(common.common_maf, config.collapse)
+        make, paths = (
+            partial(_burdens_and_snps, make, arrays, typed, snp_qc, progress),
+            [*paths, *arrays.paths, *existing_files(common.common_extract)],
+        )
+    paths = list(dict.fromkeys([*paths, *existing_files(target_entries(config.search))]))
+    origin = {
+        "command": command and list(command),
+        "directory": str(Path.cwd()),
+        "inputs": [{"path": str(path), "bytes": path.stat().st_size} for path in paths],
+        "recipe": as_json(config),
+    }
+    return Inputs(
+        trait, make, columns, bool(config.common.common_snps), paths, origin, time.perf_counter() - started
+    )
+
+
+def open_cohort(
+    files: CohortFiles, threads: int | None, columns: Sequence[str] = ()
+) -> tuple[Genotypes, Trait]:
+    """Open the genotypes and read the trait. `columns` of a genotype table are not taken for SNPs."""
+    genotypes = read_genotypes(
+        files.genotypes, not_genotypes=columns, threads=threads, **vars(files.selection)
+    )
+    options = dict(vars(files.trait))
+    return genotypes, read_trait(options.pop("pheno") or genotypes, **options)
+
+
+def cohort_column(tables: TraitSettings, genotypes: Genotypes, name: str) -> pd.Series[Any]:
+    """Return a column by sample ID, from the covariates' table if that has it, else from the trait's."""
+    if tables.covar and match_name(name, read_sample_table(tables.covar, id_column=tables.id_column).names):
+        return read_column(tables.covar, name, id_column=tables.id_column)
+    return read_column(tables.pheno or genotypes, name, id_column=tables.id_column)
+
+
+def files_named(cohort: CohortFiles, genotypes: Genotypes) -> list[Path]:
+    """Return every file of a cohort: its genotypes, its tables and its lists."""
+    lists = [
+        getattr(cohort.selection, name)
+        for name in ["keep", "remove", "extract", "exclude", "update_sex", "regions"]
+    ]
+    return [*genotypes.paths, *existing_files(cohort.trait.pheno, cohort.trait.covar, *lists)]
+
+
+def existing_files(*settings: Any) -> list[Path]:
+    """Return the files that the values of some settings name. Each value is None, one entry or several."""
+    return [Path(entry) for entries in settings for entry in as_tuple(entries) if is_file(entry)]
+
+
+def _common_snp_qc(least_maf: float | None, genes: CollapseSettings) -> QcSettings:
+    qc = QcSettings.for_snps(maf=max(COMMON_MAF, genes.max_maf) if least_maf is None else least_maf)
+    if qc.maf < genes.max_maf:
+        raise InputError(
+            f"With `common_maf={qc.maf:g}` below `max_maf={genes.max_maf:g}`, one variant could be a SNP "
+            "and part of a burden. Raise the first, or lower the second."
+        )
+    return qc
+
+
+def _burdens_and_snps(
+    make_burdens: Callable[[Trait], Features],
+    arrays: Genotypes,
+    typed: pd.Index[str],
+    qc: QcSettings,
+    progress: Progress | None,
+    trait: Trait,
+) -> Features:
+    """Make genes' burdens and the common SNPs of `arrays`, on the samples that have both."""
+    trait = trait.only_samples(typed, "--common-snps has no calls")
+    burdens = make_burdens(trait)
+    snps = snp_features(arrays, trait.for_samples(burdens.samples), qc=qc, progress=progress)
+    joined = join_features(burdens, replace(snps, excluded=snps.excluded[snps.excluded["kind"] != "sample"]))
+    # Where one file gives both kinds, each pass drops the variants that the other uses.
+    dropped = joined.excluded
+    used = (dropped["kind"] == "variant") & dropped["id"].isin(joined.variants["variant"])
+    return replace(joined, excluded=dropped[~used].reset_index(drop=True))
+
+
+def in_memory(given: Features | Matrix, values: Any, columns: dict[str, Any], **coding: Any) -> Inputs:
+    """Return the inputs that a Python user gave.
+
+    `values` is a `Trait` or a value for each sample, `columns` are as in `Inputs` but not yet matched to
+    the samples, and `coding` holds the `covariates`, `trait_type` and `case` of a trait given as values.
+    """
+    features = given if isinstance(given, Features) else features_from_values(given)
+    labelled = isinstance(given, Features | pd.DataFrame)
+    if not isinstance(values, Trait):
+        trait = trait_from_values(values, samples=features.samples, labelled=labelled, **coding)
+    elif extra := [name for name, value in coding.items() if value is not None]:
+        raise InputError(f"This trait has been read already, so give `{extra[0]}` to read_trait instead.")
+    else:
+        trait = values
+    if not features.samples.isin(trait.samples).any():
+        raise InputError(
+            f"The features and the trait share no sample ID. The features have "
+            f"{list(features.samples[:3])} and the trait has {list(trait.samples[:3])}."
+        )
+    aligned = {}
+    for role, column in columns.items():
+        if isinstance(column, str):
+            raise InputError(f'Give the {role} as a column, such as read_column(table, "{column}").')
+        column = align(column, features.samples, f"The {role}", labelled=labelled)
+        aligned[role] = column.rename(role if column.name is None else str(column.name))
+    features = features.only_samples(trait.samples, "no trait or covariate value")
+    return Inputs(trait, partial(_features_for, features, aligned), aligned)
+
+
+def _features_for(features: Features, columns: dict[str, pd.Series[Any]], trait: Trait) -> Features:
+    """Return the features on the samples of `trait`, which are those that have every column."""
+    if features.remake and columns and not features.samples.isin(trait.samples).all():
+        # Frequencies and QC are those of the analysed samples, as on the command line.
+        remade = features.remake(trait)
+        if remade.samples.isin(features.samples).all():
+            return remade
+        return features.remake(trait.only_samples(features.samples, "not among the features' samples"))
+    for column in columns.values():
+        features = features.only_samples(column.dropna().index, f"{column.name} is missing")
+    return features

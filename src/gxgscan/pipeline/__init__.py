@@ -1,1 +1,0 @@
-"""From files to a result, as one short recipe."""

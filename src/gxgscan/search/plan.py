@@ -1,0 +1,155 @@
+"""The plan of a search: what is combined, by which statistic, and in which tasks.
+
+It follows from the data and the settings alone, so every process that plans a search gets the same tasks.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gxgscan import __version__
+from gxgscan.data import Features, Integers, Trait
+from gxgscan.engine import DRAWS_PER_BATCH, Residuals, carrier_counts, costs, count_states
+from gxgscan.errors import InputError
+from gxgscan.models import NullModel
+from gxgscan.result.words import counted
+from gxgscan.search.schedule import Schedule
+from gxgscan.search.selection import SearchData
+from gxgscan.search.tasks import Stage, scan_batch, scan_draw, scan_fold, scan_trait
+from gxgscan.search.topk import KeepRule, PartialResult
+from gxgscan.settings import SearchSettings
+
+TESTABLE_CARRIERS = 5
+"""A pair counts as testable if chance alone would give it this many double carriers."""
+
+
+@dataclass(frozen=True, eq=False)
+class SearchPlan:
+    features: Features
+    trait: Trait
+    """Both are on the analysed samples."""
+    settings: SearchSettings
+    data: SearchData
+    rule: KeepRule
+    orders: tuple[int, ...]
+    """The orders that were asked for, and the lower ones that the verdicts need."""
+    stages: tuple[Stage, ...]
+
+    @property
+    def n_tasks(self) -> int:
+        return sum(stage.n_tasks for stage in self.stages)
+
+    @property
+    def cycles(self) -> float:
+        """The modelled cost of all tasks."""
+        return sum(stage.cycles for stage in self.stages)
+
+    def nothing_found(self) -> PartialResult:
+        n_draws = self.settings.n_permutations
+        return PartialResult(maxima={order: np.full(n_draws, -np.inf) for order in self.orders if n_draws})
+
+    @cached_property
+    def n_combinations(self) -> dict[int, int]:
+        """The number of combinations of each order that was asked for."""
+        return {order: self.data.planned_space(order).index(order).size for order in self.settings.orders}
+
+    @cached_property
+    def testable_pairs(self) -> int:
+        data = self.data
+        count = data.space.count_pairs_sharing(
+            carrier_counts(data.given_levels), data.n_samples, TESTABLE_CARRIERS
+        )
+        if data.screen_size:  # Which pairs pass is not known yet, so they are taken to be typical.
+            count = round(count * data.planned_space(2).index(2).size / data.space.index(2).size)
+        return count
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of everything that decides the result, by which saved work is recognised."""
+        features, trait = self.features, self.trait
+        described = __version__, self.settings, trait.family.name, features.settings.get("bins"), self.n_tasks
+        tables = features.table, features.variants, trait.covariates
+        arrays: list[Any] = [pd.util.hash_pandas_object(table).to_numpy() for table in tables]
+        arrays += [trait.values, 0 if trait.offset is None else trait.offset, self.data.residuals.fold]
+        # A saved task is known by its number alone, so its blocks must be cut in the same way.
+        for schedule in (each for stage in self.stages for each in stage.schedules):
+            arrays += [schedule.tiles, schedule.n_blocks]
+        for matrix in [features.codes, *([features.selector.minor_counts] if features.selector else [])]:
+            arrays += (
+                [matrix] if isinstance(matrix, np.ndarray) else [matrix.indptr, matrix.indices, matrix.data]
+            )
+        digest = hashlib.sha256(repr(described).encode())
+        for array in arrays:
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+
+def plan_search(
+    features: Features,
+    trait: Trait,
+    model: NullModel,
+    folds: Integers | None,
+    settings: SearchSettings,
+    threads: int,
+) -> SearchPlan:
+    """Plan the search of `features`. `folds` holds each sample's fold, from 0, or is None for no folds."""
+    settings = replace(settings, folds=0 if folds is None else int(folds.max()) + 1)
+    data = SearchData(features, model, folds, settings, threads)
+    for order in settings.orders:
+        if not data.planned_space(order).index(order).size:
+            raise InputError(
+                f"There is no combination of order {order} to search among "
+                f"{counted(len(data.space.members), 'feature')}. Lower `order` or give more features; "
+                "`order=1` tests each alone, and for genes `within_gene=True` combines the variants of each."
+            )
+    # A verdict needs to know which smaller combinations are significant.
+    lower = range(1, max(settings.orders)) if settings.follow_up and settings.n_permutations else [1]
+    orders, rule = (
+        tuple(sorted({*lower, *settings.orders})),
+        KeepRule(settings.top, settings.folds, data.statistic),
+    )
+    stages = tuple(stage for stage in _stages(data, rule, orders) if stage.n_blocks * stage.n_repeats)
+    return SearchPlan(features, trait, settings, data, rule, orders, stages)
+
+
+def _stages(data: SearchData, rule: KeepRule, orders: tuple[int, ...]) -> list[Stage]:
+    residuals, n_draws = data.residuals, data.settings.n_permutations
+    # Every single feature's score is reported, so order 1 has no list to merge.
+    stages = [Stage(data, rule, scan_trait, [_schedule(data, k, residuals)], 1) for k in orders if k > 1]
+    dependent = [order for order in orders if data.is_trait_dependent(order)]
+    if dependent and (rule.n_folds or n_draws):
+        n_variants = len(data.candidates.variant_starts) if data.candidates else 0
+        setup = costs.rebuilding_cycles(
+            len(data.planned_space(dependent[0]).members), n_variants, data.n_samples
+        )
+        for scan, scanned, n_repeats in [
+            (scan_fold, residuals, rule.n_folds),
+            (scan_draw, data.model.residuals(data.statistic), n_draws),
+        ]:
+            stages.append(
+                Stage(data, rule, scan, [_schedule(data, k, scanned) for k in dependent], n_repeats, setup)
+            )
+    if n_draws:
+        fixed = [
+            _schedule(data, k, residuals, min(n_draws, DRAWS_PER_BATCH)) for k in orders if k not in dependent
+        ]
+        stages.append(Stage(data, rule, scan_batch, fixed, -(-n_draws // DRAWS_PER_BATCH)))
+    return stages
+
+
+def _schedule(data: SearchData, order: int, residuals: Residuals, n_draws: int = 0) -> Schedule:
+    """Return the cheapest way to cut one order into blocks."""
+    space, levels = data.planned_space(order), data.given_levels
+    # Which features pass a screen is not known yet, so an even spread of them stands in.
+    sizes = carrier_counts(levels[np.linspace(0, len(levels) - 1, len(space.members)).round().astype(int)])
+    sizes, n_states, indexes = sizes[space.ranking(sizes)], count_states(levels)[0], [space.index(order)]
+    if not n_draws and costs.tile_width(2, n_states):
+        indexes += space.paired_indexes(order)
+    schedules = [Schedule.of(index, sizes, n_states, residuals, n_draws) for index in indexes]
+    return min(schedules, key=lambda schedule: schedule.cycles)
