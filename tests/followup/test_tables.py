@@ -27,8 +27,12 @@ def test_binary_cells_match_the_twin():
     assert (list(cells.n), list(cells.cases)) == (list(groups.size()), list(groups.sum()))
     assert list(cells.controls) == list(groups.size() - groups.sum())
     np.testing.assert_allclose(cells.estimate, groups.mean())
-    wilson = proportion_confint(groups.sum(), groups.size(), method="wilson")
-    np.testing.assert_allclose([cells.lower, cells.upper], wilson)
+    dense = np.minimum(cells.cases, cells.controls).to_numpy(int) >= 10
+    assert list(dense) == [True, True, True, True, False, False]
+    wilson, exact = (
+        proportion_confint(groups.sum(), groups.size(), method=name) for name in ("wilson", "beta")
+    )
+    np.testing.assert_allclose([cells.lower, cells.upper], np.where(dense, wilson, exact))
     risks = expit(reduced @ twin.firth(full, y, reduced.shape[1])[0])
     np.testing.assert_allclose(cells.predicted, by_cell(risks, codes[:, called]).mean(), rtol=1e-4)
 
@@ -36,7 +40,8 @@ def test_binary_cells_match_the_twin():
     coefficients, _, covariance = twin.firth(design, y, design.shape[1])
     margins = Z * np.sqrt(np.diag(covariance))
     expected = np.exp([coefficients, coefficients - margins, coefficients + margins]).T[3:]
-    np.testing.assert_allclose(cells[["odds_ratio", "or_lower", "or_upper"]][1:], expected, rtol=1e-4)
+    np.testing.assert_allclose(cells.odds_ratio[1:], expected[:, 0], rtol=1e-4)
+    np.testing.assert_allclose(cells[["or_lower", "or_upper"]][1:4], expected[:3, 1:], rtol=1e-4)
     assert cells.odds_ratio[0] == 1
 
 
@@ -74,40 +79,28 @@ def test_quantitative_cells_match_statsmodels():
     interval = stats.t.interval(0.95, groups.size() - 1, groups.mean(), groups.sem())
     predicted = by_cell(sm.OLS(y, reduced).fit().predict(), codes[:, called]).mean()
     shown = found.cells[["estimate", "lower", "upper", "predicted"]].to_numpy().T
-    rounding = 2 * values.std() / groups.size().to_numpy()
-    assert (np.abs(shown - [groups.mean(), *interval, predicted]) <= rounding).all()
+    np.testing.assert_allclose(shown, [groups.mean(), *interval, predicted], rtol=1e-10)
     product = sm.OLS(y, np.column_stack([reduced, codes[:, called].prod(axis=0)])).fit()
-    assert found.effects.beta[0] == pytest.approx(product.params[-1], abs=product.bse[-1] / 4)
-    assert found.effects.se[0] == pytest.approx(product.bse[-1], rel=0.01)
+    expected = [product.params[-1], product.bse[-1], *product.conf_int()[-1]]
+    np.testing.assert_allclose(
+        found.effects.loc[0, ["beta", "se", "beta_lower", "beta_upper"]].astype(float), expected, rtol=1e-9
+    )
     assert found.cells[["cases", "controls", "odds_ratio"]].isna().all(axis=None)
 
 
-def test_one_persons_value_is_neither_shown_nor_left_to_subtraction():
-    codes = np.zeros((2, 1000), dtype=np.int8)
-    codes[0, :80] = codes[1, 79:160] = 1
-    errors = []
-    for seed in range(20):
-        values = np.random.default_rng(seed).normal(size=1000)
-        found = run(codes, values, [(0,), (0, 1)])
-        alone, paired = (found.cells[found.cells.order == order] for order in (1, 2))
-        assert paired.n.iloc[-1] == 1
-        assert paired[["estimate", "lower", "upper", "predicted"]].iloc[-1].isna().all()
-        assert np.isnan(found.effects.beta[1])
-        assert paired.estimate.iloc[2] == pytest.approx(values[:79].mean(), abs=0.03)
-        errors.append(80 * alone.estimate.iloc[1] - 79 * paired.estimate.iloc[2] - values[79])
-    assert np.std(errors) > 0.5
-
-
-def test_one_missing_call_does_not_give_its_owner_away():
-    codes = np.array([np.arange(400) % 2, np.arange(400) // 200], dtype=np.int8)
-    codes[1, 0] = -1
-    errors = []
-    for seed in range(20):
-        values = np.random.default_rng(seed).normal(size=400)
-        cells = run(codes, values, [(0,), (0, 1)]).cells.query("level_1 == 0")
-        sums = (cells.n * cells.estimate).groupby(cells.order).sum()
-        errors.append(sums[1] - sums[2] - values[0])
-    assert np.std(errors) > 0.5
+@pytest.mark.parametrize("of_double_carriers", [[0.3], [0.1, 0.1, 0.1], [1.0, 2.5]])
+def test_a_small_cell_has_its_exact_mean_and_counts_towards_beta(of_double_carriers):
+    n = len(of_double_carriers)
+    codes, values = np.zeros((2, 1000), dtype=np.int8), np.random.default_rng(1).normal(size=1000)
+    codes[0, :80] = codes[1, 80:160] = codes[:, :n] = 1
+    values[:n] = of_double_carriers
+    found = run(codes, values, [(0, 1)])
+    means = by_cell(values, codes).mean().to_numpy()
+    np.testing.assert_allclose(found.cells.estimate, means, rtol=1e-12)
+    assert found.effects.beta[0] == pytest.approx(means @ [1, -1, -1, 1], rel=1e-10)
+    # Equal values say nothing about the spread, so they must not give an interval of no width.
+    expected = stats.ttest_1samp(values[:n], 0).confidence_interval() if n == 2 else [np.nan, np.nan]
+    np.testing.assert_allclose(found.cells[["lower", "upper"]].iloc[-1], expected)
 
 
 def test_an_exposure_of_many_categories_has_no_product_term():
@@ -133,6 +126,7 @@ def test_degenerate_tables_give_no_warning_and_no_impossible_number(binary, seed
     found = run(codes, values, rows, covariates, table={"kind": "gene"})
     assert found.columns.p_interaction.dropna().between(0, 1).all()
     assert found.columns.verdict.notna().all()
-    shown = found.cells.dropna(subset="estimate")
+    assert found.cells.estimate.notna().all()
+    shown = found.cells if binary else found.cells.query("n > 1")
     assert ((shown.lower <= shown.estimate) & (shown.estimate <= shown.upper)).all()
     assert found.cells.n.sum() == sum((codes[list(row)] >= 0).all(axis=0).sum() for row in rows)

@@ -84,7 +84,7 @@ def test_a_quantitative_offset_is_subtracted_from_the_trait(n_covariates):
     assert (test.beta, test.se) == pytest.approx((product.params[-1], product.bse[-1]))
     table = pd.DataFrame({"estimate": y, "predicted": sm.GLM(y, reduced, offset=offset[called]).fit().mu})
     expected = table.groupby(list(codes[:, called])).mean()
-    np.testing.assert_allclose(cells[["estimate", "predicted"]], expected, atol=0.15)
+    np.testing.assert_allclose(cells[["estimate", "predicted"]], expected, rtol=1e-9)
 
 
 @with_and_without_covariates

@@ -54,3 +54,18 @@ def test_simulated_tails_equal_the_enumerated_ones(cases):
         # The non-carriers' small share breaks ties, so the answer lies between counting none and all.
         assert chances[excess > 1].sum() / 2 < result[column] < 2 * chances[excess > -1].sum()
     assert result["p_skat_asymptotic"] < result["p_skat"] / 2
+
+
+@pytest.mark.parametrize("cases", [(3, 5, 7), (4, 5, 7), (4, 6, 8)])
+def test_a_burden_z_of_14_gets_its_own_p_value(cases):
+    result = unbalanced_study((20, 35, 50), cases)
+    assert result["burden_z"] > 13.5
+    exact = stats.hypergeom.sf(sum(cases) - 1, 20_000, 200, 105)
+    assert exact / 10 < result["p_burden"] < 10 * exact < 1e-11
+    assert "p_burden" not in result["upper_bounds"]
+
+
+def test_a_tail_beyond_the_simulation_is_a_marked_bound():
+    result = unbalanced_study((20, 35, 50), (8, 12, 15))
+    assert stats.hypergeom.sf(34, 20_000, 200, 105) < result["p_burden"] == 1e-20
+    assert result["upper_bounds"] == ["p_burden", "p_skat", "p_skato"]

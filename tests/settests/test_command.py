@@ -59,6 +59,33 @@ def test_pairs_pool_their_variants_and_unknown_genes_are_accounted_for(cohort, t
     assert np.isfinite(pairs["p_skato"]).all()
     assert "GENE03,ABSENT" in set(read_tsv(tmp_path / "pairs" / "excluded.tsv")["id"])
     assert "1 set: ABSENT is not among" in run.err
+    assert "2 of the 3 listed matched the genes; 1 repeat dropped" in run.err
+
+
+def test_lists_of_pairs_add_up_and_one_without_a_match_is_refused(cohort, tmp_path):
+    known, unknown = tmp_path / "known.txt", tmp_path / "unknown.txt"
+    known.write_text("GENE01 GENE02\n")
+    unknown.write_text("".join(f"GENE01 OTHER{number}\n" for number in range(500)))
+    inputs = gx.read_genotypes(cohort[1][0]), gx.read_trait(cohort[1][2], "disease")
+    result = gx.set_tests(*inputs, pairs=[known, unknown, ("GENE03", "GENE04")], tests="burden")
+    assert sorted(result.table["set"]) == ["GENE01,GENE02", "GENE03,GENE04"]
+    assert "2 of the 502 listed matched" in result.account
+    assert len(result.account.splitlines()) < 40
+    with pytest.raises(gx.InputError, match="OTHER0 is not among the genes"):
+        gx.set_tests(*inputs, pairs=unknown, tests="burden")
+
+
+def test_a_p_value_beyond_its_method_is_marked_as_a_bound(tmp_path):
+    made = gene_cohort(3000, 6, hub=200, case_fraction=0.05, carrier_rates=(0.02, 0.03))
+    paths = made.write(tmp_path / "cohort")
+    arguments = paths["genotypes"], "--pheno", paths["pheno"], "--trait", "disease", "--permutations", 99
+    run = gxgscan("sets", *arguments, "--tests", "burden,spa", "--max-maf", 0.05, "--out", tmp_path / "sets")
+    table = read_tsv(tmp_path / "sets/sets.tsv")
+    assert table["set"][0] == made.truth["main_effects"][0]
+    assert (table["p_burden"][0], table["p_spa"][0]) == (1e-20, 0.01)
+    assert {"p_adj", "p_burden", "p_spa"} <= set(table["upper_bounds"][0].split(","))
+    assert not table["upper_bounds"][1:].str.contains("p_adj|p_burden").any()
+    assert run.out.splitlines()[2].split()[-3:] == ["<1.2e-19", "<1.0e-20", "<0.01"]
 
 
 @pytest.mark.parametrize(

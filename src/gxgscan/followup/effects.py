@@ -20,7 +20,7 @@ from gxgscan.models.regression import Columns, Comparison, Regression
 
 CELL_COUNTS = ["n", "cases", "controls"]
 CELL_ESTIMATES = ["estimate", "lower", "upper", "predicted", "odds_ratio", "or_lower", "or_upper"]
-EFFECT_SIZES = ["beta", "se", "reri", "reri_lower", "reri_upper"]
+EFFECT_SIZES = ["beta", "se", "beta_lower", "beta_upper", "reri", "reri_lower", "reri_upper"]
 
 
 def describe_combination(

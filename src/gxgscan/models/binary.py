@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc, expit, logit, ndtri
+from scipy.special import betaincinv, chdtrc, expit, logit, ndtri
 
 from gxgscan.data import Flags, Floats, Integers
 from gxgscan.errors import InputError
-from gxgscan.models.cells import Cells, degrees_of_freedom, reciprocal
+from gxgscan.models.cells import NEGLIGIBLE, Cells, degrees_of_freedom, product_term, reciprocal
 from gxgscan.models.family import Family
 from gxgscan.models.null import NullModel, minimise, rank_shares
 from gxgscan.models.regression import (
@@ -27,6 +27,10 @@ from gxgscan.models.regression import (
 )
 
 Z = float(ndtri(UPPER_QUANTILE))
+FEW_OUTCOMES = 10
+"""A cell with fewer cases or controls than this gets exact limits, since its log odds are far from normal."""
+FEW_OUTCOMES_SHARE = 0.2
+"""The product term's interval uses those limits if such cells supply this share of its variance."""
 SMALLEST_RISK = 1e-7
 """A category without cases has a fitted risk of zero, but the score divides by the risk's variance."""
 RISK_GROUPS = 32
@@ -110,23 +114,16 @@ class Binary(Family):
         self, model: NullModel, regression: Regression, test: Comparison
     ) -> tuple[Columns, Columns]:
         cells = regression.cells
-        cases = cells.sums(cells.sizes * model.values)
-        lower, upper = wilson_interval(cases, cells.counts)
-        per_cell = {
-            "cases": cases,
-            "controls": cells.counts - cases,
-            "estimate": cases * reciprocal(cells.counts),
-            "lower": lower,
-            "upper": upper,
-            "predicted": cells.means(regression.predict(test.reduced)),
-        }
-        beta, se = regression.product_effect(test)
-        effects = {"beta": beta, "se": se}
+        table = _CaseTable(regression, test.full, model.values)
+        per_cell = table.risks() | table.odds_ratios()
+        per_cell["predicted"] = cells.means(regression.predict(test.reduced))
+        effects = table.product_term(*regression.product_effect(test))
         if len(cells.shape) == 2:
-            effects |= _reri(
-                test.full if cells.shape == (2, 2) else model.regression(cells.carriers()).fit(None)
-            )
-        return per_cell | _odds_ratios(cells, test.full), effects
+            if cells.shape != (2, 2):
+                of_carriers = model.regression(cells.carriers())
+                table = _CaseTable(of_carriers, of_carriers.fit(None), model.values)
+            effects |= table.reri()
+        return per_cell, effects
 
 
 BINARY = Binary()
@@ -314,21 +311,120 @@ def _bounded_log_odds(risks: Floats) -> Floats:
     return np.asarray(np.clip(logit(risks), -furthest, furthest))
 
 
-def _odds_ratios(cells: Cells, full: Fit) -> Columns:
-    """Return each cell's odds ratio against the first occupied cell, which is usually the non-carriers'."""
-    reference = np.arange(cells.n_cells) == (cells.counts > 0).argmax(axis=1, keepdims=True)
-    log_ratio = full.effects - full.effects[reference][:, None]
-    margin = np.where(reference, np.nan, Z * np.sqrt(full.information.variances_against(1.0 * reference)))
-    with np.errstate(over="ignore"):
-        bounds = {"or_lower": np.exp(log_ratio - margin), "or_upper": np.exp(log_ratio + margin)}
-    return {"odds_ratio": np.exp(log_ratio)} | bounds
+class _CaseTable:
+    """The estimates and 95% intervals of a batch's full model. Arrays are combinations x cells.
+
+    Wald's interval fails in a cell with few cases or controls. Firth's fit adds half a case to six people
+    without any. At a risk of 1 in 500 that is an odds ratio of 40, and Wald's interval would exclude 1.
+    Such a cell gets exact limits instead. An effect's margins are then rebuilt from those of its cells, by
+    adding their squares as one adds variances (the method of variance estimates recovery, MOVER).
+    """
+
+    def __init__(self, regression: Regression, full: Fit, values: Floats) -> None:
+        self._regression, self._full = regression, full
+        self._cases = regression.cells.sums(regression.cells.sizes * values)
+        self._controls = regression.cells.counts - self._cases
+        self._few = (regression.cells.counts > 0) & (np.minimum(self._cases, self._controls) < FEW_OUTCOMES)
+
+        self._lower, self._upper = wilson_interval(self._cases, regression.cells.counts)
+        some, others = self._cases[self._few], self._controls[self._few]
+        self._lower[self._few], self._upper[self._few] = (
+            _exact_lower(some, others),
+            1 - _exact_lower(others, some),
+        )
+
+        # What the exact limits add to the square of Wald's margin, below and above each cell's effect.
+        log_odds = np.clip(logit(regression.predict(full)), -FURTHEST_LOG_ODDS, FURTHEST_LOG_ODDS)
+        wald = Z**2 * full.information.cell_variances
+        self._below, self._above = (
+            np.where(self._few, self._distance_to(limits, log_odds) ** 2 - wald, 0)
+            for limits in (self._lower, self._upper)
+        )
+
+    def risks(self) -> Columns:
+        """Return each cell's counts and its share of cases, with Wilson's or the exact interval."""
+        share = self._cases * reciprocal(self._regression.cells.counts)
+        counts = {"cases": self._cases, "controls": self._controls}
+        return counts | {"estimate": share, "lower": self._lower, "upper": self._upper}
+
+    def odds_ratios(self) -> Columns:
+        """Return each cell's odds ratio against the first occupied cell, usually the non-carriers'."""
+        cells, full = self._regression.cells, self._full
+        reference = np.arange(cells.n_cells) == (cells.counts > 0).argmax(axis=1, keepdims=True)
+        log_ratio = full.effects - full.effects[reference][:, None]
+        wald = np.where(reference, np.nan, Z**2 * full.information.variances_against(1.0 * reference))
+        down = np.sqrt(wald + self._below + self._above[reference][:, None])
+        up = np.sqrt(wald + self._above + self._below[reference][:, None])
+        with np.errstate(over="ignore"):
+            limits = {"or_lower": np.exp(log_ratio - down), "or_upper": np.exp(log_ratio + up)}
+        return {"odds_ratio": np.exp(log_ratio)} | limits
+
+    def product_term(self, beta: Floats, se: Floats) -> Columns:
+        """Add an interval to the product term, which is close to a weighted sum of the cells' effects."""
+        contrasts, information = self._regression.contrasts, self._full.information
+        pattern = (contrasts.mT @ product_term(self._regression.cells))[:, :, 0]
+        solved = information.solve(contrasts, pattern)
+        variance = reciprocal(np.vecdot(pattern, solved))
+        weights = np.matvec(contrasts, solved) * variance[:, None]
+        from_few = np.vecdot(weights**2, information.cell_variances * self._few)
+
+        def margin(of_positive: Floats, of_negative: Floats) -> Floats:
+            added = np.where(weights**2 > NEGLIGIBLE, np.where(weights > 0, of_positive, of_negative), 0)
+            exact = np.sqrt(Z**2 * variance + np.vecdot(weights**2, added))
+            return np.where(from_few >= FEW_OUTCOMES_SHARE * variance, exact, Z * se)
+
+        lower, upper = beta - margin(self._below, self._above), beta + margin(self._above, self._below)
+        return {"beta": beta, "se": se, "beta_lower": lower, "beta_upper": upper}
+
+    def reri(self) -> Columns:
+        """Return a 2 x 2 table's relative excess risk due to interaction, 1 - OR01 - OR10 + OR11.
+
+        The three odds ratios' margins are combined with their correlations. Margins of Z x OR x the standard
+        error of ln OR make that the delta method. If any cell has few outcomes, they reach to the ratios'
+        own limits instead.
+        """
+        signs, against_first = np.array([-1.0, -1.0, 1.0]), np.vstack([-np.ones(3), np.eye(3)])
+        ratios, lower, upper = (each[:, 1:] for each in self.odds_ratios().values())
+        covariance = self._full.information.covariance(against_first[None])
+        errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        correlation = covariance * reciprocal(errors[:, :, None] * errors[:, None, :])
+        # Without a case, the ratio comes from Firth's penalty alone, so the margins start from 0.
+        centre, few = np.where(self._cases[:, 1:] > 0, ratios, 0), self._few.any(axis=1, keepdims=True)
+        down, up = (np.where(few, each, Z * ratios * errors) for each in (centre - lower, upper - centre))
+
+        def margin(of_positive: Floats, of_negative: Floats) -> Floats:
+            margins = np.where(signs > 0, of_positive, -of_negative)
+            bounded = np.isfinite(margins).all(axis=1)
+            margins[~bounded] = 0
+            return np.where(bounded, np.sqrt(np.vecdot(margins, np.matvec(correlation, margins))), np.inf)
+
+        columns = {
+            "reri": 1 + ratios @ signs,
+            "reri_lower": 1 + centre @ signs - margin(down, up),
+            "reri_upper": 1 + centre @ signs + margin(up, down),
+        }
+        complete = self._regression.cells.counts.all(axis=1)
+        return {name: np.where(complete, values, np.nan) for name, values in columns.items()}
+
+    def _distance_to(self, risks: Floats, log_odds: Floats) -> Floats:
+        """Return how far the effect of each cell with few outcomes must move to give it this mean risk.
+
+        `log_odds` are the samples' own. Without covariates, the first step is the answer.
+        """
+        cells, goals = self._regression.cells, logit(risks)
+        moving = self._few & np.isfinite(goals)
+        distances = np.where(moving, 0, goals)
+        samples = moving.ravel()[cells.index] & (cells.sizes > 0)
+        cell, log_odds = cells.index[samples], log_odds[samples]
+        for _ in range(MAX_STEPS):
+            totals = np.bincount(cell, expit(log_odds + distances.ravel()[cell]), moving.size)
+            steps = goals[moving] - logit(totals[moving.ravel()] / cells.counts[moving])
+            distances[moving] += steps
+            if (np.abs(steps) < CONVERGED).all():
+                break
+        return np.asarray(distances)
 
 
-def _reri(full: Fit) -> Columns:
-    """Return a 2 x 2 table's relative excess risk due to interaction, with its delta-method interval."""
-    signed_ratios = np.exp(full.effects - full.effects[:, :1]) * [1, -1, -1, 1]
-    gradient = signed_ratios.copy()
-    gradient[:, 0] = -signed_ratios[:, 1:].sum(axis=1)
-    margin = Z * np.sqrt(full.information.covariance(gradient[:, :, None])[:, 0, 0])
-    reri = np.where(full.information.cell_variances.all(axis=1), signed_ratios.sum(axis=1), np.nan)
-    return {"reri": reri, "reri_lower": reri - margin, "reri_upper": reri + margin}
+def _exact_lower(successes: Floats, failures: Floats) -> Floats:
+    """Return the lower limit of Clopper and Pearson's interval for a share of successes."""
+    return np.where(successes > 0, betaincinv(successes, failures + 1, 1 - UPPER_QUANTILE), 0)

@@ -28,10 +28,6 @@ from gxgscan.models.regression import (
 SHUFFLE_STRATA = 10
 ROUNDING = 1e-10
 """Computed values of about 1 that differ by less than this are ties."""
-SMALLEST_SHOWN_CELL = 5
-"""The mean of fewer people would give away their values of a quantitative trait."""
-BLUR = 4
-"""A cell's sum is rounded to at most this many standard deviations of the trait."""
 
 
 @dataclass(frozen=True)
@@ -74,24 +70,19 @@ class Quantitative(Family):
     def estimates(
         self, model: NullModel, regression: Regression, test: Comparison
     ) -> tuple[Columns, Columns]:
-        """Return means with t intervals, and the product term. People in small cells enter none of them."""
-        shown = regression.cells.at_least(SMALLEST_SHOWN_CELL)
-        n = np.where(shown.counts > 0, shown.counts, np.nan)
-        regression = model.regression(shown)
-        test = regression.compare(regression.contrasts)
-        mean = shown.means(model.values)
-        variance = shown.means((model.values - shown.spread(mean)) ** 2) * n / (n - 1)
-        margin = stdtrit(n - 1, UPPER_QUANTILE) * np.sqrt(variance / n)
-        predicted = shown.means(regression.predict(test.reduced))
-        columns = {"estimate": mean, "lower": mean - margin, "upper": mean + margin, "predicted": predicted}
+        """Return the cells' means and the product term, with t intervals."""
+        cells = regression.cells
+        mean = cells.means(model.values)
+        spread = np.sqrt(cells.means((model.values - cells.spread(mean)) ** 2))
+        # One person, or several with the same value, say nothing about the spread.
+        df = np.where(spread > ROUNDING * model.values.std(), cells.counts - 1, np.nan)
+        margin = stdtrit(df, UPPER_QUANTILE) * spread / np.sqrt(df)
+        predicted = cells.means(regression.predict(test.reduced))
+        per_cell = {"estimate": mean, "lower": mean - margin, "upper": mean + margin, "predicted": predicted}
         beta, se = regression.product_effect(test)
-
-        # Two tables can differ by one person: a hidden cell, a missing call, a SNP in near-perfect linkage.
-        # Rounding away as much as one person adds keeps their value from being found by subtraction.
-        spread = model.values.std()
-        columns = {name: _rounded(values, BLUR * spread / n) for name, values in columns.items()}
-        beta_step = np.minimum(BLUR * se**2 / spread, se / 2)
-        return columns, {"beta": _rounded(beta, beta_step), "se": _rounded(se, se / 64)}
+        product_df = test.full.residual_df + degrees_of_freedom(regression.contrasts) - 1
+        margin = stdtrit(product_df, UPPER_QUANTILE) * se
+        return per_cell, {"beta": beta, "se": se, "beta_lower": beta - margin, "beta_upper": beta + margin}
 
 
 QUANTITATIVE = Quantitative()
@@ -149,7 +140,7 @@ class LinearRegression(Regression):
             fit.information.covariate_means,
             fit.information.slope_covariance * variance[:, :, None],
         )
-        return replace(fit, information=information)
+        return replace(fit, information=information, residual_df=residual_df)
 
     def predict(self, fit: Fit) -> Floats:
         return self._centred_prediction(fit) + self._baseline
@@ -223,9 +214,3 @@ def _normalise_residuals(normal: Floats, design: Floats) -> tuple[Floats, Intege
     renormalised = inverse_normal(residuals * np.exp(-log_variance / 2), ROUNDING)
     deciles = (rank_shares(means, ROUNDING) * SHUFFLE_STRATA).astype(np.int64)
     return renormalised - project(renormalised, design), np.unique(deciles, return_inverse=True)[1]
-
-
-def _rounded(values: Floats, step: Floats) -> Floats:
-    """To the power of two at or below `step`; NaN where that is."""
-    grid = np.exp2(np.floor(np.log2(step)))
-    return np.asarray(np.rint(values / grid) * grid)

@@ -96,6 +96,8 @@ class Fit:
     information: Information
     deviance: Floats
     """Minus twice the penalised log likelihood, or the residual sum of squares."""
+    residual_df: Floats | float = np.inf
+    """The degrees of freedom of the residual variance; infinite where that is known, not estimated."""
 
     def predictor(self, cells: Cells, covariates: Floats) -> Floats:
         """Return each unit's linear predictor without the offset, given covariates x units."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Integers, SparseCodes, Trait, Variants, exclusions
+from gxgscan.data import Integers, SparseCodes, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.features import gene_variants
 from gxgscan.io.genotypes import Genotypes
@@ -21,7 +22,7 @@ from gxgscan.result import claim_folder, save_folder, write_tsv
 from gxgscan.result.account import account_of_samples, as_text, describe_trait
 from gxgscan.result.words import counted, format_p
 from gxgscan.settests.tester import SET_TESTS, SetSettings, SetTester, check_settings
-from gxgscan.settings import SIGNIFICANCE, FilePath, Progress, QcSettings, split_names
+from gxgscan.settings import SIGNIFICANCE, FilePath, Progress, QcSettings, as_tuple, split_names
 
 __all__ = ["SetResult", "SetTester", "set_tests"]
 
@@ -33,6 +34,7 @@ MAX_SHARED_CARRIERS = 20_000_000
 RECORD_FILE = "sets.json"
 TABLE_FILES = {"table": "sets.tsv", "excluded": "excluded.tsv"}
 _ROWS_SHOWN = 10
+_REASONS_SHOWN = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,11 +64,13 @@ class SetResult:
 
     def __repr__(self) -> str:
         significant, head = (self.table["p_adj"] <= SIGNIFICANCE).sum(), self.table.head(_ROWS_SHOWN)
-        p_values = head[["p_adj", *_p_columns(head)]].map(format_p)
+        shown = head[["set", "n_variants", "carriers"]].copy()
+        for name in ["p_adj", *_p_columns(head)]:
+            marks = ["<" if name in bounds.split(",") else "" for bounds in head["upper_bounds"].fillna("")]
+            shown[name] = [mark + format_p(p) for mark, p in zip(marks, head[name], strict=True)]
         return (
             f"Significant, corrected for all sets and tests: {significant:,} of "
-            f"{counted(len(self.table), 'set')}.\n"
-            + head[["set", "n_variants", "carriers"]].join(p_values).to_string(index=False)
+            f"{counted(len(self.table), 'set')}.\n" + shown.to_string(index=False)
         )
 
 
@@ -74,7 +78,7 @@ def set_tests(
     genotypes: Genotypes,
     trait: Trait,
     *,
-    pairs: FilePath | Sequence[Sequence[str]] | None = None,
+    pairs: FilePath | Sequence[FilePath | Sequence[str]] | None = None,
     tests: str | Sequence[str] = SetSettings.tests,
     beta: tuple[float, float] = SetSettings.beta,
     n_permutations: int = SetSettings.n_permutations,
@@ -87,9 +91,14 @@ def set_tests(
 
     Parameters
     ----------
+    genotypes
+        From `read_genotypes`.
+    trait
+        From `read_trait`.
     pairs
         Test these pairs (or larger groups) of genes instead, each with its variants pooled: a list such as
-        `[("A", "B")]`, or a file with one pair to a line. This tests joint association, not interaction.
+        `[("A", "B")]`, or one or several files with a pair on each line. This tests joint association,
+        not interaction.
     tests
         Any of `burden`, `skat`, `skato` and `spa`, as a list or with commas. Case and hyphens do not matter.
     beta
@@ -114,36 +123,44 @@ def set_tests(
     names = tuple(name.lower().replace("-", "") for name in split_names(tests))
     settings = SetSettings(names, beta, n_permutations, seed)
     check_settings(settings, len(trait.samples))
-    listed = read_rows(pairs) if isinstance(pairs, str | os.PathLike) else pairs
-    if listed is not None and not len(listed):
-        raise InputError("The list of gene pairs is empty; give two gene names per row.")
+    listed = None if pairs is None else _read_pairs(pairs)
     qc, gene_options = qc or QcSettings.for_genes(), _with_scheme(gene_options)
 
     variants, members = gene_variants(genotypes, trait, qc=qc, progress=progress, **gene_options)
     trait = trait.for_samples(variants.samples)
-    sets, skipped = _sets(variants, members, listed, with_spa="spa" in names)
-    model, rows = fit_null_model(trait), []
+    rows = members["row"].to_numpy()
+    genes = {str(gene): rows[places] for gene, places in members.groupby("gene", sort=False).indices.items()}
+    sets, skipped, pair_counts = (genes, {}, {}) if listed is None else _pool_pairs(listed, genes)
+    for name, own in list(sets.items()):
+        if reason := _past_a_limit(variants.minor_counts[own], with_spa="spa" in names):
+            skipped[name] = reason
+    sets = {name: own for name, own in sets.items() if name not in skipped}
+    if not sets:
+        name, reason = next(iter(skipped.items()))
+        raise InputError(
+            f"No set can be tested (for {name}: {reason}). Genes with rare variants: {examples(genes)}."
+        )
+
+    model, tested = fit_null_model(trait), []
     with single_threaded_algebra():
         tester = SetTester(model, settings)
         for done, (name, own) in enumerate(sets.items(), 1):
-            rows.append({"set": name, **tester.test(variants.minor_counts[own], name)})
+            tested.append({"set": name, **tester.test(variants.minor_counts[own], name)})
             if progress:
                 progress("Testing sets", done / len(sets))
 
-    counts = variants.counts | {"samples": len(trait.samples), "cases": model.n_cases, "sets": len(sets)}
+    counts = variants.counts | pair_counts
+    counts |= {"samples": len(trait.samples), "cases": model.n_cases, "sets": len(sets)}
+    options = gene_options | asdict(settings) | {"tests": list(names)}
     run = {
         "inputs": genotypes.paths,
-        "settings": genotypes.settings
-        | asdict(qc)
-        | gene_options
-        | asdict(settings)
-        | {"tests": list(names)},
+        "settings": genotypes.settings | asdict(qc) | options,
         "trait": {"name": trait.name, "case_label": trait.case_label, "covariates": list(trait.covariates)},
         "counts": counts,
     }
     dropped = exclusions("feature", list(skipped), list(skipped.values()))
     excluded = pd.concat([variants.excluded, model.excluded, dropped], ignore_index=True)
-    return SetResult(_ranked(pd.DataFrame(rows)), excluded, run, _account(counts, trait, excluded))
+    return SetResult(_ranked(pd.DataFrame(tested)), excluded, run, _account(counts, trait, excluded))
 
 
 def _with_scheme(options: dict[str, Any]) -> dict[str, Any]:
@@ -155,33 +172,39 @@ def _with_scheme(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _sets(
-    variants: Variants, members: pd.DataFrame, pairs: Sequence[Sequence[str]] | None, *, with_spa: bool
-) -> tuple[dict[str, Integers], dict[str, str]]:
-    """Return each set's rows of the variants, and the reason for each set that cannot be tested."""
-    rows = members["row"].to_numpy()
-    genes = {str(gene): rows[places] for gene, places in members.groupby("gene", sort=False).indices.items()}
-    sets, skipped = ({} if pairs else genes), {}
-    for listed in pairs or ():
-        found = {name: name if name in genes else match_name(name, genes) for name in listed}
-        if absent := [name for name, gene in found.items() if gene is None]:
-            skipped[",".join(listed)] = f"{absent[0]} is not among the genes with rare variants"
+def _read_pairs(pairs: FilePath | Sequence[FilePath | Sequence[str]]) -> list[Sequence[str]]:
+    """Return the listed pairs, with each file replaced by its lines."""
+    listed: list[Sequence[str]] = []
+    for entry in as_tuple(pairs):
+        listed += read_rows(entry) if isinstance(entry, str | os.PathLike) else [entry]
+    if not listed or not all(map(len, listed)):
+        raise InputError("The list of gene pairs is empty, or has an empty row; give two gene names per row.")
+    return listed
+
+
+def _pool_pairs(
+    listed: list[Sequence[str]], genes: dict[str, Integers]
+) -> tuple[dict[str, Integers], dict[str, str], dict[str, int]]:
+    """Return each pair's rows of the variants, why the other pairs are left out, and the list's counts."""
+    wanted = {name for pair in listed for name in pair}
+    found = {name: name if name in genes else match_name(name, genes) for name in wanted}
+    sets, skipped, n_matched = {}, {}, 0
+    for pair in listed:
+        if absent := [name for name in pair if found[name] is None]:
+            skipped[",".join(pair)] = f"{absent[0]} is not among the genes with rare variants"
         else:
-            names = sorted({str(gene) for gene in found.values()})
+            names = sorted({str(found[name]) for name in pair})
             sets[",".join(names)] = np.unique(np.concatenate([genes[name] for name in names]))
-    for name, own in list(sets.items()):
-        if reason := _past_a_limit(variants.minor_counts[own], with_spa):
-            skipped[name] = reason
-            del sets[name]
-    if not sets:
-        name, reason = next(iter(skipped.items()))
-        raise InputError(
-            f"No set can be tested (for {name}: {reason}). Genes with rare variants: {examples(genes)}."
-        )
-    return sets, skipped
+            n_matched += 1
+    counts = {
+        "pairs_listed": len(listed),
+        "pairs_matched": n_matched,
+        "pairs_repeated": n_matched - len(sets),
+    }
+    return sets, skipped, counts
 
 
-def _past_a_limit(counts: SparseCodes, with_spa: bool) -> str | None:
+def _past_a_limit(counts: SparseCodes, *, with_spa: bool) -> str | None:
     """Return the reason why a set is too large to test, or None if it is not."""
     if counts.shape[0] > MAX_SET_VARIANTS:
         return f"more than {MAX_SET_VARIANTS:,} variants"
@@ -194,11 +217,21 @@ def _past_a_limit(counts: SparseCodes, with_spa: bool) -> str | None:
 
 
 def _ranked(table: pd.DataFrame) -> pd.DataFrame:
-    """Add `p_adj`, Bonferroni's correction of a set's smallest p for every set and test, and sort by it."""
+    """Add `p_adj`, Bonferroni's correction of a set's smallest p for every set and test, and sort by it.
+
+    Sets that reach the same upper bound are sorted by their large-sample p-values.
+    """
     p_values = table[_p_columns(table)]
     smallest = p_values.min(axis=1)
     table.insert(4, "p_adj", (smallest * p_values.count().sum()).clip(upper=1))
-    return table.iloc[np.argsort(smallest.to_numpy(), kind="stable")].reset_index(drop=True)
+    marks, tie_breaks = [], np.zeros(len(table))
+    large_sample = table.filter(like="_asymptotic").min(axis=1)
+    for row, bounds in enumerate(table["upper_bounds"]):
+        is_bound = any(name in p_values and table[name][row] == smallest[row] for name in bounds)
+        marks.append(",".join(["p_adj", *bounds] if is_bound else bounds) or None)
+        tie_breaks[row] = large_sample[row] if is_bound else 0
+    table["upper_bounds"] = pd.array(marks, dtype="str")
+    return table.iloc[np.lexsort([tie_breaks, smallest.to_numpy()])].reset_index(drop=True)
 
 
 def _p_columns(table: pd.DataFrame) -> list[str]:
@@ -206,9 +239,18 @@ def _p_columns(table: pd.DataFrame) -> list[str]:
 
 
 def _account(counts: dict[str, Any], trait: Trait, excluded: pd.DataFrame) -> str:
+    lines = account_of_samples(counts, describe_trait(trait))
+    if "pairs_listed" in counts:
+        matched = f"{counts['pairs_matched']:,} of the {counts['pairs_listed']:,} listed matched the genes"
+        repeated = (
+            f"; {counted(counts['pairs_repeated'], 'repeat')} dropped" if counts["pairs_repeated"] else ""
+        )
+        lines.append(("Pairs", matched + repeated))
     left_out = excluded.query("kind != 'sample'").groupby(["kind", "reason"], sort=False)
-    dropped = [
-        ("Left out", f"{counted(len(rows), 'set' if kind == 'feature' else str(kind))}: {reason}")
-        for (kind, reason), rows in left_out
-    ]
-    return as_text(account_of_samples(counts, describe_trait(trait)) + dropped)
+    for (kind, reason), rows in islice(left_out, _REASONS_SHOWN):
+        lines.append(
+            ("Left out", f"{counted(len(rows), 'set' if kind == 'feature' else str(kind))}: {reason}")
+        )
+    if left_out.ngroups > _REASONS_SHOWN:
+        lines.append(("Left out", "more, for the reasons in excluded.tsv"))
+    return as_text(lines)

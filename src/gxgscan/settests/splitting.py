@@ -18,7 +18,8 @@ from gxgscan.data import Flags, Floats
 from gxgscan.models import NullModel
 from gxgscan.settests.scores import Scores, VariantSet
 
-SMALLEST_SIMULATED_P = 1e-12
+SMALLEST_SIMULATED_P = 1e-20
+"""Further out, the simulation gives values that are far too small, so this is given as an upper bound."""
 N_DRAWS = 1000
 _KEPT_SHARE = 0.2
 _SWEEPS = 2
@@ -47,8 +48,8 @@ class SimulatedScores:
         self.states = self._draw(slice(None))
         self.scores = self._sum(self.states, slice(None)) - self.chances @ self.effects
 
-    def tail(self, statistic: Callable[[Floats], Floats], observed: float) -> float:
-        """Return the chance of a statistic of at least `observed`, down to `SMALLEST_SIMULATED_P`."""
+    def tail(self, statistic: Callable[[Floats], Floats], observed: float) -> tuple[float, bool]:
+        """Return the chance of a statistic of at least `observed`, and whether it is only an upper bound."""
         states, scores, share = self.states, self.scores, 1.0
         values = statistic(scores)
         observed -= 1e-5 * abs(observed)  # The sums are in single precision, and a tie must count.
@@ -56,13 +57,15 @@ class SimulatedScores:
             level = np.sort(values)[-round(_KEPT_SHARE * N_DRAWS) - 1]
             kept = np.flatnonzero(values > level + 1e-5 * abs(level))
             if level >= observed or len(kept) <= (values >= observed).sum():
-                return max(share * max(float((values >= observed).mean()), 1 / N_DRAWS), SMALLEST_SIMULATED_P)
+                reached = int((values >= observed).sum())
+                p = share * (max(reached, 1) / N_DRAWS)
+                return max(p, SMALLEST_SIMULATED_P), not reached or p <= SMALLEST_SIMULATED_P
             share *= len(kept) / N_DRAWS
             copies = np.resize(self.rng.permutation(kept), N_DRAWS)
             states, scores = states[copies], scores[copies]
             self._wander(states, scores, statistic, level + 1e-5 * abs(level), share)
             values = statistic(scores)
-        return SMALLEST_SIMULATED_P
+        return SMALLEST_SIMULATED_P, True
 
     def _wander(
         self, states: Flags, scores: Floats, statistic: Callable[[Floats], Floats], level: float, share: float

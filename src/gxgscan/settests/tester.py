@@ -13,7 +13,7 @@ from gxgscan.data import SparseCodes
 from gxgscan.errors import InputError, LimitError
 from gxgscan.models import NullModel
 from gxgscan.settests.scores import Scores, VariantSet
-from gxgscan.settests.skat import Burden, Skat, SkatO
+from gxgscan.settests.skat import SMALLEST_P, Burden, Skat, SkatO
 from gxgscan.settests.spa import SPA_COLUMNS, null_residuals, spa_test
 from gxgscan.settests.splitting import SimulatedScores
 
@@ -54,7 +54,7 @@ class SetTester:
         if "spa" in settings.tests:
             self._spa_residuals = null_residuals(model, settings.n_permutations, settings.seed)
 
-    def test(self, counts: SparseCodes, name: str = "") -> dict[str, float]:
+    def test(self, counts: SparseCodes, name: str = "") -> dict[str, Any]:
         """Test one set.
 
         Parameters
@@ -68,9 +68,10 @@ class SetTester:
         -------
         dict
             The set's row of `sets.tsv`, without `set` and `p_adj`. What cannot be tested is NaN.
+            `upper_bounds` lists the p-values that lie beyond what their method can compute.
         """
         variants = VariantSet.of(counts, self.settings.beta)
-        result: dict[str, float] = {
+        result: dict[str, Any] = {
             "n_variants": len(variants),
             "mac": int(variants.counts.data.sum(dtype=np.int64)),
             "carriers": len(np.unique(variants.counts.indices)),
@@ -78,17 +79,24 @@ class SetTester:
         checked = [f"p_{test}" for test in self._score_tests]
         spa = () if self._spa_residuals is None else SPA_COLUMNS
         result |= dict.fromkeys([*checked, *spa, "burden_z", *(f"{p}_asymptotic" for p in checked)], math.nan)
+        floors = dict.fromkeys(spa, 1 / (self.settings.n_permutations + 1)) if spa else {}
         if len(variants) and self._score_tests:
-            result |= self._score_results(variants, name)
+            found, simulated_floors = self._score_results(variants, name)
+            result, floors = result | found, floors | simulated_floors
         if len(variants) and self._spa_residuals is not None:
             result |= spa_test(variants.counts, self._spa_residuals, by_allele=self._has_cases)
-        return result
+        p_values = {column: p for column, p in result.items() if column.startswith("p_")}
+        bounds = [column for column, p in p_values.items() if p <= floors.get(column, SMALLEST_P)]
+        return result | {"upper_bounds": bounds}
 
-    def _score_results(self, variants: VariantSet, set_name: str) -> dict[str, float]:
+    def _score_results(
+        self, variants: VariantSet, set_name: str
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        """Return the tests' columns, and the bound for each one whose simulation stopped short."""
         scores = Scores.of(variants, self.model, self._residuals)
         variance = scores.v.sum()
         result = {"burden_z": scores.u.sum() / math.sqrt(variance) if variance > scores.noise else math.nan}
-        simulated = None
+        simulated, floors = None, {}
         for name in self._score_tests:
             test = _SCORE_TESTS[name](scores)
             result[f"p_{name}_asymptotic"] = p = test.p_value(scores.u)
@@ -97,10 +105,13 @@ class SetTester:
                 if self._unbalanced:
                     seed = [self.settings.seed, zlib.crc32(set_name.encode())]
                     simulated = simulated or SimulatedScores(variants, scores, self.model, seed)
-                    checks.append(simulated.tail(test.statistic, float(test.statistic(scores.u))))
+                    tail, is_bound = simulated.tail(test.statistic, float(test.statistic(scores.u)))
+                    checks.append(tail)
+                    if is_bound:
+                        floors[f"p_{name}"] = tail
                 p = max([p, *checks])
             result[f"p_{name}"] = p
-        return result
+        return result, floors
 
 
 def check_settings(settings: SetSettings, n_samples: int) -> None:
