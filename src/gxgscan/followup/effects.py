@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes, Combination, Features, Floats
+from gxgscan.data import Codes, Combination, Features, Floats, SparseCodes
+from gxgscan.errors import InputError
 from gxgscan.followup.interaction import (
     InteractionTest,
     interaction_contrasts,
@@ -66,6 +67,35 @@ def describe_batch(model: NullModel, cells: Cells) -> tuple[Columns, Columns]:
         for place, each in enumerate(cells.levels.T, 1)
     }
     return levels | {"n": cells.counts} | per_cell, effects
+
+
+def count_joint_carriers(codes: Codes, variants: pd.DataFrame, minor_counts: SparseCodes | None) -> int:
+    """Count the samples that carry every feature of a combination, each through a variant of its own.
+
+    One allele of a variant that two overlapping genes share makes a carrier of both, but it is one hit and
+    not two. So such variants are left out here.
+
+    Parameters
+    ----------
+    codes
+        Features x samples: the combination's levels.
+    variants
+        `feature` and `variant` for each variant behind these features, indexed by its row of `minor_counts`.
+    minor_counts
+        Variants x samples: copies of the minor allele. It is read only for features that share a variant.
+    """
+    carriers, is_shared = (codes > 0).all(axis=0), variants["variant"].duplicated(keep=False)
+    for feature in variants["feature"][is_shared].unique():
+        own = variants.index[(variants["feature"] == feature) & ~is_shared].to_numpy()
+        if not len(own):
+            return 0
+        if minor_counts is None:
+            raise InputError(
+                f"{feature} shares a variant with another feature, so `minor_counts` must be given."
+            )
+        counts = minor_counts[own]
+        carriers &= np.bincount(counts.indices[counts.data > 0], minlength=len(carriers)) > 0
+    return int(carriers.sum())
 
 
 def cell_table(

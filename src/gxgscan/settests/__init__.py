@@ -22,7 +22,7 @@ from gxgscan.result import claim_folder, save_folder, write_tsv
 from gxgscan.result.account import account_of_samples, as_text, describe_trait
 from gxgscan.result.words import counted, format_p
 from gxgscan.settests.tester import SET_TESTS, SetSettings, SetTester, check_settings
-from gxgscan.settings import SIGNIFICANCE, FilePath, Progress, QcSettings, as_tuple, split_names
+from gxgscan.settings import SIGNIFICANCE, FilePath, Progress, QcSettings, split_names
 
 __all__ = ["SetResult", "SetTester", "set_tests"]
 
@@ -175,7 +175,7 @@ def _with_scheme(options: dict[str, Any]) -> dict[str, Any]:
 def _read_pairs(pairs: FilePath | Sequence[FilePath | Sequence[str]]) -> list[Sequence[str]]:
     """Return the listed pairs, with each file replaced by its lines."""
     listed: list[Sequence[str]] = []
-    for entry in as_tuple(pairs):
+    for entry in [pairs] if isinstance(pairs, str | os.PathLike) else pairs:
         listed += read_rows(entry) if isinstance(entry, str | os.PathLike) else [entry]
     if not listed or not all(map(len, listed)):
         raise InputError("The list of gene pairs is empty, or has an empty row; give two gene names per row.")
