@@ -183,7 +183,8 @@ def test_a_gene_file_may_cover_far_more_than_the_genotypes(run):
     [
         ({"g": "A 1:101_A/G 1:201_C/T\n"}, {}, r"1:101_A/G.*1:100:A:G \(rs1\).*genome build"),
         ({"g": "A " + " ".join(f"1:{n}_A/G" for n in range(100, 150))}, {"min_match": 0.2}, "matches 1 of"),
-        ({"a.bed": "7 100 200 A\n"}, {}, "A at 7:101-200.*genome build"),
+        ({"a.bed": "7 100 200 A\n"}, {}, "share no chromosome. It has 7; the genotypes have 1, 2"),
+        ({"a.bed": "1 700 800 A\n"}, {}, "A at 1:701-800.*genome build"),
         ({"regions.txt": "1 100 200 A\n"}, {}, "may be BED or a PLINK gene list"),
         ({"g": "rs1 A odd\nrs2 A odd\n"}, {"scheme": "functional"}, "odd is not known"),
         ({"g": SAIGE, "a.masks": "M1 lof\nM2 missense\n"}, {"scheme": "functional"}, "`mask`: M1, M2"),

@@ -90,7 +90,7 @@ def test_gerp_scores(public_data):
         ]
     variants = pd.DataFrame(records, columns=["chrom", "pos", "score"])
     assert len(variants) > 500
-    assert read_scores(path, variants).tolist() == variants["score"].tolist()
+    assert read_scores(path, variants.assign(ref="A", alt="G")).tolist() == variants["score"].tolist()
 
 
 @pytest.mark.parametrize("name", ["MDR-SampleData.txt", "gametes_binary.tsv.gz", "gametes_continuous.tsv.gz"])

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pybigtools
@@ -46,6 +48,29 @@ def test_a_bigwig_is_read_at_each_variants_own_base(tmp_path):
 )
 def test_every_table_gives_the_same_scores(write, text):
     np.testing.assert_array_equal(read_scores(write(text), VARIANTS), SCORES)
+
+
+def test_a_deletion_takes_the_highest_score_of_its_bases(write, tmp_path):
+    indels = VARIANTS.assign(
+        chrom="1", pos=[11, 11, 10, 7], ref=["AT", "A", "AT", "AT"], alt=["A", "AT", "A", "A"]
+    )
+    bedgraph = write("chr1\t8\t9\t9\nchr1\t9\t10\t1.5\nchr1\t11\t12\t9\n", "a.bedGraph")
+    for path in (bedgraph, write_bigwig(tmp_path / "a.bw")):
+        np.testing.assert_array_equal(read_scores(path, indels), [9, np.nan, 1.5, np.nan])
+
+
+def test_a_bigwig_of_another_build_is_refused(tmp_path):
+    pybigtools.open(str(tmp_path / "a.bw"), "w").write({"chr1": 248_956_422}, iter([("chr1", 9, 10, 1.5)]))
+    assert read_scores(tmp_path / "a.bw", VARIANTS, build="GRCh38")[0] == 1.5
+    with pytest.raises(InputError, match=r"build GRCh38.* genotypes are on GRCh37"):
+        read_scores(tmp_path / "a.bw", VARIANTS, build="GRCh37")
+
+
+def test_a_bigwig_without_its_package_names_the_extra(tmp_path, monkeypatch):
+    path = write_bigwig(tmp_path / "a.bw")
+    monkeypatch.setitem(sys.modules, "pybigtools", None)
+    with pytest.raises(InputError, match=r"pip install 'gxgscan\[bigwig\]'"):
+        read_scores(path, VARIANTS)
 
 
 def test_one_of_several_scores_must_be_named(write):

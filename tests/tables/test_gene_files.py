@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from gxgscan.errors import InputError
 from gxgscan.io.genes import read_gene_files
 from gxgscan.io.regions import read_regions
-from gxgscan.io.variants import merge_overlaps, positions_in_intervals
+from gxgscan.io.variants import merge_overlaps, variants_in_intervals
 
 
 def tabs(text):
@@ -128,16 +128,20 @@ def test_a_broken_gene_file_is_refused_with_its_cause(write, text, cause):
         ),
         min_size=1,
     ),
-    st.lists(st.tuples(st.sampled_from(["1", "X", "2"]), st.integers(1, 45)), min_size=1),
+    st.lists(st.tuples(st.sampled_from(["1", "X", "2"]), st.integers(1, 45), st.integers(0, 6)), min_size=1),
 )
 def test_overlapping_and_nested_genes_meet_each_variant_once(spans, sites):
     rows = [(gene, chrom, start, start + length) for gene, chrom, start, length in spans]
     regions = merge_overlaps(pd.DataFrame(rows, columns=["gene", "chrom", "start", "end"]))
-    entries, found = positions_in_intervals(regions, pd.DataFrame(sites, columns=["chrom", "pos"]))
+    sites = [(chrom, pos, pos + deleted) for chrom, pos, deleted in sites]
+    entries, found = variants_in_intervals(regions, pd.DataFrame(sites, columns=["chrom", "pos", "last"]))
     expected = {
         (gene, row)
         for gene, chrom, start, end in rows
-        for row, site in enumerate(sites)
-        if {"chr1": "1", "23": "X"}[chrom] == site[0] and start <= site[1] <= end
+        for row, (on, first, last) in enumerate(sites)
+        if {"chr1": "1", "23": "X"}[chrom] == on and start <= last and first <= end
     }
-    assert sorted(zip(regions["gene"].iloc[entries], found, strict=True)) == sorted(expected)
+    pairs = list(zip(regions["gene"].iloc[entries], found, strict=True))
+    assert set(pairs) == expected
+    single_bases = [pair for pair in pairs if sites[pair[1]][1] == sites[pair[1]][2]]
+    assert len(single_bases) == len(set(single_bases))

@@ -66,8 +66,10 @@ def collapse(
         `"variants"`, its `"domains"` (the default where the group file has them) or its `"consequences"`.
     classes, mask
         For `"functional"`: the impacts, consequences or categories to count, or a regenie mask's name.
+        Several lists of classes add up.
     conservation, score_column
-        An INFO field, a bigWig, or a table and its column. By default the group file's weights.
+        An INFO field, a bigWig, or a table and its column. By default the group file's weights, among
+        which `score_column` chooses by name, or by number in a file without a header.
     threshold, cut_points
         Count the variants whose score reaches `threshold`, or bin the summed scores at `cut_points`.
     min_match
@@ -117,7 +119,8 @@ def _weighted_members(
     genotypes: Genotypes, trait: Trait, options: CollapseSettings, qc: QcSettings, progress: Progress | None
 ) -> tuple[Variants, pd.DataFrame]:
     require_opened(genotypes, trait)
-    files = read_gene_files(options.genes) if options.genes else None
+    build, weights = getattr(genotypes, "build", None), None if options.conservation else options.score_column
+    files = read_gene_files(options.genes, build=build, score_column=weights) if options.genes else None
     _check_inputs(genotypes, files, options)
     asked_for = options.classes or mask_categories(files, options.mask) or ()
     variants = quality_control(
@@ -135,7 +138,8 @@ def _weighted_members(
             f"None of the {len(variants.table):,} rare variants that passed QC is in a gene. "
             "Raise `max_maf`, or give other `genes`."
         )
-    members = weigh(members, variants.table, files, options)
+    members, notes = weigh(members, variants.table, files, options, build)
+    counts["notes"] = [*variants.counts.get("notes", ()), *counts["notes"], *notes]
     counted = members[members["weight"] != 0].reset_index(drop=True)
     if counted.empty:
         raise InputError(
@@ -175,7 +179,7 @@ def _needs_own_annotation(files: GeneFiles | None, options: CollapseSettings) ->
 
 
 def _with_exclusions(
-    variants: Variants, members: pd.DataFrame, counted: pd.DataFrame, counts: dict[str, int]
+    variants: Variants, members: pd.DataFrame, counted: pd.DataFrame, counts: dict[str, Any]
 ) -> Variants:
     """Add the variants and genes that collapsing left out to those that QC did."""
     reasons = np.full(len(variants.table), "in no gene", dtype=object)

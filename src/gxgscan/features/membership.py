@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gxgscan.data import Flags
 from gxgscan.errors import InputError
-from gxgscan.features.weights import impact_of_category, is_inside
+from gxgscan.io.consequences import IMPACTS, REFERENCE_ALLELE, impact_of_category, is_inside, worst
 from gxgscan.io.genes import GeneFiles
-from gxgscan.io.genotypes.annotations import IMPACTS, REFERENCE_ALLELE, worst
 from gxgscan.io.tables import examples
 from gxgscan.io.variants import (
     Site,
     find_variants,
+    last_positions,
     merge_overlaps,
     on_one_axis,
     parse_site,
-    positions_in_intervals,
+    separate_namesakes,
+    shared_spelling,
+    variants_in_intervals,
 )
 from gxgscan.qc import Variants
 
@@ -38,6 +42,8 @@ class Matcher:
     variants: Variants
     source: str
     min_match: float
+    matched: dict[str, set[str]] = field(default_factory=lambda: {"genes": set(), "variants": set()})
+    """The names of the files' genes that hold a variant, and of their variants that were found, so far."""
 
     @cached_property
     def all_variants(self) -> pd.DataFrame:
@@ -50,22 +56,57 @@ class Matcher:
     def in_regions(self, regions: pd.DataFrame, *, start_in_doubt: bool) -> pd.DataFrame:
         """Return `gene` and `row` for each variant that passed QC and lies in a region."""
         table = self.variants.table
-        starts, _, positions = on_one_axis(regions, table)
-        if start_in_doubt and (on_start := np.isin(positions, starts)).any():
+        lasts = last_positions(table)
+        starts, _, ends = on_one_axis(regions, table.assign(pos=lasts))
+        if start_in_doubt and (on_start := np.isin(ends, starts)).any():
             raise InputError(
                 f"{self.source} may be BED or a PLINK gene list, which count from 0 and from 1, and "
                 f"{_places(table[on_start], 1)} lies on a gene's start. End its name in .bed or .glist."
             )
         regions = merge_overlaps(regions)
-        entries, rows = positions_in_intervals(regions, self.all_variants)
+        lasts = np.append(lasts, last_positions(self.all_variants.iloc[len(table) :]))
+        entries, rows = variants_in_intervals(regions, self.all_variants.assign(last=lasts))
         genes = regions["gene"].to_numpy()
+        self.matched["genes"].update(genes[np.unique(entries)])
+        self._check_chromosomes(regions["chrom"].unique().tolist())
         met, inside = len(set(genes[np.unique(entries)])), len(np.unique(rows))
         listed = (
             f"{gene} at {chrom}:{start}-{end}" for gene, chrom, start, end in regions.head(4).to_numpy()
         )
         self._check(met, len(set(genes[self._covered(regions)])), inside, examples(listed))
         kept = rows < len(table)
-        return pd.DataFrame({"gene": genes[entries[kept]], "row": rows[kept]})
+        names = self._named_by_chromosome(regions)[entries[kept]].to_numpy()
+        return pd.DataFrame({"gene": names, "row": rows[kept]})
+
+    def _named_by_chromosome(self, regions: pd.DataFrame) -> pd.Series[str]:
+        """Return a name for each region on the genotypes' chromosomes. A gene lies on only one of those."""
+        ours = self.all_variants["chrom"].unique()
+        spelling = shared_spelling(ours, regions["chrom"].unique())
+        regions = regions.assign(chrom=regions["chrom"].map(spelling), gene_id="")
+        return separate_namesakes(regions[regions["chrom"].isin([spelling[name] for name in ours])])
+
+    def _check_chromosomes(self, theirs: list[str]) -> None:
+        ours = self.all_variants["chrom"].unique().tolist()
+        spelling = shared_spelling(ours, theirs)
+        if self.all_variants["pos"].any() and not {*map(spelling.get, ours)} & {*map(spelling.get, theirs)}:
+            raise InputError(
+                f"{self.source} and the genotypes share no chromosome. It has {examples(theirs)}; the "
+                f"genotypes have {examples(ours)}. Give the genes of those chromosomes, under the same names."
+            )
+
+    def describe(self, listed: dict[tuple[str, str], set[str]]) -> list[str]:
+        """Return a sentence on how many of each file's entries matched. A file with none is an error."""
+        notes = []
+        for (path, kind), names in listed.items():
+            count = len(names & self.matched[kind])
+            outcome = "hold a variant of" if kind == "genes" else "were matched in"
+            notes.append(f"{path}: {count:,} of its {len(names):,} {kind} {outcome} the genotypes.")
+            if not count and self.min_match:
+                raise InputError(
+                    f"{notes[-1]} It has {examples(sorted(names))}; the genotypes have "
+                    f"{_places(self.all_variants)}. Leave the file out, or allow this with `min_match=0`."
+                )
+        return notes
 
     def by_name(
         self, names: Sequence[str], sites: Sequence[Site | None], genes: pd.DataFrame
@@ -77,6 +118,9 @@ class Matcher:
         found = find_variants(self.all_variants, names, sites)
         present = np.zeros(len(names), dtype=bool)
         present[found["entry"]] = True
+        self.matched["variants"].update(compress(names, present))
+        if not present.any() and all(sites):
+            self._check_chromosomes(list(dict.fromkeys(site.chrom for site in sites if site)))
         # The file may cover more than the genotypes do, so it is judged only where they could meet.
         absent = np.flatnonzero(~present).tolist()
         places = {at: (site.chrom, site.pos, site.pos) for at in absent if (site := sites[at])}
@@ -106,7 +150,7 @@ class Matcher:
         The genotypes hold `met` of the file's `expected` entries, and the file covers `matched` of their
         variants. Either may hold far more than the other, so the larger of the two shares counts.
         """
-        if not met or max(met / expected, matched / len(self.all_variants)) < self.min_match:
+        if not met or max(met / max(expected, met), matched / len(self.all_variants)) < self.min_match:
             raise InputError(
                 f"{self.source} matches {matched:,} of the genotypes' {len(self.all_variants):,} variants. "
                 f"It has {listed}; the genotypes have {_places(self.all_variants)}. "
@@ -137,13 +181,14 @@ def _places(table: pd.DataFrame, count: int = 3) -> str:
 
 def assign_genes(
     variants: Variants, files: GeneFiles | None, *, min_match: float, asked_for: Collection[str] = ()
-) -> tuple[pd.DataFrame, dict[str, int]]:
-    """Return one row (`COLUMNS`) per gene and variant in it, and counts of the gene files' matches.
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Return one row (`COLUMNS`) per gene and variant in it, and counts and notes of what matched.
 
     A variant that a group file calls upstream or the like is left out, unless that category is `asked_for`.
     """
     annotations, parts = variants.annotations, []
-    counts: dict[str, int] = {}
+    counts: dict[str, Any] = {}
+    notes = []
     if files is not None:
         matcher = Matcher(variants, files.source, min_match)
         if files.annotations:
@@ -155,12 +200,24 @@ def assign_genes(
                 matcher, pd.DataFrame(files.members), {name.casefold() for name in asked_for}
             )
             parts.append(listed)
+            notes += _sets_across_chromosomes(listed, variants.table)
+        notes = matcher.describe(files.listed) + notes
     members = _worst_per_gene(annotations)
     if parts:
-        members = _worst_per_gene(pd.concat([_with_consequences(part, members) for part in parts]))
+        members = _worst_per_gene(pd.concat([_with_consequences(part, annotations) for part in parts]))
     first_row = members.groupby("gene")["row"].transform("min")
     in_order = members.assign(first_row=first_row).sort_values(["first_row", "gene", "row"])
-    return in_order[COLUMNS].reset_index(drop=True), counts
+    return in_order[COLUMNS].reset_index(drop=True), counts | {"notes": notes}
+
+
+def _sets_across_chromosomes(members: pd.DataFrame, table: pd.DataFrame) -> list[str]:
+    spread = table["chrom"].iloc[members["row"]].groupby(members["gene"].to_numpy()).nunique()
+    names = spread.index[spread > 1]
+    note = (
+        f"The group file lists variants of several chromosomes under one name for {examples(names)} "
+        f"({len(names):,} in all). Each such name is one feature."
+    )
+    return [note] if len(names) else []
 
 
 def _worst_per_gene(members: pd.DataFrame) -> pd.DataFrame:
@@ -182,14 +239,23 @@ def _rank(consequence: str, impact: str) -> tuple[int, int]:
 def _with_consequences(members: pd.DataFrame, annotations: pd.DataFrame) -> pd.DataFrame:
     """Give regions and bare lists the annotation's consequences.
 
-    A gene that the annotation knows takes only its own. Any other takes the variant's worst.
+    A gene that the annotation knows, by symbol or by ID, takes only its own consequences: so do
+    LDLR(ENSG00000130164) and Y_RNA_chr7. Any other takes each variant's worst in any gene.
     """
     if "consequence" in members or annotations.empty:
         return members
-    effects = ["row", "consequence", "impact"]
-    known = members["gene"].isin(annotations["gene"].unique())
-    own = members[known].merge(annotations[["gene", *effects]], on=["gene", "row"], how="left")
-    return pd.concat([own, members[~known].merge(annotations[effects], on="row", how="left")])
+    effects = annotations[["row", "consequence", "impact"]]
+    symbols, ids = annotations["symbol"], annotations["gene_id"].str.partition(".")[0]
+    keyed = pd.concat([effects.assign(key=key) for key in (annotations["gene"], symbols, ids)])
+    known = set(keyed["key"].unique()) - {""}
+
+    def key_of(name: str) -> str | None:
+        readings = [name, name.partition("(")[0], name.rpartition("_")[0], name.partition(".")[0]]
+        return next(filter(known.__contains__, readings), None)
+
+    keys = members["gene"].map({name: key_of(name) for name in members["gene"].unique()}).astype("str")
+    own = members.assign(key=keys)[keys.notna()].merge(keyed.drop_duplicates(), on=["key", "row"], how="left")
+    return pd.concat([own, members[keys.isna()].merge(effects, on="row", how="left")])
 
 
 def _from_groups(
@@ -208,18 +274,27 @@ def _from_groups(
 
 
 def _from_sites(matcher: Matcher, annotations: pd.DataFrame) -> pd.DataFrame:
-    columns = list(Site._fields)
-    distinct = annotations.drop_duplicates(columns)
-    sites = list(map(Site._make, zip(*(distinct[name].tolist() for name in columns), strict=True)))
-    entries = annotations.groupby(columns, sort=False).ngroup()
-    described = annotations[["gene", "consequence", "impact"]].assign(entry=entries)
-    found, _ = matcher.by_name([":".join(map(str, site)) for site in sites], sites, described)
+    entries, names = pd.factorize(annotations["variant"])
+    distinct = annotations.drop_duplicates("variant")
+    sites = list(map(Site._make, zip(*(distinct[name].tolist() for name in Site._fields), strict=True)))
+    described = annotations[["gene", "consequence", "impact", "symbol", "gene_id"]].assign(entry=entries)
+    found, _ = matcher.by_name(names.tolist(), sites, described)
     return _only_for_alt(described.merge(found, on="entry"), matcher.variants.table)
 
 
 def _only_for_alt(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """Keep a consequence only where the minor allele is the gene file's ALT, which it describes."""
-    minor_is_ref = table["minor_is_ref"].to_numpy(bool)[members["row"]] != members["swapped"]
+    """Keep a consequence only where the minor allele is the gene file's ALT, which it describes.
+
+    If the gene file gives no alleles and the genotypes' REF is only provisional, as in a .bed file, nothing
+    says which allele is ALT, and the consequence is taken to be the minor allele's.
+    """
+    sites = (
+        table.reindex(columns=["minor_is_ref", "ref_provisional"], fill_value=False)
+        .iloc[members["row"]]
+        .set_axis(members.index)
+    )
+    ref_is_known = members["by_alleles"] | ~sites["ref_provisional"]
+    minor_is_ref = (sites["minor_is_ref"] != members["swapped"]) & ref_is_known
     return members.assign(
         consequence=members["consequence"].mask(minor_is_ref, REFERENCE_ALLELE),
         impact=members["impact"].mask(minor_is_ref, "MODIFIER"),

@@ -2,59 +2,45 @@
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
 from gxgscan.features.burdens import reaches
+from gxgscan.io.consequences import IMPACTS, is_standard, terms_of
 from gxgscan.io.conservation import read_scores
 from gxgscan.io.genes import GeneFiles
-from gxgscan.io.genotypes.annotations import IMPACTS, TERMS, impact_of, in_gene, worst
-from gxgscan.io.tables import examples, match_name, name_key
+from gxgscan.io.tables import MISSING_WORDS, examples, match_name
 from gxgscan.settings import CollapseSettings
 
 DAMAGING = ("HIGH", "MODERATE")
-_KNOWN_TERMS = frozenset(" ".join(TERMS.values()).split())
-_IMPACTS = {
-    **dict.fromkeys(["lof", "plof", "ptv", "hc", "lofhc", "lossoffunction", "nonsense"], "HIGH"),
-    "nonsynonymous": "MODERATE",
-    **{impact.lower(): impact for impact in IMPACTS},
-}
-
-
-def terms_of(category: str) -> list[str]:
-    """Return the parts of a group file's category, as Sequence Ontology terms where they are known."""
-    return [found[1] if (found := worst(part)) else part for part in re.split("[&,]", category)]
-
-
-def is_inside(category: str) -> bool:
-    return any(map(in_gene, terms_of(category)))
-
-
-def impact_of_category(category: str) -> str:
-    """Return the impact of a group file's category, or "" for one that the user made up."""
-    if name_key(category) in _IMPACTS:
-        return _IMPACTS[name_key(category)]
-    impacts = [impact_of(term) for term in terms_of(category) if term in _KNOWN_TERMS]
-    return min(impacts, key=IMPACTS.index, default="MODERATE" if "missense" in category.lower() else "")
 
 
 def weigh(
-    members: pd.DataFrame, table: pd.DataFrame, files: GeneFiles | None, options: CollapseSettings
-) -> pd.DataFrame:
-    """Add two columns to `members`: `weight`, and the `reason` to report if that is 0."""
+    members: pd.DataFrame,
+    table: pd.DataFrame,
+    files: GeneFiles | None,
+    options: CollapseSettings,
+    build: str | None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """Add two columns to `members`: `weight`, and the `reason` to report if that is 0.
+
+    Also returns sentences on how the scores or the chosen categories matched. `build` is the genotypes'.
+    """
     if options.scheme == "functional":
-        counted = _functional(members, files, options)
-        return members.assign(weight=counted.astype(float), reason="consequence not among those counted")
+        matches = _functional(members, files, options)
+        counted = np.any(list(matches.values()), axis=0).astype(float)
+        tally = ", ".join(f"{name} {members['row'][found].nunique():,}" for name, found in matches.items())
+        notes = [f"Rare variants in each class that counts: {tally}."]
+        return members.assign(weight=counted, reason="consequence not among those counted"), notes
     if options.scheme != "conservation":
-        return members.assign(weight=1.0, reason="")
-    scores = _scores(members, table, options)
+        return members.assign(weight=1.0, reason=""), []
+    scores, source = _scores(members, table, files, options, build)
+    note = _check_scores(members["row"], scores, source, table, options.min_match)
     weights = np.nan_to_num(scores) if options.threshold is None else reaches(scores, options.threshold)
     reasons = np.where(np.isnan(scores), "no conservation score", "conservation score too low")
-    return members.assign(weight=weights.astype(float), reason=reasons)
+    return members.assign(weight=weights.astype(float), reason=reasons), [note]
 
 
 def mask_categories(files: GeneFiles | None, wanted: str | None) -> list[str] | None:
@@ -70,9 +56,13 @@ def mask_categories(files: GeneFiles | None, wanted: str | None) -> list[str] | 
     return masks[name]
 
 
-def _functional(members: pd.DataFrame, files: GeneFiles | None, options: CollapseSettings) -> Flags:
+def _functional(
+    members: pd.DataFrame, files: GeneFiles | None, options: CollapseSettings
+) -> dict[str, Flags]:
+    """Return, for each impact or category that counts, which members are of it."""
     consequences = [name for name in members["consequence"].unique() if name]
-    if not consequences:
+    categories = options.classes or mask_categories(files, options.mask)
+    if not consequences and not any(map(_means_none, categories or ())):
         raise InputError(
             "Functional collapsing needs each variant's consequence, and no input has them. Annotate "
             "the VCF (SnpEff, VEP, bcftools csq or ANNOVAR), or give an annotated sites-only VCF or group "
@@ -80,58 +70,79 @@ def _functional(members: pd.DataFrame, files: GeneFiles | None, options: Collaps
         )
     if options.classes:
         _check_classes(options.classes, [*consequences, *(files.categories if files else [])])
-        return _in_classes(members, options.classes)
-    if (categories := mask_categories(files, options.mask)) is not None:
-        return members["consequence"].str.casefold().isin([name.casefold() for name in categories]).to_numpy()
+        return {name: _in_class(members, name) for name in options.classes}
+    if categories is not None:
+        own = members["consequence"].str.casefold()
+        return {
+            name: (own == ("" if _means_none(name) else name.casefold())).to_numpy() for name in categories
+        }
     unranked = members.loc[(members["impact"] == "") & (members["consequence"] != ""), "consequence"]
     if len(unranked):
         raise InputError(
             f"The impact of the categories {examples(unranked.unique(), 6)} is not known. "
             f"Say which to count with `classes` or `mask`; there are {examples(consequences, 12)}."
         )
-    return members["impact"].isin(DAMAGING).to_numpy()
+    return {impact: (members["impact"] == impact).to_numpy() for impact in DAMAGING}
+
+
+def _means_none(category: str) -> bool:
+    """regenie's category NULL holds the variants of a set that the annotation file does not describe."""
+    return category.casefold() in MISSING_WORDS
 
 
 def _spellings(consequence: str) -> set[str]:
     return {term.casefold() for term in [consequence, *terms_of(consequence)]}
 
 
-def _in_classes(members: pd.DataFrame, classes: tuple[str, ...]) -> Flags:
-    wanted = set().union(*map(_spellings, classes))
-    consequences = [name for name in members["consequence"].unique() if wanted & _spellings(name)]
-    impacts = [name.upper() for name in classes]
-    return (members["consequence"].isin(consequences) | members["impact"].isin(impacts)).to_numpy()
+def _in_class(members: pd.DataFrame, name: str) -> Flags:
+    wanted = {""} if _means_none(name) else _spellings(name)
+    consequences = [each for each in members["consequence"].unique() if wanted & _spellings(each)]
+    return (members["consequence"].isin(consequences) | (members["impact"] == name.upper())).to_numpy()
 
 
 def _check_classes(classes: tuple[str, ...], consequences: list[str]) -> None:
     seen = set().union(*map(_spellings, consequences))
     for name in classes:
-        if not (
-            name.upper() in IMPACTS or _KNOWN_TERMS.issuperset(terms_of(name)) or name.casefold() in seen
-        ):
+        if not (is_standard(name) or _means_none(name) or name.casefold() in seen):
             raise InputError(
                 f"{name!r}, in `classes`, is no impact ({', '.join(IMPACTS)}) and no consequence here. "
                 f"The variants have {examples(dict.fromkeys(filter(None, consequences)), 12)}."
             )
 
 
-def _scores(members: pd.DataFrame, table: pd.DataFrame, options: CollapseSettings) -> Floats:
+def _scores(
+    members: pd.DataFrame,
+    table: pd.DataFrame,
+    files: GeneFiles | None,
+    options: CollapseSettings,
+    build: str | None,
+) -> tuple[Floats, str]:
+    """Return each member's score, NaN for none, and the scores' source in words."""
     rows, at = np.unique(members["row"], return_inverse=True)
-    if options.conservation is None:
-        source = "the group file's weights (`conservation` names another source)"
-        scores = members["score"].to_numpy()
-    elif options.info_field:
-        source = f"the INFO field {options.info_field}"
-        scores = table[options.info_field].to_numpy(float)[rows][at]
-    else:
-        source = options.conservation
-        scores = read_scores(source, table.iloc[rows], column=options.score_column)[at]
-    scored = int(np.isfinite(scores).sum())
-    if not scored or scored < options.min_match * len(scores):
-        without = table.iloc[members["row"][np.isnan(scores)][:4]]
+    if options.info_field:
+        return table[options.info_field].to_numpy(float)[rows][at], f"the INFO field {options.info_field}"
+    if options.conservation:
+        scores = read_scores(options.conservation, table.iloc[rows], column=options.score_column, build=build)
+        return scores[at], options.conservation
+    columns = files.weight_columns if files else []
+    if (len(columns) > 1 or (columns and options.score_column)) and options.score_column not in columns:
         raise InputError(
-            f"{scored:,} of the genes' {len(scores):,} rare variants have a score in {source}; "
-            f"{examples(without['chrom'] + ':' + without['pos'].astype(str))} have none. Check that the "
-            "scores use the genotypes' genome build. If few are expected, lower `min_match`."
+            f"Choose the group file's weights with `score_column`, by number: column {' or '.join(columns)}."
         )
-    return np.asarray(scores, dtype=np.float64)
+    return members["score"].to_numpy(float), "the group file's weights"
+
+
+def _check_scores(
+    rows: pd.Series[int], scores: Floats, source: str, table: pd.DataFrame, least: float
+) -> str:
+    """Return a sentence on how many variants have a score, or raise it if their share is under `least`."""
+    scored, total = rows[np.isfinite(scores)].nunique(), rows.nunique()
+    note = f"{scored:,} of the genes' {total:,} rare variants have a score in {source}"
+    if not scored or scored < least * total:
+        without = table.iloc[rows[np.isnan(scores)][:4]]
+        raise InputError(
+            f"{note}; {examples(without['chrom'] + ':' + without['pos'].astype(str))} have none. Check that "
+            "the scores use the genotypes' genome build, or name another source as `conservation`. "
+            "If few are expected, lower `min_match`."
+        )
+    return f"{note}."

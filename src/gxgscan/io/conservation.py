@@ -9,15 +9,17 @@ import pandas as pd
 
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
+from gxgscan.io.builds import build_of_lengths, build_of_names, build_of_text_file, check_build
 from gxgscan.io.regions import is_bed, parse_chromosome, parse_position
 from gxgscan.io.tables import Column, Table, examples, first_known, match_name, name_key, open_table
 from gxgscan.io.text import FilePath, Row, ends_with, first_bytes
 from gxgscan.io.variants import (
     SITE_COLUMNS,
     find_variants,
-    positions_in_intervals,
+    last_positions,
     shared_spelling,
     site_name,
+    variants_in_intervals,
     without_padding,
 )
 
@@ -34,13 +36,17 @@ _UNNAMED = {
 """The columns of a table without a header, by their number."""
 
 
-def read_scores(path: FilePath, variants: pd.DataFrame, *, column: str | None = None) -> Floats:
+def read_scores(
+    path: FilePath, variants: pd.DataFrame, *, column: str | None = None, build: str | None = None
+) -> Floats:
     """Return one score for each row of `variants` (`id`, `chrom`, `pos`, `ref`, `alt`), or NaN for none.
 
-    A variant with several scores takes the highest. A table is streamed, so it may be genome-wide.
+    A variant with several scores takes the highest, and so a deletion takes the highest of its bases in a
+    bigWig or in intervals. A table is streamed, so it may be genome-wide. A file of positions is refused
+    if it states another build than `build`, the genotypes'.
     """
     if first_bytes(path, 4) == _BIGWIG_MAGIC:
-        return _bigwig_scores(path, variants)
+        return _bigwig_scores(path, variants, build)
     table = open_table(path, known_names=frozenset().union(*_COLUMNS.values()))
     names = table.names if table.has_header else _UNNAMED.get(len(table.names), [])
     at = {role: names.index(name) for role, known in _COLUMNS.items() if (name := first_known(names, known))}
@@ -50,6 +56,8 @@ def read_scores(path: FilePath, variants: pd.DataFrame, *, column: str | None = 
             "pos (and perhaps ref and alt), or with variant, or use the bedGraph or bigWig format."
         )
     score_at = _score_column(path, names, set(at.values()), column)
+    if "chrom" in at:
+        check_build(path, build_of_text_file(path), build)
     # Each reader keeps the rows that may match, and pairs them (entries) with variants (rows).
     if "chrom" not in at or not {"pos", "end"} & at.keys():
         kept, entries, rows = _by_name(table, at["variant"], variants)
@@ -58,6 +66,8 @@ def read_scores(path: FilePath, variants: pd.DataFrame, *, column: str | None = 
     else:
         from_zero = name_key(names[at["start"]]) == "chromstart" or is_bed(path)
         kept, entries, rows = _by_interval(path, table, at, variants, from_zero)
+    if "chrom" in at:
+        check_build(path, build_of_names(row.cells[at["chrom"]] for row in kept), build)
     cells = pd.Series([row.cells[score_at] for row in kept], [row.line for row in kept], dtype="str")
     values = Column(names[score_at], cells, str(path), decimal_comma=table.decimal_comma).numbers()
     scores = np.full(len(variants), np.nan)
@@ -111,34 +121,46 @@ def _by_site(
 def _by_interval(
     path: FilePath, table: Table, at: dict[str, int], variants: pd.DataFrame, from_zero: bool
 ) -> tuple[list[Row], Integers, Integers]:
-    positions = np.unique(variants["pos"])
+    spans = variants.assign(last=last_positions(variants))
+    firsts, lasts = np.sort(spans["pos"]), np.sort(spans["last"])
     kept, intervals = [], []
     for row in table.rows:
         start, end = (parse_position(path, row.line, row.cells[at[role]]) for role in ("start", "end"))
-        if positions.searchsorted(start + from_zero) < positions.searchsorted(end, "right"):
+        # Some variant overlaps the interval if more begin by its end than finish before its start.
+        if lasts.searchsorted(start + from_zero) < firsts.searchsorted(end, "right"):
             kept.append(row)
             intervals.append((parse_chromosome(row.cells[at["chrom"]]), start + from_zero, end))
-    return kept, *positions_in_intervals(pd.DataFrame(intervals, columns=["chrom", "start", "end"]), variants)
+    return kept, *variants_in_intervals(pd.DataFrame(intervals, columns=["chrom", "start", "end"]), spans)
 
 
-def _bigwig_scores(path: FilePath, variants: pd.DataFrame) -> Floats:
-    import pybigtools
+def _bigwig_scores(path: FilePath, variants: pd.DataFrame, build: str | None) -> Floats:
+    try:
+        import pybigtools
+    except ImportError:
+        raise InputError(
+            f"{path} is a bigWig, which needs the package pybigtools. Install it with "
+            "pip install 'gxgscan[bigwig]', or give the scores as a bedGraph or a table."
+        ) from None
 
     if not ends_with(path, _BIGWIG_MAGIC):
         raise InputError(f"{path} is truncated: it lacks a bigWig's closing mark. Copy the file again.")
     scores = np.full(len(variants), np.nan)
+    firsts, lasts = variants["pos"].to_numpy(), last_positions(variants)
     try:
         with open(path, "rb") as file, pybigtools.open(file) as bigwig:  # noqa: PTH123
-            spelling = shared_spelling(variants["chrom"].unique(), bigwig.chroms())
-            theirs = {spelling[name]: name for name in bigwig.chroms()}
-            positions = variants["pos"].to_numpy()
-            for rows in variants.groupby(["chrom", positions // _WINDOW]).indices.values():
+            lengths = bigwig.chroms()
+            spelling = shared_spelling(variants["chrom"].unique(), lengths)
+            theirs = {spelling[name]: name for name in lengths}
+            for rows in variants.groupby(["chrom", firsts // _WINDOW]).indices.values():
                 if name := theirs.get(spelling[variants["chrom"].iloc[rows[0]]]):
-                    first, last = int(positions[rows].min()), int(positions[rows].max())
-                    values = bigwig.values(name, first - 1, last, fillna=None)
-                    scores[rows] = values[positions[rows] - first]
+                    start = int(firsts[rows].min())
+                    values = bigwig.values(name, start - 1, int(lasts[rows].max()), fillna=None)
+                    scores[rows] = values[firsts[rows] - start]
+                    for row in np.extract(lasts[rows] > firsts[rows], rows):
+                        scores[row] = np.fmax.reduce(values[firsts[row] - start : lasts[row] - start + 1])
     except BaseException as error:  # A panic in the Rust reader is no Exception.
         if isinstance(error, KeyboardInterrupt | SystemExit):
             raise
         raise InputError(f"{path} is a corrupt bigWig ({error}). Copy the file again.") from None
+    check_build(path, build_of_lengths(lengths), build)
     return scores

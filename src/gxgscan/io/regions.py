@@ -13,7 +13,7 @@ from gxgscan.io.text import FilePath, Row, is_comment, split_rows
 
 LAST_POSITION = 10**12
 """No position that the readers accept is larger. A whole chromosome ends here."""
-CHROMOSOME = re.compile(r"(chr)?(\d{1,2}|X|Y|XY|MT?)", re.IGNORECASE)
+CHROMOSOME = re.compile(r"(chr)?(\d{1,2}|X|Y|XY|MT?)|NC_\d{6}(\.\d+)?", re.IGNORECASE)
 _POSITION = re.compile(r"\d{1,12}(\.0*)?|\d(\.\d{1,12})?[eE]\+?0?\d", re.ASCII)
 _IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.' ]\d{3}){1,3}")
 _BED_NAME = re.compile(r"\.(bed|bedgraph|bg)\b", re.IGNORECASE)

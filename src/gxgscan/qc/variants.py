@@ -17,7 +17,7 @@ from gxgscan.data import MISSING, Codes, Flags, Integers, SparseCodes, Trait, ex
 from gxgscan.errors import InputError
 from gxgscan.execution import map_in_order
 from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.genotypes.annotations import REFERENCE_ALLELE, info_values
+from gxgscan.io.genotypes.annotations import gene_table, info_values
 from gxgscan.io.genotypes.calls import (
     HALF_CALL,
     POLYPLOID,
@@ -54,7 +54,7 @@ class Variants:
     minor_counts: SparseCodes | Codes
     """Variants x samples: copies of the minor allele, or `MISSING`. Dense only under `as_snps`."""
     annotations: pd.DataFrame
-    """The genotype file's own gene annotation: `row` (of `table`), `gene`, `consequence`, `impact`."""
+    """The genotype file's own gene annotation, as `gene_table` gives it: `row` (of `table`), `gene`, ..."""
     excluded: pd.DataFrame = field(default_factory=no_exclusions)
     """A dropped variant's row also has its `chrom`, `pos`, `ref`, `alt` and `file_id`."""
     counts: dict[str, Any] = field(default_factory=dict)
@@ -137,11 +137,11 @@ def quality_control(
     kept, names = in_use(sites), np.array(unique_names(sites), dtype=object)
     counts |= _variant_counts(genotypes, sites, len(trait.samples), max_maf)
     excluded = pd.concat([matched.excluded, _dropped_table(sites[~kept], names[~kept])], ignore_index=True)
-    sites = sites[kept]
+    annotations, sites = gene_table(sites, kept), sites[kept]
     table = _table(sites, names[kept], n_called)
     for name in info_fields:
         table[name] = info_values(sites, name, genotypes.info_numbers[name])
-    return Variants(table, trait.samples, codes, _annotations(sites), excluded, counts, haploid)
+    return Variants(table, trait.samples, codes, annotations, excluded, counts, haploid)
 
 
 def decode_variants(
@@ -296,15 +296,6 @@ def _dropped_table(sites: Sites, names: Any) -> pd.DataFrame:
     texts = {"file_id": sites["id"], **{name: sites[name] for name in ("chrom", "ref", "alt")}}
     places = pd.DataFrame(texts, dtype=str).assign(pos=pd.array(sites["pos"], dtype="Int64"))
     return exclusions("variant", names, sites["dropped"]).join(places)
-
-
-def _annotations(sites: Sites) -> pd.DataFrame:
-    genes = [gene for listed in sites["genes"] for gene in listed]
-    table = pd.DataFrame(genes, columns=["gene", "consequence", "impact"], dtype=str)
-    rows = np.repeat(np.arange(len(sites)), [len(listed) for listed in sites["genes"]])
-    table.insert(0, "row", rows)
-    table.loc[sites["counts_ref"][rows], ["consequence", "impact"]] = [REFERENCE_ALLELE, "MODIFIER"]
-    return table
 
 
 def unique_names(sites: Sites) -> list[str]:

@@ -14,13 +14,22 @@ from zipfile import is_zipfile
 import pandas as pd
 
 from gxgscan.errors import InputError
+from gxgscan.io.builds import build_of_names, build_of_text_file, check_build
 from gxgscan.io.genes import formats
 from gxgscan.io.genes.formats import Member, names_in
 from gxgscan.io.genotypes import format_of, read_annotations
 from gxgscan.io.regions import CHROMOSOME, Region, data_rows, is_bed, is_position, read_intervals
 from gxgscan.io.tables import MISSING_WORDS, examples, label_key
-from gxgscan.io.text import LEADING_ROWS, FilePath, Row, check_last_line, first_bytes, split_rows
-from gxgscan.io.variants import looks_like_variant
+from gxgscan.io.text import (
+    LEADING_ROWS,
+    FilePath,
+    Row,
+    check_last_line,
+    file_and_sheet,
+    first_bytes,
+    split_rows,
+)
+from gxgscan.io.variants import Site, looks_like_variant, parse_site
 from gxgscan.settings import as_tuple
 
 __all__ = ["GeneFiles", "read_gene_files"]
@@ -31,8 +40,8 @@ GeneFormat: TypeAlias = Literal[
 _SPREADSHEET_DATE = re.compile(r"\d\d?[-. ](Mar|Sep|Oct|Dec)|\d{4}-\d\d-\d\d 00:00:00", re.IGNORECASE)
 _PLINK_NAME = re.compile(r"glist|\.ranges?\b|\.set\b")
 _STRANDS = ("+", "-")
-_MOST_COLUMNS = 5
-"""regenie's annotation file has up to five columns: variant, gene, domain, category and weight."""
+_MOST_LABELS = 4
+"""regenie's annotation file has up to four columns before its weights: variant, gene, domain, category."""
 
 
 @dataclass
@@ -45,11 +54,15 @@ class GeneFiles:
     """A gene may have several regions, such as one for each transcript."""
     members: list[Member] = field(default_factory=list)
     annotations: list[pd.DataFrame] = field(default_factory=list)
-    """For each annotated VCF: `chrom`, `pos`, `ref`, `alt`, `gene`, `consequence` and `impact`."""
+    """For each annotated VCF: the table of `read_annotations`, with `variant` as chrom:pos:ref:alt."""
     masks: dict[str, list[str]] = field(default_factory=dict)
     """The categories that each of regenie's masks counts."""
     start_in_doubt: bool = False
     """The regions were read as counting from 1, but may be BED's, which count from 0."""
+    weight_columns: list[str] = field(default_factory=list)
+    """The numbers of the weight columns in regenie's annotation file, from 1."""
+    listed: dict[tuple[str, str], set[str]] = field(default_factory=dict)
+    """For each file and kind of entry ("genes" or "variants"), the entries' names, to count its matches."""
 
     @property
     def names_genes(self) -> bool:
@@ -60,16 +73,37 @@ class GeneFiles:
         return list(dict.fromkeys(member.category for member in self.members))
 
 
-def read_gene_files(paths: FilePath | Sequence[FilePath]) -> GeneFiles:
-    """Read one file, or several that belong together, such as regenie's three, in any order."""
+def read_gene_files(
+    paths: FilePath | Sequence[FilePath], *, build: str | None = None, score_column: str | None = None
+) -> GeneFiles:
+    """Read one file, or several that belong together, such as regenie's three, in any order.
+
+    A file of positions is refused if it states another build than `build`, the genotypes'.
+    `score_column` chooses among several columns of weights.
+    """
     files = GeneFiles(", ".join(map(str, as_tuple(paths))))
     set_list: list[Member] = []
     # A masks file is recognised by the categories of the others. It is far smaller, so it is read last.
     for path in sorted(as_tuple(paths), key=lambda path: Path(path).exists() and -Path(path).stat().st_size):
-        if first_bytes(path, 1) and format_of(Path(path)) in ("vcf", "bcf"):
-            files.annotations.append(read_annotations(Path(path)))
-        else:
-            _read_text(path, files, set_list)
+        if first_bytes(path, 1) and format_of(Path(file_and_sheet(path)[0])) in ("vcf", "bcf"):
+            table = read_annotations(Path(path))
+            check_build(path, table.attrs.get("build"), build)
+            sites = zip(*(table[name].tolist() for name in Site._fields), strict=True)
+            files.annotations.append(table.assign(variant=[":".join(map(str, site)) for site in sites]))
+            files.listed[str(path), "variants"] = set(files.annotations[-1]["variant"])
+            continue
+        regions, members, is_set_list = _read_text(path, files, score_column)
+        files.regions += regions
+        (set_list if is_set_list else files.members).extend(members)
+        if regions:
+            files.listed[str(path), "genes"] = {region.gene for region in regions}
+        if members:
+            files.listed[str(path), "variants"] = {member.variant for member in members}
+        # A file that names its variants only by ID fits any build.
+        places = regions or [site for each in members[:LEADING_ROWS] if (site := parse_site(each.variant))]
+        if places and build:
+            stated = build_of_names(place.chrom for place in places) or build_of_text_file(path)
+            check_build(path, stated, build)
     files.members = _one_spelling(_within_sets(files.members, set_list) if set_list else files.members)
     if not (files.masks or files.names_genes):
         raise InputError(
@@ -85,15 +119,19 @@ def read_gene_files(paths: FilePath | Sequence[FilePath]) -> GeneFiles:
     return files
 
 
-def _read_text(path: FilePath, files: GeneFiles, set_list: list[Member]) -> None:
-    """Add one text file or workbook to `files`, or to `set_list` if it is regenie's set list."""
+def _read_text(
+    path: FilePath, files: GeneFiles, score_column: str | None
+) -> tuple[list[Region], list[Member], bool]:
+    """Return a text file's or workbook's regions and members, and whether it is regenie's set list.
+
+    Masks, and whatever else the file says, go straight into `files`.
+    """
     every_row = split_rows(path, ragged=True)
     top = list(islice(every_row, LEADING_ROWS))
     if any(formats.is_header(row.cells) for row in top):
-        regions, members = formats.read_named_columns(path, from_zero=is_bed(path))
-        files.regions += regions
-        files.members += members
-        return
+        return *formats.read_named_columns(path, score_column), False
+    regions: list[Region] = []
+    members: list[Member] = []
     rows: Iterator[Row] = data_rows(chain(top, every_row))
     leading = list(islice(rows, LEADING_ROWS))
     rows, kind, width = chain(leading, rows), _format_of_file(leading), _usual_width(leading)
@@ -101,30 +139,32 @@ def _read_text(path: FilePath, files: GeneFiles, set_list: list[Member]) -> None
         rows = dropwhile(_is_title, rows)
     elif _holds_masks(path, leading, files):
         files.masks |= formats.read_masks(path, rows)
-        return
-    if kind in ("gff", "saige", "set list", "lists") and not is_zipfile(path):
-        check_last_line(path, strict=True)  # These lines hold several words in one cell, and still read well when cut.
+        return [], [], False
+    if kind in ("gff", "saige", "set list", "lists") and not is_zipfile(file_and_sheet(path)[0]):
+        check_last_line(
+            path, strict=True
+        )  # These lines hold several words in one cell, and still read well when cut.
     match kind:
         case "intervals":
             is_plink = not is_bed(path) and _PLINK_NAME.search(Path(path).name.lower()) is not None
             only_bed_fits = width != 4 or leading[0].cells[0].startswith("track")
             from_zero = is_bed(path) or (only_bed_fits and not is_plink)
             files.start_in_doubt |= not (from_zero or is_plink)
-            files.regions += read_intervals(path, rows, from_zero=from_zero, as_genes=True)
+            regions = read_intervals(path, rows, from_zero=from_zero, as_genes=True)
         case "magma":
-            files.regions += formats.read_magma(path, rows)
+            regions = formats.read_magma(path, rows)
         case "refflat":
-            files.regions += formats.read_refflat(path, rows)
+            regions = formats.read_refflat(path, rows)
         case "gff":
-            files.regions += formats.read_gff(path, rows)
+            regions = formats.read_gff(path, rows)
         case "saige":
-            files.members += formats.read_saige(path, rows)
-        case "set list":
-            set_list += formats.read_lists(path, rows)
-        case "lists":
-            files.members += formats.read_lists(path, rows)
+            members = formats.read_saige(path, rows)
+        case "set list" | "lists":
+            members = formats.read_lists(path, rows)
         case "columns" if width:
-            files.members += formats.read_columns(path, rows, leading, width)
+            members, weights = formats.read_columns(path, rows, width, score_column)
+            files.weight_columns = weights or files.weight_columns
+    return regions, members, kind == "set list"
 
 
 def _format_of_file(leading: list[Row]) -> GeneFormat:
@@ -167,7 +207,8 @@ def _one_variant_a_line(leading: list[Row]) -> bool:
         return not longer or formats.variant_column(columns) == 0
     repeats = any(len(set(column)) < len(column) for column in columns)
     named = any(looks_like_variant(cell) for column in columns[:2] for cell in column)
-    return width <= _MOST_COLUMNS and (not width or repeats or named)
+    fits = width <= _MOST_LABELS + 1 or formats.count_labels(columns) <= _MOST_LABELS
+    return fits and (not width or repeats or named)
 
 
 def _usual_width(leading: list[Row]) -> int:
@@ -183,7 +224,8 @@ def _is_title(row: Row) -> bool:
 def _holds_masks(path: FilePath, leading: list[Row], files: GeneFiles) -> bool:
     """Recognise regenie's masks by the file's name, or by categories that the other files use."""
     listed = {name for row in leading for name in names_in(row.cells[1:2])}
-    return Path(path).suffix.lower() in (".mask", ".masks") or not listed.isdisjoint(files.categories)
+    known = [*files.categories, "NULL"] if files.members else []
+    return Path(path).suffix.lower() in (".mask", ".masks") or not listed.isdisjoint(known)
 
 
 def _within_sets(members: list[Member], set_list: list[Member]) -> list[Member]:

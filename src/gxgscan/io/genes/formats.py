@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import nan
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from urllib.parse import unquote
 import pandas as pd
 
 from gxgscan.errors import InputError
-from gxgscan.io.regions import Region, is_position, make_region, malformed_line
+from gxgscan.io.regions import CHROMOSOME, Region, is_bed, is_position, make_region, malformed_line
 from gxgscan.io.tables import (
     MISSING_WORDS,
     examples,
@@ -22,19 +21,24 @@ from gxgscan.io.tables import (
     name_key,
     read_table,
 )
-from gxgscan.io.text import FilePath, Row
-from gxgscan.io.variants import SITE_COLUMNS, looks_like_variant, site_name
+from gxgscan.io.text import LEADING_ROWS, FilePath, Row
+from gxgscan.io.variants import SITE_COLUMNS, looks_like_variant, separate_namesakes, site_name
 
 SAIGE_ROWS = ("var", "anno", "weight")
-_GTF_ATTRIBUTE = re.compile(r'(gene_id|gene_name|gene|transcript_id) +"?([^";]+)')
+_GTF_ATTRIBUTE = re.compile(r'(?:^|;) *(gene_id|gene_name|gene|transcript_id) +"?([^";]+)"?|"[^"]*"')
+"""The second alternative steps over the quoted values of other attributes, whatever words they hold."""
 _GFF_ATTRIBUTE = re.compile(r"(?:^|;) *(ID|Name|Parent|gene_id|gene_name|gene)=([^;]+)")
+_BETWEEN_GENES = re.compile(r"(?<=\S)[&;](?=\S)")
+"""A table made from SnpEff's or ANNOVAR's output has A&B or A;B for a variant in two genes."""
 _BETWEEN_NAMES = re.compile(r"[\s,]+|;(?![\d.]+(?:\s|$))")
 """A semicolon separates names unless a number follows: older SAIGE files write name;weight."""
+_NO_GENE = MISSING_WORDS | {"-"}
 _COLUMNS = SITE_COLUMNS | {
     "gene": (
-        *("gene", "genename", "genesymbol", "symbol", "hgncsymbol"),
+        *("gene", "genename", "genenames", "genesymbol", "symbol", "hgncsymbol"),
         *("set", "setid", "group", "geneid", "name"),
     ),
+    "gene_id": ("geneid", "ensemblgeneid", "genestableid", "ensemblid", "entrezid"),
     "start": ("start", "startposition", "genestart", "genestart(bp)", "begin", "chromstart", "txstart"),
     "end": ("end", "endposition", "geneend", "geneend(bp)", "stop", "chromend", "txend"),
     "category": ("consequence", "annotation", "anno", "category", "effect", "class", "impact"),
@@ -56,12 +60,13 @@ class Member(NamedTuple):
 
 def read_magma(path: FilePath, rows: Iterable[Row]) -> list[Region]:
     """Read MAGMA's gene locations: gene, chromosome, start and end, and perhaps the strand and a symbol."""
-    regions = []
+    genes = []
     for row in rows:
         if len(row.cells) < 4:
             raise malformed_line(path, row, "gene, chromosome, start, end")
-        regions.append(make_region(path, row.line, [(row.cells[5:] or row.cells)[0], *row.cells[1:4]]))
-    return regions
+        name = (row.cells[5:] or row.cells)[0]
+        genes.append((row.cells[0], make_region(path, row.line, [name, *row.cells[1:4]])))
+    return _named_apart(genes)
 
 
 def read_refflat(path: FilePath, rows: Iterable[Row]) -> list[Region]:
@@ -100,17 +105,25 @@ def read_gff(path: FilePath, rows: Iterable[Row]) -> list[Region]:
                 start=min(span.start, part.start), end=max(span.end, part.end)
             )
     genes += [(key, span) for (key, _, _), span in spans.items() if key not in with_own_line]
-    # Hundreds of genes share names such as Y_RNA; their IDs keep them apart.
-    namesakes = Counter(name for _, name in {(key, each.gene) for key, each in genes})
-    return [
-        each._replace(gene=f"{each.gene}_{key}") if namesakes[each.gene] > 1 else each for key, each in genes
-    ]
+    return _named_apart(genes)
+
+
+def _named_apart(genes: list[tuple[str, Region]]) -> list[Region]:
+    """Return the regions of (gene ID, region) pairs, with the ID added to a symbol that several share.
+
+    A gene's copies on alternative haplotypes and patches have IDs of their own, but are no namesakes.
+    """
+    table = pd.DataFrame([(key, *region) for key, region in genes], columns=["gene_id", *Region._fields])
+    is_main = table["chrom"].map(CHROMOSOME.fullmatch).notna()
+    counted = is_main | ~is_main.groupby(table["gene"]).transform("any")
+    names = separate_namesakes(table[counted]).reindex(table.index).fillna(table["gene"]) if genes else []
+    return [region._replace(gene=name) for (_, region), name in zip(genes, names, strict=True)]
 
 
 def _gene_of(attributes: str, may_stand_alone: bool) -> tuple[str, str, str]:
     """Return a line's gene ID, gene name and transcript ID. Each is empty where the line does not say."""
     found = dict(_GTF_ATTRIBUTE.findall(attributes)) if "gene_id " in attributes else {}
-    if not found:
+    if "gene_id" not in found:
         found = {name: unquote(value) for name, value in _GFF_ATTRIBUTE.findall(attributes)}
         if "Parent" in found or not may_stand_alone:
             return "", "", ""
@@ -177,21 +190,46 @@ def variant_column(columns: Sequence[Sequence[str]]) -> int:
     return max((0, 1), key=likeness)
 
 
-def read_columns(path: FilePath, rows: Iterable[Row], leading: list[Row], width: int) -> list[Member]:
-    """Read lines of a variant and its gene, in either order, then regenie's domain, category and weight."""
-    leading = [row for row in leading if len(row.cells) == width]
-    variant_at = variant_column(list(zip(*(row.cells for row in leading), strict=True)))
-    weighted = width > 2 and all(looks_like_number(row.cells[-1]) for row in leading)
-    members: list[Member] = []
+def read_columns(
+    path: FilePath, rows: Iterable[Row], width: int, score_column: str | None
+) -> tuple[list[Member], list[str]]:
+    """Read lines of a variant and its gene, in either order, then regenie's domain, category and weights.
+
+    Returns the members, and the numbers of the weight columns, from 1. The scores are those of
+    `score_column`, or of the only weight column.
+    """
+    lines: list[Row] = []
     for row in rows:
-        if len(row.cells) != width or not all(row.cells[:2]):
-            if row.line < leading[0].line:
-                continue
+        if len(row.cells) == width and all(row.cells[:2]):
+            lines.append(row)
+        elif lines or len(row.cells) == width:  # Anything else is a title.
             raise malformed_line(path, row, f"{width} columns, with a variant and its gene first")
-        *_, domain, category = ["", "", *row.cells[2 : width - weighted]]
-        score = _weight(path, row, -1) if weighted else nan
+    columns = list(zip(*(row.cells for row in lines), strict=True))
+    variant_at = variant_column([column[:LEADING_ROWS] for column in columns])
+    labels = count_labels(columns)
+    weights = [str(at + 1) for at in range(labels, width)]
+    chosen = score_column or (weights[0] if len(weights) == 1 else None)
+    score_at = int(chosen) - 1 if chosen and chosen in weights else None
+    members = []
+    for row in lines:
+        *_, domain, category = ["", "", *row.cells[2:labels]]
+        score = nan if score_at is None else _weight(path, row, score_at)
         members.append(Member(row.cells[1 - variant_at], row.cells[variant_at], category, domain, score))
-    return members
+    return members, weights
+
+
+def count_labels(columns: Sequence[Sequence[str]]) -> int:
+    """Return how many columns stand before the weights, which are the columns of numbers at the end."""
+    count = len(columns)
+    while count > 2:
+        values = [cell for cell in set(columns[count - 1]) if cell.casefold() not in MISSING_WORDS]
+        is_numeric = 2 * sum(map(looks_like_number, values)) >= len(values)
+        # The third column is a category if it has no value, or is whole numbers before other weights.
+        is_category = count == 3 and all(map(str.isdecimal, values)) and (len(columns) > 3 or not values)
+        if is_category or not is_numeric:
+            break
+        count -= 1
+    return count
 
 
 def read_masks(path: FilePath, rows: Iterable[Row]) -> dict[str, list[str]]:
@@ -207,7 +245,7 @@ def read_masks(path: FilePath, rows: Iterable[Row]) -> dict[str, list[str]]:
 
 def _weight(path: FilePath, row: Row, at: int) -> float:
     try:
-        return float(row.cells[at])
+        return nan if row.cells[at].casefold() in MISSING_WORDS else float(row.cells[at])
     except ValueError:
         raise InputError(
             f"{path}, line {row.line}: the weight {row.cells[at]!r} is not a number like 0.5."
@@ -220,7 +258,7 @@ def is_header(cells: list[str]) -> bool:
     return {"chrom", "start", "end"} <= roles or ("gene" in roles and bool(roles & {"variant", "pos"}))
 
 
-def read_named_columns(path: FilePath, *, from_zero: bool) -> tuple[list[Region], list[Member]]:
+def read_named_columns(path: FilePath, score_column: str | None) -> tuple[list[Region], list[Member]]:
     """Read a table with a header. It holds regions if it has a start and an end, and otherwise variants."""
     table = read_table(path, known_names=frozenset().union(*_COLUMNS.values()))
     names = {role: name for role, known in _COLUMNS.items() if (name := first_known(table.columns, known))}
@@ -230,10 +268,13 @@ def read_named_columns(path: FilePath, *, from_zero: bool) -> tuple[list[Region]
     cells = pd.DataFrame(
         {role: table[names[role]] if role in names else "" for role in _COLUMNS}, table.index
     )
+    cells["gene_id"] = cells["gene_id"].mask(cells["gene_id"].str.casefold().isin(_NO_GENE), "")
     if {"chrom", "start", "end"} <= names.keys() and "pos" not in names:
-        from_zero = from_zero or name_key(names["start"]) in ("chromstart", "txstart")
-        rows = cells[["gene", "chrom", "start", "end"]].itertuples()
-        return [make_region(path, line, rest, from_zero=from_zero) for line, *rest in rows], []
+        from_zero = is_bed(path) or name_key(names["start"]) in ("chromstart", "txstart")
+        cells["gene"] = cells["gene"].mask(cells["gene"] == "", cells["gene_id"])
+        rows = cells[["gene_id", "gene", "chrom", "start", "end"]].itertuples()
+        genes = [(key, make_region(path, line, rest, from_zero=from_zero)) for line, key, *rest in rows]
+        return _named_apart(genes), []
     if "gene" not in names or not ("variant" in names or {"chrom", "pos"} <= names.keys()):
         raise InputError(
             f"{path} has the columns {examples(table.columns, 8)}. A gene table needs gene and variant, "
@@ -242,6 +283,10 @@ def read_named_columns(path: FilePath, *, from_zero: bool) -> tuple[list[Region]
     if {"chrom", "pos"} <= names.keys() and ("variant" not in names or "alt" in names):
         sites = cells[["chrom", "pos", "ref", "alt"]].itertuples()
         cells["variant"] = [site_name(path, *site) for site in sites]
-    cells["score"] = find_column(table, names["score"], str(path)).numbers() if "score" in names else nan
-    in_a_gene = cells[~cells["gene"].str.casefold().isin(MISSING_WORDS | {"-"})]
-    return [], list(map(Member._make, in_a_gene[list(Member._fields)].itertuples(index=False)))
+    score_name = score_column or names.get("score")
+    cells["score"] = find_column(table, score_name, str(path)).numbers() if score_name else nan
+    cells = cells[~cells["gene"].str.casefold().isin(_NO_GENE)]
+    numbers = pd.factorize(cells["variant"])[0]
+    cells = cells.assign(gene=separate_namesakes(cells.assign(chrom="", start=numbers, end=numbers)))
+    members = map(Member._make, cells[list(Member._fields)].itertuples(index=False))
+    return [], [each._replace(gene=gene) for each in members for gene in _BETWEEN_GENES.split(each.gene)]

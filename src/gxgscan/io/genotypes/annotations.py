@@ -1,6 +1,6 @@
 """Read a VCF record's INFO: numbers, and the genes and consequences that annotators write there.
 
-The annotators are SnpEff, VEP, bcftools csq and ANNOVAR. Their words become Sequence Ontology terms.
+The annotators are SnpEff, VEP, bcftools csq and ANNOVAR.
 """
 
 from __future__ import annotations
@@ -9,13 +9,20 @@ import math
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+import pandas as pd
+
+from gxgscan.data import Flags
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import Sites
+from gxgscan.io.consequences import REFERENCE_ALLELE, UNRESOLVED, terms_of, worst
+from gxgscan.io.genotypes.calls import Sites, in_use
+from gxgscan.io.variants import separate_namesakes, trimmed
 
 
 class InfoField(NamedTuple):
@@ -41,21 +48,26 @@ def info_text(info: str, name: str) -> str:
     return f";{info}".partition(f";{name}=")[2].partition(";")[0]
 
 
-def allele_info(info: str, allele: int) -> str:
-    """ANNOVAR repeats its fields for each ALT allele; keep the record's own and this allele's."""
-    if "ALLELE_END" not in info:
-        return info
-    own, _, added = info.partition("ANNOVAR_DATE=")
-    blocks = added.split("ALLELE_END")
-    return f"{own};{blocks[allele - 1] if allele <= len(blocks) else ''}"
+def allele_infos(info: str, field: str, allele: int, n_alts: int) -> list[str]:
+    """Return the part of INFO that holds this allele's `field`. ANNOVAR repeats its fields for each ALT.
+
+    If the record was split after annotation, any of those parts could be this allele's, so all are returned.
+    """
+    parts = [part for part in info.split("ALLELE_END") if f";{field}=" in part.partition("ANNOVAR_DATE=")[2]]
+    if not parts:
+        return [info]
+    return parts if len(parts) > n_alts else parts[allele - 1 : allele] or [""]
 
 
 def info_values(sites: Sites, name: str, number: str) -> list[float]:
     """Return a numeric field for each site: its allele's value, the largest of a list, or NaN."""
     values = []
     for row, (info, allele, n_alts) in enumerate(sites[["info", "allele", "n_alts"]].tolist()):
-        cells = re.split(r"[,&]|\\x3b", info_text(allele_info(info, allele), name))
-        if number == "R":
+        texts = {info_text(each, name) for each in allele_infos(info, name, allele, n_alts)}
+        cells = re.split(r"[,&]|\\x3b", texts.pop() if len(texts) == 1 else "")
+        if number in ("A", "R") and len(cells) > n_alts + (number == "R"):
+            cells = []  # The record was split, and still has the values of all its former alleles.
+        elif number == "R":
             cells = cells[allele : allele + 1]
         elif number == "A" or len(cells) == n_alts:
             cells = cells[allele - 1 : allele]
@@ -71,95 +83,6 @@ def info_values(sites: Sites, name: str, number: str) -> list[float]:
     return values
 
 
-REFERENCE_ALLELE = "reference_allele"
-"""The consequence of a minor allele that is REF: annotators describe only ALT."""
-
-TERMS = {
-    "HIGH": """transcript_ablation exon_loss_variant splice_acceptor_variant splice_donor_variant
-        splice_site_variant stop_gained frameshift_variant stop_lost start_lost transcript_amplification
-        feature_elongation feature_truncation rare_amino_acid_variant""",
-    "MODERATE": """inframe_insertion inframe_deletion disruptive_inframe_insertion disruptive_inframe_deletion
-        conservative_inframe_insertion conservative_inframe_deletion missense_variant
-        protein_altering_variant""",
-    "LOW": """splice_donor_5th_base_variant splice_region_variant splice_donor_region_variant
-        splice_polypyrimidine_tract_variant incomplete_terminal_codon_variant initiator_codon_variant
-        start_retained_variant stop_retained_variant synonymous_variant
-        5_prime_UTR_premature_start_codon_gain_variant""",
-    "MODIFIER": """coding_sequence_variant mature_miRNA_variant 5_prime_UTR_variant 3_prime_UTR_variant
-        non_coding_transcript_exon_variant exon_variant intron_variant NMD_transcript_variant
-        non_coding_transcript_variant""",
-}
-"""The Sequence Ontology terms of each impact, from the worst to the mildest."""
-IMPACTS = tuple(TERMS)
-_IMPACT = {term: impact for impact, terms in TERMS.items() for term in terms.split()}
-_RANK = {term: rank for rank, term in enumerate(_IMPACT)}
-
-_OTHER_NAMES = {
-    "exon_loss_variant": "exon_deleted",
-    "splice_acceptor_variant": "splice_site_acceptor",
-    "splice_donor_variant": "splice_site_donor",
-    "splice_site_variant": "splicing",
-    "stop_gained": "stopgain stopgain_snv",
-    "frameshift_variant": "frame_shift frameshift_insertion frameshift_deletion frameshift_substitution "
-    "frameshift_block_substitution",
-    "stop_lost": "stoploss stoploss_snv",
-    "start_lost": "startloss",
-    "inframe_insertion": "codon_insertion codon_change_plus_codon_insertion nonframeshift_insertion",
-    "inframe_deletion": "codon_deletion codon_change_plus_codon_deletion nonframeshift_deletion",
-    "missense_variant": "non_synonymous_coding nonsynonymous_snv",
-    "protein_altering_variant": "inframe_altering codon_change nonframeshift_substitution "
-    "nonframeshift_block_substitution",
-    "splice_region_variant": "splice_site_region",
-    "stop_retained_variant": "synonymous_stop",
-    "synonymous_variant": "synonymous_coding synonymous_snv",
-    "5_prime_UTR_premature_start_codon_gain_variant": "start_gained",
-    "coding_sequence_variant": "exonic cds unknown",
-    "5_prime_UTR_variant": "utr_5_prime utr5",
-    "3_prime_UTR_variant": "utr_3_prime utr3",
-    "non_coding_transcript_exon_variant": "ncrna_exonic non_coding_exon_variant",
-    "intron_variant": "intronic ncrna_intronic",
-    "non_coding_transcript_variant": "non_coding nc_transcript_variant ncrna_splicing",
-}
-"""The words of classic SnpEff, ANNOVAR and bcftools. bcftools mostly just leaves off `_variant`."""
-_STANDARD = {
-    **{
-        spelling: term
-        for term in _IMPACT
-        for spelling in (term.lower(), term.lower().removesuffix("_variant"))
-    },
-    **{name: term for term, names in _OTHER_NAMES.items() for name in names.split()},
-}
-_OUTSIDE_GENES = re.compile("upstream|downstream|intergenic|regulat|tf_?b", re.IGNORECASE)
-
-
-def in_gene(term: str) -> bool:
-    """Return False for a consequence that only names a gene nearby."""
-    return not _OUTSIDE_GENES.search(term)
-
-
-def impact_of(term: str) -> str:
-    return _IMPACT.get(_STANDARD.get(term.lower(), term), "MODIFIER")
-
-
-@lru_cache(maxsize=65536)
-def worst(terms: str, impact: str = "") -> tuple[tuple[int, int], str, str] | None:
-    """Return the rank, name and impact of the worst of the terms that & joins, or None outside genes.
-
-    A lower rank is worse. The annotator's own `impact` stands where it gives one.
-    """
-    inside = [_STANDARD.get(term.lower(), term) for term in re.split("[&+]", terms) if term and in_gene(term)]
-    if not inside:
-        return None
-    rank, term = min((_RANK.get(term, len(_RANK)), term) for term in inside)
-    impact = impact if impact in IMPACTS else impact_of(term)
-    return (IMPACTS.index(impact), rank), term, impact
-
-
-Genes: TypeAlias = tuple[tuple[str, str, str], ...]
-"""Each gene that an allele lies in, with its worst consequence there and that one's impact."""
-Effect: TypeAlias = tuple[str, str, str]
-"""A gene, the annotator's terms for one transcript, and its impact or ""."""
-
 Entry: TypeAlias = tuple[str, str, str, str, str, str]
 """One transcript's allele, allele number, gene symbol, gene ID, consequence terms and impact."""
 _ENTRY_FIELDS = [
@@ -172,17 +95,67 @@ _ENTRY_FIELDS = [
 ]
 """The names that headers have for each cell of an `Entry`."""
 
-UNRESOLVED = "allele_not_stated"
-"""The consequence of an allele whose record has several, when the annotation does not say which it means."""
+_COMPLEMENT = str.maketrans("ACGT", "TGCA")
+_DNA_CHANGE = re.compile(r"(\d+)([^>+]+)>([^+]+)")
+"""bcftools csq writes 103T>C, or 103T>C+105T>A for a compound change."""
+
+
+class Annotation(NamedTuple):
+    """An allele's worst consequence in one gene. A site's `genes` is a tuple of these."""
+
+    gene: str
+    """The gene's symbol; or bcftools' pointer, such as @103, to the record that describes this one."""
+    consequence: str
+    impact: str
+    gene_id: str = ""
+    compound: str = ""
+    """If set, this is not the site's own consequence, but that of these DNA changes, for pointers to find."""
 
 
 class Allele(NamedTuple):
     """One ALT allele of a record, with the record's other alleles."""
 
+    pos: int
     ref: str
     alts: list[str]
     number: int
     """Which of `alts`, from 1."""
+
+    @property
+    def alt(self) -> str:
+        return self.alts[self.number - 1]
+
+
+def _worst_per_gene(effects: Iterable[Annotation]) -> tuple[Annotation, ...]:
+    """Reduce the annotator's terms for each transcript to one consequence for each gene."""
+    ranked: dict[tuple[str, str], tuple[tuple[int, int], str, str]] = {}
+    for gene, terms, impact, gene_id, _ in effects:
+        if gene and (found := worst(terms, impact)):
+            ranked[gene, gene_id] = min(found, ranked.get((gene, gene_id), found))
+    return tuple(
+        Annotation(sys.intern(gene), term, impact, sys.intern(gene_id))
+        for (gene, gene_id), (_, term, impact) in ranked.items()
+    )
+
+
+def _unresolved(effect: Annotation) -> Annotation:
+    """Keep the gene of an effect that may be another allele's, but no consequence that could count."""
+    found = worst(effect.consequence, effect.impact)
+    if found is None or found[2] == "MODIFIER":
+        return effect
+    return effect._replace(consequence=UNRESOLVED, impact="MODIFIER")
+
+
+def _fits_frame(terms: str, allele: Allele) -> bool:
+    """Return False if the terms speak of the reading frame, and the allele's length contradicts them."""
+    growth, terms = len(allele.alt) - len(allele.ref), "&".join(terms_of(terms))
+    if "splice" in terms or not allele.alt.isalpha():  # Only some of its bases may be in the exon.
+        return True
+    if "frameshift" in terms:
+        return growth % 3 != 0
+    if "inframe_deletion" in terms:
+        return growth < 0 and growth % 3 == 0
+    return "inframe_insertion" not in terms or (growth > 0 and growth % 3 == 0)
 
 
 class Annotator(ABC):
@@ -190,23 +163,25 @@ class Annotator(ABC):
 
     field: str
 
-    def genes(self, info: str, allele: Allele) -> Genes:
-        ranked: dict[str, tuple[tuple[int, int], str, str]] = {}
-        for gene, terms, impact in self.effects(info, allele):
-            if gene and (found := worst(terms, impact)):
-                ranked[gene] = min(found, ranked.get(gene, found))
-        return tuple([(sys.intern(gene), term, impact) for gene, (_, term, impact) in ranked.items()])
+    def annotate(self, sites: Sites, alts: Sequence[str], infos: Sequence[str]) -> None:
+        """Fill in `genes` for the sites in use. `alts` and `infos` hold the ALT and INFO of each's record."""
+        genes, rows = sites["genes"], np.flatnonzero(in_use(sites))
+        places = sites[["pos", "ref", "allele"]][rows].tolist()
+        for row, (pos, ref, number) in zip(rows.tolist(), places, strict=True):
+            allele = Allele(pos, ref.upper(), alts[row].upper().split(","), number)
+            genes[row] = _worst_per_gene(self.effects(infos[row], allele))
 
     @abstractmethod
-    def effects(self, info: str, allele: Allele) -> Iterable[Effect]: ...
+    def effects(self, info: str, allele: Allele) -> Iterable[Annotation]:
+        """Return the allele's effect on each transcript, in the annotator's own terms."""
 
 
 class Transcripts(Annotator):
     """`ANN` and `CSQ`: one entry per allele and transcript, in the field order that the header gives."""
 
-    def __init__(self, field: str, names: list[str]) -> None:
+    def __init__(self, field: str, names: list[str], *, only_split: bool) -> None:
         places = [next((names.index(name) for name in known if name in names), -1) for known in _ENTRY_FIELDS]
-        self.field, self.trims = field, "consequence" in names
+        self.field, self.is_vep, self.only_split = field, "consequence" in names, only_split
         self.usable = places[4] >= 0 and max(places[2:4]) >= 0
         self.pick, self.width = itemgetter(*places), max(places) + 1
         # An absent field has place -1, which the padding fills with "".
@@ -215,48 +190,78 @@ class Transcripts(Annotator):
     def texts(self, info: str) -> list[str]:
         return info_text(info, self.field).split(",")
 
-    def effects(self, info: str, allele: Allele) -> Iterator[Effect]:
+    def entries(self, info: str) -> list[Entry]:
+        """Return the record's distinct entries. Most transcripts of a gene say the same."""
         pick, width, padding = self.pick, self.width, self.padding
-        # Most transcripts of a gene say the same.
-        entries = list({pick(text.split("|", width) + padding): None for text in self.texts(info)})
-        for (_, _, symbol, gene_id, terms, impact), own in zip(
-            entries, self.ownership(entries, allele), strict=True
-        ):
-            if own:
-                yield symbol or gene_id, terms, impact
-            elif own is None and (found := worst(terms, impact)):
-                yield symbol or gene_id, (terms if found[2] == "MODIFIER" else UNRESOLVED), "MODIFIER"
+        return list({pick(text.split("|", width) + padding): None for text in self.texts(info)})
+
+    def effects(self, info: str, allele: Allele) -> Iterator[Annotation]:
+        entries = self.entries(info)
+        for entry, own in zip(entries, self.ownership(entries, allele), strict=True):
+            if own is not False:
+                _, _, symbols, ids, terms, impact = entry
+                # SnpEff writes A&B for one effect on two genes, such as a deletion that spans both.
+                for symbol, gene_id in zip_longest(symbols.split("&"), ids.split("&"), fillvalue=""):
+                    effect = Annotation(symbol or gene_id, terms, impact, gene_id)
+                    yield effect if own else _unresolved(effect)
 
     def ownership(self, entries: list[Entry], allele: Allele) -> Sequence[bool | None]:
         """Return whether each entry is about this allele, or None where the entry does not say."""
-        names = [entry[0] for entry in entries]
+        names = [entry[0].upper() for entry in entries]
         alone = len(allele.alts) == 1
-        if alone and names.count(allele.alts[0]) == len(names):
+        if alone and names.count(allele.alt) == len(names):
             return [True] * len(names)
         named, numbers = set(names), [number or name for name, number, *_ in entries]
         # Splitting a record copies its annotation whole, and the numbers then no longer fit.
         if not alone and all(number.isdecimal() for number in numbers):
             return [int(number) == allele.number for number in numbers]
         if all(name.isdecimal() or not name for name in named):
-            return [(alone and len(set(numbers)) == 1) or None] * len(names)
+            is_own = alone and len(set(numbers)) == 1
+            return [(is_own and _fits_frame(entry[4], allele)) or None for entry in entries]
         spellings = self.spellings(allele, named)
         own = spellings[allele.number - 1]
-        if own in named:
+        if alone and len(named) > 1 and (possible := self.names_before_trimming(entries, allele, own)):
+            effects = {frozenset(e[2:] for e in entries if e[0].upper() == name) for name in possible}
+            return [name in possible and (len(effects) == 1 or None) for name in names]
+        if own in named and not (alone and len(named) > 1):
             return [name == own for name in names]
         # The record was normalised after annotation, or the annotator has its own word for the allele.
         is_snv = len(allele.ref) == len(own) == 1
-        others = {*spellings, *("ACGT" if is_snv else "")}
-        return [False if name in others else (alone and len(named) == 1) or None for name in names]
+        others = {*spellings, *("ACGT" if is_snv else "")} - {own}
+        is_own = alone and len(named) == 1
+        return [
+            name not in others and ((is_own and _fits_frame(entry[4], allele)) or None)
+            for name, entry in zip(names, entries, strict=True)
+        ]
+
+    def names_before_trimming(self, entries: list[Entry], allele: Allele, own: str) -> set[str]:
+        """Return the names that the annotation may have for the allele of a record that was split.
+
+        `own` is the name that it would have now. Normalising turns CAAA>CAA,C into CA>C and CAAA>C, so
+        the C of the first record is what the annotation calls CAA. Trimming only shortens a name from its
+        end, and the consequence must fit the allele's length.
+        """
+        named = {entry[0].upper() for entry in entries}
+        is_padded = trimmed(allele.pos, allele.ref, allele.alt)[1] != allele.ref
+        if own in named and (self.only_split or is_padded):
+            return {own}
+        fitting = named - {entry[0].upper() for entry in entries if not _fits_frame(entry[4], allele)}
+        longer = {name for name in fitting if name.startswith(own.strip("-"))}
+        is_indel = len(allele.ref) != len(allele.alt)
+        # An indel that was also shifted to the left has other bases, but only one name may fit its length.
+        return longer or (fitting if is_indel and len(fitting) < len(named) else set())
 
     def spellings(self, allele: Allele, named: set[str]) -> list[str]:
         """Return how the annotation writes each ALT. VEP drops a first base that an indel's alleles share."""
         base, alts = allele.ref[0], allele.alts
-        trimmed = [alt[1:] or "-" for alt in alts]
-        if not self.trims or any(alt[0] not in (base, "*") for alt in alts) or named.isdisjoint(trimmed):
+        short = [alt[1:] or "-" for alt in alts]
+        if not self.is_vep or any(alt[0] not in (base, "*") for alt in alts):
+            return alts
+        if named.isdisjoint(short) and "-" not in named:
             return alts
         # In a split record, an allele that starts otherwise shows that nothing was dropped.
-        untrimmed = named.issuperset(alts) and "-" not in named and any(name[:1] != base for name in named)
-        return alts if untrimmed else trimmed
+        whole = named.issuperset(alts) and "-" not in named and any(name[:1] != base for name in named)
+        return alts if whole else short
 
 
 class Bcsq(Transcripts):
@@ -266,9 +271,40 @@ class Bcsq(Transcripts):
         return [text.lstrip("*") for text in super().texts(info)]
 
     def ownership(self, entries: list[Entry], allele: Allele) -> Sequence[bool | None]:
-        own, alone = (allele.ref, allele.alts[allele.number - 1]), len(allele.alts) == 1
-        changes = [re.findall(r"\d+([^>+]+)>([^+]+)", entry[0]) for entry in entries]
-        return [own in listed if listed else alone or None for listed in changes]
+        return _owned_changes([entry[0] for entry in entries], allele)
+
+    def annotate(self, sites: Sites, alts: Sequence[str], infos: Sequence[str]) -> None:
+        """Also keep pointers and compound changes for `gene_table`, as the two may be in different blocks."""
+        super().annotate(sites, alts, infos)
+        for row, info in enumerate(infos):
+            if "@" in info or info.count(">") > 1:
+                kept = [Annotation(text, "", "") for text in self.texts(info) if text.startswith("@")]
+                kept += [
+                    Annotation(symbol or gene_id, terms, "", gene_id, change)
+                    for change, _, symbol, gene_id, terms, _ in self.entries(info)
+                    if "+" in change
+                ]
+                sites["genes"][row] += tuple(kept)
+
+
+def _owned_changes(texts: list[str], allele: Allele) -> list[bool | None]:
+    """Return whether each of bcftools' DNA changes involves the allele, or None where that is not clear."""
+    own = trimmed(allele.pos, allele.ref, allele.alt)
+    listed = [{trimmed(int(pos), *bases) for pos, *bases in _DNA_CHANGE.findall(text)} for text in texts]
+    alike = {own} & set().union(*listed)
+    if not alike:
+        # Normalising may have moved an indel, and a liftover any variant, but neither changes what it does.
+        may_move = [changes for changes in listed if len(changes) == 1 or len(own[1]) != len(own[2])]
+        alike = {each for changes in may_move for each in changes if _edit(*each[1:]) == _edit(*own[1:])}
+    return [
+        bool(changes & alike) and (len(alike) == 1 or None) if changes else len(allele.alts) == 1 or None
+        for changes in listed
+    ]
+
+
+def _edit(ref: str, alt: str) -> tuple[Counter[str], Counter[str]]:
+    """Return the bases that an allele removes, and those that it adds."""
+    return Counter(ref) - Counter(alt), Counter(alt) - Counter(ref)
 
 
 class Eff(Transcripts):
@@ -285,8 +321,22 @@ class Annovar(Annotator):
         self.database = database
         self.field = f"AAChange.{database}"
 
-    def effects(self, info: str, allele: Allele) -> Iterator[Effect]:
-        info = allele_info(info, allele.number)
+    def effects(self, info: str, allele: Allele) -> list[Annotation]:
+        infos = allele_infos(info, f"Func.{self.database}", allele.number, len(allele.alts))
+        shares = [list(self._read(each)) for each in infos]
+        # bcftools norm gives each allele of a record that it splits the first one's fields. The base change
+        # in AAChange, such as c.C2104T, shows that; it is on the gene's strand.
+        changes = {"".join(each) for each in re.findall(r":c\.(\w)\d+(\w):", info_text(infos[0], self.field))}
+        own = "".join(trimmed(allele.pos, allele.ref, allele.alt)[1:])
+        fits_bases = not changes or bool(changes & {own, own.translate(_COMPLEMENT)})
+
+        def is_own(effect: Annotation) -> bool:
+            in_every_share = all(effect in share for share in shares)
+            return in_every_share and fits_bases and _fits_frame(effect.consequence, allele)
+
+        return [effect if is_own(effect) else _unresolved(effect) for effect in chain(*shares)]
+
+    def _read(self, info: str) -> Iterator[Annotation]:
         regions, genes, coding = (
             re.split(r"\\x3b|,", info_text(info, f"{name}.{self.database}"))
             for name in ("Func", "Gene", "ExonicFunc")
@@ -298,7 +348,7 @@ class Annovar(Annotator):
             if "exonic" in own_regions and (gene in changed or changed.isdisjoint(genes)):
                 terms += [term for term in coding if term != "."]
             if gene not in (".", "NONE"):
-                yield gene, "&".join(terms), ""
+                yield Annotation(gene, "&".join(terms), "")
 
 
 _READERS = {"ANN": Transcripts, "CSQ": Transcripts, "vep": Transcripts, "BCSQ": Bcsq, "EFF": Eff}
@@ -309,13 +359,62 @@ _STANDARD_FIELDS = {
 """The order of an entry's cells, for a header that does not list them."""
 
 
-def find_annotator(fields: Mapping[str, InfoField]) -> Annotator | None:
+def find_annotator(header: Sequence[str]) -> Annotator | None:
     """Return the reader for the first of ANN, CSQ, BCSQ, EFF and ANNOVAR that the header declares."""
+    fields = declared_fields(header)
+    # Without a reference genome, bcftools norm splits records but leaves their alleles as they are.
+    norms = [line for line in header if line.startswith("##bcftools_normCommand")]
+    only_split = bool(norms) and not any(
+        re.search(r" (-[a-zA-Z]*f|--f|-a\b|--atomize)", line) for line in norms
+    )
     for name in (name for name in _READERS if name in fields):
         listed = re.split("Format:|annotations:", fields[name].description)[-1].replace("(", "|")
         stated = [re.sub(r"\W", "", cell).lower() for cell in listed.split("|")]
         for names in (stated, _STANDARD_FIELDS.get(name, [])):
-            if (reader := _READERS[name](name, names)).usable:
+            if (reader := _READERS[name](name, names, only_split=only_split)).usable:
                 return reader
     databases = [name[5:] for name in fields if name.startswith("Func.") and f"Gene.{name[5:]}" in fields]
     return Annovar(min(databases, key=lambda name: not name.startswith("refGene"))) if databases else None
+
+
+def gene_table(sites: Sites, kept: Flags) -> pd.DataFrame:
+    """Return one row for each kept site and gene that it lies in.
+
+    The columns are `row` (among the kept sites), `gene`, `consequence`, `impact`, `symbol` and `gene_id`.
+    `gene` is the symbol, made distinct where several genes share it. That is decided on all the `sites`,
+    so that a gene's name does not depend on QC.
+    """
+    rows = np.repeat(np.arange(len(sites)), [len(listed) for listed in sites["genes"]])
+    # Files saved by gxgscan 0.1 hold only the first three fields.
+    cells = [(*each, "", "")[:5] for listed in sites["genes"] for each in listed]
+    table = pd.DataFrame(cells, columns=list(Annotation._fields), dtype="str").assign(row=rows)
+    table = _follow_pointers(table, sites)
+    rows = table["row"].to_numpy()
+    names = separate_namesakes(table.assign(chrom=sites["chrom"][rows], start=rows, end=rows))
+    table = table.assign(row=kept.cumsum()[rows] - 1, gene=names, symbol=table["gene"])
+    table.loc[sites["counts_ref"][rows], ["consequence", "impact"]] = [REFERENCE_ALLELE, "MODIFIER"]
+    columns = ["row", "gene", "consequence", "impact", "symbol", "gene_id"]
+    return table.loc[kept[rows], columns].reset_index(drop=True)
+
+
+def _follow_pointers(table: pd.DataFrame, sites: Sites) -> pd.DataFrame:
+    """Replace each of bcftools' pointers by the consequence of the compound change that it points to."""
+    is_pointer, is_compound = table["gene"].str.startswith("@"), table["compound"] != ""
+    own = table[~is_pointer & ~is_compound].reset_index(drop=True)
+    compounds = defaultdict(set)
+    for *effect, row in table[is_compound].itertuples(index=False):
+        for pos, _, _ in _DNA_CHANGE.findall(effect[-1]):
+            compounds[sites["chrom"][row], f"@{pos}"].add(Annotation(*effect))
+    found = []
+    for row, pointer in table.loc[is_pointer, ["row", "gene"]].itertuples(index=False):
+        chrom, pos, ref, alt = sites[["chrom", "pos", "ref", "alt"]][row].tolist()
+        effects = sorted(compounds[chrom, pointer])
+        owned = _owned_changes([effect.compound for effect in effects], Allele(pos, ref, [alt], 1))
+        effects = [
+            effect if is_own else _unresolved(effect) for effect, is_own in zip(effects, owned, strict=True)
+        ]
+        found += [(*each, row) for each in _worst_per_gene(effects)]
+    if not found:
+        return own
+    both = pd.concat([own, pd.DataFrame(found, columns=own.columns)], ignore_index=True)
+    return both.sort_values("row", kind="stable", ignore_index=True)

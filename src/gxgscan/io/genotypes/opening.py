@@ -8,11 +8,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from gxgscan.errors import InputError
 from gxgscan.execution import available_threads, thread_count
 from gxgscan.io.genotypes import selection
+from gxgscan.io.genotypes.annotations import gene_table
+from gxgscan.io.genotypes.calls import new_sites
 from gxgscan.io.genotypes.files import Genotypes
 from gxgscan.io.genotypes.selection import Names, VariantSelection
 from gxgscan.io.genotypes.source import FileOptions, Request, Source, damaged, open_bytes
@@ -137,8 +140,8 @@ def read_genotypes(
 def read_annotations(path: str | Path) -> pd.DataFrame:
     """The genes of each ALT allele in an annotated VCF or BCF, which need not hold genotypes.
 
-    The columns are `chrom`, `pos`, `ref`, `alt`, `gene`, `consequence` and `impact`, with one row per
-    allele and gene.
+    The columns are `chrom`, `pos`, `ref`, `alt`, `gene`, `consequence`, `impact`, `symbol` and `gene_id`,
+    with one row per allele and gene.
     """
     source = open_source(main_file(Path(path)), FileOptions())
     if not isinstance(source, Vcf) or not source.annotated:
@@ -147,13 +150,10 @@ def read_annotations(path: str | Path) -> pd.DataFrame:
             "Annotate it with SnpEff, VEP, bcftools csq or ANNOVAR."
         )
     request = Request(VariantSelection(), annotate=True, keep_info=False, threads=available_threads())
-    rows = [
-        (*place, *gene)
-        for sites in source.site_blocks(request)
-        for *place, genes in sites[["chrom", "pos", "ref", "alt", "genes"]].tolist()
-        for gene in genes
-    ]
-    table = pd.DataFrame(rows, columns=["chrom", "pos", "ref", "alt", "gene", "consequence", "impact"])
+    sites = np.concatenate([new_sites([], [], [], ([], []), None), *source.site_blocks(request)])
+    genes = gene_table(sites, np.ones(len(sites), dtype=bool))
+    places = pd.DataFrame(sites[["chrom", "pos", "ref", "alt"]][genes.pop("row")])
+    table = pd.concat([places, genes], axis=1)
     return table.drop_duplicates(ignore_index=True)
 
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gxgscan.io.genotypes.annotations import (
-    Allele,
     declared_contigs,
     declared_fields,
     find_annotator,
@@ -51,7 +50,7 @@ class Header:
     def __init__(self, lines: Sequence[str], chr_set: int | None, chromosomes: Sequence[str] = ()) -> None:
         fields = declared_fields(lines)
         self.info_numbers = {name: field.number for name, field in fields.items()}
-        self.annotator = find_annotator(fields)
+        self.annotator = find_annotator(lines)
         self.autosomes = chr_set or _autosomes(lines, chromosomes)
 
     def sites(self, records: Records, request: Request) -> Sites:
@@ -68,12 +67,8 @@ class Header:
         request.select(sites)
         rows = np.flatnonzero(in_use(sites))
         if request.annotate and self.annotator:
-            genes = sites["genes"]
-            for row, at, number in zip(
-                rows, record_of[rows].tolist(), sites["allele"][rows].tolist(), strict=True
-            ):
-                allele = Allele(records.ref[at], records.alt[at].split(","), number)
-                genes[row] = self.annotator.genes(records.info[at], allele)
+            alts, infos = ([column[at] for at in record_of] for column in (records.alt, records.info))
+            self.annotator.annotate(sites, alts, infos)
         if request.keep_info:
             sites["info"][rows] = [self._without_annotation(records.info[at]) for at in record_of[rows]]
         return sites
