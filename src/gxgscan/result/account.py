@@ -43,6 +43,21 @@ def account_of_samples(counts: dict[str, Any], trait: dict[str, Any], notes: Ite
     return _samples(counts, trait) + calls + _notes([*trait["notes"], *counts.get("notes", []), *notes])
 
 
+def _samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:
+    matched = f"{counts['samples_matched']:,} of the {counts['genotype_samples']:,} genotyped have the trait"
+    lines = [("Samples", f"{trait['samples']:,} analysed; {matched}"), *_dropped(counts["samples_dropped"])]
+    values = "quantitative"
+    if (cases := trait["cases"]) is not None:
+        values = (
+            f"{counted(cases, 'case')} (value {trait['case_label']}), "
+            f"{counted(trait['samples'] - cases, 'control')} (value {trait['control_label']})"
+        )
+    lines.append(("Trait", f"{trait['name']}: {values}"))
+    if trait["covariates"]:
+        lines.append(("Covariates", listed(trait["covariates"], 20)))
+    return lines
+
+
 def describe_trait(trait: Trait) -> dict[str, Any]:
     """Return the trait's name, counts, labels, covariates and notes, as JSON values."""
     return {
@@ -58,21 +73,6 @@ def describe_trait(trait: Trait) -> dict[str, Any]:
 
 def as_text(account: Account) -> str:
     return "\n".join(f"{heading:<12}{text}".rstrip() for heading, text in account)
-
-
-def _samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:
-    matched = f"{counts['samples_matched']:,} of the {counts['genotype_samples']:,} genotyped have the trait"
-    lines = [("Samples", f"{trait['samples']:,} analysed; {matched}"), *_dropped(counts["samples_dropped"])]
-    values = "quantitative"
-    if (cases := trait["cases"]) is not None:
-        values = (
-            f"{counted(cases, 'case')} (value {trait['case_label']}), "
-            f"{counted(trait['samples'] - cases, 'control')} (value {trait['control_label']})"
-        )
-    lines.append(("Trait", f"{trait['name']}: {values}"))
-    if trait["covariates"]:
-        lines.append(("Covariates", listed(trait["covariates"], 20)))
-    return lines
 
 
 def _covariate(trait: Trait, name: Any) -> str:
