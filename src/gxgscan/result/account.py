@@ -53,7 +53,7 @@ def describe_trait(trait: Trait) -> dict[str, Any]:
     return {
         "name": trait.name,
         "samples": len(trait.samples),
-        "cases": trait.family.count_cases(trait.values),
+        "cases": trait.n_cases,
         "case_label": trait.case_label,
         "control_label": trait.control_label,
         "covariates": [_covariate(trait, name) for name in trait.covariates],

@@ -134,21 +134,3 @@ def _read_table(path: Path, expected: dict[str, Any]) -> pd.DataFrame:
         if file.read() != b"\n":
             raise InputError(f"{path} is cut short in its last row. {fix}")
     return table
-
-
-# Old names, until their callers have moved.
-write_outputs = save_folder
-
-
-def check_outputs(record_path: Path, names: Iterable[str], *, force: bool) -> None:
-    with claim_folder(record_path, names, force=force):
-        pass
-
-
-def prepare_folder(
-    folder: Path, *, force: bool = False, resume: bool = False, checkpoint: str = CHECKPOINT_FILE
-) -> None:
-    with claim_run_folder(folder, force=force, resume=resume):
-        if force and not resume:
-            (folder / checkpoint).unlink(missing_ok=True)
-    folder.mkdir(exist_ok=True)

@@ -224,7 +224,7 @@ def describe_truth(effects: Sequence[Effect], names: list[str], trait: Trait, se
     return truth | {
         "seed": seed,
         "samples": len(trait.samples),
-        "cases": trait.family.count_cases(trait.values),
+        "cases": trait.n_cases,
         "prevalence": prevalence_of(effects) if trait.family == BINARY else None,
         "trait": trait.name,
         "covariate_names": list(trait.covariates.columns),

@@ -145,14 +145,3 @@ def _causal_counts(
         )
     blocks = [counts[rows[owners == name]] for name in causal]
     return [block if isinstance(block, np.ndarray) else block.toarray() for block in blocks]
-
-
-def plant_on_files(genotypes: Genotypes, causal: Sequence[str], **options: Any) -> Any:
-    """An old name, until its caller has moved."""
-    from types import SimpleNamespace
-
-    def write(out: Path, force: bool) -> None:
-        planted.truth = write_planted_trait(genotypes, causal, out, force=force, **options)
-
-    planted = SimpleNamespace(write=write)
-    return planted
