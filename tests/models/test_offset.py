@@ -12,7 +12,7 @@ from gxgscan.errors import InputError
 from gxgscan.followup import describe_combination, interaction_test
 from gxgscan.models.binary import Binary
 from gxgscan.settests import SetTester
-from gxgscan.settests.tester import SetSettings
+from gxgscan.settings import SetSettings
 from tests.followup import twin
 from tests.followup.studies import run
 from tests.models.traits import model_of

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 from gxgscan.settests import SetTester
-from gxgscan.settests.tester import SetSettings
+from gxgscan.settings import SetSettings
 from tests.models.traits import model_of
 from verification.set_tests import SCENARIOS, null_p_values
 

@@ -10,7 +10,7 @@ from gxgscan.settests import SetTester, spa
 from gxgscan.settests.scores import Scores
 from gxgscan.settests.skat import SkatO, mixture_tail
 from gxgscan.settests.spa import null_residuals, spa_statistics, spa_test
-from gxgscan.settests.tester import SetSettings
+from gxgscan.settings import SetSettings
 from tests.models.traits import model_of
 from tests.settests import twins
 

@@ -43,10 +43,6 @@ def describe_combination(
     return interaction_test(codes, model), pd.DataFrame(_occupied(cells)), numbers
 
 
-def describe(model: NullModel, codes: Codes) -> tuple[Columns, Columns]:
-    return describe_batch(model, Cells.of(codes))
-
-
 def describe_batch(model: NullModel, cells: Cells) -> tuple[Columns, Columns]:
     """Return the columns of the cell table (combinations x cells), and those with a value per combination."""
     regression = model.regression(cells)

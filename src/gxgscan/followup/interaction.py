@@ -27,12 +27,8 @@ class InteractionTest:
     """The coefficient of the product of the levels, in log odds or the trait's units."""
     se: float
 
-    @property
-    def p_solid(self) -> float:
-        return self.p_without_sparse_cells
 
-
-def interaction_test(codes: ArrayLike, model: NullModel, old: NullModel | None = None) -> InteractionTest:
+def interaction_test(codes: ArrayLike, model: NullModel) -> InteractionTest:
     """Test the highest-order terms of one combination; for a single feature, its main effect.
 
     Parameters
@@ -47,7 +43,6 @@ def interaction_test(codes: ArrayLike, model: NullModel, old: NullModel | None =
     InteractionTest
         The test of all the highest-order terms together, and the size of the product term.
     """
-    model = old or model
     cells = Cells.of(np.asarray(codes, dtype=np.int8)[None])
     with single_threaded_algebra():
         regression = model.regression(cells)
@@ -56,10 +51,6 @@ def interaction_test(codes: ArrayLike, model: NullModel, old: NullModel | None =
         checked = p_without_sparse_cells(model, cells)
     df = int(degrees_of_freedom(regression.contrasts)[0])
     return InteractionTest(test.p.item(), test.statistic.item(), df, checked.item(), beta.item(), se.item())
-
-
-def outcome_of(values: Floats, model: NullModel) -> NullModel:
-    return model
 
 
 def interaction_p(model: NullModel, cells: Cells, start: Fit | None = None) -> Floats:

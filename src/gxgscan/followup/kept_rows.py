@@ -51,10 +51,8 @@ def follow_up(
     combinations: Sequence[Combination],
     features: Features,
     model: NullModel,
-    old: NullModel | None = None,
     *,
-    families: Mapping[int, MultipleTesting] = {},
-    testing: Mapping[int, MultipleTesting] = {},
+    testing: Mapping[int, MultipleTesting],
     significant: Set[Combination],
     threads: int = 1,
 ) -> FollowUp:
@@ -76,7 +74,6 @@ def follow_up(
     FollowUp
         Every row's test and verdict, and the leading rows' cell tables and effect sizes.
     """
-    model, testing = old or model, testing or families
     parts = [_significant_part(each, significant) for each in combinations]
     rows = _with_thresholds(rows, testing, [part is not None for part in parts])
     batches = _Batches(combinations, features, model, threads)

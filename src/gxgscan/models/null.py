@@ -70,10 +70,6 @@ class NullModel:
         """The number of `groups`, which without any is the number of samples."""
         return len(self.values) if self.groups is None else int(self.groups.max()) + 1
 
-    @property
-    def binary(self) -> bool:
-        return self.n_cases is not None
-
     @cached_property
     def weighted_basis(self) -> Floats:
         """Samples x terms: columns that span `design`, and are orthonormal with `variances` as weights."""
@@ -120,13 +116,6 @@ def fit_null_model(trait: Trait) -> NullModel:
         design, dropped = _covariate_design(trait.covariates, len(values))
         model = trait.family.fit(values, design, offset)
     return replace(model, excluded=exclusions("covariate", list(dropped), list(dropped.values())))
-
-
-def unadjusted_model(values: Floats, binary: bool) -> NullModel:
-    from gxgscan.models import BINARY, QUANTITATIVE
-
-    family = BINARY if binary else QUANTITATIVE
-    return fit_null_model(Trait("", pd.Index([]), values, family, pd.DataFrame()))
 
 
 def logistic_predictor(design: Floats, cases: Floats) -> Floats:

@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Integers, SparseCodes, Trait, Variants, exclusions
+from gxgscan.data import Integers, SparseCodes, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.features import gene_variants
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.tables import examples, match_name, read_rows
 from gxgscan.models import fit_null_model, single_threaded_algebra
-from gxgscan.result import claim_folder, save_folder, write_tsv
+from gxgscan.qc import Variants
+from gxgscan.result import save_folder, write_tsv
 from gxgscan.result.account import account_of_samples, as_text, describe_trait
 from gxgscan.result.words import counted, format_p
-from gxgscan.settests.tester import SET_TESTS, SetSettings, SetTester, check_settings
-from gxgscan.settings import SIGNIFICANCE, FilePath, Progress, QcSettings, split_names
+from gxgscan.settests.tester import SetTester, check_settings
+from gxgscan.settings import SET_TESTS, SIGNIFICANCE, FilePath, Progress, QcSettings, SetSettings, split_names
 
 __all__ = ["SetResult", "SetTester", "set_tests"]
 
@@ -47,11 +48,6 @@ class SetResult:
     """The contents of `sets.json`: inputs, settings and counts."""
     account: str
     """A few lines that say which samples were analysed, and what was left out."""
-
-    @staticmethod
-    def check_folder(folder: str | Path, *, force: bool = False) -> None:
-        with claim_folder(Path(folder) / RECORD_FILE, TABLE_FILES.values(), force=force):
-            pass
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write `sets.tsv`, `excluded.tsv` and `sets.json`. `force` replaces an earlier result's files."""
@@ -87,6 +83,10 @@ def set_tests(
 
     Parameters
     ----------
+    genotypes
+        From `read_genotypes`.
+    trait
+        From `read_trait`.
     pairs
         Test these pairs (or larger groups) of genes instead, each with its variants pooled: a list such as
         `[("A", "B")]`, or a file with one pair to a line. This tests joint association, not interaction.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import zlib
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from gxgscan.settests.scores import Scores, VariantSet
 from gxgscan.settests.skat import Burden, Skat, SkatO
 from gxgscan.settests.spa import SPA_COLUMNS, null_residuals, spa_test
 from gxgscan.settests.splitting import SimulatedScores
+from gxgscan.settings import SET_TESTS, SetSettings
 
 _SCORE_TESTS: dict[str, type[Burden | Skat | SkatO]] = {"burden": Burden, "skat": Skat, "skato": SkatO}
 BALANCED_VARIANCE = 0.22
@@ -23,15 +23,6 @@ BALANCED_VARIANCE = 0.22
 CHECKED_BELOW = 0.1
 """A larger p-value is not significant, so it cannot be a false positive and needs no check."""
 MAX_DRAW_BYTES = 4e9
-TESTS = SET_TESTS = ("burden", "skat", "skato", "spa")
-
-
-@dataclass(frozen=True)
-class SetSettings:
-    tests: tuple[str, ...] = SET_TESTS
-    beta: tuple[float, float] = (1.0, 25.0)
-    n_permutations: int = 1000
-    seed: int = 1
 
 
 class SetTester:
@@ -41,9 +32,7 @@ class SetTester:
     for an unbalanced case-control trait, and the test of the normalised response for a quantitative one.
     """
 
-    def __init__(self, model: NullModel, settings: SetSettings, **old: Any) -> None:
-        if not isinstance(settings, SetSettings):
-            settings = SetSettings(**{name: value for name, value in old.items() if name != "draws"})
+    def __init__(self, model: NullModel, settings: SetSettings) -> None:
         check_settings(settings, len(model.values))
         self.model, self.settings = model, settings
         self._score_tests = [name for name in _SCORE_TESTS if name in settings.tests]
@@ -54,7 +43,7 @@ class SetTester:
         if "spa" in settings.tests:
             self._spa_residuals = null_residuals(model, settings.n_permutations, settings.seed)
 
-    def test(self, counts: SparseCodes, name: str = "") -> dict[str, float]:
+    def test(self, counts: SparseCodes, name: str = "") -> dict[str, Any]:
         """Test one set.
 
         Parameters
