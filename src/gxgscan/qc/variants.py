@@ -62,10 +62,6 @@ class Variants:
     haploid: dict[int, Flags] = field(default_factory=dict)
     """Under `keep_ploidy`: the samples that have one allele, for each row in which any has."""
 
-    @property
-    def codes(self) -> SparseCodes | Codes:
-        return self.minor_counts
-
 
 class _Passed(NamedTuple):
     """What is kept of a block. `sites` are all that were read; the arrays hold those that passed."""
@@ -333,6 +329,3 @@ def unique_names(sites: Sites) -> list[str]:
                 seen[name] += 1
             names[row] = f"{name}#{seen[name]}"
     return names
-
-
-Cleaned, run_qc = Variants, quality_control

@@ -1,3 +1,0 @@
-from gxgscan.settings import Progress
-
-__all__ = ["Progress"]
