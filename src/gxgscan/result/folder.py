@@ -182,21 +182,3 @@ def _read_table(path: Path, run: dict[str, Any]) -> pd.DataFrame:
     for name, rows in expected.get("named_na", {}).items():
         table.loc[table.index.isin(rows) & table[name].isna(), name] = NOT_AVAILABLE
     return table
-
-
-# Old names, until their callers have moved.
-write_outputs = save_folder
-
-
-def check_outputs(record_path: Path, names: Iterable[str], *, force: bool) -> None:
-    with claim_folder(record_path, names, force=force):
-        pass
-
-
-def prepare_folder(
-    folder: Path, *, force: bool = False, resume: bool = False, checkpoint: str = CHECKPOINT_FILE
-) -> None:
-    with claim_run_folder(folder, force=force, resume=resume):
-        if force and not resume:
-            (folder / checkpoint).unlink(missing_ok=True)
-    folder.mkdir(exist_ok=True)

@@ -18,11 +18,12 @@ from gxgscan.features import gene_variants
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.tables import examples, match_name, read_rows
 from gxgscan.models import fit_null_model, single_threaded_algebra
-from gxgscan.result import claim_folder, save_folder, write_tsv
+from gxgscan.qc import Variants
+from gxgscan.result import save_folder, write_tsv
 from gxgscan.result.account import account_of_samples, as_text, describe_trait
 from gxgscan.result.words import counted, format_p
-from gxgscan.settests.tester import SET_TESTS, SetSettings, SetTester, check_settings
-from gxgscan.settings import SIGNIFICANCE, FilePath, Progress, QcSettings, split_names
+from gxgscan.settests.tester import SetTester, check_settings
+from gxgscan.settings import SET_TESTS, SIGNIFICANCE, FilePath, Progress, QcSettings, SetSettings, split_names
 
 __all__ = ["SetResult", "SetTester", "set_tests"]
 
@@ -49,11 +50,6 @@ class SetResult:
     """The contents of `sets.json`: inputs, settings and counts."""
     account: str
     """A few lines that say which samples were analysed, and what was left out."""
-
-    @staticmethod
-    def check_folder(folder: str | Path, *, force: bool = False) -> None:
-        with claim_folder(Path(folder) / RECORD_FILE, TABLE_FILES.values(), force=force):
-            pass
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write `sets.tsv`, `excluded.tsv` and `sets.json`. `force` replaces an earlier result's files."""
