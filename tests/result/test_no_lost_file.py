@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from gxgscan.result import load
+from gxgscan.result.folder import claim_run_folder
 from gxgscan.simulate import gene_cohort, snp_cohort
 from tests.cli.running import gxgscan, refuse, succeed
 from tests.result.test_folder import contents
+from tests.result.test_rivals import elsewhere
 
 TRAIT = "--pheno traits.tsv --trait disease"
 SEARCH = f"{TRAIT} --permutations 19 --folds 0 --top 2 --threads 1"
@@ -142,3 +144,11 @@ def test_force_removes_nothing_until_the_new_run_can_start(here, out, slip):
     refuse(*shlex.split(f"snps genotypes.bed {SEARCH} {slip} --force --out {out}"))
     assert contents(here) == before
     assert len(load("run").table) > 0
+
+
+@pytest.mark.parametrize("name", ["genes", "part", "merge", "sets", "replicate", "power", "demo"])
+def test_a_command_is_refused_before_any_work_while_another_has_the_folder(here, name):
+    with claim_run_folder(here):
+        outcome = elsewhere(gxgscan, *shlex.split(COMMANDS[name][0]), "--force")
+    assert outcome.status == 2
+    assert outcome.err.startswith("Error: Another gxgscan command is writing")
