@@ -100,9 +100,9 @@ def read_gene_files(
         if members:
             files.listed[str(path), "variants"] = {member.variant for member in members}
         # A file that names its variants only by ID fits any build.
-        places = regions or [site for each in members[:LEADING_ROWS] if (site := parse_site(each.variant))]
-        if places and build:
-            stated = build_of_names(place.chrom for place in places) or build_of_text_file(path)
+        places = regions or filter(None, (parse_site(each.variant) for each in members[:LEADING_ROWS]))
+        if build and (chromosomes := {place.chrom for place in places}):
+            stated = build_of_names(sorted(chromosomes)) or build_of_text_file(path)
             check_build(path, stated, build)
     files.members = _one_spelling(_within_sets(files.members, set_list) if set_list else files.members)
     if not (files.masks or files.names_genes):

@@ -113,10 +113,12 @@ def _named_apart(genes: list[tuple[str, Region]]) -> list[Region]:
 
     A gene's copies on alternative haplotypes and patches have IDs of their own, but are no namesakes.
     """
+    if not genes:
+        return []
     table = pd.DataFrame([(key, *region) for key, region in genes], columns=["gene_id", *Region._fields])
     is_main = table["chrom"].map(CHROMOSOME.fullmatch).notna()
     counted = is_main | ~is_main.groupby(table["gene"]).transform("any")
-    names = separate_namesakes(table[counted]).reindex(table.index).fillna(table["gene"]) if genes else []
+    names = separate_namesakes(table[counted]).reindex(table.index).fillna(table["gene"])
     return [region._replace(gene=name) for (_, region), name in zip(genes, names, strict=True)]
 
 
