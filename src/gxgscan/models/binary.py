@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, expit, logit, ndtri
 
-from gxgscan.data import Flags, Floats, Integers
+from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
 from gxgscan.models.cells import Cells, degrees_of_freedom, reciprocal
 from gxgscan.models.family import Family
@@ -59,38 +59,20 @@ class Binary(Family):
             risks, groups = np.full(len(values), values.mean()), one_group
         else:
             risks, groups = _fitted_risks(design, values, offset), None
-        coefficients = (_bounded_log_odds(risks) - (0 if offset is None else offset)) @ design / len(design)
-        return NullModel(
-            self,
-            values,
-            design,
-            offset,
-            response=values,
-            fitted=risks,
-            variances=risks * (1 - risks),
-            strata=one_group,
-            groups=groups,
-            coefficients=coefficients,
-        )
+        start = (_bounded_log_odds(risks) - (0 if offset is None else offset)) @ design / len(design)
+        variances = risks * (1 - risks)
+        return NullModel(self, values, design, offset, values, risks, variances, one_group, groups, start)
 
     def score_residuals(self, model: NullModel) -> list[Floats]:
         return [model.values - model.fitted]
 
-    def prepare_regression(self, model: NullModel) -> Callable[[Cells], Regression]:
+    def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
         covariates = np.ascontiguousarray(model.design[:, 1:].T)
         if model.groups is not None:
             by_group = np.zeros((len(covariates), model.n_groups))
             by_group[:, model.groups] = covariates
             covariates = by_group
-        return partial(
-            LogisticRegression,
-            values=model.values,
-            covariates=covariates,
-            offset=model.offset,
-            groups=model.groups,
-            start=np.asarray(model.coefficients),
-            penalty=self.penalty,
-        )
+        return partial(LogisticRegression, covariates=covariates, penalty=self.penalty)
 
     def approximate(self, model: NullModel) -> NullModel | None:
         """Replace the covariates by one: the null model's log odds, averaged within equal groups.
@@ -160,35 +142,15 @@ class LogisticRegression(Regression):
     """Logistic regression with Firth's penalty (Firth 1993), which keeps sparse cells' effects finite.
 
     Every fit carries the full model's penalty, so that their likelihoods can be compared.
-
-    Parameters
-    ----------
-    values, offset, groups
-        As in `NullModel`.
-    covariates
-        Covariates x samples; with `groups`, covariates x groups.
-    start
-        The null model's intercept and slopes.
+    `covariates` is covariates x samples, or covariates x groups if the model has `groups`.
     """
 
-    def __init__(
-        self,
-        cells: Cells,
-        *,
-        values: Floats,
-        covariates: Floats,
-        offset: Floats | None,
-        groups: Integers | None,
-        start: Floats,
-        penalty: float,
-    ) -> None:
-        self.cells, self._values, self._offset = cells, values, offset
-        self._groups, self._start, self._penalty = groups, start, penalty
-        if groups is None:
-            self._units, self._cases = cells, cells.sizes * values
-            self._covariates = covariates
+    def __init__(self, model: NullModel, cells: Cells, *, covariates: Floats, penalty: float) -> None:
+        self.cells, self._model, self._penalty = cells, model, penalty
+        if model.groups is None:
+            self._units, self._cases, self._covariates = cells, cells.sizes * model.values, covariates
         else:
-            self._units, self._cases = cells.grouped(groups, covariates.shape[1], values)
+            self._units, self._cases = cells.grouped(model.groups, model.n_groups, model.values)
             self._covariates = np.tile(covariates, cells.n_cells)
         _, means, centred = self._centre(self._units.sizes)
         self.contrasts, self._aliased = estimable(self._units, means, _scatter(centred, self._units.sizes))
@@ -226,17 +188,18 @@ class LogisticRegression(Regression):
     def loss(self, fit: Fit) -> Floats:
         """Return minus each sample's log likelihood."""
         log_odds = self._sample_log_odds(fit)
-        return _logistic(log_odds)[2] - self._values * log_odds
+        return _logistic(log_odds)[2] - self._model.values * log_odds
 
     def _sample_log_odds(self, fit: Fit) -> Floats:
-        covariates = self._covariates if self._groups is None else self._covariates[:, self._groups]
+        groups = self._model.groups
+        covariates = self._covariates if groups is None else self._covariates[:, groups]
         return self._with_offset(fit.predictor(self.cells, covariates))
 
     def _with_offset(self, log_odds: Floats) -> Floats:
-        return log_odds if self._offset is None else log_odds + self._offset
+        return log_odds if self._model.offset is None else log_odds + self._model.offset
 
     def _covariates_alone(self) -> tuple[Floats, Floats]:
-        start = self._start
+        start = np.asarray(self._model.coefficients)
         return np.full_like(self._units.counts, start[0]), np.tile(start[1:], (len(self._units), 1))
 
     def _predictor(self, effects: Floats, slopes: Floats) -> Floats:

@@ -55,7 +55,7 @@ class Family(ABC):
         """
 
     @abstractmethod
-    def prepare_regression(self, model: NullModel) -> Callable[[Cells], Regression]:
+    def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
         """Do the work that all combinations share, and return a function that sets up their regression."""
 
     def approximate(self, model: NullModel) -> NullModel | None:

@@ -76,9 +76,12 @@ class NullModel:
         root = np.linalg.cholesky(self.design.T @ (self.design * self.variances[:, None]))
         return np.ascontiguousarray(np.linalg.solve(root, self.design.T).T)
 
+    def regression(self, cells: Cells) -> Regression:
+        """Return the regressions that add an effect for each cell to this model."""
+        return self._prepared_regression(self, cells)
+
     @cached_property
-    def regression(self) -> Callable[[Cells], Regression]:
-        """Call `model.regression(cells)` to add an effect for each cell to this model."""
+    def _prepared_regression(self) -> Callable[[NullModel, Cells], Regression]:
         return self.family.prepare_regression(self)
 
     def draws(self, seed: int) -> NullDraws:

@@ -59,17 +59,11 @@ class Quantitative(Family):
         residual_df = len(model.design) - model.design.shape[1]
         return [each / np.sqrt(each @ each / residual_df) for each in residuals]
 
-    def prepare_regression(self, model: NullModel) -> Callable[[Cells], Regression]:
+    def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
         rest, covariates = _less_offset(model.values, model.offset), model.design[:, 1:].T
         scales = [rest, inverse_normal(rest), *([model.response] if len(covariates) else [])]
         columns = np.ascontiguousarray(np.vstack([covariates, *(scale - scale.mean() for scale in scales)]))
-        return partial(
-            LinearRegression,
-            columns=columns,
-            products=columns @ columns.T,
-            n_covariates=len(covariates),
-            baseline=rest.mean() + (0 if model.offset is None else model.offset),
-        )
+        return partial(LinearRegression, columns=columns, products=columns @ columns.T)
 
     def estimates(
         self, model: NullModel, regression: Regression, test: Comparison
@@ -112,15 +106,11 @@ class LinearRegression(Regression):
         scale is the trait's own, and `fit` is on that one.
     products
         The cross-products of `columns` over all samples.
-    baseline
-        What was subtracted from the trait to make its column: the mean, and any offset.
     """
 
-    def __init__(
-        self, cells: Cells, *, columns: Floats, products: Floats, n_covariates: int, baseline: Floats | float
-    ) -> None:
-        self.cells, self._columns, self._baseline = cells, columns, baseline
-        q = self._first_scale = n_covariates
+    def __init__(self, model: NullModel, cells: Cells, *, columns: Floats, products: Floats) -> None:
+        self.cells, self._model, self._columns = cells, model, columns
+        q = self._first_scale = model.design.shape[1] - 1
         self._means, self._scatter = _moments(cells, columns, products)
         self._totals = np.diag(products)
         means, scatter = self._means[:, :, :q], self._scatter[:, :q, :q]
@@ -152,7 +142,9 @@ class LinearRegression(Regression):
         return replace(fit, information=information)
 
     def predict(self, fit: Fit) -> Floats:
-        return self._centred_prediction(fit) + self._baseline
+        values, offset = self._model.values, self._model.offset
+        baseline = _less_offset(values, offset).mean() + (0 if offset is None else offset)
+        return np.asarray(self._centred_prediction(fit) + baseline)
 
     def loss(self, fit: Fit) -> Floats:
         """Return each sample's squared residual."""
