@@ -18,7 +18,6 @@ from gxgscan.features import gene_variants
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.tables import examples, match_name, read_rows
 from gxgscan.models import fit_null_model, single_threaded_algebra
-from gxgscan.qc import Variants
 from gxgscan.result import save_folder, write_tsv
 from gxgscan.result.account import account_of_samples, as_text, describe_trait
 from gxgscan.result.words import counted, format_p
@@ -200,7 +199,7 @@ def _pool_pairs(
     return sets, skipped, counts
 
 
-def _past_a_limit(counts: SparseCodes, *, with_spa: bool) -> str | None:
+def _past_a_limit(counts: SparseCodes, with_spa: bool) -> str | None:
     """Return the reason why a set is too large to test, or None if it is not."""
     if counts.shape[0] > MAX_SET_VARIANTS:
         return f"more than {MAX_SET_VARIANTS:,} variants"
