@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from gxgscan.data import Integers, SparseCodes, Trait, exclusions
+from gxgscan.data import Codes, Integers, SparseCodes, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.features import gene_variants
 from gxgscan.io.genotypes import Genotypes
@@ -181,8 +182,9 @@ def _sets(
     return sets, skipped
 
 
-def _past_a_limit(counts: SparseCodes, with_spa: bool) -> str | None:
+def _past_a_limit(counts: Codes | SparseCodes, with_spa: bool) -> str | None:
     """Return the reason why a set is too large to test, or None if it is not."""
+    counts = csr_array(counts)
     if counts.shape[0] > MAX_SET_VARIANTS:
         return f"more than {MAX_SET_VARIANTS:,} variants"
     carried = np.unique(counts.indices[counts.data > 0], return_counts=True)[1]

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
-from gxgscan.data import MISSING, Floats, SparseCodes
+from gxgscan.data import MISSING, Codes, Floats, SparseCodes
 from gxgscan.models import NullModel
 
 Dosages: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
@@ -27,8 +27,9 @@ class VariantSet:
     """The same, times each variant's weight, with a missing call as the variant's mean."""
 
     @classmethod
-    def of(cls, counts: SparseCodes, beta: tuple[float, float]) -> VariantSet:
+    def of(cls, counts: Codes | SparseCodes, beta: tuple[float, float]) -> VariantSet:
         """Drop constant and poorly called variants, and weight the rest by a beta density of the MAF."""
+        counts = csr_array(counts)
         n_variants, n_samples = counts.shape
         variant = np.repeat(np.arange(n_variants), np.diff(counts.indptr))
         lost, single, double = (

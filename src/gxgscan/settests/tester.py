@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gxgscan.data import SparseCodes
+from gxgscan.data import Codes, SparseCodes
 from gxgscan.errors import InputError, LimitError
 from gxgscan.models import NullModel
 from gxgscan.settests.scores import Scores, VariantSet
@@ -43,7 +43,7 @@ class SetTester:
         if "spa" in settings.tests:
             self._spa_residuals = null_residuals(model, settings.n_permutations, settings.seed)
 
-    def test(self, counts: SparseCodes, name: str = "") -> dict[str, Any]:
+    def test(self, counts: Codes | SparseCodes, name: str = "") -> dict[str, Any]:
         """Test one set.
 
         Parameters
