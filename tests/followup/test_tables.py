@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import stats
+from scipy.sparse import csr_array
 from scipy.special import expit
 from statsmodels.stats.proportion import proportion_confint
 
-from gxgscan.followup import interaction_test
+from gxgscan.followup import count_joint_carriers, interaction_test
 from tests.followup import twin
 from tests.followup.studies import random_study, run
 from tests.models.traits import model_of
@@ -101,6 +102,26 @@ def test_a_small_cell_has_its_exact_mean_and_counts_towards_beta(of_double_carri
     # Equal values say nothing about the spread, so they must not give an interval of no width.
     expected = stats.ttest_1samp(values[:n], 0).confidence_interval() if n == 2 else [np.nan, np.nan]
     np.testing.assert_allclose(found.cells[["lower", "upper"]].iloc[-1], expected)
+
+
+def overlapping_genes():
+    """Genes f0 and f1 share a variant. Only samples 3 and 4 also carry one of each gene's own."""
+    shared, of_first, of_second = (
+        [1, 1, 2, 1, 0, 0, 0, 1],
+        [0, 1, 0, 1, 1, 1, 0, 1],
+        [0, 0, 0, 1, 1, 0, 1, -1],
+    )
+    counts = np.array([of_first, shared, shared, of_second], dtype=np.int8)
+    variants = pd.DataFrame({"feature": ["f0", "f0", "f1", "f1"], "variant": ["a", "b", "b", "c"]})
+    codes = (counts.reshape(2, 2, -1) > 0).any(axis=1).astype(np.int8)
+    return codes, variants, csr_array(counts)
+
+
+def test_a_shared_variant_makes_no_joint_carrier():
+    codes, variants, counts = overlapping_genes()
+    assert count_joint_carriers(codes, variants, counts) == 2
+    assert count_joint_carriers(codes, variants.drop(index=3), counts) == 0
+    assert count_joint_carriers(codes, variants.assign(variant=list("abcd")), None) == 6
 
 
 def test_an_exposure_of_many_categories_has_no_product_term():

@@ -16,8 +16,9 @@ from scipy.sparse import csr_array
 from gxgscan.data import Codes, Integers, SparseCodes, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.features import gene_variants
+from gxgscan.features.targets import FeatureFinder
 from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.tables import examples, match_name, read_rows
+from gxgscan.io.tables import examples, read_rows
 from gxgscan.models import fit_null_model, single_threaded_algebra
 from gxgscan.result import save_folder, write_tsv
 from gxgscan.result.account import account_of_samples, as_text, describe_trait
@@ -182,14 +183,13 @@ def _pool_pairs(
     listed: list[Sequence[str]], genes: dict[str, Integers]
 ) -> tuple[dict[str, Integers], dict[str, str], dict[str, int]]:
     """Return each pair's rows of the variants, why the other pairs are left out, and the list's counts."""
-    wanted = {name for pair in listed for name in pair}
-    found = {name: name if name in genes else match_name(name, genes) for name in wanted}
+    find = FeatureFinder(list(genes)).find
     sets, skipped, n_matched = {}, {}, 0
     for pair in listed:
-        if absent := [name for name in pair if found[name] is None]:
+        if absent := [name for name in pair if find(name) is None]:
             skipped[",".join(pair)] = f"{absent[0]} is not among the genes with rare variants"
         else:
-            names = sorted({str(found[name]) for name in pair})
+            names = sorted({str(find(name)) for name in pair})
             sets[",".join(names)] = np.unique(np.concatenate([genes[name] for name in names]))
             n_matched += 1
     counts = {
