@@ -11,6 +11,7 @@ from matplotlib.text import Text
 
 from gxgscan import plot
 from gxgscan.plot.labels import label_points
+from gxgscan.plot.privacy import protect
 from gxgscan.report.figures import draw_figure, plan_figures
 from gxgscan.report.tables import card_rows
 from gxgscan.result.rows import combinations_of
@@ -38,7 +39,7 @@ def overlapping(texts):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_the_figures_of_a_report(name, monkeypatch):
-    result = example(name)
+    result = protect(example(name))
     for plan in plan_figures(result, combinations_of(card_rows(result))):
         figure = draw_figure(plan)
         saved = figure.get_tightbbox().padded(0.01).transformed(figure.dpi_scale_trans)
@@ -82,5 +83,5 @@ def test_crowded_labels_are_placed_anew_when_the_figure_is_resized(seed, monkeyp
 
 def test_the_users_own_style_is_left_alone():
     before = dict(mpl.rcParams.copy())
-    draw_figure(plan_figures(example("genes"), [])[0])
+    draw_figure(plan_figures(protect(example("genes")), [])[0])
     assert dict(mpl.rcParams.copy()) == before

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from gxgscan.errors import OutputError
+from gxgscan.plot.privacy import protect
 from gxgscan.report import write_report
 from gxgscan.report.methods import methods_paragraph
 from gxgscan.report.page import render_page
@@ -77,15 +78,15 @@ def test_a_full_disk_leaves_the_earlier_report(odd_report, tmp_path, monkeypatch
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_no_page_shows_a_raw_missing_value(name):
-    result = example(name)
+    result = protect(example(name))
     page = render_page(result, card_rows(result), {})
     assert "<h1>" in page
     assert not [raw for raw in [">nan", " nan", "&lt;NA&gt;", ">None<", " None "] if raw in page]
 
 
 def test_a_long_table_keeps_the_best_by_gain_as_well_as_by_score():
-    result = example("nothing")
-    many = pd.concat([result.table] * 10, ignore_index=True)
+    result = protect(example("nothing"))
+    many = pd.concat([result.table] * 30, ignore_index=True)
     many.loc[many["z"].idxmin(), ["gain", "feature_1"]] = 99.0, "HIGH_GAIN"
     rows = results_table(replace(result, table=many), many.head(0))["rows"]
     assert len(rows) == MOST_ROWS

@@ -1,4 +1,7 @@
-"""Figures of a result. Each function draws on the axes given, or on new ones, and returns them."""
+"""Figures of a result. Each function draws on the axes given, or on new ones, and returns them.
+
+Like the report, they leave out whatever would reveal the trait of a few people; see `plot.privacy`.
+"""
 
 from gxgscan.plot.cells import grid, risk
 from gxgscan.plot.overview import carriers, manhattan, qc

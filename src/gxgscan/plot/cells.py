@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from gxgscan.data import Floats
-from gxgscan.errors import InputError
+from gxgscan.plot.privacy import protect
 from gxgscan.plot.style import (
     BLUE,
     FAINT,
@@ -32,7 +32,7 @@ from gxgscan.plot.style import (
     styled,
 )
 from gxgscan.result import Result
-from gxgscan.result.rows import CellTable, cell_table
+from gxgscan.result.rows import CellTable
 from gxgscan.result.summary import covariates_used
 
 _HIGH_RISK = "#B9C0C8"
@@ -40,7 +40,7 @@ _MOST_NUMBERED_CELLS = 36
 _MOST_RISK_ROWS = 27
 _BLOCK_GAP = 0.25
 _LETTERS_PER_INCH = 12
-_WITHHELD: dict[str, Any] = {"facecolor": "white", "edgecolor": PALE, "hatch": "////", "lw": 0.5}
+_ROUNDED = "Rounded, to protect individuals"
 
 
 def grid_size(cells: CellTable) -> tuple[float, float]:
@@ -51,7 +51,13 @@ def grid_size(cells: CellTable) -> tuple[float, float]:
 
 
 @styled()
-def grid(result: Result, ax: Axes | None = None, *, combination: Sequence[str] | None = None) -> Axes:
+def grid(
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    combination: Sequence[str] | None = None,
+    min_count: int | None = None,
+) -> Axes:
     """Draw the GMDR grid of one combination.
 
     Each cell has two bars: the sums of its people's positive and negative residuals. Without covariates,
@@ -65,32 +71,40 @@ def grid(result: Result, ax: Axes | None = None, *, combination: Sequence[str] |
         The axes to draw on. By default a new pyplot figure is made.
     combination
         The names of the features of any combination in `result.cells`. By default the leading one.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
-    cells = cell_table(result, combination)
+    result = protect(result, min_count)
+    cells = result.cells_of(combination)
     ax = axes_or_new(ax, grid_size(cells))
     across, down = (_positions(cells.levels[side::2]) for side in (0, 1))
     x, y = across[_slots(cells, 0)], down[_slots(cells, 1)]
     every_x, every_y = np.meshgrid(across, down)
     _boxes(ax, every_x.ravel(), every_y.ravel(), 1, 1, facecolor="white", edgecolor=PALE, lw=0.5)
-    shown = cells.rows["positive"].notna().to_numpy()
-    shades = np.where(cells.rows["high_risk"][shown].to_numpy(bool), _HIGH_RISK, FAINT)
-    _boxes(ax, x[~shown], y[~shown], 1, 1, **_WITHHELD)
-    _boxes(ax, x[shown], y[shown], 1, 1, facecolor=list(shades), edgecolor=GREY, lw=0.5)
-    sums = cells.rows.loc[shown, ["positive", "negative"]].abs().to_numpy(float)
+    shades = np.where(cells.rows["high_risk"].to_numpy(bool), _HIGH_RISK, FAINT)
+    _boxes(ax, x, y, 1, 1, facecolor=list(shades), edgecolor=GREY, lw=0.5)
+    sums = cells.rows[["positive", "negative"]].abs().to_numpy(float)
     # With rare variants one cell holds nearly everyone, and on its scale the others would be flat.
     own_scales = bool(sums.sum(axis=1).max(initial=0) > 0.5 * sums.sum())
-    _bars(ax, x[shown], y[shown], sums, own_scales, numbered=every_x.size <= _MOST_NUMBERED_CELLS)
+    _bars(ax, x, y, sums, own_scales, numbered=every_x.size <= _MOST_NUMBERED_CELLS)
     ax.set(xlim=(0, across[-1] + 1), ylim=(down[-1] + 1, 0))
     ax.set_axis_off()
     _name_levels(ax, cells, across, 0)
     _name_levels(ax, cells, down, 1)
-    handles = _grid_keys(*result.record.family.cell_classes, any_withheld=not shown.all())
-    title = "Each cell has its own scale" if own_scales else None
+    high, low = result.record.family.cell_classes
+    handles = [
+        Patch(facecolor=BLUE, label="positive residuals"),
+        Patch(facecolor=ORANGE, label="negative residuals"),
+        Patch(facecolor=_HIGH_RISK, edgecolor=GREY, lw=0.5, label=high),
+        Patch(facecolor=FAINT, edgecolor=GREY, lw=0.5, label=low),
+    ]
+    remarks = ["Each cell has its own scale"] * own_scales + [_ROUNDED] * (cells.names in result.rounded)
+    title = "\n".join(remarks) or None
     legend_below(ax, handles, drop=5, columns=2 if len(across) < 6 else 5, title=title)
     return ax
 
@@ -107,24 +121,20 @@ def _bars(ax: Axes, x: Floats, y: Floats, sums: Floats, own_scales: bool, *, num
             ax.text(middle, top - 0.02, text, size=SMALL - 1, ha="center", va="bottom", in_layout=False)
 
 
-def _grid_keys(high: str, low: str, *, any_withheld: bool) -> list[Patch]:
-    return [
-        Patch(facecolor=BLUE, label="positive residuals"),
-        Patch(facecolor=ORANGE, label="negative residuals"),
-        Patch(facecolor=_HIGH_RISK, edgecolor=GREY, lw=0.5, label=high),
-        Patch(facecolor=FAINT, edgecolor=GREY, lw=0.5, label=low),
-        *([Patch(label="too few people to show", **_WITHHELD)] if any_withheld else []),
-    ]
-
-
 def risk_size(cells: CellTable) -> tuple[float, float]:
     """Return the width and height of a combination's risk plot, in inches."""
-    rows = min(int(cells.rows["estimate"].count()), _MOST_RISK_ROWS)
+    rows = min(len(cells.rows), _MOST_RISK_ROWS)
     return 2.7, max(1.7, 0.2 + 0.135 * rows)
 
 
 @styled()
-def risk(result: Result, ax: Axes | None = None, *, combination: Sequence[str] | None = None) -> Axes:
+def risk(
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    combination: Sequence[str] | None = None,
+    min_count: int | None = None,
+) -> Axes:
     """Draw the share of cases, or the trait's mean, in each cell of one combination.
 
     A dot with its 95% interval is what was observed. A diamond is what the model without the
@@ -138,16 +148,17 @@ def risk(result: Result, ax: Axes | None = None, *, combination: Sequence[str] |
         The axes to draw on. By default a new pyplot figure is made.
     combination
         The names of the features of any combination in `result.cells`. By default the leading one.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
-    cells = cell_table(result, combination)
-    rows = cells.rows.dropna(subset="estimate").nlargest(_MOST_RISK_ROWS, "n").sort_index()
-    if rows.empty:
-        raise InputError("Every cell of this combination has too few people for its mean to be shown.")
+    result = protect(result, min_count)
+    cells = result.cells_of(combination)
+    rows = cells.rows.nlargest(_MOST_RISK_ROWS, "n").sort_index()
     ax = axes_or_new(ax, risk_size(cells))
     places = np.arange(len(rows))
     ax.hlines(places, rows["lower"], rows["upper"], color=BLUE, linewidth=1)
@@ -171,7 +182,7 @@ def risk(result: Result, ax: Axes | None = None, *, combination: Sequence[str] |
     if len(rows) < len(cells.rows):
         note = f"The {len(rows)} largest of {len(cells.rows)} cells"
         _beside(ax, note, (1, 1), (0, 2), ha="right", va="bottom")
-    legend_below(ax, handles, columns=1)
+    legend_below(ax, handles, columns=1, title=_ROUNDED if cells.names in result.rounded else None)
     return ax
 
 

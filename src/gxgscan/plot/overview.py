@@ -10,7 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from gxgscan.data import Floats, Integers
+from gxgscan.errors import InputError
 from gxgscan.plot.labels import label_points
+from gxgscan.plot.privacy import protect
 from gxgscan.plot.ranking import CUT_OFF_LOOK, cut_off, measure_name
 from gxgscan.plot.style import (
     BLUE,
@@ -31,10 +33,13 @@ from gxgscan.settings import SIGNIFICANCE
 MANHATTAN_SIZE = (5.8, 2.1)
 CARRIERS_SIZE = (2.2, 1.7)
 _MOST_VECTOR_POINTS = 1000
+_TOO_RARE = "Every feature of this run has too few carriers for a figure; see features.tsv."
 
 
 @styled()
-def manhattan(result: Result, ax: Axes | None = None, *, labels: int = 5) -> Axes:
+def manhattan(
+    result: Result, ax: Axes | None = None, *, labels: int = 5, min_count: int | None = None
+) -> Axes:
     """Draw each feature's own score along the genome.
 
     Features without positions are drawn in the order of the input.
@@ -47,14 +52,19 @@ def manhattan(result: Result, ax: Axes | None = None, *, labels: int = 5) -> Axe
         The axes to draw on. By default a new pyplot figure is made.
     labels
         How many of the highest features to name.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
+    result = protect(result, min_count)
     features = result.features.dropna(subset="score")
     features = features[features["kind"] != "exposure"]
+    if features.empty:
+        raise InputError(_TOO_RARE)
     ax = axes_or_new(ax, MANHATTAN_SIZE)
     x, chromosome = _lay_out_genome(ax, features, feature_noun(result))
     points = np.column_stack([x, features["score"]])
@@ -90,7 +100,7 @@ def qc_size(result: Result) -> tuple[float, float]:
 
 
 @styled()
-def qc(result: Result, ax: Axes | None = None) -> Axes:
+def qc(result: Result, ax: Axes | None = None, *, min_count: int | None = None) -> Axes:
     """Draw the share of the samples, variants and features that was kept, or dropped for each reason.
 
     Parameters
@@ -99,12 +109,15 @@ def qc(result: Result, ax: Axes | None = None) -> Axes:
         A finished scan, from `scan` or `load`.
     ax
         The axes to draw on. By default a new pyplot figure is made.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
+    result = protect(result, min_count)
     counts = qc_summary(result)
     ax = axes_or_new(ax, qc_size(result))
     shares = 100 * counts["count"] / counts.groupby("kind")["count"].transform("sum")
@@ -125,7 +138,7 @@ def qc(result: Result, ax: Axes | None = None) -> Axes:
 
 
 @styled()
-def carriers(result: Result, ax: Axes | None = None) -> Axes:
+def carriers(result: Result, ax: Axes | None = None, *, min_count: int | None = None) -> Axes:
     """Draw a histogram of the number of carriers of each feature.
 
     A pair can be tested only if enough people carry both of its features.
@@ -136,13 +149,20 @@ def carriers(result: Result, ax: Axes | None = None) -> Axes:
         A finished scan, from `scan` or `load`.
     ax
         The axes to draw on. By default a new pyplot figure is made.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
-    counts = result.features.loc[result.features["kind"] != "exposure", "carriers"].to_numpy(float).clip(1)
+    result = protect(result, min_count)
+    counts = (
+        result.features.loc[result.features["kind"] != "exposure", "carriers"].dropna().to_numpy().clip(1)
+    )
+    if not len(counts):
+        raise InputError(_TOO_RARE)
     ax = axes_or_new(ax, CARRIERS_SIZE)
     wide = counts.max() > 30 * counts.min()
     spacing = np.geomspace if wide else np.linspace

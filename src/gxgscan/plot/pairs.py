@@ -16,6 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from gxgscan.data import Floats
 from gxgscan.errors import InputError
 from gxgscan.plot.labels import label_points
+from gxgscan.plot.privacy import ProtectedResult, protect
 from gxgscan.plot.ranking import Measure, measure_name
 from gxgscan.plot.style import (
     BLUE,
@@ -41,6 +42,7 @@ from gxgscan.settings import SIGNIFICANCE
 MDS_SIZE = (4.0, 3.4)
 GAIN_SIZE = (3.4, 3.4)
 _LARGEST_AREA = 260.0
+_NO_PAIRS = "This run has no pairs that a figure may show; search order 2 or above, among commoner features."
 NETWORK_SIZE = (5.2, 3.2)
 _FEWEST_ROWS = 10
 _MOST_PER_HUB = 8
@@ -54,7 +56,7 @@ _EDGE_VALUES = ["order", "score", "gain", "z", "p_study", "p_interaction_adj"]
 
 
 @styled()
-def mds(result: Result, ax: Axes | None = None, *, labels: int = 10) -> Axes:
+def mds(result: Result, ax: Axes | None = None, *, labels: int = 10, min_count: int | None = None) -> Axes:
     """Draw a map of the leading features, on which strongly associated pairs lie far apart.
 
     It is the classical multidimensional scaling of Yee et al. (2013), with each pair's `rig` as its
@@ -68,12 +70,15 @@ def mds(result: Result, ax: Axes | None = None, *, labels: int = 10) -> Axes:
         The axes to draw on. By default a new pyplot figure is made.
     labels
         How many points to name.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
+    result = protect(result, min_count)
     measure: Measure = "rig" if result.pairs.get("rig", pd.Series()).notna().any() else "score"
     distances = _pair_matrix(result, measure)
     # A pair that could not be scored shows nothing, as a distance of zero would not.
@@ -99,7 +104,7 @@ def mds(result: Result, ax: Axes | None = None, *, labels: int = 10) -> Axes:
 
 
 @styled()
-def gain(result: Result, ax: Axes | None = None, *, top: int = 20) -> Axes:
+def gain(result: Result, ax: Axes | None = None, *, top: int = 20, min_count: int | None = None) -> Axes:
     """Draw a heat map of `gain`, the part of a pair's score that its two features do not explain.
 
     A dot marks a pair whose verdict is `interaction`.
@@ -112,12 +117,15 @@ def gain(result: Result, ax: Axes | None = None, *, top: int = 20) -> Axes:
         The axes to draw on. By default a new pyplot figure is made.
     top
         How many features to show: those of the interactions, and then those with the largest gains.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
+    result = protect(result, min_count)
     gains = _pair_matrix(result, "gain")
     pairs = by_interest(result.table[result.table["order"] == 2])
     interactions = combinations_of(pairs[pairs["verdict"] == "interaction"])
@@ -171,20 +179,22 @@ def _equal_scales(ax: Axes, points: Floats) -> None:
 def _pair_matrix(result: Result, measure: str) -> pd.DataFrame:
     """Return one column of `result.pairs` as a symmetric matrix of features x features."""
     if result.pairs.empty:
-        raise InputError("This run has no pairs to plot; search order 2 or above.")
+        raise InputError(_NO_PAIRS)
     one_way = result.pairs.pivot(index="feature_1", columns="feature_2", values=measure)
     names = one_way.index.union(one_way.columns)
     square = one_way.reindex(index=names, columns=names).astype(float)
     return square.fillna(square.T)
 
 
-def interaction_graph(result: Result) -> nx.Graph:
+def interaction_graph(result: Result, *, min_count: int | None = None) -> nx.Graph:
     """Return every significant combination as a graph, or the ten best if none is significant.
 
     Parameters
     ----------
     result
         A finished scan, from `scan` or `load`.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
@@ -193,11 +203,12 @@ def interaction_graph(result: Result) -> nx.Graph:
         edge, with its `verdict`, `order`, `score`, `gain`, `z`, `p_study` and `p_interaction_adj`. A larger
         combination is a node of kind `combination`, with such an edge to each of its features.
     """
+    result = protect(result, min_count)
     return _graph_of(result, _network_rows(result))
 
 
 @styled()
-def network(result: Result, ax: Axes | None = None, *, top: int = 30) -> Axes:
+def network(result: Result, ax: Axes | None = None, *, top: int = 30, min_count: int | None = None) -> Axes:
     """Draw the leading combinations as a network of features.
 
     An edge's style shows the verdict, and hubs are filled. Three or more features meet at a square.
@@ -210,15 +221,18 @@ def network(result: Result, ax: Axes | None = None, *, top: int = 30) -> Axes:
         The axes to draw on. By default a new pyplot figure is made.
     top
         The most combinations to draw.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
+    result = protect(result, min_count)
     rows = _network_rows(result)
     if rows.empty:
-        raise InputError("This run has no combinations to join in a network; search order 2 or above.")
+        raise InputError(_NO_PAIRS)
     graph = _graph_of(result, _thinned(rows, result.record.hubs).head(top))
     places = dict(zip(graph, _layout(graph), strict=True))
     ax = axes_or_new(ax, NETWORK_SIZE)
@@ -277,10 +291,11 @@ def _thinned(rows: pd.DataFrame, hubs: list[str]) -> pd.DataFrame:
     return rows.loc[keep]
 
 
-def _graph_of(result: Result, rows: pd.DataFrame) -> nx.Graph:
+def _graph_of(result: ProtectedResult, rows: pd.DataFrame) -> nx.Graph:
     combinations = combinations_of(rows)
     names = list(dict.fromkeys(name for each in combinations for name in each))
     features = result.features.set_index("feature").loc[names, ["kind", "carriers", "score", "p_adj"]]
+    features = features.drop(columns="carriers") if result.min_count else features.astype({"carriers": int})
     hubs, graph = set(result.record.hubs), nx.Graph()
     for name, values in zip(names, features.to_dict("records"), strict=True):
         graph.add_node(name, name=name, hub=name in hubs, **_known(values))

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gxgscan.errors import InputError
 from gxgscan.plot.labels import label_points
+from gxgscan.plot.privacy import protect
 from gxgscan.plot.style import (
     INK,
     NO_VERDICT,
@@ -33,6 +34,7 @@ from gxgscan.settings import SIGNIFICANCE
 Measure = Literal["rig", "z", "score"]
 
 SCREE_SIZE = (3.0, 2.1)
+_NO_ROWS = "Too few people carry the combinations of this run for a figure to show them; see results.tsv."
 CUT_OFF_LOOK: dict[str, Any] = {"color": INK, "linestyle": (0, (3, 2)), "linewidth": 0.7}
 
 
@@ -44,6 +46,7 @@ def scree(
     order: int | None = None,
     measure: Measure | None = None,
     top: int = 100,
+    min_count: int | None = None,
 ) -> Axes:
     """Draw the best combinations of one order against their rank.
 
@@ -61,12 +64,17 @@ def scree(
         `z`, `rig` or `score`. By default `z`, or `score` if no permutations were run.
     top
         How many combinations to show.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
+    result = protect(result, min_count)
+    if result.table.empty:
+        raise InputError(_NO_ROWS)
     order = order or int(by_interest(result.table)["order"].iloc[0])
     measure = measure or ("z" if result.table["z"].notna().any() else "score")
     rows = _ranked(result, order, measure).head(top)
@@ -103,7 +111,7 @@ def null_size(result: Result) -> tuple[float, float]:
 
 
 @styled()
-def null_maxima(result: Result, ax: Axes | None = None) -> Axes:
+def null_maxima(result: Result, ax: Axes | None = None, *, min_count: int | None = None) -> Axes:
     """Draw the best observed value of each order beside a histogram of each permutation's best.
 
     Parameters
@@ -112,16 +120,21 @@ def null_maxima(result: Result, ax: Axes | None = None) -> Axes:
         A finished scan, from `scan` or `load`.
     ax
         The axes to draw on. By default a new pyplot figure is made.
+    min_count
+        Show no count of fewer than this many people, as in `write_report`.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
+    result = protect(result, min_count)
     if result.null.empty:
         raise InputError("This run has no permutations, so it has no null maxima to plot.")
     measure: Measure = "rig" if result.null["max_rig"].notna().any() else "score"
-    orders = sorted(set(result.table["order"]))
+    orders = sorted(set(result.table.dropna(subset="rank")["order"]))
+    if not orders:
+        raise InputError(_NO_ROWS)
     ax = axes_or_new(ax, null_size(result))
     points, labels, lines = [], [], []
     for place, order in enumerate(orders):
@@ -178,7 +191,9 @@ def _ranked(result: Result, order: int, measure: Measure) -> pd.DataFrame:
         raise InputError(f"This run did not search order {order}; it searched {searched}.")
     if measure not in ("rig", "z", "score"):
         raise InputError(f"`measure` must be rig, z or score; got {measure!r}.")
-    rows = result.table[result.table["order"] == order].dropna(subset=["rank", measure])
+    rows = result.table[result.table["order"] == order].dropna(subset="rank")
     if rows.empty:
+        raise InputError(_NO_ROWS)
+    if (rows := rows.dropna(subset=measure)).empty:
         raise InputError(f'This run has no {measure} at order {order}; plot `measure="score"` instead.')
     return rows

@@ -7,6 +7,7 @@ from pathlib import Path
 import networkx as nx
 
 from gxgscan.plot import interaction_graph
+from gxgscan.plot.privacy import protect
 from gxgscan.report.figures import plan_figures, save_figure
 from gxgscan.report.page import render_page
 from gxgscan.report.tables import card_rows
@@ -17,10 +18,16 @@ from gxgscan.result.rows import combinations_of
 __all__ = ["write_report"]
 
 
-def write_report(result: Result, folder: str | Path, *, pdf: bool = False) -> Path:
+def write_report(
+    result: Result, folder: str | Path, *, pdf: bool = False, min_count: int | None = None
+) -> Path:
     """Write `report.html`, and each of its figures as SVG and PNG in `figures/`.
 
-    An earlier report and its figures are replaced only once all the new ones are written.
+    They are made to be sent on. They show nothing about the trait of a variant or gene that fewer than
+    five people carry, and no mean of fewer than five people. docs/report.md has the rule and its limits.
+
+    `report.json` lists the files written. An earlier report is replaced only once the new one is whole.
+    A file that gxgscan did not write is never replaced: if one is in the way, nothing is written.
 
     Parameters
     ----------
@@ -30,12 +37,16 @@ def write_report(result: Result, folder: str | Path, *, pdf: bool = False) -> Pa
         Where to write. It is made if it does not exist.
     pdf
         Also write each figure as PDF.
+    min_count
+        Raise five to this number, and also show no smaller count of people, apart from zero. All of Us
+        demands 21. By default it is the `min_count` that the run was given, if any.
 
     Returns
     -------
     pathlib.Path
         The path of `report.html`.
     """
+    result = protect(result, min_count)
     hits = card_rows(result)
     formats = ["svg", "png", "pdf"] if pdf else ["svg", "png"]
     with save_folder(Path(folder) / REPORT_RECORD, {}, force=True) as staging:

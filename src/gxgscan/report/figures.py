@@ -18,10 +18,10 @@ from gxgscan import plot
 from gxgscan.plot.cells import grid_size, risk_size
 from gxgscan.plot.overview import CARRIERS_SIZE, MANHATTAN_SIZE, qc_size
 from gxgscan.plot.pairs import GAIN_SIZE, MDS_SIZE, NETWORK_SIZE
+from gxgscan.plot.privacy import ProtectedResult
 from gxgscan.plot.ranking import SCREE_SIZE, Measure, null_size
 from gxgscan.plot.style import VERDICT_STYLES, legend_below, styled
-from gxgscan.result import Result
-from gxgscan.result.rows import Names, cell_table
+from gxgscan.result.rows import Names
 from gxgscan.result.summary import feature_noun
 
 PNG_DPI = 300
@@ -46,7 +46,7 @@ class FigurePlan:
     share_y: bool = False
 
 
-def plan_figures(result: Result, hits: list[Names]) -> list[FigurePlan]:
+def plan_figures(result: ProtectedResult, hits: list[Names]) -> list[FigurePlan]:
     """Return every figure that the result has the data for. `hits` are the combinations with a card."""
     cards = (plan for number, names in enumerate(hits, 1) for plan in _card_figures(result, number, names))
     return [*_pair_figures(result), *_ranking_figures(result), *_feature_figures(result), *cards]
@@ -98,7 +98,7 @@ def _share_legend(axes: list[Axes]) -> None:
     legend_below(last_row, [entries[label] for label in in_order], columns=len(entries), middle=middle)
 
 
-def _ranking_figures(result: Result) -> Iterator[FigurePlan]:
+def _ranking_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
     def screes(measure: Measure) -> list[Callable[[Axes], Axes]]:
         orders = sorted(set(result.table.dropna(subset=["rank", measure])["order"]))
         return [partial(plot.scree, result, order=order, measure=measure) for order in orders]
@@ -118,7 +118,7 @@ def _ranking_figures(result: Result) -> Iterator[FigurePlan]:
             "rest. This scale grows with the order by itself, so compare only within an order."
         )
         yield FigurePlan("scree_rig", f"Scree plot of {name}", how, panels, SCREE_SIZE)
-    if len(result.null) and len(result.table):
+    if len(result.null) and result.table["rank"].notna().any():
         how = (
             "The grey heap is the best value of the whole search on each permuted trait. "
             "A finding is significant only if it lies beyond nearly all of that heap."
@@ -127,20 +127,20 @@ def _ranking_figures(result: Result) -> Iterator[FigurePlan]:
         yield FigurePlan("null_maxima", "The best result against chance", how, panels, null_size(result))
 
 
-def _pair_figures(result: Result) -> Iterator[FigurePlan]:
+def _pair_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
     noun = feature_noun(result)
     if (result.table["order"] > 1).any():
         how = (
             f"Each line joins {noun}s that score high together, and its style is the verdict: only a "
             f"thick, solid line is an interaction. A star of other lines is usually one {noun}'s own "
-            "effect. The leading combinations are drawn; network.graphml holds every significant one."
+            "effect. The leading combinations are drawn; network.graphml also holds the other significant ones."
         )
         yield FigurePlan("network", "Interaction network", how, [partial(plot.network, result)], NETWORK_SIZE)
     if len(result.pairs) > 1:
         how = (
             f"Orange pairs score more than their two {noun}s do apart; blue pairs carry overlapping "
             f"information. The {noun}s shown were chosen for their high scores, so some colour is chance. "
-            "Every pair among them is drawn, even one that the search left out."
+            "Pairs that the search left out are drawn too. A pair with too few carriers is blank."
         )
         yield FigurePlan("gain", "Gain of each pair", how, [partial(plot.gain, result)], GAIN_SIZE)
         how = (
@@ -150,27 +150,32 @@ def _pair_figures(result: Result) -> Iterator[FigurePlan]:
         yield FigurePlan("mds", "MDS map", how, [partial(plot.mds, result)], MDS_SIZE)
 
 
-def _feature_figures(result: Result) -> Iterator[FigurePlan]:
+def _feature_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
     noun = feature_noun(result)
     how = f"Each {noun} on its own. One that stands far above the rest lifts all its combinations."
-    yield FigurePlan("manhattan", "Main effects", how, [partial(plot.manhattan, result)], MANHATTAN_SIZE)
+    searched = result.features[result.features["kind"] != "exposure"]
+    if searched["score"].notna().any():
+        yield FigurePlan("manhattan", "Main effects", how, [partial(plot.manhattan, result)], MANHATTAN_SIZE)
     how = (
         f"Left: what was kept (blue), and why the rest was dropped (orange). Right: how many people "
         f"carry each {noun}. A pair can be tested only if enough people carry both."
     )
-    panels = [partial(plot.qc, result), partial(plot.carriers, result)]
+    panels = [partial(plot.qc, result), partial(plot.carriers, result)][
+        : 1 + searched["carriers"].notna().any()
+    ]
     yield FigurePlan("qc", "What was kept", how, panels, (CARRIERS_SIZE[0], qc_size(result)[1]))
 
 
-def _card_figures(result: Result, number: int, names: Names) -> Iterator[FigurePlan]:
-    cells, family = cell_table(result, names), result.record.family
+def _card_figures(result: ProtectedResult, number: int, names: Names) -> Iterator[FigurePlan]:
+    if names not in result.cell_tables:
+        return
+    cells, family = result.cell_tables[names], result.record.family
     how = (
         f"The bars sum {family.residuals}. A cell is dark where the blue bar is at least as tall; "
         "a white cell is empty."
     )
     panels = [partial(plot.grid, result, combination=names)]
     yield FigurePlan(f"grid_{number}", "GMDR grid", how, panels, grid_size(cells))
-    if cells.rows["estimate"].notna().any():
-        how = "A diamond far outside its cell's interval marks a cell that the parts alone do not explain."
-        panels = [partial(plot.risk, result, combination=names)]
-        yield FigurePlan(f"risk_{number}", family.estimate_title, how, panels, risk_size(cells))
+    how = "A diamond far outside its cell's interval marks a cell that the parts alone do not explain."
+    panels = [partial(plot.risk, result, combination=names)]
+    yield FigurePlan(f"risk_{number}", family.estimate_title, how, panels, risk_size(cells))

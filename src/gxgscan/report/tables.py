@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gxgscan.result import Result
-from gxgscan.result.rows import VERDICTS, Names, by_interest, cell_table, combinations_of, rows_of
+from gxgscan.plot.privacy import ProtectedResult
+from gxgscan.result.rows import VERDICTS, Names, by_interest, combinations_of, rows_of
 from gxgscan.result.words import ABSENT, combination_label, format_count, format_number, format_p
 from gxgscan.settings import SIGNIFICANCE
 
@@ -81,7 +81,7 @@ COLUMNS = [
 ]
 
 
-def results_table(result: Result, hits: pd.DataFrame) -> dict[str, Any]:
+def results_table(result: ProtectedResult, hits: pd.DataFrame) -> dict[str, Any]:
     """Return what the page needs for the sortable table. `hits` are the rows that have a card."""
     ordered = by_interest(result.table)
     orders = sorted(set(ordered["order"]))
@@ -92,7 +92,7 @@ def results_table(result: Result, hits: pd.DataFrame) -> dict[str, Any]:
     cells = zip(*(_entries(rows[column.name], column) for column in columns), strict=True)
     verdicts = rows["verdict"].fillna("").tolist()
     return {
-        "kept": len(ordered),
+        "is_whole": len(rows) == len(ordered) and not result.is_partial,
         "page": ROWS_PER_PAGE,
         "orders": orders,
         "verdicts": [verdict for verdict in VERDICTS if verdict in verdicts],
@@ -131,14 +131,13 @@ def _entries(values: pd.Series[Any], column: Column) -> list[tuple[str, str, int
     ]
 
 
-def card_rows(result: Result) -> pd.DataFrame:
+def card_rows(result: ProtectedResult) -> pd.DataFrame:
     """Return the rows that get a card: each order's best, and the most notable others.
 
     If any row is significant, the others get none, since their figures would look just as convincing.
     """
-    with_cells = set(combinations_of(result.cells))
     rows = by_interest(result.table)
-    rows = rows.loc[[names in with_cells for names in combinations_of(rows)]]
+    rows = rows.loc[[names in result.cell_notes for names in combinations_of(rows)]]
     if (rows["p_study"] <= SIGNIFICANCE).any():
         rows = rows[rows["p_study"] <= SIGNIFICANCE]
     best = rows["rank"].eq(1).fillna(False).astype(bool)
@@ -148,7 +147,7 @@ def card_rows(result: Result) -> pd.DataFrame:
     return rows[chosen | (spare & (spare.cumsum() <= FEWEST_CARDS - chosen.sum()))]
 
 
-def make_cards(result: Result, rows: pd.DataFrame) -> list[dict[str, Any]]:
+def make_cards(result: ProtectedResult, rows: pd.DataFrame) -> list[dict[str, Any]]:
     """Return each row's card: its `label`, `verdict`, groups of `facts`, and `listings`."""
     cards = []
     for names, row in zip(combinations_of(rows), rows.to_dict("records"), strict=True):
@@ -167,7 +166,7 @@ def make_cards(result: Result, rows: pd.DataFrame) -> list[dict[str, Any]]:
     return cards
 
 
-def _evidence(result: Result, row: dict[Any, Any]) -> dict[str, str]:
+def _evidence(result: ProtectedResult, row: dict[Any, Any]) -> dict[str, str]:
     return {
         "Score": format_number(row["score"]),
         "z": format_number(row["z"]),
@@ -179,7 +178,7 @@ def _evidence(result: Result, row: dict[Any, Any]) -> dict[str, str]:
     }
 
 
-def _effect(result: Result, row: dict[Any, Any], effect: dict[Any, Any]) -> dict[str, str]:
+def _effect(result: ProtectedResult, row: dict[Any, Any], effect: dict[Any, Any]) -> dict[str, str]:
     if row["order"] == 1:
         return {"Two or more variants against the trend, corrected p": format_p(row["p_interaction_adj"])}
     beta, se = (float(effect.get(name, "nan")) for name in ("beta", "se"))
@@ -197,14 +196,14 @@ def _effect(result: Result, row: dict[Any, Any], effect: dict[Any, Any]) -> dict
     }
 
 
-def _checks(result: Result, names: Names, effect: dict[Any, Any]) -> dict[str, str]:
+def _checks(result: ProtectedResult, names: Names, effect: dict[Any, Any]) -> dict[str, str]:
     if len(names) == 1:
         return {}
     own = result.features[result.features["feature"].isin(names)]
     explained_by = effect.get("explained_by")
     return {
         "Samples that carry all": format_count(effect.get("joint_carriers")),
-        "Interaction p, not corrected, without the most influential sample": format_p(
+        "Interaction p, not corrected, without the most influential sample: at most": format_p(
             effect.get("p_without_influential")
         ),
         "Significant part": ABSENT if pd.isna(explained_by) else str(explained_by),
@@ -221,8 +220,10 @@ def _interval(value: Any, lower: Any, upper: Any) -> str:
     return f"{format_number(value)} ({format_number(lower)} to {format_number(upper)})"
 
 
-def _cell_listing(result: Result, names: Names) -> Listing:
-    cells = cell_table(result, names)
+def _cell_listing(result: ProtectedResult, names: Names) -> Listing:
+    if names not in result.cell_tables:
+        return Listing("Cells", [], [], note=result.cell_notes[names])
+    cells = result.cell_tables[names]
     rows = cells.rows.dropna(axis="columns", how="all")
     numbers: dict[str, Iterable[str]] = {
         name: map(format_count, rows[name]) for name in ("n", "cases", "controls") if name in rows
@@ -235,18 +236,17 @@ def _cell_listing(result: Result, names: Names) -> Listing:
             numbers[f"{heading} (95% interval)"] = map(_interval, *(cells.rows[part] for part in parts))
     if "predicted" in rows:
         numbers["predicted by its parts"] = map(format_number, rows["predicted"])
-    classes = cells.rows["high_risk"].map({True: "high", False: "low"})
-    numbers["GMDR class"] = classes.where(cells.rows["positive"].notna(), ABSENT)
+    numbers["GMDR class"] = cells.rows["high_risk"].map({True: "high", False: "low"})
     levels = zip(cells.names, zip(*cells.labels(), strict=True), strict=True)
-    privacy = "Means are rounded, and withheld in very small cells, so as not to reveal anyone's value."
-    return from_columns("Cells", levels, numbers, "" if "cases" in rows else privacy)
+    return from_columns("Cells", levels, numbers, result.cell_notes[names])
 
 
-def _variant_listing(result: Result, names: Names) -> Listing:
+def _variant_listing(result: ProtectedResult, names: Names) -> Listing:
     if "feature" not in result.variants:
         return from_columns("Variants", [], {})
     every = result.variants[result.variants["feature"].isin(names)]
-    commonest = every.sort_values("mac", ascending=False, kind="stable") if "mac" in every else every
+    named = every[every["named"]]
+    commonest = named.sort_values("mac", ascending=False, kind="stable") if "mac" in named else named
     rows = commonest.groupby("feature").head(MOST_VARIANTS).sort_index().dropna(axis="columns", how="all")
     described = ["feature", "variant", "chrom", "pos", "ref", "alt", "minor_allele", "consequence", "impact"]
     words = [
@@ -257,8 +257,8 @@ def _variant_listing(result: Result, names: Names) -> Listing:
     formats: dict[str, Callable[[Any], str]] = {
         "maf": format_number,
         "mac": format_count,
-        "weight": "{:g}".format,
+        "weight": lambda weight: ABSENT if pd.isna(weight) else f"{weight:g}",
     }
     numbers = {name: map(write, rows[name]) for name, write in formats.items() if name in rows}
-    note = f"The {len(rows):,} commonest of {len(every):,} variants; variants.tsv has all."
+    note = f"{len(rows):,} of {len(every):,} variants are listed, and never the rarest; variants.tsv has all."
     return from_columns("Variants", words, dict(numbers), note if len(rows) < len(every) else "")

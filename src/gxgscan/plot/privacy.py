@@ -1,0 +1,474 @@
+"""What the report and the figures may show of a result.
+
+A run's tables are exact, so they give away the trait of a person who alone carries a variant. The page
+and every figure are therefore made from `protect(result)`, and never from the result itself.
+docs/report.md states the rule and its limits. A *small* group has at least one person, and fewer than
+`fewest`, which is 5 or the user's `min_count`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from gxgscan.data import Flags, Floats, Integers
+from gxgscan.errors import InputError
+from gxgscan.models import wilson_interval
+from gxgscan.result import Result
+from gxgscan.result.rows import CellTable, Names, by_interest, cell_table, combinations_of
+from gxgscan.result.words import combination_label, listed
+from gxgscan.settings import SIGNIFICANCE
+
+FEWEST_PEOPLE = 5
+
+_STATISTICS = ["score", "gain", "ig", "rig", "z", "ba_train", "ba_test", "p_interaction", "p_interaction_adj"]
+_CELL_SUMS = ["n", "cases", "controls", "positive", "negative"]
+_MAPPED_FEATURES = 40
+"""The most features that a run puts in `pairs`."""
+_SAFE_EXPECTATION = 3
+"""A group that is expected to hold this many times `fewest` people is small once in 1,000 times, or less."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ProtectedResult(Result):
+    """A result without what must not be sent on. Its `cells` is empty, and `cell_tables` takes its place."""
+
+    min_count: int | None
+    left_out: int
+    """The number of features of which no statistic is shown."""
+    is_partial: bool
+    """Whether any feature or row is left out."""
+    cell_tables: dict[Names, CellTable]
+    """The tables that may be shown, from the most notable combination to the least."""
+    cell_notes: dict[Names, str]
+    """For each combination that may have a card, how its table was changed, or why it is withheld."""
+
+    @property
+    def rounded(self) -> set[Names]:
+        """The combinations whose cells and effect sizes are rounded."""
+        return {names for names, cells in self.cell_tables.items() if "cases" not in cells.rows}
+
+    def cells_of(self, combination: Sequence[str] | None) -> CellTable:
+        """Return the cells of `combination`, by default the leading one, or raise if none may be shown."""
+        if not self.record.follow_up:
+            raise InputError("This run has no cell tables; run it with the follow-up.")
+        wanted = [combination] if isinstance(combination, str) else combination
+        for names, cells in self.cell_tables.items():
+            if wanted is None or set(wanted) == set(names):
+                return cells
+        subject = "any combination" if wanted is None else combination_label(wanted)
+        raise InputError(
+            f"This run has no cell table for {subject} that a figure may show. Only the leading rows have "
+            f"one, and none is drawn that would reveal fewer than {self.min_count or FEWEST_PEOPLE} people. "
+            "See cells.tsv, or search the combination alone with `combinations`."
+        )
+
+
+def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
+    """Return what may be shown of `result`. `min_count` is by default the one that the run was given."""
+    if isinstance(result, ProtectedResult):
+        return result
+    min_count = _checked(result.run["settings"].get("min_count") if min_count is None else min_count, result)
+    fewest, record = min_count or FEWEST_PEOPLE, result.record
+    hidden = _rare_features(result, fewest) | _nearly_equal_genes(result.variants, fewest)
+    result = _with_joint_carriers(result)
+    table, pairs = (rows[_may_show(rows, result, hidden, fewest)] for rows in (result.table, result.pairs))
+    features = result.features.assign(carriers=result.features["carriers"].astype(float))
+    is_hidden = features["feature"].isin(hidden)
+    features.loc[is_hidden, ["score", "ig", "rig", "p_adj"]] = np.nan
+    if min_count or record.scheme == "effect":
+        features.loc[is_hidden, "carriers"] = np.nan
+    table = table.assign(rank=table["rank"].groupby(table["order"]).rank().astype("Int64"))
+    with_cells = table
+    if 0 < len(hidden) < fewest:
+        table, with_cells, pairs = _close_gaps(replace(result, table=table, pairs=pairs), hidden)
+    if min_count and (table["n"] != record.samples).any():
+        table = table.assign(n=np.nan)  # The people who lack a call could be counted by subtraction.
+    described = list(_cell_tables(result, combinations_of(by_interest(with_cells)), min_count))
+    null, excluded = result.null, result.excluded
+    run = _protected_run(result, table, features, min_count)
+    if run["counts"].get("cases") != record.cases:  # A score over its rig gives the number of cases.
+        table, pairs, features = (each.assign(rig=np.nan) for each in (table, pairs, features))
+        null = null.assign(max_rig=np.nan)
+    if min_count:
+        alike = excluded.groupby(["kind", "reason"])["kind"].transform("size")
+        excluded = excluded[(excluded["kind"] != "sample") | (alike >= min_count)]
+    return ProtectedResult(
+        table=_three_digits(table),
+        features=_three_digits(features),
+        null=null,
+        cells=result.cells.head(0),
+        effects=pd.DataFrame([effect for *_, effect in described]),
+        pairs=_three_digits(pairs),
+        variants=_protected_variants(result, min_count),
+        excluded=excluded,
+        run=run,
+        min_count=min_count,
+        left_out=len(hidden),
+        is_partial=bool(hidden) or len(table) < len(result.table),
+        cell_tables={names: cells for names, cells, *_ in described if cells},
+        cell_notes={names: note for names, _, note, _ in described},
+    )
+
+
+def _checked(min_count: Any, result: Result) -> int | None:
+    if min_count is None:
+        return None
+    if not isinstance(min_count, int | np.integer) or min_count < FEWEST_PEOPLE:
+        raise InputError(f"`min_count` must be a whole number from {FEWEST_PEOPLE}; got {min_count!r}.")
+    if min_count > result.record.samples:
+        raise InputError(
+            f"`min_count` is {min_count}, and the run has fewer samples, so nothing may be shown."
+        )
+    return int(min_count)
+
+
+def _is_small(counts: ArrayLike, fewest: int) -> Flags:
+    return (np.asarray(counts, float) > 0) & (np.asarray(counts, float) < fewest)
+
+
+def _three_digits(rows: pd.DataFrame) -> pd.DataFrame:
+    """Round the statistics as the page prints them, so that coordinates and sorting keys hold no more."""
+    return rows.assign(
+        **{
+            name: [float(f"{value:.3g}") for value in rows[name].tolist()]
+            for name in _STATISTICS
+            if name in rows
+        }
+    )
+
+
+def _protected_run(
+    result: Result, table: pd.DataFrame, features: pd.DataFrame, min_count: int | None
+) -> dict[str, Any]:
+    """Return the run's record, with only the hubs, best models, notes and counts that may be shown."""
+    record, run = result.record, result.run
+    hubs = features[features["feature"].isin(record.hubs)].dropna(subset="score")
+    won = set(combinations_of(table.dropna(subset="cvc")))
+    by_order, overall = record.best_models.get("mdr_by_order", {}), record.best_models.get("mdr")
+    models = {
+        "mdr": overall if overall and tuple(overall["features"]) in won else None,
+        "mdr_by_order": {order: best for order, best in by_order.items() if tuple(best["features"]) in won},
+    }
+    counts = {name: value for name, value in run["counts"].items() if name != "notes"}
+    if min_count and min(record.cases or min_count, record.controls or min_count) < min_count:
+        counts |= {"cases": None, "controls": None}
+    # A note on the trait can quote one person's value, and any note can hold a small count.
+    private = record.notes if min_count else run["trait"].get("notes", record.notes)
+    return run | {
+        "hubs": [{"feature": name} for name in hubs.sort_values("score", ascending=False)["feature"]],
+        "best_models": models,
+        "counts": counts,
+        "notes": [note for note in record.notes if note not in private],
+    }
+
+
+# Which features, variants and rows are left out.
+
+
+def _rare_features(result: Result, fewest: int) -> set[str]:
+    """Return the features that too few people carry, or that too few do not."""
+    features = result.features
+    others = features["n"] - features["carriers"]
+    return set(features["feature"][(features["carriers"] < fewest) | _is_small(others, fewest)])
+
+
+def _may_have_few_carriers(minor_alleles: pd.Series[Any], fewest: int) -> pd.Series[bool]:
+    """The tables count a variant's alleles and not its carriers, each of whom can have two."""
+    return minor_alleles <= 2 * (fewest - 1)
+
+
+def _nearly_equal_genes(variants: pd.DataFrame, fewest: int) -> set[str]:
+    """Return the smaller of each two genes that differ only by variants with too few carriers.
+
+    One gene's cases less the other's would be the cases among those few carriers.
+    """
+    if "weight" not in variants:
+        return set()
+    used = variants.loc[variants["weight"] != 0, ["feature", "variant", "mac"]]
+    used = used.assign(total=used.groupby("feature")["mac"].transform("sum"))
+    shared = used[used["variant"].duplicated(keep=False)]
+    both = shared.merge(shared, on="variant").query("total_x <= total_y and feature_x != feature_y")
+    both = both[(both["total_x"] < both["total_y"]) | (both["feature_x"] < both["feature_y"])]
+    common = both.groupby(["feature_x", "feature_y"])["mac_x"].transform("sum")
+    differing = both["total_x"] + both["total_y"] - 2 * common
+    return set(both.loc[(differing > 0) & _may_have_few_carriers(differing, fewest), "feature_x"])
+
+
+def _protected_variants(result: Result, min_count: int | None) -> pd.DataFrame:
+    """Return the variants with a column `named`. The others keep only what is needed to count them.
+
+    If six people each carry a private variant of a gene and all are cases, a list of those variants would
+    be a list of diagnoses.
+    """
+    variants, features = result.variants, result.features
+    if "mac" not in variants:
+        return pd.DataFrame()
+    is_gene = variants["feature"].isin(features.loc[features["kind"] == "gene", "feature"])
+    named = ~(is_gene & _may_have_few_carriers(variants["mac"], min_count or FEWEST_PEOPLE))
+    # Where the trait chose the variants, a gene's carriers less these counts would tell which it chose.
+    counts = ["mac", "maf"] if min_count or result.record.scheme == "effect" else []
+    details = variants[named].drop(columns=["feature", "variant", *counts]).convert_dtypes()
+    return variants[["feature", "variant"]].assign(named=named).join(details)
+
+
+def _with_joint_carriers(result: Result) -> Result:
+    """Fill in `carriers` of `table` and `pairs` for a format 1 run: from the cells, or else as NaN."""
+    if "carriers" in result.table:
+        return result
+    counts: dict[frozenset[str], int] = defaultdict(int)
+    carry_all = (result.cells.filter(regex=r"^level_\d+$").fillna(1) > 0).all(axis="columns")
+    for names, n, carries in zip(
+        combinations_of(result.cells), result.cells.get("n", []), carry_all, strict=True
+    ):
+        counts[frozenset(names)] += n * carries
+    table, pairs = (
+        rows.assign(carriers=[counts.get(frozenset(names), np.nan) for names in combinations_of(rows)])
+        for rows in (result.table, result.pairs)
+    )
+    return replace(result, table=table, pairs=pairs)
+
+
+def _may_show(rows: pd.DataFrame, result: Result, hidden: set[str], fewest: int) -> Flags:
+    """Mark the rows of `table` or `pairs` that hold no hidden feature, and that rest on no small group.
+
+    A pair's gain is all about its few double carriers, if there are few. An `interaction` always stays,
+    since that verdict is given only if the test holds without the smallest cells.
+    """
+    names = rows.filter(regex=r"^feature_\d+$")
+    own = names.apply(lambda column: column.map(result.features.set_index("feature")["carriers"])).astype(
+        float
+    )
+    joint, orders, samples = (
+        rows["carriers"].to_numpy(float),
+        names.count(axis="columns"),
+        result.record.samples,
+    )
+    small_in_pair = _is_small(joint, fewest) | _is_small(own.sub(joint, axis="index"), fewest).any(axis=1)
+    small = np.where(orders == 2, small_in_pair, joint < fewest)
+    expected = samples * (own / samples).prod(axis="columns")
+    small |= np.isnan(joint) & (expected < _SAFE_EXPECTATION * fewest)
+    interactions = set(
+        map(frozenset, combinations_of(result.table[result.table["verdict"] == "interaction"]))
+    )
+    stays = np.array(
+        [len(each) == 1 or frozenset(each) in interactions for each in combinations_of(rows)], bool
+    )
+    return np.asarray(~names.isin(hidden).any(axis="columns") & (stays | ~small), bool)
+
+
+def _close_gaps(result: Result, hidden: set[str]) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Return the rows to show, those of them that may have cells, and the pairs, if few features are hidden.
+
+    A run keeps a fixed number of rows, and follows up the first of them. The places that are missing
+    from those lists would tell how high the hidden features scored, and so the trait of their few
+    carriers. Each list is therefore cut to a length that does not depend on the trait, and whatever
+    only the first rows get is dropped. With many hidden features, the gaps point to none of them.
+    """
+    record, table = result.record, result.table
+    n_features, lengths = record.screen or len(result.features), {}
+    for order, searched in record.searched.items():
+        kept = min(record.top, searched)
+        lost = math.comb(n_features, order) - math.comb(max(n_features - len(hidden), 0), order)
+        is_whole = searched <= record.top and not record.screen
+        lengths[order] = kept if is_whole else max(kept - lost, math.ceil(kept / 10))
+    length = table["order"].map(lengths)
+    by_score = (table["rank"] <= length).fillna(False).astype(bool)
+    by_gain = table.groupby("order")["gain"].rank(method="first", ascending=False) <= length
+    significant = table["p_study"] <= SIGNIFICANCE
+    notable = significant & (table["verdict"] != "lower-order")
+    table = table.assign(rank=table["rank"].where(by_score), cvc=np.nan, wcvc=np.nan, p_perm=np.nan)
+    table.loc[~significant, ["p_interaction", "p_interaction_adj"]] = np.nan
+    with_cells = table[notable | (significant & table["rank"].eq(1).fillna(False))]
+    table = table[by_score | by_gain | notable]
+
+    mapped = set(result.pairs["feature_1"]) | set(result.pairs["feature_2"])
+    strongest = result.features.sort_values("score", ascending=False)["feature"]
+    leading = [name for names in combinations_of(by_interest(table)) for name in names]
+    ordered = [name for name in dict.fromkeys([*leading, *strongest]) if name in mapped]
+    names = ordered[: max(min(len(result.features), _MAPPED_FEATURES) - len(hidden), _MAPPED_FEATURES // 2)]
+    return (
+        table,
+        with_cells,
+        result.pairs[result.pairs[["feature_1", "feature_2"]].isin(names).all(axis="columns")],
+    )
+
+
+# How the cells of a combination are pooled, rounded or withheld.
+
+
+def _cell_tables(
+    result: Result, combinations: list[Names], min_count: int | None
+) -> Iterator[tuple[Names, CellTable | None, str, dict[str, Any]]]:
+    """Yield each combination's names, its cells or None, a note on them, and its row of `effects`.
+
+    Of two tables that could differ by a few people, the one that comes first in `combinations` stays exact.
+    """
+    fewest, samples = min_count or FEWEST_PEOPLE, result.record.samples
+    places = defaultdict(list)
+    for place, names in enumerate(combinations_of(result.cells)):
+        places[names].append(place)
+    effects = dict(zip(combinations_of(result.effects), result.effects.to_dict("records"), strict=True))
+    features = result.features[result.features["feature"].isin({name for each in places for name in each})]
+    twins = _possible_twins(features, result.pairs, fewest)
+    shown: set[str] = set()
+    exact: dict[Names, int] = {}
+    for names in filter(places.__contains__, combinations):
+        whole = cell_table(replace(result, cells=result.cells.iloc[places[names]], features=features), names)
+        cells, effect, n = _pooled(whole, min_count), effects[names], int(whole.rows["n"].sum())
+        has_twin = any((name, other) in twins for name in names for other in shown - set(names))
+        if cells is None or has_twin:
+            why = "by comparison with another combination's " if cells else ""
+            note = (
+                f"The cells and effect sizes are withheld: {why}they could reveal fewer than {fewest} people."
+            )
+            yield names, None, note, _protected_effect(effect, [], rounded=False)
+            continue
+        notes = [] if cells is whole else [f"Levels are pooled, so as to show no fewer than {fewest} people."]
+        has_small_level = any(
+            _is_small(whole.rows.groupby(f"level_{place + 1}")["n"].sum(), fewest).any()
+            for place in range(len(names))
+        )
+        lacks_a_few = n < samples and (min_count is not None or samples - n < fewest)
+        nearly_repeats = any(
+            min(n, other_n) < samples and (abs(n - other_n) < fewest or not set(names).isdisjoint(other))
+            for other, other_n in exact.items()
+        )
+        if rounded := has_small_level or lacks_a_few or nearly_repeats:
+            cells = replace(cells, rows=_rounded(cells.rows, min_count))
+            notes.append("Values are rounded, since subtraction could otherwise reveal a few people.")
+        else:
+            exact[names] = n
+        shown.update(names)
+        sizes = ["beta", "se"]
+        sizes += [] if rounded else ["reri", "reri_lower", "reri_upper"]
+        sizes += [] if min_count or _is_small(effect["joint_carriers"], fewest) else ["joint_carriers"]
+        yield names, cells, " ".join(notes), _protected_effect(effect, sizes, rounded=rounded)
+
+
+def _possible_twins(features: pd.DataFrame, pairs: pd.DataFrame, fewest: int) -> set[tuple[str, str]]:
+    """Return the pairs of features, in both orders, whose carriers may be the same but for a few people.
+
+    If the run did not count the people who carry both, the features' totals and chromosomes decide.
+    """
+    joint = dict(zip(map(frozenset, combinations_of(pairs)), pairs["carriers"], strict=True))
+    described = list(
+        zip(features["feature"], features["carriers"], features["chrom"].fillna(""), strict=True)
+    )
+    twins = set()
+    for (a, n_a, chrom_a), (b, n_b, chrom_b) in product(described, repeat=2):
+        both = joint.get(frozenset((a, b)), np.nan)
+        if pd.isna(both):
+            both = min(n_a, n_b) if chrom_a == chrom_b else 0
+        if n_a + n_b - 2 * both < fewest:
+            twins.add((a, b))
+    return twins
+
+
+def _protected_effect(effect: dict[Any, Any], sizes: list[str], *, rounded: bool) -> dict[str, Any]:
+    """Return one row of `effects`, with only the effect `sizes` that are named."""
+    always = ["df", "explained_by", *(name for name in effect if name.startswith("feature_"))]
+    shown = {name: effect[name] for name in [*always, *sizes]}
+    if rounded and 0 < effect["se"] < math.inf:
+        se = float(f"{effect['se']:.1g}")
+        shown |= {"beta": np.rint(2 * effect["beta"] / se) * se / 2, "se": se}
+    # This test and the whole one differ by one person, so only its power of ten is given.
+    if sizes and effect["p_without_influential"] > 0:
+        shown["p_without_influential"] = 10.0 ** math.ceil(math.log10(effect["p_without_influential"]))
+    return shown
+
+
+def _pooled(cells: CellTable, min_count: int | None) -> CellTable | None:
+    """Return the table with features' highest levels merged until no cell is small, or None if one stays so.
+
+    Hiding only the small cells would not do, because the totals less the other cells give them back.
+    """
+    columns = [f"level_{place + 1}" for place in range(len(cells.names))]
+    rows, original = cells.rows, cells.rows[columns].to_numpy(int)
+    counts = rows[["n", "cases", "controls"] if min_count else ["n"]].fillna(0).to_numpy(float)
+
+    def small_counts(levels: Integers) -> int:
+        sums = pd.DataFrame(counts).groupby(list(levels.T)).sum()
+        return int(_is_small(sums, min_count or FEWEST_PEOPLE).sum())
+
+    levels = original
+    while small_counts(levels):
+        merges = []
+        for place, codes in enumerate(map(np.unique, levels.T)):
+            if len(codes) > 2:
+                merges.append(levels.copy())
+                merges[-1][:, place] = np.minimum(levels[:, place], codes[-2])
+        if not merges:
+            return None
+        levels = min(merges, key=small_counts)
+    if rows["estimate"].isna().any():  # Format 1 did not save the means of small cells.
+        return None
+    if levels is original:
+        return cells
+    names = [
+        {
+            new: listed([old[code] for code in np.unique(was[now == new])], 9, "or")
+            for new in np.unique(now).tolist()
+        }
+        for old, was, now in zip(cells.levels, original.T, levels.T, strict=True)
+    ]
+    return CellTable(
+        cells.names, _summed(rows.assign(**dict(zip(columns, levels.T, strict=True))), columns), names
+    )
+
+
+def _summed(rows: pd.DataFrame, levels: list[str]) -> pd.DataFrame:
+    """Merge the cells that have the same `levels`. Adjusted odds ratios cannot be merged, and are dropped."""
+    n, keys = rows["n"].astype(float), [rows[name] for name in levels]
+    merged = rows[_CELL_SUMS].groupby(keys).sum(min_count=1)
+    for name in ("estimate", "predicted"):
+        merged[name] = (rows[name] * n).groupby(keys).sum(min_count=1) / merged["n"]
+    if merged["cases"].notna().all():
+        merged["lower"], merged["upper"] = wilson_interval(merged["cases"], merged["n"])
+    else:
+        mean = (rows["estimate"] * n).groupby(keys).transform("sum") / n.groupby(keys).transform("sum")
+        squares = ((n - 1) * _variances(rows) + n * (rows["estimate"] - mean) ** 2).groupby(keys).sum()
+        margin = stdtrit(merged["n"] - 1, 0.975) * np.sqrt(squares / (merged["n"] - 1) / merged["n"])
+        merged["lower"], merged["upper"] = merged["estimate"] - margin, merged["estimate"] + margin
+    return merged.assign(high_risk=merged["positive"] >= merged["negative"].abs()).reset_index()
+
+
+def _variances(rows: pd.DataFrame) -> Floats:
+    """Return the trait's variance within each cell, from the cell's t interval. It is 0 for one person."""
+    n = rows["n"].to_numpy(float)
+    return np.nan_to_num(
+        n * ((rows["upper"] - rows["lower"]).to_numpy(float) / 2 / stdtrit(n - 1, 0.975)) ** 2
+    )
+
+
+def _rounded(rows: pd.DataFrame, min_count: int | None) -> pd.DataFrame:
+    """Round each cell's values by at least as much as `fewest` people add, and widen its interval to match.
+
+    A person adds about 1 to a sum of cases or residuals, and one standard deviation to a sum of the trait.
+    """
+    n = rows["n"].to_numpy(float)
+    if min_count:
+        n = np.rint(n / min_count) * min_count
+    people = np.maximum(min_count or FEWEST_PEOPLE, np.rint(np.sqrt(n) / 2))
+    has_cases = rows["cases"].notna().all()
+    sd = 1.0 if has_cases else float(f"{np.sqrt(np.average(_variances(rows), weights=n)):.1g}") or 1.0
+    step = people * sd / n
+    values = {name: np.rint(rows[name] / step) * step for name in ("estimate", "predicted")}
+    if has_cases:
+        values = {name: value.clip(0, 1) for name, value in values.items()}
+        values["lower"] = wilson_interval(n * (values["estimate"] - step / 2).clip(0), n)[0]
+        values["upper"] = wilson_interval(n * (values["estimate"] + step / 2).clip(0, 1), n)[1]
+    else:
+        margin = stdtrit(n - 1, 0.975) * sd / np.sqrt(n) + step / 2
+        values |= {"lower": values["estimate"] - margin, "upper": values["estimate"] + margin}
+    sums = {name: np.rint(rows[name] / people) * people for name in ("positive", "negative")}
+    return rows.filter(regex=r"^(level_\d+|high_risk)$").assign(n=n.astype(int), **values, **sums)
