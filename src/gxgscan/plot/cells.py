@@ -103,7 +103,7 @@ def grid(
         Patch(facecolor=_HIGH_RISK, edgecolor=GREY, lw=0.5, label=high),
         Patch(facecolor=FAINT, edgecolor=GREY, lw=0.5, label=low),
     ]
-    remarks = ["Each cell has its own scale"] * own_scales + [_ROUNDED] * (cells.names in result.rounded)
+    remarks = ["Each cell has its own scale"] * own_scales + [_ROUNDED] * ("rounded" in cells.rows)
     title = "\n".join(remarks) or None
     legend_below(ax, handles, drop=5, columns=2 if len(across) < 6 else 5, title=title)
     return ax
@@ -182,7 +182,7 @@ def risk(
     if len(rows) < len(cells.rows):
         note = f"The {len(rows)} largest of {len(cells.rows)} cells"
         _beside(ax, note, (1, 1), (0, 2), ha="right", va="bottom")
-    legend_below(ax, handles, columns=1, title=_ROUNDED if cells.names in result.rounded else None)
+    legend_below(ax, handles, columns=1, title=_ROUNDED if "rounded" in cells.rows else None)
     return ax
 
 

@@ -1,0 +1,199 @@
+"""Pooling, rounding or withholding cell tables, so that subtraction reveals no small group's trait."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from gxgscan.data import Flags, Floats, Integers
+from gxgscan.models import wilson_interval
+from gxgscan.result import Result
+from gxgscan.result.rows import CellTable, Names, cell_table, combinations_of
+from gxgscan.result.words import listed
+
+FEWEST_PEOPLE = 5
+_CELL_SUMS = ["n", "cases", "controls", "positive", "negative"]
+
+
+def is_small(counts: ArrayLike, fewest: int) -> Flags:
+    """Mark the counts from 1 to `fewest` - 1. A count of zero reveals nobody."""
+    return (np.asarray(counts, float) > 0) & (np.asarray(counts, float) < fewest)
+
+
+def protected_cells(
+    result: Result, combinations: list[Names], min_count: int | None
+) -> Iterator[tuple[Names, CellTable | None, str, dict[str, Any]]]:
+    """Yield each combination's names, its cells or None, a note on them, and its row of `effects`.
+
+    Of two tables that could differ by a few people, the one that comes first in `combinations` stays exact.
+    """
+    fewest, samples = min_count or FEWEST_PEOPLE, result.record.samples
+    places = defaultdict(list)
+    for place, names in enumerate(combinations_of(result.cells)):
+        places[names].append(place)
+    effects = dict(zip(combinations_of(result.effects), result.effects.to_dict("records"), strict=True))
+    features = result.features[result.features["feature"].isin({name for each in places for name in each})]
+    twins = _possible_twins(features, result.pairs, fewest)
+    shown: set[str] = set()
+    exact: dict[Names, int] = {}
+    for names in filter(places.__contains__, combinations):
+        whole = cell_table(replace(result, cells=result.cells.iloc[places[names]], features=features), names)
+        cells, effect, n = _pooled(whole, min_count), effects[names], int(whole.rows["n"].sum())
+        has_twin = any((name, other) in twins for name in names for other in shown - set(names))
+        if cells is None or has_twin:
+            why = "by comparison with another combination's " if cells else ""
+            note = (
+                f"The cells and effect sizes are withheld: {why}they could reveal fewer than {fewest} people."
+            )
+            yield names, None, note, _protected_effect(effect, [], rounded=False)
+            continue
+        notes = [] if cells is whole else [f"Levels are pooled, so as to show no fewer than {fewest} people."]
+        has_small_level = any(
+            is_small(whole.rows.groupby(f"level_{place + 1}")["n"].sum(), fewest).any()
+            for place in range(len(names))
+        )
+        lacks_a_few = n < samples and (min_count is not None or samples - n < fewest)
+        nearly_repeats = any(
+            min(n, other_n) < samples and (abs(n - other_n) < fewest or not set(names).isdisjoint(other))
+            for other, other_n in exact.items()
+        )
+        if rounded := has_small_level or lacks_a_few or nearly_repeats:
+            cells = replace(cells, rows=_rounded(cells.rows, min_count))
+            notes.append("Values are rounded, since subtraction could otherwise reveal a few people.")
+        else:
+            exact[names] = n
+        shown.update(names)
+        sizes = ["beta", "se"]
+        sizes += [] if rounded else ["reri", "reri_lower", "reri_upper"]
+        sizes += [] if min_count or is_small(effect["joint_carriers"], fewest) else ["joint_carriers"]
+        yield names, cells, " ".join(notes), _protected_effect(effect, sizes, rounded=rounded)
+
+
+def _possible_twins(features: pd.DataFrame, pairs: pd.DataFrame, fewest: int) -> set[tuple[str, str]]:
+    """Return the pairs of features, in both orders, whose carriers may be the same but for a few people.
+
+    If the run did not count the people who carry both, the features' totals and chromosomes decide.
+    """
+    joint = dict(zip(map(frozenset, combinations_of(pairs)), pairs["carriers"], strict=True))
+    described = list(
+        zip(features["feature"], features["carriers"], features["chrom"].fillna(""), strict=True)
+    )
+    twins = set()
+    for (a, n_a, chrom_a), (b, n_b, chrom_b) in product(described, repeat=2):
+        both = joint.get(frozenset((a, b)), np.nan)
+        if pd.isna(both):
+            both = min(n_a, n_b) if chrom_a == chrom_b else 0
+        if n_a + n_b - 2 * both < fewest:
+            twins.add((a, b))
+    return twins
+
+
+def _protected_effect(effect: dict[Any, Any], sizes: list[str], *, rounded: bool) -> dict[str, Any]:
+    """Return one row of `effects`, with only the effect `sizes` that are named."""
+    always = ["df", "explained_by", *(name for name in effect if name.startswith("feature_"))]
+    shown = {name: effect[name] for name in [*always, *sizes]}
+    if rounded and 0 < effect["se"] < math.inf:
+        se = float(f"{effect['se']:.1g}")
+        shown |= {"beta": np.rint(2 * effect["beta"] / se) * se / 2, "se": se}
+    # This test and the whole one differ by one person, so only its power of ten is given.
+    if sizes and effect["p_without_influential"] > 0:
+        shown["p_without_influential"] = 10.0 ** math.ceil(math.log10(effect["p_without_influential"]))
+    return shown
+
+
+def _pooled(cells: CellTable, min_count: int | None) -> CellTable | None:
+    """Return the table with features' highest levels merged until no cell is small, or None if one stays so.
+
+    Hiding only the small cells would not do, because the totals less the other cells give them back.
+    """
+    columns = [f"level_{place + 1}" for place in range(len(cells.names))]
+    rows, original = cells.rows, cells.rows[columns].to_numpy(int)
+    counts = rows[["n", "cases", "controls"] if min_count else ["n"]].fillna(0).to_numpy(float)
+
+    def small_counts(levels: Integers) -> int:
+        sums = pd.DataFrame(counts).groupby(list(levels.T)).sum()
+        return int(is_small(sums, min_count or FEWEST_PEOPLE).sum())
+
+    levels = original
+    while small_counts(levels):
+        merges = []
+        for place, codes in enumerate(map(np.unique, levels.T)):
+            if len(codes) > 2:
+                merges.append(levels.copy())
+                merges[-1][:, place] = np.minimum(levels[:, place], codes[-2])
+        if not merges:
+            return None
+        levels = min(merges, key=small_counts)
+    if rows["estimate"].isna().any():  # Format 1 did not save the means of small cells.
+        return None
+    if levels is original:
+        return cells
+    names = [
+        {
+            new: listed([old[code] for code in np.unique(was[now == new])], 9, "or")
+            for new in np.unique(now).tolist()
+        }
+        for old, was, now in zip(cells.levels, original.T, levels.T, strict=True)
+    ]
+    return CellTable(
+        cells.names, _summed(rows.assign(**dict(zip(columns, levels.T, strict=True))), columns), names
+    )
+
+
+def _summed(rows: pd.DataFrame, levels: list[str]) -> pd.DataFrame:
+    """Merge the cells that have the same `levels`. Adjusted odds ratios cannot be merged, and are dropped."""
+    n, keys = rows["n"].astype(float), [rows[name] for name in levels]
+    merged = rows[_CELL_SUMS].groupby(keys).sum(min_count=1)
+    for name in ("estimate", "predicted"):
+        merged[name] = (rows[name] * n).groupby(keys).sum(min_count=1) / merged["n"]
+    if merged["cases"].notna().all():
+        merged["lower"], merged["upper"] = wilson_interval(merged["cases"], merged["n"])
+    else:
+        mean = (rows["estimate"] * n).groupby(keys).transform("sum") / n.groupby(keys).transform("sum")
+        squares = ((n - 1) * _variances(rows) + n * (rows["estimate"] - mean) ** 2).groupby(keys).sum()
+        margin = stdtrit(merged["n"] - 1, 0.975) * np.sqrt(squares / (merged["n"] - 1) / merged["n"])
+        merged["lower"], merged["upper"] = merged["estimate"] - margin, merged["estimate"] + margin
+    return merged.assign(high_risk=merged["positive"] >= merged["negative"].abs()).reset_index()
+
+
+def _variances(rows: pd.DataFrame) -> Floats:
+    """Return the trait's variance within each cell, from the cell's t interval. It is 0 for one person."""
+    n = rows["n"].to_numpy(float)
+    return np.nan_to_num(
+        n * ((rows["upper"] - rows["lower"]).to_numpy(float) / 2 / stdtrit(n - 1, 0.975)) ** 2
+    )
+
+
+def _rounded(rows: pd.DataFrame, min_count: int | None) -> pd.DataFrame:
+    """Round each cell's values by at least as much as `fewest` people add, and widen its interval to match.
+
+    A person adds about 1 to a sum of cases or residuals, and one standard deviation to a sum of the trait.
+    """
+    n = rows["n"].to_numpy(float)
+    if min_count:
+        n = np.rint(n / min_count) * min_count
+    people = np.maximum(min_count or FEWEST_PEOPLE, np.rint(np.sqrt(n) / 2))
+    has_cases = rows["cases"].notna().all()
+    sd = 1.0 if has_cases else float(f"{np.sqrt(np.average(_variances(rows), weights=n)):.1g}") or 1.0
+    step = people * sd / n
+    values = {name: np.rint(rows[name] / step) * step for name in ("estimate", "predicted")}
+    if has_cases:
+        values = {name: value.clip(0, 1) for name, value in values.items()}
+        values["lower"] = wilson_interval(n * (values["estimate"] - step / 2).clip(0), n)[0]
+        values["upper"] = wilson_interval(n * (values["estimate"] + step / 2).clip(0, 1), n)[1]
+    else:
+        margin = stdtrit(n - 1, 0.975) * sd / np.sqrt(n) + step / 2
+        values |= {"lower": values["estimate"] - margin, "upper": values["estimate"] + margin}
+    sums = {name: np.rint(rows[name] / people) * people for name in ("positive", "negative")}
+    return rows.filter(regex=r"^(level_\d+|high_risk)$").assign(
+        n=n.astype(int), rounded=True, **values, **sums
+    )
