@@ -8,7 +8,7 @@ import networkx as nx
 import pandas as pd
 import pytest
 
-from gxgscan.errors import OutputError
+from gxgscan.errors import InputError, OutputError
 from gxgscan.plot.privacy import protect
 from gxgscan.report import write_report
 from gxgscan.report.methods import methods_paragraph
@@ -45,17 +45,36 @@ def test_a_report_rebuilt_from_the_folder_is_the_same(odd_report, tmp_path):
 def test_the_command_rebuilds_a_format_1_run_with_pdf_and_keeps_the_users_files(tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "run")
     (folder / "figures").mkdir()
-    for name in ["mine.png", "grid_10.png"]:
-        (folder / "figures" / name).touch()
+    mine = [folder / "figures" / name for name in ["mine.png", "grid_10.png"]]
+    for path in mine:
+        path.write_text("mine")
     assert gxgscan("report", folder, "--pdf").status == 0
     assert (folder / "figures" / "network.pdf").read_bytes().startswith(b"%PDF")
-    assert (folder / "figures" / "mine.png").exists()
-    assert not (folder / "figures" / "grid_10.png").exists()
+    assert [path.read_text() for path in mine] == ["mine", "mine"]
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert "gxgscan genes " in page
     dropped = load(folder).excluded.query("kind == 'sample'")
     assert dropped["reason"].iloc[0].split("'")[0] in page
     assert not any(f">{sample}<" in page or f" {sample}" in page for sample in dropped["id"])
+
+
+def test_a_new_report_removes_its_own_old_figures_and_keeps_the_users(odd_report, tmp_path):
+    figures = shutil.copytree(odd_report, tmp_path / "run") / "figures"
+    mine = [figures / "manhattan.pdf", figures / "network.svg"]  # One is added, and one is edited.
+    for path in mine:
+        path.write_text("mine")
+    write_report(example("order 1"), figures.parent)
+    assert [path.read_text() for path in mine] == ["mine", "mine"]
+    assert not (figures / "network.png").exists()
+
+
+@pytest.mark.parametrize("name", ["report.html", "report.json", "figures/manhattan.pdf", "figures"])
+def test_a_users_file_in_the_way_stops_the_report_and_nothing_is_written(name, tmp_path):
+    (mine := tmp_path / name).parent.mkdir(exist_ok=True)
+    mine.write_text("mine")
+    with pytest.raises(InputError, match=f"{name} is not this command's output"):
+        write_report(example("scores only"), tmp_path, pdf=name.endswith("pdf"))
+    assert {path: path.read_text() for path in tmp_path.rglob("*") if path.is_file()} == {mine: "mine"}
 
 
 def test_the_command_names_a_folder_that_is_no_run(tmp_path):

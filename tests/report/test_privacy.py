@@ -89,7 +89,7 @@ def page_cells(page):
         )
         order = headings.index("n")
         for row in rows:
-            levels = {name: text for name, text in zip(headings[:order], row, strict=False)}
+            levels = dict(zip(headings[:order], row, strict=False))
             yield levels, dict(zip(headings[order:], row[order:], strict=True))
 
 
@@ -272,7 +272,7 @@ def test_a_card_does_not_list_private_variants_or_what_the_trait_made_of_them(sc
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_pooled_cells_hold_what_the_pooled_people_have(family):
-    genotypes, trait = cohort(family, maf=0.25)
+    genotypes, trait = cohort(family, maf=0.22)
     result = scan(genotypes[["A", "B"]], trait, order=2)
     assert result.cells["n"].min() < 5
     shown = protect(result)

@@ -148,7 +148,7 @@ def _protected_run(
     if min_count and min(record.cases or min_count, record.controls or min_count) < min_count:
         counts |= {"cases": None, "controls": None}
     # A note on the trait can quote one person's value, and any note can hold a small count.
-    private = record.notes if min_count else run["trait"].get("notes", record.notes)
+    private = record.notes if min_count else record.trait_notes
     return run | {
         "hubs": [{"feature": name} for name in hubs.sort_values("score", ascending=False)["feature"]],
         "best_models": models,

@@ -133,7 +133,7 @@ def _pair_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
         how = (
             f"Each line joins {noun}s that score high together, and its style is the verdict: only a "
             f"thick, solid line is an interaction. A star of other lines is usually one {noun}'s own "
-            "effect. The leading combinations are drawn; network.graphml also holds the other significant ones."
+            "effect. The leading combinations are drawn; network.graphml has more."
         )
         yield FigurePlan("network", "Interaction network", how, [partial(plot.network, result)], NETWORK_SIZE)
     if len(result.pairs) > 1:
@@ -160,9 +160,9 @@ def _feature_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
         f"Left: what was kept (blue), and why the rest was dropped (orange). Right: how many people "
         f"carry each {noun}. A pair can be tested only if enough people carry both."
     )
-    panels = [partial(plot.qc, result), partial(plot.carriers, result)][
-        : 1 + searched["carriers"].notna().any()
-    ]
+    panels = [partial(plot.qc, result)]
+    if searched["carriers"].notna().any():
+        panels.append(partial(plot.carriers, result))
     yield FigurePlan("qc", "What was kept", how, panels, (CARRIERS_SIZE[0], qc_size(result)[1]))
 
 
