@@ -9,7 +9,7 @@ docs/report.md states the rule and its limits. This module leaves out features, 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +19,7 @@ import pandas as pd
 
 from gxgscan.data import Flags
 from gxgscan.errors import InputError
-from gxgscan.plot.small_cells import FEWEST_PEOPLE, is_small, protected_cells
+from gxgscan.plot.small_cells import FEWEST_PEOPLE, is_small, power_of_ten_above, protected_cells
 from gxgscan.result import Result
 from gxgscan.result.rows import CellTable, Names, by_interest, combinations_of
 from gxgscan.result.words import combination_label
@@ -28,6 +28,8 @@ from gxgscan.settings import SIGNIFICANCE
 _STATISTICS = ["score", "gain", "ig", "rig", "z", "ba_train", "ba_test", "p_interaction", "p_interaction_adj"]
 _MAPPED_FEATURES = 40
 """The most features that a run puts in `pairs`."""
+_HUB_ROWS = 3
+"""The fewest significant rows that make a hub."""
 _SAFE_EXPECTATION = 3
 """A group that is expected to hold this many times `fewest` people is small once in 1,000 times, or less."""
 
@@ -137,7 +139,9 @@ def _protected_run(
 ) -> dict[str, Any]:
     """Return the run's record, with only the hubs, best models, notes and counts that may be shown."""
     record, run = result.record, result.run
-    hubs = features[features["feature"].isin(record.hubs)].dropna(subset="score")
+    hits = table[(table["p_study"] <= SIGNIFICANCE) & (table["order"] > 1)]
+    rows_with = Counter(name for names in combinations_of(hits) for name in names)
+    hubs = features[features["feature"].isin([name for name in record.hubs if rows_with[name] >= _HUB_ROWS])]
     won = set(combinations_of(table.dropna(subset="cvc")))
     by_order, overall = record.best_models.get("mdr_by_order", {}), record.best_models.get("mdr")
     models = {
@@ -273,6 +277,10 @@ def _close_gaps(result: Result, hidden: set[str]) -> tuple[pd.DataFrame, pd.Data
     notable = significant & (table["verdict"] != "lower-order")
     table = table.assign(rank=table["rank"].where(by_score), cvc=np.nan, wcvc=np.nan, p_perm=np.nan)
     table.loc[~significant, ["p_interaction", "p_interaction_adj"]] = np.nan
+    # The correction grows if a hidden feature is significant, so the corrected p is only bounded.
+    corrected = table["p_interaction_adj"]
+    bound = power_of_ten_above(corrected)
+    table["p_interaction_adj"] = np.where(corrected <= SIGNIFICANCE, np.minimum(bound, SIGNIFICANCE), bound)
     with_cells = table[notable | (significant & table["rank"].eq(1).fillna(False))]
     table = table[by_score | by_gain | notable]
 

@@ -29,6 +29,11 @@ def is_small(counts: ArrayLike, fewest: int) -> Flags:
     return (np.asarray(counts, float) > 0) & (np.asarray(counts, float) < fewest)
 
 
+def power_of_ten_above(p: ArrayLike) -> Floats:
+    """Round p-values up to a power of ten."""
+    return np.asarray(10.0 ** np.ceil(np.log10(np.maximum(p, 1e-300))))
+
+
 def protected_cells(
     result: Result, combinations: list[Names], min_count: int | None
 ) -> Iterator[tuple[Names, CellTable | None, str, dict[str, Any]]]:
@@ -73,7 +78,7 @@ def protected_cells(
             exact[names] = n
         shown.update(names)
         sizes = ["beta", "se"]
-        sizes += [] if rounded else ["reri", "reri_lower", "reri_upper"]
+        sizes += [] if rounded else ["beta_lower", "beta_upper", "reri", "reri_lower", "reri_upper"]
         sizes += [] if min_count or is_small(effect["joint_carriers"], fewest) else ["joint_carriers"]
         yield names, cells, " ".join(notes), _protected_effect(effect, sizes, rounded=rounded)
 
@@ -100,13 +105,13 @@ def _possible_twins(features: pd.DataFrame, pairs: pd.DataFrame, fewest: int) ->
 def _protected_effect(effect: dict[Any, Any], sizes: list[str], *, rounded: bool) -> dict[str, Any]:
     """Return one row of `effects`, with only the effect `sizes` that are named."""
     always = ["df", "explained_by", *(name for name in effect if name.startswith("feature_"))]
-    shown = {name: effect[name] for name in [*always, *sizes]}
+    shown = {name: effect[name] for name in [*always, *sizes] if name in effect}
     if rounded and 0 < effect["se"] < math.inf:
         se = float(f"{effect['se']:.1g}")
         shown |= {"beta": np.rint(2 * effect["beta"] / se) * se / 2, "se": se}
     # This test and the whole one differ by one person, so only its power of ten is given.
-    if sizes and effect["p_without_influential"] > 0:
-        shown["p_without_influential"] = 10.0 ** math.ceil(math.log10(effect["p_without_influential"]))
+    if sizes:
+        shown["p_without_influential"] = float(power_of_ten_above(effect["p_without_influential"]))
     return shown
 
 

@@ -181,15 +181,19 @@ def _evidence(result: ProtectedResult, row: dict[Any, Any]) -> dict[str, str]:
 def _effect(result: ProtectedResult, row: dict[Any, Any], effect: dict[Any, Any]) -> dict[str, str]:
     if row["order"] == 1:
         return {"Two or more variants against the trend, corrected p": format_p(row["p_interaction_adj"])}
-    beta, se = (float(effect.get(name, "nan")) for name in ("beta", "se"))
+    term, beta = f"Product term, {result.record.family.effect_scale}", effect.get("beta")
+    if pd.isna(beta) or not pd.isna(effect.get("beta_lower")):
+        product = {
+            f"{term} (95% interval)": _interval(beta, effect.get("beta_lower"), effect.get("beta_upper"))
+        }
+    else:  # A rounded effect has no interval, and neither has one of format 1.
+        product = {f"{term} (SE)": f"{format_number(beta)} ({format_number(effect['se'])})"}
     return {
         "Gain over its parts": format_number(row["gain"]),
         "Interaction p, corrected": format_p(row["p_interaction_adj"]),
         "Interaction p, not corrected": format_p(row["p_interaction"]),
         "Degrees of freedom": format_count(effect.get("df")),
-        f"Product term, {result.record.family.effect_scale} (SE)": ABSENT
-        if pd.isna(beta)
-        else f"{format_number(beta)} ({format_number(se)})",
+        **product,
         "RERI (95% interval)": _interval(
             *(effect.get(name) for name in ("reri", "reri_lower", "reri_upper"))
         ),
@@ -217,7 +221,8 @@ def _checks(result: ProtectedResult, names: Names, effect: dict[Any, Any]) -> di
 def _interval(value: Any, lower: Any, upper: Any) -> str:
     if pd.isna(value) or pd.isna(lower):
         return format_number(value)
-    return f"{format_number(value)} ({format_number(lower)} to {format_number(upper)})"
+    limits = f"{format_number(lower)} to {format_number(upper)}".replace("inf", "\N{INFINITY}")
+    return f"{format_number(value)} ({limits})"
 
 
 def _cell_listing(result: ProtectedResult, names: Names) -> Listing:
