@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from gxgscan.plot.privacy import protect
 from tests.result.saved import ODD_NAMES, example
 
 VISIBLE_ROWS = "#table tbody tr:visible"
@@ -40,7 +41,7 @@ def column(page, name):
 
 
 def test_sorting_covers_every_row_and_puts_missing_values_last(page):
-    gains = example("odd names").table["gain"].dropna().sort_values()
+    gains = protect(example("odd names")).table["gain"].dropna().sort_values()
     for expected in [gains[::-1], gains]:
         page.get_by_role("button", name="gain").click()
         shown = [float(text) for text in column(page, "gain")]
@@ -60,7 +61,7 @@ def test_filtering_by_name_verdict_and_order(page):
 def test_showing_more_reaches_every_row(page):
     while page.is_visible("#more"):
         page.click("#more")
-    assert page.locator(VISIBLE_ROWS).count() == len(example("odd names").table)
+    assert page.locator(VISIBLE_ROWS).count() == len(protect(example("odd names")).table)
 
 
 def test_a_name_in_the_table_opens_its_card(page):

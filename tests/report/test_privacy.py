@@ -245,6 +245,24 @@ def test_a_pair_with_one_double_carrier_has_no_gain_or_score_anywhere():
     assert not gx.plot.interaction_graph(result).has_edge("A", "H")
 
 
+@pytest.mark.parametrize("saved_counts", [True, False])
+def test_rows_without_cells_are_judged_by_their_carriers_or_else_by_chance(saved_counts):
+    genotypes, trait = cohort("binary")
+    genotypes["G"], genotypes["H"] = only(genotypes, *range(30)), only(genotypes, *range(28, 58))
+    result = scan(genotypes, trait, order=2, follow_up=False)
+    joint = {names: int(genotypes[list(names)].all(axis=1).sum()) for names in combinations_of(result.table)}
+    table, pairs = (
+        rows.assign(carriers=[joint[names] for names in combinations_of(rows)])
+        for rows in (result.table, result.pairs)
+    )
+    if not saved_counts:  # As in format 1.
+        table, pairs = table.drop(columns="carriers"), pairs.drop(columns="carriers")
+    shown = protect(replace(result, table=table, pairs=pairs))
+    expected = {names for names, n in joint.items() if (n >= 5 if saved_counts else names[1] < "G")}
+    assert joint["G", "H"] == 2
+    assert set(combinations_of(shown.table)) == set(combinations_of(shown.pairs)) == expected
+
+
 def test_of_two_genes_that_differ_by_a_private_variant_only_one_is_shown(tmp_path):
     genotypes, trait = cohort("binary")
     genes = {name: [name] for name in genotypes} | {"OVERLAPPING": ["A", "private"]}

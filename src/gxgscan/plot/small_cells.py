@@ -173,9 +173,8 @@ def _summed(rows: pd.DataFrame, levels: list[str]) -> pd.DataFrame:
 def _variances(rows: pd.DataFrame) -> Floats:
     """Return the trait's variance within each cell, from the cell's t interval. It is 0 for one person."""
     n = rows["n"].to_numpy(float)
-    return np.nan_to_num(
-        n * ((rows["upper"] - rows["lower"]).to_numpy(float) / 2 / stdtrit(n - 1, 0.975)) ** 2
-    )
+    errors = (rows["upper"] - rows["lower"]).to_numpy(float) / 2 / stdtrit(n - 1, 0.975)
+    return np.asarray(np.nan_to_num(n * errors**2))
 
 
 def _rounded(rows: pd.DataFrame, min_count: int | None) -> pd.DataFrame:

@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from gxgscan.plot.privacy import FEWEST_PEOPLE, ProtectedResult
+from gxgscan.plot.privacy import ProtectedResult
+from gxgscan.plot.small_cells import FEWEST_PEOPLE
 from gxgscan.report.methods import REFERENCES, methods_paragraph
 from gxgscan.report.tables import Listing, make_cards, results_table
 from gxgscan.result.rows import VERDICTS, combinations_of
