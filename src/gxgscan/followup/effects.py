@@ -90,7 +90,7 @@ def count_joint_carriers(codes: Codes, variants: pd.DataFrame, minor_counts: Spa
                 f"{feature} shares a variant with another feature, so `minor_counts` must be given."
             )
         counts = minor_counts[own]
-        carriers &= np.bincount(counts.indices[counts.data > 0], minlength=len(carriers)) > 0
+        carriers &= np.bincount(counts.indices[counts.data > 0], minlength=codes.shape[1]) > 0
     return int(carriers.sum())
 
 
