@@ -65,10 +65,6 @@ class Trait:
         return f"<Trait {self.name}: {len(self.samples):,} samples, {kind}; covariates: {covariates}>"
 
     @property
-    def binary(self) -> bool:
-        return self.family.name == "binary"
-
-    @property
     def n_cases(self) -> int | None:
         """The number of cases, or None if the trait is not one of cases and controls."""
         return self.family.count_cases(self.values)
@@ -94,22 +90,6 @@ class Trait:
         covariates = self.covariates.iloc[rows].reset_index(drop=True)
         offset = None if self.offset is None else self.offset[rows]
         return replace(self, samples=samples, values=self.values[rows], covariates=covariates, offset=offset)
-
-
-@dataclass(frozen=True)
-class Variants:
-    """The variants that passed QC, one row per ALT allele, on the analysed samples."""
-
-    table: pd.DataFrame
-    """`variant` (a unique name), `id` (the file's), `chrom`, `pos`, `ref`, `alt`, `minor_allele`,
-    `minor_is_ref`, `maf`, `mac`, `n_called`, and any INFO field that was asked for."""
-    samples: pd.Index[str]
-    minor_counts: SparseCodes
-    """Variants x samples: copies of the minor allele, or `MISSING`."""
-    annotations: pd.DataFrame
-    """The genotype file's own gene annotation: `row` (of `table`), `gene`, `consequence`, `impact`."""
-    excluded: pd.DataFrame = field(default_factory=no_exclusions)
-    counts: dict[str, Any] = field(default_factory=dict)
 
 
 class EffectSelection(NamedTuple):

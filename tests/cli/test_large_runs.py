@@ -160,7 +160,7 @@ def test_a_stopped_run_says_how_to_continue(plain, tmp_path, name):
 
     assert "--resume" in refuse(*again[:-1])
     assert "different run" in refuse(*again, "--seed", 2)
-    assert "different run" in refuse(*again, "--covariates", "age")
+    assert "different run" in refuse(*["age" if word == "age,sex" else word for word in again])
     assert "Continuing" in succeed(*again).err
     assert tables_in(tmp_path / "my run") == plain.tables
 

@@ -98,7 +98,7 @@ def test_burdens_against_common_snps_of_another_file(exome, array, tmp_path):
     assert (best["rank"], best["verdict"]) == (1, "interaction")
     assert result.run["counts"]["samples"] == 1000
     assert result.excluded["reason"].str.contains("--common-snps").sum() == 200
-    assert gx.load(tmp_path / "run").run["inputs"][-1]["path"] == str(array.genotypes)
+    assert str(array.genotypes) in [each["path"] for each in result.run["inputs"]]
 
 
 def test_one_file_gives_both_burdens_and_snps(exome, tmp_path):

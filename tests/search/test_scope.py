@@ -98,7 +98,7 @@ def test_exposure_is_combined_with_every_feature():
     levels = np.random.default_rng(0).integers(-1, 5, 200)
     exposure = pd.Series(np.array([*"abcde", None])[levels], name="6")
     result = case.scan(exposure=exposure, n_permutations=20)
-    with_exposure = Case(np.vstack([case.codes, levels]), case.values)
+    with_exposure = Case(np.vstack([case.codes, levels])[:, levels >= 0], case.values[levels >= 0])
     assert_equals_twin(with_exposure, result, 2, [(feature, 6) for feature in range(6)])
     assert result.run["levels"] == {"6": list("abcde")}
 
@@ -124,7 +124,7 @@ def test_a_plan_of_a_trillion_combinations_needs_no_list():
 def test_a_search_past_the_limits_is_refused(order, message):
     with pytest.raises(LimitError, match=message) as refusal:
         make_case(64, 20_000).scan(order=order)
-    assert "--screen" in str(refusal.value)
+    assert "`screen`" in str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_a_search_past_the_limits_is_refused(order, message):
         ({"combinations": [["1", "1"]]}, "different features"),
         ({"order": 6}, "no combination of order 6"),
         ({"folds": 500}, "got 500 for 80 samples"),
-        ({"folds": [0, 1]}, "2 values for 80 samples"),
+        ({"folds": [0, 1]}, "2 values were given for 80 samples"),
         ({"exposure": np.arange(80)}, "80 different values"),
         ({"threads": 0}, "at least 1"),
     ],

@@ -14,8 +14,7 @@ from numpy.typing import ArrayLike
 
 from gxgscan.data import Trait, exclusions
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.genotypes.formats import format_of
+from gxgscan.io.genotypes import Genotypes, format_of
 from gxgscan.io.genotypes.table import read_genotype_table
 from gxgscan.io.sample_tables import (
     SampleTable,

@@ -121,12 +121,6 @@ def fit_null_model(trait: Trait) -> NullModel:
     return replace(model, excluded=exclusions("covariate", list(dropped), list(dropped.values())))
 
 
-def logistic_predictor(design: Floats, cases: Floats) -> Floats:
-    from gxgscan.models import logistic_log_odds
-
-    return logistic_log_odds(design, cases)
-
-
 def single_threaded_algebra() -> AbstractContextManager[object]:
     """Hold BLAS to one thread, because the last bits of its sums depend on the thread count."""
     limit: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")

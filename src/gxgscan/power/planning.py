@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from gxgscan.models.null import logistic_predictor
+from gxgscan.models import logistic_log_odds
 from gxgscan.power.running import Runner
 from gxgscan.power.scenario import INTERACTION, MAX_SAMPLES, Scenario
 
@@ -55,7 +55,7 @@ def _crossing(table: pd.DataFrame) -> float:
     # One success and one failure more at each size keep the fit finite when all replicates agree.
     outcomes = [np.arange(n + 2) <= hits for n, hits in zip(table["replicates"], table["hits"], strict=True)]
     x = np.repeat(np.log(table["samples"].to_numpy()) - middle, table["replicates"] + 2)
-    fitted = logistic_predictor(np.column_stack([np.ones(len(x)), x]), np.concatenate(outcomes).astype(float))
+    fitted = logistic_log_odds(np.column_stack([np.ones(len(x)), x]), np.concatenate(outcomes).astype(float))
     slope = max((fitted[-1] - fitted[0]) / max(x[-1] - x[0], 1e-9), 1e-3)
     reach = math.log(2)
     return math.exp(

@@ -92,7 +92,20 @@ def with_rates(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def pooled(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """Each method's rate over all the rows that agree in the columns `by`."""
+    """Pool the replicates of a power study over some of its scenarios.
+
+    Parameters
+    ----------
+    table
+        `PowerResult.table`.
+    by
+        The columns to keep. Rows that agree in these and in the method are pooled.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Each method's hits, rate and interval.
+    """
     groups = table.groupby([*by, "method"], sort=False, dropna=False)
     return with_rates(groups[["replicates", "hits"]].sum().reset_index())
 

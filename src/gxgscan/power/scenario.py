@@ -59,7 +59,7 @@ class Scenario:
             self.order, 2
         ):
             raise InputError(
-                f"Give the number of {self.kind}s with `{self.kind}s`: at least {max(self.order, 2)}."
+                f"Give the number of features, as `snps` or `genes`: at least {max(self.order, 2)}."
             )
         if INTERACTION in self.methods and self.order != 2:
             raise InputError("The power of the interaction verdict is for models of two SNPs or genes.")

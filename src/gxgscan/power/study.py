@@ -27,6 +27,8 @@ _RECORD_FILE = "power.json"
 
 @dataclass(frozen=True)
 class PowerResult:
+    """The outcome of a power study."""
+
     table: pd.DataFrame
     """Per scenario and method: `hits` of `replicates`, their `rate`, and its 95% interval."""
     settings: dict[str, Any]
@@ -70,6 +72,8 @@ def power_study(
     ----------
     models
         Names, or models from `gxgscan.simulate.get_model`. `null` measures type I error.
+    samples
+        The sample sizes.
     methods
         For SNP models `ig`, `mdr-ba` and `mdr-cvc`: the best combination is the causal one. For gene
         models `maf-`, `functional-`, `conservation-` or `effect-` with `ig` or `ba`, `spa`, `skat`, `skato`
@@ -79,10 +83,19 @@ def power_study(
         The numbers of SNPs in a study of a SNP model.
     genes
         The genes of a planned study. The default method is then `interaction`.
+    replicates, n_permutations, seed
+        The data sets for each point of the grid, the null draws for each test, and the seed of both.
+    progress
+        It is called with a stage's name and the share of it that is done.
     workers
         Processes. With more than one, a script must call this under `if __name__ == "__main__":`.
     **design
         The fields of `gxgscan.simulate.Design`.
+
+    Returns
+    -------
+    PowerResult
+        Its `table` has a row for each scenario and method.
     """
     chosen, study = [get_model(model) for model in models], Design(**design)
     if not chosen or not len(samples):
@@ -117,7 +130,19 @@ def paper_study(
     workers: int = 1,
     progress: Progress | None = None,
 ) -> PowerResult:
-    """The whole simulation study of the `entropy` paper or of `gxgrare`."""
+    """Run the whole simulation study of one of the two papers.
+
+    Parameters
+    ----------
+    name
+        `"entropy"` or `"gxgrare"`.
+    replicates, seed, workers, progress
+        As in `power_study`.
+
+    Returns
+    -------
+    PowerResult
+    """
     if name not in ("entropy", "gxgrare"):
         raise InputError(f"The study must be entropy or gxgrare; got {name!r}.")
     if name == "gxgrare" and replicates % len(FORMS):
