@@ -15,6 +15,8 @@ HEADER = [
     '##FILTER=<ID=LowQual,Description="Low quality">',
     '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
     '##FORMAT=<ID=DP,Number=1,Type=Integer,Description="Depth">',
+    '##FORMAT=<ID=FT,Number=1,Type=String,Description="Filter">',
+    '##FORMAT=<ID=GQ,Number=1,Type=Float,Description="Quality">',
     '##FORMAT=<ID=DS,Number=A,Type=Float,Description="Dosage">',
     '##FORMAT=<ID=GP,Number=G,Type=Float,Description="Probabilities">',
 ]

@@ -10,8 +10,18 @@ from gxgscan.errors import InputError
 from gxgscan.features.snps import snp_features
 from gxgscan.io.genotypes import plink, read_genotypes, source
 from gxgscan.io.traits import read_trait
-from gxgscan.qc import QcSettings
-from tests.genotypes.helpers import codes_of, decoded, record, run, snps_of, trait_for, variants_of, write_vcf
+from gxgscan.qc import QcSettings, match_samples
+from tests.genotypes.helpers import (
+    as_bcf,
+    codes_of,
+    decoded,
+    record,
+    run,
+    snps_of,
+    trait_for,
+    variants_of,
+    write_vcf,
+)
 
 WITH_REF = [
     *("plain.vcf", "packed.vcf.gz", "binary.bcf", "unpacked.bcf", "split.vcf"),
@@ -43,7 +53,8 @@ def test_formats_that_know_ref_agree_on_names_and_qc(cohort, names):
     expected = variants_of(cohort.folder / "plain.vcf", qc, max_maf=0.1)
     found = variants_of(paths(cohort, names), qc, max_maf=0.1)
     assert len(expected.counts["variants_dropped"]) >= 3
-    pd.testing.assert_frame_equal(found.table, expected.table)
+    is_provisional = names.endswith(("bed", "bgen", "bed.gxg"))
+    pd.testing.assert_frame_equal(found.table, expected.table.assign(ref_provisional=is_provisional))
     pd.testing.assert_frame_equal(found.excluded, expected.excluded)
     assert codes_of(found) == codes_of(expected)
 
@@ -160,15 +171,85 @@ def test_bgen_with_three_alleles_and_mixed_ploidy(tmp_path, phased):
 
 
 def test_dosages_give_the_same_calls_in_vcf_pgen_and_bgen(tmp_path):
-    dosages = "0 0.05 0.12 0.5 0.88 0.92 1 1.08 1.3 1.95 2 ."
+    dosages = "0 0.05 0.12 0.45 0.88 0.92 1 1.08 1.3 1.95 2 ."
     vcf = write_vcf(tmp_path / "a.vcf", [record(dosages, fields="DS")])
     run("plink2", "--vcf", vcf, "dosage=DS", "--make-pgen", "--export", "bgen-1.2", "--out", tmp_path / "a")
-    expected = [[0, 0, -1, -1, -1, 1, 1, 1, -1, 2, 2, -1]]
-    for name in ("a.vcf", "a.pgen", "a.bgen"):
-        assert decoded(tmp_path / name, bgen_ref="last")[1].tolist() == expected
-    for name in ("a.vcf", "a.pgen", "a.bgen"):
-        looser = decoded(tmp_path / name, bgen_ref="last", hard_call_threshold=0.2)
-        assert looser[1].tolist() == [[0, 0, 0, -1, 1, 1, 1, 1, -1, 2, 2, -1]]
+    rows = "".join(f"s{i}\t{dosage}\n" for i, dosage in enumerate(dosages.split()))
+    (tmp_path / "a.tsv").write_text(f"IID\trs1\n{rows}")
+    for options, expected, lost in [
+        ({}, [0, 0, 0, 0, 1, 1, 1, 1, 1, 2, 2, -1], 0),
+        ({"hard_call_threshold": 0.1}, [0, 0, -1, -1, -1, 1, 1, 1, -1, 2, 2, -1], 4),
+        ({"hard_call_threshold": 0.2}, [0, 0, 0, -1, 1, 1, 1, 1, -1, 2, 2, -1], 2),
+    ]:
+        for name in ("a.vcf", "a.pgen", "a.bgen", "a.tsv"):
+            found = variants_of(tmp_path / name, bgen_ref="last", **options)
+            assert codes_of(found) == [expected]
+            assert (found.counts["uncertain_calls"], found.counts["missing_calls"]) == (lost, lost + 1)
+            assert any(note.endswith(f"threshold): {lost}.") for note in found.counts["notes"]) == (lost > 0)
+
+
+def test_bgen_1_1_probabilities_that_do_not_sum_to_one_are_read_as_by_plink2(tmp_path):
+    rows = [[0.02, 0.01, 0.01], [0, 0, 0], [0.5, 0, 0], [0, 0.9, 0], [0, 0, 0.95], [0.85, 0, 0], [0, 0.5, 0]]
+    with BgenWriter(tmp_path / "a.bgen", 7, samples=list("abcdefg"), layout=1, compression="zlib") as out:
+        out.add_variant("v", "rs1", "1", 5, ["A", "C"], np.array(rows))
+    run("plink2", "--bgen", "a.bgen", "ref-first", "--make-bed", "--out", "b", cwd=tmp_path)
+    found = decoded(tmp_path / "a.bgen", bgen_ref="first")[1].tolist()
+    assert found == decoded(tmp_path / "b.bed")[1].tolist() == [[-1, -1, 0, 1, 2, 0, 1]]
+
+
+def test_a_compressed_pvar_is_read(cohort, tmp_path):
+    run("plink2", "--pfile", cohort.folder / "two", "--make-pgen", "vzs", "--out", tmp_path / "a")
+    for name in ("a", "a.pvar.zst"):
+        assert variants_of(tmp_path / name).table.equals(variants_of(cohort.folder / "two").table)
+
+
+@pytest.mark.parametrize("gap", ["\t", " "])
+def test_a_pvar_and_psam_may_have_comments_and_extra_fields(cohort, tmp_path, gap):
+    shutil.copy(cohort.folder / "two.pgen", tmp_path)
+    for name in ("two.pvar", "two.psam"):
+        lines = (cohort.folder / name).read_text().replace("\t", gap).splitlines()
+        lines = [line if line.startswith("#") else f"{line}{gap}extra" for line in lines]
+        (tmp_path / name).write_text("\n".join(["# made by hand", *lines, ""]))
+    assert variants_of(tmp_path / "two").table.equals(variants_of(cohort.folder / "two").table)
+
+
+def test_ref_is_provisional_wherever_plink_says_so(cohort, tmp_path):
+    for options in (["--make-pgen"], ["--export", "vcf"]):
+        run("plink2", "--bfile", cohort.folder / "one", *options, "--out", tmp_path / "a")
+    for path in (
+        tmp_path / "a.pgen",
+        tmp_path / "a.vcf",
+        as_bcf(tmp_path / "a.vcf"),
+        cohort.folder / "text.ped",
+    ):
+        assert variants_of(path).table["ref_provisional"].all()
+    assert not variants_of(cohort.folder / "last.bgen", bgen_ref="last").table["ref_provisional"].any()
+
+
+def test_iids_need_be_unique_only_within_a_family(tmp_path):
+    (tmp_path / "a.map").write_text("1 rs1 0 1\n")
+    (tmp_path / "a.ped").write_text("f 1 0 0 1 2 A C\nf 2 0 0 2 1 A A\ng 1 0 0 2 1 A A\ng 2 0 0 2 2 A A\n")
+    (tmp_path / "gone.txt").write_text("g 2\n")
+    (tmp_path / "y.txt").write_text("FID IID y\ng 1 2.5\nf 2 1.5\n")
+    genotypes = read_genotypes(tmp_path / "a", remove=tmp_path / "gone.txt")
+    assert list(genotypes.samples) == ["f_1", "f_2", "g_1"]
+    assert list(
+        match_samples(genotypes, read_trait(tmp_path / "y.txt", case="2.5"), QcSettings(), None).trait.values
+    ) == [0, 1]
+
+
+@pytest.mark.parametrize("ids", ["ID_1 ID_2 missing", "ID"])
+def test_the_types_of_an_oxford_sample_file_decide_the_trait(cohort, tmp_path, ids):
+    width = len(ids.split())
+    rows = [
+        f"{' '.join([name, name, '0'][:width])} {40 + i} {i % 3} {i % 2}"
+        for i, name in enumerate(cohort.samples)
+    ]
+    (tmp_path / "a.sample").write_text(
+        "\n".join([f"{ids} age centre disease", "0 " * width + "C D B", *rows, ""])
+    )
+    trait = read_trait(read_genotypes(cohort.folder / "last.bgen", sample=tmp_path / "a.sample"))
+    assert (trait.name, list(trait.samples)) == ("disease", cohort.samples)
 
 
 def test_files_that_cannot_be_used_name_the_cause(cohort, tmp_path):

@@ -50,7 +50,7 @@ def test_fisher_equals_scipy(cells):
 def kept_by(qc, codes, values):
     """Which rows of `codes` pass QC, without the cost of a file."""
     names = ["."] * len(codes)
-    sites = new_sites(["1"] * len(codes), np.arange(len(codes)), names, (names, names), 22)
+    sites = new_sites(["1"] * len(codes), np.arange(len(codes)), names, (names, names))
     sexes = Sexes(*np.zeros((2, len(values)), dtype=bool))
     calls = Calls(sites, from_dense(codes.astype(np.int8))).counting_minor()
     calls = filter_by_counts(calls, sexes, qc, max_maf=None, as_snps=False)
@@ -221,7 +221,7 @@ def test_samples_are_matched_by_id_and_every_drop_has_a_reason(tmp_path):
     assert found.table["maf"].tolist() == [1 / 6]
     reasons = reasons_of(found)
     assert reasons.pop("e") not in reasons.values()
-    assert reasons == {"z": "no genotypes", "7": "not in the trait's table", "f": "in --remove"}
+    assert reasons == {"z": "no genotypes", "7": "not in the trait table", "f": "in --remove"}
     assert (found.counts["genotype_samples"], found.counts["samples_matched"]) == (6, 3)
 
 

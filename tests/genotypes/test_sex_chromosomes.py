@@ -184,3 +184,82 @@ def test_missing_calls_on_y_are_still_tested_among_men(tmp_path):
         update_sex=write_sexes(tmp_path / "sex.txt", 200, 200),
     )
     assert reasons_of(found) == {"y": "missing calls depend on the trait (--test-missing)"}
+
+
+@pytest.mark.parametrize(
+    ("header", "pos", "alleles"),
+    [
+        ([], 1_000_000, 400),
+        ([], 155_800_000, 400),
+        ([], 155_000_000, 300),
+        ([], MIDDLE, 300),
+        (["##reference=GRCh37"], 155_000_000, 400),
+        (["##reference=GRCh38"], 155_000_000, 300),
+        (["##reference=GRCh38"], 2_750_000, 400),
+        (["##contig=<ID=27>"], 1_000_000, 300),
+    ],
+)
+def test_the_pseudoautosomal_regions_are_known_by_position(tmp_path, header, pos, alleles):
+    vcf = write_vcf(tmp_path / "a.vcf", [record([0] * 197 + [1] * 3, pos, chrom="X")], header=header)
+    found = variants_of(vcf, update_sex=write_sexes(tmp_path / "sex.txt", 100, 100))
+    assert found.table["maf"].tolist() == [3 / alleles]
+
+
+def test_homozygous_males_outweigh_a_pseudoautosomal_position(tmp_path):
+    vcf = write_vcf(tmp_path / "a.vcf", [record([2] * 5 + [0] * 195, 1_000_000, chrom="X")])
+    assert variants_of(vcf, update_sex=write_sexes(tmp_path / "sex.txt", 100, 100)).table["maf"][0] == 5 / 300
+
+
+def test_sex_files_add_up_and_must_agree(tmp_path):
+    vcf = write_vcf(tmp_path / "a.vcf", [record([2, 0, 0], MIDDLE, chrom="X")])
+    texts = {"a": "s0 M\n", "b": "#FID IID SEX PHENO1\nf s1 1 2\n", "c": "s0 F\n"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    assert variants_of(vcf, update_sex=[tmp_path / "a", tmp_path / "b"]).table["maf"][0] == 1 / 4
+    with pytest.raises(InputError, match="disagree on s0"):
+        read_genotypes(vcf, update_sex=[tmp_path / "a", tmp_path / "c"])
+
+
+def write_herd(path, chromosomes, *, inbred=False):
+    """A VCF without ##contig lines, with the same diploid calls on each chromosome."""
+    calls = [2] * 30 + [0] * 70 if inbred else [2] * 9 + [1] * 42 + [0] * 49
+    write_vcf(path, [record(calls, MIDDLE, chrom=str(chrom)) for chrom in chromosomes])
+    path.write_text("".join(line for line in path.read_text().splitlines(True) if "##contig" not in line))
+    return path
+
+
+@pytest.mark.parametrize("layout", ["vcf", "bgen", "a file each"])
+def test_cattle_keep_their_autosomes(tmp_path, layout):
+    paths = write_herd(tmp_path / "a.vcf", range(22, 30))
+    if layout == "bgen":
+        run("plink2", "--vcf", paths, "--cow", "--export", "bgen-1.2", "--out", tmp_path / "a")
+        paths = tmp_path / "a.bgen"
+    elif layout == "a file each":
+        paths = [write_herd(tmp_path / f"{chrom}.vcf", [chrom]) for chrom in range(22, 30)]
+    found = variants_of(paths)
+    assert found.table[["chrom", "mac"]].to_numpy().tolist() == [[str(chrom), 60] for chrom in range(22, 30)]
+    assert "not a human's" in found.counts["notes"][0]
+
+
+def test_a_number_selects_no_sex_chromosome_in_another_species(tmp_path):
+    vcf = write_herd(tmp_path / "a.vcf", [23, 27, "X"])
+    assert variants_of(vcf, chr="1-29").table["chrom"].tolist() == ["23", "27"]
+
+
+@pytest.mark.parametrize(("last", "inbred"), [(23, False), (24, False), (26, False), (26, True)])
+def test_23_to_26_autosomes_need_chr_set(tmp_path, last, inbred):
+    vcf = write_herd(tmp_path / "a.vcf", range(22, last + 1), inbred=inbred)
+    with pytest.raises(InputError, match="number of autosomes as `chr_set`"):
+        variants_of(vcf)
+    assert variants_of(vcf, chr_set=last).table["mac"].tolist() == [60] * (last - 21)
+    assert len(variants_of(vcf, chr="1-22").table) == 1
+
+
+@pytest.mark.parametrize("with_sexes", [False, True])
+def test_human_calls_confirm_plinks_numbers(tmp_path, with_sexes):
+    lines = [line.replace("X", "23", 1) for line in simulate_x(100, step=500_000)[1]]
+    lines += [record([2] * 50 + [0] * 150 + [-1] * 200, chrom="24"), record([2] * 9 + [0] * 391, chrom="26")]
+    options = {"update_sex": write_sexes(tmp_path / "sex.txt", 200, 200)} if with_sexes else {}
+    found = variants_of(write_vcf(tmp_path / "a.vcf", lines), **options)
+    assert found.table["chrom"].unique().tolist() == ["X", "Y", "MT"]
+    assert found.table["call_rate"].eq(1).all()

@@ -17,7 +17,7 @@ def one_snp(cells):
     "cells",
     [
         "0,0,1,2,NA",
-        "0.0,0.05,0.95,2.0,0.5",
+        "0.0,0.45,0.55,2.0,NA",
         "0,0,1,2,-9",
         "1,1,2,3,",
         "AA,aa,GA,GG,00",
@@ -68,7 +68,7 @@ def test_plink_raw(write):
     )
     table = read_genotype_table(write(text))
     assert (table.names, table.alleles) == (["v_1", "v2"], [("ref", "A"), ("C", "T")])
-    assert table.codes.tolist() == [[2, -1], [1, -1]]
+    assert table.codes.tolist() == [[2, -1], [1, 0]]
     assert (table.samples.tolist(), table.own_trait, table.plink_coding) == (["a", "b"], "PHENOTYPE", True)
 
 

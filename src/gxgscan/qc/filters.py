@@ -47,7 +47,7 @@ def filter_by_counts(
     drop(sites, copies < qc.mac, f"fewer than {qc.mac} minor alleles (--mac)")
     if max_maf is not None:
         drop(sites, maf >= max_maf, f"MAF of {max_maf:g} or more (--max-maf)")
-    sites["mac"], sites["n_alleles"] = copies, alleles
+    sites["mac"], sites["n_alleles"], sites["call_rate"] = copies, alleles, 1 - missing_share
     return replace(calls, sites=sites)
 
 

@@ -9,13 +9,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gxgscan.data import Codes, Flags
-from gxgscan.io.genotypes.calls import Calls, Sites, count_by_row, entry_rows, in_use, pack
+from gxgscan.io.genotypes.calls import HAPLOID_HET, Calls, Sites, count_by_row, entry_rows, in_use, pack
 from gxgscan.io.genotypes.source import FEMALE, MALE, UNKNOWN_SEX
 
-HAPLOID_HET = -4
-"""The missing call that a heterozygote becomes where a sample has one allele."""
+PSEUDOAUTOSOMAL = {
+    "GRCh37": [(60_001, 2_699_520), (154_931_044, 155_260_560)],
+    "GRCh38": [(10_001, 2_781_479), (155_701_383, 156_030_895)],
+    None: [(10_001, 2_699_520), (155_701_383, 156_030_895)],
+}
+"""PAR1 and PAR2 on the human chrX. Without a build, the stretches that are no other part of X in either."""
 X_TIPS = (2_781_479, 154_931_044)
-"""The pseudo-autosomal regions of GRCh37 and GRCh38 lie before the first and after the second."""
+"""The pseudo-autosomal regions of both builds lie before the first and after the second."""
+MIN_HOMOZYGOUS_MALES = 3
+"""So many homozygous males and no heterozygous one show that a site is haploid, whatever its position."""
 
 # Sex is inferred from one common variant per window, so that a run of linked homozygotes cannot fake a male.
 WINDOW = 250_000
@@ -47,6 +53,19 @@ def on_y(sites: Sites) -> Flags:
 
 def always_haploid(sites: Sites) -> Flags:
     return np.asarray((sites["chrom"] == "Y") | (sites["chrom"] == "MT"))
+
+
+def mark_pseudoautosomal(calls: Calls, build: str | None, stated: Codes) -> None:
+    """Mark the sites in the human pseudo-autosomal regions, in place. `calls` count the minor allele."""
+    pos, inside = calls.sites["pos"], np.zeros(len(calls.sites), dtype=bool)
+    for start, end in PSEUDOAUTOSOMAL.get(build, []):
+        inside |= (start <= pos) & (pos <= end)
+    inside &= on_x(calls.sites)
+    if inside.any():
+        counts, in_male = calls.counts, (stated == MALE)[calls.counts.indices]
+        hets, homs = (count_by_row(counts, in_male & (counts.data == copies)) for copies in (1, 2))
+        inside &= (hets > 0) | (homs < MIN_HOMOZYGOUS_MALES)
+        calls.sites["pseudoautosomal"] |= inside & ~calls.haploid_flags().any(axis=1)
 
 
 def settle_sexes(stated: Codes, blocks: Sequence[Calls]) -> Sexes:

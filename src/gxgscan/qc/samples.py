@@ -13,6 +13,7 @@ from gxgscan.data import Floats, Integers, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, entry_rows, in_use
+from gxgscan.io.sample_tables import rename_samples
 from gxgscan.io.tables import examples
 from gxgscan.settings import Progress, QcSettings
 
@@ -39,6 +40,7 @@ def require_opened(genotypes: object, trait: object) -> None:
 
 def match_samples(genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None) -> Matched:
     """Settle the analysed samples: those with genotypes and the trait that pass `qc.mind`."""
+    trait = rename_samples(trait, genotypes.samples, genotypes.own_table)
     samples = genotypes.samples[genotypes.samples.isin(trait.samples)]
     if samples.empty:
         raise _no_match(genotypes, trait)
@@ -46,7 +48,7 @@ def match_samples(genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: 
     # Where several reasons apply to one sample, the later stands.
     reasons = dict.fromkeys(trait.samples.difference(genotypes.samples, sort=False), "no genotypes")
     reasons |= dict.fromkeys(
-        genotypes.samples.difference(trait.samples, sort=False), "not in the trait's table"
+        genotypes.samples.difference(trait.samples, sort=False), "not in the trait table"
     )
     reasons |= dict(trait.excluded.loc[is_sample, ["id", "reason"]].to_numpy().tolist())
     reasons |= genotypes.unselected

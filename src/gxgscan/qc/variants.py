@@ -19,8 +19,12 @@ from gxgscan.execution import map_in_order
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.annotations import gene_table, info_values
 from gxgscan.io.genotypes.calls import (
+    FAILED,
     HALF_CALL,
+    HAPLOID_HET,
+    LOW_QUALITY,
     POLYPLOID,
+    UNCERTAIN,
     Calls,
     Sites,
     count_by_row,
@@ -29,14 +33,27 @@ from gxgscan.io.genotypes.calls import (
     place_names,
     stack,
 )
+from gxgscan.io.variants import HUMAN_AUTOSOMES
 from gxgscan.qc.filters import filter_by_counts, filter_by_trait
-from gxgscan.qc.ploidy import HAPLOID_HET, Sexes, on_x, on_y, settle_sexes, with_true_ploidy
+from gxgscan.qc.ploidy import Sexes, mark_pseudoautosomal, on_x, on_y, settle_sexes, with_true_ploidy
 from gxgscan.qc.samples import match_samples, require_opened
 from gxgscan.settings import Progress, QcSettings
 
 R = TypeVar("R")
-LOST_CALLS = {"half_calls": HALF_CALL, "polyploid_calls": POLYPLOID, "male_heterozygous_calls": HAPLOID_HET}
+LOST_CALLS = {
+    "half_calls": HALF_CALL,
+    "polyploid_calls": POLYPLOID,
+    "male_heterozygous_calls": HAPLOID_HET,
+    "failed_calls": FAILED,
+    "low_quality_calls": LOW_QUALITY,
+    "uncertain_calls": UNCERTAIN,
+}
 """The kinds of call that are made missing, by their names in `Variants.counts`."""
+_CAUSES = {
+    "failed_calls": "for failing their own filter (FORMAT/FT)",
+    "low_quality_calls": "for a low GQ or DP (--min-gq, --min-dp)",
+    "uncertain_calls": "for unusable probabilities or a dosage far from whole (--hard-call-threshold)",
+}
 
 
 class NoVariantsError(InputError):
@@ -49,7 +66,8 @@ class Variants:
 
     table: pd.DataFrame
     """`variant` (a unique name), `id` (the file's), `chrom`, `pos`, `ref`, `alt`, `minor_allele`,
-    `minor_is_ref`, `maf`, `mac`, `n_called`, and any INFO field that was asked for."""
+    `minor_is_ref`, `maf`, `mac`, `n_called`, `call_rate` (on chrY, among men), `ref_provisional`
+    (the file does not vouch for which allele is REF), and any INFO field that was asked for."""
     samples: pd.Index[str]
     minor_counts: SparseCodes | Codes
     """Variants x samples: copies of the minor allele, or `MISSING`. Dense only under `as_snps`."""
@@ -131,7 +149,16 @@ def quality_control(
     sites, codes, n_called, haploid = _join(blocks)
 
     kept, names = in_use(sites), np.array(unique_names(sites), dtype=object)
-    counts |= _variant_counts(genotypes, sites, len(trait.samples), max_maf)
+    counts["notes"] = genotypes.notes + genotypes.selection.account(sites) + _lost_call_notes(counts)
+    if not kept.any():
+        raise _no_variants(genotypes, sites, counts, len(trait.samples), max_maf)
+    n_callable = len(trait.samples) - on_y(sites[kept]) * int(sexes.female.sum())
+    counts |= {
+        "variants_read": len(sites),
+        "variants_kept": int(kept.sum()),
+        "variants_dropped": dict(Counter(sites["dropped"][~kept]).most_common()),
+        "missing_calls": round((1 - sites["call_rate"][kept]) @ n_callable),
+    }
     excluded = pd.concat([matched.excluded, _dropped_table(sites[~kept], names[~kept])], ignore_index=True)
     annotations, sites = gene_table(sites, kept), sites[kept]
     table = _table(sites, names[kept], n_called)
@@ -164,6 +191,7 @@ def decode_variants(
         What `finish` returned for each block, in file order, and the samples' sexes.
     """
     sexes = Sexes(*np.zeros((2, len(samples)), dtype=bool))
+    stated = genotypes.sexes(samples)
     other_columns = {str(name).casefold() for name in not_variants}
 
     def check(calls: Calls) -> R:
@@ -176,11 +204,13 @@ def decode_variants(
             is_other = np.array([name.casefold() in other_columns for name in calls.sites["id"]])
             drop(calls.sites, is_other, "the trait or a covariate")
         calls = calls.counting_minor()
+        if genotypes.species.autosomes == HUMAN_AUTOSOMES:
+            mark_pseudoautosomal(calls, genotypes.build, stated)
         return (calls, None) if (on_x(calls.sites) | on_y(calls.sites)).any() else (None, check(calls))
 
     blocks = list(genotypes.map_blocks(check_or_hold, samples, keep_filtered=qc.keep_filtered, **reading))
     if held := [calls for calls, _ in blocks if calls]:
-        sexes = settle_sexes(genotypes.sexes(samples), held)
+        sexes = settle_sexes(stated, held)
     late = iter(map_in_order(check, held, genotypes.threads))
     return [next(late) if calls else finished for calls, finished in blocks], sexes
 
@@ -225,23 +255,32 @@ def _join(blocks: list[_Passed]) -> tuple[Sites, SparseCodes | Codes, Integers, 
     return sites, codes, n_called, {row: flags for row, flags in enumerate(haploid) if flags is not None}
 
 
-def _variant_counts(
-    genotypes: Genotypes, sites: Sites, n_samples: int, max_maf: float | None
-) -> dict[str, Any]:
-    reasons = dict(Counter(sites["dropped"]).most_common())
-    if kept := reasons.pop("", 0):
-        return {"variants_read": len(sites), "variants_kept": kept, "variants_dropped": reasons}
-    # The stored reasons name options, such as --max-maf, and an error names keywords.
-    account = "; ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+def _lost_call_notes(counts: dict[str, Any]) -> list[str]:
+    return [
+        f"Calls made missing {cause}: {counts[name]:,}." for name, cause in _CAUSES.items() if counts[name]
+    ]
+
+
+def _no_variants(
+    genotypes: Genotypes, sites: Sites, counts: dict[str, Any], n_samples: int, max_maf: float | None
+) -> NoVariantsError:
+    reasons = "; ".join(f"{count:,} {reason}" for reason, count in Counter(sites["dropped"]).most_common())
+    account = " ".join([f"{reasons}.", *_lost_call_notes(counts)])
+    # Reasons and notes name options, such as --max-maf, and an error names keywords.
     account = re.sub(r"--([a-z-]+)", lambda option: f"`{option[1].replace('-', '_')}`", account)
     fix = "Loosen the option named, or give other genotypes."
-    if max_maf is not None and (one_allele := 1 / (2 * n_samples)) >= max_maf:
+    if counts["polyploid_calls"]:
+        fix = (
+            f"{counts['polyploid_calls']:,} calls have more than two alleles, as in a tetraploid or other "
+            "polyploid, and were taken as missing. Only haploid and diploid calls can be analysed."
+        )
+    elif max_maf is not None and (one_allele := 1 / (2 * n_samples)) >= max_maf:
         fix = (
             f"Only {n_samples:,} samples have both genotypes and the trait, so one allele is already a "
             f"MAF of {one_allele:.2g}. Check the sample IDs, or raise `max_maf`."
         )
-    raise NoVariantsError(
-        f"None of the {len(sites):,} variants of {genotypes.paths[0]} is left to analyse: {account}. {fix}"
+    return NoVariantsError(
+        f"None of the {len(sites):,} variants of {genotypes.paths[0]} is left to analyse: {account} {fix}"
     )
 
 
@@ -284,6 +323,7 @@ def _table(sites: Sites, names: Any, n_called: Integers) -> pd.DataFrame:
             "maf": sites["mac"] / sites["n_alleles"],
             "mac": sites["mac"].astype(np.int64),
             "n_called": n_called,
+            **{name: sites[name].copy() for name in ("call_rate", "ref_provisional")},
         }
     )
 

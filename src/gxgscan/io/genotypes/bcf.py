@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gxgscan.data import MISSING
-from gxgscan.io.genotypes.calls import ABSENT, TOO_MANY, AllelePairs
+from gxgscan.data import MISSING, Flags
+from gxgscan.io.genotypes.calls import ABSENT, POLYPLOID, AllelePairs
 from gxgscan.io.genotypes.records import Records
 from gxgscan.io.genotypes.source import Request, byte_blocks, damaged, open_bytes
 from gxgscan.io.genotypes.vcf import BadCall, Vcf
@@ -95,7 +95,9 @@ class Bcf(Vcf):
             raise ValueError("a FILTER is not a number")
         end = at + count * _SIZES[kind]
         status = "failed" if any(data[at:end]) else "PASS"  # PASS is key 0
-        with_info = request.keep_info or (request.annotate and self.annotated)
+        with_info = (
+            request.keep_info or (request.annotate and self.annotated) or self.header.flags_provisional
+        )
         info = self._info(data, end, n_info, request.keep_info) if with_info else ""
 
         at, fields = start + _RECORD_LENGTHS.size + site_bytes, {}
@@ -138,6 +140,16 @@ class Bcf(Vcf):
                 raise BadCall(at, "its GT field does not hold integers")
             groups[_SIZES[kind] or 1, ploidy][at] = stored
         return [_pairs(*layout, calls, len(self.samples)) for layout, calls in groups.items()]
+
+    def _failing(self, records: Mapping[int, Any], fields: str, name: str) -> Flags:
+        failing = np.zeros((len(records), len(self.samples)), dtype=bool)
+        for row, (at, stored) in enumerate(records.items()):
+            if name != "FT":
+                failing[row] = self._numbers(at, stored, fields, name)[:, 0] < self.call_limits[name]
+            elif stored[name][0] == _TEXT and (width := stored[name][1]):
+                status = np.frombuffer(stored[name][2], f"S{width}")
+                failing[row] = (status != b"PASS") & (status != b".") & (status != b"")
+        return failing
 
     def _numbers(self, at: int, stored: Any, fields: str, name: str) -> NDArray[np.floating]:
         kind, count, content = stored[name]
@@ -197,7 +209,7 @@ def _pairs(size: int, ploidy: int, calls: Mapping[int, memoryview], n_samples: i
     called = np.full((3, len(places)), ABSENT, dtype=np.int16)
     called[:ploidy] = _alleles(stored[:, :3]).T
     first, second, third = called
-    second[third != ABSENT] = TOO_MANY
+    second[third != ABSENT] = POLYPLOID
     rows, samples = np.divmod(places, n_samples)
     return AllelePairs(np.array(list(calls))[rows], samples, np.maximum(first, MISSING), second)
 

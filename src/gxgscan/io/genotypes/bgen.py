@@ -34,9 +34,12 @@ class Bgen(Source):
     def __init__(self, path: Path, options: FileOptions) -> None:
         self.paths, self.options = [path], options
         with self._open() as reader:
+            self.is_old = reader.header.layout == 1
             self.samples = self._sample_ids(reader)
-            self.ref_last = options.bgen_ref == "last" if options.bgen_ref else _ref_looks_last(reader)
-        self.header = Header([], options.chr_set)
+            self.ref_last = (
+                options.bgen_ref == "last" if options.bgen_ref else _ref_looks_last(reader, self.is_old)
+            )
+        self.header = Header([], ref_provisional=not options.bgen_ref)
 
     def jobs(self, request: Request) -> Iterator[Job]:
         size = block_records(len(self.samples))
@@ -98,17 +101,17 @@ class Bgen(Source):
         def take(at: int) -> tuple[int, Dosages]:
             # A variant keeps its inflated data for as long as it lives, and fresh memory is slow.
             variant, variants[at] = variants[at], None
-            return at, _dosages(variant)
+            return at, _dosages(variant, self.is_old)
 
         threshold = self.options.hard_call_threshold
         parts = dosage_pairs(map(take, wanted), threshold, ref_last=self.ref_last)
         return join_pairs(list(parts))
 
 
-def _dosages(variant: Any) -> Dosages:
-    """The expected copies of each allele but the first."""
+def _dosages(variant: Any, is_old: bool) -> Dosages:
+    """Return the expected copies of each allele but the first. BGEN 1.1 has sums other than 1."""
     n_others, ploidy = len(variant.alleles) - 1, variant.ploidy
-    if n_others == 1 and ploidy.tobytes() == b"\2" * len(ploidy):
+    if not is_old and n_others == 1 and ploidy.tobytes() == b"\2" * len(ploidy):
         return Dosages(variant.alt_dosage[None], ploidy)
     if not variant.is_phased:
         return expected_copies(variant.probabilities, n_others, ploidy)
@@ -117,13 +120,13 @@ def _dosages(variant: Any) -> Dosages:
     return Dosages(np.where(held[:, :, None], haplotypes, 0).sum(axis=1).T[1:], ploidy)
 
 
-def _ref_looks_last(reader: Any) -> bool:
+def _ref_looks_last(reader: Any, is_old: bool) -> bool:
     """BGEN does not say which allele is REF. PLINK 2 writes it last by default, and most others first."""
     votes = 0.0
     for variant in islice(reader, VARIANTS_TO_FIND_REF):
         if len(variant.alleles) == 2:
-            copies, ploidy = _dosages(variant)
-            votes += np.sign(np.nansum(2 * copies[0] - ploidy))
+            copies, ploidy = _dosages(variant, is_old)
+            votes += np.sign(np.sum(2 * copies[0] - ploidy, where=copies[0] <= ploidy))
     return bool(votes > 0)
 
 

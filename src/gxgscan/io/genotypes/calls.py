@@ -6,6 +6,7 @@ A site that is dropped keeps its row, with the reason, so that the run can accou
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
@@ -18,13 +19,16 @@ from scipy.sparse import csr_array, vstack
 from gxgscan.data import MISSING, Codes, Flags, Integers, SparseCodes
 from gxgscan.io.variants import normalise_chromosome, plink_chromosome
 
-HALF_CALL = -2
-POLYPLOID = -3
-"""Two more kinds of missing call, kept apart until QC has counted them."""
+HALF_CALL, POLYPLOID, HAPLOID_HET, FAILED, LOW_QUALITY, UNCERTAIN = -2, -3, -4, -5, -6, -7
+"""Calls that are made missing keep a code for the cause, until QC has counted them: one allele missing;
+more than two alleles; a heterozygote where the sample has one allele; a failing FORMAT/FT; a low GQ or
+DP; a dosage too far from a whole number."""
 
 BLOCK_CALLS = 4_000_000
 """Calls decoded at once: enough to hide Python's overhead, few enough to bound memory."""
 MAX_BLOCK_RECORDS = 4096
+_LOWER_BASE = re.compile("[acgtn]")
+_BASES = re.compile(r"([ACGTNacgtn,*.]|<[A-Z_*:]+>)+")
 
 Sites: TypeAlias = NDArray[Any]
 SITE = np.dtype(
@@ -35,6 +39,7 @@ SITE = np.dtype(
         ("ref", object),
         ("alt", object),
         ("pseudoautosomal", bool),  # the file says so
+        ("ref_provisional", bool),  # the file does not vouch for which allele is REF
         ("failed_filter", bool),
         ("dropped", object),  # the reason, or ""
         ("counts_ref", bool),  # the calls count REF, not ALT
@@ -44,6 +49,7 @@ SITE = np.dtype(
         ("genes", object),  # a tuple of (gene, consequence, impact)
         ("mac", np.int32),  # copies of the minor allele, once QC has counted them
         ("n_alleles", np.int32),  # alleles called, likewise
+        ("call_rate", np.float64),  # likewise
     ]
 )
 """One row per ALT allele. A record array, as pandas is too slow to build for each block."""
@@ -59,20 +65,32 @@ def new_sites(
     pos: ArrayLike,
     ids: Sequence[str],
     alleles: tuple[Sequence[str], Sequence[str]],
-    autosomes: int | None,
 ) -> Sites:
-    """Sites with the given REF and ALT alleles, and no annotation."""
+    """Return sites with the given REF and ALT alleles. Numbered chromosomes keep their numbers."""
     sites = np.zeros(len(chrom), dtype=SITE)
-    names = {name: normalise_chromosome(name, autosomes) for name in set(chrom)}
+    names = {name: normalise_chromosome(name, None) for name in set(chrom)}
     sites["chrom"] = [names[name] for name in chrom]
     if "X" in names.values():
-        sites["pseudoautosomal"] = [plink_chromosome(name, autosomes) == "XY" for name in chrom]
+        sites["pseudoautosomal"] = [plink_chromosome(name, None) == "XY" for name in chrom]
     sites["pos"], sites["id"] = pos, ids
     sites["ref"], sites["alt"] = alleles
     sites["dropped"] = sites["info"] = ""
     sites["allele"] = sites["n_alts"] = 1
     sites["genes"].fill(())
     return sites
+
+
+def upper_case(refs: Sequence[str], alts: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    """Return REF and ALT with their bases in capitals, except where only case tells them apart."""
+    if not _LOWER_BASE.search("".join([*refs, *alts])):
+        return refs, alts
+    pairs = [
+        (ref.upper(), alt.upper())
+        if _BASES.fullmatch(ref + alt) and ref.upper() != alt.upper()
+        else (ref, alt)
+        for ref, alt in zip(refs, alts, strict=True)
+    ]
+    return [ref for ref, _ in pairs], [alt for _, alt in pairs]
 
 
 def drop(sites: Sites, which: Flags, reason: str) -> None:
@@ -186,8 +204,12 @@ def with_empty_rows(counts: SparseCodes, decoded: Flags) -> SparseCodes:
 
 ABSENT = -2
 """The second allele of a haploid call."""
-TOO_MANY = -3
-"""The second allele of a call with more than two."""
+LEAST_PROBABILITY, STRICT_THRESHOLD = 0.9, 0.1
+"""Probabilities with a smaller sum give a call only if the dosage is this near a whole number."""
+MAX_PROBABILITY = 1.6
+"""Probabilities with a larger sum give no call. Phred-scaled ones such as 0,3,30 reach 1.5."""
+NO_DOSAGE = 99.0
+"""Stands for a dosage that is not missing, but cannot be trusted."""
 CACHED_DOSAGES = 100_000
 """Dosages rounded at once: few enough to stay in the processor's cache."""
 
@@ -195,7 +217,8 @@ CACHED_DOSAGES = 100_000
 class AllelePairs(NamedTuple):
     """The calls other than 0/0, one per element of each array, in order of record and then sample.
 
-    `first` and `second` are allele numbers as in VCF, or `MISSING`, `ABSENT` or `TOO_MANY`.
+    `first` and `second` are allele numbers as in VCF, or `MISSING`. `second` may also be `ABSENT`,
+    or the code of the cause that makes the whole call missing, such as `POLYPLOID`.
     """
 
     record: Integers
@@ -224,6 +247,17 @@ def join_pairs(parts: Sequence[AllelePairs]) -> AllelePairs:
     return AllelePairs(*(column[order] for column in columns))
 
 
+def without_calls(pairs: AllelePairs, causes: Codes) -> AllelePairs:
+    """Make calls missing. `causes` is records x samples: 0, or the code of the cause."""
+    lost, old = causes.ravel().copy(), pairs.record * causes.shape[1] + pairs.sample
+    lost[old[(pairs.first == MISSING) & (pairs.second < 0)]] = 0  # These were never called.
+    places, kept = np.flatnonzero(lost), lost[old] == 0
+    order = np.argsort(joined := np.concatenate([old[kept], places]), kind="stable")
+    first = np.concatenate([pairs.first[kept], np.full(len(places), MISSING, dtype=np.int16)])
+    second = np.concatenate([pairs.second[kept], lost[places].astype(np.int16)])
+    return AllelePairs(*np.divmod(joined[order], causes.shape[1]), first[order], second[order])
+
+
 def first_sites(sites: Sites) -> Integers:
     """The row of each record's first ALT allele."""
     return np.flatnonzero(sites["allele"] == 1)
@@ -249,7 +283,7 @@ def split_alleles(sites: Sites, pairs: AllelePairs, n_samples: int) -> Calls:
     codes = (first == allele).view(np.int8) + (second == allele).view(np.int8)
     codes[(first == MISSING) | (second == MISSING)] = HALF_CALL
     codes[(first == MISSING) & (second < 0)] = MISSING
-    codes[second == TOO_MANY] = POLYPLOID
+    np.copyto(codes, second, where=second <= POLYPLOID, casting="unsafe")
 
     shape = (len(sites), n_samples)
     haploid = None
@@ -264,12 +298,15 @@ def split_alleles(sites: Sites, pairs: AllelePairs, n_samples: int) -> Calls:
     )
 
 
-def hard_calls(copies: NDArray[np.floating], threshold: float) -> Codes:
-    """The nearest whole number of copies if it is within `threshold`, as in PLINK 2; else missing."""
+def hard_calls(copies: NDArray[np.floating], threshold: float, unclear: int = MISSING) -> Codes:
+    """Round dosages to whole numbers of copies. NaN is `MISSING`.
+
+    A dosage that is further than `threshold` from a whole number, or is not from 0 to 2, is `unclear`.
+    """
     nearest = np.rint(copies)
     # The margin keeps a dosage written as 0.9 or 1.1 inside a threshold of 0.1.
     close = (np.abs(copies - nearest) <= threshold + 1e-6) & (nearest >= 0) & (nearest <= 2)
-    return np.where(close, nearest, MISSING).astype(np.int8)
+    return np.where(close, nearest, np.where(np.isnan(copies), MISSING, unclear)).astype(np.int8)
 
 
 def dosage_pairs(
@@ -287,7 +324,7 @@ def dosage_pairs(
                 copies = np.vstack([ploidy - copies.sum(axis=0), copies[:-1]])
             places = np.flatnonzero((ploidy != 2) | ~(np.abs(copies) <= threshold).all(axis=0))
             rows, samples = np.divmod(places, n_samples)
-            called = _called_alleles(hard_calls(copies[:, places], threshold), ploidy[places])
+            called = _called_alleles(hard_calls(copies[:, places], threshold, UNCERTAIN), ploidy[places])
             yield AllelePairs(np.array([number for number, _ in batch])[rows], samples, *called)
 
 
@@ -301,14 +338,18 @@ def _called_alleles(
         for nth in (1, 2)
     )
     second[ploidy == 1] = ABSENT
-    unclear = (copies < 0).any(axis=0) | (running[-1] > ploidy) | (ploidy == 0)
-    first[unclear] = second[unclear] = MISSING
-    second[ploidy > 2] = TOO_MANY
+    unclear = (copies == UNCERTAIN).any(axis=0) | (running[-1] > ploidy)
+    missing = (copies == MISSING).any(axis=0) | (ploidy == 0)
+    first[unclear | missing] = MISSING
+    second[unclear], second[missing], second[ploidy > 2] = UNCERTAIN, MISSING, POLYPLOID
     return first, second
 
 
 def expected_copies(probabilities: NDArray[np.floating], n_alts: int, ploidy: NDArray[np.integer]) -> Dosages:
-    """Dosages from samples x genotypes probabilities, in the order that VCF and BGEN share."""
+    """Return dosages from samples x genotypes probabilities, in the order that VCF and BGEN share.
+
+    As in PLINK 2, each sample's probabilities are scaled to a sum of 1.
+    """
     genotypes = np.array([(low, high) for high in range(n_alts + 1) for low in range(high + 1)])
     copies = np.full((n_alts, len(ploidy)), np.nan)
     if probabilities.shape[1] >= len(genotypes):
@@ -316,15 +357,22 @@ def expected_copies(probabilities: NDArray[np.floating], n_alts: int, ploidy: ND
         copies = held @ probabilities[:, : len(genotypes)].T
     if probabilities.shape[1] > n_alts:
         copies[:, ploidy == 1] = probabilities[ploidy == 1, 1 : n_alts + 1].T
-    copies[:, np.nansum(probabilities, axis=1) == 0] = np.nan
+    total = np.nansum(probabilities, axis=1)
+    copies /= np.where(total == 0, np.nan, total)
+    is_vague = (total < LEAST_PROBABILITY) & (np.abs(copies - np.rint(copies)) > STRICT_THRESHOLD).any(axis=0)
+    copies[:, is_vague | (total < 0) | (total > MAX_PROBABILITY)] = NO_DOSAGE
     return Dosages(copies, ploidy)
 
 
 def field_dosages(field: str, values: NDArray[np.floating], n_alts: int) -> Dosages:
-    """Dosages from a record's `DS` or `GP`, given as samples x values padded with NaN."""
+    """Return dosages from a record's `DS` or `GP`, given as samples x values padded with NaN."""
     if field == "GP":
-        haploid = np.isfinite(values).sum(axis=1) == n_alts + 1
-        return expected_copies(values, n_alts, np.where(haploid, 1, 2))
+        # Up to version 4.2 the standard has GP phred-scaled, though most programs write probabilities.
+        if (values > MAX_PROBABILITY).any():
+            values = 10 ** (-values.clip(0) / 10)
+        n_values = np.isfinite(values).sum(axis=1)
+        ploidy = 2 - (n_values == n_alts + 1) + (n_values > (n_alts + 1) * (n_alts + 2) // 2)
+        return expected_copies(values, n_alts, ploidy)
     if values.shape[1] != n_alts:
         values = np.full((len(values), n_alts), np.nan)
     return Dosages(values.T, np.full(len(values), 2))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from gxgscan.execution import stream_in_order
 from gxgscan.io.genotypes.calls import Calls, Sites, drop
 from gxgscan.io.genotypes.selection import VariantSelection
 from gxgscan.io.genotypes.source import UNKNOWN_SEX, Job, Request, Source
+from gxgscan.io.genotypes.species import Species
 from gxgscan.io.tables import examples
 from gxgscan.settings import Progress
 
@@ -34,7 +35,12 @@ class Genotypes:
     unselected: Mapping[str, str]
     """The reason for each of the other samples."""
     selection: VariantSelection
-    updated_sexes: Mapping[str, int]
+    species: Species
+    stated_sexes: Mapping[str, int]
+    """PLINK's sex code by sample ID, from `update_sex` or else from the files' own sample tables."""
+    inputs: Sequence[Path]
+    """Every file that is read: `paths`, and the lists of samples, variants, regions and sexes."""
+    opening_notes: Sequence[str]
     settings: dict[str, Any]
     """The reading options that were given, as JSON values."""
     threads: int
@@ -48,6 +54,11 @@ class Genotypes:
                     f"{len(differing):,} are in only one, such as {examples(sorted(differing))}. "
                     "Use `keep` with the samples that they share."
                 )
+        if other := next((each for each in self.sources if each.build not in (None, self.build)), None):
+            raise InputError(
+                f"{other.paths[0]} is on {other.build}, and an earlier genotype file is on {self.build}. "
+                "Give files of one genome build."
+            )
 
     def __repr__(self) -> str:
         files = ", ".join(source.paths[0].name for source in self.sources)
@@ -55,7 +66,7 @@ class Genotypes:
 
     @property
     def paths(self) -> list[Path]:
-        """Every file that is read."""
+        """The genotype files and their companions. The first holds calls."""
         return [path for source in self.sources for path in source.paths]
 
     @property
@@ -86,11 +97,19 @@ class Genotypes:
     def info_numbers(self) -> dict[str, str]:
         return {name: number for source in self.sources for name, number in source.info_numbers.items()}
 
+    @property
+    def build(self) -> str | None:
+        """The genome build, such as GRCh38, if a file states it."""
+        return next((source.build for source in self.sources if source.build), None)
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences for the user about how the files and the lists of samples were read."""
+        return [*self.opening_notes, *self.species.notes]
+
     def sexes(self, samples: pd.Index[str]) -> Codes:
-        """PLINK's sex codes, from `update_sex` or else from the files' own sample tables."""
-        tables = [*(source.stated_sexes() for source in reversed(self.sources)), self.updated_sexes]
-        known = {name: sex for table in tables for name, sex in table.items() if sex != UNKNOWN_SEX}
-        return np.array([known.get(name, UNKNOWN_SEX) for name in samples], dtype=np.int8)
+        """Return each sample's stated sex code."""
+        return np.array([self.stated_sexes.get(name, UNKNOWN_SEX) for name in samples], dtype=np.int8)
 
     def map_blocks(
         self,
@@ -104,28 +123,34 @@ class Genotypes:
     ) -> Iterator[R]:
         """Decode each block on `samples` and apply `function`, on all threads; results are in file order."""
 
-        def select(sites: Sites) -> None:
+        def select(source: Source, sites: Sites) -> None:
+            if not source.names_are_final:
+                self.species.rename(sites)
             drop(sites, sites["pos"] < 0, "negative position, PLINK's mark to skip it")
             self.selection(sites)
             if not keep_filtered:
                 drop(sites, sites["failed_filter"], FAILED_FILTER)
+            self.species.require_certain(sites)
 
         def run(task: tuple[Job, Integers]) -> tuple[R, float]:
             (decode, share_done), columns = task
             return function(decode().columns(columns)), share_done
 
-        request = Request(select, annotate, keep_info, self.threads)
-        for result, share_done in stream_in_order(run, self._tasks(samples, request), self.threads):
+        requests = [
+            Request(partial(select, each), annotate, keep_info, self.threads) for each in self.sources
+        ]
+        for result, share_done in stream_in_order(run, self._tasks(samples, requests), self.threads):
             yield result
             if progress:
                 progress("Reading genotypes", share_done)
         if progress:
             progress("Reading genotypes", 1.0)
 
-    def _tasks(self, samples: pd.Index[str], request: Request) -> Iterator[tuple[Job, Integers]]:
+    def _tasks(self, samples: pd.Index[str], requests: list[Request]) -> Iterator[tuple[Job, Integers]]:
         sizes = np.array([source.paths[0].stat().st_size for source in self.sources])
         shares = sizes / sizes.sum()
-        for source, before, share in zip(self.sources, np.cumsum(shares) - shares, shares, strict=True):
+        befores = np.cumsum(shares) - shares
+        for source, request, before, share in zip(self.sources, requests, befores, shares, strict=True):
             columns = pd.Index(source.samples).get_indexer(samples).astype(np.int64)
             empty = True
             for decode, share_done in source.jobs(request):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,15 +14,17 @@ import pandas as pd
 
 from gxgscan.errors import InputError
 from gxgscan.execution import available_threads, thread_count
+from gxgscan.io.builds import build_of_text_file, check_build
 from gxgscan.io.genotypes import selection
 from gxgscan.io.genotypes.annotations import gene_table
 from gxgscan.io.genotypes.calls import new_sites
 from gxgscan.io.genotypes.files import Genotypes
-from gxgscan.io.genotypes.selection import Names, VariantSelection
-from gxgscan.io.genotypes.source import FileOptions, Request, Source, damaged, open_bytes
+from gxgscan.io.genotypes.selection import Chromosomes, Listing, NameList, Names, RegionList, VariantSelection
+from gxgscan.io.genotypes.source import UNKNOWN_SEX, FileOptions, Request, Source, damaged, open_bytes
+from gxgscan.io.genotypes.species import Species
 from gxgscan.io.genotypes.vcf import Vcf
-from gxgscan.io.tables import examples
-from gxgscan.settings import GenotypeSettings
+from gxgscan.io.tables import examples, first_known
+from gxgscan.io.text import file_and_sheet
 
 STORE_MANIFEST = "gxgscan.json"
 _ZIP_NAME_OFFSET = 30
@@ -53,13 +56,15 @@ def read_genotypes(
     remove: Names | None = None,
     extract: Names | None = None,
     exclude: Names | None = None,
-    chr: str | int | Iterable[str | int] | None = None,
-    not_chr: str | int | Iterable[str | int] | None = None,
+    chr: Chromosomes | None = None,
+    not_chr: Chromosomes | None = None,
     regions: Names | None = None,
     snps_only: bool = False,
-    update_sex: str | Path | None = None,
+    update_sex: Names | None = None,
     chr_set: int | None = None,
-    hard_call_threshold: float = GenotypeSettings.hard_call_threshold,
+    hard_call_threshold: float = FileOptions.hard_call_threshold,
+    min_gq: int | None = None,
+    min_dp: int | None = None,
     bgen_ref: Literal["first", "last"] | None = None,
     sample: str | Path | None = None,
     not_genotypes: Iterable[str] = (),
@@ -67,27 +72,31 @@ def read_genotypes(
 ) -> Genotypes:
     """Open genotype files. Their calls are decoded later, in blocks, by whatever uses them.
 
+    Several lists for one option add up. A list that matches nothing in the genotypes is an error.
+
     Parameters
     ----------
     paths
         VCF, BCF, PLINK bed, pgen or ped (the prefix or any member), BGEN, a table with one row per
         sample, or variants saved by gxgscan. Several files hold different variants of the same samples.
     keep, remove
-        Samples: a file with an ID, or FID and IID, on each line; or a list of IDs.
+        Samples: a file with an ID, or FID and IID, on each line; a list of such files; or a list of IDs.
     extract, exclude
-        Variants, by ID or as ``chrom:pos:ref:alt``: a file or a list.
+        Variants, by ID or as ``chrom:pos:ref:alt``: a file, a list of files, or a list of names.
     chr, not_chr
-        Chromosomes, such as ``"1-22,X"``.
+        Chromosomes, such as ``"1-22,X"`` or ``[1, 2, "X"]``.
     regions
-        Regions such as ``"1:10000-20000"``, or a file of them, which may be BED.
+        Regions such as ``"1:10000-20000"``, or files of them, which may be BED.
     snps_only
         Leave out variants with an allele longer than one base.
     update_sex
-        A file of sample IDs and sexes, for chrX. It overrides a .fam's.
+        One or more files of sample IDs and sexes, for chrX. They override a .fam's.
     chr_set
         The number of autosomes, for a species in which chromosome 23 is not X.
     hard_call_threshold
-        A dosage further than this from a whole number is a missing call.
+        A dosage further than this from a whole number is a missing call. The default keeps every call.
+    min_gq, min_dp
+        In a VCF or BCF, a call with a lower `GQ` or `DP` is missing.
     bgen_ref
         Which allele of a BGEN file is REF. By default, the one that is usually the commoner.
     sample
@@ -102,39 +111,48 @@ def read_genotypes(
     Genotypes
         The selected samples and the means to stream their calls, for `collapse` or `snp_features`.
     """
-    given = dict(locals())
+    given = {name: list(each) if isinstance(each, Iterator) else each for name, each in locals().items()}
     threads = thread_count(threads)
     options = FileOptions(
         chr_set=chr_set,
         hard_call_threshold=hard_call_threshold,
+        min_gq=min_gq,
+        min_dp=min_dp,
         bgen_ref=bgen_ref,
         sample=Path(sample) if sample else None,
-        not_genotypes=tuple(not_genotypes),
+        not_genotypes=tuple(given["not_genotypes"]),
     )
-    sources = _open_all(paths, options)
-    everyone = pd.Index([name for source in sources for name in source.samples], dtype=str).unique()
-    unselected: dict[str, str] = {}
-    if remove is not None:
-        unselected |= dict.fromkeys(
-            everyone[selection.listed_samples(remove, everyone, "--remove")], "in --remove"
-        )
-    if keep is not None:
-        unselected |= dict.fromkeys(
-            everyone[~selection.listed_samples(keep, everyone, "--keep")], "not in --keep"
-        )
+    sources = _open_all(given["paths"], options)
+    notes = [note for source in sources for note in source.notes] + _idle_options(sources, options)
+    lists = {name: selection.listings(given[name], name) for name in ("keep", "remove", "update_sex")}
+    unselected, sexes, list_notes = _choose_samples(sources, lists)
     samples = pd.Index([name for name in sources[0].samples if name not in unselected], dtype=str)
     if samples.empty:
         raise InputError(f"`keep` and `remove` leave no sample of {sources[0].paths[0]}.")
-    variants = VariantSelection(
-        extract=None if extract is None else selection.variant_names(extract),
-        exclude=selection.variant_names(() if exclude is None else exclude),
-        chromosomes=None if chr is None else selection.chromosome_set(chr, chr_set),
-        not_chromosomes=selection.chromosome_set(() if not_chr is None else not_chr, chr_set),
-        regions=None if regions is None else selection.region_index(regions, chr_set),
-        snps_only=snps_only,
+
+    species = Species(sources, chr_set, sexes, threads)
+    variant_lists: list[NameList | RegionList] = [*selection.region_lists(given["regions"], species.name)]
+    for name in ("chr", "not_chr"):
+        variant_lists += selection.chromosome_lists(given[name], name, species.name)
+    for name in ("extract", "exclude"):
+        variant_lists += selection.variant_lists(given[name], name, species.name)
+    listings = [*chain(*lists.values()), *(each.listing for each in variant_lists)]
+    inputs = [*chain(*(source.paths for source in sources)), *(each.path for each in listings if each.path)]
+    genotypes = Genotypes(
+        sources,
+        samples,
+        unselected,
+        VariantSelection(variant_lists, snps_only),
+        species,
+        sexes,
+        inputs=[file_and_sheet(path)[0] for path in inputs],
+        opening_notes=notes + list_notes,
+        settings=_settings(given, listings),
+        threads=threads,
     )
-    sexes = {} if update_sex is None else selection.listed_sexes(update_sex, everyone)
-    return Genotypes(sources, samples, unselected, variants, sexes, _settings(given), threads)
+    for path in (each.path for each in listings if each.option == "regions" and each.path):
+        check_build(path, build_of_text_file(path), genotypes.build)
+    return genotypes
 
 
 def read_annotations(path: str | Path) -> pd.DataFrame:
@@ -149,23 +167,26 @@ def read_annotations(path: str | Path) -> pd.DataFrame:
             f"{path} declares no ANN, CSQ, BCSQ, EFF or ANNOVAR field in a VCF header. "
             "Annotate it with SnpEff, VEP, bcftools csq or ANNOVAR."
         )
-    request = Request(VariantSelection(), annotate=True, keep_info=False, threads=available_threads())
-    sites = np.concatenate([new_sites([], [], [], ([], []), None), *source.site_blocks(request)])
+    # Unless the header gives the species, chromosome numbers are interpreted when they meet the genotypes.
+    rename = Species([source], None, {}, 1).rename if source.autosomes else VariantSelection()
+    request = Request(rename, annotate=True, keep_info=False, threads=available_threads())
+    sites = np.concatenate([new_sites([], [], [], ([], [])), *source.site_blocks(request)])
     genes = gene_table(sites, np.ones(len(sites), dtype=bool))
     places = pd.DataFrame(sites[["chrom", "pos", "ref", "alt"]][genes.pop("row")])
     table = pd.concat([places, genes], axis=1)
+    table.attrs["build"] = source.build
     return table.drop_duplicates(ignore_index=True)
 
 
 def main_file(path: Path) -> Path:
     """The file with the genotypes, given it, another file of its set, its index or the set's prefix."""
-    if path.suffix in (".tbi", ".csi", ".bgi") or path.name.endswith(".pvar.zst"):
+    if path.suffix in (".tbi", ".csi", ".bgi") or path.name.endswith((".pvar.zst", ".bim.zst")):
         return main_file(path.with_suffix(""))
     if path.suffix in _MAIN_SUFFIXES:
         choices = [path.with_suffix(suffix) for suffix in _MAIN_SUFFIXES[path.suffix]]
     else:
         choices = [path, *(Path(f"{path}{suffix}") for suffix in (".pgen", ".bed", ".ped", ".bgen"))]
-    if found := next((choice for choice in choices if choice.is_file()), None):
+    if found := next((choice for choice in choices if file_and_sheet(choice)[0].is_file()), None):
         return found
     if choices[0].exists():
         raise InputError(f"{path} is a folder or a pipe. Name the genotype files themselves.")
@@ -174,7 +195,7 @@ def main_file(path: Path) -> Path:
 
 def format_of(path: Path) -> str:
     """Name a file's format: vcf, bcf, bed, pgen, ped, bgen, gxg or, failing those, table."""
-    with open_bytes(path) as stream:
+    with open_bytes(file_and_sheet(path)[0]) as stream:
         start = stream.read(64)
     if not start:
         raise damaged(path, "it is empty")
@@ -182,7 +203,7 @@ def format_of(path: Path) -> str:
         return "vcf"
     if start.startswith(b"BCF\x02"):
         return "bcf"
-    if start.startswith(STORE_MANIFEST.encode(), _ZIP_NAME_OFFSET):
+    if starts_as_store(start):
         return "gxg"
     if start.startswith(b"bgen", 16):
         return "bgen"
@@ -190,6 +211,11 @@ def format_of(path: Path) -> str:
     if suffix == "bcf":
         raise damaged(path, "it does not start as BCF does")
     return suffix if suffix in _READERS else "table"
+
+
+def starts_as_store(start: bytes) -> bool:
+    """Whether a file's first bytes are those of a zip archive whose first member is our manifest."""
+    return start.startswith(STORE_MANIFEST.encode(), _ZIP_NAME_OFFSET)
 
 
 def open_source(path: Path, options: FileOptions) -> Source:
@@ -200,6 +226,7 @@ def open_source(path: Path, options: FileOptions) -> Source:
         raise InputError(
             f"{error.filename} cannot be read: {error.strerror}. Check its permissions."
         ) from error
+    source.paths[0] = file_and_sheet(path)[0]
     return source
 
 
@@ -220,10 +247,64 @@ def _open_all(paths: str | Path | Sequence[str | Path], options: FileOptions) ->
                 f"{source.paths[-1]} has the same ID for several samples: {examples(repeated)}. "
                 "Samples are matched by ID (IID in PLINK's files), so give each its own."
             )
+        for name, least in options.call_limits.items():
+            if source.call_limits.get(name) != least:
+                raise InputError(
+                    f"{source.paths[0]} holds no {name} for its calls, so `min_{name.lower()}` cannot be "
+                    "applied. Give a VCF or BCF that has it, or leave the option out."
+                )
     return sources
 
 
-def _settings(given: dict[str, Any]) -> dict[str, Any]:
+def _idle_options(sources: list[Source], options: FileOptions) -> list[str]:
+    """Name the options that were given but that no file has a use for."""
+    formats = {format_of(source.paths[0]) for source in sources}
+    for_bgen = [("--sample", options.sample), ("--bgen-ref", options.bgen_ref)]
+    notes = [
+        f"{name} had no effect, as no file is BGEN." for name, on in for_bgen if on and "bgen" not in formats
+    ]
+    for_decoding = [
+        ("--chr-set", options.chr_set),
+        ("--hard-call-threshold", options.hard_call_threshold != FileOptions.hard_call_threshold),
+    ]
+    return notes + [
+        f"{name} had no effect on decoded variants, which stay as they were saved."
+        for name, on in for_decoding
+        if on and "gxg" in formats
+    ]
+
+
+def _choose_samples(
+    sources: list[Source], lists: dict[str, list[Listing]]
+) -> tuple[dict[str, str], dict[str, int], list[str]]:
+    """Return the reason for each sample that is left out, the stated sexes, and a note on each list."""
+    families: dict[str, str] = {}
+    for source in sources:
+        table = source.own_table
+        column = None if table is None else first_known(table.columns, ["fid", "id1"])
+        fids = table[column].tolist() if table is not None and column else [""] * len(source.samples)
+        families |= dict(zip(source.samples, fids, strict=True))
+    unselected: dict[str, str] = {}
+    notes = []
+    for option, is_kept, reason in [("remove", False, "in --remove"), ("keep", True, "not in --keep")]:
+        if found := [selection.listed_samples(listing, families) for listing in lists[option]]:
+            listed = set().union(*(chosen for chosen, _ in found))
+            unselected |= {name: reason for name in families if (name in listed) != is_kept}
+            notes += [note for _, note in found]
+
+    sexes: dict[str, int] = {}
+    for source in reversed(sources):
+        sexes |= {name: sex for name, sex in source.stated_sexes().items() if sex != UNKNOWN_SEX}
+    updated: dict[str, int] = {}
+    for listing in lists["update_sex"]:
+        stated, note = selection.listed_sexes(listing, families)
+        if differing := [name for name, sex in stated.items() if updated.setdefault(name, sex) != sex]:
+            raise InputError(f"The files of `update_sex` disagree on {examples(differing)}. Make them agree.")
+        notes.append(note)
+    return unselected, sexes | updated, notes
+
+
+def _settings(given: dict[str, Any], listings: list[Listing]) -> dict[str, Any]:
     """Return the options that were given, for `run.json`. That file holds no sample ID, so lists stay out."""
     settings: dict[str, Any] = {}
     for name, value in given.items():
@@ -231,8 +312,8 @@ def _settings(given: dict[str, Any]) -> dict[str, Any]:
             continue
         if isinstance(value, str | Path | int | float):
             settings[name] = str(value) if isinstance(value, Path) else value
+        elif name in ("chr", "not_chr", "regions"):
+            settings[name] = [str(each) for each in value]
         else:
-            settings[name] = (
-                [str(each) for each in value] if name in ("chr", "not_chr", "regions") else "a list"
-            )
+            settings[name] = [str(each.path or "a list") for each in listings if each.option == name]
     return settings

@@ -16,6 +16,7 @@ from gxgscan.data import MISSING, Codes, SparseCodes
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.calls import (
     BLOCK_CALLS,
+    UNCERTAIN,
     Calls,
     Sites,
     from_dense,
@@ -23,18 +24,20 @@ from gxgscan.io.genotypes.calls import (
     in_use,
     new_sites,
     stack,
+    upper_case,
     with_empty_rows,
 )
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, InMemory, Job, Request, Source, damaged
 from gxgscan.io.sample_tables import FAM_COLUMNS, by_sample_id, check_width, own_trait, read_plink_samples
-from gxgscan.io.text import filled_lines
+from gxgscan.io.text import filled_lines, first_bytes
 
 MAGIC = b"\x6c\x1b"
 BED_MODE = b"\x01"
 BED_HEADER_BYTES = 3
 MAX_BLOCK_CALLS = 32 * BLOCK_CALLS
 MAX_BLOCK_RECORDS = 16384
+PGENLIB_MISSING = -9
 NO_ALLELE = ("0", ".")
 PED_COLUMNS = [*FAM_COLUMNS, "PHENO1"]
 
@@ -53,10 +56,11 @@ class Pgen(Source):
         lines, self.records = read_variant_file(self.paths[1])
         if path.suffix == ".bed":  # it holds two alleles, even if one is named "C,T"
             self.records = self.records._replace(alt=[alt.replace(",", "/") for alt in self.records.alt])
-        self.header = Header(lines, options.chr_set, self.records.chrom)
-        self.annotated = self.header.annotator is not None
-        self.info_numbers = self.header.info_numbers
         self._check_size()
+        self.has_dosages, is_provisional = _pgen_flags(path)
+        is_bim = ".bim" in self.paths[1].suffixes[-2:]
+        self.header = Header(lines, ref_provisional=is_provisional or is_bim)
+        self.header.describe(self, set(self.records.chrom))
 
     def jobs(self, request: Request) -> Iterator[Job]:
         total = len(self.records.chrom)
@@ -131,20 +135,37 @@ class Pgen(Source):
             self._fill(buffer, reader, batch, alleles)
             parts.append(from_dense(buffer[: len(batch)]))
         counts = stack(parts)
-        np.maximum(counts.data, MISSING, out=counts.data)  # pgenlib writes -9
+        counts.data[counts.data == PGENLIB_MISSING] = MISSING
         return counts
 
     def _fill(self, buffer: Codes, reader: Any, records: Any, alleles: Any) -> None:
-        if self.threshold == FileOptions.hard_call_threshold:
-            # PLINK stores hard calls beside the dosages, by default with the same threshold.
-            reader.read_list(records, buffer)
-            for row in np.flatnonzero(alleles > 1).tolist():
-                reader.read(records[row], buffer[row], allele_idx=alleles[row])
+        """Write one row of copies of ALT into `buffer` for each of the records and its allele."""
+        reader.read_list(records, buffer)
+        for row in np.flatnonzero(alleles > 1).tolist():
+            reader.read(records[row], buffer[row], allele_idx=alleles[row])
+        if not self.has_dosages:
             return
+        # PLINK stores a hard call beside each dosage that is near a whole number. Under the default
+        # threshold those stand, and only the missing calls need their dosages.
         dosages = np.empty(len(self.samples), dtype=np.float32)
         for row, (record, allele) in enumerate(zip(records, alleles, strict=True)):
-            reader.read_dosages(record, dosages, allele_idx=allele)
-            buffer[row] = hard_calls(dosages, self.threshold)
+            if self.threshold < 0.5 or buffer[row].min() < 0:
+                reader.read_dosages(record, dosages, allele_idx=allele)
+                dosages[dosages == PGENLIB_MISSING] = np.nan
+                buffer[row] = hard_calls(dosages, self.threshold, UNCERTAIN)
+
+
+def _pgen_flags(path: Path) -> tuple[bool, bool]:
+    """Return whether a .pgen or .bed may hold dosages, and whether all its REF alleles are provisional.
+
+    Byte 2 is the storage mode. In byte 11, bit 2 widens the record types to admit phase and dosages,
+    and the top two bits are 2 if every REF is provisional.
+    """
+    start = first_bytes(path, 12).ljust(12, b"\0")
+    mode, flags = start[2], start[11]
+    if mode == BED_MODE[0]:
+        return False, True
+    return mode in (3, 4) or (mode >= 16 and flags & 4 != 0), flags >> 6 == 2
 
 
 class Ped(InMemory):
@@ -179,9 +200,8 @@ class Ped(InMemory):
         self.samples = self.own_table.index.tolist()
         self.codes = np.stack(rows, axis=1)
         del rows
-        alleles = tally.major_first(self.codes)
-        autosomes = Header([], options.chr_set, records.chrom).autosomes
-        self.sites = new_sites(records.chrom, records.pos, records.id, alleles, autosomes)
+        alleles = upper_case(*tally.major_first(self.codes))
+        self.sites = new_sites(records.chrom, records.pos, records.id, alleles)
 
 
 class _AlleleTally:
@@ -223,20 +243,16 @@ class _AlleleTally:
 
 
 def companion(path: Path, *suffixes: str) -> Path:
-    """The file of the same prefix with the first of these suffixes that exists."""
+    """Return the file of the same prefix with the first of these suffixes that exists, perhaps as .zst."""
     for suffix in suffixes:
-        if (found := path.with_suffix(suffix)).is_file():
-            return found
-    if (packed := path.with_suffix(f"{suffixes[0]}.zst")).is_file():
-        raise InputError(
-            f"{packed} is compressed with Zstandard. Unpack it first: "
-            f"plink2 --zst-decompress {packed} {packed.with_suffix('')}"
-        )
+        for found in (path.with_suffix(suffix), path.with_suffix(f"{suffix}.zst")):
+            if found.is_file():
+                return found
     raise InputError(f"{path} needs {path.with_suffix(suffixes[0])} beside it, which does not exist.")
 
 
 def read_variant_file(path: Path) -> tuple[list[str], Records]:
-    """The `##` lines and the records of a .bim, .pvar or .map file. A .map has no alleles."""
+    """Return the comment lines and the records of a .bim, .pvar or .map file. A .map has no alleles."""
     header: list[str] = []
     names: list[str] = []
     columns: dict[str, list[str]] = {
@@ -244,7 +260,7 @@ def read_variant_file(path: Path) -> tuple[list[str], Records]:
     }
     shared: dict[str, str] = {}
     for number, line in filled_lines(path):
-        if line.startswith("##"):
+        if line.startswith("#") and (names or not line.startswith("#CHROM")):
             header.append(line)
             continue
         cells = line.split("\t") if "INFO" in names and "\t" in line else line.split()
@@ -253,9 +269,11 @@ def read_variant_file(path: Path) -> tuple[list[str], Records]:
             wanted = [
                 (names.index(name), columns[name], name == "CHROM") for name in columns if name in names
             ]
-            if line.startswith("#"):
+            if has_header := line.startswith("#"):
                 continue
-        check_width(path, number, cells, len(names))
+        # Like PLINK 2, pass over fields that the header does not name. A space in an ID would look the same.
+        if len(cells) != len(names) and not (has_header and _has_extra_fields(line, cells, names)):
+            check_width(path, number, cells, len(names))
         for place, column, repeats in wanted:
             column.append(shared.setdefault(cells[place], cells[place]) if repeats else cells[place])
     chrom, pos, *others = columns.values()
@@ -264,15 +282,21 @@ def read_variant_file(path: Path) -> tuple[list[str], Records]:
     return header, Records(chrom, _positions(path, pos), *(column or ["."] * len(chrom) for column in others))
 
 
+def _has_extra_fields(line: str, cells: list[str], names: list[str]) -> bool:
+    named = line.split("\t")[: len(names)]
+    return len(cells) > len(names) and (len(named) < len(names) or named == cells[: len(names)])
+
+
 def _variant_columns(path: Path, first: list[str]) -> list[str]:
     if first[0].startswith("#"):
         names = [first[0][1:], *first[1:]]
         if not {"CHROM", "POS", "ID", "REF", "ALT"} <= set(names):
             raise damaged(path, "its header lacks one of #CHROM, POS, ID, REF and ALT")
         return names
-    alleles = [] if path.suffix == ".map" else ["ALT", "REF"]
+    alleles = [] if ".map" in path.suffixes[-2:] else ["ALT", "REF"]
     centimorgans = [] if len(first) == 3 + len(alleles) else ["CM"]
-    return ["CHROM", "ID", *centimorgans, "POS", *alleles]
+    names = ["CHROM", "ID", *centimorgans, "POS", *alleles]
+    return names + ["unused"] * (len(first) - len(names))
 
 
 def _positions(path: Path, cells: list[str]) -> list[int]:

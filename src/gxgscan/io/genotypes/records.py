@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gxgscan.io.builds import stated_build
 from gxgscan.io.genotypes.annotations import (
     declared_contigs,
     declared_fields,
     find_annotator,
     info_text,
 )
-from gxgscan.io.genotypes.calls import Sites, drop, in_use, new_sites
-from gxgscan.io.genotypes.source import Request
-from gxgscan.io.variants import autosome_count
+from gxgscan.io.genotypes.calls import Sites, drop, in_use, new_sites, upper_case
+from gxgscan.io.genotypes.source import Request, Source
+from gxgscan.io.variants import plink_chromosome
 
 NO_VARIANT = ["*", ".", "", "<*>", "<NON_REF>", "<X>"]
 
@@ -33,29 +34,38 @@ class Records(NamedTuple):
     info: Sequence[str]
 
 
-def _autosomes(lines: Sequence[str], chromosomes: Sequence[str]) -> int | None:
-    """`chromosomes` are those of a PLINK file; a VCF has only its header to go by."""
-    text, contigs = "\n".join(lines), declared_contigs(lines)
-    if stated := re.search(r"^##chrSet=<.*?autosomePairCt=(\d+)", text, re.MULTILINE):
-        return int(stated[1])
-    # Only PLINK calls Y 24, so in any other program's VCF it is an autosome, as in many fish.
-    if not chromosomes and "##source=PLINK" not in text and not {"24", "chr24"}.isdisjoint(contigs):
-        return None
-    return autosome_count([*contigs, *chromosomes])
-
-
 class Header:
     """What the `##` lines say about the records."""
 
-    def __init__(self, lines: Sequence[str], chr_set: int | None, chromosomes: Sequence[str] = ()) -> None:
-        fields = declared_fields(lines)
+    def __init__(self, lines: Sequence[str], *, ref_provisional: bool = False) -> None:
+        self.lines, fields = lines, declared_fields(lines)
         self.info_numbers = {name: field.number for name, field in fields.items()}
         self.annotator = find_annotator(lines)
-        self.autosomes = chr_set or _autosomes(lines, chromosomes)
+        self.ref_provisional = ref_provisional
+        self.flags_provisional = self.info_numbers.get("PR") == "0"
+        """PLINK marks a record whose REF is provisional with the INFO flag PR."""
+
+    def describe(self, source: Source, chromosomes: Iterable[str] = ()) -> None:
+        """Give a source what its header states. `chromosomes` are those of all its records, if known."""
+        text, used = "\n".join(self.lines), frozenset(plink_chromosome(name, None) for name in chromosomes)
+        source.annotated, source.info_numbers = self.annotator is not None, self.info_numbers
+        source.chromosomes = used.union(plink_chromosome(name, None) for name in declared_contigs(self.lines))
+        if stated := re.search(r"^##chrSet=<.*?autosomePairCt=(\d+)", text, re.MULTILINE):
+            source.autosomes = int(stated[1])
+        # Only PLINK calls Y 24, so in any other program's VCF it is an autosome, as in many fish.
+        source.numbers_only_autosomes = (
+            "24" in source.chromosomes and not used and "##source=PLINK" not in text
+        )
+        source.build = stated_build(self.lines)
 
     def sites(self, records: Records, request: Request) -> Sites:
         """The records' sites, selected and annotated as asked."""
-        sites = new_sites(records.chrom, records.pos, records.id, (records.ref, records.alt), self.autosomes)
+        ref, alt = upper_case(records.ref, records.alt)
+        records = records._replace(ref=ref, alt=alt)
+        sites = new_sites(records.chrom, records.pos, records.id, (ref, alt))
+        sites["ref_provisional"] = self.ref_provisional
+        if self.flags_provisional:
+            sites["ref_provisional"] |= [";PR;" in f";{info};" for info in records.info]
         sites["failed_filter"] = [status not in ("PASS", ".", "") for status in records.filter]
         sites["n_alts"] = [alt.count(",") + 1 for alt in records.alt]
         record_of = np.repeat(np.arange(len(sites)), sites["n_alts"])
@@ -70,7 +80,9 @@ class Header:
             alts, infos = ([column[at] for at in record_of] for column in (records.alt, records.info))
             self.annotator.annotate(sites, alts, infos)
         if request.keep_info:
-            sites["info"][rows] = [self._without_annotation(records.info[at]) for at in record_of[rows]]
+            sites["info"][rows] = [
+                self._without_annotation(records.info[at]) for at in record_of[rows].tolist()
+            ]
         return sites
 
     def _without_annotation(self, info: str) -> str:

@@ -1,163 +1,332 @@
-"""Which samples and variants to read, under PLINK's names."""
+"""The lists that choose samples and variants, under PLINK's names.
+
+Each option takes several lists, which add up. Every list reports how many of its entries matched, and
+a list that matches nothing is an error.
+"""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from gxgscan.data import Flags, Integers
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import Sites, drop, place_names
+from gxgscan.io.genotypes.calls import Sites, drop
 from gxgscan.io.genotypes.source import SEX_CODES
-from gxgscan.io.regions import parse_region, read_regions
-from gxgscan.io.tables import examples, read_rows
-from gxgscan.io.variants import normalise_chromosome, parse_site
+from gxgscan.io.regions import Region, parse_region, read_regions
+from gxgscan.io.tables import SAMPLE_ID_NAMES, examples, first_known, name_key
+from gxgscan.io.text import is_comment, split_rows, text_lines
+from gxgscan.io.variants import parse_site
+from gxgscan.settings import FilePath
 
-Names: TypeAlias = str | Path | Iterable[str]
-"""A file that lists names, or the names themselves."""
+Names: TypeAlias = FilePath | Iterable[FilePath]
+"""A file that lists names, several such files, or the names themselves."""
+Chromosomes: TypeAlias = str | int | Iterable[str | int]
 _BETWEEN_REGIONS = re.compile(r",(?!\d{3}(?:[-,]|$))")
 """A comma, unless it groups the digits of a position."""
 
 
+class Listing(NamedTuple):
+    """One list as it was given: the cells of each line of a file, or one row for each name."""
+
+    option: str
+    path: Path | None
+    rows: list[list[str]]
+
+    def account(self, matched: int, entries: Collection[str], known: Iterable[str], kind: str) -> str:
+        """Say how many entries matched, or refuse the list if none did. `known` is what could match."""
+        if matched:
+            where = f" ({self.path.name})" if self.path else ""
+            option = self.option.replace("_", "-")
+            return f"--{option}{where}: {matched:,} of {len(entries):,} entries matched {kind}s."
+        where = f" ({self.path})" if self.path else ""
+        if not entries:
+            raise InputError(f"`{self.option}`{where} lists nothing. Give a list, or leave the option out.")
+        raise InputError(
+            f"No entry of `{self.option}`{where} matches a {kind} of the genotypes. It lists "
+            f"{examples(entries)}; the genotypes have {examples(known)}. Write them alike, or leave it out."
+        )
+
+
+def listings(names: Names | None, option: str) -> list[Listing]:
+    """Read what an option was given. Several texts are files if one has a dot or slash and is a file."""
+    if names is None:
+        return []
+    if isinstance(names, str | os.PathLike):
+        return [_read_listing(Path(names), option)]
+    items = list(names)
+    if any(isinstance(each, os.PathLike) or _names_a_file(str(each)) for each in items):
+        return [_read_listing(Path(each), option) for each in dict.fromkeys(items)]
+    if not items and option in ("remove", "exclude", "update_sex"):
+        return []
+    return [Listing(option, None, [[str(each)] for each in items])]
+
+
+def _names_a_file(text: str) -> bool:
+    return ("." in text or "/" in text) and os.path.isfile(text)  # noqa: PTH113 (Path raises at long names)
+
+
+def _read_listing(path: Path, option: str) -> Listing:
+    """`#` starts a comment, except in PLINK 2's header."""
+    rows = split_rows(path, ragged=True)
+    cells = [row.cells for row in rows if not is_comment(row) or row.cells[0].upper() in ("#FID", "#IID")]
+    return Listing(option, path, cells)
+
+
+# Samples. `samples` maps each sample's ID to its family's, or to "" where the genotypes give none.
+
+
+def listed_samples(listing: Listing, samples: Mapping[str, str]) -> tuple[set[str], str]:
+    """Return the samples that a list names, and the sentence that accounts for it."""
+    header, rows = _split_header(listing.rows, samples)
+    ids = _sample_ids(header, rows, samples)
+    if not header and _lists_several_per_line(listing, ids, samples):
+        ids = [cell for row in rows for cell in row if cell]
+    entries = dict.fromkeys(ids)
+    chosen = entries.keys() & samples.keys()
+    if unmatched := [name for name in entries if name not in samples]:
+        alike = {_loosely(name): name for name in samples if name not in chosen}
+        if near := next((name for name in unmatched if _loosely(name) in alike), None):
+            raise InputError(
+                f"`{listing.option}` lists {near}, and the genotypes have {alike[_loosely(near)]}. IDs are "
+                "matched as text, so letter case and zeros count. Write them alike, or delete the entry."
+            )
+    return chosen, listing.account(len(chosen), entries, samples, "sample")
+
+
+def listed_sexes(listing: Listing, samples: Mapping[str, str]) -> tuple[dict[str, int], str]:
+    """Return sex by sample ID, and the sentence that accounts for the list.
+
+    Its lines are `IID SEX` or `FID IID SEX`, or it is a .fam, or a table with a column `SEX`.
+    """
+    header, rows = _split_header(listing.rows, samples)
+    rows = rows if header else [[cell for cell in row if cell] for row in rows]
+    is_fam = all(len(row) == 6 for row in rows)
+    column = next((header.index(name) for name in ("sex", "gender") if name in header), 4 if is_fam else -1)
+    ids = _sample_ids(header, rows if header else [row[:column] or row[:1] for row in rows], samples)
+    cells = {name: "".join(row[column:][:1]).lower() for name, row in zip(ids, rows, strict=True)}
+    known = {name: cell for name, cell in cells.items() if name in samples}
+    if not set(known.values()) & set(SEX_CODES):
+        raise InputError(
+            f"{listing.path or '`update_sex`'} gives the sex of no sample in the genotypes, which have "
+            f"{examples(samples)}. Each line needs an ID and then 1 or M for a male, 2 or F for a female."
+        )
+    if set(known.values()) & {"0", "1", "2"} == {"0", "1"}:
+        raise InputError(
+            f"{listing.path} codes sex as 0 and 1, which is ambiguous. Use 1 or M for a male, 2 or F for "
+            "a female."
+        )
+    sexes = {name: SEX_CODES[cell] for name, cell in known.items() if cell in SEX_CODES}
+    return sexes, listing.account(len(sexes), cells, samples, "sample")
+
+
+def _split_header(rows: list[list[str]], samples: Mapping[str, str]) -> tuple[list[str], list[list[str]]]:
+    """Return the column names, as `name_key` spells them, and the other rows. A header names no sample."""
+    names = [name_key(cell.lstrip("#")) for cell in rows[0]] if rows else []
+    if {*SAMPLE_ID_NAMES, "sex", "gender"}.isdisjoint(names) or not samples.keys().isdisjoint(rows[0]):
+        return [], rows
+    return names, rows[1:]
+
+
+def _sample_ids(header: list[str], rows: list[list[str]], samples: Mapping[str, str]) -> list[str]:
+    """Return each row's ID: its IID, alone or joined to its FID, whichever matches more samples.
+
+    Without a header the IID is the second cell, or else the first.
+    """
+    if column := first_known(header, SAMPLE_ID_NAMES):
+        places = [header.index(name) for name in ("fid", column) if name in header]
+        rows = [["".join(row[at : at + 1]) for at in places] for row in rows]
+    else:
+        rows = [[cell for cell in row if cell] or [""] for row in rows]
+    readings = [
+        [row[:2][-1] for row in rows],
+        ["_".join(row[:2]) for row in rows],
+        [" ".join(row) for row in rows],
+    ]
+    if not column:
+        readings.insert(1, [row[0] for row in rows])
+    return max(readings, key=lambda ids: len(samples.keys() & ids))
+
+
+def _lists_several_per_line(listing: Listing, ids: list[str], samples: Mapping[str, str]) -> bool:
+    """Whether every cell is a sample's ID, as in `S001,S002`. If it may be FID and IID instead, ask."""
+    rows = [[cell for cell in row if cell] for row in listing.rows]
+    cells = list(chain.from_iterable(rows))
+    # A table has lines of one length, and its columns of FID, parents or sex repeat their values.
+    is_table = len({len(row) for row in rows}) == 1 < len(rows) and len(set(cells)) < len(cells)
+    if not listing.path or is_table or len(samples.keys() & cells) <= len(samples.keys() & ids):
+        return False
+    if any(samples.get(row[1]) == row[0] for row in rows if len(row) > 1):
+        return False  # The genotypes' own FIDs confirm the first column.
+    if _has_commas(listing.path) or (len(rows) == 1 and len(cells) > 2 and len(set(cells)) == len(cells)):
+        return True
+    raise InputError(
+        f"{listing.path} has several sample IDs on a line, which may be a family and an individual, or "
+        "several individuals. Add a header line such as FID IID, or give one ID on each line."
+    )
+
+
+def _has_commas(path: Path) -> bool:
+    return path.suffix != ".xlsx" and any("," in line or ";" in line for _, line in text_lines(path))
+
+
+def _loosely(name: str) -> str:
+    """Spell an ID without what a spreadsheet or a typist may change."""
+    return re.sub(r"^0+(?=\d)|\.0+$", "", name.casefold())
+
+
+# Variants. `name` gives a chromosome its standard name.
+
+
+@dataclass(frozen=True)
+class NameList:
+    """Variants listed by their IDs or places, or by their chromosomes."""
+
+    listing: Listing
+    entries: Mapping[str, str]
+    """The entry that each accepted spelling stands for."""
+    spellings: Callable[[Sites], Iterable[Sequence[str]]]
+    """Gives each site's spellings."""
+    kind: str
+
+    def holds(self, sites: Sites) -> Flags:
+        listed = self.entries.keys()
+        return np.array([not listed.isdisjoint(names) for names in self.spellings(sites)], dtype=bool)
+
+    def account(self, sites: Sites) -> str:
+        met = {self.entries[n] for names in self.spellings(sites) for n in names if n in self.entries}
+        firsts = (names[0] for names in self.spellings(sites))
+        known = dict.fromkeys(firsts) if not met else ()
+        return self.listing.account(len(met), dict.fromkeys(self.entries.values()), known, self.kind)
+
+
+@dataclass(frozen=True)
+class RegionList:
+    """Variants listed by region. As in `bcftools -R`, a variant covers every base of its REF."""
+
+    listing: Listing
+    spans: Mapping[str, Integers]
+    """For each chromosome, regions x (start, end), in order of start."""
+
+    def holds(self, sites: Sites) -> Flags:
+        inside = np.zeros(len(sites), dtype=bool)
+        for chrom in self.spans.keys() & sites["chrom"]:
+            here = sites["chrom"] == chrom
+            inside[here] = _overlapping(_covered(sites[here]), self.spans[chrom])
+        return inside
+
+    def account(self, sites: Sites) -> str:
+        matched = 0
+        for chrom in self.spans.keys() & sites["chrom"]:
+            covered = _covered(sites[sites["chrom"] == chrom])
+            matched += int(_overlapping(self.spans[chrom], covered[covered[:, 0].argsort()]).sum())
+        known = (f"{site['chrom']}:{site['pos']}" for site in sites)
+        return self.listing.account(matched, [row[0] for row in self.listing.rows], known, "variant")
+
+
 @dataclass(frozen=True)
 class VariantSelection:
-    """The variants to read. None means that an option was not given."""
+    """The variants to read."""
 
-    extract: frozenset[str] | None = None
-    exclude: frozenset[str] = frozenset()
-    chromosomes: frozenset[str] | None = None
-    not_chromosomes: frozenset[str] = frozenset()
-    regions: dict[str, Integers] | None = None
-    """Per chromosome: sorted starts, and the furthest end of the regions up to each."""
+    lists: Sequence[NameList | RegionList] = ()
     snps_only: bool = False
 
     def __call__(self, sites: Sites) -> None:
         """Mark the sites that are not selected as dropped."""
-        if self.chromosomes is not None:
-            drop(sites, ~_among(sites["chrom"], self.chromosomes), "not in --chr")
-        if self.not_chromosomes:
-            drop(sites, _among(sites["chrom"], self.not_chromosomes), "in --not-chr")
-        if self.regions is not None:
-            drop(sites, ~_in_regions(sites, self.regions), "outside --regions")
-        if self.extract is not None:
-            drop(sites, ~_named(sites, self.extract), "not in --extract")
-        if self.exclude:
-            drop(sites, _named(sites, self.exclude), "in --exclude")
+        for option, is_wanted, reason in [
+            ("chr", True, "not in --chr"),
+            ("not_chr", False, "in --not-chr"),
+            ("regions", True, "outside --regions"),
+            ("extract", True, "not in --extract"),
+            ("exclude", False, "in --exclude"),
+        ]:
+            if held := [each.holds(sites) for each in self.lists if each.listing.option == option]:
+                drop(sites, np.logical_or.reduce(held) != is_wanted, reason)
         if self.snps_only:
             single = [len(ref) == len(alt) == 1 for ref, alt in sites[["ref", "alt"]].tolist()]
             drop(sites, ~np.array(single, dtype=bool), "not a SNP (--snps-only)")
 
-
-def variant_names(names: Names) -> frozenset[str]:
-    """Variant IDs; a name of the form chrom:pos:ref:alt also stands for that place in any spelling."""
-    listed = {cell for row in _rows(names) for cell in row} - {"."}
-    places = (site for name in listed if (site := parse_site(name)) and site.ref)
-    return frozenset(
-        listed | {f"{normalise_chromosome(chrom)}:{pos}:{ref}:{alt}" for chrom, pos, ref, alt in places}
-    )
+    def account(self, sites: Sites) -> list[str]:
+        """Say how many entries of each list matched. `sites` are all that the files hold."""
+        return [each.account(sites) for each in self.lists]
 
 
-def listed_samples(names: Names, samples: pd.Index[str], option: str) -> Flags:
-    """Which samples a list names, by `IID` or by `FID IID` on each line."""
-    rows = _rows(names)
-    chosen = np.asarray(samples.isin(_sample_ids(rows, samples)))
-    if option == "--keep" and not chosen.any():
-        raise InputError(
-            f"No sample of `keep` is in the genotypes. It lists {examples(' '.join(row) for row in rows)}; "
-            f"the genotypes have {examples(samples)}. Give one ID, or FID and IID, on each line."
-        )
-    return chosen
+def variant_lists(names: Names | None, option: str, name: Callable[[str], str]) -> Iterator[NameList]:
+    """Read lists of variant IDs. An entry such as chrom:pos:ref:alt also stands for that place."""
+    for listing in listings(names, option):
+        entries = {cell: cell for row in listing.rows for cell in row if cell not in ("", ".")}
+        for entry in list(entries):
+            if (site := parse_site(entry)) and site.ref:
+                place = f"{_standard(name, site.chrom)}:{site.pos}:{site.ref.upper()}:{site.alt.upper()}"
+                entries.setdefault(place, entry)
+            elif entry[:2].lower() == "rs":
+                entries.setdefault(entry.lower(), entry)
+        yield NameList(listing, entries, _variant_spellings, "variant")
 
 
-def listed_sexes(path: str | Path, samples: pd.Index[str]) -> dict[str, int]:
-    """Sex by sample ID, from lines of `IID SEX` or `FID IID SEX`, or any table with a column `SEX`."""
-    rows = _rows(path)
-    header = [cell.upper() for cell in rows[0]] if rows else []
-    column = next((header.index(name) for name in ("SEX", "GENDER") if name in header), -1)
-    ids = _sample_ids([row[:column] or row[:1] for row in rows], samples)
-    cells = {
-        name: "".join(row[column:][:1]).lower()
-        for name, row in zip(ids, rows, strict=True)
-        if name in samples
-    }
-    if not set(cells.values()) & set(SEX_CODES):
-        raise InputError(
-            f"{path} gives the sex of no sample in the genotypes, which have {examples(samples)}. "
-            "Each line needs an ID and then 1 or M for a male, 2 or F for a female."
-        )
-    if set(cells.values()) & {"0", "1", "2"} == {"0", "1"}:
-        raise InputError(
-            f"{path} codes sex as 0 and 1, which is ambiguous. Use 1 or M for a male, 2 or F for a female."
-        )
-    return {name: SEX_CODES[cell] for name, cell in cells.items() if cell in SEX_CODES}
-
-
-def chromosome_set(names: str | int | Iterable[str | int], chr_set: int | None) -> frozenset[str]:
-    """Chromosomes from a list, or from text such as `1-4,22,X`."""
-    text = str(names) if isinstance(names, str | int) else ",".join(map(str, names))
+def chromosome_lists(
+    names: Chromosomes | None, option: str, name: Callable[[str], str]
+) -> Iterator[NameList]:
+    """Read chromosomes from text such as `1-4,22,X`, or from several such texts."""
+    texts = [] if names is None else [names] if isinstance(names, str | int) else list(names)
     listed: list[str] = []
-    for part in text.replace(",", " ").split():
+    for part in ",".join(map(str, texts)).replace(",", " ").split():
         span = re.fullmatch(r"(?:chr)?(\d{1,3})-(?:chr)?(\d{1,3})", part, re.IGNORECASE)
+        if span and int(span[2]) < int(span[1]):
+            raise InputError(f"`{option}` has the range {part}. Write the smaller number first.")
         listed += map(str, range(int(span[1]), int(span[2]) + 1)) if span else [part]
-    return frozenset(spelling for name in listed for spelling in _spellings(name, chr_set))
+    if listed or (option == "chr" and names is not None):
+        entries = {_standard(name, each): each for each in listed}
+        yield NameList(Listing(option, None, []), entries, lambda sites: zip(sites["chrom"]), "chromosome")
 
 
-def region_index(regions: Names, chr_set: int | None) -> dict[str, Integers]:
-    """Index regions given as `chrom`, `chrom:pos` or `chrom:start-end` (from 1), or as files of them."""
-    spans: dict[str, list[tuple[int, int]]] = {}
-    for each in [regions] if isinstance(regions, str | Path) else regions:
-        is_file = isinstance(each, Path) or Path(each).is_file()
-        listed = read_regions(each) if is_file else map(parse_region, _BETWEEN_REGIONS.split(str(each)))
+def region_lists(regions: Names | None, name: Callable[[str], str]) -> Iterator[RegionList]:
+    """Read files of regions, and regions given as `chrom`, `chrom:pos` or `chrom:start-end`."""
+    if regions is None:
+        return
+    given = [regions] if isinstance(regions, str | os.PathLike) else list(regions)
+    files = [each for each in given if isinstance(each, os.PathLike) or os.path.isfile(str(each))]  # noqa: PTH113
+    typed = [text for each in given if each not in files for text in _BETWEEN_REGIONS.split(str(each))]
+    lists: dict[Path | None, list[Region]] = {Path(each): read_regions(each) for each in files}
+    if typed or not files:
+        lists[None] = list(map(parse_region, typed))
+    for path, listed in lists.items():
+        spans = defaultdict(list)
         for _, chrom, start, end in listed:
-            for spelling in _spellings(chrom, chr_set):
-                spans.setdefault(spelling, []).append((start, end))
-    return {chrom: np.maximum.accumulate(np.array(sorted(listed))).T for chrom, listed in spans.items()}
+            spans[_standard(name, chrom)].append((start, end))
+        rows = [[f"{each.chrom}:{each.start}-{each.end}"] for each in listed]
+        yield RegionList(Listing("regions", path, rows), {c: np.array(sorted(s)) for c, s in spans.items()})
 
 
-def _spellings(chrom: str, chr_set: int | None) -> set[str]:
-    """Without `chr_set`, 23 is X in a human file and 23 in any other."""
-    if chr_set:
-        return {normalise_chromosome(chrom, chr_set)}
-    return {normalise_chromosome(chrom), normalise_chromosome(chrom, None)}
+def _standard(name: Callable[[str], str], chrom: str) -> str:
+    """The pseudo-autosomal regions count as part of X."""
+    return "X" if name(chrom) == "XY" else name(chrom)
 
 
-def _rows(names: Names) -> list[list[str]]:
-    return read_rows(Path(names)) if isinstance(names, str | Path) else [[str(name)] for name in names]
+def _variant_spellings(sites: Sites) -> Iterator[list[str]]:
+    """Yield each site's IDs and place. Where REF is provisional, the alleles may be in either order."""
+    columns = ["id", "chrom", "pos", "ref", "alt", "ref_provisional"]
+    for ids, chrom, pos, ref, alt, either in sites[columns].tolist():
+        names = [] if ids == "." else [ids, *ids.split(";")]
+        names.append(f"{chrom}:{pos}:{ref}:{alt}")
+        yield [*names, f"{chrom}:{pos}:{alt}:{ref}"] if either else names
 
 
-def _sample_ids(rows: list[list[str]], samples: pd.Index[str]) -> list[str]:
-    """Return each row's ID: the second cell, the first, or both joined, whichever matches most samples."""
-    readings = [
-        [row[min(1, len(row) - 1)] for row in rows],
-        [row[0] for row in rows],
-        ["_".join(row[:2]) for row in rows],
-        [" ".join(row) for row in rows],
-    ]
-    if rows and rows[0][0].lstrip("#").upper() == "IID":
-        return readings[1]
-    return max(readings, key=lambda ids: int(samples.isin(ids).sum()))
+def _covered(sites: Sites) -> Integers:
+    """Return sites x (first, last): the bases of each REF. A table's unnamed allele counts as one base."""
+    lengths = [len(ref) if ref.isupper() else 1 for ref in sites["ref"]]
+    return np.column_stack([sites["pos"], sites["pos"] + lengths - 1])
 
 
-def _among(values: Iterable[str], names: frozenset[str]) -> Flags:
-    return np.array([value in names for value in values], dtype=bool)
-
-
-def _named(sites: Sites, names: frozenset[str]) -> Flags:
-    by_id = np.array([not names.isdisjoint([each, *each.split(";")]) for each in sites["id"]], dtype=bool)
-    return np.asarray(by_id | _among(place_names(sites), names))
-
-
-def _in_regions(sites: Sites, regions: dict[str, Integers]) -> Flags:
-    inside = np.zeros(len(sites), dtype=bool)
-    for chrom in set(sites["chrom"]) & set(regions):
-        here = sites["chrom"] == chrom
-        starts, ends = regions[chrom]
-        last = np.searchsorted(starts, sites["pos"][here], side="right") - 1
-        inside[here] = (last >= 0) & (sites["pos"][here] <= ends[last])
-    return inside
+def _overlapping(spans: Integers, others: Integers) -> Flags:
+    """Flag the spans that overlap any of `others`, which are in order of start."""
+    last = np.searchsorted(others[:, 0], spans[:, 1], side="right") - 1
+    return np.asarray((last >= 0) & (spans[:, 0] <= np.maximum.accumulate(others[:, 1])[last]))

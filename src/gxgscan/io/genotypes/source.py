@@ -6,7 +6,7 @@ import gzip
 import os
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -32,15 +32,24 @@ class FileOptions(GenotypeSettings):
     """The settings, and the columns of a genotype table that hold traits or covariates."""
 
     not_genotypes: tuple[str, ...] = ()
+    hard_call_threshold: float = 0.5
+    min_gq: int | None = None
+    min_dp: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.hard_call_threshold < 0.5:
-            raise InputError(
-                f"`hard_call_threshold` must be from 0 to below 0.5; got {self.hard_call_threshold}."
-            )
+        if not 0 <= self.hard_call_threshold <= 0.5:
+            raise InputError(f"`hard_call_threshold` must be from 0 to 0.5; got {self.hard_call_threshold}.")
+        for name, least in self.call_limits.items():
+            if least < 0:
+                raise InputError(f"`min_{name.lower()}` must be a whole number from 0; got {least}.")
         if self.bgen_ref not in (None, "first", "last"):
             raise InputError(f"`bgen_ref` must be first or last; got {self.bgen_ref!r}.")
+
+    @property
+    def call_limits(self) -> dict[str, int]:
+        """The least value that a call needs in each FORMAT field, where one was asked for."""
+        return {name: least for name, least in [("GQ", self.min_gq), ("DP", self.min_dp)] if least}
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,20 @@ class Source(ABC):
     """The declared INFO fields, each with its `Number`."""
     max_maf: float | None = None
     """Set if commoner variants were left out of the file."""
+    call_limits: Mapping[str, int] = {}
+    """Those of the options' limits on GQ and DP that the file's calls obey."""
+    build: str | None = None
+    """The genome build, if the file states it."""
+    notes: Sequence[str] = ()
+    """Sentences for the user about how the file was read."""
+    chromosomes: frozenset[str] = frozenset()
+    """The chromosomes that are known without reading the calls."""
+    autosomes: int | None = None
+    """The species' number of autosomes, if the file states it."""
+    numbers_only_autosomes = False
+    """The header shows that the file does not use PLINK's numbers for X, Y and MT."""
+    names_are_final = False
+    """The chromosomes were given their standard names when the file was written."""
 
     @abstractmethod
     def jobs(self, request: Request) -> Iterator[Job]:
@@ -116,6 +139,7 @@ class InMemory(Source):
 
     def _decode(self, span: slice, request: Request) -> Calls:
         sites = self.sites[span].copy()
+        sites["ref_provisional"] = True
         request.select(sites)
         wanted = in_use(sites)
         return Calls(sites, with_empty_rows(from_dense(self.codes[span][wanted]), wanted))

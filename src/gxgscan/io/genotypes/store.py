@@ -7,9 +7,10 @@ sites as JSON and its minor-allele calls as plain arrays. QC depends on the trai
 from __future__ import annotations
 
 import json
+import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -20,16 +21,19 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from gxgscan.errors import InputError, OutputError
-from gxgscan.io.genotypes.calls import SITE, Calls, drop, in_use, with_empty_rows
+from gxgscan.io.genotypes.calls import SITE, Calls, Sites, drop, in_use, with_empty_rows
 from gxgscan.io.genotypes.files import Genotypes
-from gxgscan.io.genotypes.opening import STORE_MANIFEST
+from gxgscan.io.genotypes.opening import STORE_MANIFEST, starts_as_store
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged
-from gxgscan.result.files import write_atomically
+from gxgscan.io.text import first_bytes
+from gxgscan.result import check_not_input, write_atomically
 from gxgscan.settings import Progress
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1, which is still read, lacks the genome build, the limits on calls and `ref_provisional`."""
 _SOURCE_FIELDS = ("own_trait", "plink_coding", "annotated", "mixes_in_traits", "info_numbers")
-_SITE_FIELDS = [name for name in SITE.names or () if name not in ("mac", "n_alleles")]
+_SINCE_VERSION_2 = ("build", "call_limits")
+_SITE_FIELDS = [name for name in SITE.names or () if name not in ("mac", "n_alleles", "call_rate")]
 _PARTS = ("sites", "starts", "samples", "codes", "haploid")
 
 
@@ -40,11 +44,26 @@ def save_variants(
     max_maf: float | None = None,
     force: bool = False,
     progress: Progress | None = None,
+    on_note: Callable[[str], None] | None = None,
 ) -> int:
     """Save the selected variants in one file that `read_genotypes` opens.
 
-    The file holds individuals' genotypes, so guard it like its source. With `max_maf`, only variants
-    below that frequency among the selected samples are saved. `force` replaces an existing file.
+    The file holds individuals' genotypes, so guard it like its source.
+
+    Parameters
+    ----------
+    genotypes
+        From `read_genotypes`, whose choice of samples and variants applies.
+    path
+        The file to write, such as ``cohort.gxg``.
+    max_maf
+        Save only variants below this frequency among the selected samples.
+    force
+        Replace an earlier file of saved variants. An input, or any other file, is never replaced.
+    progress
+        Called with the stage's name and the share of it that is done.
+    on_note
+        Called with each sentence about the reading, such as how many entries of a list matched.
 
     Returns
     -------
@@ -54,8 +73,11 @@ def save_variants(
     path = Path(path)
     if max_maf is not None and not 0 < max_maf <= 0.5:
         raise InputError(f"`max_maf` must be above 0 and at most 0.5; got {max_maf}.")
-    if path.resolve() in [each.resolve() for each in genotypes.paths]:
-        raise OutputError(f"{path} is one of the files being read. Choose another name.")
+    check_not_input(path, genotypes.inputs)
+    if os.path.lexists(path) and not _is_store(path):
+        raise OutputError(
+            f"{path} exists, and is not a file of variants saved by gxgscan. Choose another name."
+        )
     if path.exists() and not force:
         raise OutputError(f"{path} exists already. Choose another name, or replace it with `force=True`.")
     blocks = genotypes.map_blocks(
@@ -66,28 +88,44 @@ def save_variants(
         keep_info=True,
         progress=progress,
     )
-    saved = []
+    saved, seen = [], []
     with write_atomically(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(STORE_MANIFEST, json.dumps(_manifest(genotypes, max_maf)), zipfile.ZIP_DEFLATED)
-        for number, (count, parts) in enumerate(blocks):
+        for number, (sites, parts) in enumerate(blocks):
             for name, content in zip(_PARTS, parts, strict=True):
                 archive.writestr(f"{number}/{name}", content)
-            saved.append(count)
+            saved.append(int(in_use(sites).sum()))
+            if genotypes.selection.lists:
+                sites["info"] = sites["genes"] = None  # Only the names and places are needed again.
+                seen.append(sites)
         archive.writestr("blocks", str(len(saved)))
+        notes = genotypes.notes + (genotypes.selection.account(np.concatenate(seen)) if seen else [])
+    if on_note:
+        for note in notes:
+            on_note(note)
     return sum(saved)
 
 
+def _is_store(path: Path) -> bool:
+    """Judge by the content alone, since anyone may name a file .gxg."""
+    return path.is_file() and not path.is_symlink() and starts_as_store(first_bytes(path, 64))
+
+
 class Store(Source):
+    names_are_final = True
+
     def __init__(self, path: Path, options: FileOptions) -> None:
         self.paths = [path]
         with self._open() as archive:
             manifest = json.loads(archive.read(STORE_MANIFEST))
             self.n_blocks = int(archive.read("blocks"))
-        if manifest["format_version"] != FORMAT_VERSION:
+        if manifest["format_version"] not in (1, FORMAT_VERSION):
             raise InputError(
                 f"{path} was saved by another version of gxgscan. Save it again from the genotypes."
             )
         for name in ("samples", "max_maf", *_SOURCE_FIELDS):
+            setattr(self, name, manifest[name])
+        for name in manifest.keys() & _SINCE_VERSION_2:
             setattr(self, name, manifest[name])
         self.sexes = manifest["sexes"]
         if manifest["own_table"] is not None:
@@ -127,6 +165,7 @@ class Store(Source):
         columns = json.loads(text)
         genes, info = columns.pop("genes"), columns.pop("info")
         sites = np.zeros(len(genes), dtype=SITE)
+        sites["ref_provisional"] = self.plink_coding or self.mixes_in_traits  # for version 1
         for name, values in columns.items():
             sites[name] = values
         sites["info"] = info if request.keep_info else ""
@@ -151,12 +190,14 @@ def _manifest(genotypes: Genotypes, max_maf: float | None) -> dict[str, Any]:
         "max_maf": min(limits, default=None),
         "own_table": None if table is None else table.loc[genotypes.samples].to_dict("list"),
         "own_table_attrs": None if table is None else table.attrs,
+        "build": genotypes.build,
+        "call_limits": genotypes.sources[0].call_limits,
         **{name: getattr(genotypes, name) for name in _SOURCE_FIELDS},
     }
 
 
-def _encode(calls: Calls, max_maf: float | None) -> tuple[int, list[bytes]]:
-    """A block's number of variants and its parts, compressed here so that every thread shares the work."""
+def _encode(calls: Calls, max_maf: float | None) -> tuple[Sites, list[bytes]]:
+    """Return a block's sites and its parts, compressed here so that every thread shares the work."""
     calls = calls.counting_minor()
     sites = calls.sites
     if max_maf is not None:
@@ -171,4 +212,4 @@ def _encode(calls: Calls, max_maf: float | None) -> tuple[int, list[bytes]]:
         counts.data.tobytes(),
         b"" if calls.haploid is None else calls.haploid.tobytes(),
     ]
-    return int(kept.sum()), [zlib.compress(part, 1) for part in parts]
+    return sites, [zlib.compress(part, 1) for part in parts]

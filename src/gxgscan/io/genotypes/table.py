@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gxgscan.data import MISSING, Codes, Integers
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import hard_calls, new_sites
+from gxgscan.io.genotypes.calls import UNCERTAIN, hard_calls, new_sites
 from gxgscan.io.genotypes.source import FileOptions, InMemory
 from gxgscan.io.sample_tables import FAM_COLUMNS, could_be_ids, sample_ids
 from gxgscan.io.tables import (
@@ -33,7 +33,6 @@ from gxgscan.io.tables import (
     refuse_repeated,
 )
 from gxgscan.io.text import FilePath, Row
-from gxgscan.io.variants import autosome_count
 
 UNNAMED_ALLELES = ("ref", "alt")
 MINUS_ONE_ADVICE = (
@@ -89,7 +88,7 @@ def read_counts(cells: Sequence[str], *, hard_call_threshold: float | None = Non
         np.array([float(cell.replace(",", ".")) if _COUNT.fullmatch(cell) else -1 for cell in cells]) - first
     )
     valid = (copies >= 0) & (copies <= 2) & ((copies % 1 == 0) | (hard_call_threshold is not None))
-    codes = hard_calls(np.where(valid, copies, np.nan), hard_call_threshold or 0.0)
+    codes = hard_calls(np.where(valid, copies, np.nan), hard_call_threshold or 0.0, UNCERTAIN)
     strays = [at for at in np.flatnonzero(~valid).tolist() if not is_no_call(cells[at])]
     return Reading(False, {UNNAMED_ALLELES: codes.tolist()}, strays, [])
 
@@ -179,7 +178,7 @@ class GenotypeTable:
     alleles: list[tuple[str, str]]
     """Each variant's ref and alt."""
     codes: Codes
-    """Variants x samples: copies of alt, or `MISSING`."""
+    """Variants x samples: copies of alt, `MISSING`, or `UNCERTAIN` for a dosage that gives no call."""
     other: pd.DataFrame
     """The remaining columns as text, indexed by sample ID."""
     own_trait: str | None
@@ -208,7 +207,10 @@ class _Grid:
 
 
 def read_genotype_table(
-    path: FilePath, *, not_genotypes: Iterable[str] = (), hard_call_threshold: float = 0.1
+    path: FilePath,
+    *,
+    not_genotypes: Iterable[str] = (),
+    hard_call_threshold: float = FileOptions.hard_call_threshold,
 ) -> GenotypeTable:
     """Tell a table's genotype columns from its IDs, traits and covariates.
 
@@ -435,4 +437,4 @@ class TableSource(InMemory):
         chrom = [place[1] if place else "" for place in places]
         pos = [int(place[2]) if place else 0 for place in places]
         ref, alt = zip(*table.alleles, strict=True)
-        self.sites = new_sites(chrom, pos, table.names, (ref, alt), options.chr_set or autosome_count(chrom))
+        self.sites = new_sites(chrom, pos, table.names, (ref, alt))

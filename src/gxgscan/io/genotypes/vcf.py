@@ -11,19 +11,23 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gxgscan.data import MISSING, Flags
+from gxgscan.data import MISSING, Codes, Flags
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.calls import (
     ABSENT,
-    TOO_MANY,
+    FAILED,
+    LOW_QUALITY,
+    POLYPLOID,
     AllelePairs,
     Calls,
+    Dosages,
     Sites,
     dosage_pairs,
     drop,
@@ -32,6 +36,7 @@ from gxgscan.io.genotypes.calls import (
     join_pairs,
     split_alleles,
     wanted_records,
+    without_calls,
 )
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged, line_blocks, open_bytes
@@ -48,6 +53,7 @@ _FIRST_FIELD = re.compile(rb"[^:\t]*")
 COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 CALL_FIELDS = ("GT", "DS", "GP")
 """The first of these that a record has gives its calls."""
+MAX_DOSAGE = 2.5
 _NINE_COLUMNS = re.compile(rb"(?:[^\t]*+\t){9}")
 _EIGHT_COLUMNS = re.compile(rb"(?:[^\t]*+\t){7}[^\t]*+")
 """A file without samples needs no FORMAT, and may have stray columns after INFO."""
@@ -71,9 +77,9 @@ class Vcf(Source):
                 f"found {lines[-1][:60]!r}. Write the file again, or mend that line."
             )
         self.samples = columns[9:]
-        self.header = Header(lines, options.chr_set)
-        self.annotated = self.header.annotator is not None
-        self.info_numbers = self.header.info_numbers
+        self.header = Header(lines)
+        self.header.describe(self)
+        self.call_limits = {name: least for name, least in options.call_limits.items() if self._has(name)}
 
     def jobs(self, request: Request) -> Iterator[Job]:
         for block, share_done in self._blocks(request.threads):
@@ -83,6 +89,14 @@ class Vcf(Source):
         """Yield the sites alone, for which the file needs no samples."""
         for block, _ in self._blocks(request.threads):
             yield self.header.sites(self._split(block, request)[0], request)
+
+    def _has(self, name: str) -> bool:
+        """Whether a FORMAT field is declared, or else is used by the first records."""
+        if any(line.startswith(f"##FORMAT=<ID={name},") for line in self.header.lines):
+            return True
+        request = Request(lambda _: None, annotate=False, keep_info=False, threads=1)
+        formats = (self._split(block, request)[1] for block, _ in self._blocks(1))
+        return any(name in each.split(":") for each in next(formats, []))
 
     def _decode(self, block: Any, request: Request) -> Calls:
         records, formats, stored = self._split(block, request)
@@ -100,13 +114,15 @@ class Vcf(Source):
             self._check_whole(numbered(~wanted))
             parts = self._genotypes(numbered(wanted & (fields == "GT")))
             dosages = (
-                (at, field_dosages(fields[at], self._numbers(at, each, formats[at], fields[at]), n_alts[at]))
+                (at, self._dosages(at, each, formats[at], n_alts[at]))
                 for at, each in numbered(wanted & (fields != "GT")).items()
             )
             pairs = join_pairs([*parts, *dosage_pairs(dosages, self.options.hard_call_threshold)])
             beyond = np.maximum(pairs.first, pairs.second) > n_alts[pairs.record]
             if beyond.any():
                 raise BadCall(pairs.record[beyond][0], "a genotype names an allele that ALT does not list")
+            if (causes := self._rejected(numbered(wanted), formats)) is not None:
+                pairs = without_calls(pairs, causes)
         except BadCall as fault:
             site, cause = sites[first[fault.args[0]]], fault.args[1]
             raise InputError(
@@ -114,6 +130,32 @@ class Vcf(Source):
                 "The file is truncated, corrupt or not valid VCF; copy or write it again."
             ) from None
         return split_alleles(sites, pairs, len(self.samples))
+
+    def _dosages(self, at: int, stored: Any, fields: str, n_alts: int) -> Dosages:
+        name = _call_field(fields)
+        values = self._numbers(at, stored, fields, name)
+        if name == "DS" and (values > MAX_DOSAGE).any():
+            raise InputError(
+                f"{self.paths[0]} has a dosage (DS) of {np.nanmax(values):g}, as in a polyploid. Only "
+                "haploid and diploid samples can be analysed, whose dosages are from 0 to 2."
+            )
+        return field_dosages(name, values, n_alts)
+
+    def _rejected(self, records: Mapping[int, Any], formats: Sequence[str]) -> Codes | None:
+        """Find the calls that fail `FT` or a limit. Return records x samples of 0 or the cause, if any do."""
+        checks = [*((name, LOW_QUALITY) for name in self.call_limits), ("FT", FAILED)]
+        causes = None
+        for fields in set(formats):
+            for name, cause in checks:
+                if name not in fields.split(":"):
+                    continue
+                if alike := {at: each for at, each in records.items() if formats[at] == fields}:
+                    rows, samples = np.nonzero(self._failing(alike, fields, name))
+                    causes = (
+                        np.zeros((len(formats), len(self.samples)), np.int8) if causes is None else causes
+                    )
+                    causes[np.array(list(alike))[rows], samples] = cause
+        return causes if causes is not None and causes.any() else None
 
     def _read_header(self) -> list[str]:
         """Return the lines up to the one with the column names, and note their length in bytes."""
@@ -197,6 +239,35 @@ class Vcf(Source):
             first[at], second[at] = _any_call(call)
         return [AllelePairs(numbers[rows], samples, first, second)]
 
+    def _failing(self, records: Mapping[int, Any], fields: str, name: str) -> Flags:
+        """Flag, as records x samples, the calls whose `FT` fails or whose field `name` is below its limit.
+
+        The records share the FORMAT `fields`. A call that gives no value passes.
+        """
+        text = np.frombuffer(b"\t".join([b"", *records.values(), b"\0" * 4]), dtype=np.uint8)
+        marks = np.flatnonzero((text == TAB) | (text == ord(":")))
+        tabs = np.flatnonzero(text[marks] == TAB)
+        # A call may leave off its last fields. The value is then empty.
+        before = np.minimum(tabs[:-1] + fields.split(":").index(name), tabs[1:])
+        starts = marks[before] + 1
+        lengths = np.maximum(marks[np.minimum(before + 1, tabs[1:])] - starts, 0)
+        words = np.ndarray(len(text) - 3, dtype="<u4", buffer=text, strides=(1,))[starts]
+        given = (lengths > 1) | ((lengths == 1) & (text[starts] != ord(".")))
+        if name == "FT":
+            failing = given & ((lengths != 4) | (words != _word(b"PASS")))
+            return np.asarray(failing.reshape(len(records), -1))
+
+        values, is_plain = np.zeros(len(starts), dtype=np.int32), lengths <= 4
+        for place, byte in enumerate(words.view(np.uint8).reshape(-1, 4).T):
+            digit, inside = byte - ord("0"), place < lengths
+            is_plain &= (digit <= 9) | ~inside
+            values = np.where(inside, 10 * values + digit, values)
+        failing = (given & (values < self.call_limits[name])).reshape(len(records), -1)
+        is_odd = (given & ~is_plain).reshape(failing.shape).any(axis=1)  # It has a value such as 35.5.
+        for row, (at, stored) in compress(enumerate(records.items()), is_odd):
+            failing[row] = self._numbers(at, stored, fields, name)[:, 0] < self.call_limits[name]
+        return np.asarray(failing)
+
     def _numbers(self, at: int, stored: Any, fields: str, name: str) -> NDArray[np.floating]:
         """Return one FORMAT field of one record as samples x values, padded with NaN."""
         cells, field = bytes(stored).split(b"\t"), fields.split(":").index(name)
@@ -238,7 +309,7 @@ def _short_calls(words: NDArray[np.uint32]) -> tuple[NDArray[np.int16], NDArray[
 @lru_cache(maxsize=4096)
 def _any_call(call: bytes) -> tuple[int, int]:
     alleles = [MISSING if each == b"." else int(each) for each in re.split(rb"[/|]", call.lstrip(b"/|"))]
-    return alleles[0], {1: ABSENT, 2: alleles[-1]}.get(len(alleles), TOO_MANY)
+    return alleles[0], {1: ABSENT, 2: alleles[-1]}.get(len(alleles), POLYPLOID)
 
 
 def _line_spans(text: bytes) -> Iterator[tuple[int, int]]:
