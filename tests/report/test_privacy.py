@@ -249,7 +249,8 @@ def test_a_pair_with_one_double_carrier_has_no_gain_or_score_anywhere():
 def test_rows_without_cells_are_judged_by_their_carriers_or_else_by_chance(saved_counts):
     genotypes, trait = cohort("binary")
     genotypes["G"], genotypes["H"] = only(genotypes, *range(30)), only(genotypes, *range(28, 58))
-    result = scan(genotypes, trait, order=2, follow_up=False)
+    result = scan(genotypes, trait, order=2)
+    result = replace(result, cells=result.cells.head(0))
     joint = {names: int(genotypes[list(names)].all(axis=1).sum()) for names in combinations_of(result.table)}
     table, pairs = (
         rows.assign(carriers=[joint[names] for names in combinations_of(rows)])
@@ -386,6 +387,25 @@ def test_a_run_of_rare_features_alone_still_gives_a_page_that_says_so(min_count,
     ]:
         with pytest.raises(InputError, match="a figure"):
             draw(result)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"follow_up": False},
+        {"n_permutations": 0},
+        {"order": 1},
+        {"order": 3},
+        {"anchor": ["H"]},
+        {"screen": 4},
+    ],
+    ids=str,
+)
+def test_no_kind_of_search_puts_a_lone_carriers_feature_in_its_results(options):
+    genotypes, trait = cohort("quantitative")
+    result = scan(lone_carrier(genotypes), trait, **{"order": 2, **options})
+    assert any("H" in names for names in combinations_of(result.table))
+    assert not re.search(r"\bH\b", page_of(result).partition("<h2>Results")[2].partition("<h2>Methods")[0])
 
 
 def test_the_page_shows_the_notes_but_not_those_on_the_trait():

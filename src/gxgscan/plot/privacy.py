@@ -212,6 +212,8 @@ def _protected_variants(result: Result, min_count: int | None) -> pd.DataFrame:
 
 def _with_joint_carriers(result: Result) -> Result:
     """Fill in `carriers` of `table` and `pairs` for a format 1 run: from the cells, or else as NaN."""
+    if result.pairs.empty:  # Without the follow-up, it has no columns either.
+        result = replace(result, pairs=pd.DataFrame(columns=["feature_1", "feature_2", "carriers"]))
     if "carriers" in result.table:
         return result
     counts: dict[frozenset[str], int] = defaultdict(int)
