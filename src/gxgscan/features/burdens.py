@@ -137,11 +137,14 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
     members = members[np.repeat(kept, sizes)].reset_index(drop=True)
     listed = _variant_table(members, variants.table)
     table = _feature_table(listed, "snp" if subsets == "variants" else "gene")
+    rows = members["row"].to_numpy()
+    call_rates = variants.table["call_rate"].iloc[rows].groupby(members["feature"].to_numpy()).mean()
+    table["call_rate"] = table["feature"].map(call_rates)
     dropped = exclusions("feature", names[~kept], reasons[~kept])
     counts = {"genes": len(set(genes[kept])), "features": len(table)}
     selector = None
     if options.scheme == "effect":
-        copies = called_copies(csr_array(variants.minor_counts)[members["row"].to_numpy()])
+        copies = called_copies(csr_array(variants.minor_counts)[rows])
         selector = EffectSelection(copies, np.append(0, sizes[kept].cumsum()), options.bins)
     return Features(
         table=table.assign(group=genes[kept]) if subsets else table,
@@ -180,13 +183,14 @@ def join_features(first: Features, second: Features) -> Features:
         )
     if shared := sorted(set(first.names) & set(second.names)):
         raise InputError(f"Both sets have a feature called {examples(shared)}. Leave it out of one of them.")
+    notes = list(dict.fromkeys([*first.counts.get("notes", ()), *second.counts.get("notes", ())]))
     return replace(
         first,
         table=pd.concat([first.table, second.table], ignore_index=True),
         codes=vstack([csr_array(first.codes), csr_array(second.codes[:, order])], format="csr"),
         variants=pd.concat([first.variants, second.variants], ignore_index=True),
         excluded=pd.concat([first.excluded, second.excluded]).drop_duplicates(ignore_index=True),
-        counts=first.counts | {"features": len(first) + len(second), "joined": second.counts},
+        counts=first.counts | {"features": len(first) + len(second), "joined": second.counts, "notes": notes},
         settings=first.settings | {"joined": second.settings},
         remake=first.remake and second.remake and partial(_remake_both, first.remake, second.remake),
     )

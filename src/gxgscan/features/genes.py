@@ -119,7 +119,7 @@ def _weighted_members(
     genotypes: Genotypes, trait: Trait, options: CollapseSettings, qc: QcSettings, progress: Progress | None
 ) -> tuple[Variants, pd.DataFrame]:
     require_opened(genotypes, trait)
-    build, weights = getattr(genotypes, "build", None), None if options.conservation else options.score_column
+    build, weights = genotypes.build, None if options.conservation else options.score_column
     files = read_gene_files(options.genes, build=build, score_column=weights) if options.genes else None
     _check_inputs(genotypes, files, options)
     asked_for = options.classes or mask_categories(files, options.mask) or ()

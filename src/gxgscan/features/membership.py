@@ -288,11 +288,7 @@ def _only_for_alt(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     If the gene file gives no alleles and the genotypes' REF is only provisional, as in a .bed file, nothing
     says which allele is ALT, and the consequence is taken to be the minor allele's.
     """
-    sites = (
-        table.reindex(columns=["minor_is_ref", "ref_provisional"], fill_value=False)
-        .iloc[members["row"]]
-        .set_axis(members.index)
-    )
+    sites = table[["minor_is_ref", "ref_provisional"]].iloc[members["row"]].set_axis(members.index)
     ref_is_known = members["by_alleles"] | ~sites["ref_provisional"]
     minor_is_ref = (sites["minor_is_ref"] != members["swapped"]) & ref_is_known
     return members.assign(

@@ -50,7 +50,7 @@ def snp_features(
     names = variants["variant"]
     table = pd.DataFrame(
         {"feature": names, "kind": "snp", "chrom": chrom, "start": pos, "end": pos, "n_variants": 1}
-    )
+    ).assign(call_rate=variants["call_rate"])
     listed = variants.assign(feature=names, chrom=chrom, pos=pos)
     return Features(
         table,
