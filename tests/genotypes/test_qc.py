@@ -10,7 +10,7 @@ from scipy import stats
 
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import read_genotypes
-from gxgscan.io.genotypes.calls import Calls, from_dense, in_use, new_sites
+from gxgscan.io.genotypes.calls import Calls, from_dense, new_sites
 from gxgscan.io.traits import read_trait, trait_from_values
 from gxgscan.qc import QcSettings, quality_control
 from gxgscan.qc.filters import filter_by_counts, filter_by_trait, fisher_p, hardy_weinberg_p
@@ -53,8 +53,8 @@ def kept_by(qc, codes, values):
     sites = new_sites(["1"] * len(codes), np.arange(len(codes)), names, (names, names))
     sexes = Sexes(*np.zeros((2, len(values)), dtype=bool))
     calls = Calls(sites, from_dense(codes.astype(np.int8))).counting_minor()
-    calls = filter_by_counts(calls, sexes, qc, max_maf=None, as_snps=False)
-    return in_use(filter_by_trait(calls, sexes, trait_from_values(values), qc).sites)
+    filter_by_counts(calls, sexes, qc, max_maf=None, as_snps=False)
+    return filter_by_trait(calls, sexes, trait_from_values(values), qc) == ""
 
 
 @pytest.mark.parametrize(
@@ -170,8 +170,9 @@ def test_two_traits_share_one_decoding(vcf):
     traits = [trait_from_values((np.arange(200) + shift) % 2, samples=genotypes.samples) for shift in (0, 1)]
 
     def passing(calls, sexes):
-        checked = [filter_by_trait(calls, sexes, trait, qc).sites for trait in traits]
-        return [sites["id"][in_use(sites)].tolist() for sites in checked]
+        return [
+            calls.sites["id"][filter_by_trait(calls, sexes, trait, qc) == ""].tolist() for trait in traits
+        ]
 
     (shared,), _ = decode_variants(genotypes, genotypes.samples, passing, qc=qc, max_maf=0.1)
     assert shared == [["good", "five_percent", name] for name in ("homs_in_cases", "homs_in_controls")]

@@ -7,11 +7,12 @@ variant QC that sees the trait.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gxgscan.data import Flags, Floats, SparseCodes, Trait
 from gxgscan.io.genotypes.calls import Calls, count_by_row, drop, entry_rows, in_use
@@ -24,13 +25,13 @@ _TIE = 1e-7
 
 def filter_by_counts(
     calls: Calls, sexes: Sexes, qc: QcSettings, *, max_maf: float | None, as_snps: bool
-) -> Calls:
-    """Return the block with the variants that are poorly called, too rare or too common marked as dropped.
+) -> None:
+    """Count each variant's alleles, and mark it as dropped if it is poorly called, too rare or too common.
 
     `calls` count the minor allele. With `as_snps`, a variant at which everyone is heterozygous is
     constant too.
     """
-    sites, counts = calls.sites.copy(), calls.counts
+    sites, counts = calls.sites, calls.counts
     copies, alleles = calls.allele_counts()
     maf = copies / alleles.clip(1)
     drop(sites, alleles == 0, "no called genotype")
@@ -48,16 +49,15 @@ def filter_by_counts(
     if max_maf is not None:
         drop(sites, maf >= max_maf, f"MAF of {max_maf:g} or more (--max-maf)")
     sites["mac"], sites["n_alleles"], sites["call_rate"] = copies, alleles, 1 - missing_share
-    return replace(calls, sites=sites)
 
 
-def filter_by_trait(calls: Calls, sexes: Sexes, trait: Trait, qc: QcSettings) -> Calls:
-    """Return the block with the variants that fail the Hardy-Weinberg or missingness test marked as dropped.
+def filter_by_trait(calls: Calls, sexes: Sexes, trait: Trait, qc: QcSettings) -> NDArray[Any]:
+    """Apply the Hardy-Weinberg and missingness tests. Return each site's reason for being dropped, or "".
 
     `trait` is on the samples of `calls`, in their order. `calls` is left as it was, so it can serve
     another trait.
     """
-    sites = calls.sites.copy()
+    sites = calls.sites["dropped"].astype([("dropped", object)])  # Copying the other fields would be slow.
     if qc.hwe:
         p = _hardy_weinberg_by_row(calls, sexes, trait, qc.hwe_midp)
         drop(sites, p < qc.hwe, f"Hardy-Weinberg p below {qc.hwe:g} (--hwe)")
@@ -66,7 +66,7 @@ def filter_by_trait(calls: Calls, sexes: Sexes, trait: Trait, qc: QcSettings) ->
         for rows, samples, part in _callable_parts(calls, sexes):
             p[rows] = _missingness_by_row(part, in_use(sites)[rows], trait, samples)
         drop(sites, p < qc.test_missing, "missing calls depend on the trait (--test-missing)")
-    return replace(calls, sites=sites)
+    return sites["dropped"]
 
 
 def _callable_parts(calls: Calls, sexes: Sexes) -> list[tuple[Flags, Flags, SparseCodes]]:

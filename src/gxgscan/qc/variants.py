@@ -129,7 +129,8 @@ def quality_control(
     trait = matched.trait
 
     def finish(calls: Calls, sexes: Sexes) -> _Passed:
-        return _passed(filter_by_trait(calls, sexes, trait, qc), as_snps, keep_ploidy)
+        calls.sites["dropped"] = filter_by_trait(calls, sexes, trait, qc)
+        return _passed(calls, as_snps, keep_ploidy)
 
     blocks, sexes = decode_variants(
         genotypes,
@@ -195,7 +196,8 @@ def decode_variants(
     other_columns = {str(name).casefold() for name in not_variants}
 
     def check(calls: Calls) -> R:
-        calls = filter_by_counts(with_true_ploidy(calls, sexes), sexes, qc, max_maf=max_maf, as_snps=as_snps)
+        calls = with_true_ploidy(calls, sexes)
+        filter_by_counts(calls, sexes, qc, max_maf=max_maf, as_snps=as_snps)
         return finish(calls, sexes)
 
     def check_or_hold(calls: Calls) -> tuple[Calls | None, Any]:

@@ -77,7 +77,9 @@ class Header:
         request.select(sites)
         rows = np.flatnonzero(in_use(sites))
         if request.annotate and self.annotator:
-            alts, infos = ([column[at] for at in record_of] for column in (records.alt, records.info))
+            alts, infos = (
+                [column[at] for at in record_of.tolist()] for column in (records.alt, records.info)
+            )
             self.annotator.annotate(sites, alts, infos)
         if request.keep_info:
             sites["info"][rows] = [
