@@ -1,11 +1,13 @@
 import json
+import pickle
 
 import pytest
 
 from gxgscan.errors import InputError
+from gxgscan.features.snps import snp_features
 from gxgscan.io.genotypes import read_genotypes
 from gxgscan.io.genotypes.store import save_variants
-from tests.genotypes.helpers import as_bcf, codes_of, record, run, snps_of, variants_of, write_vcf
+from tests.genotypes.helpers import as_bcf, codes_of, record, run, snps_of, trait_for, variants_of, write_vcf
 
 
 @pytest.fixture
@@ -144,7 +146,12 @@ def test_lists_of_variants_add_up_and_each_counts_its_matches(vcf, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("9\n", "No entry of `remove` .*second.txt"), ("", "lists nothing"), ("03 1\n", "Add a header line")],
+    [
+        ("9\n", "No entry of `remove` .*second.txt"),
+        ("", "lists nothing"),
+        ("03 1\n", "Add a header line"),
+        ("1,2\n2,03\n", "Add a header line"),
+    ],
 )
 def test_one_unusable_list_among_several_is_an_error(vcf, tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
@@ -209,3 +216,8 @@ def test_files_that_state_different_builds_are_refused(tmp_path):
         read_genotypes([tmp_path / "old.gxg", new])
     with pytest.raises(InputError, match=r"on the genome build GRCh38.* genotypes are on GRCh37"):
         read_genotypes(old, regions=write_lists(tmp_path, exons_hg38="1 1 200\n"))
+
+
+def test_opened_genotypes_can_be_pickled_with_their_selection(vcf):
+    genotypes = pickle.loads(pickle.dumps(read_genotypes(vcf, chr="1", regions="1:1-300", exclude=["a"])))
+    assert snp_features(genotypes, trait_for(genotypes)).names == ["b;old"]

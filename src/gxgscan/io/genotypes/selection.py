@@ -160,13 +160,18 @@ def _lists_several_per_line(listing: Listing, ids: list[str], samples: Mapping[s
     """Whether every cell is a sample's ID, as in `S001,S002`. If it may be FID and IID instead, ask."""
     rows = [[cell for cell in row if cell] for row in listing.rows]
     cells = list(chain.from_iterable(rows))
-    # A table has lines of one length, and its columns of FID, parents or sex repeat their values.
-    is_table = len({len(row) for row in rows}) == 1 < len(rows) and len(set(cells)) < len(cells)
-    if not listing.path or is_table or len(samples.keys() & cells) <= len(samples.keys() & ids):
+    if not listing.path or len(samples.keys() & cells) <= len(samples.keys() & ids):
         return False
     if any(samples.get(row[1]) == row[0] for row in rows if len(row) > 1):
         return False  # The genotypes' own FIDs confirm the first column.
-    if _has_commas(listing.path) or (len(rows) == 1 and len(cells) > 2 and len(set(cells)) == len(cells)):
+    has_columns = len(rows) > 1 and len({len(row) for row in rows}) == 1
+    has_repeats = len(set(cells)) < len(cells)
+    if _has_commas(listing.path):
+        if not has_columns:
+            return True
+    elif has_columns and has_repeats:
+        return False  # PLINK's columns of FID, parents and sex repeat their values.
+    elif len(rows) == 1 and len(cells) > 2 and not has_repeats:
         return True
     raise InputError(
         f"{listing.path} has several sample IDs on a line, which may be a family and an individual, or "
@@ -285,7 +290,7 @@ def chromosome_lists(
         listed += map(str, range(int(span[1]), int(span[2]) + 1)) if span else [part]
     if listed or (option == "chr" and names is not None):
         entries = {_standard(name, each): each for each in listed}
-        yield NameList(Listing(option, None, []), entries, lambda sites: zip(sites["chrom"]), "chromosome")
+        yield NameList(Listing(option, None, []), entries, _chromosome_spellings, "chromosome")
 
 
 def region_lists(regions: Names | None, name: Callable[[str], str]) -> Iterator[RegionList]:
@@ -318,6 +323,10 @@ def _variant_spellings(sites: Sites) -> Iterator[list[str]]:
         names = [] if ids == "." else [ids, *ids.split(";")]
         names.append(f"{chrom}:{pos}:{ref}:{alt}")
         yield [*names, f"{chrom}:{pos}:{alt}:{ref}"] if either else names
+
+
+def _chromosome_spellings(sites: Sites) -> Iterator[tuple[str]]:
+    return zip(sites["chrom"])
 
 
 def _covered(sites: Sites) -> Integers:

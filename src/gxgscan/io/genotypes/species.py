@@ -33,6 +33,8 @@ LEAST_MISSING_ON_Y = 0.1
 HAPLOID_SHARE, MIXED_SHARE = 0.5, 0.8
 """A chromosome looks diploid at this share of the heterozygous calls that an autosome would have. The
 second is for X in samples of unknown sex, where the women alone give about half."""
+_DECIDING = threading.Lock()
+"""Lets one thread decide while the others wait. On the instance, it would prevent pickling."""
 
 
 class Species:
@@ -42,7 +44,7 @@ class Species:
         self, sources: Sequence[Source], chr_set: int | None, sexes: Mapping[str, int], threads: int
     ) -> None:
         self._sources = [source for source in sources if not source.names_are_final]
-        self._sexes, self._threads, self._lock = sexes, threads, threading.Lock()
+        self._sexes, self._threads = sexes, threads
         stated = {chr_set} if chr_set else {source.autosomes for source in sources} - {None}
         if len(stated) > 1:
             raise InputError("The genotype files state different numbers of autosomes. Give `chr_set`.")
@@ -58,7 +60,7 @@ class Species:
     def name(self, chrom: str) -> str:
         """Return a chromosome's standard name, with XY for the pseudo-autosomal regions."""
         if plink_chromosome(chrom, None) in HUMAN_CODES:
-            with self._lock:
+            with _DECIDING:
                 if not self._is_decided:
                     self._decide()
                 self._is_decided = self._codes_met = True
