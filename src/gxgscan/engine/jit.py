@@ -1,65 +1,105 @@
-"""Where compiled kernels are kept between runs."""
+"""How kernels are compiled and cached, and the aligned memory that they work on.
 
-import fcntl
+Every compiled function has one of the five decorators below. Numba compiles a function again for each
+literal that it is called with, so kernels pass `int64(0)` or `boolean(True)`. An index that cannot be
+negative is made unsigned where Numba's check for negative indices would cost time.
+
+`_RoutineCompiler` and `_KernelCache` use private parts of Numba, which is why its version has a ceiling.
+docs/engine.md says what they buy.
+"""
+
 import hashlib
 import math
 import os
+import pickle
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
 import numpy as np
-from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core import event, serialize
+from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, CompileResult
 from numpy.typing import DTypeLike, NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Array = NDArray[Any]
+
+CACHE_LINE = 64
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+"""Without reference counts (_nrt) a kernel cannot allocate, so its caller hands it scratch arrays."""
 
 
 @cache
 def cache_folder() -> Path | None:
-    """A folder for this engine's source and compiler options, or None if it cannot be written.
+    """Return the folder for the kernels of this source, compiler and options, or None without a home.
 
-    Numba checks only the file that defines a kernel, so it would miss an edit to a callee.
+    Its name depends on every file of the engine, since a kernel holds the code of all that it calls.
     """
     options = sorted((name, value) for name, value in os.environ.items() if name.startswith("NUMBA_"))
-    digest = hashlib.sha256(repr((sys.version, sys.prefix, options)).encode())
+    versions = sys.version, sys.prefix, numba.__version__, llvmlite.__version__
+    digest = hashlib.sha256(repr((versions, options)).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     try:
         caches = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
-        folder = Path(caches or Path.home() / ".cache") / "gxgscan" / digest.hexdigest()[:16]
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except (OSError, RuntimeError):
+        return Path(caches or Path.home() / ".cache") / "gxgscan" / digest.hexdigest()[:16]
+    except RuntimeError:
         return None
-    return folder
 
 
-# Two changes to how Numba builds machine code. Neither changes a result.
+class _KernelCache(NullCache):  # type: ignore[misc]
+    """Keeps one kernel's machine code on disk, in one file for each signature and CPU.
+
+    A file is a SHA-256 checksum of its name and its contents, followed by those contents. A file that
+    fails the check is never unpickled or run: the kernel is compiled again, and the file replaced. There
+    is no index, and a file appears in one step, so processes that share the folder need no lock.
+    """
+
+    def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
+        self._folder, self._name = folder, f"{function.__module__}.{function.__qualname__}"
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        key = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode())
+        return self._folder / f"{self._name}.{key.hexdigest()[:32]}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the compiled kernel, or None to have Numba compile it."""
+        path = self._path(signature, context.codegen())
+        with suppress(OSError), path.open("rb") as file:
+            checksum, contents = file.read(hashlib.sha256().digest_size), file.read()
+            if checksum == _checksum(path, contents):
+                return CompileResult._rebuild(context, *pickle.loads(contents))
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Save a kernel if the disk allows. If it does not, the next process compiles it again."""
+        assert not compiled.library.has_dynamic_globals, "addresses would not hold in another process"
+        path, contents = self._path(signature, compiled.codegen), serialize.dumps(compiled._reduce())
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._folder) as staging:
+                unfinished = Path(staging) / path.name
+                unfinished.write_bytes(_checksum(path, contents) + contents)
+                unfinished.replace(path)
 
 
-CACHE_LINE = 64
+def _checksum(path: Path, contents: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + contents).digest()
 
 
-class _Aligned(JITCodeLibrary):  # type: ignore[misc]
-    """Without an aligned stack, the vectors that LLVM spills to it straddle cache lines and pages."""
+class _RoutineLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """The code of a function that only kernels call, which is optimised only as a part of them.
 
-    def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            if not function.is_declaration:
-                function.attributes.alignstack = CACHE_LINE
-                function.attributes.add("nounwind")  # llvmlite leaves out an alignment that stands alone.
-        super().add_ir_module(module)
-
-
-class _Part(_Aligned):
-    """Code that only kernels call. Numba would optimise and assemble it again for each function above it."""
+    Numba would optimise and assemble it once alone, and again for each function above it.
+    """
 
     def _optimize_final_module(self) -> None:
         self._shared_module = self._final_module.clone()
@@ -70,66 +110,36 @@ class _Part(_Aligned):
         super()._optimize_final_module()
 
 
-class KernelCompiler(Compiler):  # type: ignore[misc]
+class _RoutineCompiler(Compiler):  # type: ignore[misc]
+    """Numba's compiler, with a `_RoutineLibrary` to hold the code."""
+
     def compile_extra(self, function: Any) -> Any:
-        kind = _Part if self.state.flags.no_cpython_wrapper else _Aligned
-        self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = _RoutineLibrary(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
 
 
-# The compiler options of every kernel, and the memory that kernels like.
-#
-# Numba compiles a routine again for each literal that it is called with, so kernels pass `int64(0)`
-# or `boolean(True)`. An index that cannot be negative is made unsigned where the check would cost.
-
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Array = NDArray[Any]
-
-# Without reference counts (_nrt) a kernel cannot allocate, so its caller hands it scratch arrays.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-class _KernelCache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first import all that it can compile, which takes a third of a second."""
-        return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Two processes that save at once could otherwise give one file name to different machine code."""
-        try:
-            self._impl.locator.ensure_cache_path()
-            with open(f"{self.cache_path}.lock", "w") as lock:  # noqa: PTH123
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                super().save_overload(signature, compiled)
-        except OSError:
-            pass  # A full disk only means compiling again next time.
-
-
-def _part(function: Function, *, forceinline: bool) -> Function:
+def _callee(function: Function, *, forceinline: bool) -> Function:
     options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": forceinline}
-    return cast(Function, numba.njit(pipeline_class=KernelCompiler, **options)(function))
+    return cast(Function, numba.njit(pipeline_class=_RoutineCompiler, **options)(function))
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk."""
-    dispatcher = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
     if folder := cache_folder():
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        dispatcher._cache = _KernelCache(function)
-        numba.config.CACHE_DIR = users_folder
+        dispatcher._cache = _KernelCache(folder, function)
     return cast(Function, dispatcher)
 
 
 def routine(function: Function) -> Function:
-    """Compile a function that only kernels call. By default it would inherit its caller's inlining."""
-    return _part(function, forceinline=False)
+    """Compile a function that only kernels call. It stays a function, unless LLVM chooses to inline it."""
+    return _callee(function, forceinline=False)
 
 
 def inline(function: Function) -> Function:
     """Compile a function into its callers, so that vectors stay in registers."""
-    return _part(function, forceinline=True)
+    return _callee(function, forceinline=True)
 
 
 def pasted(function: Function) -> Function:
@@ -158,7 +168,7 @@ def unrolled(function: Function) -> Function:
 
 @contextmanager
 def compile_clock() -> Iterator[Callable[[], float]]:
-    """Gives a function that tells how long kernels have been compiled or loaded since."""
+    """Yield a function that returns the seconds spent on compiling or loading kernels since."""
     listener = event.TimingListener()
     with event.install_listener("numba:compiler_lock", listener):
         yield lambda: listener.duration if listener.done else 0.0
@@ -178,13 +188,13 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
 
 @contextmanager
 def announcing_compilation(announce: Callable[[], None]) -> Iterator[None]:
-    """Calls `announce` once, if a kernel turns out not to be in the cache."""
+    """Call `announce` once, if a kernel turns out not to be in the cache."""
     with event.install_listener("numba:compile", _FirstCompilation(announce)):
         yield
 
 
 def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Return zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
