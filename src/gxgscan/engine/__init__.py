@@ -1,12 +1,16 @@
-"""All compiled code. The rest of gxgscan uses only the names exported here."""
+"""All compiled code. The rest of gxgscan uses only the names exported here.
+
+`arrange_residuals` prepares a trait, and `pack` the features. `scan_observed` then scores a `Block` of
+combinations on the trait, and `scan_permuted` scores it on a batch of `NullDraws`. docs/engine.md has a
+glossary, a worked example and the proofs of the bounds.
+"""
 
 from gxgscan.engine import costs
 from gxgscan.engine.collapsing import Candidates, choose_variants, chosen_burdens, score_rechosen
-from gxgscan.engine.costs import CYCLES_PER_SECOND, observed_bytes, rebuilding_cycles, tile_width
 from gxgscan.engine.draws import NullDraws
 from gxgscan.engine.jit import Array, announcing_compilation, compile_clock
 from gxgscan.engine.observed import GAIN, HIT, scan_observed
-from gxgscan.engine.observed.margins import SIBLINGS
+from gxgscan.engine.observed.margins import CACHED_MARGINS
 from gxgscan.engine.observed.quantized import QuantizedResiduals, quantize
 from gxgscan.engine.packing import (
     MAX_LEVELS,
@@ -25,7 +29,7 @@ from gxgscan.engine.tabulation import FoldScores, classify_cells, score_folds
 
 __all__ = [
     "BALANCED_ACCURACY",
-    "CYCLES_PER_SECOND",
+    "CACHED_MARGINS",
     "DRAWS_PER_BATCH",
     "GAIN",
     "HIT",
@@ -33,7 +37,6 @@ __all__ = [
     "MAX_LEVELS",
     "N_MEASURES",
     "PERMUTED_TILE_WIDTH",
-    "SIBLINGS",
     "STATISTICS",
     "Array",
     "Block",
@@ -56,13 +59,10 @@ __all__ = [
     "count_levels",
     "count_states",
     "draw_matrix",
-    "observed_bytes",
     "pack",
     "quantize",
-    "rebuilding_cycles",
     "scan_observed",
     "scan_permuted",
     "score_folds",
     "score_rechosen",
-    "tile_width",
 ]

@@ -1,7 +1,8 @@
-"""Effect-based collapsing: choose each gene's variants by their effect on a phenotype.
+"""Effect-based collapsing: choose each gene's variants by their effect on the trait.
 
-In each direction the variants are sorted by their own score and added in turn. The gene keeps the
-prefix whose carrier indicator scores highest.
+The variants that raise the trait are sorted by their own scores and added one at a time, and so are those
+that lower it. After each addition, the table of carriers against non-carriers is scored. The gene keeps the
+set that scored highest.
 """
 
 from typing import NamedTuple
@@ -18,82 +19,100 @@ from gxgscan.engine.scores import (
     TIE,
     VARIANCE,
     Residuals,
+    add_sample,
     cell_deviance,
-    tally,
     whole_score,
 )
 
-_STEPS = 2.0**30
-"""Scores are compared on this grid, so that rounding cannot order tied variants."""
+_GRID = 2.0**30
+"""Scores are rounded to steps of 1/`_GRID`, so that rounding errors cannot order tied variants."""
 
 
 class Candidates(NamedTuple):
-    """The variants of some genes, and the carriers of each."""
+    """The variants of some genes that collapsing can choose from, and the carriers of each."""
 
     gene_starts: Array
+    """The number of each gene's first variant, and then the number of variants."""
     variant_starts: Array
+    """Where each variant's carriers start in `rows`, and then where the last one's end."""
     rows: Array
+    """The carriers' sample numbers."""
     copies: Array
+    """The number of minor alleles of each carrier in `rows`."""
     bins: int
+    """The levels of a burden. The last holds all higher counts too."""
 
 
-class _Work(NamedTuple):
+class _Scratch(NamedTuple):
+    """The trait that variants are chosen by, and the working arrays for one gene."""
+
     residual: Array
+    """Each sample's residual."""
     variance: Array
-    """Zero for a sample that is not to be learnt from."""
+    """Each sample's variance, or zero for a sample outside the training set."""
     binary: bool
     total: Array
+    """The measures of all training samples, as one cell."""
     carriers: Array
+    """The measures of the carriers so far, as one cell."""
     own_score: Array
-    """By variant of the gene; its sign is the direction."""
+    """The score of each of the gene's variants alone."""
     ranked: Array
+    """2 x variants: the gene's variants that raise the trait, and those that lower it, by falling score."""
     seen: Array
+    """Whether each sample is already among the carriers."""
 
 
-def _work(candidates: Candidates, samples: Residuals, residual: Array, variance: Array) -> _Work:
+def _empty_scratch(
+    candidates: Candidates, residuals: Residuals, residual: Array, variance: Array
+) -> _Scratch:
     largest = int(np.diff(candidates.gene_starts).max())
     total, carriers = np.zeros((2, N_MEASURES))
     ranked, seen = np.empty((2, largest), np.int64), np.zeros(len(residual), bool)
-    return _Work(residual, variance, samples.scoring.binary, total, carriers, np.empty(largest), ranked, seen)
+    return _Scratch(residual, variance, residuals.binary, total, carriers, np.empty(largest), ranked, seen)
 
 
 @pasted
 def _carriers_of(candidates: Candidates, variant: int) -> Array:
+    """Return the sample numbers of one variant's carriers."""
     return candidates.rows[candidates.variant_starts[variant] : candidates.variant_starts[variant + 1]]
 
 
 @routine
-def _sum_total(work: _Work) -> None:
-    work.total[:] = 0
-    for sample in range(len(work.residual)):
-        if work.variance[sample] > 0:
-            tally(work.total, work.residual[sample], work.variance[sample])
+def _sum_total(scratch: _Scratch) -> None:
+    """Fill `scratch.total` from the residuals."""
+    scratch.total[:] = 0
+    for sample in range(len(scratch.residual)):
+        if scratch.variance[sample] > 0:
+            add_sample(scratch.total, scratch.residual[sample], scratch.variance[sample])
 
 
 @routine
-def _add_carriers(work: _Work, rows: Array, once: bool) -> float:
-    """Add samples to the carriers, and score the indicator, leaving out the constant pooled term."""
-    inside, total = work.carriers, work.total
+def _add_carriers(scratch: _Scratch, rows: Array, once: bool) -> float:
+    """Add the samples `rows` to the carriers, and return the score of carriers against non-carriers.
+
+    The score is in steps of the grid, and lacks the pooled term, which is constant. With `once`, the
+    samples are marked so that they are not added again.
+    """
+    inside, total, binary = scratch.carriers, scratch.total, scratch.binary
     for sample in rows:
-        if work.variance[sample] > 0 and not work.seen[sample]:
-            tally(inside, work.residual[sample], work.variance[sample])
-            work.seen[sample] = once
-    score = cell_deviance(
-        inside[POSITIVES], inside[NEGATIVES], inside[RESIDUAL], inside[VARIANCE], work.binary
-    )
+        if scratch.variance[sample] > 0 and not scratch.seen[sample]:
+            add_sample(inside, scratch.residual[sample], scratch.variance[sample])
+            scratch.seen[sample] = once
+    score = cell_deviance(inside[POSITIVES], inside[NEGATIVES], inside[RESIDUAL], inside[VARIANCE], binary)
     score += cell_deviance(
         total[POSITIVES] - inside[POSITIVES],
         total[NEGATIVES] - inside[NEGATIVES],
         total[RESIDUAL] - inside[RESIDUAL],
         total[VARIANCE] - inside[VARIANCE],
-        work.binary,
+        binary,
     )
-    return float(np.rint(score * _STEPS))
+    return float(np.rint(score * _GRID))
 
 
 @inline
 def _insert(ranked: Array, length: int, variant: int, own_score: Array) -> None:
-    """Keep `ranked` by falling score, and the first variant first among equals."""
+    """Insert a variant into `ranked[:length]`, which is sorted by falling score. Ties keep their sequence."""
     while length and own_score[ranked[length - 1]] < own_score[variant]:
         ranked[length] = ranked[length - 1]
         length -= 1
@@ -101,44 +120,52 @@ def _insert(ranked: Array, length: int, variant: int, own_score: Array) -> None:
 
 
 @routine
-def _best_prefix(work: _Work, candidates: Candidates, first: int, ranked: Array) -> tuple[float, int]:
-    work.carriers[:] = 0
+def _best_leading_variants(
+    scratch: _Scratch, candidates: Candidates, first: int, ranked: Array
+) -> tuple[float, int]:
+    """Return the best score of the first so many variants of `ranked`, and how many they are.
+
+    The variants are numbered from `first`, the gene's first variant.
+    """
+    scratch.carriers[:] = 0
     best, length = -np.inf, 0
     for place in range(len(ranked)):
-        score = _add_carriers(work, _carriers_of(candidates, first + ranked[place]), boolean(True))
+        score = _add_carriers(scratch, _carriers_of(candidates, first + ranked[place]), boolean(True))
         if score > best:
             best, length = score, place + 1
     for variant in ranked:
         for sample in _carriers_of(candidates, first + variant):
-            work.seen[sample] = False
+            scratch.seen[sample] = False
     return best, length
 
 
 @routine
-def _choose_gene(work: _Work, candidates: Candidates, gene: int, directions: Array) -> None:
+def _choose_gene(scratch: _Scratch, candidates: Candidates, gene: int, directions: Array) -> None:
+    """Set one gene's entries of `directions`, which is described at `choose_variants`."""
     first, stop = candidates.gene_starts[gene], candidates.gene_starts[gene + 1]
-    mean = work.total[RESIDUAL] / (work.total[POSITIVES] + work.total[NEGATIVES])
+    mean = scratch.total[RESIDUAL] / (scratch.total[POSITIVES] + scratch.total[NEGATIVES])
     n_raising = n_lowering = 0
+    carriers, ranked = scratch.carriers, scratch.ranked
     for variant in range(stop - first):
-        directions[first + variant] = work.carriers[:] = 0
-        work.own_score[variant] = _add_carriers(
-            work, _carriers_of(candidates, first + variant), boolean(False)
-        )
-        excess = work.carriers[RESIDUAL] - mean * (work.carriers[POSITIVES] + work.carriers[NEGATIVES])
+        directions[first + variant] = carriers[:] = 0
+        rows = _carriers_of(candidates, first + variant)
+        scratch.own_score[variant] = _add_carriers(scratch, rows, boolean(False))
+        excess = carriers[RESIDUAL] - mean * (carriers[POSITIVES] + carriers[NEGATIVES])
         if excess > TIE:
-            _insert(work.ranked[0], n_raising, variant, work.own_score)
+            _insert(ranked[0], n_raising, variant, scratch.own_score)
             n_raising += 1
         elif excess < -TIE:
-            _insert(work.ranked[1], n_lowering, variant, work.own_score)
+            _insert(ranked[1], n_lowering, variant, scratch.own_score)
             n_lowering += 1
-    raising, n_raising = _best_prefix(work, candidates, first, work.ranked[0, :n_raising])
-    lowering, n_lowering = _best_prefix(work, candidates, first, work.ranked[1, :n_lowering])
-    for variant in work.ranked[0, :n_raising] if raising >= lowering else work.ranked[1, :n_lowering]:
+    raising, n_raising = _best_leading_variants(scratch, candidates, first, ranked[0, :n_raising])
+    lowering, n_lowering = _best_leading_variants(scratch, candidates, first, ranked[1, :n_lowering])
+    for variant in ranked[0, :n_raising] if raising >= lowering else ranked[1, :n_lowering]:
         directions[first + variant] = 1 if raising >= lowering else -1
 
 
 @routine
 def _add_burden(candidates: Candidates, gene: int, directions: Array, codes: Array) -> None:
+    """Add the binned burden of a gene's chosen variants to `codes`, which has one code for each sample."""
     for variant in range(candidates.gene_starts[gene], candidates.gene_starts[gene + 1]):
         if directions[variant]:
             for at in range(candidates.variant_starts[variant], candidates.variant_starts[variant + 1]):
@@ -147,79 +174,94 @@ def _add_burden(candidates: Candidates, gene: int, directions: Array, codes: Arr
 
 
 @kernel
-def _choose(work: _Work, candidates: Candidates, directions: Array) -> None:
-    _sum_total(work)
+def _choose(scratch: _Scratch, candidates: Candidates, directions: Array) -> None:
+    """Fill `directions` for `choose_variants`."""
+    _sum_total(scratch)
     for gene in range(len(candidates.gene_starts) - 1):
-        _choose_gene(work, candidates, gene, directions)
+        _choose_gene(scratch, candidates, gene, directions)
 
 
-def choose_variants(candidates: Candidates, samples: Residuals, training: Array | None = None) -> Array:
-    """For each variant: 1 if chosen as raising the trait, -1 if chosen as lowering it, else 0."""
-    variance = samples.weights[VARIANCE] * (1 if training is None else training)
+def choose_variants(candidates: Candidates, residuals: Residuals, training: Array | None = None) -> Array:
+    """Return each variant's direction, as int8.
+
+    It is 1 if the variant is chosen as raising the trait, -1 if as lowering it, and otherwise 0. `training`
+    flags the samples to choose by, which are all of them if it is None.
+    """
+    variance = residuals.weights[VARIANCE] * (1 if training is None else training)
     directions = np.zeros(len(candidates.variant_starts) - 1, np.int8)
-    _choose(_work(candidates, samples, samples.weights[RESIDUAL], variance), candidates, directions)
+    _choose(
+        _empty_scratch(candidates, residuals, residuals.weights[RESIDUAL], variance), candidates, directions
+    )
     return directions
 
 
 @kernel
 def _fill_burdens(candidates: Candidates, genes: Array, directions: Array, codes: Array) -> None:
+    """Fill `codes` (genes x samples, zeros) for `chosen_burdens`."""
     for row in range(len(genes)):
         _add_burden(candidates, genes[row], directions, codes[row])
 
 
 def chosen_burdens(candidates: Candidates, genes: Array, directions: Array, n_samples: int) -> Array:
-    """Genes x samples: the binned burden of the chosen variants."""
+    """Return genes x samples (int8): the binned burden of the variants whose direction is not 0."""
     codes = np.zeros((len(genes), n_samples), np.int8)
     _fill_burdens(candidates, np.array(genes, np.int64), directions, codes)
     return codes
 
 
-class _Rechosen(NamedTuple):
+class _RechosenScores(NamedTuple):
+    """The combination that `score_rechosen` scores, the working arrays for one draw, and the result."""
+
     genes: Array
     fixed_cell: Array
     directions: Array
     codes: Array
+    """Genes x samples: the burdens in this draw."""
     table: Array
+    """Cells x measures: the table in this draw."""
     cells: Array
+    """The numbers of all cells."""
     scores: Array
 
 
 @kernel
 def _score_rechosen(
-    work: _Work, candidates: Candidates, samples: Residuals, responses: Array, out: _Rechosen
+    scratch: _Scratch, candidates: Candidates, residuals: Residuals, responses: Array, out: _RechosenScores
 ) -> None:
+    """Fill `out.scores` with one score for each row of `responses` (draws x samples)."""
     for draw in range(len(responses)):
-        for sample in range(len(work.residual)):
-            work.residual[sample] = responses[draw, sample] - samples.fitted[sample]
-        _sum_total(work)
+        for sample in range(len(scratch.residual)):
+            scratch.residual[sample] = responses[draw, sample] - residuals.fitted[sample]
+        _sum_total(scratch)
         out.codes[:], out.table[:] = 0, 0
         for digit in range(len(out.genes)):
-            _choose_gene(work, candidates, out.genes[digit], out.directions)
+            _choose_gene(scratch, candidates, out.genes[digit], out.directions)
             _add_burden(candidates, out.genes[digit], out.directions, out.codes[digit])
-        for sample in range(len(work.residual)):
+        for sample in range(len(scratch.residual)):
             cell = out.fixed_cell[sample]
             if cell >= 0:
                 for digit in range(len(out.genes)):
                     cell = cell * candidates.bins + out.codes[digit, sample]
-                tally(out.table[cell], work.residual[sample], work.variance[sample])
-        out.scores[draw] = whole_score(out.table, out.cells, work.binary, samples.scoring.by_accuracy)
+                add_sample(out.table[cell], scratch.residual[sample], scratch.variance[sample])
+        out.scores[draw] = whole_score(out.table, out.cells, scratch.binary, residuals.statistic)
 
 
 def score_rechosen(
     candidates: Candidates,
     genes: Array,
-    samples: Residuals,
+    residuals: Residuals,
     responses: Array,
     fixed_cell: Array | None = None,
 ) -> Array:
-    """One combination's score for each of `responses` (draws x samples), its variants chosen anew.
+    """Return the score of the combination of `genes` in each of `responses` (draws x samples).
 
-    `fixed_cell` is each sample's cell in the features that are not genes, or -1 to leave it out.
+    The variants are chosen anew in every draw. `fixed_cell` holds each sample's cell in the combination's
+    features that are not genes, or -1 to leave the sample out.
     """
     n_samples = responses.shape[1]
     fixed_cell = np.zeros(n_samples, np.int64) if fixed_cell is None else fixed_cell
     n_cells = (max(fixed_cell.max(), 0) + 1) * candidates.bins ** len(genes)
-    out = _Rechosen(
+    out = _RechosenScores(
         np.array(genes, np.int64),
         fixed_cell,
         np.zeros(len(candidates.variant_starts) - 1, np.int8),
@@ -228,6 +270,6 @@ def score_rechosen(
         np.arange(n_cells),
         np.empty(len(responses)),
     )
-    work = _work(candidates, samples, np.empty(n_samples), samples.weights[VARIANCE])
-    _score_rechosen(work, candidates, samples, np.array(responses, np.float64), out)
+    scratch = _empty_scratch(candidates, residuals, np.empty(n_samples), residuals.weights[VARIANCE])
+    _score_rechosen(scratch, candidates, residuals, np.array(responses, np.float64), out)
     return out.scores

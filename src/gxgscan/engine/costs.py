@@ -1,5 +1,8 @@
-"""A model of what blocks cost, in CPU cycles and bytes. It depends on the data alone, so that every
-process cuts a search into the same blocks.
+"""A model of what blocks cost, in CPU cycles and bytes.
+
+It depends on the data alone, so that every process cuts a search into the same blocks. Its numbers are
+fitted to timings. Changing one changes the blocks, and so makes saved checkpoints unusable, but it changes
+no result.
 """
 
 from dataclasses import dataclass
@@ -8,97 +11,116 @@ import numpy as np
 
 from gxgscan.data import Floats, Integers
 from gxgscan.engine.observed.counts import SUM_ROW
-from gxgscan.engine.observed.margins import SIBLINGS, count_lists_of, count_siblings
-from gxgscan.engine.observed.quantized import count_sheets, words_per_sheet
+from gxgscan.engine.observed.margins import CACHED_MARGINS, count_cached_margins, count_lists_of
+from gxgscan.engine.observed.quantized import count_channels, words_per_channel
 from gxgscan.engine.scores import Residuals
 from gxgscan.engine.simd import LANES, ROW_BITS
 
 CYCLES_PER_SECOND = 3e9
 _BIT_ROW = 4.0
+"""The cycles to add one row of a bit matrix."""
 _VALUE_ROW = 40.0
+"""The cycles to add `ROW_BITS` int16 values of one sample."""
 _LIST = 170.0
-"""Turning one list's bit planes into counts."""
-_DEALT_SAMPLE = 3.5
+"""The cycles to turn one list's bit planes into counts."""
+_PARTITIONED_SAMPLE = 3.5
+"""The cycles to put one carrier into the list of its cell."""
 _CELL = 1.5
-"""Completing and bounding one cell in one lane."""
+"""The cycles to complete and bound one cell in one lane."""
 _SET_DIGITS = 7.0
-"""How often a sample is counted if it has weights."""
+"""How often a sample with quantized weights is counted: once for each binary digit that is set."""
 _USED_DIGITS = 14.0
-"""How many lists one list then becomes."""
+"""How many lists one list then becomes: one for each binary digit that any of its samples has."""
 
 
 def tile_width(suffix_size: int, n_states: int) -> int:
-    """The suffixes to a tile: all the groups of lanes that fit in a tile."""
+    """Return the most suffixes in a tile of the observed scan: the whole groups that fit a bit matrix."""
     return int(ROW_BITS // (n_states**suffix_size - 1) // LANES * LANES)
 
 
-def observed_bytes(order: int, n_states: int, samples: Residuals) -> float:
-    """The tables and sums of one thread."""
-    n_measures = 2 * count_sheets(samples) * (samples.n_folds + 1)
-    parent = 4 * n_measures * n_states ** (order - 1) * tile_width(1, n_states)
-    n_tables = 2 + count_siblings(parent, SIBLINGS) * (order > 2)
-    return float(parent * n_tables + 4 * n_measures * SUM_ROW * count_lists_of(order - 1, n_states))
+def observed_bytes(order: int, n_states: int, residuals: Residuals) -> float:
+    """Return an estimate of the bytes that one thread's observed scan needs for its tables and sums.
+
+    It is made before there is a block, so it supposes a full tile of single suffixes and two words for each
+    channel.
+    """
+    n_measures = 2 * count_channels(residuals) * (residuals.n_folds + 1)
+    margin = 4 * n_measures * n_states ** (order - 1) * tile_width(1, n_states)
+    n_tables = 2 + count_cached_margins(margin, CACHED_MARGINS) * (order > 2)
+    return float(margin * n_tables + 4 * n_measures * SUM_ROW * count_lists_of(order - 1, n_states))
 
 
 @dataclass(frozen=True)
-class Load:
-    """What the cost of a tile depends on; each array has one value per tile."""
+class TileSizes:
+    """What the cost of some tiles depends on. Each array has one value for each tile."""
 
     order: int
     prefix_size: int
     n_states: int
     n_samples: int
-    lanes: Floats
-    """The suffixes that a prefix meets, on average."""
-    width: Integers
+    suffixes_per_prefix: Floats
+    """How many suffixes a prefix is combined with, on average."""
+    n_suffixes: Integers
     suffix_carriers: Floats
+    """The carriers of one suffix, on average."""
     prefix_carriers: Floats
-    """Of one feature of a prefix, on average."""
+    """The carriers of one feature of a prefix, on average."""
 
 
-def _counting_cycles(rows: Floats, n_lists: int, samples: Residuals) -> Floats:
-    n_lists *= 2 * max(samples.n_folds, 1)
-    if samples.scoring.counted:
+def _counting_cycles(rows: Floats, n_lists: int, residuals: Residuals) -> Floats:
+    """Return the cycles to count `rows` samples that stand in `n_lists` lists."""
+    n_lists *= 2 * max(residuals.n_folds, 1)
+    if residuals.counts_only:
         return rows * _BIT_ROW + n_lists * _LIST
     rows = rows * _SET_DIGITS
     return np.asarray(rows * (_BIT_ROW + 1) + np.minimum(n_lists * _USED_DIGITS, rows) * _LIST)
 
 
-def observed_cycles(load: Load, samples: Residuals) -> Floats:
-    """For one prefix of each tile in the observed scan."""
-    rows = load.prefix_carriers if load.prefix_size else np.full(len(load.width), float(load.n_samples))
-    n_lists = count_lists_of(load.prefix_size, load.n_states)
-    counting = _counting_cycles(rows, n_lists, samples)
-    if load.prefix_size > 1:
-        # Fitted: making the parents and siblings, spread over the prefixes that share them; then a pass a list.
-        shelving = 4 * counting / min(SIBLINGS, load.order * 8)
-        dealing = rows * _DEALT_SAMPLE * (0.6 + n_lists / 12)
-        counting = shelving + dealing + _counting_cycles(rows * rows / load.n_samples, n_lists, samples)
-    n_cells = load.n_states**load.order * (samples.n_folds + 1)
-    return np.asarray(counting + (load.lanes + LANES / 2) * n_cells * _CELL * words_per_sheet(samples))
+def observed_cycles(tiles: TileSizes, residuals: Residuals) -> Floats:
+    """Return, for each tile, the cycles that one prefix takes in the observed scan."""
+    rows = (
+        tiles.prefix_carriers if tiles.prefix_size else np.full(len(tiles.n_suffixes), float(tiles.n_samples))
+    )
+    n_lists = count_lists_of(tiles.prefix_size, tiles.n_states)
+    counting = _counting_cycles(rows, n_lists, residuals)
+    if tiles.prefix_size > 1:
+        # The marginal tables are shared by many prefixes. Partitioning takes one pass for each list.
+        margins = 4 * counting / min(CACHED_MARGINS, tiles.order * 8)
+        partitioning = rows * _PARTITIONED_SAMPLE * (0.6 + n_lists / 12)
+        counting = (
+            margins + partitioning + _counting_cycles(rows * rows / tiles.n_samples, n_lists, residuals)
+        )
+    n_cells = tiles.n_states**tiles.order * (residuals.n_folds + 1)
+    return np.asarray(
+        counting + (tiles.suffixes_per_prefix + LANES / 2) * n_cells * _CELL * words_per_channel(residuals)
+    )
 
 
-def permuted_cycles(load: Load, samples: Residuals, n_draws: int) -> Floats:
-    """For one prefix of each tile in one batch of draws."""
-    n_tiles, n_prefix_cells = -(-n_draws // ROW_BITS), load.n_states ** (load.order - 1)
-    per_row = n_tiles * (_BIT_ROW if samples.scoring.binary else _VALUE_ROW) + _DEALT_SAMPLE
-    prefix_rows = load.n_samples * (1 - (1 - load.prefix_carriers / load.n_samples) ** (load.order - 1))
-    inner_rows = prefix_rows * load.suffix_carriers / load.n_samples
-    n_inner = (n_prefix_cells - 1) * (load.n_states - 1)
+def permuted_cycles(tiles: TileSizes, residuals: Residuals, n_draws: int) -> Floats:
+    """Return, for each tile, the cycles that one prefix takes in one batch of `n_draws` draws."""
+    n_bit_rows, n_prefix_cells = -(-n_draws // ROW_BITS), tiles.n_states ** (tiles.order - 1)
+    per_row = n_bit_rows * (_BIT_ROW if residuals.binary else _VALUE_ROW) + _PARTITIONED_SAMPLE
+    prefix_rows = tiles.n_samples * (1 - (1 - tiles.prefix_carriers / tiles.n_samples) ** (tiles.order - 1))
+    inner_rows = prefix_rows * tiles.suffix_carriers / tiles.n_samples
+    n_inner = (n_prefix_cells - 1) * (tiles.n_states - 1)
     per_suffix = (
-        inner_rows * per_row + n_tiles * n_inner * _LIST + n_prefix_cells * load.n_states * n_draws * 0.15
+        inner_rows * per_row + n_bit_rows * n_inner * _LIST + n_prefix_cells * tiles.n_states * n_draws * 0.15
     )
     return np.asarray(
-        prefix_rows * (per_row + 20) + n_prefix_cells * n_tiles * 3 * _LIST + load.lanes * per_suffix
+        prefix_rows * (per_row + 20)
+        + n_prefix_cells * n_bit_rows * 3 * _LIST
+        + tiles.suffixes_per_prefix * per_suffix
     )
 
 
-def tile_cycles(load: Load, n_draws: int) -> Floats:
-    """For setting up each tile, once a block."""
+def tile_cycles(tiles: TileSizes, n_draws: int) -> Floats:
+    """Return the cycles to set up each tile, which every block does once."""
     per_carrier = 6 + _BIT_ROW * -(-n_draws // ROW_BITS)
-    return np.asarray(3e5 + 20 * load.n_samples + load.width * (load.suffix_carriers * per_carrier + n_draws))
+    return np.asarray(
+        3e5 + 20 * tiles.n_samples + tiles.n_suffixes * (tiles.suffix_carriers * per_carrier + n_draws)
+    )
 
 
-def rebuilding_cycles(n_features: int, n_variants: int, n_samples: int) -> float:
-    """For drawing a phenotype, choosing among variants by it, and packing the features."""
+def trait_dependent_cycles(n_features: int, n_variants: int, n_samples: int) -> float:
+    """Return the cycles to draw a trait, choose among `n_variants` by it, and pack the features."""
     return 2e6 + 400 * n_variants + n_samples * (n_features + 200.0)

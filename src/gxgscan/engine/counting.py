@@ -1,7 +1,8 @@
-"""The counting primitive: sum chosen rows of a matrix, in every column at once.
+"""The counting primitive, which sums chosen rows of a matrix in every column at once.
 
-A bit matrix is cut into tiles of `ROW_BITS` columns, so that a tile's row is one cache line. A tile
-is flat, and `locate_column` says where a column must stand for its sum to come out in sequence.
+A *bit matrix* has a row for each sample and `ROW_BITS` columns, so that a row is one cache line. It is
+stored as a flat array of uint64. `locate_column` says where a column's bit must stand for the sums to come
+out in sequence. A *list* is a range `rows[start:stop]` of sample numbers.
 """
 
 from typing import Any, NamedTuple
@@ -24,58 +25,72 @@ from gxgscan.engine.simd import (
 )
 
 _BYTE_ROWS = 240
-"""With up to 15 odd rows, the most that eight bit planes can count."""
+"""The rows in one pass. With up to 15 left-over rows this makes 255, the most that eight bits can count."""
 _AHEAD = 32
 """Rows are fetched this far ahead, also from the next list, which usually follows in memory."""
 _LIST_AHEAD = 512
-ALL_PARTS = 0xFF
-"""One bit for each `ROW_BYTES` columns whose sums are wanted."""
+"""The list itself is fetched this many entries ahead."""
+ALL_SEGMENTS = 0xFF
+"""A row has eight *segments* of `ROW_BYTES` columns. This asks for the sums of them all."""
 NOTHING = -1
+"""Stands for no place in an array."""
+WHOLE_KEY = -1
+"""The mask with which `pick` compares every bit of a key."""
 VALUE_COLUMNS = 4 * LANES
+"""The columns of a matrix of int16, which takes the place of a bit matrix for quantitative draws."""
 
 
-class Target(NamedTuple):
-    """sums[at + column] becomes sums[onto + column] + weight x count."""
+class SumTarget(NamedTuple):
+    """Where counts go: sums[at + column] becomes sums[onto + column] + weight x count."""
 
     at: int
     onto: int
-    """Or `NOTHING`."""
+    """It is `NOTHING` to start from zero."""
     weight: int
-    parts: int
+    segments: int
+    """One bit for each segment whose sums are wanted."""
 
 
 @inline
 def locate_column(column: int) -> tuple[int, int]:
-    """Its byte in a row, and its bit in that byte."""
+    """Return a column's byte in a row, and its bit in that byte."""
     return column % 16 * 4 + column % ROW_BYTES // 16, column // ROW_BYTES
 
 
 @inline
 def _full_adder(a: Vector, b: Vector, c: Vector) -> tuple[Vector, Vector]:
-    """The carry and the sum, in a form that reads `c` once and changes `a` in one step."""
+    """Return the carry and the sum of three bits.
+
+    This form reads `c` once, and changes `a` in one step.
+    """
     differ = b ^ c
     return b ^ ((a ^ b) & differ), a ^ differ
 
 
 @inline
-def _row(tile: Array, rows: Array, at: int) -> Vector:
-    return load(tile, rows[np.uint64(at)] * ROW_WORDS)
+def _row(matrix: Array, rows: Array, at: int) -> Vector:
+    """Return the row of the sample `rows[at]`."""
+    return load(matrix, rows[np.uint64(at)] * ROW_WORDS)
 
 
 @inline
-def _add_four(tile: Array, rows: Array, at: int, ones: Vector, twos: Vector) -> tuple[Vector, Vector, Vector]:
-    low, ones = _full_adder(ones, _row(tile, rows, at), _row(tile, rows, at + 1))
-    high, ones = _full_adder(ones, _row(tile, rows, at + 2), _row(tile, rows, at + 3))
+def _add_four(
+    matrix: Array, rows: Array, at: int, ones: Vector, twos: Vector
+) -> tuple[Vector, Vector, Vector]:
+    """Add the four rows from `rows[at]` to two bit planes. Return the carry, worth four, and the planes."""
+    low, ones = _full_adder(ones, _row(matrix, rows, at), _row(matrix, rows, at + 1))
+    high, ones = _full_adder(ones, _row(matrix, rows, at + 2), _row(matrix, rows, at + 3))
     carry, twos = _full_adder(twos, low, high)
     return carry, ones, twos
 
 
 @inline
 def _add_eight(
-    tile: Array, rows: Array, at: int, ones: Vector, twos: Vector, fours: Vector
+    matrix: Array, rows: Array, at: int, ones: Vector, twos: Vector, fours: Vector
 ) -> tuple[Vector, Vector, Vector, Vector]:
-    low, ones, twos = _add_four(tile, rows, at, ones, twos)
-    high, ones, twos = _add_four(tile, rows, at + 4, ones, twos)
+    """Add the eight rows from `rows[at]` to three bit planes. Return the carry and the planes."""
+    low, ones, twos = _add_four(matrix, rows, at, ones, twos)
+    high, ones, twos = _add_four(matrix, rows, at + 4, ones, twos)
     carry, fours = _full_adder(fours, low, high)
     return carry, ones, twos, fours
 
@@ -89,6 +104,7 @@ def _swap(low: Vector, high: Vector, distance: int, mask: int) -> tuple[Vector, 
 
 @inline
 def _to_nibbles(p0: Vector, p1: Vector, p2: Vector, p3: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    """Transpose four bit planes, so that the four bits of each column's count stand together."""
     pairs, bits = 0x3333333333333333, 0x5555555555555555
     (p0, p2), (p1, p3) = _swap(p0, p2, 2, pairs), _swap(p1, p3, 2, pairs)
     (p0, p1), (p2, p3) = _swap(p0, p1, 1, bits), _swap(p2, p3, 1, bits)
@@ -96,8 +112,13 @@ def _to_nibbles(p0: Vector, p1: Vector, p2: Vector, p3: Vector) -> tuple[Vector,
 
 
 @inline
-def _write_counts(planes: tuple[Vector, ...], is_long: bool, sums: Array, target: Target, onto: int) -> None:
-    """Transpose eight bit planes into one byte per column, and write those to `sums`."""
+def _write_counts(
+    planes: tuple[Vector, ...], is_long: bool, sums: Array, target: SumTarget, onto: int
+) -> None:
+    """Transpose eight bit planes into one byte for each column, and write those counts to `sums`.
+
+    Unless the list `is_long`, the upper four planes are zero.
+    """
     p0, p1, p2, p3, p4, p5, p6, p7 = planes
     p0, p1, p2, p3 = _to_nibbles(p0, p1, p2, p3)
     if is_long:
@@ -106,10 +127,10 @@ def _write_counts(planes: tuple[Vector, ...], is_long: bool, sums: Array, target
     (p0, p4), (p1, p5) = _swap(p0, p4, 4, nibbles), _swap(p1, p5, 4, nibbles)
     (p2, p6), (p3, p7) = _swap(p2, p6, 4, nibbles), _swap(p3, p7, 4, nibbles)
     counts = (p0, p1, p2, p3, p4, p5, p6, p7)
-    for part in range(8):
-        if target.parts >> part & 1:
-            column = part * ROW_BYTES
-            low, high = spread_bytes(counts[part], 0), spread_bytes(counts[part], 1)
+    for segment in range(8):
+        if target.segments >> segment & 1:
+            column = segment * ROW_BYTES
+            low, high = spread_bytes(counts[segment], 0), spread_bytes(counts[segment], 1)
             if target.weight != 1:
                 low, high = low * target.weight, high * target.weight
             if onto != NOTHING:
@@ -119,16 +140,17 @@ def _write_counts(planes: tuple[Vector, ...], is_long: bool, sums: Array, target
 
 
 @routine
-def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, target: Target) -> None:
-    """Count the `ROW_BITS` columns of the tile's rows `rows[start:stop]`, into int32 `sums`.
+def sum_bit_rows(matrix: Array, rows: Array, start: int, stop: int, sums: Array, target: SumTarget) -> None:
+    """Count the set bits in each column of a bit matrix, over the rows `rows[start:stop]`.
 
-    A carry-save adder keeps each column's count in bit planes: p0 holds the ones, p1 the twos.
+    The `ROW_BITS` counts go to the flat int32 array `sums`, as `target` says. A carry-save adder keeps the
+    counts in *bit planes*: p0 holds the ones digit of every column's count, p1 the twos, and so on.
     """
     nothing = convert(0, np.uint64)
     p0 = p1 = p2 = p3 = nothing
     first = start + (stop - start) % 16
     for at in range(start, first):
-        carry = _row(tile, rows, at)
+        carry = _row(matrix, rows, at)
         p0, carry = p0 ^ carry, p0 & carry
         p1, carry = p1 ^ carry, p1 & carry
         p2, carry = p2 ^ carry, p2 & carry
@@ -140,9 +162,9 @@ def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, t
             prefetch(rows, at + _LIST_AHEAD)
             ahead = min(at + _AHEAD, len(rows) - 16)
             for step in range(16):
-                prefetch(tile, rows[np.uint64(ahead + step)] * ROW_WORDS)
-            low, p0, p1, p2 = _add_eight(tile, rows, at, p0, p1, p2)
-            high, p0, p1, p2 = _add_eight(tile, rows, at + 8, p0, p1, p2)
+                prefetch(matrix, rows[np.uint64(ahead + step)] * ROW_WORDS)
+            low, p0, p1, p2 = _add_eight(matrix, rows, at, p0, p1, p2)
+            high, p0, p1, p2 = _add_eight(matrix, rows, at + 8, p0, p1, p2)
             carry, p3 = _full_adder(p3, low, high)
             p4, carry = p4 ^ carry, p4 & carry
             p5, carry = p5 ^ carry, p5 & carry
@@ -157,37 +179,36 @@ def sum_bit_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, t
 
 @inline
 def _widen(values: Vector, sums: Array, at: int, is_first: bool) -> None:
+    """Add int16 values to the int32 `sums[at:]`, or overwrite those if this `is_first`."""
     store(sums, at, convert(values, np.int32) if is_first else load(sums, at) + values)
 
 
 @routine
-def sum_value_rows(tile: Array, rows: Array, start: int, stop: int, sums: Array, at: int, run: int) -> None:
-    """The same sums for a flat tile of int16 with `VALUE_COLUMNS`. Any `run` of rows must fit an int16."""
+def sum_value_rows(matrix: Array, rows: Array, start: int, stop: int, sums: Array, at: int, run: int) -> None:
+    """Sum each column of an int16 matrix over the rows `rows[start:stop]`, into the int32 `sums[at:]`.
+
+    The matrix is samples x `VALUE_COLUMNS`, flattened. The sum of any `run` rows must fit an int16.
+    """
     first = start
     while first == start or first < stop:
         a = b = c = d = convert(0, np.int16)
         for place in range(first, min(first + run, stop)):
             row = rows[np.uint64(place)] * VALUE_COLUMNS
-            a, b = a + load(tile, row), b + load(tile, row + LANES)
-            c, d = c + load(tile, row + 2 * LANES), d + load(tile, row + 3 * LANES)
+            a, b = a + load(matrix, row), b + load(matrix, row + LANES)
+            c, d = c + load(matrix, row + 2 * LANES), d + load(matrix, row + 3 * LANES)
         for part, values in enumerate((a, b, c, d)):
             _widen(values, sums, at + part * LANES, first == start)
         first += run
 
 
-# Picks from a list of samples those that have a given key, a vector at a time.
-
-
-WHOLE_KEY = -1
-
-
 def empty_list(length: int, dtype: type[np.integer[Any]] = np.uint32) -> Array:
-    """With room for the vectors that `pick` reads and writes past the end."""
+    """Return zeros for a list, with room for the vectors that `pick` reads and writes past its end."""
     return np.zeros(length + LANES, dtype)
 
 
 @inline
 def look_up(key_of: Array, rows: Array, keys: Array) -> None:
+    """Set `keys[i]` to `key_of[rows[i]]`, where `key_of` has one value for each sample."""
     for at in range(len(rows)):
         keys[at] = key_of[rows[at]]
 
@@ -196,7 +217,10 @@ def look_up(key_of: Array, rows: Array, keys: Array) -> None:
 def pick(
     rows: Array, keys: Array, start: int, stop: int, mask: int, wanted: int, picked: Array, end: int
 ) -> int:
-    """Append to `picked[:end]` those of `rows[start:stop]` whose masked key is `wanted`."""
+    """Append to `picked[:end]` those of `rows[start:stop]` whose masked key is `wanted`.
+
+    It returns the new end. `keys[i]` belongs to `rows[i]`. The samples keep their sequence.
+    """
     for at in range(start, stop, LANES):
         chosen = equal(load(keys, at) & mask, wanted) & (1 << min(stop - at, LANES)) - 1
         end = append_chosen(picked, end, load(rows, at), chosen)

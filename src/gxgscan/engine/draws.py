@@ -1,4 +1,4 @@
-"""Null phenotypes. Draw `b` depends only on the seed and `b`."""
+"""Draws of the trait under the null hypothesis. Draw number b depends only on the seed and b."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,10 @@ import numpy as np
 
 from gxgscan.engine.jit import Array, inline, kernel
 
-_STEP = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+"""The increment of the SplitMix64 generator: 2^64 divided by the golden ratio."""
 _LARGEST_TAIL = 1024
+"""The most samples in the tail of a `CaseSampler`, whose table of risks grows with the square of this."""
 
 
 @inline
@@ -20,34 +22,37 @@ def _scramble(state: np.uint64) -> np.uint64:
 
 @inline
 def _stream(key: np.uint64, number: int) -> np.uint64:
-    """The `number`th word of the stream `key`; it serves as the key of a further stream."""
-    return _scramble(key + np.uint64(number + 1) * _STEP)
+    """Return random word `number` of the stream `key`. A word can serve as the key of a further stream."""
+    return _scramble(key + np.uint64(number + 1) * _GOLDEN_GAMMA)
 
 
 @inline
 def _uniform(key: np.uint64, number: int) -> float:
+    """Return a uniform number in [0, 1), from the top 53 bits of that word."""
     return float(np.int64(_stream(key, number) >> np.uint64(11))) * 2.0**-53
 
 
 class CaseSampler(NamedTuple):
-    """Draws y ~ Bernoulli(mu), exactly conditional on the number of cases.
+    """The tables for drawing y ~ Bernoulli(mu), exactly conditional on the number of cases.
 
-    The head is drawn freely. The tail, the samples of largest variance, must then supply the
-    missing cases: the head is accepted in proportion to the chance of that, and the tail is drawn
-    one sample at a time, given how many are still needed.
+    The *tail* is the samples of largest variance, and the *head* is the rest. The head is drawn freely, and
+    the tail must then supply the missing cases. The head is accepted in proportion to the chance of that.
+    The tail is then drawn one sample at a time, given how many cases are still needed.
     """
 
     head_risk: Array
     """Every sample's mu, but zero in the tail."""
     tail: Array
+    """The numbers of the tail's samples, rising."""
     acceptance: Array
-    """By the number of cases that the tail must supply."""
+    """The chance of accepting a head, for each number of cases that the tail must supply."""
     tail_risk: Array
-    """Tail position x cases still needed."""
+    """Tail samples x cases still needed: the chance that this sample is a case."""
     n_cases: int
 
 
 def case_sampler(fitted: Array, n_cases: int) -> CaseSampler:
+    """Return the sampler for the risks `fitted`. The tail is an eighth of the samples, and at least 64."""
     size = min(len(fitted), max(len(fitted) // 8, 64), _LARGEST_TAIL)
     # In float32, so that the last bits of another machine's fit choose no other tail.
     tail = np.sort(np.argsort(-(fitted * (1 - fitted)).astype(np.float32), kind="stable")[:size])
@@ -61,7 +66,10 @@ def case_sampler(fitted: Array, n_cases: int) -> CaseSampler:
 
 @kernel
 def _fill_tail(risks: Array, tail_risk: Array, chances: Array) -> None:
-    """Leaves in `chances` the distribution of the tail's number of cases."""
+    """Fill `tail_risk` as in `CaseSampler`, from the `risks` of the tail's samples.
+
+    `chances` starts as zeros, and ends as the distribution of the tail's number of cases.
+    """
     chances[0] = 1
     for position in range(len(risks) - 1, -1, -1):
         for needed in range(len(risks) - position, 0, -1):
@@ -73,7 +81,7 @@ def _fill_tail(risks: Array, tail_risk: Array, chances: Array) -> None:
 
 @kernel
 def draw_cases(sampler: CaseSampler, seed: int, first: int, cases: Array) -> None:
-    """Fill `cases` (draws x samples, uint8) with the draws from `first` on."""
+    """Fill `cases` (draws x samples, uint8) with the draws from number `first` on. A case is 1."""
     n_samples = cases.shape[1]
     for draw in range(len(cases)):
         attempts, attempt = _stream(_scramble(np.uint64(seed)), first + draw), 0
@@ -93,10 +101,10 @@ def draw_cases(sampler: CaseSampler, seed: int, first: int, cases: Array) -> Non
 
 
 class Shuffler(NamedTuple):
-    """Shuffles the samples within strata."""
+    """The tables for permuting a quantitative trait within strata."""
 
     members: Array
-    """The samples, by stratum."""
+    """The numbers of the samples, sorted by stratum."""
     stratum_start: Array
     """For each place in `members`, where its stratum starts."""
 
@@ -108,7 +116,10 @@ def shuffler(strata: Array) -> Shuffler:
 
 @kernel
 def draw_donors(shuffle: Shuffler, seed: int, first: int, donors: Array) -> None:
-    """Fill `donors` (draws x samples, int32) with the sample whose value each sample takes."""
+    """Fill `donors` (draws x samples, int32) with the sample whose value each sample takes.
+
+    Each row is a Fisher-Yates shuffle within the strata, for the draws from number `first` on.
+    """
     for draw in range(len(donors)):
         key = _stream(_scramble(np.uint64(seed)), first + draw)
         for place in range(len(shuffle.members)):
@@ -120,7 +131,11 @@ def draw_donors(shuffle: Shuffler, seed: int, first: int, donors: Array) -> None
 
 
 class NullDraws:
-    """The null phenotypes of one trait and seed."""
+    """The draws of one trait and seed.
+
+    `response`, `fitted` and `strata` have one value for each sample. A binary trait is drawn from the risks
+    `fitted`, with the observed number of cases. A quantitative `response` is permuted within `strata`.
+    """
 
     def __init__(self, response: Array, fitted: Array, strata: Array, *, binary: bool, seed: int) -> None:
         self.n_samples, self.seed = len(response), int(seed)
@@ -128,7 +143,7 @@ class NullDraws:
         self.values = np.array([0.0, 1.0]) if binary else np.array(response)
 
     def picks(self, first: int, count: int) -> Array:
-        """Draws x samples: where in `values` each sample's drawn response stands."""
+        """Return `count` draws from number `first` on, as draws x samples of indices into `values`."""
         if isinstance(self.sampler, CaseSampler):
             cases = np.empty((count, self.n_samples), np.uint8)
             draw_cases(self.sampler, self.seed, first, cases)
@@ -138,4 +153,5 @@ class NullDraws:
         return donors
 
     def responses(self, first: int, count: int) -> Array:
+        """Return `count` draws from number `first` on, as draws x samples of responses."""
         return self.values[self.picks(first, count)]

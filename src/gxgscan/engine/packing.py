@@ -1,7 +1,11 @@
-"""Features as lists of carriers.
+"""Features as lists of their carriers, and blocks of combinations of them.
 
-A feature's commonest level becomes state 0 and is never listed, since its cells follow from the
-rest by subtraction. A missing call is one more state, the last.
+A feature's codes are its *levels*. Its *states* are the levels from the commonest to the rarest, and then
+the missing call, if any feature has one. State 0 is never listed, since its cells follow from the rest by
+subtraction. The samples in the other states are the feature's *carriers*.
+
+A combination is a *prefix* of its first features and a *suffix* of its last one or two. A *tile* is a run
+of suffixes that are scanned together, and a *block* combines many prefixes with one tile.
 """
 
 from collections.abc import Callable, Iterable
@@ -20,34 +24,46 @@ _MISSING = -1
 _CHUNK_BYTES = 2**19
 
 ReadCodes = Callable[[slice], Array]
-"""Gives the int8 codes of a range of features, as features x samples."""
+"""Returns the int8 codes of a range of features, as features x samples, with -1 for a missing call."""
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""A function like `map`, which may use threads."""
 
 
 class Carriers(NamedTuple):
+    """The carriers of every feature, as `pack` makes them."""
+
     rows: Array
-    """Samples, by feature, then state, then stratum. A vector can be read from any of them."""
+    """Sample numbers (uint32), by feature, then state, then fold side.
+
+    It is padded so that a vector can be read from any of them.
+    """
     starts: Array
-    """Features x states from 1 x (strata + 1): where each list starts in `rows`."""
+    """Features x (states - 1) x (fold sides + 1): where each list starts in `rows`, and the last ends."""
     n_states: int
     n_levels: int
+    """The states that are calls: `n_states`, or one fewer if any call is missing."""
 
 
 @inline
 def _from_level(codes: Array, word: int, level: int) -> int:
-    """One bit for each of 64 samples whose code is at least `level`."""
+    """Return one bit for each of the 64 samples of a word, set where the code is at least `level`."""
     return at_least(load(codes, 64 * word), level) | at_least(load(codes, 64 * word + LANES), level) << LANES
 
 
 @inline
 def _copy(source: Array, target: Array) -> None:
+    """Copy with a loop, since assigning one array to another may allocate, which kernels cannot."""
     for at in range(len(source)):
         target[at] = source[at]
 
 
 @kernel
 def _count_levels(codes: Array, padded: Array, counts: Array) -> None:
-    """Column 0 of `counts` is for missing calls, and the last for codes past `MAX_LEVELS`."""
+    """Fill `counts` (features x (`MAX_LEVELS` + 2)) from `codes` (features x samples).
+
+    Column 0 counts missing calls, and the last counts codes that are too high. `padded` is scratch from
+    `_read`.
+    """
     for feature in range(len(codes)):
         _copy(codes[feature], padded)
         from_level = codes.shape[1]
@@ -61,9 +77,14 @@ def _count_levels(codes: Array, padded: Array, counts: Array) -> None:
 
 @kernel
 def _list_carriers(
-    codes: Array, levels: Array, strata: Array, padded: Array, flags: Array, starts: Array, rows: Array
+    codes: Array, levels: Array, fold_sides: Array, padded: Array, flags: Array, starts: Array, rows: Array
 ) -> None:
-    """Continues from `starts[feature, 0, 0]`, and fills in the feature's other starts."""
+    """Write the carriers of `codes` (features x samples) to `rows`, from `starts[feature, 0, 0]` on.
+
+    It also fills in each feature's other `starts`. `levels` (features x (states - 1)) is the code of each
+    listed state, and `fold_sides` is from `_fold_side_flags`. `padded` and `flags` are scratch for one
+    feature's codes and bits.
+    """
     for feature in range(len(codes)):
         _copy(codes[feature], padded)
         at = starts[feature, 0, 0]
@@ -71,14 +92,14 @@ def _list_carriers(
             level = levels[feature, state]
             for word in range(len(flags)):
                 flags[word] = _from_level(padded, word, level) ^ _from_level(padded, word, level + 1)
-            for stratum in range(len(strata)):
-                starts[feature, state, stratum] = at
+            for fold_side in range(len(fold_sides)):
+                starts[feature, state, fold_side] = at
                 for word in range(len(flags)):
-                    members = flags[word] & strata[stratum, word]
+                    members = flags[word] & fold_sides[fold_side, word]
                     while members:
                         rows[np.uint64(at)] = 64 * word + lowest_bit(members)
                         at, members = at + 1, members & (members - 1)
-            starts[feature, state, len(strata)] = at
+            starts[feature, state, len(fold_sides)] = at
 
 
 def _chunks(n_features: int, n_samples: int) -> list[slice]:
@@ -87,14 +108,14 @@ def _chunks(n_features: int, n_samples: int) -> list[slice]:
 
 
 def _read(read: ReadCodes, chunk: slice) -> tuple[Array, Array]:
-    """A chunk's codes in the one form that the kernels take, and room for a row in whole words."""
+    """Return a chunk's codes in the form that the kernels take, and a row padded to whole words."""
     codes = np.ascontiguousarray(read(chunk), np.int8).view()
     codes.flags.writeable = False
     return codes, np.full(-(-codes.shape[1] // 64) * 64, _MISSING, np.int8)
 
 
 def count_levels(read: ReadCodes, n_features: int, n_samples: int, map_chunks: Map = map) -> Array:
-    """Features x (missing, then each level up to the highest seen): the number of samples."""
+    """Return features x (1 + levels): the number of missing calls, then of samples at each level."""
     counts = np.empty((n_features, MAX_LEVELS + 2), np.int64)
 
     def count(chunk: slice) -> None:
@@ -107,74 +128,82 @@ def count_levels(read: ReadCodes, n_features: int, n_samples: int, map_chunks: M
 
 
 def carrier_counts(level_counts: Array) -> Array:
-    """How many samples each feature lists."""
+    """Return each feature's number of carriers, from the result of `count_levels`."""
     return np.asarray(level_counts.sum(axis=1) - level_counts[:, 1:].max(axis=1))
 
 
 def count_states(level_counts: Array) -> tuple[int, int]:
-    """`Carriers.n_states` and `Carriers.n_levels`."""
+    """Return the `n_states` and `n_levels` of `Carriers`, from the result of `count_levels`."""
     n_levels = level_counts.shape[1] - 1
     return n_levels + int(level_counts[:, 0].any()), n_levels
 
 
 def pack(
-    read: ReadCodes, level_counts: Array, ranking: Array, samples: Residuals, map_chunks: Map = map
+    read: ReadCodes, level_counts: Array, ranking: Array, residuals: Residuals, map_chunks: Map = map
 ) -> Carriers:
-    """The lists stand in the sequence of `ranking`, so that a scan reads them as one stream."""
-    n_features, n_samples = len(level_counts), len(samples.response)
+    """Return the `Carriers` of the features that `read` gives. `level_counts` is from `count_levels`.
+
+    `ranking` lists the features in the sequence in which a scan takes them. Their lists are stored in that
+    sequence, so that the scan reads memory as one stream.
+    """
+    n_features, n_samples = len(level_counts), len(residuals.response)
     n_states, n_levels = count_states(level_counts)
     levels = np.full((n_features, n_states - 1), _MISSING)
     levels[:, : n_levels - 1] = np.argsort(-level_counts[:, 1:], axis=1, kind="stable")[:, 1:]
-    strata = _stratum_flags(samples)
+    fold_sides = _fold_side_flags(residuals)
     sizes = carrier_counts(level_counts)
-    starts = np.empty((n_features, n_states - 1, len(strata) + 1), np.int64)
+    starts = np.empty((n_features, n_states - 1, len(fold_sides) + 1), np.int64)
     starts[ranking, 0, 0] = np.cumsum(sizes[ranking]) - sizes[ranking]
     rows = np.empty(sizes.sum() + LANES, np.uint32)
 
     def fill(chunk: slice) -> None:
         codes, padded = _read(read, chunk)
-        _list_carriers(codes, levels[chunk], strata, padded, np.empty_like(strata[0]), starts[chunk], rows)
+        _list_carriers(
+            codes, levels[chunk], fold_sides, padded, np.empty_like(fold_sides[0]), starts[chunk], rows
+        )
 
     list(map_chunks(fill, _chunks(n_features, n_samples)))
     return Carriers(rows, starts, n_states, n_levels)
 
 
-def _stratum_flags(samples: Residuals) -> Array:
-    """Strata x words: one bit per sample."""
-    sizes = np.diff(samples.stratum_starts)
-    flags = np.zeros((len(sizes), -(-len(samples.response) // 64) * 64), bool)
-    flags[np.repeat(np.arange(len(sizes)), sizes), samples.by_stratum] = True
+def _fold_side_flags(residuals: Residuals) -> Array:
+    """Return fold sides x 64-bit words, with one bit for each sample that is in the fold side."""
+    sizes = np.diff(residuals.fold_side_starts)
+    flags = np.zeros((len(sizes), -(-len(residuals.response) // 64) * 64), bool)
+    flags[np.repeat(np.arange(len(sizes)), sizes), residuals.by_fold_side] = True
     return np.packbits(flags, axis=1, bitorder="little").view(np.int64)
 
 
 @pasted
 def in_state(carriers: Carriers, feature: int, state: int) -> Array:
-    """The samples in one state of a feature, from state 1."""
+    """Return the samples in one state of a feature, other than state 0."""
     starts = carriers.starts[feature, state - 1]
     return carriers.rows[starts[0] : starts[-1]]
 
 
 @inline
-def label_cells(carriers: Carriers, feature: int, stride: int, cell_of: Array) -> None:
-    """Add a feature's state, as the digit worth `stride`, to each sample's cell number."""
-    for state in range(1, carriers.n_states):
-        for sample in in_state(carriers, feature, state):
-            cell_of[sample] += state * stride
+def label_cells(carriers: Carriers, features: Array, stride: int, cell_of: Array) -> None:
+    """Add each sample's cell in `features` to `cell_of`, which has one number for each sample.
 
-
-# Blocks of combinations, and their last features turned sample by sample.
-#
-# A combination is a *prefix* of its first features, and a *suffix* of the last one or two. A block pairs
-# many prefixes with one *tile* of suffixes, each in its own lane. A *column* is one cell of one suffix.
+    The first feature's state is the digit worth `stride`, and each further digit is worth `n_states` times
+    as much.
+    """
+    for feature in features:
+        for state in range(1, carriers.n_states):
+            for sample in in_state(carriers, feature, state):
+                cell_of[sample] += state * stride
+        stride *= carriers.n_states
 
 
 class Block(NamedTuple):
+    """A set of combinations. The arrays are int64, and features are numbered as in `Carriers`."""
+
     prefixes: Array
-    """Prefixes x features. Neighbours that share their first features share that work."""
+    """Prefixes x features. Consecutive prefixes that start with the same features share the work on those."""
     suffixes: Array
-    """Suffixes x features."""
-    lanes: Array
-    """Prefixes x 2: the range of `suffixes` that each prefix is combined with."""
+    """Suffixes x features: one tile."""
+    suffix_ranges: Array
+    """Prefixes x 2: the start and stop of the `suffixes` that each prefix is combined with."""
 
     @property
     def order(self) -> int:
@@ -183,42 +212,44 @@ class Block(NamedTuple):
 
 @inline
 def column_of(lane: int, cell: int, width: int) -> int:
-    """Cell 0 has no column."""
+    """Return the *column* that stands for one cell of one suffix, in a tile of `width`. Cell 0 has none."""
     return (cell - 1) * width + lane
 
 
 @routine
 def _columns_with(lane: int, digit: int, state: int, suffixes: Array, n_states: int, width: int) -> int:
-    """The bits, in their word of a row, of the cells in which one feature of a suffix has `state`."""
-    bits = 0
+    """Return, as bits of one 32-bit word, a suffix's columns in which its feature `digit` has `state`."""
+    columns = 0
     for cell in range(1, n_states ** suffixes.shape[1]):
         byte, bit = locate_column(column_of(lane, cell, width))
-        bits |= (cell // n_states**digit % n_states == state) << byte % 4 * 8 + bit
-    return bits
+        columns |= (cell // n_states**digit % n_states == state) << byte % 4 * 8 + bit
+    return columns
 
 
 @kernel
-def _set_bits(carriers: Carriers, suffixes: Array, width: int, flips: Array, tile: Array) -> None:
-    """A word of each row at a time, which keeps the scattered writes in the first-level cache."""
-    for word in range(tile.shape[1]):
+def _set_bits(carriers: Carriers, suffixes: Array, width: int, flips: Array, bits: Array) -> None:
+    """Fill `bits` (samples x 16 words of int32) for `tile_bit_matrix`. `flips` is a zero for each sample.
+
+    It makes one word of every row at a time, which keeps the scattered writes in the first-level cache.
+    """
+    for word in range(bits.shape[1]):
         for digit in range(suffixes.shape[1]):
             usual = 0
-            for lane in range(word, len(suffixes), tile.shape[1]):
+            for lane in range(word, len(suffixes), bits.shape[1]):
                 in_state_0 = _columns_with(lane, digit, int64(0), suffixes, carriers.n_states, width)
                 usual |= in_state_0
                 for state in range(1, carriers.n_states):
                     flip = in_state_0 | _columns_with(lane, digit, state, suffixes, carriers.n_states, width)
                     for sample in in_state(carriers, suffixes[lane, digit], state):
                         flips[sample] ^= flip
-            for sample in range(len(tile)):
-                tile[sample, word] = (usual ^ flips[sample]) & (tile[sample, word] if digit else -1)
+            for sample in range(len(bits)):
+                bits[sample, word] = (usual ^ flips[sample]) & (bits[sample, word] if digit else -1)
                 flips[sample] = 0
 
 
-def tile_bits(carriers: Carriers, suffixes: Array, width: int, n_samples: int) -> Array:
-    """A tile with one row per sample and one bit per column."""
-    tile = zeros((n_samples * ROW_WORDS,), np.uint64)
-    _set_bits(
-        carriers, suffixes, width, np.zeros(n_samples, np.int32), tile.view(np.int32).reshape(n_samples, -1)
-    )
-    return tile
+def tile_bit_matrix(carriers: Carriers, suffixes: Array, width: int, n_samples: int) -> Array:
+    """Return the bit matrix of a tile: a row for each sample, with a bit set in each column that it is in."""
+    bits = zeros((n_samples * ROW_WORDS,), np.uint64)
+    words = bits.view(np.int32).reshape(n_samples, -1)
+    _set_bits(carriers, suffixes, width, np.zeros(n_samples, np.int32), words)
+    return bits

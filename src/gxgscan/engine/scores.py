@@ -1,4 +1,11 @@
-"""The trait as the kernels see it: what each sample adds to a cell, and how cells are scored."""
+"""The trait as the kernels see it, and the exact scores of a contingency table.
+
+Every result comes from here. A sample's residual is s = y - mu. It is on the *positive* side if s > 0, as
+every case is, and else on the negative side. An exact `table` is a float64 array of cells x `N_MEASURES`,
+and a `row` is one cell of it. A cell's number has one digit for each feature, in base `n_states`. Cells
+with a missing call stay in the table, so that it also gives the table of each subset of the features. Only
+the cells whose numbers are in `called` are scored.
+"""
 
 import math
 from functools import cache
@@ -6,12 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gxgscan.engine.bounds import MANY_ROUNDINGS
 from gxgscan.engine.jit import Array, inline, routine, zeros
 from gxgscan.engine.simd import TERMS
-from gxgscan.engine.statistics import BALANCED_ACCURACY, Statistic
+from gxgscan.engine.statistics import ACCURACY, Statistic
 
-# The measures of a cell. A sample is positive if it is a case, or if its residual is above zero.
 POSITIVES = 0
+"""The column of a table that counts each cell's positive samples. The other four measures follow."""
 NEGATIVES = 1
 RESIDUAL = 2
 """The sum of s = y - mu."""
@@ -20,112 +28,126 @@ VARIANCE = 3
 MASS = 4
 """The sum of |s|."""
 N_MEASURES = 5
+TIE = 1e-8
+"""A sum of residuals that is nearer to zero than this is zero.
 
+Without covariates the next sum is 1/samples.
+"""
+_EXPECTED_SLACK = 1e-10
+"""Times the sum of mu^2/v, this covers expected counts that are rounded to float32.
 
-class Scoring(NamedTuple):
-    binary: bool
-    by_accuracy: bool
-    """Whether the score is balanced accuracy rather than the deviance D."""
-    counted: bool
-    """Whether the trait is binary and without covariates, so that two counts give all measures."""
-    case_rate: float
-    slack: float
-    """What rounding the expected counts to float32 can take off a quadratic bound."""
+It exceeds 2 x 1001 x `FEW_ROUNDINGS`^2, where 2 is the largest ratio of a cell and 1001 comes from
+`SAFETY`.
+"""
+_EXACT_BITS = 51
+"""Two fewer than float64's 53 bits, so that sums stay exact while the values' mean size is under 4."""
 
 
 class Residuals(NamedTuple):
-    """Samples fall into strata by fold and side: stratum 2f holds fold f's positives."""
+    """One trait's residuals under the null model, arranged for the kernels by `arrange_residuals`.
 
-    scoring: Scoring
+    The samples are grouped into *fold sides*: 2f holds the positive samples of fold f, and 2f + 1 the
+    negative ones.
+    """
+
+    binary: bool
+    statistic: int
+    """The `code` of the statistic that ranks combinations."""
+    counts_only: bool
+    """Whether the trait is binary and without covariates, so that cases and controls give all measures."""
+    case_rate: float
+    """The risk that all samples share, if `counts_only`."""
+    slack: float
+    """The most that rounding the expected counts to float32 can take off an upper bound on D."""
     response: Array
+    """Each sample's y."""
     fitted: Array
+    """Each sample's mu, which is zero for a quantitative trait."""
     weights: Array
-    """Measures x samples."""
+    """Measures x samples: what each sample adds to each measure of its cell."""
     terms: Array
-    """Flat: for each sample 1, its residual, its variance, and padding to `TERMS`."""
+    """Samples x `TERMS`, flattened: 1, the residual, the variance and a zero, to be added as one vector."""
     totals: Array
-    """The sums of `terms`, by stratum."""
+    """Fold sides x `TERMS`: the sums of `terms`."""
     fold: Array
+    """Each sample's fold."""
     n_folds: int
     """Zero without cross-validation, when all samples stand in fold 0."""
-    by_stratum: Array
-    stratum_starts: Array
+    by_fold_side: Array
+    """The numbers of the samples, sorted by fold side."""
+    fold_side_starts: Array
+    """Where each fold side starts in `by_fold_side`, and then where the last one ends."""
 
 
 def arrange_residuals(
     response: Array, fitted: Array, folds: Array | None, *, binary: bool, statistic: Statistic
 ) -> Residuals:
+    """Return the `Residuals` of a trait.
+
+    `response`, `fitted` and `folds` have one value for each sample: its y, its mu, and its fold from 0.
+    `folds` is None without cross-validation.
+    """
     n_samples = len(response)
     fold = np.zeros(n_samples, np.int64) if folds is None else np.array(folds, np.int64)
     n_folds = 0 if folds is None else int(fold.max()) + 1
-    counted = binary and bool(fitted.min() == fitted.max())
+    counts_only = binary and bool(fitted.min() == fitted.max())
     response = _summable(response)
-    fitted = np.array(fitted, np.float64) if counted else _summable(fitted)
+    fitted = np.array(fitted, np.float64) if counts_only else _summable(fitted)
     variance = fitted * (1 - fitted) if binary else np.ones(n_samples)
-    variance = variance if counted else _summable(variance)
+    variance = variance if counts_only else _summable(variance)
     residual = response - fitted
     positive = residual > 0
-    stratum = 2 * fold + ~positive
-    scoring = Scoring(
-        binary=bool(binary),
-        by_accuracy=statistic == BALANCED_ACCURACY,
-        counted=counted,
-        case_rate=float(fitted[0]),
-        slack=1e-10 * float((fitted**2 / variance).sum()) + 1e-6,
-    )
+    fold_side = 2 * fold + ~positive
     terms = zeros((n_samples, TERMS), np.float64)
     terms[:, 0], terms[:, 1], terms[:, 2] = 1, residual, variance
-    totals = np.column_stack([np.bincount(stratum, each, 2 * max(n_folds, 1)) for each in terms.T])
+    totals = np.column_stack([np.bincount(fold_side, each, 2 * max(n_folds, 1)) for each in terms.T])
     return Residuals(
-        scoring,
-        response,
-        fitted,
-        np.array([positive, ~positive, residual, variance, np.abs(residual)]),
-        terms.ravel(),
-        totals,
-        fold,
-        n_folds,
-        np.argsort(stratum.astype(np.uint8), kind="stable").astype(np.uint32),
-        np.concatenate([[0], np.cumsum(totals[:, 0], dtype=np.int64)]),
+        binary=bool(binary),
+        statistic=statistic.code,
+        counts_only=counts_only,
+        case_rate=float(fitted[0]),
+        slack=_EXPECTED_SLACK * float((fitted**2 / variance).sum()) + MANY_ROUNDINGS,
+        response=response,
+        fitted=fitted,
+        weights=np.array([positive, ~positive, residual, variance, np.abs(residual)]),
+        terms=terms.ravel(),
+        totals=totals,
+        fold=fold,
+        n_folds=n_folds,
+        by_fold_side=np.argsort(fold_side.astype(np.uint8), kind="stable").astype(np.uint32),
+        fold_side_starts=np.concatenate([[0], np.cumsum(totals[:, 0], dtype=np.int64)]),
     )
 
 
 def _summable(values: Array) -> Array:
-    """Round to a grid on which every sum is exact in float64.
+    """Return the values rounded to a grid on which every sum of them is exact in float64.
 
-    Cells are found by subtraction, so this is what leaves an empty cell exactly empty.
+    Cells are found by subtraction, and only exact sums leave an empty cell exactly empty.
     """
-    steps = 2.0 ** (51 - len(values).bit_length())
+    steps = 2.0 ** (_EXACT_BITS - len(values).bit_length())
     return np.asarray(np.round(values * steps) / steps)
 
 
-# The exact scores of one table of cells x measures. Every result comes from here.
-#
-# A cell's number has one digit per feature, in base `n_states`. Cells with a missing call stay in
-# the table, so that it also gives the table of each subset, but only the called cells are scored.
+class CellLayout(NamedTuple):
+    """How the cells of a combination of `order` features are numbered."""
 
-
-TIE = 1e-8
-"""A smaller sum of residuals is zero. Without covariates the next possible sum is 1 / samples."""
-
-
-class Layout(NamedTuple):
     order: int
     n_states: int
     n_levels: int
     """The states that are calls. If there is one state more, it is the missing call."""
     called: Array
-    """The cells without a missing call, rising; those of each lower order are a prefix."""
+    """The numbers of the cells without a missing call, rising. Its first n_levels^k entries serve order k."""
 
 
 @cache
-def cell_layout(order: int, n_states: int, n_levels: int) -> Layout:
+def cell_layout(order: int, n_states: int, n_levels: int) -> CellLayout:
     digits = np.indices((n_states,) * order).reshape(order, -1)
-    return Layout(order, n_states, n_levels, np.flatnonzero((digits < n_levels).all(axis=0)))
+    return CellLayout(order, n_states, n_levels, np.flatnonzero((digits < n_levels).all(axis=0)))
 
 
 @inline
 def _observed_log_ratio(observed: float, expected: float) -> float:
+    """Return O ln(O/E), which is 0 if O is."""
     return observed * math.log(observed / expected) if observed > 0 else 0.0
 
 
@@ -133,6 +155,7 @@ def _observed_log_ratio(observed: float, expected: float) -> float:
 def cell_deviance(
     positives: float, negatives: float, residual: float, variance: float, binary: bool
 ) -> float:
+    """Return the deviance d of one cell, from its first four measures. docs/methods.md has the formula."""
     size = positives + negatives
     if size == 0:
         return 0.0
@@ -145,6 +168,7 @@ def cell_deviance(
 
 @routine
 def pooled(table: Array, called: Array, measure: int) -> float:
+    """Return the sum of one measure over the called cells."""
     total = 0.0
     for cell in called:
         total += table[cell, measure]
@@ -153,7 +177,7 @@ def pooled(table: Array, called: Array, measure: int) -> float:
 
 @routine
 def deviance(table: Array, called: Array, binary: bool) -> float:
-    """D: the deviance of the cells, less that of all of them pooled."""
+    """Return the score D: the sum of the called cells' deviances, less the deviance of those cells pooled."""
     total = positives = negatives = residual = variance = 0.0
     for cell in called:
         row = table[cell]
@@ -164,8 +188,11 @@ def deviance(table: Array, called: Array, binary: bool) -> float:
 
 
 @routine
-def deviance_without(table: Array, layout: Layout, digit: int, binary: bool, subset: Array) -> float:
-    """D of the combination less one feature, on the samples called at the rest."""
+def deviance_without(table: Array, layout: CellLayout, digit: int, binary: bool, subset: Array) -> float:
+    """Return D of the combination without the feature at `digit`, on the samples called at the rest.
+
+    `subset` is a scratch table, which receives the sums over that feature's states.
+    """
     stride = layout.n_states**digit
     for above in range(layout.n_states ** (layout.order - 1 - digit)):
         for below in range(stride):
@@ -178,10 +205,13 @@ def deviance_without(table: Array, layout: Layout, digit: int, binary: bool, sub
 
 
 @routine
-def explained_by_parts(table: Array, layout: Layout, binary: bool, subset: Array, enough: float) -> float:
-    """What `gain` takes off D: a pair's two single scores, or the best subset one order lower.
+def explained_by_subsets(
+    table: Array, layout: CellLayout, binary: bool, subset: Array, enough: float
+) -> float:
+    """Return what the gain takes off D: a pair's two single scores, or the best subset one order lower.
 
-    A subset that explains more than `enough` ends the search for the best.
+    The search for the best subset stops at one that explains more than `enough`. `subset` is a scratch
+    table.
     """
     total, best = 0.0, -np.inf
     for digit in range(layout.order):
@@ -194,13 +224,14 @@ def explained_by_parts(table: Array, layout: Layout, binary: bool, subset: Array
 
 @routine
 def mean_residual(table: Array, called: Array) -> float:
+    """Return the mean residual of the called samples, on which balanced accuracy centres the residuals."""
     size = pooled(table, called, POSITIVES) + pooled(table, called, NEGATIVES)
     return pooled(table, called, RESIDUAL) / max(size, 1.0)
 
 
 @inline
 def centred_sides(row: Array, centre: float) -> tuple[float, float]:
-    """The size of the positive and of the negative residuals in a cell, once `centre` is taken off."""
+    """Return the total size of a cell's positive and of its negative residuals, each less `centre`."""
     positive = (row[MASS] + row[RESIDUAL]) / 2 - centre * row[POSITIVES]
     negative = (row[MASS] - row[RESIDUAL]) / 2 + centre * row[NEGATIVES]
     return positive, negative
@@ -208,12 +239,17 @@ def centred_sides(row: Array, centre: float) -> tuple[float, float]:
 
 @inline
 def is_high_risk(row: Array, centre: float) -> bool:
+    """Return whether a cell's centred residuals sum to at least zero."""
     return bool(row[RESIDUAL] - centre * (row[POSITIVES] + row[NEGATIVES]) >= -TIE)
 
 
 @routine
 def accuracy(training: Array, testing: Array, called: Array, centre: float) -> float:
-    """Balanced accuracy on `testing` of the risk map from `training`; NaN if one side is absent."""
+    """Return the balanced accuracy on the table `testing` of the high-risk cells of the table `training`.
+
+    Cells that are empty in training are left out. The result is NaN if testing then lacks one of the two
+    sides.
+    """
     true_positive = true_negative = all_positive = all_negative = 0.0
     for cell in called:
         if training[cell, POSITIVES] + training[cell, NEGATIVES] > 0:
@@ -230,22 +266,22 @@ def accuracy(training: Array, testing: Array, called: Array, centre: float) -> f
 
 @routine
 def accuracy_score(table: Array, called: Array, centre: float) -> float:
-    """Balanced accuracy as a score to rank by: a table with one side only is no better than chance."""
+    """Return a table's balanced accuracy on itself. A table with one side only scores 1/2, as chance does."""
     score = accuracy(table, table, called, centre)
     return 0.5 if math.isnan(score) else score
 
 
 @routine
-def whole_score(table: Array, called: Array, binary: bool, by_accuracy: bool) -> float:
-    """The chosen score of a table of all samples."""
-    if by_accuracy:
+def whole_score(table: Array, called: Array, binary: bool, statistic: int) -> float:
+    """Return the score of a table of all samples, by the statistic with this code."""
+    if statistic == ACCURACY:
         return accuracy_score(table, called, mean_residual(table, called))
     return deviance(table, called, binary)
 
 
 @inline
 def fill_from_counts(row: Array, case_rate: float) -> None:
-    """Complete a cell of a trait without covariates from its two counts."""
+    """Fill in a cell's other measures from its cases and controls, for a binary trait without covariates."""
     cases, controls = row[POSITIVES], row[NEGATIVES]
     row[RESIDUAL] = cases * (1 - case_rate) - controls * case_rate
     row[VARIANCE] = (cases + controls) * case_rate * (1 - case_rate)
@@ -253,7 +289,7 @@ def fill_from_counts(row: Array, case_rate: float) -> None:
 
 
 @inline
-def tally(row: Array, residual: float, variance: float) -> None:
+def add_sample(row: Array, residual: float, variance: float) -> None:
     """Add one sample to a cell."""
     row[POSITIVES] += residual > 0
     row[NEGATIVES] += residual <= 0
@@ -262,5 +298,6 @@ def tally(row: Array, residual: float, variance: float) -> None:
     row[MASS] += abs(residual)
 
 
-def empty_tables(count: int, layout: Layout) -> Array:
+def empty_tables(count: int, layout: CellLayout) -> Array:
+    """Return zeros of `count` x cells x measures."""
     return np.zeros((count, layout.n_states**layout.order, N_MEASURES))

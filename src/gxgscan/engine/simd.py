@@ -1,7 +1,13 @@
-"""Vectors for Numba. LLVM lowers them to AVX-512, AVX2 or NEON, so one source serves every CPU.
+"""Vectors for Numba.
 
-A vector is `LANES` numbers, but a row of `ROW_BITS` bits if of uint64, and `TERMS` numbers if of
-float64. Operators act lane by lane, and a number stands for a vector that is full of it.
+LLVM turns them into AVX-512, AVX2 or NEON instructions, so one source serves every CPU. A vector holds
+`LANES` numbers, each in its own *lane*. There are two exceptions: a vector of uint64 is one row of
+`ROW_BITS` bits, and a vector of float64 holds `TERMS` numbers. Operators act lane by lane, and a number on
+their right stands for a vector that is full of it. Vectors exist only inside kernels.
+
+Kernels use the names that are defined from `load` on. Each private function before those is a Numba
+intrinsic or its helper. An intrinsic receives the types of its arguments, and returns its signature and a
+function that emits its code.
 """
 
 import operator
@@ -25,6 +31,8 @@ Index = int | tuple[int, ...]
 
 
 class Vector(Protocol):
+    """What the type checker knows of a vector."""
+
     def __add__(self, other: "Vector | float", /) -> "Vector": ...
     def __sub__(self, other: "Vector | float", /) -> "Vector": ...
     def __mul__(self, other: "Vector | float", /) -> "Vector": ...
@@ -37,11 +45,11 @@ class Vector(Protocol):
 
 
 class VectorType(types.Type):  # type: ignore[misc]
+    """What Numba knows of a vector."""
+
     def __init__(self, element: Any) -> None:
-        self.element, self.count = (
-            element,
-            {types.uint64: ROW_WORDS, types.float64: TERMS}.get(element, LANES),
-        )
+        self.element = element
+        self.count = {types.uint64: ROW_WORDS, types.float64: TERMS}.get(element, LANES)
         super().__init__(f"Vector({element})")
 
 
@@ -53,7 +61,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def _coerce(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
-    """A number or a vector of integers, as the vector `wanted`."""
+    """Emit a number, or a vector of integers, as a vector of the type `wanted`."""
     target = context.get_value_type(wanted)
     if not isinstance(given, VectorType):
         number = context.cast(builder, value, given, wanted.element)
@@ -68,7 +76,7 @@ def _coerce(context: Any, builder: Any, value: Any, given: Any, wanted: VectorTy
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, target: Any) -> Any:
-    """A pointer to `target` at array[index], the first two arguments."""
+    """Emit a pointer to a `target` at array[index], which are the first two arguments."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, arguments[0])
     is_tuple = isinstance(index_type, types.BaseTuple)
@@ -81,6 +89,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, target:
     return builder.bitcast(
         cgutils.get_item_pointer(context, builder, array_type, array, index), target.as_pointer()
     )
+
+
+def _call(builder: Any, name: str, returned: Any, arguments: Any, fastmath: Any = ()) -> Any:
+    """Emit a call to one of LLVM's own functions."""
+    shape = ir.FunctionType(returned, [each.type for each in arguments])
+    function = cgutils.get_or_insert_function(builder.module, shape, name)
+    return builder.call(function, arguments, fastmath=fastmath)
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
@@ -111,7 +126,7 @@ def _spread_bytes(_: Any, row: Any, half: Any) -> Any:
 
 
 def _choice_table(builder: Any) -> Any:
-    """For each byte, the places of its set bits."""
+    """Return a constant table that gives, for each byte, the places of its set bits."""
     places = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
     entry = ir.VectorType(ir.IntType(32), 8)
     table = ir.ArrayType(entry, 256)([entry((each + [0] * 8)[:8]) for each in places])
@@ -119,11 +134,12 @@ def _choice_table(builder: Any) -> Any:
 
 
 def _permute(context: Any, builder: Any, values: Any, places: Any) -> Any:
-    """LLVM has no portable permutation, and does not find the one of AVX2 by itself."""
+    """Emit values[places] for eight lanes.
+
+    LLVM has no portable permutation, and does not find AVX2's itself.
+    """
     if "+avx2" in context.codegen().magic_tuple()[2]:
-        shape = ir.FunctionType(values.type, [values.type] * 2)
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx2.permd")
-        return builder.call(function, [values, places])
+        return _call(builder, "llvm.x86.avx2.permd", values.type, [values, places])
     moved = values
     for lane in map(ir.IntType(32), range(8)):
         value = builder.extract_element(values, builder.extract_element(places, lane))
@@ -151,46 +167,37 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data, flag = context.make_array(array)(context, builder, arguments[0]).data, ir.IntType(32)
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        shape = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(function, [address, flag(0), flag(3), flag(1)])
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, flag(0), flag(3), flag(1)])
 
     return types.none(array, types.intp), emit
 
 
 def _largest(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        shape = ir.FunctionType(ir.FloatType(), [arguments[0].type])
-        function = cgutils.get_or_insert_function(
-            builder.module, shape, f"llvm.vector.reduce.fmax.v{LANES}f32"
-        )
-        return builder.call(function, arguments, fastmath=["nnan"])
+        return _call(builder, f"llvm.vector.reduce.fmax.v{LANES}f32", ir.FloatType(), arguments, ["nnan"])
 
     return types.float32(vector), emit
 
 
 def _root(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        shape = ir.FunctionType(arguments[0].type, [arguments[0].type])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, shape, f"llvm.sqrt.v{LANES}f32"), arguments
-        )
+        return _call(builder, f"llvm.sqrt.v{LANES}f32", arguments[0].type, arguments)
 
     return vector(vector), emit
 
 
 def _convert(_: Any, value: Any, element: Any) -> Any:
-    wanted = VectorType(element.dtype)
-    return wanted(value, element), lambda context, builder, _, given: _coerce(
-        context, builder, given[0], value, wanted
-    )
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _coerce(context, builder, arguments[0], value, signature.return_type)
+
+    return VectorType(element.dtype)(value, element), emit
 
 
 def _reinterpret(_: Any, value: Any, element: Any) -> Any:
-    wanted = VectorType(element.dtype)
-    return wanted(value, element), lambda context, builder, _, given: builder.bitcast(
-        given[0], context.get_value_type(wanted)
-    )
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+    return VectorType(element.dtype)(value, element), emit
 
 
 def _comparison(relation: str) -> Any:
@@ -215,12 +222,13 @@ def _bit_count(_: Any, flags: Any) -> Any:
 
 
 load: Callable[[Array, Index], Vector] = intrinsic(_load)
-"""The vector that starts at array[index]."""
+"""Return the vector that starts at array[index]."""
 store: Callable[[Array, Index, Vector | float], None] = intrinsic(_store)
+"""Write a vector from array[index] on, converted to the array's type."""
 spread_bytes: Callable[[Vector, int], Vector] = intrinsic(prefer_literal=True)(_spread_bytes)
-"""Half 0 or 1 of a row's 64 bytes, as int32.
+"""Return half 0 or half 1 of a row's 64 bytes, as a vector of int32.
 
-Byte 4w + k goes to place 16k + w, which takes shifts and spares the slower shuffles.
+Byte 4w + k goes to place 16k + w, which takes only shifts and spares the slower shuffles.
 """
 append_chosen: Callable[[Array, int, Vector, int], int] = intrinsic(_append_chosen)
 """Write the 32-bit lanes whose bit is set from array[end] on, and return the new end.
@@ -230,14 +238,21 @@ Up to eight places past the new end are overwritten.
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 """Start to fetch array[index]. Any index is harmless."""
 largest: Callable[[Vector], float] = intrinsic(_largest)
+"""Return the largest lane of a float32 vector that has no NaN."""
 root: Callable[[Vector], Vector] = intrinsic(_root)
+"""Return the square root of each float32 lane."""
 convert: Callable[[Vector | float, type], Vector] = intrinsic(_convert)
+"""Return a number, or a vector of integers, as a vector of the same values in a given type."""
 reinterpret: Callable[[Vector, type], Vector] = intrinsic(_reinterpret)
+"""Return the same bits as a vector of another type."""
 at_least: Callable[[Vector, Vector | float], int] = _comparison(">=")
-"""A word with one bit set for each lane where left >= right."""
+"""Return a word with one bit set for each lane where left >= right."""
 equal: Callable[[Vector, Vector | float], int] = _comparison("==")
+"""Return a word with one bit set for each lane where left == right."""
 lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
+"""Return the place of the lowest set bit of a word that is not zero."""
 bit_count: Callable[[int], int] = intrinsic(_bit_count)
+"""Return the number of set bits in a word."""
 
 
 def _define(functions: list[Any], emit: Callable[[Any, Any, Any, bool], Any]) -> None:
@@ -272,10 +287,12 @@ def _choose(comparison: str) -> Callable[[Any, Any, Any, bool], Any]:
 
 
 def larger(left: Vector, right: Vector | float) -> Vector:
+    """Return the larger of the two in each float32 lane."""
     raise TypeError("vectors exist only inside kernels")
 
 
 def smaller(left: Vector, right: Vector | float) -> Vector:
+    """Return the smaller of the two in each float32 lane."""
     raise TypeError("vectors exist only inside kernels")
 
 

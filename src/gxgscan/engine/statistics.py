@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+DEVIANCE, ACCURACY = 0, 1
+"""The codes by which kernels, which cannot hold a `Statistic`, tell the statistics apart."""
+
 
 @dataclass(frozen=True)
 class Statistic:
@@ -9,6 +12,8 @@ class Statistic:
 
     name: str
     """Its name in the settings."""
+    code: int
+    """What `Residuals.statistic` holds for it."""
     step: float
     """Scores are ranked on a grid of this step, so that rounding errors cannot order two equal ones."""
     tolerance: float
@@ -17,6 +22,6 @@ class Statistic:
     """Whether it is on the scale of a chi-square, as information is."""
 
 
-INFORMATION_GAIN = Statistic("ig", step=2.0**-30, tolerance=1e-6, is_deviance=True)
-BALANCED_ACCURACY = Statistic("ba", step=2.0**-36, tolerance=1e-10, is_deviance=False)
+INFORMATION_GAIN = Statistic("ig", DEVIANCE, step=2.0**-30, tolerance=1e-6, is_deviance=True)
+BALANCED_ACCURACY = Statistic("ba", ACCURACY, step=2.0**-36, tolerance=1e-10, is_deviance=False)
 STATISTICS = {each.name: each for each in (INFORMATION_GAIN, BALANCED_ACCURACY)}

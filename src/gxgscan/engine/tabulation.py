@@ -1,8 +1,9 @@
-"""Single combinations, tabulated sample by sample: exact sums, and the figures reported for kept rows."""
+"""The exact tables of one combination, summed sample by sample, and the figures of the kept rows."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from gxgscan.engine.jit import Array, kernel, pasted, routine, zeros
 from gxgscan.engine.packing import Carriers, label_cells
@@ -13,7 +14,7 @@ from gxgscan.engine.scores import (
     POSITIVES,
     RESIDUAL,
     VARIANCE,
-    Layout,
+    CellLayout,
     Residuals,
     accuracy,
     accuracy_score,
@@ -26,54 +27,63 @@ from gxgscan.engine.scores import (
     mean_residual,
 )
 from gxgscan.engine.simd import TERMS, load, store
+from gxgscan.engine.statistics import DEVIANCE
 
-_CELL = 2 * TERMS
-"""Two sums of `Residuals.terms`. Samples take turns, so that one need not wait for the last."""
+_CELL_SIZE = 2 * TERMS
+"""A cell has two sums of `Residuals.terms`.
+
+Samples take turns, so that no addition waits for the one before.
+"""
 
 
 class FoldScores(NamedTuple):
-    """Each is combinations x folds."""
+    """The scores of some combinations in cross-validation. Each array is combinations x folds."""
 
     training_score: Array
     training_accuracy: Array
     testing_accuracy: Array
 
 
-class Tally(NamedTuple):
-    """One combination's tables."""
+class ExactTables(NamedTuple):
+    """The exact tables of one combination, which `tabulate` fills."""
 
     whole: Array
+    """Cells x measures, for all samples."""
     folds: Array
-    strata: Array
-    """For each stratum, a `_CELL` for each cell."""
+    """Folds x cells x measures, for the samples that each fold tests on."""
+    fold_sides: Array
+    """Scratch: fold sides x (cells x `_CELL_SIZE`)."""
     cell_of: Array
-    """Scratch, left at zero."""
+    """Scratch: one number for each sample, left at zero."""
 
 
-def empty_tally(layout: Layout, samples: Residuals) -> Tally:
-    tables, cell_of = empty_tables(max(samples.n_folds, 1) + 1, layout), np.zeros(len(samples.fold), np.int32)
-    return Tally(
-        tables[0], tables[1:], zeros((len(samples.totals), tables.shape[1] * _CELL), np.float64), cell_of
-    )
+def empty_exact_tables(layout: CellLayout, residuals: Residuals) -> ExactTables:
+    tables = empty_tables(max(residuals.n_folds, 1) + 1, layout)
+    fold_sides = zeros((len(residuals.totals), tables.shape[1] * _CELL_SIZE), np.float64)
+    return ExactTables(tables[0], tables[1:], fold_sides, np.zeros(len(residuals.fold), np.int32))
 
 
 @pasted
-def _sum_strata(tally: Tally, features: Array, carriers: Carriers, samples: Residuals) -> None:
-    """Takes time that follows the carriers. One who comes up again goes to cell 0, which is set last."""
-    cell_of, size = tally.cell_of, tally.strata.shape[1]
-    tally.strata[:] = 0
-    for digit in range(len(features)):
-        label_cells(carriers, features[digit], _CELL * carriers.n_states**digit, cell_of)
-    for stratum in range(len(tally.strata)):
-        sums = tally.strata[stratum]
+def _sum_fold_sides(tables: ExactTables, features: Array, carriers: Carriers, residuals: Residuals) -> None:
+    """Sum `Residuals.terms` by fold side and cell, in time that is proportional to the carriers.
+
+    A sample's label is cleared when it is first added. If it carries a second feature it is then added to
+    cell 0, which does no harm, because cell 0 is overwritten at the end with the total less the other
+    cells.
+    """
+    cell_of, size = tables.cell_of, tables.fold_sides.shape[1]
+    tables.fold_sides[:] = 0
+    label_cells(carriers, features, int64(_CELL_SIZE), cell_of)
+    for fold_side in range(len(tables.fold_sides)):
+        sums = tables.fold_sides[fold_side]
         for feature in features:
             for starts in carriers.starts[feature]:
-                for at in range(starts[stratum], starts[stratum + 1]):
+                for at in range(starts[fold_side], starts[fold_side + 1]):
                     sample = carriers.rows[np.uint64(at)]
                     place, cell_of[sample] = cell_of[sample] + (at & 1) * TERMS, 0
-                    store(sums, place, load(sums, place) + load(samples.terms, sample * TERMS))
-        rest = load(samples.totals, (stratum, 0))
-        for place in range(_CELL, size, _CELL):
+                    store(sums, place, load(sums, place) + load(residuals.terms, sample * TERMS))
+        rest = load(residuals.totals, (fold_side, 0))
+        for place in range(_CELL_SIZE, size, _CELL_SIZE):
             both = load(sums, place) + load(sums, place + TERMS)
             store(sums, place, both)
             rest -= both
@@ -81,37 +91,38 @@ def _sum_strata(tally: Tally, features: Array, carriers: Carriers, samples: Resi
 
 
 @routine
-def tabulate(tally: Tally, features: Array, carriers: Carriers, samples: Residuals) -> None:
-    _sum_strata(tally, features, carriers, samples)
-    for fold in range(len(tally.folds)):
-        for cell in range(len(tally.whole)):
-            row, up, down = (
-                tally.folds[fold, cell],
-                tally.strata[2 * fold, cell * _CELL :],
-                tally.strata[2 * fold + 1, cell * _CELL :],
-            )
-            row[POSITIVES], row[NEGATIVES] = up[0], down[0]
-            row[RESIDUAL], row[VARIANCE], row[MASS] = up[1] + down[1], up[2] + down[2], up[1] - down[1]
-            if samples.scoring.counted:
-                fill_from_counts(row, samples.scoring.case_rate)
+def tabulate(tables: ExactTables, features: Array, carriers: Carriers, residuals: Residuals) -> None:
+    """Fill `tables.whole` and `tables.folds` for `features`, the first of which is the lowest digit."""
+    _sum_fold_sides(tables, features, carriers, residuals)
+    for fold in range(len(tables.folds)):
+        for cell in range(len(tables.whole)):
+            positive = tables.fold_sides[2 * fold, cell * _CELL_SIZE :]
+            negative = tables.fold_sides[2 * fold + 1, cell * _CELL_SIZE :]
+            row = tables.folds[fold, cell]
+            row[POSITIVES], row[NEGATIVES] = positive[0], negative[0]
+            row[RESIDUAL], row[MASS] = positive[1] + negative[1], positive[1] - negative[1]
+            row[VARIANCE] = positive[2] + negative[2]
+            if residuals.counts_only:
+                fill_from_counts(row, residuals.case_rate)
             for measure in range(N_MEASURES):
-                tally.whole[cell, measure] = row[measure] + (tally.whole[cell, measure] if fold else 0.0)
+                tables.whole[cell, measure] = row[measure] + (tables.whole[cell, measure] if fold else 0.0)
 
 
 @routine
-def leave_out(tally: Tally, fold: int, training: Array) -> None:
+def leave_out(tables: ExactTables, fold: int, training: Array) -> None:
+    """Fill `training` (cells x measures) with the table of all samples outside one fold."""
     for cell in range(len(training)):
         for measure in range(N_MEASURES):
-            training[cell, measure] = tally.whole[cell, measure] - tally.folds[fold, cell, measure]
+            training[cell, measure] = tables.whole[cell, measure] - tables.folds[fold, cell, measure]
 
 
-def score_folds(combinations: Array, carriers: Carriers, samples: Residuals) -> FoldScores:
+def score_folds(combinations: Array, carriers: Carriers, residuals: Residuals) -> FoldScores:
+    """Return the `FoldScores` of `combinations`, which is combinations x features."""
     layout = cell_layout(combinations.shape[1], carriers.n_states, carriers.n_levels)
-    scores = FoldScores(*np.empty((3, len(combinations), samples.n_folds)))
-    tally, training = empty_tally(layout, samples), empty_tables(1, layout)[0]
-    _score_folds(
-        np.array(combinations, np.int64, order="C"), carriers, samples, layout.called, tally, training, scores
-    )
+    scores = FoldScores(*np.empty((3, len(combinations), residuals.n_folds)))
+    tables, training = empty_exact_tables(layout, residuals), empty_tables(1, layout)[0]
+    combinations = np.array(combinations, np.int64, order="C")
+    _score_folds(combinations, carriers, residuals, layout.called, tables, training, scores)
     return scores
 
 
@@ -119,28 +130,32 @@ def score_folds(combinations: Array, carriers: Carriers, samples: Residuals) -> 
 def _score_folds(
     combinations: Array,
     carriers: Carriers,
-    samples: Residuals,
+    residuals: Residuals,
     called: Array,
-    tally: Tally,
+    tables: ExactTables,
     training: Array,
     scores: FoldScores,
 ) -> None:
+    """Fill `scores` for `score_folds`. `tables` and the table `training` are scratch."""
     for row in range(len(combinations)):
-        tabulate(tally, combinations[row], carriers, samples)
-        centre = mean_residual(tally.whole, called)
-        for fold in range(samples.n_folds):
-            leave_out(tally, fold, training)
+        tabulate(tables, combinations[row], carriers, residuals)
+        centre = mean_residual(tables.whole, called)
+        for fold in range(residuals.n_folds):
+            leave_out(tables, fold, training)
             score = scores.training_accuracy[row, fold] = accuracy_score(training, called, centre)
-            if not samples.scoring.by_accuracy:
-                score = deviance(training, called, samples.scoring.binary)
+            if residuals.statistic == DEVIANCE:
+                score = deviance(training, called, residuals.binary)
             scores.training_score[row, fold] = score
-            scores.testing_accuracy[row, fold] = accuracy(training, tally.folds[fold], called, centre)
+            scores.testing_accuracy[row, fold] = accuracy(training, tables.folds[fold], called, centre)
 
 
-def classify_cells(cell_of: Array, n_cells: int, samples: Residuals) -> Array:
-    """Cells x (size, positive, negative, high risk), from each sample's cell; -1 leaves a sample out."""
+def classify_cells(cell_of: Array, n_cells: int, residuals: Residuals) -> Array:
+    """Return cells x 4: the number of samples, the two `centred_sides`, and 1 if the cell is high risk.
+
+    `cell_of` holds each sample's cell, or -1 to leave the sample out.
+    """
     called = cell_of >= 0
-    sums = [np.bincount(cell_of[called], weights[called], n_cells) for weights in samples.weights]
+    sums = [np.bincount(cell_of[called], weights[called], n_cells) for weights in residuals.weights]
     grid = np.empty((n_cells, 4))
     _classify(np.column_stack(sums).astype(np.float64), np.arange(n_cells), grid)
     return grid
@@ -148,6 +163,7 @@ def classify_cells(cell_of: Array, n_cells: int, samples: Residuals) -> Array:
 
 @kernel
 def _classify(table: Array, called: Array, grid: Array) -> None:
+    """Fill `grid` (cells x 4) for `classify_cells`, from a `table` of cells x measures."""
     centre = mean_residual(table, called)
     for cell in called:
         grid[cell, 0] = table[cell, POSITIVES] + table[cell, NEGATIVES]

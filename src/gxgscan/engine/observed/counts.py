@@ -1,6 +1,7 @@
-"""Counts the carriers of one feature, by cell of the prefix before it, in every column of a tile.
+"""Counting for the observed scan: sums over lists of samples, in every column of a tile's bit matrix.
 
-A *split* of the samples is all of them (split 0) or the training set of a fold (split f + 1).
+A list holds the samples in one cell of a prefix, sorted by fold side. Summing its rows of the bit matrix
+gives, for every suffix at once, how the list's samples fall into the suffix's cells.
 """
 
 from typing import NamedTuple
@@ -8,132 +9,157 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.counting import NOTHING, WHOLE_KEY, Target, empty_list, look_up, pick, sum_bit_rows
+from gxgscan.engine.counting import NOTHING, WHOLE_KEY, SumTarget, empty_list, look_up, pick, sum_bit_rows
 from gxgscan.engine.jit import Array, inline, pasted, routine
-from gxgscan.engine.observed.quantized import HALF_WORD, QuantizedResiduals, words_per_sheet
+from gxgscan.engine.observed.quantized import HALF_WORD, QuantizedResiduals, words_per_channel
 from gxgscan.engine.scores import Residuals
 from gxgscan.engine.simd import LANES, ROW_BITS, ROW_BYTES, load, lowest_bit, store
 
 TOTAL = ROW_BITS
-"""The place in a row of sums for the sum over all samples of the list."""
+"""The place in a row of sums for the sum over the whole list, which fills one vector."""
 SUM_ROW = ROW_BITS + LANES
+"""The length of a row of sums: the columns, and then the total."""
 
 
-class Counter(NamedTuple):
+class ListSums(NamedTuple):
+    """The bit matrix of a tile, and the sums of the lists that were counted last."""
+
     bits: Array
     sums: Array
-    """Flat: a `SUM_ROW` for each list, then split, then word of the sheets."""
+    """Lists x splits x `n_words` x `SUM_ROW` of int32, flattened."""
     n_splits: int
     n_words: int
+    """The words that one cell takes over all channels."""
     weights: Array
-    """As in `QuantizedResiduals`. The rest is scratch for them."""
+    """As in `QuantizedResiduals`. `keys` and `picked` are scratch lists for summing them."""
     keys: Array
     picked: Array
 
 
-class Dealer(NamedTuple):
-    """Deals a feature's carriers out by cell."""
+class Partition(NamedTuple):
+    """The carriers of one feature, divided into lists by their cell in the features before it."""
 
     cell_of: Array
-    """Depths x samples: each sample's cell in the prefix's first features."""
+    """Depths x samples: each sample's cell in the prefix's first 0, 1, 2, ... features."""
     keys: Array
+    """Scratch: the cell of each carrier."""
     rows: Array
+    """The samples of the lists."""
     starts: Array
-    """Lists x (strata + 1): where each starts in `rows`."""
+    """Lists x (fold sides + 1): where each list's fold sides start in `rows`, and where the last ends."""
 
 
-def empty_counter(bits: Array, sums: Array, samples: Residuals, quantized: QuantizedResiduals) -> Counter:
-    n_words, n_weighed = quantized.n_sheets * words_per_sheet(samples), quantized.weights.shape[1]
+def empty_list_sums(
+    bits: Array, sums: Array, residuals: Residuals, quantized: QuantizedResiduals
+) -> ListSums:
+    n_words, n_weighed = quantized.n_channels * words_per_channel(residuals), quantized.weights.shape[1]
     keys, picked = empty_list(n_weighed, np.int32), empty_list(n_weighed)
-    return Counter(bits, sums, samples.n_folds + 1, n_words, quantized.weights, keys, picked)
+    return ListSums(bits, sums, residuals.n_folds + 1, n_words, quantized.weights, keys, picked)
 
 
-def empty_dealer(n_depths: int, n_lists: int, samples: Residuals) -> Dealer:
-    n_samples = len(samples.response) * (n_depths > 1)
-    return Dealer(
+def empty_partition(n_depths: int, n_lists: int, residuals: Residuals) -> Partition:
+    n_samples = len(residuals.response) * (n_depths > 1)
+    return Partition(
         np.zeros((n_depths, n_samples), np.int16),
         empty_list(n_samples, np.int16),
         empty_list(n_samples),
-        np.zeros((n_lists, len(samples.stratum_starts)), np.int64),
+        np.zeros((n_lists, len(residuals.fold_side_starts)), np.int64),
     )
 
 
 @routine
-def deal(dealer: Dealer, rows: Array, starts: Array, depth: int, first_cell: int, stop_cell: int) -> None:
-    """Make one list for each state of a feature and cell in a range. `starts` is states x strata."""
+def partition_by_cell(
+    partition: Partition, rows: Array, starts: Array, depth: int, first_cell: int, stop_cell: int
+) -> None:
+    """Fill `partition` with one list for each state of a feature and each cell in a range.
+
+    `rows` and `starts` (states x (fold sides + 1)) are the feature's part of `Carriers`. The cells are
+    those of the prefix's first `depth` features.
+    """
     first, end, number = starts[0, 0], 0, 0
-    look_up(dealer.cell_of[depth], rows[first : starts[-1, -1]], dealer.keys)
-    for strata in starts:
+    keys = partition.keys
+    look_up(partition.cell_of[depth], rows[first : starts[-1, -1]], keys)
+    for fold_sides in starts:
         for cell in range(first_cell, stop_cell):
-            dealer.starts[number, 0] = end
-            for stratum in range(1, len(strata)):
-                start, stop = strata[stratum - 1] - first, strata[stratum] - first
-                end = pick(rows[first:], dealer.keys, start, stop, int64(WHOLE_KEY), cell, dealer.rows, end)
-                dealer.starts[number, stratum] = end
+            partition.starts[number, 0] = end
+            for fold_side in range(1, len(fold_sides)):
+                start, stop = fold_sides[fold_side - 1] - first, fold_sides[fold_side] - first
+                end = pick(rows[first:], keys, start, stop, int64(WHOLE_KEY), cell, partition.rows, end)
+                partition.starts[number, fold_side] = end
             number += 1
 
 
 @inline
-def _add(counter: Counter, rows: Array, start: int, stop: int, target: Target) -> None:
-    sum_bit_rows(counter.bits, rows, start, stop, counter.sums, target)
-    before = 0 if target.onto == NOTHING else counter.sums[target.onto + TOTAL]
-    store(counter.sums, target.at + TOTAL, before + target.weight * (stop - start))
+def _add(lists: ListSums, rows: Array, start: int, stop: int, target: SumTarget) -> None:
+    """Count the samples `rows[start:stop]` into one row of sums, with its total."""
+    sum_bit_rows(lists.bits, rows, start, stop, lists.sums, target)
+    before = 0 if target.onto == NOTHING else lists.sums[target.onto + TOTAL]
+    store(lists.sums, target.at + TOTAL, before + target.weight * (stop - start))
 
 
 @routine
-def _weigh(counter: Counter, rows: Array, start: int, middle: int, stop: int, at: int, parts: int) -> None:
-    """Count the samples that have each binary digit of a weight. The negative ones start at `middle`."""
-    keys, listed = counter.keys, rows[start:]
-    for measure in range(counter.n_words):
+def _sum_weights(
+    lists: ListSums, rows: Array, start: int, middle: int, stop: int, at: int, segments: int
+) -> None:
+    """Sum each weight over the samples `rows[start:stop]`, into the rows of sums from `at` on.
+
+    For each binary digit of the weight, the samples that have it are counted, and the count is multiplied
+    by the digit's value. The samples from `middle` on are negative, so their residuals are subtracted.
+    """
+    keys, listed = lists.keys, rows[start:]
+    for measure in range(lists.n_words):
         row, onto = at + measure * SUM_ROW, int64(NOTHING)
-        look_up(counter.weights[measure], rows[start:stop], keys)
-        sides = (0, middle - start if measure == 0 else stop - start, stop - start)
+        look_up(lists.weights[measure], rows[start:stop], keys)
+        cuts = (0, middle - start if measure == 0 else stop - start, stop - start)
         for side in range(2):
             digits = 0
-            for place in range(np.uint64(sides[side]), np.uint64(sides[side + 1])):
+            for place in range(np.uint64(cuts[side]), np.uint64(cuts[side + 1])):
                 digits |= keys[place]
             while digits:
                 digit, digits = 1 << lowest_bit(digits), digits & (digits - 1)
-                end = pick(listed, keys, sides[side], sides[side + 1], digit, digit, counter.picked, int64(0))
-                _add(counter, counter.picked, int64(0), end, Target(row, onto, digit * (1 - 2 * side), parts))
+                end = pick(listed, keys, cuts[side], cuts[side + 1], digit, digit, lists.picked, int64(0))
+                target = SumTarget(row, onto, digit * (1 - 2 * side), segments)
+                _add(lists, lists.picked, int64(0), end, target)
                 onto = row
         if onto == NOTHING:
-            counter.sums[row : row + SUM_ROW] = 0
+            lists.sums[row : row + SUM_ROW] = 0
 
 
 @pasted
-def _folds_to_splits(counter: Counter, first: int, parts: int) -> None:
-    """Each fold is counted once; its training set is the total less the fold."""
-    sums, step = counter.sums, counter.n_words * SUM_ROW
+def _folds_to_splits(lists: ListSums, first: int, segments: int) -> None:
+    """Turn one list's sums by fold, from `first` on, into sums by split."""
+    sums, step = lists.sums, lists.n_words * SUM_ROW
     for whole in range(first, first + step, LANES):
         column = (whole - first) % SUM_ROW
-        if column == TOTAL or parts >> column // ROW_BYTES & 1:
+        if column == TOTAL or segments >> column // ROW_BYTES & 1:
             total = load(sums, whole + step)
-            for split in range(2, counter.n_splits):
+            for split in range(2, lists.n_splits):
                 total += load(sums, whole + split * step)
             store(sums, whole, total)
-            for split in range(1, counter.n_splits):
+            for split in range(1, lists.n_splits):
                 store(sums, whole + split * step, total - load(sums, whole + split * step))
 
 
 @routine
-def count_lists(counter: Counter, rows: Array, starts: Array, parts: int) -> None:
-    """`starts` is lists x (strata + 1)."""
-    step, shares_word = counter.n_words * SUM_ROW, counter.n_words == 1
+def count_lists(lists: ListSums, rows: Array, starts: Array, segments: int) -> None:
+    """Fill `lists.sums` for the lists of `rows` that `starts` (lists x (fold sides + 1)) marks out.
+
+    Only the columns in `segments` are filled, as in `SumTarget`.
+    """
+    step, shares_word = lists.n_words * SUM_ROW, lists.n_words == 1
     # A case adds to both counts of a shared word. Otherwise the row of sizes builds on that of cases.
-    per_case, per_control, to_size = (
-        ((1 << HALF_WORD) + 1, 1 << HALF_WORD, 0) if shares_word else (1, 1, SUM_ROW)
-    )
+    per_control, to_size = (1 << HALF_WORD, 0) if shares_word else (1, SUM_ROW)
+    per_case = per_control + 1 if shares_word else 1
     for number in range(len(starts)):
-        first = number * counter.n_splits * step
+        first = number * lists.n_splits * step
         for fold in range(starts.shape[1] // 2):
-            at = first + min(fold + 1, counter.n_splits - 1) * step
-            strata = starts[number, 2 * fold :]
-            start, middle, stop = strata[0], strata[1], strata[2]
-            if len(counter.weights):
-                _weigh(counter, rows, start, middle, stop, at, parts)
+            at = first + min(fold + 1, lists.n_splits - 1) * step
+            fold_sides = starts[number, 2 * fold :]
+            start, middle, stop = fold_sides[0], fold_sides[1], fold_sides[2]
+            if len(lists.weights):
+                _sum_weights(lists, rows, start, middle, stop, at, segments)
             else:
-                _add(counter, rows, start, middle, Target(at, int64(NOTHING), per_case, parts))
-                _add(counter, rows, middle, stop, Target(at + to_size, at, per_control, parts))
-        if counter.n_splits > 1:
-            _folds_to_splits(counter, first, parts)
+                _add(lists, rows, start, middle, SumTarget(at, int64(NOTHING), per_case, segments))
+                _add(lists, rows, middle, stop, SumTarget(at + to_size, at, per_control, segments))
+        if lists.n_splits > 1:
+            _folds_to_splits(lists, first, segments)

@@ -1,7 +1,13 @@
-"""Keeps the tables that lead up to a prefix, so that a prefix makes only those that the last one lacked.
+"""The cache of lower-order contingency tables, from which the observed scan completes its tables.
 
-The tables stand on *shelves*: one for each depth of the prefix, from the suffix alone at depth 0, and
-then up to `SIBLINGS` for the siblings that were used last.
+Write S for a suffix. The table of the prefix (3, 7, 9) with S needs two marginal tables. Its *first margin*
+is the table of (3, 7, S), and its *second margin* is that of (3, 9, S). Consecutive prefixes, such as (3,
+7, 9) and (3, 7, 10), share their first margin, and (3, 7, 9) and (3, 8, 9) share their second, so each is
+counted once and kept.
+
+Each cached table covers the whole tile, and has a numbered *slot*. A table's *depth* is how many features
+of the prefix it has. Slot d holds the table of the first d features, from the suffix alone in slot 0 to the
+first margin. The slots after those hold the second margins that were made last.
 """
 
 from typing import NamedTuple
@@ -11,206 +17,233 @@ from numba import boolean, int64
 
 from gxgscan.engine.counting import NOTHING, empty_list
 from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
-from gxgscan.engine.observed.bounds import least_deviance
+from gxgscan.engine.observed.bounds import deviance_below
+from gxgscan.engine.observed.contingency import PLAN_STEP, SuffixTable, TableShape, complete, subtraction_plan
 from gxgscan.engine.observed.counts import (
     SUM_ROW,
-    Counter,
-    Dealer,
+    ListSums,
+    Partition,
     count_lists,
-    deal,
-    empty_counter,
-    empty_dealer,
+    empty_list_sums,
+    empty_partition,
+    partition_by_cell,
 )
-from gxgscan.engine.observed.quantized import QuantizedResiduals, words_per_sheet
-from gxgscan.engine.observed.tables import STEP, Shape, Table, complete, recipe
-from gxgscan.engine.packing import Block, Carriers, column_of, label_cells, tile_bits
-from gxgscan.engine.scores import Layout, Residuals
+from gxgscan.engine.observed.quantized import QuantizedResiduals, words_per_channel
+from gxgscan.engine.packing import Block, Carriers, column_of, label_cells, tile_bit_matrix
+from gxgscan.engine.scores import CellLayout, Residuals
 from gxgscan.engine.simd import LANES, ROW_BYTES, prefetch, store
 
-SIBLINGS = 32
-_SIBLING_BYTES = 2**26
+CACHED_MARGINS = 32
+"""The most second margins that are kept.
+
+A block is fastest if its prefixes come in runs that have at most this many different last features.
+"""
+_CACHED_MARGIN_BYTES = 2**26
+"""Fewer are kept if they would take more than this."""
 
 Groups = tuple[int, int]
-"""A range of groups of `LANES` lanes."""
+"""The start and stop of a range of groups. A *group* is the `LANES` suffixes that fill one vector."""
 
 
-class Shelves(NamedTuple):
-    shape: Shape
-    pool: Array
-    """The counts, then the whole combination's table for one group of lanes, then the shelves."""
+class MarginalTables(NamedTuple):
+    """The cached tables of one block, with all that is needed to count more of them."""
+
+    shape: TableShape
+    buffer: Array
+    """Flat int32: the sums of `lists`, then the whole combination's table for one group, then the slots."""
     table: int
+    """Where the whole combination's table starts in the buffer."""
     starts: Array
-    """Where each shelf starts in the pool."""
-    recipes: Array
-    """Depths x steps, padded. The last is for the whole combination."""
-    least: Array
-    """Shelves x lanes: at most the D of the table."""
-    held: Array
-    """The last feature of each sibling."""
+    """Where each slot starts in the buffer."""
+    plans: Array
+    """Depths x steps, padded: each depth's subtraction plan. The last is for the whole combination."""
+    lower_bounds: Array
+    """Slots x suffixes, in float32: a lower bound on each cached table's D, on all samples."""
+    cached_features: Array
+    """The last prefix feature of each cached second margin, or `NOTHING`."""
     n_made: Array
+    """One number: how many second margins have been made, which tells which is the oldest."""
     called: Array
     everyone: tuple[Array, Array]
-    """All samples, in the form of one feature's carriers."""
-    counter: Counter
-    dealer: Dealer
+    """The `rows` and `starts` of all samples, as if they were one feature's carriers."""
+    lists: ListSums
+    partition: Partition
     quantized: QuantizedResiduals
 
 
 def count_lists_of(prefix_size: int, n_states: int) -> int:
-    """The cells of a prefix that are counted: those outside state 0 of its last two features."""
+    """Return how many cells of a prefix are counted: those outside state 0 of its last two features."""
     return int((n_states - 1) ** min(prefix_size, 2) * n_states ** max(prefix_size - 2, 0))
 
 
-def count_siblings(table_bytes: int, n_prefixes: int) -> int:
-    return max(min(SIBLINGS, _SIBLING_BYTES // table_bytes, n_prefixes), 1)
+def count_cached_margins(table_bytes: int, n_prefixes: int) -> int:
+    """Return how many second margins to keep, if each takes `table_bytes`."""
+    return max(min(CACHED_MARGINS, _CACHED_MARGIN_BYTES // table_bytes, n_prefixes), 1)
 
 
-def empty_shelves(
-    block: Block, layout: Layout, carriers: Carriers, samples: Residuals, quantized: QuantizedResiduals
-) -> Shelves:
-    (n_prefixes, prefix_size), n_words = block.prefixes.shape, words_per_sheet(samples)
-    width, n_layers = -(-len(block.suffixes) // LANES) * LANES, (samples.n_folds + 1) * quantized.n_sheets
+def empty_marginal_tables(
+    block: Block, layout: CellLayout, carriers: Carriers, residuals: Residuals, quantized: QuantizedResiduals
+) -> MarginalTables:
+    """Allocate the cache for a block, and make its tile's bit matrix and its subtraction plans."""
+    (n_prefixes, prefix_size), n_words = block.prefixes.shape, words_per_channel(residuals)
+    width = -(-len(block.suffixes) // LANES) * LANES
+    n_layers = (residuals.n_folds + 1) * quantized.n_channels
     gap, n_lists = LANES * (n_words - 1), count_lists_of(prefix_size, layout.n_states)
-    shape = Shape(block.suffixes.shape[1], layout.n_states, layout.n_levels, width, n_layers, gap)
+    shape = TableShape(block.suffixes.shape[1], layout.n_states, layout.n_levels, width, n_layers, gap)
     sizes = [width * shape.n_cells(depth) for depth in range(prefix_size)]
-    n_siblings = count_siblings(4 * n_words * n_layers * sizes[-1], n_prefixes) if prefix_size > 1 else 0
-    sizes = [n_lists * SUM_ROW, LANES * shape.n_cells(prefix_size), *sizes, *sizes[-1:] * n_siblings]
+    n_cached = count_cached_margins(4 * n_words * n_layers * sizes[-1], n_prefixes) if prefix_size > 1 else 0
+    sizes = [n_lists * SUM_ROW, LANES * shape.n_cells(prefix_size), *sizes, *sizes[-1:] * n_cached]
     starts = n_words * n_layers * np.cumsum(sizes)
-    pool, recipes = (
-        zeros((starts[-1],), np.int32),
-        np.empty((prefix_size + 1, shape.n_cells(prefix_size)), STEP),
-    )
+    buffer = zeros((starts[-1],), np.int32)
+    plans = np.empty((prefix_size + 1, shape.n_cells(prefix_size)), PLAN_STEP)
     for depth in range(prefix_size + 1):
-        steps = recipe(shape, depth, int(starts[depth]), has_sibling=depth == prefix_size > 1)
-        recipes[depth, : len(steps)] = steps
-    return Shelves(
-        shape,
-        pool,
-        int(starts[0]),
-        starts[1:],
-        recipes,
-        np.zeros((prefix_size + n_siblings, width), np.float32),
-        np.full(n_siblings, NOTHING),
-        np.zeros(1, np.int64),
-        layout.called,
-        (np.concatenate([samples.by_stratum, empty_list(0)]), samples.stratum_starts[None]),
-        empty_counter(
-            tile_bits(carriers, block.suffixes, width, len(samples.fold)), pool, samples, quantized
-        ),
-        empty_dealer(prefix_size, n_lists, samples),
-        quantized,
+        steps = subtraction_plan(shape, depth, int(starts[depth]), has_second_margin=depth == prefix_size > 1)
+        plans[depth, : len(steps)] = steps
+    bits = tile_bit_matrix(carriers, block.suffixes, width, len(residuals.fold))
+    return MarginalTables(
+        shape=shape,
+        buffer=buffer,
+        table=int(starts[0]),
+        starts=starts[1:],
+        plans=plans,
+        lower_bounds=np.zeros((prefix_size + n_cached, width), np.float32),
+        cached_features=np.full(n_cached, NOTHING),
+        n_made=np.zeros(1, np.int64),
+        called=layout.called,
+        everyone=(np.concatenate([residuals.by_fold_side, empty_list(0)]), residuals.fold_side_starts[None]),
+        lists=empty_list_sums(bits, buffer, residuals, quantized),
+        partition=empty_partition(prefix_size, n_lists, residuals),
+        quantized=quantized,
     )
 
 
 @inline
-def _parts(shape: Shape, groups: Groups) -> int:
-    parts = 0
+def _segments(shape: TableShape, groups: Groups) -> int:
+    """Return a bit for each segment of the bit matrix that holds a column of these groups."""
+    segments = 0
     for cell in range(1, shape.n_states**shape.suffix_size):
         first = column_of(groups[0] * LANES, cell, shape.width)
         last = column_of(groups[1] * LANES - 1, cell, shape.width)
-        parts |= (2 << last // ROW_BYTES) - (1 << first // ROW_BYTES)
-    return parts
+        segments |= (2 << last // ROW_BYTES) - (1 << first // ROW_BYTES)
+    return segments
 
 
 @inline
 def _count(
-    shelves: Shelves, carriers: Carriers, feature: int, depth: int, has_sibling: bool, groups: Groups
+    margins: MarginalTables,
+    carriers: Carriers,
+    feature: int,
+    depth: int,
+    has_second_margin: bool,
+    groups: Groups,
 ) -> None:
-    """Count what a table of `depth` needs, whose last feature this is."""
-    rows, starts = (carriers.rows, carriers.starts[feature]) if depth else shelves.everyone
+    """Fill `margins.lists` for a table of `depth`, whose last prefix feature is `feature`."""
+    rows, starts = (carriers.rows, carriers.starts[feature]) if depth else margins.everyone
     if depth > 1:
-        dealer, n_states = shelves.dealer, carriers.n_states
-        first_cell, stop_cell = n_states ** (depth - 2) * has_sibling, n_states ** (depth - 1)
-        deal(dealer, rows, starts, depth - 1, first_cell, stop_cell)
-        rows, starts = dealer.rows, dealer.starts[: (n_states - 1) * (stop_cell - first_cell)]
-    count_lists(shelves.counter, rows, starts, _parts(shelves.shape, groups))
+        partition, n_states = margins.partition, carriers.n_states
+        first_cell, stop_cell = n_states ** (depth - 2) * has_second_margin, n_states ** (depth - 1)
+        partition_by_cell(partition, rows, starts, depth - 1, first_cell, stop_cell)
+        rows, starts = partition.rows, partition.starts[: (n_states - 1) * (stop_cell - first_cell)]
+    count_lists(margins.lists, rows, starts, _segments(margins.shape, groups))
 
 
 @routine
-def _shelve(
-    shelves: Shelves, carriers: Carriers, shelf: int, feature: int, depth: int, groups: Groups
+def _fill_slot(
+    margins: MarginalTables, carriers: Carriers, slot: int, feature: int, depth: int, groups: Groups
 ) -> None:
-    _count(shelves, carriers, feature, depth, boolean(False), groups)
-    shape, size = shelves.shape, shelves.shape.suffix_size + depth
-    steps, called = shelves.recipes[depth, : shape.n_states**size], shelves.called[: shape.n_levels**size]
+    """Make, in `slot`, the table that adds `feature` to that of the depth before, and bound its D."""
+    _count(margins, carriers, feature, depth, boolean(False), groups)
+    shape, size = margins.shape, margins.shape.suffix_size + depth
+    steps, called = margins.plans[depth, : shape.n_states**size], margins.called[: shape.n_levels**size]
     per_group = shape.n_layers * len(steps) * (LANES + shape.gap)
     for group in range(groups[0], groups[1]):
-        table = Table(shelves.pool, shelves.starts[shelf] + group * per_group, len(steps), shape.gap)
+        table = SuffixTable(margins.buffer, margins.starts[slot] + group * per_group, len(steps), shape.gap)
         for layer in range(shape.n_layers):
             complete(table, layer, steps, group, layer, int64(0))
-        store(
-            shelves.least, (shelf, group * LANES), least_deviance(table, called, int64(1), shelves.quantized)
-        )
+        lower_bound = deviance_below(table, called, int64(1), margins.quantized)
+        store(margins.lower_bounds, (slot, group * LANES), lower_bound)
 
 
 @inline
 def _shared_depth(block: Block, prefix: int) -> int:
-    """The deepest table that a prefix can take over from the one before it; -1 if they differ in lanes."""
-    if (
-        block.lanes[prefix, 0] < block.lanes[prefix - 1, 0]
-        or block.lanes[prefix, 1] > block.lanes[prefix - 1, 1]
-    ):
+    """Return the depth of the deepest table that a prefix can take over from the one before it.
+
+    It is -1 if that prefix was not combined with all of this one's suffixes.
+    """
+    ranges, prefixes = block.suffix_ranges, block.prefixes
+    if ranges[prefix, 0] < ranges[prefix - 1, 0] or ranges[prefix, 1] > ranges[prefix - 1, 1]:
         return -1
     depth = 0
-    while (
-        depth < block.prefixes.shape[1] and block.prefixes[prefix, depth] == block.prefixes[prefix - 1, depth]
-    ):
+    while depth < prefixes.shape[1] and prefixes[prefix, depth] == prefixes[prefix - 1, depth]:
         depth += 1
     return depth
 
 
 @pasted
-def _descend(shelves: Shelves, carriers: Carriers, feature: int, depth: int, groups: Groups) -> None:
-    """Fill the shelf of `depth` from the one before it."""
-    _shelve(shelves, carriers, depth, feature, depth, groups)
-    cell_of = shelves.dealer.cell_of
+def _extend_prefix(
+    margins: MarginalTables, carriers: Carriers, features: Array, depth: int, groups: Groups
+) -> None:
+    """Fill the slot of `depth` for the prefix `features`, and label each sample's cell at that depth."""
+    _fill_slot(margins, carriers, depth, features[depth - 1], depth, groups)
+    cell_of = margins.partition.cell_of
     for sample in range(cell_of.shape[1]):
         cell_of[depth, sample] = cell_of[depth - 1, sample]
-    label_cells(carriers, feature, carriers.n_states ** (depth - 1), cell_of[depth])
+    label_cells(carriers, features[depth - 1 : depth], carriers.n_states ** (depth - 1), cell_of[depth])
 
 
 @pasted
-def _find_sibling(shelves: Shelves, carriers: Carriers, feature: int, depth: int, groups: Groups) -> int:
-    """Its shelf. If it is not there, it replaces the oldest."""
+def _find_second_margin(
+    margins: MarginalTables, carriers: Carriers, feature: int, depth: int, groups: Groups
+) -> int:
+    """Return the slot of the second margin that ends in `feature`. A new one replaces the oldest."""
     place: int = 0
-    while place < len(shelves.held) and shelves.held[place] != feature:
+    while place < len(margins.cached_features) and margins.cached_features[place] != feature:
         place += 1
-    if place == len(shelves.held):
-        place = shelves.n_made[0] % len(shelves.held)
-        shelves.held[place], shelves.n_made[0] = feature, shelves.n_made[0] + 1
-        _shelve(shelves, carriers, depth + 1 + place, feature, depth, groups)
+    if place == len(margins.cached_features):
+        place = margins.n_made[0] % len(margins.cached_features)
+        margins.cached_features[place], margins.n_made[0] = feature, margins.n_made[0] + 1
+        _fill_slot(margins, carriers, depth + 1 + place, feature, depth, groups)
     return depth + 1 + place
 
 
 @pasted
-def count_prefix(shelves: Shelves, block: Block, prefix: int, carriers: Carriers, groups: Groups) -> int:
-    """Count what the prefix's tables need. Returns the shelf of their sibling, if they have one."""
-    features, last, sibling = block.prefixes[prefix], len(block.prefixes[prefix]) - 1, 0
+def count_prefix(
+    margins: MarginalTables, block: Block, prefix: int, carriers: Carriers, groups: Groups
+) -> int:
+    """Bring both margins of a prefix up to date, and count its lists.
+
+    It returns the slot of the second margin, or 0 if the prefix is too short to have one.
+    """
+    features, last, second_margin = block.prefixes[prefix], len(block.prefixes[prefix]) - 1, 0
     shared = _shared_depth(block, prefix) if prefix else -1
     if prefix == 0 and last >= 0:
-        _shelve(shelves, carriers, int64(0), int64(0), int64(0), (int64(0), shelves.shape.width // LANES))
+        _fill_slot(margins, carriers, int64(0), int64(0), int64(0), (int64(0), margins.shape.width // LANES))
     for depth in range(max(shared, 0) + 1, last + 1):
-        _descend(shelves, carriers, features[depth - 1], depth, groups)
+        _extend_prefix(margins, carriers, features, depth, groups)
     if last > 0:
         if shared < last - 1:
-            shelves.held[:] = NOTHING
-        sibling = _find_sibling(shelves, carriers, features[last], last, groups)
+            margins.cached_features[:] = NOTHING
+        second_margin = _find_second_margin(margins, carriers, features[last], last, groups)
     if last >= 0 and prefix + 1 < len(block.prefixes):
         # The features' lists stand in the sequence of the prefixes, but their starts do not.
         prefetch(carriers.starts, block.prefixes[prefix + 1, last] * carriers.starts[0].size)
-    _count(shelves, carriers, features[last] if last >= 0 else 0, last + 1, last > 0, groups)
-    return sibling
+    _count(margins, carriers, features[last] if last >= 0 else 0, last + 1, last > 0, groups)
+    return second_margin
 
 
 @pasted
-def table_of(shelves: Shelves, split: int) -> Table:
-    """The whole combination's table, for the group of lanes that was completed last."""
-    n_cells, gap = shelves.recipes.shape[1], shelves.shape.gap
-    first = shelves.table + split * shelves.quantized.n_sheets * n_cells * (LANES + gap)
-    return Table(shelves.pool, first, n_cells, gap)
+def table_of(margins: MarginalTables, split: int) -> SuffixTable:
+    """Return the whole combination's table on one split, for the group that was completed last."""
+    n_cells, gap = margins.plans.shape[1], margins.shape.gap
+    first = margins.table + split * margins.quantized.n_channels * n_cells * (LANES + gap)
+    return SuffixTable(margins.buffer, first, n_cells, gap)
 
 
 @inline
-def complete_sheet(shelves: Shelves, sibling: int, group: int, split: int, sheet: int) -> None:
-    layer = split * shelves.quantized.n_sheets + sheet
-    complete(table_of(shelves, split), sheet, shelves.recipes[-1], group, layer, shelves.starts[sibling])
+def complete_channel(
+    margins: MarginalTables, second_margin: int, group: int, split: int, channel: int
+) -> None:
+    """Write one channel of that table for a group, from the sums of `count_prefix` and the two margins."""
+    layer = split * margins.quantized.n_channels + channel
+    table = table_of(margins, split)
+    complete(table, channel, margins.plans[-1], group, layer, margins.starts[second_margin])

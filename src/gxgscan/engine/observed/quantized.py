@@ -1,8 +1,10 @@
-"""The trait as whole numbers that lanes can sum, and the constants that bound D from those sums.
+"""The trait as whole numbers that the lanes can sum, and the constants that bound D from those sums.
 
-Measures come in pairs, called *sheets*. Without covariates there is one, a cell's cases and size,
-and nothing is rounded. Otherwise the first has the residual, rounded to the nearest step, and the
-variance, cut to its leading digits. Sheets with the counts and the mass follow as the score needs.
+A *channel* is a pair of sums, A and B, that is kept for every cell. For a binary trait without covariates,
+the main channel has the cases and the samples, and nothing is rounded. Otherwise it has the residual,
+rounded to whole steps, and the variance, cut to its leading binary digits. If the score needs them, the
+count channel has the positives and the samples, and the mass channel has the sum of the residuals' sizes.
+docs/engine.md derives the constants.
 """
 
 import math
@@ -11,28 +13,45 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.bounds import MARGIN, quartic_bound
+from gxgscan.engine.bounds import MANY_ROUNDINGS, SAFETY, quartic_bound
 from gxgscan.engine.jit import Array
 from gxgscan.engine.scores import MASS, POSITIVES, VARIANCE, Residuals
+from gxgscan.engine.statistics import ACCURACY
 
-FIRST_SHEET, COUNT_SHEET, MASS_SHEET = int64(0), int64(1), int64(2)
+MAIN_CHANNEL, COUNT_CHANNEL, MASS_CHANNEL = int64(0), int64(1), int64(2)
 HALF_WORD = 16
-"""Two counts that fit in so many bits share one word."""
+"""Two counts that each fit in this many bits share one 32-bit word."""
 STEEPEST = 2.2
-"""The root of a rough term grows by at most 2 sqrt(cap) - 1/sqrt(cap) times x/sqrt(V), and cap <= 2."""
+"""The most that the root of a cell's term in `UpperBound` can grow, for each unit of x/sqrt(V).
+
+The slope is at most 2 sqrt(cap) - 1/sqrt(cap), which is 2.13 at the largest cap of 2.
+"""
 _ROOT_ERROR = 0.1
-"""About what rounding the residuals may add to the root of D. Halving it costs one more digit."""
+"""About what rounding the residuals may add to the root of D. Halving it costs one more binary digit."""
 _ACCURACY_ROOT_ERROR = 0.025
-_ROUNDED_MARGIN = 1.035
-"""Near the margin that, with its slack, adds least to a D of 35."""
+"""The same under balanced accuracy, whose bound needs finer steps."""
+_ROUNDING_SAFETY = 1.035
+"""The 1 + m of (a + b)^2 <= (1 + m)a^2 + (1 + 1/m)b^2, where b is `STEEPEST` x `_ROOT_ERROR`.
+
+At a D of 35, the bound is lowest for m = b/sqrt(35), which is near this.
+"""
 _VARIANCE_DIGITS = 4
+"""The leading binary digits that a variance keeps. The true variance is at most 1 + 2^-3 times that."""
 _LARGEST_SUM = 2.0**30
+"""Steps are chosen so that no sum passes about half the range of an int32."""
+_TINY_VARIANCE = 1e-9
+"""Keeps the lower bound of an empty cell from dividing by zero."""
+_LEAST_STEP_VARIANCE = 1e-4
+"""Smaller variances count as this in choosing the step, so that a few samples cannot make it very fine."""
+_SLACK_PER_SQUARE = 1000
+"""`Residuals.slack` exceeds this times the square of what float32 adds to the root of D. See `SAFETY`."""
 
 
-class Rough(NamedTuple):
-    """A cell with sums A and B has x = A - centre B and t = x/B. Its term is x t min(a + bt + ct^2, cap).
+class UpperBound(NamedTuple):
+    """The coefficients of the coarse upper bound: D is at most `slack` plus one term for each cell.
 
-    The terms and `slack` add up to at least D. `centre` is the share of cases, or 0 if A is the residual.
+    A cell with sums A and B has x = A - centre B and t = x/B, and its term is x t min(a + bt + ct^2, cap).
+    `centre` is the share of cases, or 0 if A is already the residual.
     """
 
     centre: float
@@ -43,10 +62,11 @@ class Rough(NamedTuple):
     slack: float
 
 
-class Least(NamedTuple):
-    """A cell's deviance is at least x^2/(stretch B + skew |x| + lost), by Massart's inequality.
+class LowerBound(NamedTuple):
+    """The coefficients of the lower bound: d is at least x^2/(stretch B + skew |x| + lost).
 
-    Rounding can add `root_error` to the root of their sum.
+    This is Massart's inequality. `stretch` and `lost` make up for the digits that were cut off the
+    variance. Rounding can add up to `root_error` to the root of the sum over the cells.
     """
 
     stretch: float
@@ -56,89 +76,102 @@ class Least(NamedTuple):
 
 
 class QuantizedResiduals(NamedTuple):
+    """What the observed scan sums for one trait, and how it bounds D from the sums."""
+
     is_rounded: bool
-    n_sheets: int
+    n_channels: int
     weights: Array
-    """Measures x samples, without the residual's sign. Empty if nothing is rounded."""
+    """(2 x channels) x samples: what a sample adds to each sum, without its sign. Empty unless rounded."""
     residual_step: float
+    """The residual that one unit of A stands for."""
     variance_step: float
+    """The variance that one unit of B stands for."""
     total_error: float
-    """Of the rounded residuals."""
-    rough: Rough
-    least: Least
+    """The sum of the sizes of the residuals' rounding errors."""
+    upper: UpperBound
+    lower: LowerBound
 
 
-def count_sheets(samples: Residuals) -> int:
-    scoring = samples.scoring
-    return 1 if scoring.counted else 3 if scoring.by_accuracy else 2 if scoring.binary else 1
+def count_channels(residuals: Residuals) -> int:
+    if residuals.counts_only:
+        return 1
+    return 3 if residuals.statistic == ACCURACY else 2 if residuals.binary else 1
 
 
-def words_per_sheet(samples: Residuals) -> int:
-    return 1 if samples.scoring.counted and len(samples.response) < 2**HALF_WORD else 2
+def words_per_channel(residuals: Residuals) -> int:
+    """Return the 32-bit words that a channel's two sums take."""
+    return 1 if residuals.counts_only and len(residuals.response) < 2**HALF_WORD else 2
 
 
-def quantize(samples: Residuals) -> QuantizedResiduals:
-    return _counted(samples) if samples.scoring.counted else _rounded(samples)
+def quantize(residuals: Residuals) -> QuantizedResiduals:
+    """Return the `QuantizedResiduals` of a trait."""
+    return _from_counts_only(residuals) if residuals.counts_only else _rounded(residuals)
 
 
-def _counted(samples: Residuals) -> QuantizedResiduals:
-    risk, slack = samples.scoring.case_rate, samples.scoring.slack
+def _from_counts_only(residuals: Residuals) -> QuantizedResiduals:
+    """Quantize a binary trait without covariates. All risks are equal, so one quartic fits every cell."""
+    risk, slack = residuals.case_rate, residuals.slack
     (b, c), variance = quartic_bound(risk), risk * (1 - risk)
-    rough = _in_steps(Rough(risk, 1.0, b, c, _cap(risk), slack), 1.0, variance, MARGIN)
-    least = Least(variance * MARGIN, abs(b) * MARGIN, 1e-9, math.sqrt(slack / 1000))
-    return QuantizedResiduals(False, 1, np.empty((0, 0), np.int32), 1.0, variance, 0.0, rough, least)
+    upper = _in_steps(UpperBound(risk, 1.0, b, c, _cap(risk), slack), 1.0, variance, SAFETY)
+    lower = LowerBound(
+        variance * SAFETY, abs(b) * SAFETY, _TINY_VARIANCE, math.sqrt(slack / _SLACK_PER_SQUARE)
+    )
+    return QuantizedResiduals(False, 1, np.empty((0, 0), np.int32), 1.0, variance, 0.0, upper, lower)
 
 
-def _rounded(samples: Residuals) -> QuantizedResiduals:
-    binary, variance, mass = samples.scoring.binary, samples.weights[VARIANCE], samples.weights[MASS]
-    step = _residual_step(samples)
+def _rounded(residuals: Residuals) -> QuantizedResiduals:
+    """Quantize a trait that has covariates or is quantitative."""
+    binary, variance, mass = residuals.binary, residuals.weights[VARIANCE], residuals.weights[MASS]
+    step, n_channels = _residual_step(residuals), count_channels(residuals)
     variance_step = float(variance.sum()) / _LARGEST_SUM if binary else 1.0
     steps, shares = np.rint(mass / step), _leading_digits(variance / variance_step)
-    measures = [steps, shares, samples.weights[POSITIVES], np.ones_like(steps), steps, np.zeros_like(steps)]
-    weights = np.array(measures[: 2 * count_sheets(samples)], np.int32)
+    positive = residuals.weights[POSITIVES]
+    measures = [steps, shares, positive, np.ones_like(steps), steps, np.zeros_like(steps)]
+    weights = np.array(measures[: 2 * n_channels], np.int32)
 
-    # By Cauchy and Schwarz, no table's cells hold more of the errors than the samples do one by one.
+    # By the Cauchy-Schwarz inequality, the sum of error^2/V over any cells is at most that over the samples.
     errors = np.abs(steps * step - mass)
     root_error = math.sqrt((errors**2 / variance).sum())
     if binary:
-        risk = float(min(samples.fitted.min(), 1 - samples.fitted.max()))
+        risk = float(min(residuals.fitted.min(), 1 - residuals.fitted.max()))
         skew, stretch, steepest = (1 - 2 * risk) / 3, 1 + 2.0 ** (1 - _VARIANCE_DIGITS), STEEPEST
         # One quartic for any mix of the risks: |u| <= 1/8 + 2u^2, and c grows as the risk leaves 1/2.
         a, c, cap = 1 + skew / 8, quartic_bound(risk)[1] + 2 * skew, _cap(risk)
     else:
         skew, stretch, steepest, a, c, cap = 0.0, 1.0, 1.0, 1.0, 0.0, 1.0
-    margin = MARGIN * _ROUNDED_MARGIN
-    slack = margin * (steepest * root_error) ** 2 / (_ROUNDED_MARGIN - 1) + 1e-6
-    rough = _in_steps(Rough(0.0, a, 0.0, c, cap, slack), step, variance_step, margin)
-    lost, scale = float(np.maximum(variance - stretch * variance_step * shares, 0).sum()), MARGIN / step**2
-    least = Least(scale * stretch * variance_step, scale * step * skew, scale * (lost + 1e-9), root_error)
-    return QuantizedResiduals(
-        True, count_sheets(samples), weights, step, variance_step, float(errors.sum()), rough, least
-    )
+    safety = SAFETY * _ROUNDING_SAFETY
+    slack = safety * (steepest * root_error) ** 2 / (_ROUNDING_SAFETY - 1) + MANY_ROUNDINGS
+    upper = _in_steps(UpperBound(0.0, a, 0.0, c, cap, slack), step, variance_step, safety)
+    lost = float(np.maximum(variance - stretch * variance_step * shares, 0).sum()) + _TINY_VARIANCE
+    scale = SAFETY / step**2
+    lower = LowerBound(scale * stretch * variance_step, scale * step * skew, scale * lost, root_error)
+    total_error = float(errors.sum())
+    return QuantizedResiduals(True, n_channels, weights, step, variance_step, total_error, upper, lower)
 
 
-def _residual_step(samples: Residuals) -> float:
-    """A sample's error is about step/sqrt(12), unless all its residual is less, as where v is tiny."""
-    aim = _ACCURACY_ROOT_ERROR if samples.scoring.by_accuracy else _ROOT_ERROR
-    step = aim * math.sqrt(12 / (1 / np.maximum(samples.weights[VARIANCE], 1e-4)).sum())
-    return max(step, float(samples.weights[MASS].sum()) / _LARGEST_SUM)
+def _residual_step(residuals: Residuals) -> float:
+    """Return the step whose errors, each about step/sqrt(12), add up to the root error aimed at."""
+    aim = _ACCURACY_ROOT_ERROR if residuals.statistic == ACCURACY else _ROOT_ERROR
+    step = aim * math.sqrt(12 / (1 / np.maximum(residuals.weights[VARIANCE], _LEAST_STEP_VARIANCE)).sum())
+    return max(step, float(residuals.weights[MASS].sum()) / _LARGEST_SUM)
 
 
 def _leading_digits(values: Array) -> Array:
+    """Return the values rounded down to whole numbers with `_VARIANCE_DIGITS` leading binary digits."""
     fraction, exponent = np.frexp(values)
     leading = np.floor(fraction * 2**_VARIANCE_DIGITS)
     return np.asarray(np.floor(np.ldexp(leading, exponent - _VARIANCE_DIGITS)))
 
 
 def _cap(risk: float) -> float:
-    """The largest d over x^2/V, which a cell reaches that holds the commoner class alone."""
+    """Return the largest ratio of d to x^2/V, which is that of a cell that holds only the commoner class."""
     rarer = min(risk, 1 - risk)
     return -2 * (1 - rarer) * math.log1p(-rarer) / rarer
 
 
-def _in_steps(rough: Rough, residual_step: float, variance_step: float, margin: float) -> Rough:
-    """From a bound in the residual and the variance to one in the sums that stand for them."""
+def _in_steps(upper: UpperBound, residual_step: float, variance_step: float, safety: float) -> UpperBound:
+    """Turn a bound in the residual and the variance into one in the sums A and B, multiplied by `safety`."""
     ratio = residual_step / variance_step
-    factors = (1, *(margin * residual_step * ratio**power for power in (1, 2, 3, 1)), 1)
-    in_float32: Any = np.multiply(rough, factors).astype(np.float32)
-    return Rough(*in_float32)
+    factors = (1, *(safety * residual_step * ratio**power for power in (1, 2, 3, 1)), 1)
+    in_float32: Any = np.multiply(upper, factors).astype(np.float32)
+    return UpperBound(*in_float32)

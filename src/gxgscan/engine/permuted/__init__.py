@@ -1,261 +1,252 @@
-"""The null scan: every combination of a block, in a whole batch of draws."""
+"""The permuted scan: every combination of a block, in a whole batch of draws from the null hypothesis.
+
+Each lane of a vector holds one draw, and a *group* is the `LANES` draws that fill a vector. A combination
+passes four tests in turn, and most stop at the first or second: a bound from its margins alone (margins.py,
+bounds.py), a coarse bound once its inner cells are counted (contingency.py), a close bound (bounds.py), and
+the exact score, which is found here.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from numba import boolean, int64
 
+from gxgscan.engine.bounds import FEW_ROUNDINGS
 from gxgscan.engine.jit import Array, inline, kernel, routine, zeros
 from gxgscan.engine.packing import Block, Carriers, in_state, label_cells
-from gxgscan.engine.permuted.bounds import accuracy_may_reach, deviance_may_reach, fit_table
-from gxgscan.engine.permuted.margins import (
-    Join,
-    Margins,
-    Size,
-    count_prefix,
-    count_suffixes,
-    empty_join,
-    empty_margins,
-    get_size,
-    join_prefix,
-)
-from gxgscan.engine.permuted.matrix import DRAWS_PER_BATCH, DrawMatrix, drawn_response
-from gxgscan.engine.permuted.tables import (
-    TILE_GROUPS,
-    TILE_ROW,
-    Table,
+from gxgscan.engine.permuted.bounds import accuracy_may_reach, bound_from_margins, deviance_may_reach
+from gxgscan.engine.permuted.contingency import (
+    CELL_STRIDE,
+    GROUPS_PER_ROW,
+    DrawTable,
     bound_groups,
     complete_group,
     count_inner_cells,
     empty_table,
     pair_states,
 )
+from gxgscan.engine.permuted.margins import (
+    DoubleCarriers,
+    DrawMargins,
+    Moments,
+    empty_double_carriers,
+    empty_margins,
+    fill_prefix_margins,
+    fill_suffix_margins,
+    get_moments,
+    list_prefix_carriers,
+)
+from gxgscan.engine.permuted.matrix import DRAWS_PER_BATCH, DrawMatrix, drawn_residual
 from gxgscan.engine.scores import (
     NEGATIVES,
     POSITIVES,
     RESIDUAL,
     VARIANCE,
-    Layout,
+    CellLayout,
     Residuals,
+    add_sample,
     cell_layout,
     deviance,
     empty_tables,
-    tally,
     whole_score,
 )
 from gxgscan.engine.simd import LANES, ROW_BITS, at_least, convert, largest, load, lowest_bit, store
+from gxgscan.engine.statistics import ACCURACY, DEVIANCE
 
 PERMUTED_TILE_WIDTH = 64
-"""Narrow, so that the suffixes' margins in a batch of draws stay in the cache."""
+"""The most suffixes in a tile. They are few, so that their margins stay in the CPU's cache."""
 
 
-class _Scan(NamedTuple):
-    total: Size
-    suffixes: Margins
-    prefix: Margins
-    join: Join
-    table: Table
-    targets: Array
-    """By draw: what the rough bound must reach."""
-    group_targets: Array
-    """The lowest target in each group of draws."""
+class _DrawScan(NamedTuple):
+    """The working arrays for counting and bounding one block."""
+
+    total: Moments
+    """The moments of all samples."""
+    suffixes: DrawMargins
+    prefix: DrawMargins
+    doubles: DoubleCarriers
+    table: DrawTable
+    cutoffs: Array
+    """For each draw, what the coarse bound must reach."""
+    group_cutoffs: Array
+    """The lowest cutoff in each group."""
 
 
-class _Judge(NamedTuple):
-    """What is needed to score single draws exactly."""
+class _DrawScorer(NamedTuple):
+    """What is needed to score single draws exactly. The first fields are from `scan_permuted`."""
 
-    layout: Layout
+    carriers: Carriers
+    residuals: Residuals
+    matrix: DrawMatrix
+    layout: CellLayout
     thresholds: Array
-    """By draw, in float32; infinite past the last draw."""
+    """One for each draw, in float32, padded with infinity to `DRAWS_PER_BATCH`."""
     thresholds_rise: bool
     scores: Array
     """Suffixes x draws: the best score so far of those that reached the threshold."""
     uncalled_mass: Array
-    """Suffixes, then the prefix, x draws: the sum of |y - mu| over the missing calls."""
+    """(Suffixes, then the prefix) x draws: the sum of |y - mu| over the missing calls."""
     cells: Array
+    """Scratch: cells x measures."""
     cell_of: Array
-    """Scratch that it shares with `Join`, left at zero."""
+    """Scratch that it shares with `DoubleCarriers`: one number for each sample, left at zero."""
 
 
 def scan_permuted(
     block: Block,
     carriers: Carriers,
-    samples: Residuals,
+    residuals: Residuals,
     matrix: DrawMatrix,
     thresholds: Array,
     *,
     thresholds_rise: bool,
 ) -> Array:
-    """Suffixes x draws: each suffix's best score over the prefixes, exact if it reaches the draw's threshold.
+    """Return suffixes x draws: each suffix's best score over the prefixes, in each draw of `matrix`.
 
-    With `thresholds_rise`, each score found becomes its draw's threshold, and only the largest is sure.
+    Each suffix is one feature. `thresholds` has one score for each draw. A result is exact if it reaches
+    its draw's threshold, and otherwise it may be too low, down to minus infinity. With `thresholds_rise`,
+    each score that is found becomes its draw's threshold, so only the largest score of each draw is sure.
     """
-    order, width, n_samples = block.order, len(block.suffixes), len(samples.response)
+    order, width, n_samples = block.order, len(block.suffixes), len(residuals.response)
     layout = cell_layout(order, carriers.n_states, carriers.n_levels)
-    scan = _Scan(
-        (float(n_samples), float(samples.fitted.sum()), float(samples.weights[VARIANCE].sum())),
+    scan = _DrawScan(
+        (float(n_samples), float(residuals.fitted.sum()), float(residuals.weights[VARIANCE].sum())),
         empty_margins(width * (carriers.n_states - 1)),
         empty_margins(carriers.n_states ** (order - 1)),
-        empty_join(width, order, carriers.n_states, n_samples),
-        empty_table(layout, width, samples, matrix),
+        empty_double_carriers(width, order, carriers.n_states, n_samples),
+        empty_table(layout, width, residuals, matrix),
         zeros((DRAWS_PER_BATCH,), np.float32),
         zeros((LANES,), np.float32),
     )
-    padded_thresholds = np.full(DRAWS_PER_BATCH, np.inf, np.float32)
-    padded_thresholds[: len(thresholds)] = thresholds
-    scores, mass = (
-        np.full((width, matrix.n_draws), -np.inf),
-        np.zeros((width + 1, DRAWS_PER_BATCH), np.float32),
-    )
-    judge = _Judge(
-        layout,
-        padded_thresholds,
-        thresholds_rise,
-        scores,
-        mass,
-        empty_tables(1, layout)[0],
-        scan.join.cell_of,
-    )
-    _scan(block, carriers, samples, matrix, scan, judge)
+    padded = np.full(DRAWS_PER_BATCH, np.inf, np.float32)
+    padded[: len(thresholds)] = thresholds
+    scores = np.full((width, matrix.n_draws), -np.inf)
+    mass = np.zeros((width + 1, DRAWS_PER_BATCH), np.float32)
+    scratch = mass, empty_tables(1, layout)[0], scan.doubles.cell_of
+    scorer = _DrawScorer(carriers, residuals, matrix, layout, padded, thresholds_rise, scores, *scratch)
+    _scan(block, scan, scorer)
     return scores
 
 
 @inline
-def _score_lane(judge: _Judge, table: Table, lane: int) -> float:
-    """D of a binary draw, whose table is exact in the lanes."""
-    for cell in judge.layout.called:
-        row, cases = judge.cells[cell], table.sums[cell * TILE_ROW + lane]
-        count, expected, row[VARIANCE] = get_size(table.sizes, cell)
+def _score_lane(scorer: _DrawScorer, table: DrawTable, lane: int) -> float:
+    """Return D of one draw of a binary trait, from its lane of the table, where the counts are exact."""
+    for cell in scorer.layout.called:
+        row, cases = scorer.cells[cell], table.sums[cell * CELL_STRIDE + lane]
+        count, expected, row[VARIANCE] = get_moments(table.moments, cell)
         row[POSITIVES], row[NEGATIVES], row[RESIDUAL] = cases, count - cases, cases - expected
-    return deviance(judge.cells, judge.layout.called, boolean(True))
+    return deviance(scorer.cells, scorer.layout.called, boolean(True))
 
 
 @routine
-def _score_afresh(
-    judge: _Judge,
-    prefix: Array,
-    suffix: int,
-    carriers: Carriers,
-    samples: Residuals,
-    matrix: DrawMatrix,
-    draw: int,
-) -> float:
-    """Any score of a draw, sample by sample."""
-    judge.cells[:] = 0
-    for digit in range(len(prefix) + 1):
-        label_cells(carriers, prefix[digit - 1] if digit else suffix, carriers.n_states**digit, judge.cell_of)
-    for sample in range(len(judge.cell_of)):
-        residual = drawn_response(matrix, samples.response, draw, sample) - samples.fitted[sample]
-        tally(judge.cells[judge.cell_of[sample]], residual, samples.weights[VARIANCE, sample])
-    judge.cell_of[:] = 0
-    return whole_score(judge.cells, judge.layout.called, samples.scoring.binary, samples.scoring.by_accuracy)
+def _score_afresh(scorer: _DrawScorer, prefix: Array, suffix: Array, draw: int) -> float:
+    """Return the score in one draw of the features `prefix` and `suffix`, summed sample by sample."""
+    carriers, residuals = scorer.carriers, scorer.residuals
+    scorer.cells[:] = 0
+    label_cells(carriers, suffix, int64(1), scorer.cell_of)
+    label_cells(carriers, prefix, carriers.n_states, scorer.cell_of)
+    for sample in range(len(scorer.cell_of)):
+        residual = drawn_residual(scorer.matrix, residuals, draw, sample)
+        add_sample(scorer.cells[scorer.cell_of[sample]], residual, residuals.weights[VARIANCE, sample])
+    scorer.cell_of[:] = 0
+    return whole_score(scorer.cells, scorer.layout.called, residuals.binary, residuals.statistic)
 
 
 @routine
-def _sum_uncalled(
-    mass: Array, features: Array, carriers: Carriers, samples: Residuals, matrix: DrawMatrix
-) -> None:
-    for draw in range(matrix.n_draws):
+def _sum_uncalled(scorer: _DrawScorer, row: int, features: Array) -> None:
+    """Fill one row of `uncalled_mass`. A sample counts once for each of `features` that it lacks."""
+    for draw in range(scorer.matrix.n_draws):
         total = 0.0
         for feature in features:
-            for sample in in_state(carriers, feature, carriers.n_levels):
-                total += abs(drawn_response(matrix, samples.response, draw, sample) - samples.fitted[sample])
-        mass[draw] = total
+            for sample in in_state(scorer.carriers, feature, scorer.carriers.n_levels):
+                total += abs(drawn_residual(scorer.matrix, scorer.residuals, draw, sample))
+        scorer.uncalled_mass[row, draw] = total
 
 
 @inline
-def _survivors(
-    judge: _Judge, scan: _Scan, samples: Residuals, matrix: DrawMatrix, suffix: int, draw: int
-) -> int:
-    """Those of the group from `draw` that the closest bound cannot rule out."""
-    table, called, threshold, lane = (
-        scan.table,
-        judge.layout.called,
-        load(judge.thresholds, draw),
-        draw % ROW_BITS,
-    )
+def _survivors(scorer: _DrawScorer, scan: _DrawScan, suffix: int, draw: int) -> int:
+    """Complete the group from `draw` on. Return a bit for each of its draws that no bound rules out."""
+    residuals, matrix, called = scorer.residuals, scorer.matrix, scorer.layout.called
+    table, threshold, lane = scan.table, load(scorer.thresholds, draw), draw % ROW_BITS
     bound = complete_group(
         int64(0), table.is_skewed, table, scan.prefix, scan.suffixes, suffix, draw, boolean(True)
     )
-    # A threshold of D may have risen since the targets were set.
-    target = load(scan.targets, draw) if samples.scoring.by_accuracy else threshold
-    survivors = at_least(bound, target) & (1 << min(matrix.n_draws - draw, LANES)) - 1
-    if samples.scoring.by_accuracy:
-        uncalled = load(judge.uncalled_mass, (suffix, draw)) + load(judge.uncalled_mass, (table.width, draw))
+    # A threshold of D may have risen since the cutoffs were set.
+    cutoff = load(scan.cutoffs, draw) if residuals.statistic == ACCURACY else threshold
+    survivors = at_least(bound, cutoff) & (1 << min(matrix.n_draws - draw, LANES)) - 1
+    if residuals.statistic == ACCURACY:
+        uncalled = load(scorer.uncalled_mass, (suffix, draw))
+        uncalled += load(scorer.uncalled_mass, (table.width, draw))
         # Both sums were rounded to float32, and little may be left between them.
-        least_mass = load(matrix.mass, draw) * (1 - 4e-7) - uncalled
+        least_mass = load(matrix.mass, draw) * (1 - 2 * FEW_ROUNDINGS) - uncalled
         return survivors & accuracy_may_reach(table, called, lane, threshold, least_mass, matrix)
-    if samples.scoring.binary:
+    if residuals.binary:
         return survivors & deviance_may_reach(table, called, lane, threshold)
     return survivors
 
 
 @routine
-def _judge(
-    judge: _Judge,
-    table: Table,
-    prefix: Array,
-    suffixes: Array,
-    suffix: int,
-    draw: int,
-    carriers: Carriers,
-    samples: Residuals,
-    matrix: DrawMatrix,
+def _score_draw(
+    scorer: _DrawScorer, table: DrawTable, prefix: Array, suffixes: Array, suffix: int, draw: int
 ) -> None:
-    if samples.scoring.binary and not samples.scoring.by_accuracy:
-        score = _score_lane(judge, table, draw % ROW_BITS)
+    """Score one combination exactly in one draw, and keep the score if it is the suffix's best."""
+    if scorer.residuals.binary and scorer.residuals.statistic == DEVIANCE:
+        score = _score_lane(scorer, table, draw % ROW_BITS)
     else:
-        score = _score_afresh(judge, prefix, suffixes[suffix, 0], carriers, samples, matrix, draw)
-    judge.scores[suffix, draw] = max(judge.scores[suffix, draw], score)
-    if judge.thresholds_rise:
-        judge.thresholds[draw] = max(judge.thresholds[draw], score)
+        score = _score_afresh(scorer, prefix, suffixes[suffix], draw)
+    scorer.scores[suffix, draw] = max(scorer.scores[suffix, draw], score)
+    if scorer.thresholds_rise:
+        scorer.thresholds[draw] = max(scorer.thresholds[draw], score)
 
 
 @inline
-def _set_targets(
-    scan: _Scan, thresholds: Array, matrix: DrawMatrix, by_accuracy: bool, has_missing: bool
-) -> None:
-    """Missing calls change the denominator of accuracy, so then the rough bound rules nothing out."""
-    for first in range(0, matrix.n_draws, LANES):
-        target = load(thresholds, first)
-        if by_accuracy:
-            target = (
-                convert(-np.inf, np.float32) if has_missing else (target * 2 - 1) * load(matrix.mass, first)
-            )
-        store(scan.targets, first, target)
-        scan.group_targets[first // LANES] = -largest(target * -1)
+def _set_cutoffs(scan: _DrawScan, scorer: _DrawScorer, has_missing: bool) -> None:
+    """Turn the thresholds into cutoffs for the coarse bound.
+
+    Under accuracy, that bound is on the cells' total |residual|. Missing calls change the denominator of
+    accuracy, so with them the coarse bound rules nothing out.
+    """
+    for first in range(0, scorer.matrix.n_draws, LANES):
+        cutoff = load(scorer.thresholds, first)
+        if scorer.residuals.statistic == ACCURACY:
+            mass = load(scorer.matrix.mass, first)
+            cutoff = convert(-np.inf, np.float32) if has_missing else (cutoff * 2 - 1) * mass
+        store(scan.cutoffs, first, cutoff)
+        scan.group_cutoffs[first // LANES] = -largest(cutoff * -1)
 
 
 @kernel
-def _scan(
-    block: Block, carriers: Carriers, samples: Residuals, matrix: DrawMatrix, scan: _Scan, judge: _Judge
-) -> None:
+def _scan(block: Block, scan: _DrawScan, scorer: _DrawScorer) -> None:
+    """Fill `scorer.scores` for a block."""
+    carriers, residuals, matrix = scorer.carriers, scorer.residuals, scorer.matrix
     table, states, has_missing = scan.table, pair_states(scan.table), carriers.n_states > carriers.n_levels
-    weighs_uncalled = samples.scoring.by_accuracy and has_missing
+    weighs_uncalled = residuals.statistic == ACCURACY and has_missing
     all_groups = (1 << (matrix.n_draws + LANES - 1) // LANES) - 1
-    count_suffixes(scan.suffixes, scan.join, block.suffixes, carriers, samples, matrix)
+    fill_suffix_margins(scan.suffixes, scan.doubles, block.suffixes, carriers, residuals, matrix)
     for suffix in range(table.width if weighs_uncalled else 0):
-        _sum_uncalled(judge.uncalled_mass[suffix], block.suffixes[suffix], carriers, samples, matrix)
+        _sum_uncalled(scorer, suffix, block.suffixes[suffix])
     for row in range(len(block.prefixes)):
         prefix = block.prefixes[row]
-        join_prefix(scan.join, prefix, carriers)
-        count_prefix(scan.prefix, scan.join, scan.total, samples, matrix)
+        list_prefix_carriers(scan.doubles, prefix, carriers)
+        fill_prefix_margins(scan.prefix, scan.doubles, scan.total, residuals, matrix)
         if weighs_uncalled:
-            _sum_uncalled(judge.uncalled_mass[table.width], prefix, carriers, samples, matrix)
-        _set_targets(scan, judge.thresholds, matrix, samples.scoring.by_accuracy, has_missing)
-        for suffix in range(block.lanes[row, 0], block.lanes[row, 1]):
-            most = fit_table(states, table, scan.prefix, scan.suffixes, scan.join, suffix, samples)
-            open_groups = at_least(most, load(scan.group_targets, 0)) & all_groups
+            _sum_uncalled(scorer, table.width, prefix)
+        _set_cutoffs(scan, scorer, has_missing)
+        for suffix in range(block.suffix_ranges[row, 0], block.suffix_ranges[row, 1]):
+            bound = bound_from_margins(
+                states, table, scan.prefix, scan.suffixes, scan.doubles, suffix, residuals
+            )
+            open_groups = at_least(bound, load(scan.group_cutoffs, 0)) & all_groups
             for first in range(0, matrix.n_draws, ROW_BITS):
-                groups = open_groups >> first // LANES & (1 << TILE_GROUPS) - 1
+                groups = open_groups >> first // LANES & (1 << GROUPS_PER_ROW) - 1
                 if groups:
-                    count_inner_cells(table, scan.join, first, matrix)
+                    count_inner_cells(table, scan.doubles, first, matrix)
                     groups = bound_groups(
-                        states, table, scan.prefix, scan.suffixes, suffix, first, groups, scan.targets
+                        states, table, scan.prefix, scan.suffixes, suffix, first, groups, scan.cutoffs
                     )
                 while groups:
                     start, groups = first + lowest_bit(groups) * LANES, groups & (groups - 1)
-                    survivors = _survivors(judge, scan, samples, matrix, suffix, start)
+                    survivors = _survivors(scorer, scan, suffix, start)
                     while survivors:
                         draw, survivors = start + lowest_bit(survivors), survivors & (survivors - 1)
-                        _judge(judge, table, prefix, block.suffixes, suffix, draw, carriers, samples, matrix)
+                        _score_draw(scorer, table, prefix, block.suffixes, suffix, draw)

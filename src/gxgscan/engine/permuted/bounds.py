@@ -1,7 +1,9 @@
-"""Sizes a combination's cells, sets its rough bound, and bounds that in turn before any counting.
+"""The permuted scan's upper bounds: one from the margins alone, and close ones from a complete table.
 
-The reach of a difference follows from the reaches of its terms, and an inner cell reaches no further
-than its size allows. For rare features that rules out most groups of draws.
+The *outer* cells are those with state 0 of the prefix or of the suffix. Each is a margin less some inner
+cells, so the range of its residual x follows from theirs. An inner cell's range is limited by its number of
+samples. For rare features that rules out most groups of draws before anything is counted. docs/engine.md
+derives the inequalities.
 """
 
 import math
@@ -10,29 +12,40 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.bounds import MARGIN, TINY, factor_at_end, g_above, magnitude, quartic_above
+from gxgscan.engine.bounds import (
+    MANY_ROUNDINGS,
+    SAFETY,
+    TINY,
+    factor_at_end,
+    g_above,
+    magnitude,
+    quartic_above,
+)
 from gxgscan.engine.jit import Array, inline, routine, unrolled
 from gxgscan.engine.packing import column_of
+from gxgscan.engine.permuted.contingency import DrawTable, cell_sums, shape_of
 from gxgscan.engine.permuted.margins import (
-    Join,
-    Margins,
-    Reach,
-    Size,
-    get_reach,
-    get_size,
-    join_suffix,
-    less,
-    set_size,
-    size_of,
+    DoubleCarriers,
+    DrawMargins,
+    Moments,
+    ResidualRange,
+    get_moments,
+    get_range,
+    list_double_carriers,
+    minus,
+    moments_of,
+    set_moments,
 )
 from gxgscan.engine.permuted.matrix import DrawMatrix
-from gxgscan.engine.permuted.tables import Table, cell_sums, shape_of
 from gxgscan.engine.scores import Residuals
 from gxgscan.engine.simd import Vector, at_least, convert, larger, smaller
 
+_TANGENT_AT_ZERO, _TANGENT_SLOPE = 0.837, 1.195
+"""The tangent to `factor_at_end`, 2 sqrt(p), at p = 0.7. It lies above it, since 0.837 x 1.195 >= 1."""
 
-class _Side(NamedTuple):
-    """For one sign of x, which is at most `end`, a cell's term is at most x^2 min(a + bx + cx^2, cap)."""
+
+class _OneSidedBound(NamedTuple):
+    """A cell's term is at most x^2 min(a + bx + cx^2, cap), for x of one sign and of size up to `end`."""
 
     end: float
     a: float
@@ -42,31 +55,34 @@ class _Side(NamedTuple):
 
 
 @inline
-def _binary_side(table: Table, end: float, due: float, risk: float, a: float, per_variance: float) -> _Side:
-    """The side of more cases than are `due`; or the same for controls."""
-    # The tangent to `factor_at_end` at a risk of 0.7 lies above it, and needs no root.
-    factor, skew = max(0.837 + 1.195 * risk, 1.0), (risk - 0.5) * (2 / 3)
+def _binary_bound(
+    table: DrawTable, end: float, expected: float, risk: float, a: float, per_variance: float
+) -> _OneSidedBound:
+    """Return the bound for more cases than are `expected`, or the same for controls."""
+    factor, skew = max(_TANGENT_AT_ZERO + _TANGENT_SLOPE * risk, 1.0), (risk - 0.5) * (2 / 3)
     if table.is_skewed:
-        # The ratio is at most 2q/(1 + sqrt(cases/due)) + 2p, and this side has at least one whole case.
-        factor = min(factor, 2 - 2 * (1 - risk) / (1 + math.sqrt(np.float32(min(due, 1.0)))))
-    return _Side(
-        end, a, a * max(skew, 0.0) * per_variance, a * quartic_above(abs(skew)) * per_variance**2, a * factor
-    )
+        # The ratio is at most 2(1 - p)/(1 + sqrt(O/E)) + 2p, and x > 0 takes at least one case.
+        factor = min(factor, 2 - 2 * (1 - risk) / (1 + math.sqrt(np.float32(min(expected, 1.0)))))
+    b, c = a * max(skew, 0.0) * per_variance, a * quartic_above(abs(skew)) * per_variance**2
+    return _OneSidedBound(end, a, b, c, a * factor)
 
 
 @inline
-def _fit_cell(table: Table, cell: int, size: Size, binary: bool) -> tuple[_Side, _Side]:
-    count, expected, variance = size
-    set_size(table.sizes, cell, size)
+def _cell_bounds(
+    table: DrawTable, cell: int, moments: Moments, binary: bool
+) -> tuple[_OneSidedBound, _OneSidedBound]:
+    """Return a cell's bounds for x > 0 and for x < 0, and store its moments and its `lines` in the table."""
+    count, expected, variance = moments
+    set_moments(table.moments, cell, moments)
     # One division gives both reciprocals, and an empty cell takes no branch.
     both = min(count, 1.0) / max(count * variance, TINY)
     risk, per_variance = expected * variance * both, count * both
     a = table.scales[np.uint64(cell)] * per_variance
     if binary:
-        up = _binary_side(table, count - expected, expected, risk, a, per_variance)
-        down = _binary_side(table, expected, count - expected, 1 - risk, a, per_variance)
+        up = _binary_bound(table, count - expected, expected, risk, a, per_variance)
+        down = _binary_bound(table, expected, count - expected, 1 - risk, a, per_variance)
     else:
-        up = down = _Side(count * table.largest, a, 0.0, 0.0, a)
+        up = down = _OneSidedBound(count * table.largest, a, 0.0, 0.0, a)
     line = table.lines[np.uint64(4 * cell) :]
     rising = math.sqrt(np.float32(up.cap if table.is_skewed else max(up.cap, down.cap))) + table.slope
     line[0], line[1] = rising, rising * expected
@@ -77,117 +93,132 @@ def _fit_cell(table: Table, cell: int, size: Size, binary: bool) -> tuple[_Side,
 
 
 @inline
-def _at_reach(table: Table, side: _Side, reach: Vector) -> Vector:
-    x = smaller(reach, side.end)
-    return x * (x * smaller((x * side.c + side.b) * x + side.a, side.cap) + table.slope)
+def _term_at(table: DrawTable, bound: _OneSidedBound, extent: Vector) -> Vector:
+    """Return the most that a cell's term can be in each group, where the size of x is at most `extent`."""
+    x = smaller(extent, bound.end)
+    return x * (x * smaller((x * bound.c + bound.b) * x + bound.a, bound.cap) + table.slope)
 
 
 @inline
-def _most(table: Table, cell: int, size: Size, reach: Reach, binary: bool) -> Vector:
-    up, down = _fit_cell(table, cell, size, binary)
-    return larger(_at_reach(table, up, reach[0]), _at_reach(table, down, reach[1]))
+def _outer_term(table: DrawTable, cell: int, moments: Moments, extent: ResidualRange, binary: bool) -> Vector:
+    """Return the most that an outer cell's term can be in each group, from the range of its residual."""
+    up, down = _cell_bounds(table, cell, moments, binary)
+    return larger(_term_at(table, up, extent[0]), _term_at(table, down, extent[1]))
 
 
 @inline
-def _most_inner(table: Table, cell: int, size: Size, binary: bool) -> float:
-    up, down = _fit_cell(table, cell, size, binary)
+def _inner_term(table: DrawTable, cell: int, moments: Moments, binary: bool) -> float:
+    """Return the most that an inner cell's term can be in any draw, which is at one end of its range."""
+    up, down = _cell_bounds(table, cell, moments, binary)
     rising, falling = up.cap, down.cap
     if table.is_skewed:
-        risk = size[1] / max(size[0], 1.0)
+        risk = moments[1] / max(moments[0], 1.0)
         rising, falling = up.a * factor_at_end(risk), down.a * factor_at_end(1 - risk)
     return max((up.end * rising + table.slope) * up.end, (down.end * falling + table.slope) * down.end)
 
 
 @inline
-def _without(table: Table, reach: Reach, inner: Size, binary: bool) -> Reach:
-    """The reach of a margin less its inner cells."""
+def _range_without(table: DrawTable, extent: ResidualRange, inner: Moments, binary: bool) -> ResidualRange:
+    """Return the residual range of a margin less its inner cells, whose moments together are `inner`."""
     if binary:
-        return reach[0] + inner[1], reach[1] + (inner[0] - inner[1])
-    return reach[0] + inner[0] * table.largest, reach[1] + inner[0] * table.largest
+        return extent[0] + inner[1], extent[1] + (inner[0] - inner[1])
+    return extent[0] + inner[0] * table.largest, extent[1] + inner[0] * table.largest
 
 
 @unrolled
-def fit_table(
-    states: int, table: Table, prefix: Margins, suffixes: Margins, join: Join, suffix: int, samples: Residuals
+def bound_from_margins(
+    states: int,
+    table: DrawTable,
+    prefix: DrawMargins,
+    suffixes: DrawMargins,
+    doubles: DoubleCarriers,
+    suffix: int,
+    residuals: Residuals,
 ) -> Vector:
-    """Returns the most that the bound can be in each group of draws."""
-    (n_prefix_cells, n_states), binary = shape_of(table, states), samples.scoring.binary
-    join_suffix(join, suffix, n_prefix_cells, n_states, table.width)
-    inner_most, most, number = table.slack, convert(0, np.float32), 0
-    corner, (corner_up, corner_down) = get_size(prefix.sizes, 0), get_reach(prefix, int64(0))
+    """Return an upper bound for each group of the batch, one in each lane, without counting any draw.
+
+    The bound is in the units of the coarse bound. This also lists the combination's double carriers, and
+    fills the table's `moments` and `lines`. `states` is from `pair_states`.
+    """
+    (n_prefix_cells, n_states), binary = shape_of(table, states), residuals.binary
+    list_double_carriers(doubles, suffix, n_prefix_cells, n_states, table.width)
+    inner_terms, outer_terms, number = table.slack, convert(0, np.float32), 0
+    corner, (corner_up, corner_down) = get_moments(prefix.moments, 0), get_range(prefix, int64(0))
     for state in range(1, n_states):
         column = column_of(suffix, state, table.width)
-        whole = rest = get_size(suffixes.sizes, column)
+        whole = rest = get_moments(suffixes.moments, column)
         for cell in range(1, n_prefix_cells):
-            inner = size_of(join.rows, join.ends[number], join.ends[number + 1], samples)
-            inner_most += _most_inner(table, cell * n_states + state, inner, binary)
-            rest, number = less(rest, inner), number + 1
-        reach = _without(table, get_reach(suffixes, column), less(whole, rest), binary)
-        most += _most(table, state, rest, reach, binary)
-        corner, corner_up, corner_down = less(corner, rest), corner_up + reach[1], corner_down + reach[0]
+            inner = moments_of(doubles.rows, doubles.ends[number], doubles.ends[number + 1], residuals)
+            inner_terms += _inner_term(table, cell * n_states + state, inner, binary)
+            rest, number = minus(rest, inner), number + 1
+        extent = _range_without(table, get_range(suffixes, column), minus(whole, rest), binary)
+        outer_terms += _outer_term(table, state, rest, extent, binary)
+        corner, corner_up, corner_down = minus(corner, rest), corner_up + extent[1], corner_down + extent[0]
     for cell in range(1, n_prefix_cells):
-        whole = rest = get_size(prefix.sizes, cell)
+        whole = rest = get_moments(prefix.moments, cell)
         for state in range(1, n_states):
-            rest = less(rest, get_size(table.sizes, cell * n_states + state))
-        most += _most(
-            table,
-            cell * n_states,
-            rest,
-            _without(table, get_reach(prefix, cell), less(whole, rest), binary),
-            binary,
-        )
-    return most + _most(table, int64(0), corner, (corner_up, corner_down), binary) + inner_most
-
-
-# Which draws of a complete table may reach their threshold. Each function answers with one bit per lane.
+            rest = minus(rest, get_moments(table.moments, cell * n_states + state))
+        extent = _range_without(table, get_range(prefix, cell), minus(whole, rest), binary)
+        outer_terms += _outer_term(table, cell * n_states, rest, extent, binary)
+    outer_terms += _outer_term(table, int64(0), corner, (corner_up, corner_down), binary)
+    return outer_terms + inner_terms
 
 
 @inline
-def _rational_bound(table: Table, called: Array, lane: int) -> Vector:
-    """From t ln t - t + 1 <= (t - 1)^2/(1 + min(t, 1)). It spares an unbalanced trait most logarithms."""
+def _rational_bound(table: DrawTable, called: Array, lane: int) -> Vector:
+    """Return an upper bound on D for each draw of the group from `lane`.
+
+    It uses t ln t - t + 1 <= (t - 1)^2/(1 + min(t, 1)). Here t is a count over its expectation. The bound
+    spares an unbalanced trait most logarithms.
+    """
     total = convert(table.slack, np.float32)
     for cell in called:
-        count, expected, variance = get_size(table.sizes, cell)
+        count, expected, variance = get_moments(table.moments, cell)
         if count > 0:
             residual = cell_sums(table, cell, lane) - expected
             cases = smaller(residual, 0) + 2 * expected
             controls = smaller(residual * -1, 0) + 2 * (count - expected)
-            weight = 2 * MARGIN * expected * (count - expected) / (count * variance)
+            weight = 2 * SAFETY * expected * (count - expected) / (count * variance)
             total += residual * residual * (cases + controls) * weight / (cases * controls)
     return total
 
 
 @routine
-def deviance_may_reach(table: Table, called: Array, lane: int, threshold: Vector) -> int:
+def deviance_may_reach(table: DrawTable, called: Array, lane: int, threshold: Vector) -> int:
+    """Return a bit for each draw of the group from `lane` whose binary D may reach its `threshold`."""
     if not at_least(_rational_bound(table, called, lane), threshold):
         return 0
     total = convert(0, np.float32)
     for cell in called:
-        count, expected, variance = get_size(table.sizes, cell)
+        count, expected, variance = get_moments(table.moments, cell)
         if count > 0:
             cases = cell_sums(table, cell, lane)
-            due, due_controls = convert(expected, np.float32), convert(count - expected, np.float32)
+            of_cases, of_controls = convert(expected, np.float32), convert(count - expected, np.float32)
             controls = convert(count, np.float32) - cases
             weight = expected * (count - expected) / (count * variance)
-            total += g_above(cases, controls, due, due_controls) * weight
-    return at_least(total * MARGIN, threshold)
+            total += g_above(cases, controls, of_cases, of_controls) * weight
+    return at_least(total * SAFETY, threshold)
 
 
 @inline
 def accuracy_may_reach(
-    table: Table, called: Array, lane: int, threshold: Vector, least_mass: Vector, matrix: DrawMatrix
+    table: DrawTable, called: Array, lane: int, threshold: Vector, least_mass: Vector, matrix: DrawMatrix
 ) -> int:
-    """On centred residuals, accuracy is 1/2 + the cells' total |residual| over twice the samples'."""
+    """Return a bit for each draw of the group from `lane` whose accuracy may reach its `threshold`.
+
+    On centred residuals, the accuracy is 1/2 plus the cells' total |residual| over twice the samples' total
+    |residual|. `least_mass` is a lower bound on the latter before centring.
+    """
     n_called = 0.0
-    pooled = spread = convert(0, np.float32)
+    pooled = total = convert(0, np.float32)
     for cell in called:
-        n_called += get_size(table.sizes, cell)[0]
-        pooled += cell_sums(table, cell, lane) - get_size(table.sizes, cell)[1]
+        n_called += get_moments(table.moments, cell)[0]
+        pooled += cell_sums(table, cell, lane) - get_moments(table.moments, cell)[1]
     centre = pooled * (1 / max(n_called, 1.0))
     for cell in called:
-        residual = cell_sums(table, cell, lane) - get_size(table.sizes, cell)[1]
-        residual -= centre * get_size(table.sizes, cell)[0]
-        spread += magnitude(residual)
-    error = 2 * matrix.rounding * np.sqrt(n_called) + 1e-6 * (n_called + 1)
+        residual = cell_sums(table, cell, lane) - get_moments(table.moments, cell)[1]
+        residual -= centre * get_moments(table.moments, cell)[0]
+        total += magnitude(residual)
+    error = 2 * matrix.rounding * np.sqrt(n_called) + MANY_ROUNDINGS * (n_called + 1)
     mass = least_mass - magnitude(pooled) * matrix.unit - error
-    return at_least((spread * matrix.unit + error) * MARGIN / larger(mass, TINY), threshold * 2 - 1)
+    return at_least((total * matrix.unit + error) * SAFETY / larger(mass, TINY), threshold * 2 - 1)

@@ -1,8 +1,4 @@
-"""What a prefix and a tile of suffixes give in a batch of draws, before any combination is formed.
-
-A cell's *size* is what no draw changes: its samples, expected cases and variance. Its *reach* is
-how far its residual goes up and down in each group of `LANES` draws: two vectors for a whole batch.
-"""
+"""The marginal tables of a prefix and of a tile in a batch of draws, and their double carriers."""
 
 from typing import NamedTuple
 
@@ -16,47 +12,59 @@ from gxgscan.engine.permuted.matrix import DRAWS_PER_BATCH, DrawMatrix, sum_draw
 from gxgscan.engine.scores import VARIANCE, Residuals
 from gxgscan.engine.simd import LANES, ROW_BITS, Vector, convert, largest, load, store
 
-Size = tuple[float, float, float]
-Reach = tuple[Vector, Vector]
-ROW = DRAWS_PER_BATCH + 16
-"""Padded, so that one lane of many cells does not crowd one set of the cache."""
-_WORD = 32
+Moments = tuple[float, float, float]
+"""What no draw changes in a cell: its number of samples, its expected cases and its variance."""
+ResidualRange = tuple[Vector, Vector]
+"""The largest x and the largest -x, for a cell's residual x. Each lane covers one group of the batch."""
+MARGIN_STRIDE = DRAWS_PER_BATCH + 16
+"""The draws of one cell, padded so that one lane of many cells does not crowd one set of the CPU's cache."""
+_WORD_BITS = 32
 
 
-class Margins(NamedTuple):
+class DrawMargins(NamedTuple):
+    """The cells of a prefix, or of all suffixes of a tile, in a batch of draws."""
+
     sums: Array
-    """Flat: a `ROW` of draws for each cell."""
-    sizes: Array
-    reach: Array
+    """Cells x `MARGIN_STRIDE` of int32, flattened: the sum of the drawn responses in each draw."""
+    moments: Array
+    """Cells x 3: each cell's `Moments`."""
+    ranges: Array
+    """Cells x 2 x `LANES` of float32, flattened: each cell's `ResidualRange`."""
 
 
-class Join(NamedTuple):
-    """Lists the samples that carry both a prefix and a suffix."""
+class DoubleCarriers(NamedTuple):
+    """The lists of the samples that carry both a prefix and a suffix, and what they are made from."""
 
     columns: Array
-    """Words x samples: one bit for each column that the sample is in."""
+    """Words x samples, of int32: one bit for each column of the tile that the sample is in."""
     cell_of: Array
-    """Scratch, left at zero."""
+    """Scratch: one number for each sample, left at zero."""
     keys: Array
+    """Scratch: the cell of each of the prefix's carriers."""
     prefix_rows: Array
+    """The prefix's carriers, sorted by cell."""
     prefix_ends: Array
-    """By prefix cell, of which 0 is not listed."""
+    """Where each cell of the prefix ends in `prefix_rows`. Cell 0 is not listed, so it ends at 0."""
     prefix_columns: Array
-    """`columns` of the `prefix_rows`."""
+    """The `columns` of the samples in `prefix_rows`, in their sequence."""
     rows: Array
+    """The double carriers for one suffix, by the suffix's state and then the prefix's cell."""
     ends: Array
-    """For one suffix: 0, then where each list ends, by state and then prefix cell."""
+    """A zero, and then where each of those lists ends in `rows`."""
 
 
-def empty_margins(n_cells: int) -> Margins:
-    return Margins(
-        zeros((n_cells * ROW,), np.int32), np.zeros((n_cells, 3)), zeros((n_cells * 2 * LANES,), np.float32)
+def empty_margins(n_cells: int) -> DrawMargins:
+    sums, ranges = zeros((n_cells * MARGIN_STRIDE,), np.int32), zeros((n_cells * 2 * LANES,), np.float32)
+    return DrawMargins(sums, np.zeros((n_cells, 3)), ranges)
+
+
+def empty_double_carriers(n_suffixes: int, order: int, n_states: int, n_samples: int) -> DoubleCarriers:
+    """Allocate the lists for a tile of `n_suffixes`. At order 1 there is no prefix, so they stay empty."""
+    n_prefix_cells, n_words = (
+        n_states ** (order - 1),
+        -(-n_suffixes * (n_states - 1) // _WORD_BITS) * (order > 1),
     )
-
-
-def empty_join(n_suffixes: int, order: int, n_states: int, n_samples: int) -> Join:
-    n_prefix_cells, n_words = n_states ** (order - 1), -(-n_suffixes * (n_states - 1) // _WORD) * (order > 1)
-    return Join(
+    return DoubleCarriers(
         np.zeros((n_words, n_samples), np.int32),
         np.zeros(n_samples, np.int32),
         empty_list(n_samples, np.int32),
@@ -69,115 +77,138 @@ def empty_join(n_suffixes: int, order: int, n_states: int, n_samples: int) -> Jo
 
 
 @inline
-def size_of(rows: Array, start: int, stop: int, samples: Residuals) -> Size:
+def moments_of(rows: Array, start: int, stop: int, residuals: Residuals) -> Moments:
+    """Return the moments of the samples `rows[start:stop]`."""
     count, expected, variance = float(stop - start), 0.0, 0.0
-    if samples.scoring.counted:
-        expected = count * samples.scoring.case_rate
-        return count, expected, expected * (1 - samples.scoring.case_rate)
-    if not samples.scoring.binary:
+    if residuals.counts_only:
+        expected = count * residuals.case_rate
+        return count, expected, expected * (1 - residuals.case_rate)
+    if not residuals.binary:
         return count, 0.0, count
     for at in range(start, stop):
-        expected += samples.fitted[rows[np.uint64(at)]]
-        variance += samples.weights[VARIANCE, rows[np.uint64(at)]]
+        expected += residuals.fitted[rows[np.uint64(at)]]
+        variance += residuals.weights[VARIANCE, rows[np.uint64(at)]]
     return count, expected, variance
 
 
 @inline
-def get_size(sizes: Array, cell: int) -> Size:
-    row = sizes[np.uint64(cell)]
+def get_moments(cells: Array, cell: int) -> Moments:
+    """Return one cell's moments from an array of cells x 3."""
+    row = cells[np.uint64(cell)]
     return row[0], row[1], row[2]
 
 
 @inline
-def set_size(sizes: Array, cell: int, size: Size) -> None:
-    row = sizes[np.uint64(cell)]
-    row[0], row[1], row[2] = size
+def set_moments(cells: Array, cell: int, moments: Moments) -> None:
+    """Store one cell's moments in an array of cells x 3."""
+    row = cells[np.uint64(cell)]
+    row[0], row[1], row[2] = moments
 
 
 @inline
-def less(size: Size, part: Size) -> Size:
-    return size[0] - part[0], size[1] - part[1], size[2] - part[2]
+def minus(moments: Moments, part: Moments) -> Moments:
+    """Return the moments of a cell without a part of it."""
+    return moments[0] - part[0], moments[1] - part[1], moments[2] - part[2]
 
 
 @inline
-def get_reach(margins: Margins, cell: int) -> Reach:
-    return load(margins.reach, 2 * cell * LANES), load(margins.reach, (2 * cell + 1) * LANES)
+def get_range(margins: DrawMargins, cell: int) -> ResidualRange:
+    """Return one cell's residual range."""
+    return load(margins.ranges, 2 * cell * LANES), load(margins.ranges, (2 * cell + 1) * LANES)
 
 
 @routine
-def _find_reach(margins: Margins, cell: int, n_draws: int) -> None:
-    """Lanes past the last draw are first set to that draw's sum, so that they reach no further."""
-    expected, n_groups = get_size(margins.sizes, cell)[1], (n_draws + LANES - 1) // LANES
-    margins.sums[cell * ROW + n_draws : cell * ROW + n_groups * LANES] = margins.sums[
-        cell * ROW + n_draws - 1
-    ]
+def _find_range(margins: DrawMargins, cell: int, n_draws: int) -> None:
+    """Store a cell's residual range.
+
+    Lanes past the last draw first get that draw's sum, so as not to widen it.
+    """
+    expected, n_groups = get_moments(margins.moments, cell)[1], (n_draws + LANES - 1) // LANES
+    first = cell * MARGIN_STRIDE
+    margins.sums[first + n_draws : first + n_groups * LANES] = margins.sums[first + n_draws - 1]
     for group in range(n_groups):
-        residual = convert(load(margins.sums, cell * ROW + group * LANES), np.float32) - expected
-        margins.reach[2 * cell * LANES + group] = largest(residual)
-        margins.reach[(2 * cell + 1) * LANES + group] = largest(residual * -1)
+        residual = convert(load(margins.sums, first + group * LANES), np.float32) - expected
+        margins.ranges[2 * cell * LANES + group] = largest(residual)
+        margins.ranges[(2 * cell + 1) * LANES + group] = largest(residual * -1)
 
 
 @routine
-def _fill_margin(margins: Margins, cell: int, rows: Array, samples: Residuals, matrix: DrawMatrix) -> None:
-    set_size(margins.sizes, cell, size_of(rows, int64(0), len(rows), samples))
+def _fill_margin(
+    margins: DrawMargins, cell: int, rows: Array, residuals: Residuals, matrix: DrawMatrix
+) -> None:
+    """Fill one cell of `margins` from its samples, `rows`."""
+    set_moments(margins.moments, cell, moments_of(rows, int64(0), len(rows), residuals))
     for first in range(0, matrix.n_draws, ROW_BITS):
-        sum_draws(matrix, first, rows, int64(0), len(rows), margins.sums, cell * ROW + first)
-    _find_reach(margins, cell, matrix.n_draws)
+        sum_draws(matrix, first, rows, int64(0), len(rows), margins.sums, cell * MARGIN_STRIDE + first)
+    _find_range(margins, cell, matrix.n_draws)
 
 
 @pasted
-def count_suffixes(
-    margins: Margins, join: Join, suffixes: Array, carriers: Carriers, samples: Residuals, matrix: DrawMatrix
+def fill_suffix_margins(
+    margins: DrawMargins,
+    doubles: DoubleCarriers,
+    suffixes: Array,
+    carriers: Carriers,
+    residuals: Residuals,
+    matrix: DrawMatrix,
 ) -> None:
-    """The suffixes' margins are by column."""
+    """Fill `margins` with one cell for each column of the tile `suffixes`, and set `doubles.columns`."""
     for lane in range(len(suffixes)):
         for state in range(1, carriers.n_states):
             rows, column = in_state(carriers, suffixes[lane, 0], state), column_of(lane, state, len(suffixes))
-            _fill_margin(margins, column, rows, samples, matrix)
-            if len(join.columns):
+            _fill_margin(margins, column, rows, residuals, matrix)
+            if len(doubles.columns):
                 for sample in rows:
-                    join.columns[column // _WORD, sample] |= 1 << column % _WORD
+                    doubles.columns[column // _WORD_BITS, sample] |= 1 << column % _WORD_BITS
 
 
 @routine
-def join_prefix(join: Join, prefix: Array, carriers: Carriers) -> None:
-    """List each prefix cell but 0, in time that follows the carriers."""
+def list_prefix_carriers(doubles: DoubleCarriers, prefix: Array, carriers: Carriers) -> None:
+    """Fill the `prefix_` arrays of `doubles` for the features `prefix`, reading only their carriers."""
+    rows, keys = doubles.rows, doubles.keys
     end = count = int64(0)
-    for digit in range(len(prefix)):
-        label_cells(carriers, prefix[digit], carriers.n_states**digit, join.cell_of)
+    label_cells(carriers, prefix, int64(1), doubles.cell_of)
     for feature in prefix:
         for sample in carriers.rows[carriers.starts[feature, 0, 0] : carriers.starts[feature, -1, -1]]:
-            cell, join.cell_of[sample] = join.cell_of[sample], 0
-            join.rows[np.uint64(count)], join.keys[np.uint64(count)] = sample, cell
+            cell, doubles.cell_of[sample] = doubles.cell_of[sample], 0
+            rows[np.uint64(count)], keys[np.uint64(count)] = sample, cell
             count += cell != 0
-    for cell in range(1, len(join.prefix_ends)):
-        end = pick(join.rows, join.keys, int64(0), count, int64(WHOLE_KEY), cell, join.prefix_rows, end)
-        join.prefix_ends[cell] = end
-    for word in range(len(join.columns)):
-        look_up(join.columns[word], join.prefix_rows[:count], join.prefix_columns[word])
+    for cell in range(1, len(doubles.prefix_ends)):
+        end = pick(rows, keys, int64(0), count, int64(WHOLE_KEY), cell, doubles.prefix_rows, end)
+        doubles.prefix_ends[cell] = end
+    for word in range(len(doubles.columns)):
+        look_up(doubles.columns[word], doubles.prefix_rows[:count], doubles.prefix_columns[word])
 
 
 @inline
-def join_suffix(join: Join, suffix: int, n_prefix_cells: int, n_states: int, width: int) -> None:
+def list_double_carriers(
+    doubles: DoubleCarriers, suffix: int, n_prefix_cells: int, n_states: int, width: int
+) -> None:
+    """Fill `doubles.rows` and `doubles.ends` for one suffix of a tile of `width`."""
     end, number = int64(0), 0
     for state in range(1, n_states if n_prefix_cells > 1 else 0):
         column = np.uint64(column_of(suffix, state, width))
-        keys, bit = join.prefix_columns[column // np.uint64(_WORD)], 1 << int64(column % np.uint64(_WORD))
+        keys = doubles.prefix_columns[column // np.uint64(_WORD_BITS)]
+        bit = 1 << int64(column % np.uint64(_WORD_BITS))
         for cell in range(1, n_prefix_cells):
-            start, stop = join.prefix_ends[cell - 1], join.prefix_ends[cell]
-            end, number = pick(join.prefix_rows, keys, start, stop, bit, bit, join.rows, end), number + 1
-            join.ends[number] = end
+            start, stop = doubles.prefix_ends[cell - 1], doubles.prefix_ends[cell]
+            end = pick(doubles.prefix_rows, keys, start, stop, bit, bit, doubles.rows, end)
+            number += 1
+            doubles.ends[number] = end
 
 
 @pasted
-def count_prefix(margins: Margins, join: Join, total: Size, samples: Residuals, matrix: DrawMatrix) -> None:
-    """The prefix's margins are by prefix cell. Cell 0 is what the others leave of all samples."""
+def fill_prefix_margins(
+    margins: DrawMargins, doubles: DoubleCarriers, total: Moments, residuals: Residuals, matrix: DrawMatrix
+) -> None:
+    """Fill `margins` with the cells of the listed prefix. Cell 0 is what the others leave of all samples."""
     margins.sums[:DRAWS_PER_BATCH] = matrix.total
-    for cell in range(1, len(join.prefix_ends)):
-        rows = join.prefix_rows[join.prefix_ends[cell - 1] : join.prefix_ends[cell]]
-        _fill_margin(margins, cell, rows, samples, matrix)
-        total = less(total, get_size(margins.sizes, cell))
+    for cell in range(1, len(doubles.prefix_ends)):
+        rows = doubles.prefix_rows[doubles.prefix_ends[cell - 1] : doubles.prefix_ends[cell]]
+        _fill_margin(margins, cell, rows, residuals, matrix)
+        total = minus(total, get_moments(margins.moments, cell))
         for lane in range(0, matrix.n_draws, LANES):
-            store(margins.sums, lane, load(margins.sums, lane) - load(margins.sums, cell * ROW + lane))
-    set_size(margins.sizes, int64(0), total)
-    _find_reach(margins, int64(0), matrix.n_draws)
+            in_cell = load(margins.sums, cell * MARGIN_STRIDE + lane)
+            store(margins.sums, lane, load(margins.sums, lane) - in_cell)
+    set_moments(margins.moments, int64(0), total)
+    _find_range(margins, int64(0), matrix.n_draws)

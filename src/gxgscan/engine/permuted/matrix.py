@@ -1,15 +1,16 @@
-"""A batch of null phenotypes as a matrix with one row per sample and one lane per draw."""
+"""A batch of draws, as matrices with one row for each sample and one column for each draw."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
+from gxgscan.engine.bounds import FEW_ROUNDINGS
 from gxgscan.engine.counting import (
-    ALL_PARTS,
+    ALL_SEGMENTS,
     NOTHING,
     VALUE_COLUMNS,
-    Target,
+    SumTarget,
     locate_column,
     sum_bit_rows,
     sum_value_rows,
@@ -18,92 +19,106 @@ from gxgscan.engine.draws import NullDraws
 from gxgscan.engine.jit import Array, inline, zeros
 from gxgscan.engine.scores import Residuals
 from gxgscan.engine.simd import LANES, ROW_BITS, ROW_BYTES, ROW_WORDS
+from gxgscan.engine.statistics import ACCURACY
 
 DRAWS_PER_BATCH = LANES * LANES
-"""The most draws in a matrix: as many groups of lanes as a vector has lanes."""
+"""The most draws in a batch.
+
+It has as many groups as a vector has lanes, so one vector can bound them all.
+"""
 _DRAW_ROOT_ERROR = 0.03
 """About what rounding quantitative draws may add to the root of D. Coarser values add up faster."""
 _INT16 = np.iinfo(np.int16).max
 
 
 class DrawMatrix(NamedTuple):
-    """Binary draws are bits. Quantitative ones are rounded to int16, which serves the bounds alone."""
+    """A batch of draws.
+
+    Binary draws are bits. Quantitative ones are rounded to int16, which only the bounds use.
+    """
 
     n_draws: int
     bits: Array
-    """One tile for each `ROW_BITS` draws, or empty."""
+    """One flat bit matrix for each `ROW_BITS` draws. It is empty for a quantitative trait."""
     rounded: Array
-    """One tile for each `VALUE_COLUMNS` draws, or empty."""
+    """One flat int16 matrix for each `VALUE_COLUMNS` draws. It is empty for a binary trait."""
     donors: Array
-    """Draws x samples: whose exact response each sample has; or empty."""
+    """Draws x samples: the sample whose exact response each sample takes. It is empty for a binary trait."""
     unit: float
     """The response that a 1 in the matrix stands for."""
     largest: int
     """No entry is further from zero."""
     total: int
-    """The sum of any one lane."""
+    """The sum of the entries of a draw, which is the same in every draw."""
     rounding: float
-    """The length of the error in any one lane, in units of the response."""
+    """The Euclidean length of one draw's rounding errors, in units of the response."""
     mass: Array
-    """The sum of |y - mu| in each draw."""
+    """The sum of |y - mu| in each draw (float32), for balanced accuracy."""
 
 
-def draw_matrix(draws: NullDraws, first: int, count: int, samples: Residuals) -> DrawMatrix:
+def draw_matrix(draws: NullDraws, first: int, count: int, residuals: Residuals) -> DrawMatrix:
+    """Return the `DrawMatrix` of `count` draws from number `first` on.
+
+    `count` is at most `DRAWS_PER_BATCH`.
+    """
     picks = draws.picks(first, count)
-    n_samples, n_tiles = picks.shape[1], -(-count // ROW_BITS)
-    binary, response = samples.scoring.binary, samples.response
-    bits = zeros((n_tiles * binary, n_samples * ROW_WORDS), np.uint64)
-    rounded = zeros((n_tiles * ROW_BITS // VALUE_COLUMNS * (not binary), n_samples * VALUE_COLUMNS), np.int16)
+    n_samples, n_matrices = picks.shape[1], -(-count // ROW_BITS)
+    binary, response = residuals.binary, residuals.response
+    bits = zeros((n_matrices * binary, n_samples * ROW_WORDS), np.uint64)
+    n_rounded = 0 if binary else n_matrices * ROW_BITS // VALUE_COLUMNS
+    rounded = zeros((n_rounded, n_samples * VALUE_COLUMNS), np.int16)
     mass = np.ones(DRAWS_PER_BATCH, np.float32)
     if binary:
         _pack_bits(picks, bits.view(np.uint8))
-        if samples.scoring.by_accuracy:
-            mass[:count] = np.einsum("ds,s->d", picks, 1 - 2 * samples.fitted) + samples.fitted.sum()
-        return DrawMatrix(
-            count, bits, rounded, np.empty((0, 0), np.int32), 1.0, 1, int(response.sum()), 0.0, mass
-        )
+        if residuals.statistic == ACCURACY:
+            mass[:count] = np.einsum("ds,s->d", picks, 1 - 2 * residuals.fitted) + residuals.fitted.sum()
+        no_donors = np.empty((0, 0), np.int32)
+        return DrawMatrix(count, bits, rounded, no_donors, 1.0, 1, int(response.sum()), 0.0, mass)
     # Each value must also fit an int16, and any sum an int32.
     sizes = np.abs(response)
     unit = max(_DRAW_ROOT_ERROR * np.sqrt(12 / n_samples), sizes.max() / _INT16, sizes.sum() / 2**30)
     steps = np.round(response / unit).astype(np.int16)
-    for tile, lane in zip(rounded, range(0, count, VALUE_COLUMNS), strict=False):
-        tile.reshape(n_samples, -1)[:, : count - lane] = steps[picks[lane : lane + VALUE_COLUMNS]].T
+    for matrix, lane in zip(rounded, range(0, count, VALUE_COLUMNS), strict=False):
+        matrix.reshape(n_samples, -1)[:, : count - lane] = steps[picks[lane : lane + VALUE_COLUMNS]].T
     mass[:count] = sizes.sum()
     # The second term is for float32, in which no sum is larger than the number of samples.
-    rounding = np.sqrt(((steps * unit - response) ** 2).sum()) + 2e-7 * n_samples
-    return DrawMatrix(
-        count, bits, rounded, picks, unit, max(int(np.abs(steps).max()), 1), int(steps.sum()), rounding, mass
-    )
+    rounding = np.sqrt(((steps * unit - response) ** 2).sum()) + FEW_ROUNDINGS * n_samples
+    largest = max(int(np.abs(steps).max()), 1)
+    return DrawMatrix(count, bits, rounded, picks, unit, largest, int(steps.sum()), rounding, mass)
 
 
-def _pack_bits(cases: Array, tiles: Array) -> None:
-    for tile, first in zip(tiles, range(0, len(cases), ROW_BITS), strict=True):
+def _pack_bits(cases: Array, matrices: Array) -> None:
+    """Write `cases` (draws x samples, 0 or 1) into `matrices` (bit matrices x their bytes)."""
+    for matrix, first in zip(matrices, range(0, len(cases), ROW_BITS), strict=True):
         packed = np.zeros((ROW_BYTES, cases.shape[1]), np.uint8)
         for bit in range(8):
             lanes = cases[first + bit * ROW_BYTES : first + (bit + 1) * ROW_BYTES]
             packed[: len(lanes)] |= lanes * np.uint8(1 << bit)
         # From the sequence of the columns to that of `locate_column`.
-        tile.reshape(-1, 16, 4)[...] = packed.reshape(4, 16, -1).T
+        matrix.reshape(-1, 16, 4)[...] = packed.reshape(4, 16, -1).T
 
 
 @inline
 def sum_draws(
     matrix: DrawMatrix, first: int, rows: Array, start: int, stop: int, sums: Array, at: int
 ) -> None:
-    """Sum the samples `rows[start:stop]` in each of the `ROW_BITS` draws from `first`, to sums[at:]."""
+    """Sum the samples `rows[start:stop]` in the `ROW_BITS` draws from `first` on, into `sums[at:]`."""
     if len(matrix.bits):
-        target = Target(at, int64(NOTHING), int64(1), int64(ALL_PARTS))
+        target = SumTarget(at, int64(NOTHING), int64(1), int64(ALL_SEGMENTS))
         sum_bit_rows(matrix.bits[first // ROW_BITS], rows, start, stop, sums, target)
     else:
         for lane in range(0, min(matrix.n_draws - first, ROW_BITS), VALUE_COLUMNS):
-            tile = matrix.rounded[(first + lane) // VALUE_COLUMNS]
-            sum_value_rows(tile, rows, start, stop, sums, at + lane, _INT16 // matrix.largest)
+            values = matrix.rounded[(first + lane) // VALUE_COLUMNS]
+            sum_value_rows(values, rows, start, stop, sums, at + lane, _INT16 // matrix.largest)
 
 
 @inline
-def drawn_response(matrix: DrawMatrix, response: Array, draw: int, sample: int) -> float:
+def drawn_residual(matrix: DrawMatrix, residuals: Residuals, draw: int, sample: int) -> float:
+    """Return one sample's exact y - mu in one draw."""
     if len(matrix.bits):
         byte, bit = locate_column(draw % ROW_BITS)
         word = np.int64(matrix.bits[draw // ROW_BITS, sample * ROW_WORDS + byte // 8])
-        return float(word >> (byte % 8 * 8 + bit) & 1)
-    return float(response[matrix.donors[draw, sample]])
+        response = float(word >> (byte % 8 * 8 + bit) & 1)
+    else:
+        response = residuals.response[matrix.donors[draw, sample]]
+    return float(response - residuals.fitted[sample])

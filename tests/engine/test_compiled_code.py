@@ -91,7 +91,7 @@ def test_compiling_is_announced_once_and_loading_not_at_all(tmp_path):
 def test_with_no_writable_folder_kernels_are_compiled_in_memory(tmp_path):
     (tmp_path / "file").touch()
     assert output_of(start("-c", DRAW, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))) == "60.0 0"
-    assert not list((ROOT / "src").rglob("*.nbc"))
+    assert not list((ROOT / "src").rglob("*draw_cases*"))
 
 
 @pytest.mark.parametrize("edited", ["counting.py", "bounds.py"])
