@@ -66,3 +66,5 @@ __all__ = [
     "score_folds",
     "score_rechosen",
 ]
+
+SIBLINGS = CACHED_MARGINS
