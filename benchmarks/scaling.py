@@ -1,26 +1,21 @@
 """Large runs: a cluster, saved blocks, targeted searches, and how well a dry run foretells the time."""
 
 from dataclasses import replace
+from time import perf_counter
 
 import gxgscan as gx
 from benchmarks import workloads
 from benchmarks.searches import chosen
-from benchmarks.timing import THREADS, stopwatch
-from gxgscan.pipeline.study import Study
-from gxgscan.settings import Execution, ScanSettings
+from benchmarks.timing import THREADS
 
 
-def _study(workload, cohort):
-    settings = workload.settings
-    return Study(
-        cohort.features,
-        cohort.trait,
-        ScanSettings(orders=(settings.pop("order"),), follow_up=False, **settings),
-    )
+def _scan(workload, cohort, **options):
+    options = workload.settings | {"follow_up": False, "threads": THREADS} | options
+    return gx.scan(cohort.features, cohort.trait, **options)
 
 
-def _search_seconds(workload, cohort, **execution):
-    return _study(workload, cohort).run(Execution(THREADS, **execution)).run["seconds"]["search"]
+def _search_seconds(workload, cohort, **options):
+    return _scan(workload, cohort, **options).run["seconds"]["search"]
 
 
 def cluster(folder, names):
@@ -32,7 +27,7 @@ def cluster(folder, names):
     yield "Where", "Search, s", "Rate, against threads"
     on_threads = _search_seconds(workload, cohort)
     yield "two threads", on_threads, 1
-    seconds = _search_seconds(workload, cohort, checkpoint=folder / "blocks")
+    seconds = _search_seconds(workload, cohort, out=folder / "run", report=False)
     yield "two threads, saving blocks", seconds, on_threads / seconds
     with Client(n_workers=THREADS, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
         _search_seconds(workload, warm_up, client=client)
@@ -62,10 +57,8 @@ def dry_run(folder, names):
     """The estimate against the search itself."""
     yield "Workload", "Estimate, s", "Search, s", "Ratio", "Time to estimate, s"
     for workload in chosen(names):
-        cohort, estimates = workload.simulate(), []
-        study = _study(workload, cohort)
-        taken = stopwatch(
-            lambda study=study, estimates=estimates: estimates.append(study.estimate(Execution(THREADS)))
-        )
+        cohort, started = workload.simulate(), perf_counter()
+        estimate = _scan(workload, cohort, dry_run=True).seconds
+        taken = perf_counter() - started
         seconds = _search_seconds(workload, cohort)
-        yield workload.name, estimates[0].seconds, seconds, estimates[0].seconds / seconds, taken
+        yield workload.name, estimate, seconds, estimate / seconds, taken

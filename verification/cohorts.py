@@ -41,7 +41,7 @@ def effect_burdens(seed: int, **design: Any) -> Study:
     features, copies = cohort.features, called_copies(cohort.minor_counts[carried])
     sizes = features.variants["feature"].value_counts().reindex(features.names, fill_value=0)
     selector = EffectSelection(copies, np.append(0, sizes.cumsum()), bins=2)
-    return replace(features, candidates=copies, selector=selector), cohort.trait
+    return replace(features, selector=selector), cohort.trait
 
 
 def snps_in_blocks(seed: int, **design: Any) -> Study:
