@@ -81,7 +81,9 @@ class PackedFeatures:
     def for_engine(self, block: Block) -> Block:
         """Return a block of ranks as one of indices in `carriers`."""
         return Block(
-            np.ascontiguousarray(self.ranking[block.prefixes]), self.ranking[block.suffixes], block.lanes
+            np.ascontiguousarray(self.ranking[block.prefixes]),
+            self.ranking[block.suffixes],
+            block.suffix_ranges,
         )
 
     def scan(self, block: Block, thresholds: Floats, *, best_only: bool = False) -> Iterator[TopK]:
@@ -91,7 +93,7 @@ class PackedFeatures:
             block, self.carriers, self.residuals, self.quantized, thresholds, best_only=best_only
         ):
             if len(hits):
-                found = np.column_stack([block.prefixes[hits["prefix"]], block.suffixes[hits["lane"]]])
+                found = np.column_stack([block.prefixes[hits["prefix"]], block.suffixes[hits["suffix"]]])
                 yield TopK(np.sort(self.space.members[found], axis=1), hits)
 
     def find_best(self, block: Block, rule: KeepRule, thresholds: Floats) -> TopK:
@@ -100,10 +102,12 @@ class PackedFeatures:
         Lists that start empty would be filled many times over. So their thresholds are first guessed from
         a pilot scan of a few prefixes, and the guess stands if the lists then fill above it.
         """
-        n_combinations = (block.lanes[:, 1] - block.lanes[:, 0]).sum()
+        n_combinations = (block.suffix_ranges[:, 1] - block.suffix_ranges[:, 0]).sum()
         if thresholds[0] == -np.inf and min(len(block.prefixes), n_combinations / rule.top) > 2 * _PILOT_STEP:
             pilot = Block(
-                block.prefixes[::_PILOT_STEP].copy(), block.suffixes, block.lanes[::_PILOT_STEP].copy()
+                block.prefixes[::_PILOT_STEP].copy(),
+                block.suffixes,
+                block.suffix_ranges[::_PILOT_STEP].copy(),
             )
             # The pilot's lists are longer than its share, so that chance seldom makes the guess too high.
             short = rule._replace(top=int(1.5 * rule.top / _PILOT_STEP) + 8)

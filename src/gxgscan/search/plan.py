@@ -125,7 +125,7 @@ def _stages(data: SearchData, rule: KeepRule, orders: tuple[int, ...]) -> list[S
     dependent = [order for order in orders if data.is_trait_dependent(order)]
     if dependent and (rule.n_folds or n_draws):
         n_variants = len(data.candidates.variant_starts) if data.candidates else 0
-        setup = costs.rebuilding_cycles(
+        setup = costs.trait_dependent_cycles(
             len(data.planned_space(dependent[0]).members), n_variants, data.n_samples
         )
         for scan, scanned, n_repeats in [

@@ -44,7 +44,7 @@ class Schedule:
         mean_suffixes = (
             index.size / max((last - first).sum(), 1) / max((stop - start).mean(), 1) if len(tiles) else 0
         )
-        load = costs.Load(
+        load = costs.TileSizes(
             index.order,
             index.order - index.suffix_size,
             n_states,

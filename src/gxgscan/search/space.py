@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import Combination, Features, Integers
-from gxgscan.engine import SIBLINGS, Array, Block
+from gxgscan.engine import CACHED_MARGINS, Array, Block
 from gxgscan.errors import InputError, LimitError
 from gxgscan.settings import SearchSettings
 
@@ -102,9 +102,11 @@ class CombinationIndex:
 
 def _grouped_by_last_feature(block: Block) -> Block:
     """Sort the prefixes so that the engine's cache of marginal tables holds each last feature in turn."""
-    runs = block.prefixes[:, -1] // SIBLINGS
+    runs = block.prefixes[:, -1] // CACHED_MARGINS
     sequence = np.argsort(runs.astype(np.min_scalar_type(runs.max(initial=0))), kind="stable")
-    return Block(block.prefixes.take(sequence, axis=0), block.suffixes, block.lanes.take(sequence, axis=0))
+    return Block(
+        block.prefixes.take(sequence, axis=0), block.suffixes, block.suffix_ranges.take(sequence, axis=0)
+    )
 
 
 def singles(n_features: int) -> CombinationIndex:
