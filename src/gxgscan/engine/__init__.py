@@ -66,5 +66,3 @@ __all__ = [
     "score_folds",
     "score_rechosen",
 ]
-
-SIBLINGS = CACHED_MARGINS

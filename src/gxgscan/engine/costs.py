@@ -124,7 +124,3 @@ def tile_cycles(tiles: TileSizes, n_draws: int) -> Floats:
 def trait_dependent_cycles(n_features: int, n_variants: int, n_samples: int) -> float:
     """Return the cycles to draw a trait, choose among `n_variants` by it, and pack the features."""
     return 2e6 + 400 * n_variants + n_samples * (n_features + 200.0)
-
-
-Load = TileSizes
-rebuilding_cycles = trait_dependent_cycles

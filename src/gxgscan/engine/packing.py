@@ -206,10 +206,6 @@ class Block(NamedTuple):
     """Prefixes x 2: the start and stop of the `suffixes` that each prefix is combined with."""
 
     @property
-    def lanes(self) -> Array:
-        return self.suffix_ranges
-
-    @property
     def order(self) -> int:
         return int(self.prefixes.shape[1] + self.suffixes.shape[1])
 

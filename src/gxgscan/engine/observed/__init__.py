@@ -57,7 +57,7 @@ NEAR_TIE = 2e-6
 HIT = np.dtype(
     [
         ("prefix", np.int64),
-        (("lane", "suffix"), np.int64),
+        ("suffix", np.int64),
         ("split", np.int64),
         ("score", np.float64),
         ("deviance", np.float64),
