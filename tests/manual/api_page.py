@@ -22,7 +22,7 @@ TOPICS = {
         ["read_genotypes", "read_trait", "read_column", "save_variants", "Trait"],
     ),
     "Make features": (
-        "The manual describes [gene files and collapsing](tables.md).",
+        "The manual describes [gene files and collapsing](genes.md).",
         ["collapse", "snp_features", "join_features", "QcSettings", "Features"],
     ),
     "Analyse": (
@@ -34,7 +34,7 @@ TOPICS = {
         "The manual describes [each table's columns](results.md).",
         ["Result", "load", "write_report"],
     ),
-    "Figures": ("The manual describes [each figure](results.md).", ["plot"]),
+    "Figures": ("The manual describes [each figure](report.md).", ["plot"]),
     "Simulated studies": ("The manual has [examples](simulation.md#in-python).", ["simulate", "power"]),
     "Errors": (
         "The command line prints the message of a `GxgscanError` and exits with status 2.",

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import fnmatch
 import inspect
 import re
 from functools import cache
@@ -74,7 +75,7 @@ def keywords():
 
 def unknown_keywords(module):
     named = {name for text in strings(module) for name in re.findall(r"`([^`=]+)[^`]*`", text)}
-    return sorted(named - keywords() - {"{}"})
+    return sorted(name for name in named if not fnmatch.filter(keywords(), name.replace("{}", "*")))
 
 
 def test_no_error_names_a_command_line_option():
