@@ -8,11 +8,12 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from gxgscan.engine import observed
+from gxgscan.engine.bounds import quartic_bound
 from gxgscan.engine.observed.bounds import deviance_above, deviance_may_reach
 from gxgscan.engine.observed.contingency import read_counts
 from gxgscan.engine.observed.counts import SUM_ROW, TOTAL
 from gxgscan.engine.observed.margins import empty_marginal_tables, table_of
-from gxgscan.engine.observed.quantized import quantize
+from gxgscan.engine.observed.quantized import _cap, quantize
 from gxgscan.engine.packing import Block, count_levels, pack
 from gxgscan.engine.scores import arrange_residuals, cell_layout
 from gxgscan.engine.simd import LANES, convert, store
@@ -74,6 +75,12 @@ def test_bounded(scanned):
     assert f"coarse bound is {coarse[0]:.2f}" in PAGE
     assert "close bound lies between 31.7 and 31.8" in PAGE
     assert f"lower bound on D(B) is {margins.lower_bounds[0, 0]:.2f}" in PAGE
+
+
+def test_the_middle_cells_term():
+    (_, c), exact = quartic_bound(0.5), 2 * (17 * np.log(17 / 10) + 3 * np.log(3 / 10))
+    term = 7**2 / 5 * min(1 + c * 1.4**2, _cap(0.5))
+    assert f"min(1 + {c:.4f}u², {_cap(0.5):.3f}) = {term:.2f}, while its true deviance is {exact:.2f}" in PAGE
 
 
 def test_scored(scanned):
