@@ -5,7 +5,6 @@ combinations on the trait, and `scan_permuted` scores it on a batch of `NullDraw
 glossary, a worked example and the proofs of the bounds.
 """
 
-from gxgscan.engine import costs
 from gxgscan.engine.collapsing import Candidates, choose_variants, chosen_burdens, score_rechosen
 from gxgscan.engine.draws import NullDraws
 from gxgscan.engine.jit import Array, announcing_compilation, compile_clock
@@ -30,6 +29,7 @@ from gxgscan.engine.tabulation import FoldScores, classify_cells, score_folds
 __all__ = [
     "BALANCED_ACCURACY",
     "CACHED_MARGINS",
+    "CYCLES_PER_SECOND",
     "DRAWS_PER_BATCH",
     "GAIN",
     "HIT",
@@ -48,6 +48,7 @@ __all__ = [
     "QuantizedResiduals",
     "Residuals",
     "Statistic",
+    "TileSizes",
     "announcing_compilation",
     "arrange_residuals",
     "carrier_counts",
@@ -55,14 +56,19 @@ __all__ = [
     "chosen_burdens",
     "classify_cells",
     "compile_clock",
-    "costs",
     "count_levels",
     "count_states",
     "draw_matrix",
+    "observed_bytes",
+    "observed_cycles",
     "pack",
+    "permuted_cycles",
     "quantize",
     "scan_observed",
     "scan_permuted",
     "score_folds",
     "score_rechosen",
+    "tile_cycles",
+    "tile_width",
+    "trait_dependent_cycles",
 ]

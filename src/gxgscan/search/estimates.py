@@ -9,7 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gxgscan.engine import DRAWS_PER_BATCH, HIT, N_MEASURES, Block, carrier_counts, costs, count_states
+from gxgscan.engine import (
+    CYCLES_PER_SECOND,
+    DRAWS_PER_BATCH,
+    HIT,
+    N_MEASURES,
+    Block,
+    carrier_counts,
+    count_states,
+    observed_bytes,
+)
 from gxgscan.errors import LimitError
 from gxgscan.execution import duration
 from gxgscan.result import account
@@ -103,7 +112,7 @@ def _past_time_limit(plan: SearchPlan, execution: Execution) -> str | None:
     threads = plan.data.threads
     workers = max(sum(execution.client.nthreads().values()), 1) if execution.client else threads  # type: ignore[no-untyped-call]
     pointwise = 20.0 * plan.settings.pointwise * plan.data.n_samples
-    hours = (plan.cycles / workers / execution.n_parts + pointwise / threads) / costs.CYCLES_PER_SECOND / 3600
+    hours = (plan.cycles / workers / execution.n_parts + pointwise / threads) / CYCLES_PER_SECOND / 3600
     if hours <= execution.max_hours:
         return None
     return (
@@ -138,7 +147,7 @@ def memory_gb(plan: SearchPlan) -> float:
     draws = data.n_samples * batch * (1.5 if has_cases else 6) * (1 + (n_draws > batch))
     draws += n_draws * (8 * len(plan.orders) * (data.threads + 2) + 8 * (data.screen_size or 0))
     per_cell = 8 * N_MEASURES * (n_folds + 2) + 8 * batch
-    each_thread = costs.observed_bytes(order, n_states, data.residuals) + n_states**order * per_cell
+    each_thread = observed_bytes(order, n_states, data.residuals) + n_states**order * per_cell
     each_thread += data.n_samples * (100 + 8 * order) + (carriers if data.candidates else 0)
     n_rows = min(2 * plan.rule.top, max(plan.n_combinations.values()))
     rows = n_rows * (HIT.itemsize * (data.threads + 2) + 24 * n_folds + 1000) * len(plan.orders)
@@ -160,7 +169,7 @@ def _seconds_per_cycle(plan: SearchPlan, stage: Stage) -> float:
     started = time.perf_counter()
     stage.scan(pieces, *stage.thresholds(0, known))
     scanning = (time.perf_counter() - started) / sampled
-    return max(scanning, stage.setup_cycles * stage.n_repeats / stage.cycles / costs.CYCLES_PER_SECOND)
+    return max(scanning, stage.setup_cycles * stage.n_repeats / stage.cycles / CYCLES_PER_SECOND)
 
 
 def _shortened(piece: Piece) -> Piece:

@@ -15,11 +15,11 @@ from gxgscan.engine import (
     QuantizedResiduals,
     Residuals,
     carrier_counts,
-    costs,
     count_levels,
     pack,
     quantize,
     scan_observed,
+    tile_width,
 )
 from gxgscan.execution import map_in_order
 from gxgscan.search.space import CombinationIndex, SearchSpace, listed
@@ -131,7 +131,7 @@ class PackedFeatures:
 
     def blocks(self, index: CombinationIndex) -> list[Block]:
         """Return the combinations of a small index, as one block for each tile."""
-        tiles = index.tiles(costs.tile_width(index.suffix_size, self.carriers.n_states))
+        tiles = index.tiles(tile_width(index.suffix_size, self.carriers.n_states))
         return [index.block(start, stop, np.arange(first, last)) for start, stop, first, last in tiles]
 
     def score_all(self, index: CombinationIndex, threads: int = 1) -> TopK:

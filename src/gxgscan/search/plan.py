@@ -15,7 +15,14 @@ import pandas as pd
 
 from gxgscan import __version__
 from gxgscan.data import Features, Integers, Trait
-from gxgscan.engine import DRAWS_PER_BATCH, Residuals, carrier_counts, costs, count_states
+from gxgscan.engine import (
+    DRAWS_PER_BATCH,
+    Residuals,
+    carrier_counts,
+    count_states,
+    tile_width,
+    trait_dependent_cycles,
+)
 from gxgscan.errors import InputError
 from gxgscan.models import NullModel
 from gxgscan.result.words import counted
@@ -125,7 +132,7 @@ def _stages(data: SearchData, rule: KeepRule, orders: tuple[int, ...]) -> list[S
     dependent = [order for order in orders if data.is_trait_dependent(order)]
     if dependent and (rule.n_folds or n_draws):
         n_variants = len(data.candidates.variant_starts) if data.candidates else 0
-        setup = costs.trait_dependent_cycles(
+        setup = trait_dependent_cycles(
             len(data.planned_space(dependent[0]).members), n_variants, data.n_samples
         )
         for scan, scanned, n_repeats in [
@@ -149,7 +156,7 @@ def _schedule(data: SearchData, order: int, residuals: Residuals, n_draws: int =
     # Which features pass a screen is not known yet, so an even spread of them stands in.
     sizes = carrier_counts(levels[np.linspace(0, len(levels) - 1, len(space.members)).round().astype(int)])
     sizes, n_states, indexes = sizes[space.ranking(sizes)], count_states(levels)[0], [space.index(order)]
-    if not n_draws and costs.tile_width(2, n_states):
+    if not n_draws and tile_width(2, n_states):
         indexes += space.paired_indexes(order)
     schedules = [Schedule.of(index, sizes, n_states, residuals, n_draws) for index in indexes]
     return min(schedules, key=lambda schedule: schedule.cycles)

@@ -8,7 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from gxgscan.data import Floats, Integers
-from gxgscan.engine import PERMUTED_TILE_WIDTH, Block, Residuals, costs
+from gxgscan.engine import (
+    PERMUTED_TILE_WIDTH,
+    Block,
+    Residuals,
+    TileSizes,
+    observed_cycles,
+    permuted_cycles,
+    tile_cycles,
+    tile_width,
+)
 from gxgscan.search.space import CombinationIndex
 
 LONGEST_BLOCK = 4e8
@@ -34,7 +43,7 @@ class Schedule:
         cls, index: CombinationIndex, sizes: Integers, n_states: int, residuals: Residuals, n_draws: int = 0
     ) -> Schedule:
         """Schedule the observed scan or, with `n_draws`, the permuted one. `sizes` are carriers by rank."""
-        tiles = index.tiles(PERMUTED_TILE_WIDTH if n_draws else costs.tile_width(index.suffix_size, n_states))
+        tiles = index.tiles(PERMUTED_TILE_WIDTH if n_draws else tile_width(index.suffix_size, n_states))
         start, stop, first, last = tiles.T
         suffixes = index.suffixes(0, stop.max(initial=0))
         below, in_suffixes = (
@@ -44,7 +53,7 @@ class Schedule:
         mean_suffixes = (
             index.size / max((last - first).sum(), 1) / max((stop - start).mean(), 1) if len(tiles) else 0
         )
-        load = costs.TileSizes(
+        load = TileSizes(
             index.order,
             index.order - index.suffix_size,
             n_states,
@@ -55,11 +64,9 @@ class Schedule:
             below[n_below] / n_below,
         )
         per_prefix = (
-            costs.permuted_cycles(load, residuals, n_draws)
-            if n_draws
-            else costs.observed_cycles(load, residuals)
+            permuted_cycles(load, residuals, n_draws) if n_draws else observed_cycles(load, residuals)
         )
-        return cls(index, tiles, per_prefix, costs.tile_cycles(load, n_draws))
+        return cls(index, tiles, per_prefix, tile_cycles(load, n_draws))
 
     @cached_property
     def n_prefixes(self) -> Integers:
