@@ -4,50 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gxgscan import plot, power, simulate
-    from gxgscan.api import scan
-    from gxgscan.data import Features, Trait
-    from gxgscan.errors import GxgscanError, InputError, LimitError, OutputError
-    from gxgscan.features import collapse, join_features
-    from gxgscan.features.snps import snp_features
-    from gxgscan.io.genotypes import read_genotypes
-    from gxgscan.io.genotypes.store import save_variants
-    from gxgscan.io.traits import read_column, read_trait
-    from gxgscan.replication import replicate
-    from gxgscan.report import write_report
-    from gxgscan.result import Result, load
-    from gxgscan.search import Estimate
-    from gxgscan.settests import set_tests
-    from gxgscan.settings import QcSettings
+    from gxgscan import plot as plot, power as power, simulate as simulate
+    from gxgscan.api import scan as scan
+    from gxgscan.data import Features as Features, Trait as Trait
+    from gxgscan.errors import (
+        GxgscanError as GxgscanError,
+        InputError as InputError,
+        LimitError as LimitError,
+        OutputError as OutputError,
+    )
+    from gxgscan.features import collapse as collapse, join_features as join_features
+    from gxgscan.features.snps import snp_features as snp_features
+    from gxgscan.io.genotypes import read_genotypes as read_genotypes
+    from gxgscan.io.genotypes.store import save_variants as save_variants
+    from gxgscan.io.traits import read_column as read_column, read_trait as read_trait
+    from gxgscan.replication import replicate as replicate
+    from gxgscan.report import write_report as write_report
+    from gxgscan.result import Result as Result, load as load
+    from gxgscan.search import Estimate as Estimate
+    from gxgscan.settests import set_tests as set_tests
+    from gxgscan.settings import QcSettings as QcSettings
 
 __version__ = "0.1.0"
-
-__all__ = [
-    "Estimate",
-    "Features",
-    "GxgscanError",
-    "InputError",
-    "LimitError",
-    "OutputError",
-    "QcSettings",
-    "Result",
-    "Trait",
-    "collapse",
-    "join_features",
-    "load",
-    "plot",
-    "power",
-    "read_column",
-    "read_genotypes",
-    "read_trait",
-    "replicate",
-    "save_variants",
-    "scan",
-    "set_tests",
-    "simulate",
-    "snp_features",
-    "write_report",
-]
 
 # Each name loads on first use, so that `import gxgscan` and `gxgscan --help` start at once.
 _HOMES = {
@@ -66,6 +44,7 @@ _HOMES = {
     "result": ["Result", "load"],
     "settests": ["set_tests"],
 }
+__all__ = sorted(["plot", "power", "simulate", *(name for names in _HOMES.values() for name in names)])
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,13 @@ glossary, a worked example and the proofs of the bounds.
 """
 
 from gxgscan.engine.collapsing import Candidates, choose_variants, chosen_burdens, score_rechosen
+from gxgscan.engine.costs import (
+    CYCLES_PER_SECOND,
+    TileSizes,
+    observed_bytes,
+    tile_width,
+    trait_dependent_cycles,
+)
 from gxgscan.engine.draws import NullDraws
 from gxgscan.engine.jit import Array, announcing_compilation, compile_clock
 from gxgscan.engine.observed import GAIN, HIT, scan_observed
@@ -60,15 +67,12 @@ __all__ = [
     "count_states",
     "draw_matrix",
     "observed_bytes",
-    "observed_cycles",
     "pack",
-    "permuted_cycles",
     "quantize",
     "scan_observed",
     "scan_permuted",
     "score_folds",
     "score_rechosen",
-    "tile_cycles",
     "tile_width",
     "trait_dependent_cycles",
 ]

@@ -66,6 +66,16 @@ class TileSizes:
     prefix_carriers: Floats
     """The carriers of one feature of a prefix, on average."""
 
+    def cycles(self, residuals: Residuals, n_draws: int) -> tuple[Floats, Floats]:
+        """Return each tile's cycles for one prefix, and for the set-up that every block does once.
+
+        They are those of the observed scan or, with `n_draws`, of one batch of the permuted scan.
+        """
+        per_carrier = 6 + _BIT_ROW * -(-n_draws // ROW_BITS)
+        set_up = 3e5 + 20 * self.n_samples + self.n_suffixes * (self.suffix_carriers * per_carrier + n_draws)
+        scan = _permuted_cycles(self, residuals, n_draws) if n_draws else _observed_cycles(self, residuals)
+        return scan, set_up
+
 
 def _counting_cycles(rows: Floats, n_lists: int, residuals: Residuals) -> Floats:
     """Return the cycles to count `rows` samples that stand in `n_lists` lists."""
@@ -76,7 +86,7 @@ def _counting_cycles(rows: Floats, n_lists: int, residuals: Residuals) -> Floats
     return np.asarray(rows * (_BIT_ROW + 1) + np.minimum(n_lists * _USED_DIGITS, rows) * _LIST)
 
 
-def observed_cycles(tiles: TileSizes, residuals: Residuals) -> Floats:
+def _observed_cycles(tiles: TileSizes, residuals: Residuals) -> Floats:
     """Return, for each tile, the cycles that one prefix takes in the observed scan."""
     rows = (
         tiles.prefix_carriers if tiles.prefix_size else np.full(len(tiles.n_suffixes), float(tiles.n_samples))
@@ -96,7 +106,7 @@ def observed_cycles(tiles: TileSizes, residuals: Residuals) -> Floats:
     )
 
 
-def permuted_cycles(tiles: TileSizes, residuals: Residuals, n_draws: int) -> Floats:
+def _permuted_cycles(tiles: TileSizes, residuals: Residuals, n_draws: int) -> Floats:
     """Return, for each tile, the cycles that one prefix takes in one batch of `n_draws` draws."""
     n_bit_rows, n_prefix_cells = -(-n_draws // ROW_BITS), tiles.n_states ** (tiles.order - 1)
     per_row = n_bit_rows * (_BIT_ROW if residuals.binary else _VALUE_ROW) + _PARTITIONED_SAMPLE
@@ -110,14 +120,6 @@ def permuted_cycles(tiles: TileSizes, residuals: Residuals, n_draws: int) -> Flo
         prefix_rows * (per_row + 20)
         + n_prefix_cells * n_bit_rows * 3 * _LIST
         + tiles.suffixes_per_prefix * per_suffix
-    )
-
-
-def tile_cycles(tiles: TileSizes, n_draws: int) -> Floats:
-    """Return the cycles to set up each tile, which every block does once."""
-    per_carrier = 6 + _BIT_ROW * -(-n_draws // ROW_BITS)
-    return np.asarray(
-        3e5 + 20 * tiles.n_samples + tiles.n_suffixes * (tiles.suffix_carriers * per_carrier + n_draws)
     )
 
 

@@ -8,16 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gxgscan.data import Floats, Integers
-from gxgscan.engine import (
-    PERMUTED_TILE_WIDTH,
-    Block,
-    Residuals,
-    TileSizes,
-    observed_cycles,
-    permuted_cycles,
-    tile_cycles,
-    tile_width,
-)
+from gxgscan.engine import PERMUTED_TILE_WIDTH, Block, Residuals, TileSizes, tile_width
 from gxgscan.search.space import CombinationIndex
 
 LONGEST_BLOCK = 4e8
@@ -63,10 +54,7 @@ class Schedule:
             (in_suffixes[stop] - in_suffixes[start]) / (stop - start),
             below[n_below] / n_below,
         )
-        per_prefix = (
-            permuted_cycles(load, residuals, n_draws) if n_draws else observed_cycles(load, residuals)
-        )
-        return cls(index, tiles, per_prefix, tile_cycles(load, n_draws))
+        return cls(index, tiles, *load.cycles(residuals, n_draws))
 
     @cached_property
     def n_prefixes(self) -> Integers:

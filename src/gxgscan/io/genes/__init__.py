@@ -103,9 +103,7 @@ def _read_text(path: FilePath, files: GeneFiles, set_list: list[Member]) -> None
         files.masks |= formats.read_masks(path, rows)
         return
     if kind in ("gff", "saige", "set list", "lists") and not is_zipfile(path):
-        check_last_line(
-            path, strict=True
-        )  # These lines hold several words in one cell, and still read well when cut.
+        check_last_line(path, strict=True)  # These lines hold several words in one cell, and still read well when cut.
     match kind:
         case "intervals":
             is_plink = not is_bed(path) and _PLINK_NAME.search(Path(path).name.lower()) is not None
