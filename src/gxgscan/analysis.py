@@ -14,7 +14,7 @@ from gxgscan.assembly import follow_up, kept_rows
 from gxgscan.data import Features, Integers, Trait
 from gxgscan.engine import compile_clock
 from gxgscan.errors import InputError
-from gxgscan.execution import thread_count
+from gxgscan.execution import check_cluster, thread_count
 from gxgscan.features.arrays import with_exposure
 from gxgscan.features.targets import find_targets
 from gxgscan.inputs import Inputs, open_files
@@ -42,6 +42,8 @@ def analyse(
     wants something other than a result's tables gives `conclude`, and gets what that returns.
     """
     clock = StageClock(inputs.seconds)
+    if execution.client:
+        check_cluster(execution.client)
     with _claim_folder(inputs, execution) as checkpoint_file:
         with clock.stage("read"):
             trait = inputs.analysed_trait()
@@ -50,7 +52,7 @@ def analyse(
             features, settings = _restrict_search(features, settings, inputs)
             _give_account(features, trait, execution)
         with clock.stage("search"):
-            model = fit_null_model(trait)
+            model = fit_null_model(trait, execution.max_memory_gb)
             folds = _choose_folds(model, trait, settings, inputs)
             plan = plan_search(features, trait, model, folds, settings, thread_count(execution.threads))
             if execution.dry_run:
@@ -60,7 +62,7 @@ def analyse(
             _announce_search(plan, execution)
             searched = run_search(plan, execution, checkpoint_file)
             if execution.part and checkpoint_file:
-                _record_part(checkpoint_file, inputs)
+                _record_part(checkpoint_file, inputs, execution)
                 return None
             ranking = Ranking(plan, searched.found)
             if conclude:
@@ -74,7 +76,10 @@ def analyse(
 
 def merge_files(execution: Execution) -> Result:
     """Join the parts in `execution.merge`, reading again the files that they were run on."""
-    config, directory, command = [_read_part(path) for path in part_files(execution.merge)][0]  # noqa: RUF015
+    configs, origins = zip(*map(_read_part, part_files(execution.merge)), strict=True)
+    config, directory, command = configs[0], Path(origins[0]["directory"]), origins[0]["command"]
+    min_counts = [execution.min_count, *(origin.get("min_count") for origin in origins)]
+    execution = replace(execution, min_count=max(filter(None, min_counts), default=None))
     command = _whole_command(command, execution.out)
     out, folders = execution.out and execution.out.absolute(), [each.absolute() for each in execution.merge]
     # Relative paths start where the parts ran or, if the files have been moved from there, from here.
@@ -151,6 +156,11 @@ def _give_account(features: Features, trait: Trait, execution: Execution) -> Non
 def _announce_search(plan: SearchPlan, execution: Execution) -> None:
     if not execution.merge:
         check_limits(plan, execution)
+    if (execution.min_count or 0) > plan.data.n_samples:
+        raise InputError(
+            f"`min_count={execution.min_count}` is more than the {plan.data.n_samples:,} samples, so a "
+            "report could show nothing. Lower it."
+        )
     if execution.messages:
         execution.say(
             account.as_text([*account_of_pairs(plan.n_combinations, plan.testable_pairs), ("", "")])
@@ -170,7 +180,7 @@ def _write_report(result: Result, out: Path, execution: Execution) -> None:
     if execution.report:
         from gxgscan.report import write_report
 
-        write_report(result, out)
+        write_report(result, out, min_count=execution.min_count)
 
 
 def _reopen(plan: SearchPlan, out: Path, execution: Execution) -> Result:
@@ -182,24 +192,25 @@ def _reopen(plan: SearchPlan, out: Path, execution: Execution) -> Result:
             "Choose another folder, or add `force=True` to replace it."
         )
     execution.say(f"\n{out} is finished already.\n")
-    if not (out / REPORT_FILE).exists():
+    if execution.min_count or not (out / REPORT_FILE).exists():
         _write_report(result, out, execution)
     return result
 
 
-def _record_part(checkpoint_file: Path, inputs: Inputs) -> None:
+def _record_part(checkpoint_file: Path, inputs: Inputs, execution: Execution) -> None:
     """Mark a part as finished, with what `merge_files` needs to read its inputs again."""
+    record = {"directory": None, "command": None, "min_count": execution.min_count} | inputs.origin
     with write_atomically(checkpoint_file.with_suffix(".json")) as temporary:
-        temporary.write_text(json.dumps(inputs.origin, indent=2) + "\n", encoding="utf-8")
+        temporary.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
-def _read_part(checkpoint_file: Path) -> tuple[RunConfig, Path, list[str]]:
-    """Return a finished part's configuration, the folder that it ran in, and its command."""
+def _read_part(checkpoint_file: Path) -> tuple[RunConfig, dict[str, Any]]:
+    """Return a finished part's configuration, and all that `_record_part` wrote."""
     path = checkpoint_file.with_suffix(".json")
     try:
         origin: dict[str, Any] = json.loads(path.read_bytes())
-        if origin:
-            return RunConfig.from_json(origin["recipe"]), Path(origin["directory"]), origin["command"]
+        if origin["directory"]:
+            return RunConfig.from_json(origin["recipe"]), origin
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         cause = "is damaged" if path.exists() else "has not finished"
         raise InputError(

@@ -45,6 +45,7 @@ def scan(
     out: FilePath | None = None,
     force: bool = Execution.force,
     report: bool = Execution.report,
+    min_count: int | None = None,
     dry_run: bool = Execution.dry_run,
     resume: bool = Execution.resume,
     part: str | tuple[int, int] | None = None,
@@ -90,7 +91,7 @@ def scan(
         Combine only this many features, the best alone, chosen anew in every draw and fold.
     anchor, between
         Search only combinations with one of these features, or pairs across two sets. Each set is given
-        as names, in any letter case, or as a file of names.
+        as names or as files of names. Letter case may differ, and `LDLR` finds `LDLR(ENSG00000130164)`.
     combinations
         Search only these: sequences of names, or a file with one combination on each line.
     exposure
@@ -98,6 +99,8 @@ def scan(
     out, force, report
         Save the run in this folder, as the command line does; whether to replace a finished run there;
         and whether to write the report.
+    min_count
+        Show no count of fewer people than this in the report and figures. See `write_report`.
     dry_run
         Only count the work, and estimate its time and memory.
     resume
@@ -108,7 +111,8 @@ def scan(
     threads, client
         Run on this many threads, or on a Dask cluster. Neither changes a result.
     max_hours, max_memory_gb
-        A search that is estimated to take more is refused.
+        A search that is estimated to take more is refused. By default the memory is what this process may
+        use: the machine's, or less in a container or a job.
     progress
         It is called with a stage's name and the share of it that is done.
 

@@ -17,6 +17,7 @@ from gxgscan import followup
 from gxgscan.data import Combination, Features, Integers
 from gxgscan.engine import choose_variants
 from gxgscan.result import Result
+from gxgscan.result.account import notes_of
 from gxgscan.result.folder import FORMAT_VERSION
 from gxgscan.result.rows import by_interest, combinations_of
 from gxgscan.search import Ranking, SearchPlan
@@ -26,13 +27,11 @@ from gxgscan.search.pointwise import pointwise_p
 from gxgscan.search.ranking import tidy, trait_deviance
 from gxgscan.search.space import SearchSpace
 from gxgscan.search.topk import TopK, best_first
-from gxgscan.settings import SIGNIFICANCE, Execution, as_json
+from gxgscan.settings import HUB_ROWS, MAPPED_FEATURES, SIGNIFICANCE, Execution, as_json
 
 SEARCH_COLUMNS = "n score gain ig rig z p_adj p_study p_perm ba_train ba_test cvc wcvc".split()  # noqa: SIM905
 POINTWISE_ROWS = 10
-MAPPED_FEATURES = 40
-HUB_ROWS = 3
-"""A feature that is significant alone is a hub if it stands in this many significant rows."""
+_CODES_AT_A_TIME = 2**24
 
 
 class Rows(NamedTuple):
@@ -80,8 +79,9 @@ def follow_up(ranking: Ranking, rows: Rows, execution: Execution) -> Result:
         execution.report_progress("pointwise", 0.0)
         rows = rows._replace(table=rows.table.assign(p_perm=_pointwise_column(plan, rows)))
         execution.report_progress("pointwise", 1.0)
+    rows = rows._replace(table=rows.table.assign(carriers=_count_carriers(plan, rows.combinations)))
     excluded = pd.concat([plan.features.excluded, plan.data.model.excluded], ignore_index=True)
-    run = _record(plan) | {"best_models": _best_models(plan, rows), "hubs": _hubs(ranking, rows)}
+    run = _record(plan, execution) | {"best_models": _best_models(plan, rows), "hubs": _hubs(ranking, rows)}
     features_and_draws = _feature_table(ranking), _null_table(ranking)
     return Result(rows.table, *features_and_draws, cells, effects, pairs, _variant_table(plan), excluded, run)
 
@@ -93,15 +93,28 @@ def _named(plan: SearchPlan, combinations: Integers, width: int) -> dict[str, An
     return {f"feature_{place}": pd.array(each, dtype="str") for place, each in enumerate(columns, 1)}
 
 
+def _count_carriers(plan: SearchPlan, combinations: list[Combination]) -> Integers:
+    """Count, for each combination, the samples that are above level 0 in every one of its features."""
+    width = max(map(len, combinations), default=1)
+    # Naming a feature twice changes no count, so shorter combinations are padded with their first.
+    padded = np.array([each + each[:1] * (width - len(each)) for each in combinations], np.int64)
+    counts, step = np.zeros(len(padded), np.int64), max(_CODES_AT_A_TIME // (width * plan.data.n_samples), 1)
+    for first in range(0, len(padded), step):
+        features, places = np.unique(padded[first : first + step], return_inverse=True)
+        carried = np.packbits(plan.data.observed_codes(features) > 0, axis=1)
+        counts[first : first + step] = np.bitwise_count(np.bitwise_and.reduce(carried[places], axis=1)).sum(1)
+    return counts
+
+
 def _observed_features(plan: SearchPlan) -> Features:
     """Under effect-based collapsing, the burdens hold only the variants that the observed trait chose."""
     if not plan.features.selector:
         return plan.features
-    step = max(2**24 // plan.data.n_samples, 1)
+    step = max(_CODES_AT_A_TIME // plan.data.n_samples, 1)
     chunks = [
         csr_array(plan.data.observed_codes(slice(at, at + step))) for at in range(0, len(plan.features), step)
     ]
-    return replace(plan.features, codes=vstack(chunks, format="csr"))
+    return replace(plan.features, codes=vstack(chunks, format="csr"), variants=_variant_table(plan))
 
 
 def _test_interactions(ranking: Ranking, rows: Rows, features: Features) -> followup.FollowUp:
@@ -136,10 +149,6 @@ def _with_risk_maps(cells: pd.DataFrame, features: Features, plan: SearchPlan) -
         [maps[each][tuple(level[: len(each)])] for each, level in zip(named, levels, strict=True)]
     )
     sums, high_risk = tidy(grid[:, 1:3]), pd.array(grid[:, 3] > 0, dtype="boolean")
-    if plan.trait.n_cases is None:
-        sums = np.rint(sums)  # Two exact tables that differ by one person would give away that value.
-    withheld = cells["estimate"].isna().to_numpy()
-    sums[withheld], high_risk[withheld] = np.nan, pd.NA
     return cells.assign(positive=sums[:, 0], negative=sums[:, 1], high_risk=high_risk)
 
 
@@ -193,6 +202,7 @@ def _pair_table(ranking: Ranking, rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(
         _named(ranking.plan, pairs.combinations, 2)
         | {name: columns[name] for name in ("score", "rig", "gain")}
+        | {"carriers": _count_carriers(ranking.plan, list(map(tuple, pairs.combinations.tolist())))}
     )
 
 
@@ -240,7 +250,7 @@ def _best_models(plan: SearchPlan, rows: Rows) -> dict[str, Any]:
     return best
 
 
-def _record(plan: SearchPlan) -> dict[str, Any]:
+def _record(plan: SearchPlan, execution: Execution) -> dict[str, Any]:
     """Return the entries of `run.json` that describe the search."""
     trait, features, n_samples = plan.trait, plan.features, plan.data.n_samples
     exposures = features.table.loc[features.table["kind"] == "exposure", "feature"]
@@ -248,6 +258,7 @@ def _record(plan: SearchPlan) -> dict[str, Any]:
         "trait": trait.name,
         "covariates": list(map(str, trait.covariates)),
         "exposure": next(iter(exposures), None),
+        "min_count": execution.min_count,
     }
     counts = {
         "samples": n_samples,
@@ -264,9 +275,15 @@ def _record(plan: SearchPlan) -> dict[str, Any]:
         "command": None,
         "inputs": [],
         "settings": features.settings | as_json(plan.settings) | named,
-        "trait": {"name": trait.name, "binary": trait.n_cases is not None, **labels},
+        "trait": {
+            "name": trait.name,
+            "binary": trait.n_cases is not None,
+            **labels,
+            "notes": list(trait.notes),
+        },
         "levels": features.levels,
         "counts": features.counts | counts,
+        "notes": notes_of(features, trait),
     }
 
 

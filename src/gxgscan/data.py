@@ -130,6 +130,8 @@ class Features:
     """The label of each level, for the features that were given as labels."""
     remake: Callable[[Trait], Features] | None = None
     """Makes the same features for a trait on fewer samples, whose frequencies and QC differ."""
+    minor_counts: SparseCodes | None = None
+    """Rows of `variants` x samples: copies of the minor allele. Only genes that share a variant need it."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -152,6 +154,7 @@ class Features:
             samples=self.samples[kept],
             codes=self.codes[:, columns],
             selector=selector and selector._replace(minor_counts=selector.minor_counts[:, columns]),
+            minor_counts=None if self.minor_counts is None else self.minor_counts[:, columns],
             excluded=pd.concat(
                 [self.excluded, exclusions("sample", self.samples[~kept], reason)], ignore_index=True
             ),

@@ -17,9 +17,11 @@ from gxgscan.features import collapse, join_features
 from gxgscan.features.arrays import Matrix, features_from_values
 from gxgscan.features.snps import snp_features
 from gxgscan.features.targets import is_file, target_entries
+from gxgscan.io.builds import check_build
 from gxgscan.io.genotypes import Genotypes, read_genotypes
-from gxgscan.io.sample_tables import read_sample_table
-from gxgscan.io.tables import match_name
+from gxgscan.io.genotypes.calls import Sites
+from gxgscan.io.genotypes.selection import VariantSelection
+from gxgscan.io.text import file_and_sheet
 from gxgscan.io.traits import align, read_column, read_trait, trait_from_values
 from gxgscan.settings import (
     COMMON_MAF,
@@ -34,8 +36,10 @@ from gxgscan.settings import (
     as_tuple,
 )
 
-_FOR_BOTH_FILES = ["keep", "remove", "exclude", "update_sex", "chr_set", "hard_call_threshold"]
-"""The selection that applies to common SNPs too. The rest chooses among the genes' variants alone."""
+_FOR_BOTH_FILES = ["exclude", "update_sex", "chr_set", "hard_call_threshold"]
+"""The reading options that apply to common SNPs too. Their samples are those that the genes keep."""
+_FOR_THE_SAME_FILES = ["min_gq", "min_dp", "bgen_ref", "sample"]
+"""These apply to them only if they come from the genes' own files, since an array has no GQ or DP."""
 
 
 @dataclass(frozen=True)
@@ -78,21 +82,17 @@ def open_files(config: RunConfig, execution: Execution, command: Sequence[str] |
     }
     paths, progress = files_named(config.cohort, genotypes), execution.progress
     make: Callable[[Trait], Features] = partial(snp_features, genotypes, qc=config.qc, progress=progress)
-    if config.collapse:
-        make = partial(collapse, genotypes, qc=config.qc, progress=progress, **vars(config.collapse))
-        paths += existing_files(config.collapse.genes, config.collapse.conservation)
-    if config.collapse and config.common.common_snps:
-        selection = {name: getattr(config.cohort.selection, name) for name in _FOR_BOTH_FILES}
-        common = config.common
-        arrays = read_genotypes(
-            common.common_snps, extract=common.common_extract, threads=execution.threads, **selection
-        )
-        typed = arrays.samples.union(list(genotypes.unselected))
-        snp_qc = _common_snp_qc(common.common_maf, config.collapse)
-        make, paths = (
-            partial(_burdens_and_snps, make, arrays, typed, snp_qc, progress),
-            [*paths, *arrays.paths, *existing_files(common.common_extract)],
-        )
+    if collapsing := config.collapse:
+        arrays = None
+        if config.common.common_snps:
+            genotypes, arrays = _open_common_snps(config, genotypes)
+        make = partial(collapse, genotypes, qc=config.qc, progress=progress, **vars(collapsing))
+        paths += existing_files(collapsing.genes, collapsing.conservation)
+        if arrays:
+            typed = arrays.samples.union(list(genotypes.unselected))
+            snp_qc = _common_snp_qc(config.common.common_maf, collapsing)
+            make = partial(_burdens_and_snps, make, arrays, typed, snp_qc, progress)
+            paths += arrays.inputs
     paths = list(dict.fromkeys([*paths, *existing_files(target_entries(config.search))]))
     origin = {
         "command": command and list(command),
@@ -117,24 +117,59 @@ def open_cohort(
 
 
 def cohort_column(tables: TraitSettings, genotypes: Genotypes, name: str) -> pd.Series[Any]:
-    """Return a column by sample ID, from the covariates' table if that has it, else from the trait's."""
-    if tables.covar and match_name(name, read_sample_table(tables.covar, id_column=tables.id_column).names):
-        return read_column(tables.covar, name, id_column=tables.id_column)
-    return read_column(tables.pheno or genotypes, name, id_column=tables.id_column)
+    """Return a column by sample ID, from a table of covariates if one has it, else from the trait's."""
+    return read_column([*tables.covar, tables.pheno or genotypes], name, id_column=tables.id_column)
 
 
 def files_named(cohort: CohortFiles, genotypes: Genotypes) -> list[Path]:
-    """Return every file of a cohort: its genotypes, its tables and its lists."""
-    lists = [
-        getattr(cohort.selection, name)
-        for name in ["keep", "remove", "extract", "exclude", "update_sex", "regions"]
-    ]
-    return [*genotypes.paths, *existing_files(cohort.trait.pheno, cohort.trait.covar, *lists)]
+    """Return every file of a cohort: its genotypes, its lists and its tables."""
+    return [*genotypes.inputs, *existing_files(cohort.trait.pheno, cohort.trait.covar)]
 
 
 def existing_files(*settings: Any) -> list[Path]:
     """Return the files that the values of some settings name. Each value is None, one entry or several."""
-    return [Path(entry) for entries in settings for entry in as_tuple(entries) if is_file(entry)]
+    return [file_and_sheet(entry)[0] for entries in settings for entry in as_tuple(entries) if is_file(entry)]
+
+
+@dataclass(frozen=True)
+class _SharedExclusions(VariantSelection):
+    """The selection from one of two sets of genotypes. A list to exclude need match in only one of them."""
+
+    unmatched: set[Path | None] = field(default_factory=set)
+    """The lists that matched nothing in the set that was read first. Both selections hold this one object."""
+
+    def account(self, sites: Sites) -> list[str]:
+        notes = []
+        for each in self.lists:
+            try:
+                notes.append(each.account(sites))
+            except InputError:
+                if each.listing.option != "exclude" or each.listing.path in self.unmatched:
+                    raise
+                self.unmatched.add(each.listing.path)
+        return notes
+
+
+def _open_common_snps(config: RunConfig, genotypes: Genotypes) -> tuple[Genotypes, Genotypes]:
+    """Return the genes' genotypes and the common SNPs', which share the lists of variants to exclude."""
+    common, selection = config.common, config.cohort.selection
+    are_same = {each.resolve() for each in common.common_snps} <= {
+        each.resolve() for each in config.cohort.genotypes
+    }
+    options = {name: getattr(selection, name) for name in _FOR_BOTH_FILES + _FOR_THE_SAME_FILES * are_same}
+    arrays = read_genotypes(
+        common.common_snps, extract=common.common_extract, threads=genotypes.threads, **options
+    )
+    check_build(arrays.paths[0], arrays.build, genotypes.build)
+    if (selection.min_gq or selection.min_dp) and not are_same:
+        note = "--min-gq and --min-dp apply only to the genes' genotypes."
+        arrays = replace(arrays, opening_notes=[*arrays.opening_notes, note])
+    unmatched: set[Path | None] = set()
+    genotypes, arrays = (
+        replace(each, selection=_SharedExclusions(**vars(each.selection), unmatched=unmatched))
+        for each in (genotypes, arrays)
+    )
+    return genotypes, arrays
 
 
 def _common_snp_qc(least_maf: float | None, genes: CollapseSettings) -> QcSettings:
@@ -159,7 +194,9 @@ def _burdens_and_snps(
     trait = trait.only_samples(typed, "--common-snps has no calls")
     burdens = make_burdens(trait)
     snps = snp_features(arrays, trait.for_samples(burdens.samples), qc=qc, progress=progress)
-    joined = join_features(burdens, replace(snps, excluded=snps.excluded[snps.excluded["kind"] != "sample"]))
+    notes = [f"Common SNPs: {note.replace('--extract', '--common-extract')}" for note in snps.counts["notes"]]
+    excluded = snps.excluded[snps.excluded["kind"] != "sample"]
+    joined = join_features(burdens, replace(snps, excluded=excluded, counts=snps.counts | {"notes": notes}))
     # Where one file gives both kinds, each pass drops the variants that the other uses.
     dropped = joined.excluded
     used = (dropped["kind"] == "variant") & dropped["id"].isin(joined.variants["variant"])

@@ -22,6 +22,12 @@ if TYPE_CHECKING:
 
 MAX_ORDER = 6
 SIGNIFICANCE = 0.05
+MAPPED_FEATURES = 40
+"""The most features whose pairs a run puts in `pairs.tsv`."""
+HUB_ROWS = 3
+"""A feature that is significant alone is a hub if it stands in this many significant rows."""
+FEWEST_PEOPLE = 5
+"""By default, the report and the figures show nothing about the trait of fewer people than this."""
 
 FilePath = str | os.PathLike[str]
 Progress = Callable[[str, float], None]
@@ -86,8 +92,8 @@ class TraitSettings:
         tuple[str, ...], Help("A,B", "Columns to adjust for, such as age,PC{1:10}. Text is categorical.")
     ] = ()
     covar: Annotated[
-        Path | None, Help("FILE", "A table with the covariates. [default: the --pheno file]")
-    ] = None
+        tuple[Path, ...], Help("FILE", "A table with covariates. [default: the --pheno file]")
+    ] = ()
     categorical: Annotated[
         tuple[str, ...], Help("A,B", "Covariates whose numbers are categories, such as batches.")
     ] = ()
@@ -97,27 +103,30 @@ class TraitSettings:
 
     def __post_init__(self) -> None:
         _tidy(self, covariates=split_names(self.covariates), categorical=split_names(self.categorical))
+        _tidy(self, covar=_paths(self.covar))
 
 
 @dataclass(frozen=True)
 class GenotypeSettings:
     """Which samples and variants to read, and how. These are the keywords of `read_genotypes`."""
 
-    keep: Annotated[Path | None, Help("FILE", "Use only these samples.")] = None
-    remove: Annotated[Path | None, Help("FILE", "Leave out these samples.")] = None
-    extract: Annotated[Path | None, Help("FILE", "Use only these variants.")] = None
-    exclude: Annotated[Path | None, Help("FILE", "Leave out these variants.")] = None
-    chr: Annotated[str | None, Help("1-22,X", "Use only these chromosomes.")] = None
-    not_chr: Annotated[str | None, Help("X,Y", "Leave out these chromosomes.")] = None
+    keep: Annotated[tuple[Path, ...] | None, Help("FILE", "Use only these samples.")] = None
+    remove: Annotated[tuple[Path, ...] | None, Help("FILE", "Leave out these samples.")] = None
+    extract: Annotated[tuple[Path, ...] | None, Help("FILE", "Use only these variants.")] = None
+    exclude: Annotated[tuple[Path, ...] | None, Help("FILE", "Leave out these variants.")] = None
+    chr: Annotated[tuple[str, ...] | None, Help("1-22,X", "Use only these chromosomes.")] = None
+    not_chr: Annotated[tuple[str, ...] | None, Help("X,Y", "Leave out these chromosomes.")] = None
     regions: Annotated[
         tuple[str, ...] | None, Help("REGION", "Use only 1:10000-20000, or a file of regions.")
     ] = None
     snps_only: Annotated[bool, Help("", "Leave out insertions and deletions.")] = False
-    update_sex: Annotated[Path | None, Help("FILE", "Each sample's sex, for chrX.")] = None
+    update_sex: Annotated[tuple[Path, ...] | None, Help("FILE", "Each sample's sex, for chrX.")] = None
     chr_set: Annotated[int | None, Help("N", "The number of autosomes, if not a human's.")] = None
     hard_call_threshold: Annotated[
-        float, Help("F", "A dosage further than this from a whole number is missing.")
-    ] = 0.1
+        float, Help("F", "A dosage further than this from a whole number is missing; 0.5 keeps every call.")
+    ] = 0.5
+    min_gq: Annotated[int | None, Help("N", "A call with a lower GQ is missing.")] = None
+    min_dp: Annotated[int | None, Help("N", "A call with a lower DP is missing.")] = None
     bgen_ref: Annotated[
         Literal["first", "last"] | None,
         Help("first|last", "BGEN's REF allele. [default: the usually commoner one]"),
@@ -127,6 +136,8 @@ class GenotypeSettings:
     )
 
     def __post_init__(self) -> None:
+        for name in ["keep", "remove", "extract", "exclude", "update_sex"]:
+            _tidy(self, **{name: _paths(getattr(self, name)) or None})
         if self.chr_set is not None and self.chr_set < 1:
             raise InputError(f"`chr_set` must be a whole number from 1; got {self.chr_set}.")
 
@@ -239,7 +250,9 @@ class CollapseSettings:
     conservation: Annotated[
         str | None, Help("SOURCE", "conservation: an INFO field, a bigWig or a table.")
     ] = None
-    score_column: Annotated[str | None, Help("NAME", "conservation: that table's column.")] = None
+    score_column: Annotated[
+        str | None, Help("NAME", "conservation: that table's column, or the number of a weight column.")
+    ] = None
     threshold: Annotated[
         float | None, Help("X", "conservation: count variants whose score reaches this.")
     ] = None
@@ -321,10 +334,10 @@ class CommonSnpSettings:
     common_maf: Annotated[
         float | None, Help("F", f"Those SNPs' smallest frequency. [default: {COMMON_MAF}]")
     ] = None
-    common_extract: Annotated[Path | None, Help("FILE", "Use only these of those SNPs.")] = None
+    common_extract: Annotated[tuple[Path, ...] | None, Help("FILE", "Use only these of those SNPs.")] = None
 
     def __post_init__(self) -> None:
-        _tidy(self, common_snps=_paths(self.common_snps))
+        _tidy(self, common_snps=_paths(self.common_snps), common_extract=_paths(self.common_extract) or None)
         if not self.common_snps and (self.common_maf is not None or self.common_extract):
             raise InputError("`common_maf` and `common_extract` need the SNPs' genotypes: add `common_snps`.")
 
@@ -483,6 +496,7 @@ class RunConfig:
 
 
 LARGE_RUNS = "Large runs"
+MIN_COUNT_HELP = "Show no count of under N people in the report. [default: protect the trait of under 5]"
 
 
 @dataclass(frozen=True)
@@ -493,6 +507,7 @@ class Execution:
     force: Annotated[bool, Help("", "Replace the finished run in --out.")] = False
     report: Annotated[bool, Help("", "Write the tables alone, with no report or figures.")] = True
     threads: Annotated[int | None, Help("N", "Threads. [default: the CPUs this process may use]")] = None
+    min_count: Annotated[int | None, Help("N", MIN_COUNT_HELP)] = None
     dry_run: Annotated[bool, Help("", "Print counts, time and memory, then stop.", LARGE_RUNS)] = False
     resume: Annotated[bool, Help("", "Continue the stopped run in --out.", LARGE_RUNS)] = False
     part: Annotated[
@@ -503,7 +518,8 @@ class Execution:
         float, Help("H", "Refuse a search that is estimated to take longer.", LARGE_RUNS)
     ] = 24.0
     max_memory_gb: Annotated[
-        float | None, Help("GB", "Refuse a search that needs more. [default: this machine's]", LARGE_RUNS)
+        float | None,
+        Help("GB", "Refuse a search that needs more. [default: what this job may use]", LARGE_RUNS),
     ] = None
     merge: Sequence[Path] = ()
     """Folders of finished parts, which are joined in place of searching."""
@@ -527,6 +543,12 @@ class Execution:
         for name in ("max_hours", "max_memory_gb"):
             if not (getattr(self, name) or 0) >= 0:
                 raise InputError(f"`{name}` must be a number from 0; got {getattr(self, name)}.")
+        if self.min_count is not None:
+            if not self.min_count >= FEWEST_PEOPLE or self.min_count % 1:
+                raise InputError(
+                    f"`min_count` must be a whole number from {FEWEST_PEOPLE}; got {self.min_count}."
+                )
+            _tidy(self, min_count=int(self.min_count))
 
     def say(self, message: str) -> None:
         if self.messages:

@@ -226,7 +226,7 @@ def test_merge_names_what_is_wrong(array, tmp_path, monkeypatch):
     assert "changed" in refuse("merge", 1, 2, 3, "--out", "run")
     Path("2/part-2-of-3.json").unlink()
     assert "part-2-of-3 in 2 has not finished" in refuse("merge", 1, 2, 3, "--out", "run")
-    assert not list(Path("run").iterdir())
+    assert not Path("run").exists()
 
 
 def test_no_scheduler_at_the_address(array, tmp_path, monkeypatch):

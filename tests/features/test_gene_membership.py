@@ -270,7 +270,7 @@ def test_one_file_without_a_match_among_several_is_an_error(genes):
     assert burdens(genes(THREE, files, min_match=0)) == {"A": "1100"}
 
 
-def test_features_state_their_call_rates(genes, tmp_path):
+def test_features_state_their_call_rates_and_each_variants_carriers(genes, tmp_path):
     rare = genes(
         ["1 100 rs1 A G . 1000", "1 200 rs2 C T . .100", "1 300 rs3 G A . 1.2."], {"g": "A rs1 rs2\n"}
     )
@@ -278,3 +278,4 @@ def test_features_state_their_call_rates(genes, tmp_path):
     trait = trait_from_values([1, 0, 1, 0], samples=genotypes.samples[::-1])
     joined = join_features(rare, snp_features(genotypes, trait, qc=QcSettings(maf=0.2)))
     assert dict(joined.table[["feature", "call_rate"]].to_numpy()) == {"A": 0.875, "rs3": 0.5}
+    assert joined.minor_counts.toarray().tolist() == [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0]]

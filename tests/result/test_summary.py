@@ -128,16 +128,15 @@ def test_the_opening_account_gives_each_note_once_and_the_lost_calls():
     cohort = snps()
     counts = {"samples_matched": 600, "genotype_samples": 600, "samples_dropped": {}, "variants_dropped": {}}
     counts |= {"variants_kept": 8, "variants_read": 8, "missing_calls": 1234, "half_calls": 2}
-    counts |= {"notes": ["Of the genotypes."]}
-    trait, more = replace(cohort.trait, notes=["Of the trait."]), ["Of the trait.", "Of the search."]
+    counts |= {"notes": ["Of the genotypes.", "Of the trait."]}
+    trait = replace(cohort.trait, notes=["Of the trait."])
     for lines in [
-        account.account_of_features(replace(cohort.features, counts=counts), trait, more),
-        account.account_of_samples(counts, account.describe_trait(trait), more),
+        account.account_of_features(replace(cohort.features, counts=counts), trait),
+        account.account_of_samples(counts, account.describe_trait(trait)),
     ]:
-        assert [text for _, text in lines[-5:]] == [
+        assert [text for _, text in lines[-4:]] == [
             "1,234 calls missing in the kept variants",
             "2 half-calls taken as missing",
             "Of the trait.",
             "Of the genotypes.",
-            "Of the search.",
         ]

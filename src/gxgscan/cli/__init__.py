@@ -18,6 +18,7 @@ import typer
 
 from gxgscan import __version__
 from gxgscan.cli.groups import SectionedCommand, flatten_groups, option_name
+from gxgscan.cli.progress import say
 from gxgscan.errors import GxgscanError
 
 COMMANDS = {
@@ -89,7 +90,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         build_app(named or COMMANDS)(arguments, prog_name="gxgscan", obj={"command": ["gxgscan", *arguments]})
     except (GxgscanError, OSError) as error:
-        print(f"Error: {with_options(str(error))}", file=sys.stderr)
+        say(f"Error: {with_options(str(error))}")
+        sys.exit(2)
+    except MemoryError:
+        say("Error: The memory ran out. Give the job more, or use fewer threads, samples or variants.")
         sys.exit(2)
 
 

@@ -12,12 +12,13 @@ from gxgscan.cli.options import (
     Force,
     GeneQc,
     GenotypeFiles,
+    MinCount,
     Out,
     RunFolder,
     Selection,
     Threads,
 )
-from gxgscan.cli.progress import say, show_progress
+from gxgscan.cli.progress import answer, say, show_progress
 from gxgscan.settings import CollapseSettings, QcSettings, SetSettings
 
 _ONLY_FOR_BURDENS = ["scheme", "bins", "within_gene", "subsets", "cut_points"]
@@ -31,7 +32,7 @@ def sets(
     tests: Annotated[Keywords, Group(SetSettings, "Tests")],
     out: Out,
     pairs: Annotated[
-        Path | None,
+        list[Path] | None,
         Option("--pairs", "--combinations", metavar="FILE", help=_PAIRS_HELP, rich_help_panel="Genes"),
     ] = None,
     threads: Threads = None,
@@ -57,7 +58,7 @@ def sets(
             result = settests.set_tests(genotypes, trait, progress=progress, **options)
         result.save(out, force=force)
     say(result.account)
-    print(result)
+    answer(result)
     say(f"Every set is in {out / settests.TABLE_FILES['table']}.")
 
 
@@ -116,18 +117,20 @@ def replicate(
         if out:
             outcome.save(out, force=force)
     say(account.as_text(account.account_of_samples(outcome.run["counts"], outcome.run["trait"])) + "\n")
-    print(f"{outcome}\n", flush=True)
+    answer(f"{outcome}\n")
     say(f"Tables: {out}" if out else "Nothing was saved. Add --out DIR to keep the tables.")
 
 
 def report(
-    folder: RunFolder, pdf: Annotated[bool, Option("--pdf", help="Also write each figure as PDF.")] = False
+    folder: RunFolder,
+    pdf: Annotated[bool, Option("--pdf", help="Also write each figure as PDF.")] = False,
+    min_count: MinCount = None,
 ) -> None:
     """Rebuild the report and figures from a finished run, without genotypes."""
     from gxgscan.report import write_report
     from gxgscan.result import load
 
-    print(write_report(load(folder), folder, pdf=pdf))
+    answer(write_report(load(folder), folder, pdf=pdf, min_count=min_count))
 
 
 def decode(
@@ -147,7 +150,7 @@ def decode(
 
     opened = read_genotypes(genotypes, threads=threads, **selection)
     with show_progress() as progress:
-        saved = save_variants(opened, out, max_maf=max_maf, force=force, progress=progress)
+        saved = save_variants(opened, out, max_maf=max_maf, force=force, progress=progress, on_note=say)
     say(
         f"Saved {counted(saved, 'variant')} of {counted(len(opened.samples), 'sample')} in {out}. Give it to "
         "any command in place of the genotypes. It holds individuals' genotypes, so guard it like them."

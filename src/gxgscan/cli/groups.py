@@ -1,6 +1,7 @@
 """Makes a command's options from classes of settings, so that each setting is declared once."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, is_dataclass
 from types import NoneType, UnionType
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 from typer import Option
 from typer.core import TyperCommand
 
+from gxgscan.errors import InputError
 from gxgscan.settings import Help
 
 Keywords = dict[str, Any]
@@ -116,7 +118,18 @@ def _call_with_groups(target: Any, values: dict[str, Any]) -> Any:
 
 
 class SectionedCommand(TyperCommand):
-    """Plain-text help with a heading per group. Typer's own panels take longer to import than to read."""
+    """A command that ignores nothing that was typed, and has plain-text help with a heading per group.
+
+    Typer's own panels take longer to import than to read.
+    """
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """An option that is declared as a list adds up when it is repeated. Any other is refused."""
+        _, _, typed = self.make_parser(ctx).parse_args(args=list(args))
+        for option, times in Counter(typed).items():
+            if times > 1 and not option.multiple and not option.is_eager:
+                raise InputError(f"{option.opts[0]} was given {times} times. Give it once.")
+        return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         arguments = [each for each in self.params if each.param_type_name == "argument"]

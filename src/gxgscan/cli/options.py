@@ -7,7 +7,14 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from gxgscan.cli.groups import Group, Keywords
-from gxgscan.settings import CohortFiles, GenotypeSettings, QcSettings, SearchSettings, TraitSettings
+from gxgscan.settings import (
+    MIN_COUNT_HELP,
+    CohortFiles,
+    GenotypeSettings,
+    QcSettings,
+    SearchSettings,
+    TraitSettings,
+)
 
 QC_HEADING = "Quality control"
 
@@ -19,6 +26,7 @@ RunFolder = Annotated[Path, Argument(metavar="DIR", help="The --out folder of a 
 Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write.")]
 Force = Annotated[bool, Option("--force", help="Replace this command's earlier output in --out.")]
 NoReport = Annotated[bool, Option("--no-report", help="Write the tables alone, with no report or figures.")]
+MinCount = Annotated[int | None, Option("--min-count", metavar="N", help=MIN_COUNT_HELP)]
 Seed = Annotated[int, Option("--seed", metavar="N", help="The seed of every random choice.")]
 SEED = SearchSettings.seed
 Threads = Annotated[

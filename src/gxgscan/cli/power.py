@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from gxgscan.cli.options import SEED, Force, Out, Seed, Threads, given
-from gxgscan.cli.progress import say, show_progress
+from gxgscan.cli.progress import answer, say, show_progress
 from gxgscan.cli.simulate import (
     FORM_HELP,
     MODEL_HELP,
@@ -35,13 +35,15 @@ _METHODS_HELP = (
 
 @dataclass(frozen=True)
 class GridOptions:
-    model: Annotated[str | None, _grid("--model", "--models", metavar="NAMES", help=MODEL_HELP)] = None
-    samples: Annotated[str | None, _grid(metavar="N,N", help="Sample sizes. [default: 500,1000,2000]")] = None
-    methods: Annotated[str | None, _grid(metavar="NAMES", help=_METHODS_HELP)] = None
-    snps: Annotated[str | None, _grid(metavar="M,M", help="SNPs in the study. [default: 100]")] = None
-    form: Annotated[str | None, _grid(metavar="NAMES", help=FORM_HELP)] = None
-    odds_ratio: Annotated[str | None, _grid(metavar="X,X", help=ODDS_RATIO_HELP)] = None
-    effective_ratio: Annotated[str | None, _grid(metavar="F,F", help=RATIO_HELP)] = None
+    model: Annotated[list[str] | None, _grid("--model", "--models", metavar="NAMES", help=MODEL_HELP)] = None
+    samples: Annotated[
+        list[str] | None, _grid(metavar="N,N", help="Sample sizes. [default: 500,1000,2000]")
+    ] = None
+    methods: Annotated[list[str] | None, _grid(metavar="NAMES", help=_METHODS_HELP)] = None
+    snps: Annotated[list[str] | None, _grid(metavar="M,M", help="SNPs in the study. [default: 100]")] = None
+    form: Annotated[list[str] | None, _grid(metavar="NAMES", help=FORM_HELP)] = None
+    odds_ratio: Annotated[list[str] | None, _grid(metavar="X,X", help=ODDS_RATIO_HELP)] = None
+    effective_ratio: Annotated[list[str] | None, _grid(metavar="F,F", help=RATIO_HELP)] = None
     carrier_rate: CarrierRate = None
     maf: Maf = None
     genes: Annotated[
@@ -87,16 +89,16 @@ def power(
         with show_progress() as progress:
             result = run(replicates=replicates, seed=seed, workers=thread_count(threads), progress=progress)
         result.save(out, force=force)
-    print(summarise(result))
+    answer(summarise(result))
     say(f"The table is {out / 'power.tsv'}, and the figure {out / 'power.png'}.")
 
 
 def _grid_arguments(grid: GridOptions) -> dict[str, Any]:
     arguments = {
         "models": _models(grid),
-        "samples": _numbers(grid.samples or "500,1000,2000", int, "--samples"),
+        "samples": _numbers(grid.samples or ["500,1000,2000"], int, "--samples"),
         "snps": _numbers(grid.snps, int, "--snps"),
-        "methods": split_names((grid.methods or "").lower()),
+        "methods": tuple(name.lower() for name in split_names(grid.methods)),
         "genes": grid.genes,
     }
     return arguments if grid.permutations is None else arguments | {"n_permutations": grid.permutations}
@@ -124,8 +126,10 @@ def _models(grid: GridOptions) -> "list[Model | None]":
     return [*models, None] if baseline else models
 
 
-def _numbers(text: str | None, kind: Callable[[str], Any], option: str) -> list[Any]:
+def _numbers(texts: list[str] | None, kind: Callable[[str], Any], option: str) -> list[Any]:
     try:
-        return [kind(each) for each in split_names(text)]
+        return [kind(each) for each in split_names(texts)]
     except ValueError:
-        raise InputError(f"{option} takes numbers with commas between them; got {text!r}.") from None
+        raise InputError(
+            f"{option} takes numbers with commas between them; got {','.join(texts or [])!r}."
+        ) from None

@@ -1,9 +1,11 @@
-"""Progress and messages, on stderr."""
+"""What commands print: answers on stdout, and progress and messages on stderr."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from gxgscan.execution import duration
 
@@ -11,7 +13,19 @@ LOG_EVERY_SECONDS = 30
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    _print(message, sys.stderr)
+
+
+def answer(text: object) -> None:
+    _print(text, sys.stdout)
+
+
+def _print(text: object, stream: TextIO) -> None:
+    """A reader that stops early, as `head` does, must not stop the command from saving its work."""
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager

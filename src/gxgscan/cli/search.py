@@ -11,8 +11,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option
 
 from gxgscan.cli.groups import Group, Keywords
-from gxgscan.cli.options import QC_HEADING, SEED, CohortOptions, Force, GeneQc, NoReport, Out, Seed, Threads
-from gxgscan.cli.progress import say, show_progress
+from gxgscan.cli.options import (
+    QC_HEADING,
+    SEED,
+    CohortOptions,
+    Force,
+    GeneQc,
+    MinCount,
+    NoReport,
+    Out,
+    Seed,
+    Threads,
+)
+from gxgscan.cli.progress import answer, say, show_progress
 from gxgscan.errors import GxgscanError, InputError
 from gxgscan.settings import (
     LARGE_RUNS,
@@ -69,6 +80,7 @@ def merge(
     out: Out,
     force: Force = False,
     no_report: NoReport = False,
+    min_count: MinCount = None,
     threads: Threads = None,
 ) -> None:
     """Join the parts of a run that was split with --part.
@@ -77,7 +89,7 @@ def merge(
     """
     from gxgscan.analysis import merge_files
 
-    execution = Execution(out, force, not no_report, threads, merge=folders)
+    execution = Execution(out, force, not no_report, threads, min_count, merge=folders)
     with _working(execution) as working:
         result = merge_files(replace(working, messages=None))
     _present(result, out, execution)
@@ -95,16 +107,16 @@ def demo(
     with claim_run_folder(out, force=force, report=not no_report):
         cohort = demo_cohort(seed)
         files, truth = cohort.write(out / "input", force=force), cohort.truth
-    arguments = ["genes", str(files["genotypes"]), "--pheno", str(files["pheno"]), "--trait", truth["trait"]]
-    arguments += ["--covariates", ",".join(truth["covariate_names"]), "--out", str(out)]
-    arguments += ["--force"] * force + ["--no-report"] * no_report
-    arguments += ["--threads", str(threads)] if threads else []
-    say(
-        f"Simulated a cohort in {out / 'input'}. Planted: the pair {combination_label(truth['causal'])}, "
-        f"and {listed(truth['main_effects'])} with only a main effect."
-    )
-    print(f"{shlex.join(['gxgscan', *arguments])}\n", flush=True)
-    main(arguments)
+        arguments = ["genes", str(files["genotypes"]), "--pheno", str(files["pheno"])]
+        arguments += ["--trait", truth["trait"], "--covariates", ",".join(truth["covariate_names"])]
+        arguments += ["--out", str(out)] + ["--force"] * force + ["--no-report"] * no_report
+        arguments += ["--threads", str(threads)] if threads else []
+        say(
+            f"Simulated a cohort in {out / 'input'}. Planted: the pair {combination_label(truth['causal'])}, "
+            f"and {listed(truth['main_effects'])} with only a main effect."
+        )
+        answer(f"{shlex.join(['gxgscan', *arguments])}\n")
+        main(arguments)
 
 
 def _search(config: RunConfig, run: RunOptions) -> None:
@@ -127,7 +139,7 @@ def _search(config: RunConfig, run: RunOptions) -> None:
     if isinstance(outcome, Result) and execution.out:
         _present(outcome, execution.out, execution)
     elif execution.dry_run:
-        print(with_options(str(outcome)))
+        answer(with_options(str(outcome)))
     elif execution.part:
         part = "{}/{}".format(*execution.part)
         say(f"Part {part} is saved in {execution.out}. When all are, join them with gxgscan merge.")
@@ -136,7 +148,7 @@ def _search(config: RunConfig, run: RunOptions) -> None:
 def _present(result: "Result", out: Path, execution: Execution) -> None:
     from gxgscan.result.folder import REPORT_FILE
 
-    print(f"{result}\n", flush=True)
+    answer(f"{result}\n")
     say(f"Tables: {out}")
     if execution.report:
         say(f"Report: {out / REPORT_FILE}")
@@ -145,6 +157,7 @@ def _present(result: "Result", out: Path, execution: Execution) -> None:
 @contextmanager
 def _working(execution: Execution, scheduler: str | None = None) -> Iterator[Execution]:
     """Give the execution a cluster, a progress bar and messages, for as long as the work lasts."""
+    from gxgscan.cli import with_options
     from gxgscan.engine import announcing_compilation
 
     announcing = announcing_compilation(lambda: say(COMPILING))
@@ -152,7 +165,9 @@ def _working(execution: Execution, scheduler: str | None = None) -> Iterator[Exe
         if client and not client.nthreads():
             say(f"{scheduler} has no worker yet. The search will wait for one.")
         try:
-            yield replace(execution, client=client, progress=progress, messages=say)
+            yield replace(
+                execution, client=client, progress=progress, messages=lambda text: say(with_options(text))
+            )
         except Exception as error:
             # Dask reports a lost scheduler in many ways, depending on what was under way.
             if client is None or client.status == "running":

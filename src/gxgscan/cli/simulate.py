@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from gxgscan.cli.options import SEED, Force, Out, Seed, given
-from gxgscan.cli.progress import say
+from gxgscan.cli.progress import answer, say
 from gxgscan.errors import InputError
 from gxgscan.settings import split_names
 
@@ -75,7 +75,8 @@ class OwnGenotypes:
         list[Path] | None, _own(metavar="FILE", help="Write only a trait, for these genotypes; repeatable.")
     ] = None
     causal: Annotated[
-        str | None, _own(metavar="A,B", help="The SNPs or genes that get the model or pair, then the hubs.")
+        list[str] | None,
+        _own(metavar="A,B", help="The SNPs or genes that get the model or pair, then the hubs."),
     ] = None
     gene_file: Annotated[
         list[Path] | None, _own(metavar="FILE", help="Regions or groups. [default: the VCF's annotation]")
@@ -161,6 +162,6 @@ def _plant(
 def _announce(truth: dict[str, Any], out: Path) -> None:
     cases = "" if truth["cases"] is None else f" ({truth['cases']:,} cases)"
     say(f"Wrote {truth['samples']:,} samples{cases} to {out}.")
-    print(f"Causal: {', '.join(truth['causal']) or 'none'}")
+    answer(f"Causal: {', '.join(truth['causal']) or 'none'}")
     if truth["main_effects"]:
-        print(f"Main effect only: {', '.join(truth['main_effects'])}")
+        answer(f"Main effect only: {', '.join(truth['main_effects'])}")

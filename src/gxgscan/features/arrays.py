@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, issparse, sparray, spmatrix, vstack
 from gxgscan.data import MISSING, Codes, Features, SparseCodes
 from gxgscan.engine import MAX_LEVELS
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.table import code_labels
+from gxgscan.io.genotypes.table import MINUS_ONE_ADVICE, code_labels
 
 Matrix: TypeAlias = "ArrayLike | pd.DataFrame | sparray[Any, Any] | spmatrix[Any]"
 """Samples x features."""
@@ -25,7 +25,8 @@ _TRANSPOSED_SAMPLES = 256
 def features_from_values(values: Matrix) -> Features:
     """Return the features of a samples x features matrix of levels, in which NaN and -1 are missing calls.
 
-    A DataFrame's columns may also hold genotypes as letters, or other labels.
+    A DataFrame's columns may also hold genotypes as letters, or other labels. A matrix that holds -1 but
+    nothing above 1 is refused, since its -1 may be a homozygote.
     """
     shape = values.shape if issparse(values) else np.shape(values)  # type: ignore[arg-type]
     if len(shape) != 2 or 0 in shape:
@@ -77,6 +78,7 @@ def _as_numbers(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, list[str]]
             coded = code_labels(str(label), column)
             for name, levels in coded.items():
                 first_seen = column.astype(str).groupby(levels).first()
+                coded[name] = np.where(levels == MISSING, np.nan, levels).astype(np.float32)
                 labels[name] = [first_seen.get(level, str(level)) for level in range(levels.max() + 1)]
         if repeated := columns.keys() & coded.keys():
             raise InputError(f"The feature name {min(repeated)!r} occurs twice. Rename one.")
@@ -102,24 +104,37 @@ def _not_a_level(name: str, value: Any, row: int) -> InputError:
     )
 
 
+def _ambiguous_minus_one() -> InputError:
+    return InputError(f"The features hold -1, 0 and 1, which is ambiguous. {MINUS_ONE_ADVICE}")
+
+
 def _dense_codes(array: NDArray[Any], names: pd.Index[str]) -> Codes:
     is_ready = array.dtype == np.int8 and array.flags.f_contiguous
     codes = array.T if is_ready else np.empty(array.shape[::-1], np.int8)
+    has_minus_one = has_two = False
     # A few samples at a time, so that the transposition stays in the cache.
     for first in range(0, len(array), _TRANSPOSED_SAMPLES):
         levels = array[first : first + _TRANSPOSED_SAMPLES]
         if array.dtype.kind == "f":
+            has_minus_one = has_minus_one or (levels == -1).any()
             levels = np.where(np.isnan(levels), MISSING, levels)
+        else:
+            has_minus_one = has_minus_one or levels.min() == -1
+        has_two = has_two or levels.max() > 1
         if (bad := _first_non_level(levels)) is not None:
             raise _not_a_level(names[bad[1]], levels[*bad], first + bad[0])
         if not is_ready:
             codes[:, first : first + _TRANSPOSED_SAMPLES] = levels.T
+    if has_minus_one and not has_two:
+        raise _ambiguous_minus_one()
     return codes
 
 
 def _sparse_codes(matrix: Any, names: pd.Index[str]) -> SparseCodes:
     codes: Any = csr_array(matrix.T, copy=True)
     codes.sum_duplicates()
+    if (codes.data == -1).any() and not (codes.data > 1).any():
+        raise _ambiguous_minus_one()
     codes.data = np.nan_to_num(codes.data, nan=MISSING)
     if (bad := _first_non_level(codes.data)) is not None:
         feature = int(np.searchsorted(codes.indptr, bad[0], side="right")) - 1

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -142,9 +143,8 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
     table["call_rate"] = table["feature"].map(call_rates)
     dropped = exclusions("feature", names[~kept], reasons[~kept])
     counts = {"genes": len(set(genes[kept])), "features": len(table)}
-    selector = None
+    selector, copies = None, called_copies(csr_array(variants.minor_counts)[rows])
     if options.scheme == "effect":
-        copies = called_copies(csr_array(variants.minor_counts)[rows])
         selector = EffectSelection(copies, np.append(0, sizes[kept].cumsum()), options.bins)
     return Features(
         table=table.assign(group=genes[kept]) if subsets else table,
@@ -152,6 +152,7 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
         codes=codes if kept.all() else codes[np.flatnonzero(kept)],
         variants=listed,
         selector=selector,
+        minor_counts=copies,
         excluded=pd.concat([variants.excluded[["kind", "id", "reason"]], dropped], ignore_index=True),
         counts=variants.counts | counts | {"features_dropped": dropped["reason"].value_counts().to_dict()},
     )
@@ -191,9 +192,17 @@ def join_features(first: Features, second: Features) -> Features:
         variants=pd.concat([first.variants, second.variants], ignore_index=True),
         excluded=pd.concat([first.excluded, second.excluded]).drop_duplicates(ignore_index=True),
         counts=first.counts | {"features": len(first) + len(second), "joined": second.counts, "notes": notes},
+        minor_counts=vstack([_minor_counts(first), _minor_counts(second)[:, order]], format="csr"),
         settings=first.settings | {"joined": second.settings},
         remake=first.remake and second.remake and partial(_remake_both, first.remake, second.remake),
     )
+
+
+def _minor_counts(features: Features) -> SparseCodes:
+    """A SNP has no variant besides the one that it may share, so its row is never read, and stays empty."""
+    if features.minor_counts is not None:
+        return features.minor_counts
+    return cast(SparseCodes, csr_array((len(features.variants), len(features.samples)), dtype=np.int8))
 
 
 def _remake_both(

@@ -8,20 +8,25 @@ are left out and listed. A name that was typed is more likely a slip, and is ref
 from __future__ import annotations
 
 import os
-from collections import Counter
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from gxgscan.data import Features, exclusions
 from gxgscan.errors import InputError
-from gxgscan.io.tables import read_names, read_rows
+from gxgscan.io.tables import examples, read_names, read_rows
 from gxgscan.result.rows import Names
 from gxgscan.settings import MAX_ORDER, SearchSettings, split_names
 
 NOT_A_FEATURE = "listed for the search, but not among the features"
+_QUALIFIED_GENE = re.compile(r"(.+)(?:\((.+)\)|_(ENS[A-Z]*G[\d.]+)|_chr\w+)")
+"""A gene's symbol with its ID or chromosome: LDLR(ENSG00000130164), Y_RNA_ENSG00000200344 or Y_RNA_chr7."""
 
 
 def find_targets(features: Features, settings: SearchSettings) -> tuple[Features, SearchSettings]:
@@ -36,6 +41,8 @@ def find_targets(features: Features, settings: SearchSettings) -> tuple[Features
     if settings.combinations is not None:
         exact["combinations"] = finder.combinations(settings.combinations)
         exact["orders"] = tuple(map(len, exact["combinations"]))
+    notes = [*features.counts.get("notes", []), *finder.notes]
+    features = replace(features, counts=features.counts | {"notes": notes})
     if finder.absent:
         excluded = [features.excluded, exclusions("feature", list(finder.absent), NOT_A_FEATURE)]
         counts = features.counts | {"targets_absent": len(finder.absent)}
@@ -51,30 +58,58 @@ def target_entries(settings: SearchSettings) -> list[str]:
 
 def is_file(entry: str | os.PathLike[str]) -> bool:
     """Unlike `Path.is_file`, this does not fail on a list of names that is too long to be a path."""
-    return os.path.isfile(entry)  # noqa: PTH113
+    return os.path.isfile(entry) or os.path.isfile(str(entry).rpartition("#")[0])  # noqa: PTH113
 
 
 class FeatureFinder:
-    """Finds features by name, in any letter case that fits only one, and notes the absent names of files."""
+    """Finds features by name, and keeps account of the lists that it reads.
+
+    A name that no feature has exactly may differ in letter case. Failing that, it may be the symbol or the
+    ID alone of a gene that is named by both. A name that fits several features is refused.
+    """
 
     def __init__(self, names: Sequence[str]) -> None:
-        alike = Counter(name.casefold() for name in names)
-        self._examples = ", ".join(map(repr, names[:3]))
-        self._known = set(names)
-        self._by_case = {name.casefold(): name for name in names if alike[name.casefold()] == 1}
+        self._names, self._known = names, set(names)
         self.absent: dict[str, None] = {}
+        """The names in files that are no feature's."""
+        self.notes: list[str] = []
+        """For each list, how many of its entries matched."""
+
+    @cached_property
+    def _loose_names(self) -> dict[str, list[str]]:
+        by_case, by_part = defaultdict(list), defaultdict(list)
+        for name in self._names:
+            by_case[name.casefold()].append(name)
+            if qualified := _QUALIFIED_GENE.fullmatch(name):
+                for part in {each.casefold() for each in qualified.groups() if each}:
+                    by_part[part].append(name)
+        return by_part | by_case
 
     def find(self, name: str) -> str | None:
-        return name if name in self._known else self._by_case.get(name.casefold())
+        """Return the feature that `name` stands for, or None."""
+        found = [name] if name in self._known else self._loose_names.get(name.casefold(), [])
+        if len(found) > 1:
+            raise InputError(f"The name {name} fits several features: {examples(found, 6)}. Give it in full.")
+        return found[0] if found else None
+
+    def without_padding(self, rows: Iterable[Sequence[str]]) -> list[Sequence[str]]:
+        """Return rows that may be cut from `results.tsv`, without its header or the NA of a shorter row."""
+        named = [row for row in rows if not all(self._is_heading(name) for name in row)]
+        return [[name for name in row if name != "NA" or name in self._known] or row for row in named]
+
+    def _is_heading(self, name: str) -> bool:
+        return name not in self._known and bool(re.fullmatch(r"feature(_\d)?", name))
 
     def names(self, entries: Iterable[str], keyword: str) -> Names:
         """Return the features that the entries of the setting `keyword` name, each once."""
         rows: list[Names] = []
+        typed: list[Sequence[str]] = []
         for entry in entries:
             if entry not in self._known and is_file(entry):
-                rows += self._present([[name] for name in read_names(entry)], keyword)
+                rows += self._present([[name] for name in read_names(entry)], keyword, entry)
             else:
-                rows += self._typed([[entry] if entry in self._known else split_names(entry)], keyword)
+                typed += [[name] for name in ([entry] if entry in self._known else split_names(entry))]
+        rows += self._typed(typed, keyword)
         if not any(rows):
             raise InputError(
                 f"`{keyword}` names no feature. Give names with commas between, or a file of them."
@@ -84,11 +119,13 @@ class FeatureFinder:
     def combinations(self, entries: Iterable[str | Names]) -> tuple[Names, ...]:
         """Return the listed combinations. An entry is one combination, or a file with one on each line."""
         rows: list[Names] = []
+        typed: list[Sequence[str]] = []
         for entry in entries:
             if isinstance(entry, str) and not self.find(entry):
-                rows += self._present(read_rows(entry), "combinations")
+                rows += self._present(read_rows(entry), "combinations", entry)
             else:
-                rows += self._typed([[entry] if isinstance(entry, str) else entry], "combinations")
+                typed.append([entry] if isinstance(entry, str) else entry)
+        rows += self._typed(typed, "combinations")
         if not rows:
             raise InputError("`combinations` names no feature.")
         for row in rows:
@@ -98,16 +135,28 @@ class FeatureFinder:
                 )
         return tuple(rows)
 
-    def _present(self, rows: Sequence[Sequence[str]], keyword: str) -> list[Names]:
+    def _present(self, rows: Sequence[Sequence[str]], keyword: str, path: str) -> list[Names]:
         """Return a file's rows without those that have an absent name. A file of only those is refused."""
+        if not (rows := self.without_padding(rows)):
+            raise InputError(f"`{keyword}` ({path}) names no feature. Give a list, or leave that file out.")
         self.absent |= dict.fromkeys(name for row in rows for name in row if not self.find(name))
-        return self._typed([row for row in rows if all(map(self.find, row))] or rows, keyword)
+        present = self._exact([row for row in rows if all(map(self.find, row))] or rows, keyword)
+        self.notes.append(
+            f"--{keyword} ({Path(path).name}): {len(present):,} of {len(rows):,} entries matched features."
+        )
+        return present
 
     def _typed(self, rows: Sequence[Sequence[str]], keyword: str) -> list[Names]:
+        if rows:
+            self.notes.append(f"--{keyword}: {len(rows):,} of {len(rows):,} entries matched features.")
+        return self._exact(rows, keyword)
+
+    def _exact(self, rows: Sequence[Sequence[str]], keyword: str) -> list[Names]:
         if unknown := list(dict.fromkeys(name for row in rows for name in row if not self.find(name))):
             raise InputError(
                 f"`{keyword}` names {len(unknown):,} that are not among the features, such as "
-                f"{', '.join(map(repr, unknown[:3]))}. The features are named like {self._examples}; "
-                "QC may have dropped some. Mend or remove those names."
+                f"{', '.join(map(repr, unknown[:3]))}. The features are named like "
+                f"{', '.join(map(repr, self._names[:3]))}; QC may have dropped some. "
+                "Mend or remove those names."
             )
         return [tuple(self.find(name) or name for name in row) for row in rows]

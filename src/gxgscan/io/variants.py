@@ -145,7 +145,7 @@ def _overlap_groups(regions: pd.DataFrame) -> pd.Series[int]:
     regions = regions.sort_values(["gene", "chrom", "start"])
     place = regions.groupby(["gene", "chrom"], sort=False).ngroup()
     furthest = regions["end"].groupby(place).cummax()
-    return ((place != place.shift()) | (regions["start"] > furthest.shift())).cumsum()
+    return ((place != place.shift()) | (regions["start"] > furthest.shift())).astype(int).cumsum()
 
 
 def merge_overlaps(regions: pd.DataFrame) -> pd.DataFrame:

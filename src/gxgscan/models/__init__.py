@@ -7,7 +7,7 @@ Whatever differs between kinds of trait is behind `Family`, which `binary` and `
 from gxgscan.models.binary import BINARY, logistic_log_odds, wilson_interval
 from gxgscan.models.cells import joint_cells
 from gxgscan.models.family import Family
-from gxgscan.models.null import NullModel, fit_null_model, single_threaded_algebra
+from gxgscan.models.null import NullModel, covariate_bytes, fit_null_model, single_threaded_algebra
 from gxgscan.models.quantitative import QUANTITATIVE
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "QUANTITATIVE",
     "Family",
     "NullModel",
+    "covariate_bytes",
     "fit_null_model",
     "joint_cells",
     "logistic_log_odds",

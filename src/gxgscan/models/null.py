@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from gxgscan.data import Floats, Integers, Trait, exclusions, no_exclusions
 from gxgscan.errors import InputError, LimitError
+from gxgscan.execution import memory_limit_gb
 
 if TYPE_CHECKING:
     from gxgscan.engine import NullDraws, Residuals, Statistic
@@ -100,8 +101,10 @@ class NullModel:
         return arrange_residuals(response, self.fitted, folds, binary=has_cases, statistic=statistic)
 
 
-def fit_null_model(trait: Trait) -> NullModel:
+def fit_null_model(trait: Trait, max_memory_gb: float | None = None) -> NullModel:
     """Fit a trait on its covariates and offset.
+
+    Covariates that would need more than `max_memory_gb`, or than this process may use, are refused.
 
     Returns
     -------
@@ -116,9 +119,14 @@ def fit_null_model(trait: Trait) -> NullModel:
     with single_threaded_algebra():
         if trait.covariates.empty:
             return trait.family.fit(values, np.ones((len(values), 1)), offset)
-        design, dropped = _covariate_design(trait.covariates, len(values))
+        design, dropped = _covariate_design(trait.covariates, len(values), max_memory_gb)
         model = trait.family.fit(values, design, offset)
     return replace(model, excluded=exclusions("covariate", list(dropped), list(dropped.values())))
+
+
+def covariate_bytes(n_samples: int, n_terms: int) -> int:
+    """Return the memory that a design takes, with the two copies that the regressions make of it."""
+    return 3 * 8 * n_samples * n_terms
 
 
 def single_threaded_algebra() -> AbstractContextManager[object]:
@@ -166,9 +174,19 @@ def minimise(
     return predictor
 
 
-def _covariate_design(covariates: pd.DataFrame, n_samples: int) -> tuple[Floats, dict[str, str]]:
+def _covariate_design(
+    covariates: pd.DataFrame, n_samples: int, max_memory_gb: float | None
+) -> tuple[Floats, dict[str, str]]:
     """Return `NullModel.design`, and the reason for each covariate that adds nothing to it."""
-    design = np.ones((n_samples, 1 + _count_terms(covariates, n_samples)), order="F")
+    n_terms = 1 + _count_terms(covariates, n_samples)
+    needed, limit = covariate_bytes(n_samples, n_terms) / 1e9, memory_limit_gb(max_memory_gb)
+    if needed > limit:
+        more = "run with more memory" if max_memory_gb is None else "raise `max_memory_gb`"
+        raise LimitError(
+            f"The covariates' {n_terms - 1:,} terms for {n_samples:,} samples would need about {needed:,.3g} "
+            f"GB, and the limit is {limit:.3g}. Use fewer covariates, merge their categories, or {more}."
+        )
+    design = np.ones((n_samples, n_terms), order="F")
     width = 1
     dropped = {}
     for name, column in covariates.items():
@@ -206,15 +224,15 @@ def _count_terms(covariates: pd.DataFrame, n_samples: int) -> int:
     return total
 
 
-def _terms(column: pd.Series) -> list[Floats]:
+def _terms(column: pd.Series) -> Iterator[Floats]:
     """Return a numeric covariate as one term, and a text one as an indicator per category but the first."""
     if not pd.api.types.is_numeric_dtype(column):
         codes, categories = pd.factorize(column.astype(str), sort=True)
-        return [(codes == code).astype(np.float64) for code in range(1, len(categories))]
+        return ((codes == code).astype(np.float64) for code in range(1, len(categories)))
     values = column.to_numpy(dtype=np.float64)
     if not np.isfinite(values).all():
         raise InputError(f"The covariate {column.name!r} has a value that is not a finite number; mend it.")
-    return [values - values[0]]
+    return iter([values - values[0]])
 
 
 def _new_direction(term: Floats, basis: Floats) -> Floats | None:

@@ -19,17 +19,13 @@ import pandas as pd
 
 from gxgscan.data import Flags
 from gxgscan.errors import InputError
-from gxgscan.plot.small_cells import FEWEST_PEOPLE, is_small, power_of_ten_above, protected_cells
+from gxgscan.plot.small_cells import is_small, power_of_ten_above, protected_cells
 from gxgscan.result import Result
 from gxgscan.result.rows import CellTable, Names, by_interest, combinations_of
 from gxgscan.result.words import combination_label
-from gxgscan.settings import SIGNIFICANCE
+from gxgscan.settings import FEWEST_PEOPLE, HUB_ROWS, MAPPED_FEATURES, SIGNIFICANCE
 
 _STATISTICS = ["score", "gain", "ig", "rig", "z", "ba_train", "ba_test", "p_interaction", "p_interaction_adj"]
-_MAPPED_FEATURES = 40
-"""The most features that a run puts in `pairs`."""
-_HUB_ROWS = 3
-"""The fewest significant rows that make a hub."""
 _SAFE_EXPECTATION = 3
 """A group that is expected to hold this many times `fewest` people is small once in 1,000 times, or less."""
 
@@ -141,7 +137,7 @@ def _protected_run(
     record, run = result.record, result.run
     hits = table[(table["p_study"] <= SIGNIFICANCE) & (table["order"] > 1)]
     rows_with = Counter(name for names in combinations_of(hits) for name in names)
-    hubs = features[features["feature"].isin([name for name in record.hubs if rows_with[name] >= _HUB_ROWS])]
+    hubs = features[features["feature"].isin([name for name in record.hubs if rows_with[name] >= HUB_ROWS])]
     won = set(combinations_of(table.dropna(subset="cvc")))
     by_order, overall = record.best_models.get("mdr_by_order", {}), record.best_models.get("mdr")
     models = {
@@ -290,7 +286,7 @@ def _close_gaps(result: Result, hidden: set[str]) -> tuple[pd.DataFrame, pd.Data
     strongest = result.features.sort_values("score", ascending=False)["feature"]
     leading = [name for names in combinations_of(by_interest(table)) for name in names]
     ordered = [name for name in dict.fromkeys([*leading, *strongest]) if name in mapped]
-    names = ordered[: max(min(len(result.features), _MAPPED_FEATURES) - len(hidden), _MAPPED_FEATURES // 2)]
+    names = ordered[: max(min(len(result.features), MAPPED_FEATURES) - len(hidden), MAPPED_FEATURES // 2)]
     return (
         table,
         with_cells,

@@ -19,8 +19,8 @@ from gxgscan.models import wilson_interval
 from gxgscan.result import Result
 from gxgscan.result.rows import CellTable, Names, cell_table, combinations_of
 from gxgscan.result.words import listed
+from gxgscan.settings import FEWEST_PEOPLE
 
-FEWEST_PEOPLE = 5
 _CELL_SUMS = ["n", "cases", "controls", "positive", "negative"]
 
 

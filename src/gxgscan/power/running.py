@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from gxgscan.data import Integers
 from gxgscan.errors import InputError
-from gxgscan.models import single_threaded_algebra
+from gxgscan.models import single_threaded_algebra, wilson_interval
 from gxgscan.power.replicates import run_replicate
 from gxgscan.power.scenario import Scenario
 from gxgscan.settings import Progress
@@ -84,11 +83,8 @@ def runner(workers: int, seed: int, progress: Progress | None) -> Iterator[Runne
 
 def with_rates(table: pd.DataFrame) -> pd.DataFrame:
     """Add `rate`, and `lower` and `upper` of Wilson's 95% interval."""
-    z, n = ndtri(0.975), table["replicates"]
-    rate = table["hits"] / n
-    centre = (rate + z**2 / (2 * n)) / (1 + z**2 / n)
-    reach = z * np.sqrt(rate * (1 - rate) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
-    return table.assign(rate=rate, lower=(centre - reach).clip(0, rate), upper=(centre + reach).clip(rate, 1))
+    lower, upper = wilson_interval(table["hits"], table["replicates"])
+    return table.assign(rate=table["hits"] / table["replicates"], lower=lower, upper=upper)
 
 
 def pooled(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:

@@ -100,7 +100,7 @@ def replicate(
             if exposure is None
             else {"exposure": align(exposure, trait.samples, "The exposure", labelled=True)}
         )
-        inputs = Inputs(trait, transfer, columns, paths=genotypes.paths)
+        inputs = Inputs(trait, transfer, columns, paths=genotypes.inputs)
     else:
         inputs = in_memory(
             genotypes, trait, {} if exposure is None else {"exposure": exposure}, covariates=covariates

@@ -19,7 +19,7 @@ from gxgscan.io.variants import Site, find_variants, trimmed
 from gxgscan.qc import NoVariantsError, Variants, quality_control
 from gxgscan.settings import Progress, QcSettings
 
-ELSEWHERE = "not at a site of the first cohort's hits"
+ELSEWHERE = "not at a site of the hits in the first cohort"
 FREQUENCY_GAP = 0.2
 """If the counted allele has become the major one by a larger step, it is probably the other allele."""
 _OTHER_STRAND = str.maketrans("ACGT", "TGCA")
@@ -33,12 +33,12 @@ class Match(NamedTuple):
 
 def locate(
     wanted: pd.DataFrame, genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None
-) -> tuple[SparseCodes, pd.DataFrame]:
+) -> tuple[SparseCodes, pd.DataFrame, list[str]]:
     """Decode the first cohort's variants `wanted` in a second cohort, on the samples of `trait`.
 
     `wanted` has the columns of a run's `variants`, and `in_burden`. Returns variants x samples copies of
-    the first cohort's allele, and a table of each variant's `used`, `status` and that allele's `frequency`.
-    The row of a variant that is not used is empty.
+    the first cohort's allele; a table of each variant's `used`, `status` and that allele's `frequency`; and
+    the notes on the files and lists. The row of a variant that is not used is empty.
     """
     narrowed = replace(genotypes, selection=_Wanted.of(wanted, genotypes.selection))
     try:
@@ -47,8 +47,8 @@ def locate(
         # That ends a search, but here a gene may still have variants of the second cohort's own.
         nothing = {"used": False, "status": "absent, or failed QC", "frequency": np.nan}
         counts = cast(SparseCodes, csr_array((len(wanted), len(trait.samples)), dtype=np.int8))
-        return counts, pd.DataFrame(nothing, index=wanted.index)
-    return _recount(wanted, decoded)
+        return counts, pd.DataFrame(nothing, index=wanted.index), genotypes.notes
+    return *_recount(wanted, decoded), decoded.counts["notes"]
 
 
 def _recount(wanted: pd.DataFrame, decoded: Variants) -> tuple[SparseCodes, pd.DataFrame]:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import MISSING, Codes, Features, Floats
-from gxgscan.followup import describe_combination
+from gxgscan.followup import count_joint_carriers, describe_combination
 from gxgscan.models import NullModel
 from gxgscan.result import Result, claim_folder, save_folder, write_tsv
 from gxgscan.result.rows import Names, combinations_of, rows_of
@@ -52,6 +52,9 @@ def _retest_hit(result: Result, names: Names, features: Features, model: NullMod
         return row | {"note": f"no usable variant of {listed(absent, 6)}"}
     if (codes != MISSING).all(axis=0).any():
         row |= retest(codes, rows_of(result.cells, names), model)
+        if features.minor_counts is not None:
+            variants = features.variants[features.variants["feature"].isin(names) & features.variants["used"]]
+            row["joint_carriers"] = count_joint_carriers(codes, variants, features.minor_counts)
     if np.isnan(row.get("p", np.nan)):
         row["note"] = "too few samples in the joint cells"
     return row
@@ -67,9 +70,10 @@ def retest(codes: Codes, first_cells: pd.DataFrame, model: NullModel) -> dict[st
     p = float(np.maximum(test.p, test.p_without_sparse_cells))
     both = first.merge(second, on=levels, suffixes=("_first", ""))
     agreement = _agreement(both)
-    is_unchanged = len(both) == len(first) and all(
-        np.allclose(both[name], both[f"{name}_first"], equal_nan=True) for name in ["n", "estimate"]
-    )
+    # A folder of format 1 gives no mean for a cell of few people.
+    given = both.dropna(subset="estimate_first")
+    same_sizes = len(both) == len(first) == len(second) and (both["n"] == both["n_first"]).all()
+    is_unchanged = same_sizes and np.allclose(given["estimate"], given["estimate_first"])
     return {
         "n": int(second["n"].sum()),
         "joint_carriers": int(effects["joint_carriers"]),
@@ -103,7 +107,8 @@ def _agreement(cells: pd.DataFrame) -> float:
 
 
 def _accuracy(first: pd.DataFrame, levels: list[str], grid: Floats) -> float:
-    """Return the balanced accuracy of the first cohort's risk map. Cells that it never saw are left out."""
+    """Return the balanced accuracy of the first cohort's risk map. Cells without a class are left out."""
+    first = first.dropna(subset="high_risk")
     cells = first[(first[levels].to_numpy() < grid.shape[:-1]).all(axis=1)]
     _, positive, negative, _ = grid[tuple(cells[levels].to_numpy().T)].T
     high = cells["high_risk"].to_numpy(bool)
@@ -135,7 +140,9 @@ class Replication:
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write `replication.tsv` and its companions. `folder` may be the first run's."""
-        with save_folder(Path(folder) / RECORD_FILE, self.run, force=force) as staging:
+        with save_folder(
+            Path(folder) / RECORD_FILE, self.run, force=force, inputs=self.run["inputs"]
+        ) as staging:
             for name, file in TABLE_FILES.items():
                 write_tsv(getattr(self, name), staging / file)
 

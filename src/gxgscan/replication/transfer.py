@@ -49,9 +49,8 @@ def transfer_variants(
     trait, qc = matched.trait, replace(qc, mind=1)
     settings, first = result.run["settings"], _first_variants(result, names)
     # A variant that passed in the first cohort stays, whichever side of a frequency bound it now falls.
-    counts, outcomes = locate(first, genotypes, trait, replace(qc, maf=0, mac=0), progress)
+    counts, outcomes, notes = locate(first, genotypes, trait, replace(qc, maf=0, mac=0), progress)
     variants = pd.concat([first, outcomes], axis=1)
-    notes = []
     if first["in_burden"].any() and not same_variants:
         options = _collapse_options(result, genes)
         if reason := _why_no_new_variants(settings, genotypes, options):
@@ -66,9 +65,15 @@ def transfer_variants(
         codes[names.index(str(name))] = _levels(rows, counts, bins)
     columns = ["feature", *_SITE, "weight", "maf", "frequency", "used", "status"]
     table = variants[columns].rename(columns={"maf": "maf_first"})
-    table = table.sort_values("feature", kind="stable", ignore_index=True)
+    table = table.sort_values("feature", kind="stable")
     return Features(
-        feature_table(names), trait.samples, codes, table, matched.excluded, matched.counts | {"notes": notes}
+        feature_table(names),
+        trait.samples,
+        codes,
+        table.reset_index(drop=True),
+        matched.excluded,
+        matched.counts | {"notes": notes},
+        minor_counts=counts[table.index.to_numpy()],
     )
 
 

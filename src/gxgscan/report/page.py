@@ -11,12 +11,12 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gxgscan.plot.privacy import ProtectedResult
-from gxgscan.plot.small_cells import FEWEST_PEOPLE
 from gxgscan.report.methods import REFERENCES, methods_paragraph
 from gxgscan.report.tables import Listing, make_cards, results_table
 from gxgscan.result.rows import VERDICTS, combinations_of
 from gxgscan.result.summary import feature_noun, summarize
 from gxgscan.result.words import combination_label, format_count, format_number, format_p, listed
+from gxgscan.settings import FEWEST_PEOPLE
 
 
 def render_page(result: ProtectedResult, hits: pd.DataFrame, figures: dict[str, Any]) -> str:

@@ -18,11 +18,8 @@ Account = list[tuple[str, str]]
 """Lines of a heading and its text. An empty heading continues the one before."""
 
 
-def account_of_features(features: Features, trait: Trait, notes: Iterable[str] = ()) -> Account:
-    """Return the account of the samples, the trait, the variants and any genes, and then every note.
-
-    `notes` are any that neither `features` nor `trait` holds.
-    """
+def account_of_features(features: Features, trait: Trait) -> Account:
+    """Return the account of the samples, the trait, the variants and any genes, and then every note."""
     counts, described = features.counts, describe_trait(trait.for_samples(features.samples))
     lines = _samples(counts, described) + _variants("Variants", counts)
     if "genes" in counts:
@@ -33,14 +30,18 @@ def account_of_features(features: Features, trait: Trait, notes: Iterable[str] =
         lines.append(
             ("Targets", f"{counted(absent, 'listed name')} not among the features; see excluded.tsv")
         )
-    of_snps = counts.get("joined", {}).get("notes", [])
-    return lines + _notes([*trait.notes, *counts.get("notes", []), *of_snps, *notes])
+    return lines + _notes(notes_of(features, trait))
 
 
-def account_of_samples(counts: dict[str, Any], trait: dict[str, Any], notes: Iterable[str] = ()) -> Account:
+def notes_of(features: Features, trait: Trait) -> list[str]:
+    """Return each sentence that reading the trait and making the features left for the user."""
+    return list(dict.fromkeys([*trait.notes, *features.counts.get("notes", [])]))
+
+
+def account_of_samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:
     """Return the same for a command that forms no features. `trait` is from `describe_trait`."""
     calls = [("" if place else "Calls", text) for place, text in enumerate(_lost_calls(counts))]
-    return _samples(counts, trait) + calls + _notes([*trait["notes"], *counts.get("notes", []), *notes])
+    return _samples(counts, trait) + calls + _notes([*trait["notes"], *counts.get("notes", [])])
 
 
 def _samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:

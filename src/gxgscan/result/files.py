@@ -34,7 +34,6 @@ from gxgscan.result.staging import (
     locked,
     staging_folder,
 )
-from gxgscan.result.staging import write_atomically as write_atomically
 from gxgscan.result.words import listed
 
 REPORT_FILE = "report.html"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from dataclasses import dataclass
 
@@ -20,7 +19,8 @@ from gxgscan.engine import (
     observed_bytes,
 )
 from gxgscan.errors import LimitError
-from gxgscan.execution import duration
+from gxgscan.execution import duration, memory_limit_gb
+from gxgscan.models import covariate_bytes
 from gxgscan.result import account
 from gxgscan.result.words import counted, listed, order_noun
 from gxgscan.search.plan import SearchPlan
@@ -123,7 +123,7 @@ def _past_time_limit(plan: SearchPlan, execution: Execution) -> str | None:
 
 def _past_memory_limit(plan: SearchPlan, execution: Execution) -> str | None:
     needed = memory_gb(plan)
-    limit = execution.max_memory_gb or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+    limit = memory_limit_gb(execution.max_memory_gb)
     if needed <= limit:
         return None
     return (
@@ -151,7 +151,8 @@ def memory_gb(plan: SearchPlan) -> float:
     each_thread += data.n_samples * (100 + 8 * order) + (carriers if data.candidates else 0)
     n_rows = min(2 * plan.rule.top, max(plan.n_combinations.values()))
     rows = n_rows * (HIT.itemsize * (data.threads + 2) + 24 * n_folds + 1000) * len(plan.orders)
-    return float(carriers + draws + each_thread * data.threads + rows) / 1e9
+    covariates = covariate_bytes(*data.model.design.shape)
+    return float(covariates + carriers + draws + each_thread * data.threads + rows) / 1e9
 
 
 def _seconds_per_cycle(plan: SearchPlan, stage: Stage) -> float:

@@ -80,7 +80,8 @@ class SearchPlan:
     def fingerprint(self) -> str:
         """A digest of everything that decides the result, by which saved work is recognised."""
         features, trait = self.features, self.trait
-        described = __version__, self.settings, trait.family.name, features.settings.get("bins"), self.n_tasks
+        labels = trait.name, trait.case_label, list(trait.covariates), features.levels
+        how = self.settings, trait.family.name, features.settings.get("bins"), self.n_tasks
         tables = features.table, features.variants, trait.covariates
         arrays: list[Any] = [pd.util.hash_pandas_object(table).to_numpy() for table in tables]
         arrays += [trait.values, 0 if trait.offset is None else trait.offset, self.data.residuals.fold]
@@ -91,7 +92,7 @@ class SearchPlan:
             arrays += (
                 [matrix] if isinstance(matrix, np.ndarray) else [matrix.indptr, matrix.indices, matrix.data]
             )
-        digest = hashlib.sha256(repr(described).encode())
+        digest = hashlib.sha256(repr((__version__, how, labels)).encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

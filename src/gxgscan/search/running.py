@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 import zipfile
 from collections import Counter
@@ -10,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,8 @@ from gxgscan.search.tasks import make_task, run_task
 from gxgscan.search.topk import KeepRule, PartialResult
 from gxgscan.settings import Execution
 
+_PART_FILE = re.compile(r"part-(\d+)-of-(\d+)\.checkpoint")
+_PARTS_NAMED = 10
 SAVE_SECONDS = 2.0
 _SAVING_SHARE = 0.005
 """On a slow disk, saves are spaced so that they take no more of the time than this."""
@@ -80,13 +84,36 @@ class Checkpoint:
 
 
 def part_files(folders: Sequence[Path]) -> list[Path]:
-    """Return the checkpoint files of the parts in `folders`."""
-    paths = []
+    """Return the checkpoint files in `folders`. By their names, they must be every part of one run."""
+    paths, parts = list[Path](), list[tuple[int, int]]()
     for folder in folders:
-        if not (found := sorted(folder.glob("part-*-of-*.checkpoint"))):
+        named = {path: _PART_FILE.fullmatch(path.name) for path in sorted(folder.glob("part-*"))}
+        if not (found := {path: (int(name[1]), int(name[2])) for path, name in named.items() if name}):
             raise InputError(f"{folder} holds no part of a run. Give the `out` folders of runs with `part`.")
         paths += found
+        parts += found.values()
+    _check_parts(parts)
     return paths
+
+
+def _check_parts(parts: Sequence[tuple[int, int]], unfinished: Sequence[int] = ()) -> None:
+    """Refuse parts (I, N) unless they are each of N once, and all finished."""
+    totals, given = sorted({total for _, total in parts}), Counter(number for number, _ in parts)
+    if len(totals) != 1:
+        raise InputError(f"These parts belong to different runs, split in {totals}. Give the parts of one.")
+    total, repeated = totals[0], sorted(number for number, count in given.items() if count > 1)
+    faults = {
+        "missing": ((n for n in range(1, total + 1) if n not in given), total - len(given)),
+        "repeated": (repeated, len(repeated)),
+        "unfinished (continue with `resume=True`)": (sorted(unfinished), len(unfinished)),
+    }
+    named = []
+    for fault, (numbers, count) in faults.items():
+        if first := [f"{number}/{total}" for number in islice(numbers, _PARTS_NAMED)]:
+            more = f" and {count - len(first):,} more" if count > len(first) else ""
+            named.append(f"{fault}: {', '.join(first)}{more}")
+    if named:
+        raise InputError(f"Each of the {total:,} parts is needed once. Parts {'; '.join(named)}.")
 
 
 def run_search(plan: SearchPlan, execution: Execution, path: Path | None) -> Checkpoint:
@@ -99,6 +126,8 @@ def run_search(plan: SearchPlan, execution: Execution, path: Path | None) -> Che
     part = execution.part or (1, 1)
     state = Checkpoint(part, plan.nothing_found(), part[0] - 1)
     if path and not execution.resume:
+        if execution.part:
+            path.with_suffix(".json").unlink(missing_ok=True)
         path.unlink(missing_ok=True)
     elif path and path.exists():
         state = Checkpoint.load(path, plan.fingerprint)
@@ -117,7 +146,9 @@ def run_search(plan: SearchPlan, execution: Execution, path: Path | None) -> Che
     tasks = (make_task(plan.stages, number, state.found) for number in state.remaining(plan.n_tasks))
     work, client = partial(run_task, plan.stages), execution.client
     answers = (
-        map_on_cluster(work, tasks, client) if client else map_on_threads(work, tasks, plan.data.threads)
+        map_on_cluster(work, tasks, client, execution.messages)
+        if client
+        else map_on_threads(work, tasks, plan.data.threads)
     )
     try:
         with closing(answers):
@@ -126,7 +157,7 @@ def run_search(plan: SearchPlan, execution: Execution, path: Path | None) -> Che
                 execution.report_progress("search", min(state.cycles * part[1] / plan.cycles, 1.0))
                 if path and time.monotonic() >= next_save:
                     next_save = save(path)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, InputError):
         if path:
             save(path)
         raise
@@ -138,21 +169,7 @@ def run_search(plan: SearchPlan, execution: Execution, path: Path | None) -> Che
 
 def _merge_parts(plan: SearchPlan, paths: list[Path]) -> Checkpoint:
     parts = [Checkpoint.load(path, plan.fingerprint) for path in paths]
-    totals = sorted({each.part[1] for each in parts})
-    if len(totals) != 1:
-        raise InputError(f"These parts belong to different runs, split in {totals}. Give the parts of one.")
-    given = Counter(each.part[0] for each in parts)
-    faults = {
-        "missing": [number for number in range(1, totals[0] + 1) if number not in given],
-        "repeated": [number for number, count in sorted(given.items()) if count > 1],
-        "unfinished (continue with `resume=True`)": sorted(
-            p.part[0] for p in parts if p.next_task < plan.n_tasks
-        ),
-    }
-    named = [
-        f"{fault}: {', '.join(f'{n}/{totals[0]}' for n in found)}" for fault, found in faults.items() if found
-    ]
-    if named:
-        raise InputError(f"Each of the {totals[0]} parts is needed once. Parts {'; '.join(named)}.")
+    unfinished = [each.part[0] for each in parts if each.next_task < plan.n_tasks]
+    _check_parts([each.part for each in parts], unfinished)
     found = reduce(lambda known, each: known.merged(each.found, plan.rule), parts[1:], parts[0].found)
     return replace(parts[0], found=found, earlier_seconds=sum(each.earlier_seconds for each in parts))

@@ -183,7 +183,10 @@ def _pool_pairs(
     listed: list[Sequence[str]], genes: dict[str, Integers]
 ) -> tuple[dict[str, Integers], dict[str, str], dict[str, int]]:
     """Return each pair's rows of the variants, why the other pairs are left out, and the list's counts."""
-    find = FeatureFinder(list(genes)).find
+    finder = FeatureFinder(list(genes))
+    find, listed = finder.find, finder.without_padding(listed)
+    if not listed:
+        raise InputError("The list of gene pairs has only a header; give two gene names per row.")
     sets, skipped, n_matched = {}, {}, 0
     for pair in listed:
         if absent := [name for name in pair if find(name) is None]:

@@ -32,9 +32,6 @@ class FileOptions(GenotypeSettings):
     """The settings, and the columns of a genotype table that hold traits or covariates."""
 
     not_genotypes: tuple[str, ...] = ()
-    hard_call_threshold: float = 0.5
-    min_gq: int | None = None
-    min_dp: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
