@@ -27,7 +27,13 @@ def run(codes, values, combinations, covariates=None, *, p_study=0.001, testing=
     names = [f"f{row}" for row in range(len(codes))]
     places = {"feature": names, "kind": "snp", "chrom": [str(row + 1) for row in range(len(codes))]}
     table = pd.DataFrame(places | {"start": 1, "end": 1} | (table or {}))
-    features = Features(table, trait.samples, codes, options.pop("variants", pd.DataFrame()))
+    features = Features(
+        table,
+        trait.samples,
+        codes,
+        options.pop("variants", pd.DataFrame()),
+        minor_counts=options.pop("minor_counts", None),
+    )
     merit = -np.arange(len(combinations), dtype=float)
     orders = np.array([len(each) for each in combinations], dtype=int)
     rows = pd.DataFrame({"order": orders, "score": merit, "gain": merit, "p_study": p_study})

@@ -124,6 +124,16 @@ def test_a_shared_variant_makes_no_joint_carrier():
     assert count_joint_carriers(codes, variants.assign(variant=list("abcd")), None) == 6
 
 
+def test_the_effect_table_counts_joint_carriers_without_shared_or_unchosen_variants():
+    codes, variants, counts = overlapping_genes()
+    found = run(codes, np.arange(8) % 2, [(0,), (0, 1)], variants=variants, minor_counts=counts)
+    assert list(found.effects.joint_carriers) == [7, 2]
+    assert found.cells.n.iloc[-1] == 6
+    chosen = variants.assign(chosen=[False, True, True, True])
+    found = run(codes, np.arange(8) % 2, [(0, 1)], variants=chosen, minor_counts=counts)
+    assert list(found.effects.joint_carriers) == [0]
+
+
 def test_an_exposure_of_many_categories_has_no_product_term():
     codes, cases, _ = random_study(5, (2, 8, 2), 900)
     found = run(codes, cases, [(0, 1), (0, 2)], table={"kind": ["snp", "exposure", "exposure"]})

@@ -135,7 +135,7 @@ def test_linkage(table, correlation, expected):
 
 
 def test_a_shared_variant_links_features_anywhere():
-    variants = pd.DataFrame({"feature": ["f0", "f0", "f1"], "variant": ["a", "b", "b"]})
+    variants = pd.DataFrame({"feature": ["f0", "f1", "f1"], "variant": ["b", "b", "c"]})
     assert run(*interacting_pair(), [(0, 1)], variants=variants).columns.verdict[0] == "linked"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -112,6 +112,9 @@ def effect_table(
     """Join the batches' effect sizes into `effects.tsv`, with one row per combination."""
     table = _stack(batches, ["p", "df", *EFFECT_SIZES, "p_without_influential", "joint_carriers"])
     table.loc[[_has_unordered_levels(each, features) for each in combinations], EFFECT_SIZES] = np.nan
+    for row, variants in _with_shared_variants(combinations, features):
+        codes = features.dense(list(combinations[row]))
+        table.loc[row, "joint_carriers"] = count_joint_carriers(codes, variants, features.minor_counts)
     table = table.astype({"df": "int64", "joint_carriers": "int64"})
     return pd.concat([_names(combinations, features, highest_order), table], axis=1)
 
@@ -126,6 +129,23 @@ def _p_without_influential(model: NullModel, regression: Regression, test: Compa
     )
     most = np.arange(improvement.shape[1]) == improvement.argmax(axis=1, keepdims=True)
     return interaction_p(model, cells.without(most), test.reduced)
+
+
+def _with_shared_variants(
+    combinations: Sequence[Combination], features: Features
+) -> Iterator[tuple[int, pd.DataFrame]]:
+    """Yield the place of each combination whose features share a variant, and its rows of `variants`."""
+    if features.variants.empty:
+        return
+    names, variants = features.names, features.variants.reset_index(drop=True)
+    wanted = variants["feature"].isin([names[row] for each in combinations for row in each])
+    variants = variants[wanted & variants.get("chosen", True)]
+    if not variants["variant"].duplicated().any():
+        return
+    for place, combination in enumerate(combinations):
+        own = variants[variants["feature"].isin([names[row] for row in combination])]
+        if own["variant"].duplicated().any():
+            yield place, own
 
 
 def _has_unordered_levels(combination: Combination, features: Features) -> bool:
