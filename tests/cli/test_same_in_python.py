@@ -32,6 +32,9 @@ SNPS = [
     {"pheno": "named.tsv", "id_column": "who"},
     {"keep": "people.txt", "exclude": "snps.txt"},
     {"remove": "people.txt", "extract": "snps.txt"},
+    {"remove": ["people.txt", "others.txt"], "exclude": ["snps.txt", "more.txt"]},
+    {"keep": ["people.txt", "others.txt"], "extract": ["snps.txt", "more.txt"]},
+    {"covar": ["covariates.tsv", "centres.tsv"], "exposure": "smoking", "chr": ["1-5", "7"]},
     {"chr": "1-9", "not_chr": "2", "snps_only": True},
     {"regions": "regions.bed", "chr_set": 29, "update_sex": "sexes.txt"},
     {"geno": 0.012, "mind": 0.1, "maf": 0.15, "mac": 9, "keep_filtered": True},
@@ -49,6 +52,7 @@ GENES = [
     {"common_snps": "snps/genotypes.bed", "common_maf": 0.2, "common_extract": "snps.txt"},
 ]
 DOSAGES = [{"hard_call_threshold": 0.3, "bgen_ref": "first", "sample": "example_3chr.sample"}]
+QUALITIES = {"min_gq": 10, "min_dp": 3}
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +74,7 @@ def folder(tmp_path_factory):
         "people.tsv": people,
         "named.tsv": people.rename(columns={"IID": "who"}).iloc[:, ::-1],
         "covariates.tsv": people[["IID", "age"]],
+        "centres.tsv": people[["IID", "centre"]],
         "groups.tsv": variants[["gene", "variant"]],
         "scores.tsv": variants[["chrom", "pos"]].assign(other=0.0, score=variants["conservation"]),
     }
@@ -80,6 +85,8 @@ def folder(tmp_path_factory):
         "snps.txt": ["SNP01", "SNP02", "SNP03", "SNP04"],
         "pairs.txt": ["SNP01 snp05", "SNP02 SNP03 SNP09"],
         "people.txt": ids[:500],
+        "others.txt": ids[450:550],
+        "more.txt": ["SNP04", "SNP05"],
         "sexes.txt": [f"{name} {name} {1 + number % 2}" for number, name in enumerate(ids)],
         "regions.bed": [f"{chrom}\t0\t250000000" for chrom in range(1, 12)],
         "x.annotations": [
@@ -151,8 +158,24 @@ def test_the_tables_are_the_same_for_dosages(options, public_data, tmp_path, mon
     assert_same_tables("snps", "example_3chr.bgen", QUICK | trait | options, tmp_path)
 
 
+def test_the_tables_are_the_same_for_limits_on_calls(folder, tmp_path):
+    rng, ids = np.random.default_rng(1), (folder / "people.txt").read_text().split()
+    lines = ["##fileformat=VCFv4.2", "#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT " + " ".join(ids)]
+    lines[1:1] = [f'##FORMAT=<ID={name},Number=1,Type=Integer,Description="">' for name in ("GQ", "DP")]
+    alleles, gq, dp = (rng.integers(most, size=(4, 500)) for most in (2, 100, 30))
+    for row in range(4):
+        calls = map("0/{}:{}:{}".format, alleles[row], gq[row], dp[row])
+        lines.append(f"1 {row + 1} rs{row} A G . . . GT:GQ:DP " + " ".join(calls))
+    (tmp_path / "calls.vcf").write_text("\n".join(lines).replace(" ", "\t") + "\n")
+    trait = {"pheno": folder / "people.tsv", "trait": "disease"}
+    result = assert_same_tables("snps", tmp_path / "calls.vcf", QUICK | trait | QUALITIES, tmp_path)
+    assert list(result.features["n"]) == list(((gq >= 10) & (dp >= 3)).sum(axis=1))
+
+
 def test_every_setting_is_compared():
-    compared = {option_name(keyword) for options in SNPS + GENES + DOSAGES for keyword in options}
+    compared = {
+        option_name(keyword) for options in [*SNPS, *GENES, *DOSAGES, QUALITIES] for keyword in options
+    }
     kinds = ["Trait", "Genotype", "Qc", "Collapse", "CommonSnp", "Search"]
     declared = [each.name for kind in kinds for each in fields(getattr(settings, f"{kind}Settings"))]
     assert set(map(option_name, declared)) == compared

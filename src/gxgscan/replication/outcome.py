@@ -51,7 +51,8 @@ def _retest_hit(result: Result, names: Names, features: Features, model: NullMod
     if absent := [name for name, levels in zip(names, codes, strict=True) if (levels == MISSING).all()]:
         return row | {"note": f"no usable variant of {listed(absent, 6)}"}
     if (codes != MISSING).all(axis=0).any():
-        row |= retest(codes, rows_of(result.cells, names), model)
+        is_rounded = result.run["format_version"] == 1 and model.n_cases is None
+        row |= retest(codes, rows_of(result.cells, names), model, is_rounded=is_rounded)
         if features.minor_counts is not None:
             variants = features.variants[features.variants["feature"].isin(names) & features.variants["used"]]
             row["joint_carriers"] = count_joint_carriers(codes, variants, features.minor_counts)
@@ -60,8 +61,13 @@ def _retest_hit(result: Result, names: Names, features: Features, model: NullMod
     return row
 
 
-def retest(codes: Codes, first_cells: pd.DataFrame, model: NullModel) -> dict[str, Any]:
-    """Return one hit's columns. `codes` are features x samples, and `first_cells` its first cell table."""
+def retest(
+    codes: Codes, first_cells: pd.DataFrame, model: NullModel, *, is_rounded: bool = False
+) -> dict[str, Any]:
+    """Return one hit's columns. `codes` are features x samples, and `first_cells` its first cell table.
+
+    Format 1 rounded that table's means and withheld those of small cells, and then it `is_rounded`.
+    """
     levels = [f"level_{place + 1}" for place in range(len(codes))]
     first = first_cells.astype(dict.fromkeys(levels, int))
     test, cells, effects = describe_combination(codes, model)
@@ -70,10 +76,8 @@ def retest(codes: Codes, first_cells: pd.DataFrame, model: NullModel) -> dict[st
     p = float(np.maximum(test.p, test.p_without_sparse_cells))
     both = first.merge(second, on=levels, suffixes=("_first", ""))
     agreement = _agreement(both)
-    # A folder of format 1 gives no mean for a cell of few people.
-    given = both.dropna(subset="estimate_first")
     same_sizes = len(both) == len(first) == len(second) and (both["n"] == both["n_first"]).all()
-    is_unchanged = same_sizes and np.allclose(given["estimate"], given["estimate_first"])
+    is_unchanged = same_sizes and (is_rounded or np.allclose(both["estimate"], both["estimate_first"]))
     return {
         "n": int(second["n"].sum()),
         "joint_carriers": int(effects["joint_carriers"]),
