@@ -21,7 +21,17 @@ from gxgscan.inputs import Inputs, open_files
 from gxgscan.models import NullModel, fit_null_model
 from gxgscan.result import Result, account, load, write_atomically
 from gxgscan.result.folder import REPORT_FILE, claim_run_folder, is_finished
-from gxgscan.search import Estimate, Ranking, SearchPlan, check_limits, estimate, plan_search, run_search
+from gxgscan.search import (
+    Estimate,
+    Ranking,
+    SearchPlan,
+    check_limits,
+    estimate,
+    past_memory_limit,
+    plan_interactions,
+    plan_search,
+    run_search,
+)
 from gxgscan.search.estimates import account_of_pairs
 from gxgscan.search.mdr import labelled_folds, stratified_folds
 from gxgscan.search.running import part_files
@@ -55,6 +65,11 @@ def analyse(
             model = fit_null_model(trait, execution.max_memory_gb)
             folds = _choose_folds(model, trait, settings, inputs)
             plan = plan_search(features, trait, model, folds, settings, thread_count(execution.threads))
+            plan = (
+                plan
+                if past_memory_limit(plan, execution) and not execution.merge
+                else plan_interactions(plan)
+            )
             if execution.dry_run:
                 return estimate(plan, execution, clock.elapsed())
             if execution.out and not checkpoint_file:

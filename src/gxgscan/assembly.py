@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,10 +27,21 @@ from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.pointwise import pointwise_p
 from gxgscan.search.ranking import tidy, trait_deviance
 from gxgscan.search.space import SearchSpace
-from gxgscan.search.topk import TopK, best_first
+from gxgscan.search.topk import MAX_CANDIDATES, TopK, best_first
 from gxgscan.settings import HUB_ROWS, MAPPED_FEATURES, SIGNIFICANCE, Execution, as_json
 
 SEARCH_COLUMNS = "n score gain ig rig z p_adj p_study p_perm ba_train ba_test cvc wcvc".split()  # noqa: SIM905
+_FOR_FOLLOW_UP = ["correction", "is_candidate", "is_listed"]
+_JUDGED: dict[str, Any] = {
+    **dict.fromkeys(["p_interaction", "p_interaction_adj"], "float64"),
+    "verdict": "str",
+    "signal": "Int64",
+    **dict.fromkeys(["p_product", "p_cells", "beta", "se"], "float64"),
+}
+"""The follow-up's columns of `results.tsv`, and their types."""
+SIGNAL_COLUMNS = (
+    "verdict reason p_interaction p_interaction_adj p_product p_cells beta se joint_carriers n_rows".split()
+)  # noqa: SIM905
 POINTWISE_ROWS = 10
 _CODES_AT_A_TIME = 2**24
 
@@ -42,48 +54,90 @@ class Rows(NamedTuple):
 
 
 def kept_rows(ranking: Ranking) -> Rows:
-    """Return the kept rows of every order with the search's own figures. The follow-up's are empty."""
-    frames, combinations, orders = [], list[Combination](), ranking.plan.settings.orders
-    for order in orders:
+    """Return the rows of every order with the search's own figures, and what the follow-up needs of each."""
+    plan, frames, combinations = ranking.plan, [], list[Combination]()
+    for order in plan.settings.orders:
         kept, found = ranking.kept_rows(order)
         columns: dict[str, Any] = found | {"p_perm": np.nan}
         columns |= {name: pd.array(columns[name], dtype="Int64") for name in ("rank", "cvc")}
-        head = {"order": order, "rank": columns["rank"]} | _named(ranking.plan, kept, max(orders))
-        frames.append(pd.DataFrame(head | {name: columns[name] for name in SEARCH_COLUMNS}))
+        correction = (
+            plan.interactions.corrections(kept) if plan.interactions and order > 1 else len(ranking.singles)
+        )
+        columns["correction"] = np.where(found["was_searched"], correction, np.nan)
+        head = {"order": order, "rank": columns["rank"]} | _named(plan, kept, max(plan.settings.orders))
+        frames.append(
+            pd.DataFrame(head | {name: columns[name] for name in [*SEARCH_COLUMNS, *_FOR_FOLLOW_UP]})
+        )
         combinations += map(tuple, kept.tolist())
-    table = pd.concat(frames, ignore_index=True)
-    return Rows(
-        table.assign(p_interaction=np.nan, p_interaction_adj=np.nan, verdict=pd.Series(dtype="str")),
-        combinations,
-    )
+    return Rows(pd.concat(frames, ignore_index=True), combinations)
 
 
 def follow_up(ranking: Ranking, rows: Rows, execution: Execution) -> Result:
-    """Test the kept rows for interaction, give the verdicts, and make every table of the result."""
-    plan = ranking.plan
+    """Test the rows for interaction, give the verdicts, and make every table of the result."""
+    plan, features = ranking.plan, ranking.plan.features
     cells = effects = pairs = pd.DataFrame()
+    judged, reasons = pd.DataFrame(index=rows.table.index, columns=list(_JUDGED)).astype(_JUDGED), {}
     if plan.settings.follow_up:
         execution.report_progress("follow-up", 0.0)
         features = _observed_features(plan)
         found = _test_interactions(ranking, rows, features)
-        rows = rows._replace(
-            table=rows.table.assign(**{str(name): each.array for name, each in found.columns.items()})
-        )
-        cells, effects, pairs = (
-            _with_risk_maps(found.cells, features, plan),
-            found.effects,
-            _pair_table(ranking, rows),
-        )
+        judged, reasons = found.columns[list(_JUDGED)], found.reasons
+        cells, effects = _with_risk_maps(found.cells, features, plan), found.effects
         execution.report_progress("follow-up", 1.0)
+    rows, signals = _final_rows(plan, features, rows, judged, reasons)
+    if plan.settings.follow_up:
+        pairs = _pair_table(ranking, rows)
     if plan.settings.pointwise:
         execution.report_progress("pointwise", 0.0)
         rows = rows._replace(table=rows.table.assign(p_perm=_pointwise_column(plan, rows)))
         execution.report_progress("pointwise", 1.0)
-    rows = rows._replace(table=rows.table.assign(carriers=_count_carriers(plan, rows.combinations)))
     excluded = pd.concat([plan.features.excluded, plan.data.model.excluded], ignore_index=True)
-    run = _record(plan, execution) | {"best_models": _best_models(plan, rows), "hubs": _hubs(ranking, rows)}
-    features_and_draws = _feature_table(ranking), _null_table(ranking)
-    return Result(rows.table, *features_and_draws, cells, effects, pairs, _variant_table(plan), excluded, run)
+    run = _record(ranking, execution) | {
+        "best_models": _best_models(plan, rows),
+        "hubs": _hubs(ranking, rows),
+    }
+    tables = (
+        _feature_table(ranking),
+        _null_table(ranking),
+        cells,
+        effects,
+        pairs,
+        _variant_table(plan),
+        excluded,
+    )
+    return Result(rows.table, *tables, run, signals)
+
+
+def _final_rows(
+    plan: SearchPlan, features: Features, rows: Rows, judged: pd.DataFrame, reasons: dict[int, str]
+) -> tuple[Rows, pd.DataFrame]:
+    """Return `results.tsv` and `signals.tsv`. A candidate that is on no list stays only if it passed."""
+    stays = (rows.table["is_listed"] | judged["signal"].notna()).to_numpy()
+    table = pd.concat([rows.table.drop(columns=_FOR_FOLLOW_UP), judged], axis=1)[stays]
+    combinations = list(compress(rows.combinations, stays))
+    carriers = _count_carriers(plan, combinations)
+    joint = carriers.copy()
+    for place, variants in (
+        followup.with_shared_variants(combinations, features) if plan.settings.follow_up else ()
+    ):
+        codes = features.dense(list(combinations[place]))
+        joint[place] = followup.count_joint_carriers(codes, variants, features.minor_counts)
+    table = table.assign(carriers=carriers, joint_carriers=joint, **_positions(plan, combinations))
+    signals = table.loc[list(reasons)].assign(reason=pd.array(list(reasons.values()), dtype="str"))
+    signals["n_rows"] = signals["signal"].map(table["signal"].value_counts()).astype("int64")
+    names, places = (signals.filter(regex=rf"^{kind}_\d$").columns for kind in ("feature", "(chrom|pos)"))
+    signals = signals[["signal", "order", *names, *SIGNAL_COLUMNS, *places]].astype({"signal": "int64"})
+    return Rows(table.reset_index(drop=True), combinations), signals.reset_index(drop=True)
+
+
+def _positions(plan: SearchPlan, combinations: list[Combination]) -> dict[str, Any]:
+    """Return the columns `chrom_1`, `pos_1` and so on. A gene's position is that of its first variant."""
+    columns, table = {}, plan.features.table
+    for place in range(max(plan.settings.orders)):
+        rows = np.array([each[place] if place < len(each) else -1 for each in combinations], np.int64)
+        for name, source, dtype in [("chrom", "chrom", "str"), ("pos", "start", "Int64")]:
+            columns[f"{name}_{place + 1}"] = table[source].astype(dtype).array.take(rows, allow_fill=True)
+    return columns
 
 
 def _named(plan: SearchPlan, combinations: Integers, width: int) -> dict[str, Any]:
@@ -118,20 +172,18 @@ def _observed_features(plan: SearchPlan) -> Features:
 
 
 def _test_interactions(ranking: Ranking, rows: Rows, features: Features) -> followup.FollowUp:
-    data, orders, significant = ranking.plan.data, ranking.plan.settings.orders, ranking.significant
-    spaces = {order: data.packed(order).space for order in orders}
+    plan, data = ranking.plan, ranking.plan.data
+    significant = {each for each in ranking.significant if len(each) < max(plan.settings.orders)}
     return followup.follow_up(
-        rows.table[["order", "score", "gain", "p_study", "cvc"]],
+        rows.table,
         rows.combinations,
         features,
         data.model,
-        testing={
-            order: followup.MultipleTesting(
-                space.index(order).size, space.count_containing(order, significant)
-            )
-            for order, space in spaces.items()
+        plan.interactions.model if plan.interactions else data.model,
+        significant=significant,
+        with_significant_part={
+            k: data.packed(k).space.count_containing(k, significant) for k in plan.settings.orders
         },
-        significant={each for each in significant if len(each) < max(orders)},
         threads=data.threads,
     )
 
@@ -250,8 +302,9 @@ def _best_models(plan: SearchPlan, rows: Rows) -> dict[str, Any]:
     return best
 
 
-def _record(plan: SearchPlan, execution: Execution) -> dict[str, Any]:
+def _record(ranking: Ranking, execution: Execution) -> dict[str, Any]:
     """Return the entries of `run.json` that describe the search."""
+    plan = ranking.plan
     trait, features, n_samples = plan.trait, plan.features, plan.data.n_samples
     exposures = features.table.loc[features.table["kind"] == "exposure", "feature"]
     named = {
@@ -284,6 +337,18 @@ def _record(plan: SearchPlan, execution: Execution) -> dict[str, Any]:
         "levels": features.levels,
         "counts": features.counts | counts,
         "notes": notes_of(features, trait),
+        "interactions": _interaction_record(ranking),
+    }
+
+
+def _interaction_record(ranking: Ranking) -> dict[str, Any] | None:
+    """Say what the interaction tests adjusted for, and whether every candidate could be tested."""
+    search, names = ranking.plan.interactions, ranking.plan.features.table["feature"].to_numpy(object)
+    return search and {
+        "main_effects": len(search.main_effects),
+        "adjusted_for": names[search.adjusted_for].tolist(),
+        "candidates": sum(map(len, ranking.found.candidates.values())),
+        "complete": all(len(each) < MAX_CANDIDATES for each in ranking.found.candidates.values()),
     }
 
 

@@ -14,8 +14,9 @@ from gxgscan.engine.costs import (
     trait_dependent_cycles,
 )
 from gxgscan.engine.draws import NullDraws
+from gxgscan.engine.interaction import InteractionScores, score_interactions
 from gxgscan.engine.jit import Array, announcing_compilation, compile_clock
-from gxgscan.engine.observed import GAIN, HIT, scan_observed
+from gxgscan.engine.observed import GAIN, HIT, INTERACTION, CriticalValues, scan_observed
 from gxgscan.engine.observed.margins import CACHED_MARGINS
 from gxgscan.engine.observed.quantized import QuantizedResiduals, quantize
 from gxgscan.engine.packing import (
@@ -26,6 +27,7 @@ from gxgscan.engine.packing import (
     count_levels,
     count_states,
     pack,
+    state_levels,
 )
 from gxgscan.engine.permuted import PERMUTED_TILE_WIDTH, scan_permuted
 from gxgscan.engine.permuted.matrix import DRAWS_PER_BATCH, DrawMatrix, draw_matrix
@@ -41,6 +43,7 @@ __all__ = [
     "GAIN",
     "HIT",
     "INFORMATION_GAIN",
+    "INTERACTION",
     "MAX_LEVELS",
     "N_MEASURES",
     "PERMUTED_TILE_WIDTH",
@@ -49,8 +52,10 @@ __all__ = [
     "Block",
     "Candidates",
     "Carriers",
+    "CriticalValues",
     "DrawMatrix",
     "FoldScores",
+    "InteractionScores",
     "NullDraws",
     "QuantizedResiduals",
     "Residuals",
@@ -72,7 +77,9 @@ __all__ = [
     "scan_observed",
     "scan_permuted",
     "score_folds",
+    "score_interactions",
     "score_rechosen",
+    "state_levels",
     "tile_width",
     "trait_dependent_cycles",
 ]

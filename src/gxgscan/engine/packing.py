@@ -138,6 +138,11 @@ def count_states(level_counts: Array) -> tuple[int, int]:
     return n_levels + int(level_counts[:, 0].any()), n_levels
 
 
+def state_levels(level_counts: Array) -> Array:
+    """Return features x called states: the level of each state, from the result of `count_levels`."""
+    return np.argsort(-level_counts[:, 1:], axis=1, kind="stable")
+
+
 def pack(
     read: ReadCodes, level_counts: Array, ranking: Array, residuals: Residuals, map_chunks: Map = map
 ) -> Carriers:
@@ -149,7 +154,7 @@ def pack(
     n_features, n_samples = len(level_counts), len(residuals.response)
     n_states, n_levels = count_states(level_counts)
     levels = np.full((n_features, n_states - 1), _MISSING)
-    levels[:, : n_levels - 1] = np.argsort(-level_counts[:, 1:], axis=1, kind="stable")[:, 1:]
+    levels[:, : n_levels - 1] = state_levels(level_counts)[:, 1:]
     fold_sides = _fold_side_flags(residuals)
     sizes = carrier_counts(level_counts)
     starts = np.empty((n_features, n_states - 1, len(fold_sides) + 1), np.int64)

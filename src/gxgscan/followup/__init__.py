@@ -1,18 +1,15 @@
 """Tests, verdicts and effect sizes that tell an interaction from main effects among a search's kept rows."""
 
-from gxgscan.followup.effects import count_joint_carriers, describe_combination
+from gxgscan.followup.effects import count_joint_carriers, describe_combination, with_shared_variants
 from gxgscan.followup.interaction import InteractionTest, interaction_test
 from gxgscan.followup.kept_rows import FollowUp, follow_up
-from gxgscan.followup.verdicts import Evidence, MultipleTesting, verdict
 
 __all__ = [
-    "Evidence",
     "FollowUp",
     "InteractionTest",
-    "MultipleTesting",
     "count_joint_carriers",
     "describe_combination",
     "follow_up",
     "interaction_test",
-    "verdict",
+    "with_shared_variants",
 ]

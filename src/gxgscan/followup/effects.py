@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes, Combination, Features, Floats, SparseCodes
+from gxgscan.data import Codes, Combination, Features, Flags, Floats, SparseCodes
 from gxgscan.errors import InputError
 from gxgscan.followup.interaction import (
     InteractionTest,
@@ -25,7 +25,7 @@ EFFECT_SIZES = ["beta", "se", "beta_lower", "beta_upper", "reri", "reri_lower", 
 
 
 def describe_combination(
-    codes: Codes, model: NullModel
+    codes: Codes, model: NullModel, *, ordered: bool = True
 ) -> tuple[InteractionTest, pd.DataFrame, dict[str, float]]:
     """Test and describe one combination, given as features x samples of levels, with -1 for a missing call.
 
@@ -39,23 +39,27 @@ def describe_combination(
         The numbers of `effects.tsv`, such as `beta`, `se` and `joint_carriers`.
     """
     with single_threaded_algebra():
-        cells, effects = describe_batch(model, Cells.of(codes[None]))
+        cells, effects = describe_batch(model, Cells.of(codes[None]), np.array([ordered]), model)
     numbers = {name: values.item() for name, values in effects.items()}
-    return interaction_test(codes, model), pd.DataFrame(_occupied(cells)), numbers
+    return interaction_test(codes, model, ordered=ordered), pd.DataFrame(_occupied(cells)), numbers
 
 
-def describe_batch(model: NullModel, cells: Cells) -> tuple[Columns, Columns]:
-    """Return the columns of the cell table (combinations x cells), and those with a value per combination."""
+def describe_batch(
+    model: NullModel, cells: Cells, ordered: Flags, test_model: NullModel
+) -> tuple[Columns, Columns]:
+    """Return the columns of the cell table (combinations x cells), and those with a value per combination.
+
+    Estimates are adjusted as `model` is, and the check of the test as `test_model` is.
+    """
     regression = model.regression(cells)
     test = regression.compare(regression.contrasts)
     per_cell, effects = model.family.estimates(model, regression, test)
-    tested = interaction_contrasts(regression)
+    effects = {name: np.where(ordered, values, np.nan) for name, values in effects.items()}
     if len(cells.shape) == 1:
-        test = regression.compare(tested)
+        test_model, test = model, regression.compare(interaction_contrasts(regression))
     effects |= {
-        "p": test.p,
-        "df": degrees_of_freedom(tested),
-        "p_without_influential": _p_without_influential(model, regression, test),
+        "df": degrees_of_freedom(interaction_contrasts(regression)),
+        "p_without_influential": _p_without_influential(test_model, regression, test, ordered),
         "joint_carriers": cells.counts[:, cells.levels.all(axis=1)].sum(axis=1),
     }
     levels = {
@@ -63,6 +67,13 @@ def describe_batch(model: NullModel, cells: Cells) -> tuple[Columns, Columns]:
         for place, each in enumerate(cells.levels.T, 1)
     }
     return levels | {"n": cells.counts} | per_cell, effects
+
+
+def product_effects(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
+    """Return `beta` and `se` of a batch of combinations."""
+    regression = model.regression(cells)
+    beta, se = np.where(ordered, regression.product_effect(regression.compare(regression.contrasts)), np.nan)
+    return {"beta": beta, "se": se}
 
 
 def count_joint_carriers(codes: Codes, variants: pd.DataFrame, minor_counts: SparseCodes | None) -> int:
@@ -110,16 +121,17 @@ def effect_table(
     combinations: Sequence[Combination], batches: list[Columns], features: Features, highest_order: int
 ) -> pd.DataFrame:
     """Join the batches' effect sizes into `effects.tsv`, with one row per combination."""
-    table = _stack(batches, ["p", "df", *EFFECT_SIZES, "p_without_influential", "joint_carriers"])
-    table.loc[[_has_unordered_levels(each, features) for each in combinations], EFFECT_SIZES] = np.nan
-    for row, variants in _with_shared_variants(combinations, features):
+    table = _stack(batches, ["df", *EFFECT_SIZES, "p_without_influential", "joint_carriers"])
+    for row, variants in with_shared_variants(combinations, features):
         codes = features.dense(list(combinations[row]))
         table.loc[row, "joint_carriers"] = count_joint_carriers(codes, variants, features.minor_counts)
     table = table.astype({"df": "int64", "joint_carriers": "int64"})
     return pd.concat([_names(combinations, features, highest_order), table], axis=1)
 
 
-def _p_without_influential(model: NullModel, regression: Regression, test: Comparison) -> Floats:
+def _p_without_influential(
+    model: NullModel, regression: Regression, test: Comparison, ordered: Flags
+) -> Floats:
     """Repeat the test without the sample whose fit the tested terms improve most."""
     if np.isnan(test.p).all():
         return test.p
@@ -128,10 +140,10 @@ def _p_without_influential(model: NullModel, regression: Regression, test: Compa
         cells.sizes > 0, regression.loss(test.reduced) - regression.loss(test.full), -np.inf
     )
     most = np.arange(improvement.shape[1]) == improvement.argmax(axis=1, keepdims=True)
-    return interaction_p(model, cells.without(most), test.reduced)
+    return interaction_p(model, cells.without(most), ordered)["p_interaction"]
 
 
-def _with_shared_variants(
+def with_shared_variants(
     combinations: Sequence[Combination], features: Features
 ) -> Iterator[tuple[int, pd.DataFrame]]:
     """Yield the place of each combination whose features share a variant, and its rows of `variants`."""
@@ -146,12 +158,6 @@ def _with_shared_variants(
         own = variants[variants["feature"].isin([names[row] for row in combination])]
         if own["variant"].duplicated().any():
             yield place, own
-
-
-def _has_unordered_levels(combination: Combination, features: Features) -> bool:
-    """An exposure's categories have no order, so more than two of them have no product and no carriers."""
-    kinds = features.table["kind"].array
-    return any(kinds[row] == "exposure" and features.dense([row]).max() > 1 for row in combination)
 
 
 def _occupied(batch: Columns) -> Columns:

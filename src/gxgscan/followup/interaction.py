@@ -1,4 +1,9 @@
-"""The interaction test: whether the highest-order terms add to the covariates and all lower-order terms."""
+"""The interaction test: whether the highest-order terms add to the covariates and all lower-order terms.
+
+It is two tests that share the error rate. The product test has one degree of freedom, and is the more
+powerful if each allele of one feature scales the effect of the other. The test of all cells finds any
+pattern.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gxgscan.data import Floats
+from gxgscan.data import Flags, Floats
 from gxgscan.models import NullModel, single_threaded_algebra
 from gxgscan.models.cells import Cells, degrees_of_freedom, orthogonal_to, product_term
-from gxgscan.models.regression import Fit, Regression
+from gxgscan.models.regression import Columns, Comparison, Regression
 
 
 @dataclass(frozen=True)
@@ -18,17 +23,19 @@ class InteractionTest:
     """The test of one combination. Its numbers are NaN where the cells leave nothing to test."""
 
     p: float
-    statistic: float
-    """Chi-square for a binary trait; for a quantitative one, F on the scale with the largest p."""
+    """`p_product` and `p_cells` together."""
+    p_product: float
+    p_cells: float
     df: int
+    """Those of the test of all cells."""
     p_without_sparse_cells: float
-    """The p-value without the cells of a few samples. A verdict of `interaction` needs it to pass too."""
+    """`p` without the cells of a few samples."""
     beta: float
     """The coefficient of the product of the levels, in log odds or the trait's units."""
     se: float
 
 
-def interaction_test(codes: ArrayLike, model: NullModel) -> InteractionTest:
+def interaction_test(codes: ArrayLike, model: NullModel, *, ordered: bool = True) -> InteractionTest:
     """Test the highest-order terms of one combination; for a single feature, its main effect.
 
     Parameters
@@ -37,36 +44,59 @@ def interaction_test(codes: ArrayLike, model: NullModel) -> InteractionTest:
         Features x samples: levels from 0, or -1 for a missing call.
     model
         The trait's null model, on the same samples.
+    ordered
+        Whether every feature's levels have an order. If not, their product is not tested.
 
     Returns
     -------
     InteractionTest
-        The test of all the highest-order terms together, and the size of the product term.
     """
-    cells = Cells.of(np.asarray(codes, dtype=np.int8)[None])
+    cells, flags = Cells.of(np.asarray(codes, dtype=np.int8)[None]), np.array([ordered])
     with single_threaded_algebra():
         regression = model.regression(cells)
         test = regression.compare(regression.contrasts)
+        p = both_tests(regression, test, flags)
         beta, se = regression.product_effect(test)
-        checked = p_without_sparse_cells(model, cells)
+        checked = highest_order_p(model, cells.at_least(model.family.sparse_cell), flags)["p_interaction"]
     df = int(degrees_of_freedom(regression.contrasts)[0])
-    return InteractionTest(test.p.item(), test.statistic.item(), df, checked.item(), beta.item(), se.item())
+    p_values = (p[name].item() for name in ("p_interaction", "p_product", "p_cells"))
+    return InteractionTest(*p_values, df, checked.item(), beta.item(), se.item())  # type: ignore[call-arg, arg-type]
 
 
-def interaction_p(model: NullModel, cells: Cells, start: Fit | None = None) -> Floats:
-    """Return `p_interaction` for each combination of a batch. `start` is a guess at the reduced model."""
+def highest_order_p(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
+    """Return `both_tests` of a batch of combinations."""
     regression = model.regression(cells)
-    return regression.compare(interaction_contrasts(regression), start).p
+    return both_tests(regression, regression.compare(regression.contrasts), ordered)
+
+
+def both_tests(regression: Regression, of_cells: Comparison, ordered: Flags) -> Columns:
+    """Return `p_product`, `p_cells` and `p_interaction`, given the test of all the highest-order terms.
+
+    `p_interaction` is twice the smaller of the two. It is `p_cells` where the two are one test, as in a
+    2 x 2 table, and where there is no product to test.
+    """
+    others = orthogonal_to(regression.contrasts, product_term(regression.cells))
+    df, df_left = degrees_of_freedom(regression.contrasts), degrees_of_freedom(others)
+    p_product = (
+        regression.compare(regression.contrasts, of_cells.reduced, others).p if df_left.any() else of_cells.p
+    )
+    p_product = np.where(ordered & (df_left < df), p_product, np.nan)
+    shared = np.minimum(2 * np.minimum(p_product, of_cells.p), 1)
+    p = np.where((df > 1) & ~np.isnan(p_product), shared, of_cells.p)
+    return {"p_product": p_product, "p_cells": of_cells.p, "p_interaction": p}
+
+
+def interaction_p(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
+    """Do as `highest_order_p`. But within a single feature, an interaction is a departure from its trend."""
+    if len(cells.shape) > 1:
+        return highest_order_p(model, cells, ordered)
+    regression = model.regression(cells)
+    p: Floats = regression.compare(interaction_contrasts(regression)).p
+    return {"p_product": np.full(len(p), np.nan), "p_cells": p, "p_interaction": p}
 
 
 def interaction_contrasts(regression: Regression) -> Floats:
-    """Return the contrasts to test. For a single feature, they are its departures from a linear trend."""
+    """Return the contrasts of `p_cells`. For a single feature, they are its departures from a linear trend."""
     if len(regression.cells.shape) > 1:
         return regression.contrasts
     return orthogonal_to(regression.contrasts, product_term(regression.cells))
-
-
-def p_without_sparse_cells(model: NullModel, cells: Cells) -> Floats:
-    """Test the highest-order terms without the cells that one or two people could sway."""
-    regression = model.regression(cells.at_least(model.family.sparse_cell))
-    return regression.compare(regression.contrasts).p

@@ -1,37 +1,35 @@
-"""The follow-up of a search: which of its kept rows are tested, their verdicts, and which get tables."""
+"""The follow-up of a search: which of its rows are tested, their verdicts, and which get tables."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations as subsets
-from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Combination, Features, Flags, Floats, Integers
-from gxgscan.execution import map_in_order
-from gxgscan.followup.effects import cell_table, describe_batch, effect_table
-from gxgscan.followup.interaction import interaction_p, p_without_sparse_cells
-from gxgscan.followup.verdicts import Evidence, MultipleTesting, are_linked, verdict
+from gxgscan.data import Combination, Features, Flags, Floats
+from gxgscan.followup.batches import Batches
+from gxgscan.followup.effects import cell_table, describe_batch, effect_table, product_effects
+from gxgscan.followup.interaction import interaction_p
+from gxgscan.followup.signals import find_signals
+from gxgscan.followup.verdicts import linkage, rests_on_sparse_cells, signal_reason, verdicts
 from gxgscan.models import NullModel, single_threaded_algebra
 from gxgscan.models.cells import Cells
+from gxgscan.models.regression import Columns
 from gxgscan.settings import SIGNIFICANCE
 
-T = TypeVar("T")
-
+P_COLUMNS = ("p_product", "p_cells", "p_interaction")
 ALWAYS_TESTED = {"score": 50, "gain": 50, "cvc": 3}
 """So many of each order's best rows by each of these columns are tested, even if not significant."""
 DESCRIBED_BY_COLUMN = {"score": 10, "gain": 10, "cvc": 3}
 DESCRIBED_BY_VERDICT = {"interaction": 200, "associated": 50, "linked": 20, "unresolved": 10}
-"""So many of each order's best rows, by column and by verdict, get cell tables and effect sizes."""
+DESCRIBED_SIGNALS = 200
+"""So many of each order's best rows by column and by verdict, and so many leads, get cell tables."""
 EXACT_MARGIN = 20
 """An approximate p-value is kept only if it is this many times too large to change the verdict."""
-CODES_PER_BATCH = 2**20
-NUMBERS_PER_BATCH = 50_000
-"""A batch is large enough to spread NumPy's cost per call, and small enough to stay in the CPU's cache."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,9 @@ class FollowUp:
     """The results of `follow_up`."""
 
     columns: pd.DataFrame
-    """`p_interaction`, `p_interaction_adj` and `verdict`, on the index of the rows."""
+    """The follow-up's columns of `results.tsv`, on the index of the rows."""
+    reasons: dict[int, str]
+    """The lead row of each signal, in the order of the signals, with the reason for its verdict."""
     cells: pd.DataFrame
     """`cells.tsv`, without the columns of MDR's risk map."""
     effects: pd.DataFrame
@@ -50,88 +50,77 @@ def follow_up(
     rows: pd.DataFrame,
     combinations: Sequence[Combination],
     features: Features,
+    base: NullModel,
     model: NullModel,
     *,
-    testing: Mapping[int, MultipleTesting],
     significant: Set[Combination],
+    with_significant_part: Mapping[int, int],
     threads: int = 1,
 ) -> FollowUp:
-    """Tell interactions from lower-order effects among a search's kept rows.
+    """Tell interactions from lower-order effects among a search's rows, and group them into signals.
 
     Parameters
     ----------
     rows
-        The kept rows' `order`, `score`, `gain`, `p_study` and optionally `cvc`.
+        Each row's `order`, `score`, `gain`, `p_study` and `cvc`; the `correction` of its interaction test,
+        which is NaN if it was not in the search; and whether it `is_candidate` by its table statistics.
     combinations
         Each row's features, as rows of `features`.
-    testing
-        For each order, how many combinations were searched.
-    significant
-        The significant combinations of every order below the highest, single features included.
+    base, model
+        The null model with the covariates alone, which gives effect sizes; and that of the interaction
+        tests, which may also hold the main effects.
+    significant, with_significant_part
+        The combinations of every order below the highest that are associated with the trait; and for each
+        order, how many searched combinations hold one of those.
 
     Returns
     -------
     FollowUp
-        Every row's test and verdict, and the leading rows' cell tables and effect sizes.
     """
+    batches, orders = Batches(combinations, features, threads), rows["order"].to_numpy()
     parts = [_significant_part(each, significant) for each in combinations]
-    rows = _with_thresholds(rows, testing, [part is not None for part in parts])
-    batches = _Batches(combinations, features, model, threads)
+    has_part = np.array([part is not None for part in parts], dtype=bool)
+    among = np.array([with_significant_part[order] for order in orders.tolist()], dtype=np.float64)
+    # Among so many rows with a significant part, chance gives one of them a p this small.
+    chance_level = np.where(has_part, np.minimum(SIGNIFICANCE, 1 / among.clip(min=1)), SIGNIFICANCE)
     with single_threaded_algebra():
-        p = _interaction_p(rows, batches)
-        verdicts = _verdicts(rows, p, batches, testing)
-        leading = _leading_rows(rows, verdicts, p)
-        described = batches.map(describe_batch, leading)
+        p = _test_rows(rows, chance_level, batches, base, model)
+        p["p_interaction_adj"] = np.minimum(p["p_interaction"] * _column(rows, "correction"), 1)
+        passes = (p["p_interaction_adj"] <= SIGNIFICANCE) & (orders > 1)
+        linked = np.full(len(rows), "", dtype=object)
+        linked[passes] = linkage([combinations[row] for row in np.flatnonzero(passes)], features, base)
+        checked = batches.fill(batches.empty("p_interaction"), _without_sparse_cells, model, passes)
+        sparse = passes & rests_on_sparse_cells(checked["p_interaction"], _column(rows, "correction"))
+        explained = _explained_by_lower_orders(
+            rows, p["p_interaction"], chance_level, has_part, passes, batches, base
+        )
+        judged = verdicts(orders, _column(rows, "p_study"), passes, linked != "", sparse, explained)
+        signals, leads = _signals(rows, p["p_interaction"], passes, sparse, batches, base, model)
+        leading = _leading_rows(rows, judged, p["p_interaction"], leads)
+        described = batches.map(partial(describe_batch, test_model=model), base, np.flatnonzero(leading))
+        sizes = batches.fill(batches.empty("beta", "se"), product_effects, base, passes & ~leading)
 
-    chosen = [combinations[row] for row in leading]
-    highest_order = max(map(len, combinations), default=max(testing, default=1))
+    chosen, highest_order = [combinations[row] for row in np.flatnonzero(leading)], max(with_significant_part)
     cells = cell_table(chosen, [each[0] for each in described], features, highest_order)
     effects = effect_table(chosen, [each[1] for each in described], features, highest_order)
     names = features.names
-    explained_by = [",".join(names[each] for each in parts[row] or ()) or None for row in leading]
+    explained_by = [
+        ",".join(names[each] for each in parts[row] or ()) or None for row in np.flatnonzero(leading)
+    ]
     effects["explained_by"] = pd.array(explained_by, dtype="str")
-
-    untested = np.isnan(p[leading])
-    effects.loc[untested, ["df", "p_without_influential"]] = [0, np.nan]
-    p[leading] = np.where(untested, np.nan, effects.pop("p"))  # This replaces any approximate p-value.
-    columns = {"p_interaction": p, "p_interaction_adj": np.minimum(p * _column(rows, "correction"), 1)}
-    judged = pd.DataFrame(columns, index=rows.index).assign(verdict=pd.array(verdicts, dtype="str"))
-    return FollowUp(judged, cells, effects)
-
-
-@dataclass(frozen=True)
-class _Batches:
-    """Fits the kept rows a batch at a time. The batches do not depend on `threads`, so no result does."""
-
-    combinations: Sequence[Combination]
-    features: Features
-    model: NullModel
-    threads: int
-
-    def map(self, function: Callable[[NullModel, Cells], T], rows: Integers) -> list[T]:
-        """Call `function` on the cells of each batch of `rows`, and return its answers in sequence."""
-        batches = []
-        for order, run in groupby((self.combinations[row] for row in rows), len):
-            chosen, size = list(run), self._size(order)
-            batches += [chosen[start : start + size] for start in range(0, len(chosen), size)]
-
-        def call(batch: list[Combination]) -> T:
-            codes = self.features.dense([feature for combination in batch for feature in combination])
-            return function(self.model, Cells.of(codes.reshape(len(batch), len(batch[0]), -1)))
-
-        return map_in_order(call, batches, self.threads)
-
-    def p_values(self, test: Callable[[NullModel, Cells], Floats], wanted: Flags) -> Floats:
-        """Return one p-value per kept row, with NaN for those that are not wanted."""
-        p = np.full(len(wanted), np.nan)
-        p[wanted] = np.concatenate([np.empty(0), *self.map(test, np.flatnonzero(wanted))])
-        return p
-
-    def _size(self, order: int) -> int:
-        n_samples, n_terms = self.model.design.shape
-        n_cells, n_contrasts = 3**order, 2**order
-        numbers = min(self.model.n_groups * n_cells, n_samples) * n_terms + n_cells * n_contrasts
-        return max(1, min(CODES_PER_BATCH // n_samples, NUMBERS_PER_BATCH // numbers))
+    effects.loc[np.isnan(p["p_interaction"][leading]), ["df", "p_without_influential"]] = [0, np.nan]
+    for name, values in sizes.items():
+        values[leading] = effects[name]
+    columns = pd.DataFrame(sizes | p, index=rows.index).assign(
+        verdict=pd.array(judged, dtype="str"), signal=signals
+    )
+    reasons = {
+        row: signal_reason(
+            linked[row], sparse[row], p["p_product"][row], p["p_cells"][row], base.family.sparse_cell
+        )
+        for row in leads
+    }
+    return FollowUp(columns, reasons, cells, effects)
 
 
 def _significant_part(combination: Combination, significant: Set[Combination]) -> Combination | None:
@@ -140,67 +129,87 @@ def _significant_part(combination: Combination, significant: Set[Combination]) -
     return next((part for size in sizes for part in subsets(combination, size) if part in significant), None)
 
 
-def _with_thresholds(
-    rows: pd.DataFrame, testing: Mapping[int, MultipleTesting], has_lower: list[bool]
-) -> pd.DataFrame:
-    """Add each row's `has_lower`, and its `correction` and `chance_level` as in `MultipleTesting`."""
-    of_row = [testing[order] for order in rows["order"].tolist()]
-    corrections = np.fromiter(map(MultipleTesting.correction, of_row, has_lower), float)
-    return rows.assign(
-        has_lower=has_lower,
-        correction=np.where(_column(rows, "order") > 1, _count_orders(rows), 1) * corrections,
-        chance_level=np.fromiter(map(MultipleTesting.chance_level, of_row, has_lower), float),
-    )
-
-
-def _count_orders(rows: pd.DataFrame) -> int:
-    """Count the orders above 1, which share the error rate."""
-    return len(set(rows["order"].tolist()) - {1})
-
-
-def _interaction_p(rows: pd.DataFrame, batches: _Batches) -> Floats:
-    """Test the significant rows and the head of each list. The other rows get NaN.
+def _test_rows(
+    rows: pd.DataFrame, chance_level: Floats, batches: Batches, base: NullModel, model: NullModel
+) -> Columns:
+    """Test the candidates, the associated rows and the head of each list. The other rows get NaN.
 
     One strong gene can make a thousand pairs significant, and each exact test takes a dozen passes over
     the samples. So the family's approximate model, if it has one, first settles the clear cases.
     """
+    orders, is_associated = _column(rows, "order"), _column(rows, "p_study") <= SIGNIFICANCE
+    wanted = is_associated | rows["is_candidate"].to_numpy() | _best_by_columns(rows, ALWAYS_TESTED)
     is_gene = (batches.features.table["kind"] == "gene").to_numpy()
-    testable = np.array([len(each) > 1 or is_gene[each[0]] for each in batches.combinations], dtype=bool)
-    is_significant = _column(rows, "p_study") <= SIGNIFICANCE
-    wanted = testable & (is_significant | _best_by_columns(rows, ALWAYS_TESTED))
-    model = batches.model.family.approximate(batches.model)
-    if model is None:
-        return batches.p_values(interaction_p, wanted)
-    decisive = np.where(is_significant, rows["chance_level"], SIGNIFICANCE / rows["correction"])
-    is_faster = model.n_groups * 3 ** _column(rows, "order") < len(model.values)
-    tried = wanted & is_faster & (decisive * EXACT_MARGIN < 1)
-    approximate = replace(batches, model=model).p_values(interaction_p, tried)
-    is_clear = approximate > decisive * EXACT_MARGIN
-    return np.where(is_clear, approximate, batches.p_values(interaction_p, wanted & ~is_clear))
+    single_genes = np.array(
+        [len(each) == 1 and is_gene[each[0]] for each in batches.combinations], dtype=bool
+    )
+    p = batches.fill(batches.empty(*P_COLUMNS), interaction_p, base, wanted & single_genes)
+    wanted &= orders > 1
+    if approximate := model.family.approximate(model):
+        decisive = np.where(is_associated, chance_level, SIGNIFICANCE / rows["correction"]) * EXACT_MARGIN
+        is_faster = approximate.n_groups * 3**orders < len(model.values)
+        tried = wanted & is_faster & (decisive < 1) & ~_best_by_columns(rows, DESCRIBED_BY_COLUMN)
+        p = batches.fill(p, interaction_p, approximate, tried)
+        wanted &= ~(tried & (p["p_interaction"] > decisive))
+    return batches.fill(p, interaction_p, model, wanted)
 
 
-def _verdicts(
-    rows: pd.DataFrame, p: Floats, batches: _Batches, testing: Mapping[int, MultipleTesting]
-) -> list[str | None]:
-    """Give each row its verdict. Only the rows that pass are checked for linkage and sparse cells."""
-    orders, p_study = rows["order"].to_numpy(dtype=np.int64), _column(rows, "p_study")
-    passing = (p_study <= SIGNIFICANCE) & (orders > 1) & (p * _column(rows, "correction") <= SIGNIFICANCE)
-    linked = np.zeros(len(p), dtype=bool)
-    candidates = [batches.combinations[row] for row in np.flatnonzero(passing).tolist()]
-    linked[passing] = are_linked(candidates, batches.features, batches.model)
-    checked = batches.p_values(p_without_sparse_cells, passing & ~linked)
-    fields = (each.tolist() for each in (orders, p_study, p, checked, rows["has_lower"].to_numpy(), linked))
-    n_orders = _count_orders(rows)
-    return [verdict(evidence, testing[evidence.order], n_orders) for evidence in map(Evidence, *fields)]
+def _without_sparse_cells(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
+    return interaction_p(model, cells.at_least(model.family.sparse_cell), ordered)
 
 
-def _leading_rows(rows: pd.DataFrame, verdicts: list[str | None], p_interaction: Floats) -> Integers:
-    """Choose the rows that get tables: the head of each list, and the strongest rows of each verdict."""
+def _explained_by_lower_orders(
+    rows: pd.DataFrame,
+    p: Floats,
+    chance_level: Floats,
+    has_part: Flags,
+    passes: Flags,
+    batches: Batches,
+    base: NullModel,
+) -> Flags:
+    """Mark the associated rows that show no interaction, and owe most of their score to lower orders.
+
+    A test can also fail for want of power, as under a heavy-tailed trait. Such a row's table still holds a
+    large interaction, and nothing explains it.
+    """
+    asked = np.flatnonzero(
+        (_column(rows, "p_study") <= SIGNIFICANCE) & (rows["order"] > 1) & ~passes & (p > chance_level)
+    )
+    scores, explained = batches.table_statistics(base, asked), np.isnan(p) & has_part
+    explained[asked] = scores.of_cells <= scores.deviance / 2
+    return explained
+
+
+def _signals(
+    rows: pd.DataFrame,
+    p: Floats,
+    passes: Flags,
+    sparse: Flags,
+    batches: Batches,
+    base: NullModel,
+    model: NullModel,
+) -> tuple[pd.arrays.IntegerArray, list[int]]:
+    """Return each row's signal, and the lead rows. A row that rests on a few people leads only if it must."""
+    passing, corrections = np.flatnonzero(passes), _column(rows, "correction")
+    # Very small p-values are all 0, so the tables' statistics break ties.
+    strength = batches.table_statistics(model, passing[p[passing] == 0]).of_cells
+    ties = np.zeros(len(passing))
+    ties[p[passing] == 0] = -strength
+    ranked = passing[np.lexsort([ties, p[passing], sparse[passing]])]
+    signals = pd.array(np.zeros(len(rows), np.int64), dtype="Int64")
+    signals[ranked], leads = find_signals(batches, base, model, ranked, corrections[ranked])
+    signals[~passes] = pd.NA
+    return signals, leads
+
+
+def _leading_rows(rows: pd.DataFrame, judged: Sequence[str | None], p: Floats, leads: list[int]) -> Flags:
+    """Mark the rows that get tables: the leads, the head of each list, and the strongest of each verdict."""
     leading, orders = _best_by_columns(rows, DESCRIBED_BY_COLUMN), _column(rows, "order")
-    strength = np.where(orders == 1, _column(rows, "score"), -np.nan_to_num(p_interaction, nan=1))
+    leading[leads[:DESCRIBED_SIGNALS]] = True
+    strength = np.where(orders == 1, _column(rows, "score"), -np.nan_to_num(p, nan=1))
     for name, count in DESCRIBED_BY_VERDICT.items():
-        leading |= _best(orders, np.where([each == name for each in verdicts], strength, np.nan), count)
-    return np.flatnonzero(leading)
+        leading |= _best(orders, np.where([each == name for each in judged], strength, np.nan), count)
+    return leading
 
 
 def _best_by_columns(rows: pd.DataFrame, counts: dict[str, int]) -> Flags:

@@ -6,14 +6,12 @@ Two linked features can both tag one untyped variant, whose main effect then loo
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
-from math import isnan
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from gxgscan.data import MISSING, Combination, Features, Flags, Floats
+from gxgscan.data import MISSING, Combination, Features, Flags, Floats, Integers
 from gxgscan.models import NullModel
 from gxgscan.settings import SIGNIFICANCE
 
@@ -25,74 +23,54 @@ UNPLACED = "0"
 """PLINK's chromosome for a variant whose place is unknown."""
 
 
-@dataclass(frozen=True)
-class MultipleTesting:
-    """How many combinations of one order were searched, which sets the correction of their tests."""
+def verdicts(
+    orders: Integers, p_study: Floats, passes: Flags, linked: Flags, sparse: Flags, explained: Flags
+) -> list[str | None]:
+    """Return each row's verdict: the first below that applies.
 
-    searched: int
-    with_lower: int = 0
-    """How many of them contain a significant lower-order combination."""
-
-    def correction(self, has_lower: bool = False) -> float:
-        """Return the factor that turns a row's `p_interaction` into `p_interaction_adj`.
-
-        Half of the error rate is spread over everything searched, and half over the combinations with a
-        significant part. That part alone makes them significant, so they are the ones that get tested.
-        """
-        if self.with_lower == 0:
-            return float(self.searched)
-        return 1 / (0.5 / self.searched + has_lower * 0.5 / self.with_lower)
-
-    def chance_level(self, has_lower: bool) -> float:
-        """Return the `p_interaction` above which a row is put down to its lower orders."""
-        return min(SIGNIFICANCE, 1 / max(self.with_lower, 1)) if has_lower else SIGNIFICANCE
+    `passes` marks the rows whose `p_interaction_adj` is significant, `sparse` those of them that rest on
+    sparse cells, and `explained` the rows that lower orders explain.
+    """
+    rules: list[tuple[Flags, str | None]] = [
+        (passes & linked, "linked"),
+        (passes & sparse, "unresolved"),
+        (passes, "interaction"),
+        (np.isnan(p_study), None),
+        (p_study > SIGNIFICANCE, "not-significant"),
+        (orders == 1, "associated"),
+        (explained, "lower-order"),
+        (np.ones(len(orders), dtype=bool), "unresolved"),
+    ]
+    return [rules[first][1] for first in np.argmax([applies for applies, _ in rules], axis=0).tolist()]
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What a verdict rests on. A p-value is NaN if it could not be computed."""
+def rests_on_sparse_cells(p_without: Floats, corrections: Floats | float) -> Flags:
+    """Return whether a significant test, without the cells of a few samples, keeps too little evidence.
 
-    order: int
-    p_study: float
-    p_interaction: float
-    p_without_sparse_cells: float
-    """`p_interaction` without the cells of a few samples."""
-    has_lower: bool = False
-    """Whether the combination contains a significant one of a lower order."""
-    linked: bool = False
+    It must keep half of what was needed, on the log scale: 1e-4 if the correction called for 1e-8.
+    """
+    return np.asarray(~(p_without <= np.sqrt(SIGNIFICANCE / corrections)))
 
 
-def verdict(evidence: Evidence, testing: MultipleTesting, n_orders: int = 1) -> str | None:
-    """Return one row's verdict, or None without `p_study`. `n_orders` orders share the error rate."""
-    if isnan(evidence.p_study):
-        return None
-    if evidence.p_study > SIGNIFICANCE:
-        return "not-significant"
-    if evidence.order == 1:
-        return "associated"
-    if isnan(evidence.p_interaction):
-        return "lower-order" if evidence.has_lower else "unresolved"
-    correction = testing.correction(evidence.has_lower) * n_orders
-    if evidence.p_interaction * correction <= SIGNIFICANCE:
-        if evidence.linked:
-            return "linked"
-        return "interaction" if evidence.p_without_sparse_cells * correction <= SIGNIFICANCE else "unresolved"
-    return (
-        "lower-order" if evidence.p_interaction > testing.chance_level(evidence.has_lower) else "unresolved"
-    )
+def signal_reason(linked_by: str, is_sparse: bool, p_product: float, p_cells: float, sparse_cell: int) -> str:
+    """Return a sentence that gives the reason for the verdict of a signal's lead."""
+    if linked_by:
+        return f"Two of its features {linked_by}, so one untyped variant could fake it."
+    if is_sparse:
+        return f"It rests on cells of fewer than {sparse_cell} samples."
+    test = "The product test" if p_product <= p_cells else "The test of all cells"
+    return f"{test} passes the correction for the whole search."
 
 
-def are_linked(wanted: Sequence[Combination], features: Features, model: NullModel) -> list[bool]:
-    """Return, for each combination, whether any two of its features are linked."""
+def linkage(wanted: Sequence[Combination], features: Features, model: NullModel) -> list[str]:
+    """Return, for each combination, how two of its features are linked, or "" if none are."""
     pairs = {pair for each in wanted for pair in combinations(each, 2)}
-    if not pairs:
-        return [False] * len(wanted)
-    places = _places(features, sorted({row for pair in pairs for row in pair}))
-    linked = {pair for pair in pairs if _pair_is_linked(pair, places, features, model)}
-    return [not linked.isdisjoint(combinations(each, 2)) for each in wanted]
+    places = _places(features, sorted({row for pair in pairs for row in pair})) if pairs else {}
+    linked = {pair: _pair_linkage(pair, places, features, model) for pair in pairs}
+    return [next(filter(None, map(linked.get, combinations(each, 2))), "") for each in wanted]
 
 
-def _places(features: Features, rows: list[int]) -> dict[int, pd.Series]:
+def _places(features: Features, rows: list[int]) -> dict[int, dict[Any, Any]]:
     """Return each feature's kind, position and set of variants. An unknown position is NaN."""
     table = features.table.iloc[rows].reindex(columns=["feature", "kind", "chrom", "start", "end"])
     variants = features.variants.reindex(columns=["feature", "variant"])
@@ -101,24 +79,26 @@ def _places(features: Features, rows: list[int]) -> dict[int, pd.Series]:
     table["chrom"] = table["chrom"].astype(object).fillna(UNPLACED).astype(str)
     table = table.astype({"start": float, "end": float})
     table.loc[table["end"] <= 0, ["start", "end"]] = np.nan
-    return {row: place for row, (_, place) in zip(rows, table.iterrows(), strict=True)}
+    return dict(zip(rows, table.to_dict("records"), strict=True))
 
 
-def _pair_is_linked(
-    pair: tuple[int, int], places: dict[int, pd.Series], features: Features, model: NullModel
-) -> bool:
+def _pair_linkage(
+    pair: tuple[int, int], places: dict[int, dict[Any, Any]], features: Features, model: NullModel
+) -> str:
     first, second = places[pair[0]], places[pair[1]]
     if "exposure" in (first["kind"], second["kind"]):
-        return False
+        return ""
     if first["variants"] & second["variants"]:
-        return True
+        return "share a variant"
     if UNPLACED not in (first["chrom"], second["chrom"]):
         if first["chrom"] != second["chrom"]:
-            return False
+            return ""
         gaps = first["start"] - second["end"], second["start"] - first["end"]
         if all(gap <= LINKED_DISTANCE for gap in gaps):
-            return True
-    return _in_disequilibrium(features.dense(list(pair)).astype(np.float64), model)
+            return "lie within 1 Mb"
+    return (
+        "are correlated" if _in_disequilibrium(features.dense(list(pair)).astype(np.float64), model) else ""
+    )
 
 
 def _in_disequilibrium(codes: Floats, model: NullModel) -> bool:

@@ -152,10 +152,10 @@ class LogisticRegression(Regression):
         _, means, centred = self._centre(self._units.sizes)
         self.contrasts, self._aliased = estimable(self._units, means, _scatter(centred, self._units.sizes))
 
-    def compare(self, zeroed: Floats, start: Fit | None = None) -> Comparison:
+    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> Comparison:
         reduced = self.fit(zeroed, start)
-        full = self.fit(None, reduced)
-        df = degrees_of_freedom(zeroed)
+        full = self.fit(assumed, reduced)
+        df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
         statistic = np.where(df > 0, np.maximum(reduced.deviance - full.deviance, 0), np.nan)
         return Comparison(full, reduced, statistic, chdtrc(np.maximum(df, 1), statistic))
 

@@ -149,9 +149,9 @@ def orthogonal_to(contrasts: Floats, patterns: Floats) -> Floats:
     return _with_no_overlap(contrasts, patterns.mT @ contrasts)
 
 
-def degrees_of_freedom(contrasts: Floats) -> Integers:
+def degrees_of_freedom(contrasts: Floats | None) -> Integers:
     """Count each combination's contrasts, without the padding."""
-    return np.asarray(np.rint((contrasts**2).sum(axis=(1, 2))), dtype=np.int64)
+    return np.asarray(0 if contrasts is None else np.rint((contrasts**2).sum(axis=(1, 2))), dtype=np.int64)
 
 
 def padding(contrasts: Floats) -> Floats:

@@ -85,6 +85,16 @@ class NullModel:
     def _prepared_regression(self) -> Callable[[NullModel, Cells], Regression]:
         return self.family.prepare_regression(self)
 
+    def with_covariate(self, values: Floats) -> NullModel | None:
+        """Return this model fitted again with one more covariate; None if that adds nothing, or is the trait."""
+        with single_threaded_algebra():
+            if (direction := _new_direction(values - values[0], self.design)) is None:
+                return None
+            try:
+                return self.family.fit(self.values, np.column_stack([self.design, direction]), self.offset)
+            except InputError:
+                return None
+
     def draws(self, seed: int) -> NullDraws:
         """Return the traits that this model gives under the null hypothesis, for one seed."""
         from gxgscan.engine import NullDraws

@@ -26,6 +26,8 @@ from gxgscan.models.regression import (
 )
 
 SHUFFLE_STRATA = 10
+CLIPPED_AT = 5
+"""The tests on the trait's own scale clip its residuals at this many robust standard deviations."""
 ROUNDING = 1e-10
 """Computed values of about 1 that differ by less than this are ties."""
 
@@ -57,7 +59,12 @@ class Quantitative(Family):
 
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
         rest, covariates = _less_offset(model.values, model.offset), model.design[:, 1:].T
-        scales = [rest, inverse_normal(rest), *([model.response] if len(covariates) else [])]
+        scales = [
+            rest,
+            _clipped(rest, model.design),
+            inverse_normal(rest),
+            *([model.response] if len(covariates) else []),
+        ]
         columns = np.ascontiguousarray(np.vstack([covariates, *(scale - scale.mean() for scale in scales)]))
         return partial(LinearRegression, columns=columns, products=columns @ columns.T)
 
@@ -93,8 +100,8 @@ class LinearRegression(Regression):
     Parameters
     ----------
     columns
-        Variables x samples, each with mean 0: the covariates, and then the trait on each scale. The first
-        scale is the trait's own, and `fit` is on that one.
+        Variables x samples, each with mean 0: the covariates, then the trait itself, which `fit` is of, and
+        then the trait on each scale that it is tested on.
     products
         The cross-products of `columns` over all samples.
     """
@@ -110,20 +117,21 @@ class LinearRegression(Regression):
         n_slopes = np.rint(np.einsum("rij,rji->r", self._information.slope_covariance, scatter))
         self._residual_df = cells.counts.sum(axis=1) - (cells.counts > 0).sum(axis=1) - n_slopes
 
-    def compare(self, zeroed: Floats, start: Fit | None = None) -> Comparison:
-        df = degrees_of_freedom(zeroed)
-        residual_df = np.where((df > 0) & (self._residual_df > 0), self._residual_df, np.nan)
+    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> Comparison:
+        df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
+        residual_df = self._residual_df + degrees_of_freedom(assumed)
+        residual_df = np.where((df > 0) & (residual_df > 0), residual_df, np.nan)
         ratios = []
-        for column in range(self._first_scale, len(self._totals)):
-            full, reduced = self._fit(column, None), self._fit(column, zeroed)
+        for column in range(self._first_scale + 1, len(self._totals)):
+            full, reduced = self._fit(column, assumed), self._fit(column, zeroed)
             ratios.append(np.maximum(reduced.deviance - full.deviance, 0) / full.deviance)
         statistic = np.min(ratios, axis=0) * residual_df / np.maximum(df, 1)
         p = np.asarray(fdtrc(np.maximum(df, 1), residual_df, statistic), dtype=np.float64)
-        return Comparison(self.fit(None), self.fit(zeroed), statistic, p)
+        return Comparison(self.fit(assumed), self.fit(zeroed), statistic, p)
 
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
         fit = self._fit(self._first_scale, zeroed)
-        residual_df = self._residual_df + (0 if zeroed is None else degrees_of_freedom(zeroed))
+        residual_df = self._residual_df + degrees_of_freedom(zeroed)
         variance = (fit.deviance / np.maximum(residual_df, 1))[:, None]
         information = Information(
             fit.information.cell_variances * variance,
@@ -177,6 +185,21 @@ def _moments(cells: Cells, columns: Floats, all_products: Floats) -> tuple[Float
         products[row] = all_products - left_out @ left_out.T
     means = sums * reciprocal(cells.counts)[:, :, None]
     return means, products - means.mT @ sums
+
+
+def _clipped(values: Floats, design: Floats) -> Floats:
+    """Return the values with their residuals clipped, so that one slip of the pen cannot hide an effect.
+
+    The standard deviation is estimated from the central 95% of the residuals, as if they were normal. The
+    covariates are then fitted again, since the outliers swayed the first fit.
+    """
+    clipped = values
+    for _ in range(2):
+        fitted = project(clipped, design)
+        low, middle, high = np.quantile(values - fitted, [1 - UPPER_QUANTILE, 0.5, UPPER_QUANTILE])
+        limit = CLIPPED_AT * (high - low) / (2 * ndtri(UPPER_QUANTILE)) or np.inf
+        clipped = fitted + np.clip(values - fitted, middle - limit, middle + limit)
+    return clipped
 
 
 def _less_offset(values: Floats, offset: Floats | None) -> Floats:

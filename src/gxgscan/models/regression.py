@@ -130,8 +130,11 @@ class Regression(ABC):
         """
 
     @abstractmethod
-    def compare(self, zeroed: Floats, start: Fit | None = None) -> Comparison:
-        """Test whether the contrasts `zeroed` are zero. `start` is a first guess at the reduced model."""
+    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> Comparison:
+        """Test whether the contrasts `zeroed` are zero. `start` is a first guess at the reduced model.
+
+        `assumed` are some mixtures of them that are zero in the full model too, and so are not tested.
+        """
 
     @abstractmethod
     def predict(self, fit: Fit) -> Floats:

@@ -15,11 +15,13 @@ from gxgscan.data import Codes, Combination, EffectSelection, Features, Trait
 from gxgscan.engine import BALANCED_ACCURACY
 from gxgscan.features import burden_codes
 from gxgscan.features.arrays import feature_table
-from gxgscan.followup import Evidence, MultipleTesting, interaction_test, verdict
+from gxgscan.followup import interaction_test
+from gxgscan.followup.verdicts import rests_on_sparse_cells
 from gxgscan.inputs import Inputs
 from gxgscan.models import fit_null_model, joint_cells
 from gxgscan.power.scenario import INTERACTION, Scenario
 from gxgscan.search import Ranking
+from gxgscan.search.interactions import MultipleTesting
 from gxgscan.search.pointwise import count_reaching
 from gxgscan.search.topk import best_first
 from gxgscan.settests import SetTester
@@ -181,23 +183,16 @@ def _passes_pointwise(ranking: Ranking, n_draws: int) -> dict[Combination, bool]
 def reaches_interaction(pair: Codes, trait: Trait, n_features: int) -> bool:
     """Return whether 2 x samples codes would be called an interaction among `n_features` features.
 
-    The other features are taken to have no effect, and are not simulated. Bonferroni's bound on the
-    score's chi-square tail stands in for the search's permutations.
+    The other features are taken to have no effect, and are not simulated.
     """
 
     def judge(ranking: Ranking) -> bool:
-        searched = comb(n_features, 2)
-        p_study = _chi_square_p(pair, ranking.found.top[2].hits["score"][0]) * searched
-        if p_study > SIGNIFICANCE:
-            return False
         own_p = map(_chi_square_p, pair[:, None], ranking.singles.hits["score"])
-        strong = sum(p * n_features <= SIGNIFICANCE for p in own_p)
-        test = interaction_test(pair, ranking.plan.data.model)
-        evidence = Evidence(2, p_study, test.p, test.p_without_sparse_cells, has_lower=strong > 0)
-        return (
-            verdict(evidence, MultipleTesting(searched, searched - comb(n_features - strong, 2)))
-            == "interaction"
-        )
+        strong, searched = sum(p * n_features <= SIGNIFICANCE for p in own_p), comb(n_features, 2)
+        testing = MultipleTesting(searched, searched - comb(n_features - strong, 2))
+        test, correction = interaction_test(pair, ranking.plan.data.model), testing.correction(strong > 0)
+        is_sparse = rests_on_sparse_cells(np.array(test.p_without_sparse_cells), correction)
+        return bool(test.p * correction <= SIGNIFICANCE and not is_sparse)
 
     return _search(pair, trait, judge)
 

@@ -51,6 +51,8 @@ class Result:
     """Each dropped sample, variant, feature or covariate, with its reason."""
     run: dict[str, Any]
     """The contents of `run.json`: versions, settings, inputs, counts, best models and seconds."""
+    signals: pd.DataFrame
+    """One row per independent signal, strongest first."""
 
     @property
     def record(self) -> Record:

@@ -15,13 +15,13 @@ import pandas as pd
 from gxgscan.errors import InputError
 from gxgscan.result.files import (
     BOOKKEEPING_KEYS,
+    REPORT_FILE as REPORT_FILE,
     REPORT_FILES,
     REPORT_RECORD,
     claim_folder,
     finish_saving,
     save_folder,
 )
-from gxgscan.result.files import REPORT_FILE as REPORT_FILE
 from gxgscan.result.staging import check_not_input
 from gxgscan.result.tsv import NOT_AVAILABLE, column_types, names_spelled_na, read_tsv, write_tsv
 from gxgscan.result.workbook import write_workbook
@@ -32,6 +32,7 @@ WORKBOOK_FILE = "results.xlsx"
 CHECKPOINT_FILE = "search.checkpoint"
 TABLE_FILES = {
     "table": "results.tsv",
+    "signals": "signals.tsv",
     "features": "features.tsv",
     "null": "null.tsv",
     "cells": "cells.tsv",

@@ -1,8 +1,18 @@
 """The exhaustive search: planning it, running it in blocks, and ranking what it finds."""
 
-from gxgscan.search.estimates import Estimate, check_limits, estimate
-from gxgscan.search.plan import SearchPlan, plan_search
+from gxgscan.search.estimates import Estimate, check_limits, estimate, past_memory_limit
+from gxgscan.search.plan import SearchPlan, plan_interactions, plan_search
 from gxgscan.search.ranking import Ranking
 from gxgscan.search.running import run_search
 
-__all__ = ["Estimate", "Ranking", "SearchPlan", "check_limits", "estimate", "plan_search", "run_search"]
+__all__ = [
+    "Estimate",
+    "Ranking",
+    "SearchPlan",
+    "check_limits",
+    "estimate",
+    "past_memory_limit",
+    "plan_interactions",
+    "plan_search",
+    "run_search",
+]

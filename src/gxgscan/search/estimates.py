@@ -83,7 +83,7 @@ def account_of_pairs(combinations: dict[int, int], testable: int) -> list[tuple[
 def estimate(plan: SearchPlan, execution: Execution, seconds_so_far: float) -> Estimate:
     """Estimate a run by timing short pieces of it. `seconds_so_far` were spent on reading and planning."""
     seconds, threads = math.nan, plan.data.threads
-    if not (too_large := _past_memory_limit(plan, execution)):
+    if not (too_large := past_memory_limit(plan, execution)):
         started = time.perf_counter()
         plan.data.packed(max(plan.orders))
         seconds = seconds_so_far + time.perf_counter() - started
@@ -104,7 +104,7 @@ def estimate(plan: SearchPlan, execution: Execution, seconds_so_far: float) -> E
 
 def check_limits(plan: SearchPlan, execution: Execution) -> None:
     """Refuse a search that is past a limit. Only the cost model is used, so a refusal comes at once."""
-    if refusal := _past_time_limit(plan, execution) or _past_memory_limit(plan, execution):
+    if refusal := _past_time_limit(plan, execution) or past_memory_limit(plan, execution):
         raise LimitError(refusal)
 
 
@@ -121,7 +121,8 @@ def _past_time_limit(plan: SearchPlan, execution: Execution) -> str | None:
     )
 
 
-def _past_memory_limit(plan: SearchPlan, execution: Execution) -> str | None:
+def past_memory_limit(plan: SearchPlan, execution: Execution) -> str | None:
+    """Return why the search needs too much memory, or None if it does not."""
     needed = memory_gb(plan)
     limit = memory_limit_gb(execution.max_memory_gb)
     if needed <= limit:
@@ -151,6 +152,7 @@ def memory_gb(plan: SearchPlan) -> float:
     each_thread += data.n_samples * (100 + 8 * order) + (carriers if data.candidates else 0)
     n_rows = min(2 * plan.rule.top, max(plan.n_combinations.values()))
     rows = n_rows * (HIT.itemsize * (data.threads + 2) + 24 * n_folds + 1000) * len(plan.orders)
+    carriers *= 1 + any(stage.is_adjusted for stage in plan.stages)
     covariates = covariate_bytes(*data.model.design.shape)
     return float(covariates + carriers + draws + each_thread * data.threads + rows) / 1e9
 

@@ -10,8 +10,10 @@ import numpy as np
 
 from gxgscan.data import Codes, Floats, Integers
 from gxgscan.engine import (
+    INTERACTION,
     Block,
     Carriers,
+    CriticalValues,
     QuantizedResiduals,
     Residuals,
     carrier_counts,
@@ -19,15 +21,18 @@ from gxgscan.engine import (
     pack,
     quantize,
     scan_observed,
+    score_interactions,
+    state_levels,
     tile_width,
 )
 from gxgscan.execution import map_in_order
 from gxgscan.search.space import CombinationIndex, SearchSpace, listed
-from gxgscan.search.topk import KeepRule, TopK, open_thresholds
+from gxgscan.search.topk import MAX_CANDIDATES, KeepRule, TopK, open_thresholds
 
 CodeSource = Callable[[Integers | slice], Codes]
 """It gives the codes of some rows of `Features`, as features x samples."""
 
+_SAMPLES_AT_A_TIME = 2**22
 _PILOT_STEP = 16
 """A pilot scan takes one prefix in so many. It pays in a block that could fill the lists twice as often."""
 
@@ -53,6 +58,8 @@ class PackedFeatures:
     """The index in `carriers`, which is that in `space.members`, of each rank."""
     carriers: Carriers
     residuals: Residuals
+    levels: Integers
+    """The `level_counts` of the members."""
 
     @classmethod
     def of(
@@ -68,11 +75,15 @@ class PackedFeatures:
             levels = level_counts(source, space.members, len(residuals.response), threads)
         ranking, read = space.ranking(carrier_counts(levels)), partial(_read_members, source, space.members)
         carriers = pack(read, levels, ranking, residuals, partial(map_in_order, threads=threads))
-        return cls(space, ranking, carriers, residuals)
+        return cls(space, ranking, carriers, residuals, levels)
 
     @cached_property
     def quantized(self) -> QuantizedResiduals:
         return quantize(self.residuals)
+
+    @cached_property
+    def state_levels(self) -> Integers:
+        return state_levels(self.levels)
 
     def locate(self, features: Integers) -> Integers:
         """Return the index in `carriers` of some rows of `Features`."""
@@ -86,18 +97,25 @@ class PackedFeatures:
             block.suffix_ranges,
         )
 
-    def scan(self, block: Block, thresholds: Floats, *, best_only: bool = False) -> Iterator[TopK]:
-        """Yield, in batches, the combinations of a block of ranks that reach a threshold."""
-        block = self.for_engine(block)
-        for hits in scan_observed(
-            block, self.carriers, self.residuals, self.quantized, thresholds, best_only=best_only
-        ):
+    def scan(
+        self,
+        block: Block,
+        thresholds: Floats,
+        *,
+        best_only: bool = False,
+        critical: CriticalValues | None = None,
+    ) -> Iterator[TopK]:
+        """Yield, in batches, the combinations of a block of ranks that reach a threshold or critical value."""
+        block, data = self.for_engine(block), (self.carriers, self.residuals, self.quantized)
+        for hits in scan_observed(block, *data, thresholds, best_only=best_only, critical=critical):
             if len(hits):
                 found = np.column_stack([block.prefixes[hits["prefix"]], block.suffixes[hits["suffix"]]])
                 yield TopK(np.sort(self.space.members[found], axis=1), hits)
 
-    def find_best(self, block: Block, rule: KeepRule, thresholds: Floats) -> TopK:
-        """Return what a block adds to lists that have reached `thresholds`.
+    def find_best(
+        self, block: Block, rule: KeepRule, thresholds: Floats, critical: CriticalValues | None = None
+    ) -> tuple[TopK, TopK]:
+        """Return what a block adds to lists that have reached `thresholds`, and its candidate interactions.
 
         Lists that start empty would be filled many times over. So their thresholds are first guessed from
         a pilot scan of a few prefixes, and the guess stands if the lists then fill above it.
@@ -111,23 +129,32 @@ class PackedFeatures:
             )
             # The pilot's lists are longer than its share, so that chance seldom makes the guess too high.
             short = rule._replace(top=int(1.5 * rule.top / _PILOT_STEP) + 8)
-            guess = np.maximum(self._fill(pilot, short, thresholds).kept(short).thresholds(short), thresholds)
-            found = self._fill(block, rule, guess).kept(rule)
-            if ((found.thresholds(rule) >= guess) | (thresholds == np.inf)).all():
-                return found
-        return self._fill(block, rule, thresholds)
+            guess = np.maximum(
+                self._fill(pilot, short, thresholds)[0].kept(short).thresholds(short), thresholds
+            )
+            found, candidates = self._fill(block, rule, guess, critical)
+            if ((found.kept(rule).thresholds(rule) >= guess) | (thresholds == np.inf)).all():
+                return found, candidates
+        return self._fill(block, rule, thresholds, critical)
 
-    def _fill(self, block: Block, rule: KeepRule, thresholds: Floats) -> TopK:
+    def _fill(
+        self, block: Block, rule: KeepRule, thresholds: Floats, critical: CriticalValues | None = None
+    ) -> tuple[TopK, TopK]:
         """Scan a block, raising the thresholds as the lists fill."""
         thresholds = thresholds.copy()
-        parts = [TopK.empty(block.order)]
-        for found in self.scan(block, thresholds):
+        parts, candidates = [TopK.empty(block.order)], [TopK.empty(block.order)]
+        for found in self.scan(block, thresholds, critical=critical):
+            if (is_candidate := found.hits["split"] == INTERACTION).any():
+                candidates.append(found.take(is_candidate))
+                found = found.take(~is_candidate)
+            if sum(map(len, candidates)) > 2 * MAX_CANDIDATES:
+                candidates = [TopK.join(candidates).strongest(MAX_CANDIDATES)]
             parts.append(found)
             # Until the new rows outnumber the kept ones, sorting them in would cost more than it spares.
             if sum(map(len, parts[1:])) >= len(parts[0]):
                 parts = [TopK.join(parts).kept(rule)]
                 np.maximum(thresholds, parts[0].thresholds(rule), out=thresholds)
-        return TopK.join(parts)
+        return TopK.join(parts), TopK.join(candidates)
 
     def blocks(self, index: CombinationIndex) -> list[Block]:
         """Return the combinations of a small index, as one block for each tile."""
@@ -142,6 +169,15 @@ class PackedFeatures:
 
         scored = map_in_order(score, self.blocks(index), threads)
         return TopK.join([TopK.empty(index.order), *(part for parts in scored for part in parts)])
+
+    def score_interactions(self, combinations: Integers, threads: int = 1) -> Floats:
+        """Return the fields of `InteractionScores` x combinations, for combinations x order rows of `Features`."""
+        levels, step = self.state_levels, max(_SAMPLES_AT_A_TIME // len(self.residuals.response), 1)
+        chunks = np.split(self.locate(combinations), range(step, len(combinations), step))
+        scored = map_in_order(
+            lambda rows: score_interactions(rows, self.carriers, levels, self.residuals), chunks, threads
+        )
+        return np.asarray(np.concatenate(scored, axis=1))
 
     def score_listed(self, combinations: Integers) -> TopK:
         """Score some combinations x order rows of `Features` on all samples. Their order is not kept."""

@@ -17,6 +17,7 @@ from gxgscan import __version__
 from gxgscan.data import Features, Integers, Trait
 from gxgscan.engine import (
     DRAWS_PER_BATCH,
+    INFORMATION_GAIN,
     Residuals,
     carrier_counts,
     count_states,
@@ -26,6 +27,7 @@ from gxgscan.engine import (
 from gxgscan.errors import InputError
 from gxgscan.models import NullModel
 from gxgscan.result.words import counted
+from gxgscan.search.interactions import InteractionSearch, prepare_interactions
 from gxgscan.search.schedule import Schedule
 from gxgscan.search.selection import SearchData
 from gxgscan.search.tasks import Stage, scan_batch, scan_draw, scan_fold, scan_trait
@@ -47,6 +49,8 @@ class SearchPlan:
     orders: tuple[int, ...]
     """The orders that were asked for, and the lower ones that the verdicts need."""
     stages: tuple[Stage, ...]
+    interactions: InteractionSearch | None = None
+    """Set by `plan_interactions`."""
 
     @property
     def n_tasks(self) -> int:
@@ -124,6 +128,29 @@ def plan_search(
     )
     stages = tuple(stage for stage in _stages(data, rule, orders) if stage.n_blocks * stage.n_repeats)
     return SearchPlan(features, trait, settings, data, rule, orders, stages)
+
+
+def plan_interactions(plan: SearchPlan) -> SearchPlan:
+    """Return the plan with the search for interactions added, if it has a follow-up and an order above 1.
+
+    This packs the features and scores each alone. If the main effects are too small to adjust for, the scan
+    of the trait serves both searches. Otherwise the combinations are scanned a second time.
+    """
+    if not plan.settings.follow_up or max(plan.settings.orders) == 1:
+        return plan
+    data, search, stages = plan.data, prepare_interactions(plan.data), list(plan.stages)
+    for number, stage in enumerate(plan.stages):
+        if stage.scan_block is scan_trait and (order := stage.schedules[0].index.order) in search.testing:
+            if len(search.adjusted_for):
+                schedule = _schedule(data, order, search.model.residuals(INFORMATION_GAIN))
+                stages.append(
+                    replace(
+                        stage, rule=plan.rule._replace(n_folds=0), schedules=[schedule], interactions=search
+                    )
+                )
+            else:
+                stages[number] = replace(stage, interactions=search)
+    return replace(plan, stages=tuple(stages), interactions=search)
 
 
 def _stages(data: SearchData, rule: KeepRule, orders: tuple[int, ...]) -> list[Stage]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.special import xlogy
 
-from gxgscan.data import Combination, Floats, Integers
+from gxgscan.data import Combination, Flags, Floats, Integers
 from gxgscan.engine import (
     Array,
     FoldScores,
@@ -78,14 +79,9 @@ class Ranking:
         return NullMaxima(self.found.maxima, self.plan.settings.orders, self.plan.rule.statistic.tolerance)
 
     @cached_property
-    def _singles_with_folds(self) -> TopK:
-        data = self.plan.data
-        return data.all_features.score_all(data.space.index(1), data.threads)
-
-    @cached_property
     def singles(self) -> TopK:
         """Every feature's own score, in the order of the search space's members."""
-        scored = self._singles_with_folds.on_all_samples()
+        scored = self.plan.data.singles.on_all_samples()
         return scored.take(np.argsort(scored.combinations[:, 0]))
 
     @cached_property
@@ -99,18 +95,26 @@ class Ranking:
         }
 
     def kept_rows(self, order: int) -> tuple[Integers, dict[str, Array]]:
-        """Return one order's top lists and fold winners by falling score: rows x order, and their columns."""
+        """Return one order's kept rows by falling score, as rows x order, and their columns.
+
+        They are the top lists, the fold winners and the candidate interactions. Besides the columns of
+        `results.tsv`, `was_searched` is False for a fold's winner that failed the observed screen,
+        `is_candidate` marks the candidates, and `is_listed` the other two kinds.
+        """
         data, rule, found = self.plan.data, self.plan.rule, self.found.top_of(order)
         if order == 1:
-            found = (
-                TopK.join([self.singles, found]) if data.is_trait_dependent(1) else self._singles_with_folds
-            )
+            found = TopK.join([self.singles, found]) if data.is_trait_dependent(1) else data.singles
             found = found.kept(rule)
         winners, kept, step = found.fold_winners(rule.statistic), found.on_all_samples(), rule.statistic.step
         top_by_score = np.flatnonzero(is_best(kept.hits["score"], kept.combinations, step, rule.top))
-        unlisted = winners.combinations[~_is_winner(kept.combinations, winners).any(axis=0)]
+        unlisted = np.unique(
+            winners.combinations[~_is_winner(kept.combinations, winners).any(axis=0)], axis=0
+        )
         if len(unlisted):
-            kept = TopK.join([kept, data.all_features.score_listed(np.unique(unlisted, axis=0))])
+            kept = TopK.join([kept, data.all_features.score_listed(unlisted)])
+        n_listed, candidates = len(kept), self.found.candidates.get(order, TopK.empty(order)).combinations
+        if len(others := candidates[~_is_among(candidates, kept.combinations)]):
+            kept = TopK.join([kept, data.all_features.score_listed(others)])
         sequence = best_first(kept.hits["score"], kept.combinations, step)
         kept, is_ranked = kept.take(sequence), np.isin(sequence, top_by_score)
         columns = self.score_columns(kept.hits)
@@ -120,7 +124,13 @@ class Ranking:
             columns["gain"] = np.full(len(kept), np.nan)
         columns["rank"] = np.where(is_ranked, np.cumsum(is_ranked), np.nan)
         # A fold's winner that failed the observed screen was not in the search that the draws repeat.
-        searched = np.isin(kept.combinations, data.packed(order).space.members).all(axis=1)
+        columns["is_listed"], columns["is_candidate"] = (
+            sequence < n_listed,
+            _is_among(kept.combinations, candidates),
+        )
+        searched = columns["was_searched"] = np.isin(kept.combinations, data.packed(order).space.members).all(
+            axis=1
+        )
         for name in ("z", "p_adj", "p_study"):
             columns[name] = np.where(searched, getattr(self.null, name)(order, scores), np.nan)
         return kept.combinations, columns | _cross_validate(data, kept.combinations, winners)
@@ -149,6 +159,14 @@ def trait_deviance(cases: Array | int, controls: Array | int) -> Floats:
     """Return 2N times the trait's entropy in nats: the D of a perfect predictor, and the scale of `rig`."""
     size = cases + controls
     return np.asarray(2 * (xlogy(size, size) - xlogy(cases, cases) - xlogy(controls, controls)))
+
+
+def _is_among(combinations: Integers, others: Integers) -> Flags:
+    if not len(combinations) or not len(others):
+        return np.zeros(len(combinations), bool)
+    return np.asarray(
+        pd.MultiIndex.from_arrays(list(combinations.T)).isin(pd.MultiIndex.from_arrays(list(others.T)))
+    )
 
 
 def _is_winner(combinations: Integers, winners: TopK) -> Array:

@@ -17,6 +17,7 @@ import numpy as np
 from gxgscan.data import Codes, EffectSelection, Features, Integers, dense_rows
 from gxgscan.engine import (
     DRAWS_PER_BATCH,
+    INFORMATION_GAIN,
     PERMUTED_TILE_WIDTH,
     STATISTICS,
     Array,
@@ -36,7 +37,7 @@ from gxgscan.models import NullModel
 from gxgscan.search.mdr import fold_scores
 from gxgscan.search.packed import CodeSource, PackedFeatures, level_counts
 from gxgscan.search.space import SearchSpace, search_space
-from gxgscan.search.topk import is_best
+from gxgscan.search.topk import TopK, is_best
 from gxgscan.settings import SearchSettings
 
 Value = TypeVar("Value")
@@ -103,7 +104,7 @@ class SearchData:
         self._given: CodeSource = partial(dense_rows, features.codes)
         self.given_levels = level_counts(self._given, self.space.members, self.n_samples, threads)
         """The level counts of the features as they were given, from which the work is planned."""
-        self._lasting, self._passing = RecentCache(4), RecentCache(2)
+        self._lasting, self._passing = RecentCache(6), RecentCache(2)
 
     @property
     def draws(self) -> NullDraws:
@@ -142,6 +143,24 @@ class SearchData:
             )
 
         return self._lasting.get("all", make)
+
+    @property
+    def singles(self) -> TopK:
+        """Every feature's own score, with the contenders for each fold's best."""
+        return self._lasting.get(
+            "singles", lambda: self.all_features.score_all(self.space.index(1), self.threads)
+        )
+
+    def packed_for(self, model: NullModel) -> PackedFeatures:
+        """Return the observed trait's features above order 1, packed with the residuals of another model."""
+
+        def make() -> PackedFeatures:
+            space, residuals = self.packed(2).space, model.residuals(INFORMATION_GAIN)
+            return PackedFeatures.of(
+                self.observed_codes, space, residuals, self.threads, self.packed(2).levels
+            )
+
+        return self._lasting.get("adjusted", make)
 
     def packed(self, order: int, resample: Resample = OBSERVED) -> PackedFeatures:
         """Return the features that are combined at `order` for one resample."""
@@ -187,7 +206,7 @@ class SearchData:
         Ask for this before the data go to workers, so that they need not each screen every draw.
         """
         packed, size, n_draws = self.all_features, self.screen_size or 0, self.settings.n_permutations
-        singles = packed.score_all(self.space.index(1), self.threads).on_all_samples()
+        singles = self.singles.on_all_samples()
         scores = [
             singles.hits["score"],
             *fold_scores(packed, singles.combinations, self.threads).training_score.T,

@@ -4,7 +4,8 @@ A stage scans the blocks of some orders once for each of its repeats. There are 
 
 | Stage | A repeat is | It finds |
 |---|---|---|
-| `scan_trait` | the observed trait, with its folds if the features are fixed | top lists |
+| `scan_trait` | the observed trait, with its folds if the features are fixed | top lists, and candidate interactions |
+| `scan_trait` | the trait less its main effects, if those are large | the candidates instead |
 | `scan_fold` | one fold, with trait-dependent features | that fold's winner |
 | `scan_batch` | a batch of draws, with fixed features | null maxima |
 | `scan_draw` | one draw, with trait-dependent features | one null maximum |
@@ -22,6 +23,7 @@ import numpy as np
 
 from gxgscan.data import Floats
 from gxgscan.engine import DRAWS_PER_BATCH, Block, scan_permuted
+from gxgscan.search.interactions import InteractionSearch
 from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.schedule import SHORTEST_BLOCK, Schedule
 from gxgscan.search.selection import Resample, SearchData
@@ -56,6 +58,13 @@ class Stage:
     n_repeats: int
     setup_cycles: float = 0.0
     """The cost of choosing and packing trait-dependent features, once for each repeat."""
+    interactions: InteractionSearch | None = None
+    """Set if this stage searches for interactions."""
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether this stage scans the trait less its main effects, for interactions alone."""
+        return self.interactions is not None and len(self.interactions.adjusted_for) > 0
 
     @property
     def draws_per_repeat(self) -> int:
@@ -96,6 +105,8 @@ class Stage:
     def thresholds(self, task: int, known: PartialResult) -> tuple[dict[int, Floats], int]:
         """Return `Task.thresholds` and `Task.first_draw` for one of this stage's tasks."""
         orders = [schedule.index.order for schedule in self.schedules]
+        if self.is_adjusted:
+            return dict.fromkeys(orders, np.full(2, np.inf)), 0  # It keeps no top lists.
         if not self.draws_per_repeat:
             return {order: known.top_of(order).thresholds(self.rule) for order in orders}, 0
         blocks = self._block_numbers(task)
@@ -112,7 +123,10 @@ class Stage:
                 fold=repeat if self.scan_block is scan_fold else None,
                 draw=repeat if self.scan_block is scan_draw else None,
             )
-            packed = self.data.packed(self.schedules[0].index.order, resample)
+            if self.interactions and self.is_adjusted:
+                packed = self.data.packed_for(self.interactions.model)
+            else:
+                packed = self.data.packed(self.schedules[0].index.order, resample)
             for piece in group:
                 order = piece.block.order
                 known = (
@@ -126,7 +140,9 @@ def scan_trait(stage: Stage, packed: PackedFeatures, piece: Piece, thresholds: F
     order = piece.block.order
     if stage.data.is_trait_dependent(order):
         thresholds[1 : 1 + stage.rule.n_folds] = np.inf  # Each fold has features of its own.
-    return PartialResult({order: packed.find_best(piece.block, stage.rule, thresholds)})
+    critical = stage.interactions and stage.interactions.critical_values(order, packed)
+    best, candidates = packed.find_best(piece.block, stage.rule, thresholds, critical)
+    return PartialResult({order: best}, candidates={order: candidates})
 
 
 def scan_fold(stage: Stage, packed: PackedFeatures, piece: Piece, thresholds: Floats) -> PartialResult:

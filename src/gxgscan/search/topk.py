@@ -13,6 +13,8 @@ import numpy as np
 from gxgscan.data import Flags, Floats, Integers
 from gxgscan.engine import GAIN, HIT, INFORMATION_GAIN, Array, Statistic
 
+MAX_CANDIDATES = 500_000
+"""Of more candidates for an interaction in one order, only the strongest are kept. This bounds memory."""
 _RAW_HIT = np.dtype((np.void, HIT.itemsize))
 """NumPy copies these whole, but records field by field, which is slower."""
 
@@ -77,6 +79,12 @@ class TopK:
     def on_all_samples(self) -> TopK:
         return self.take(self.hits["split"] == 0)
 
+    def strongest(self, count: int) -> TopK:
+        """Return the `count` rows of the highest score."""
+        if len(self) <= count:
+            return self
+        return self.take(is_best(self.hits["score"], self.combinations, INFORMATION_GAIN.step, count))
+
     def fold_winners(self, statistic: Statistic) -> TopK:
         """Return the best row of each fold's training set, in the order of the folds."""
         folds = self.take(self.hits["split"] > 0)
@@ -115,6 +123,8 @@ class PartialResult:
     maxima: dict[int, Floats] = field(default_factory=dict)
     """The largest score of each null draw, from `first_draw` on."""
     first_draw: int = 0
+    candidates: dict[int, TopK] = field(default_factory=dict)
+    """The combinations whose interaction statistics are large enough for them to be tested."""
 
     def top_of(self, order: int) -> TopK:
         return self.top[order] if order in self.top else TopK.empty(order)
@@ -131,13 +141,22 @@ class PartialResult:
         added = {
             k: TopK.join([self.top_of(k), rows]).kept(rule) for k, rows in other.top.items() if len(rows)
         }
-        return PartialResult(self.top | added, self.maxima, self.first_draw)
+        more = {
+            order: TopK.join([self.candidates.get(order, TopK.empty(order)), rows]).strongest(MAX_CANDIDATES)
+            for order, rows in other.candidates.items()
+            if len(rows)
+        }
+        return PartialResult(self.top | added, self.maxima, self.first_draw, self.candidates | more)
 
     def as_arrays(self) -> dict[str, Any]:
         """Return the contents as named arrays, for saving."""
         arrays = {f"maxima_{order}": each for order, each in self.maxima.items()}
-        for order, rows in self.top.items():
-            arrays |= {f"combinations_{order}": rows.combinations, f"hits_{order}": rows.hits}
+        for kind, lists in {"top": self.top, "candidates": self.candidates}.items():
+            for order, rows in lists.items():
+                arrays |= {
+                    f"{kind}_combinations_{order}": rows.combinations,
+                    f"{kind}_hits_{order}": rows.hits,
+                }
         return arrays
 
     @classmethod
@@ -145,7 +164,10 @@ class PartialResult:
         def by_order(kind: str) -> dict[int, Array]:
             return {int(name[-1]): array for name, array in arrays.items() if name.startswith(kind)}
 
-        hits = by_order("hits")
-        return cls(
-            {k: TopK(each, hits[k]) for k, each in by_order("combinations").items()}, by_order("maxima")
-        )
+        def lists(kind: str) -> dict[int, TopK]:
+            hits = by_order(f"{kind}_hits")
+            return {
+                order: TopK(each, hits[order]) for order, each in by_order(f"{kind}_combinations").items()
+            }
+
+        return cls(lists("top"), by_order("maxima"), 0, lists("candidates"))

@@ -17,8 +17,11 @@ from gxgscan.engine.observed.quantized import (
     QuantizedResiduals,
     UpperBound,
 )
-from gxgscan.engine.simd import Vector, at_least, convert, larger, root, smaller
+from gxgscan.engine.scores import CellLayout
+from gxgscan.engine.simd import LANES, Vector, at_least, convert, larger, load, root, smaller, store
 
+_LONGEST_SHIFT = 3.0
+"""Up to this shift a of the log odds, 2(e^a - 1 - a)/a^2 is at most 1 + a/3 + a^2/5."""
 _HALF_STEP = 0.5001
 """The most that rounding to the nearest step changes a residual, in steps, with room for float32."""
 
@@ -137,3 +140,43 @@ def accuracy_may_reach(
             )
         excess += larger(sides[0] * per_positive - sides[1] * per_negative, 0)
     return at_least(excess + slack, 2 * threshold - 1)
+
+
+@routine
+def lower_orders_below(
+    table: SuffixTable, layout: CellLayout, quantized: QuantizedResiduals, binary: bool, room: Array
+) -> Vector:
+    """Return a lower bound on the deviance that the best fit of all lower orders takes off D.
+
+    Any lower-order fit gives one. This one takes each feature in turn, and shifts every row of cells along
+    that feature by its mean residual. `room` (float32) holds three vectors for each called cell.
+    """
+    (stretch, _, lost, root_error), step = quantized.lower, np.float32(quantized.residual_step)
+    n_cells, n_levels = len(layout.called), layout.n_levels
+    for at in range(n_cells):
+        first, second = read(table, MAIN_CHANNEL, layout.called[at])
+        store(room, 3 * LANES * at, first - second * quantized.upper.centre)
+        store(room, 3 * LANES * at + LANES, second * stretch + lost)
+        store(room, 3 * LANES * at + 2 * LANES, 0)
+    longest = step * (_LONGEST_SHIFT / layout.order if binary else np.inf)
+    ridge, stride = (1 if binary else TINY) / (step * step), 3 * LANES
+    for _ in range(layout.order):
+        for outer in range(0, 3 * LANES * n_cells, stride * n_levels):
+            for start in range(outer, outer + stride, 3 * LANES):
+                left, weight = convert(0, np.float32), convert(ridge, np.float32)
+                for level in range(n_levels):
+                    at = start + level * stride
+                    left += load(room, at) - load(room, at + LANES) * load(room, at + 2 * LANES)
+                    weight += load(room, at + LANES)
+                shift = larger(smaller(left / weight, longest), -longest)
+                for level in range(n_levels):
+                    at = start + level * stride + 2 * LANES
+                    store(room, at, load(room, at) + shift)
+        stride *= n_levels
+    gained = moved = convert(0, np.float32)
+    for at in range(0, 3 * LANES * n_cells, 3 * LANES):
+        shift = load(room, at + 2 * LANES)
+        square, log_odds = load(room, at + LANES) * shift * shift, magnitude(shift) * (binary / step)
+        gained += load(room, at) * shift * 2 - square * ((log_odds * (1 / 5) + 1 / 3) * log_odds + 1)
+        moved += square
+    return gained - root(moved) * (2 * root_error)
