@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gxgscan.settests import set_tests as set_tests
     from gxgscan.settings import QcSettings as QcSettings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name loads on first use, so that `import gxgscan` and `gxgscan --help` start at once.
 _HOMES = {

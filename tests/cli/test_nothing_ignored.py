@@ -75,6 +75,11 @@ def test_lists_of_samples_add_up_and_are_accounted_for(array):
     assert search("snps", *array.inputs, *QUICK, *one_line, out="two").record.samples == 998
 
 
+def test_leaving_out_a_chromosome_that_is_absent_is_only_noted(array):
+    notes = search("snps", *array.inputs, *QUICK, "--not-chr", "X,Y", out="run").record.notes
+    assert "--not-chr: 0 of 2 entries matched chromosomes." in notes
+
+
 def test_lists_of_names_add_up(array):
     typed = ["--covariates", "age", "--covariates", "sex", "--order", 1, "--order", 2]
     typed += ["--anchor", "SNP01", "--anchor", write("more.txt", ["snp02", "absent"])]

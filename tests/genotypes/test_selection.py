@@ -93,7 +93,7 @@ def test_selection_is_the_same_in_every_format(cohort, name):
         ({"remove": ["1", "3"]}, "`remove` lists 3, and the genotypes have 03"),
         ({"keep": []}, "`keep` lists nothing"),
         ({"exclude": ["z"]}, "No entry of `exclude`"),
-        ({"not_chr": "5"}, "No entry of `not_chr` .* 5; the genotypes have 1, 2, X"),
+        ({"chr": "5"}, "No entry of `chr` .* 5; the genotypes have 1, 2, X"),
         ({"regions": "1:5-9"}, "No entry of `regions`"),
         ({"chr": "2-1"}, "smaller number first"),
         ({"extract": ["a"], "exclude": ["a"]}, "3 not in `extract`; 1 in `exclude`"),

@@ -72,7 +72,7 @@ def read_genotypes(
 ) -> Genotypes:
     """Open genotype files. Their calls are decoded later, in blocks, by whatever uses them.
 
-    Several lists for one option add up. A list that matches nothing in the genotypes is an error.
+    Several lists for one option add up. A list that matches nothing is an error, except `not_chr`.
 
     Parameters
     ----------

@@ -1,7 +1,7 @@
 """The lists that choose samples and variants, under PLINK's names.
 
 Each option takes several lists, which add up. Every list reports how many of its entries matched, and
-a list that matches nothing is an error.
+a list that matches nothing is an error. The exception is `not_chr`, as pipelines pass it to every file.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class Listing(NamedTuple):
 
     def account(self, matched: int, entries: Collection[str], known: Iterable[str], kind: str) -> str:
         """Say how many entries matched, or refuse the list if none did. `known` is what could match."""
-        if matched:
+        if matched or self.option == "not_chr":
             where = f" ({self.path.name})" if self.path else ""
             option = self.option.replace("_", "-")
             return f"--{option}{where}: {matched:,} of {len(entries):,} entries matched {kind}s."
