@@ -218,9 +218,7 @@ def test_a_list_to_exclude_need_match_only_the_genes_or_the_common_snps(exome, a
 
 
 def test_common_snps_on_another_build_are_refused(exome):
-    header = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"] + list(
-        exome.cohort.trait.samples
-    )
+    header = ["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *exome.cohort.trait.samples]
     for build in ["GRCh37", "GRCh38"]:
         write(f"{build}.vcf", ["##fileformat=VCFv4.2", f"##reference={build}", "\t".join(header)])
     said = refuse("genes", "GRCh38.vcf", *exome.inputs[1:], "--common-snps", "GRCh37.vcf", "--dry-run")
