@@ -66,7 +66,8 @@ def scan(
     ----------
     features
         From `collapse` or `snp_features`; or a samples x features array, sparse matrix or DataFrame of
-        levels (0, 1, 2; NaN or -1 if missing). A column may also hold genotypes as letters, or categories.
+        levels (0, 1, 2; NaN if missing). A column may also hold genotypes as letters, or categories.
+        -1 is missing too, but is refused if no level is above 1, as in genotypes coded -1, 0, 1.
     trait
         From `read_trait`; or one value for each sample.
     covariates, trait_type, case

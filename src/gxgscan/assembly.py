@@ -39,9 +39,18 @@ _JUDGED: dict[str, Any] = {
     **dict.fromkeys(["p_product", "p_cells", "beta", "se"], "float64"),
 }
 """The follow-up's columns of `results.tsv`, and their types."""
-SIGNAL_COLUMNS = (
-    "verdict reason p_interaction p_interaction_adj p_product p_cells beta se joint_carriers n_rows".split()
-)  # noqa: SIM905
+SIGNAL_COLUMNS = [
+    "verdict",
+    "reason",
+    "p_interaction",
+    "p_interaction_adj",
+    "p_product",
+    "p_cells",
+    "beta",
+    "se",
+    "joint_carriers",
+    "n_rows",
+]
 POINTWISE_ROWS = 10
 _CODES_AT_A_TIME = 2**24
 

@@ -1,6 +1,5 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import read_genotypes

@@ -3,8 +3,7 @@ import csv
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from gxgscan.result import read_tsv, write_tsv
 from gxgscan.result.tsv import column_types, unmarked

@@ -26,7 +26,8 @@ class Case:
         self.y, self.mu = self.model.response, self.model.fitted if self.model.n_cases else None
 
     def scan(self, **settings):
-        return gx.scan(self.codes.T, self.trait, **{"follow_up": False, "folds": 0} | settings)
+        levels = np.where(self.codes < 0, np.nan, self.codes)
+        return gx.scan(levels.T, self.trait, **{"follow_up": False, "folds": 0} | settings)
 
     def draws(self, count, seed=1):
         model = self.model

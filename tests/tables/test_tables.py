@@ -4,8 +4,7 @@ import io
 
 import openpyxl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from gxgscan.errors import InputError
 from gxgscan.io.tables import read_names, read_rows, read_table
