@@ -169,7 +169,10 @@ def test_a_shared_variant_makes_carriers_but_no_joint_carriers(exome, overlappin
     assert row_of(result.table, pair)["carriers"] == row_of(result.pairs, pair)["carriers"]
     assert row_of(result.table, pair)["carriers"] == (a & b | shared).sum()
     assert row_of(result.effects, pair)["joint_carriers"] == (a & b).sum() < shared.sum()
-    succeed("replicate", "run", *exome.inputs, "--top", 3, "--out", "again")
+    again = ["replicate", "run", *exome.inputs, "--top", 3, "--not-chr", "Y", "--out", "again"]
+    said = succeed(*again).out
+    assert "--not-chr: 0 of 1 entries" in said
+    assert "--combinations" not in said
     assert row_of(pd.read_csv("again/replication.tsv", sep="\t"), pair)["joint_carriers"] == (a & b).sum()
 
 

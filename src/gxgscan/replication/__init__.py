@@ -118,13 +118,15 @@ def replicate(
 
     def conclude(ranking: Ranking) -> Replication:
         features, model = ranking.plan.features, ranking.plan.data.model
+        # The hits are searched as a list of combinations, which is no list that the user gave.
+        reading = [note for note in features.counts["notes"] if not note.startswith("--combinations")]
         record = {
             "first_run": {name: result.run.get(name) for name in ["command", "fingerprint"]},
             "inputs": [str(path) for path in inputs.paths],
             "trait": describe_trait(ranking.plan.trait),
             "qc": asdict(qc),
             "counts": {name: count for name, count in features.counts.items() if name != "notes"},
-            "notes": notes + features.counts.get("notes", []),
+            "notes": notes + reading,
         }
         excluded = pd.concat([features.excluded, model.excluded])
         return Replication(retest_hits(result, hits, features, model), features.variants, excluded, record)
