@@ -142,10 +142,14 @@ def _final_rows(
 def _positions(plan: SearchPlan, combinations: list[Combination]) -> dict[str, Any]:
     """Return the columns `chrom_1`, `pos_1` and so on. A gene's position is that of its first variant."""
     columns, table = {}, plan.features.table
+    places: dict[str, pd.Series[Any]] = {
+        "chrom": table["chrom"].astype("str"),
+        "pos": table["start"].astype("Int64"),
+    }
     for place in range(max(plan.settings.orders)):
         rows = np.array([each[place] if place < len(each) else -1 for each in combinations], np.int64)
-        for name, source, dtype in [("chrom", "chrom", "str"), ("pos", "start", "Int64")]:
-            columns[f"{name}_{place + 1}"] = table[source].astype(dtype).array.take(rows, allow_fill=True)
+        for name, values in places.items():
+            columns[f"{name}_{place + 1}"] = values.array.take(rows, allow_fill=True)
     return columns
 
 
@@ -353,7 +357,9 @@ def _record(ranking: Ranking, execution: Execution) -> dict[str, Any]:
 def _interaction_record(ranking: Ranking) -> dict[str, Any] | None:
     """Say what the interaction tests adjusted for, and whether every candidate could be tested."""
     search, names = ranking.plan.interactions, ranking.plan.features.table["feature"].to_numpy(object)
-    return search and {
+    if search is None:
+        return None
+    return {
         "main_effects": len(search.main_effects),
         "adjusted_for": names[search.adjusted_for].tolist(),
         "candidates": sum(map(len, ranking.found.candidates.values())),

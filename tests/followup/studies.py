@@ -5,8 +5,9 @@ import pandas as pd
 from scipy.special import expit
 
 from gxgscan.data import Features
-from gxgscan.followup import MultipleTesting, follow_up
+from gxgscan.followup import follow_up
 from gxgscan.models import fit_null_model
+from gxgscan.search.interactions import MultipleTesting
 from tests.models.traits import trait_of
 
 
@@ -37,8 +38,18 @@ def run(codes, values, combinations, covariates=None, *, p_study=0.001, testing=
     merit = -np.arange(len(combinations), dtype=float)
     orders = np.array([len(each) for each in combinations], dtype=int)
     rows = pd.DataFrame({"order": orders, "score": merit, "gain": merit, "p_study": p_study})
-    options = {
-        "testing": dict.fromkeys(range(1, 7), testing or MultipleTesting(100)),
-        "significant": set(),
-    } | options
-    return follow_up(rows, combinations, features, fit_null_model(trait), **options)
+    testing, significant = testing or MultipleTesting(100), options.pop("significant", set())
+    has_main_effect = [any((feature,) in significant for feature in each) for each in combinations]
+    rows["correction"] = np.where(orders > 1, testing.correction(np.array(has_main_effect, bool)), np.nan)
+    rows["is_candidate"] = options.pop("is_candidate", False)
+    model, among = fit_null_model(trait), dict.fromkeys(range(1, 7), testing.with_main_effect)
+    return follow_up(
+        rows,
+        combinations,
+        features,
+        model,
+        model,
+        significant=significant,
+        with_significant_part=among,
+        **options,
+    )

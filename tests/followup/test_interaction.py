@@ -14,6 +14,10 @@ UNPENALISED = Binary(penalty=1e-8)  # A trace keeps the effect of a cell without
 LEVELS = [(3,), (2, 2), (3, 3), (3, 8), (2, 3, 2), (3, 3, 3), (2, 2, 2, 3)]
 
 
+def statistic_of(test):
+    return stats.chi2.isf(test.p_cells, test.df)
+
+
 def test_unpenalised_statistic_is_boost(reference):
     ped = pd.read_csv(reference / "plink/boost.ped", sep=" ", header=None)
     names = list(pd.read_csv(reference / "plink/boost.map", sep=r"\s+", header=None)[1])
@@ -25,7 +29,7 @@ def test_unpenalised_statistic_is_boost(reference):
     for row in expected.itertuples():
         pair = codes[[names.index(row.SNP1), names.index(row.SNP2)]]
         test = interaction_test(pair, model_of(cases, family=UNPENALISED))
-        assert np.nan_to_num(test.statistic) == pytest.approx(row.STAT, rel=1e-4, abs=2e-3)
+        assert np.nan_to_num(statistic_of(test)) == pytest.approx(row.STAT, rel=1e-4, abs=2e-3)
         empty_cells = (pd.crosstab(*pair[:, (pair >= 0).all(axis=0)]) == 0).sum().sum()
         assert test.df == row.DF - empty_cells
 
@@ -39,8 +43,10 @@ def test_unpenalised_test_matches_statsmodels(levels, n_covariates):
     product = sm.Logit(y, np.column_stack([reduced, codes[:, called].prod(axis=0)])).fit(disp=0)
     test = interaction_test(codes, model_of(cases, covariates, family=UNPENALISED))
     assert test.df == full.shape[1] - reduced.shape[1]
-    assert test.statistic == pytest.approx(statistic, abs=1e-6)
-    assert test.p == pytest.approx(stats.chi2.sf(statistic, test.df), rel=1e-6)
+    assert statistic_of(test) == pytest.approx(statistic, abs=1e-6)
+    of_product = 2 * (product.llf - sm.Logit(y, reduced).fit(disp=0).llf)
+    assert test.p_product == pytest.approx(stats.chi2.sf(of_product, 1), rel=1e-5)
+    assert test.p == (min(2 * test.p_product, 2 * test.p_cells, 1) if test.df > 1 else test.p_cells)
     assert (test.beta, test.se) == pytest.approx((product.params[-1], product.bse[-1]), abs=2e-5)
 
 
@@ -50,7 +56,9 @@ def test_firth_test_matches_its_twin_on_sparse_cells(levels, n_covariates, missi
     codes, cases, covariates = random_study(2, levels, 40 * 2 ** len(levels), n_covariates, missing)
     test = interaction_test(codes, model_of(cases, covariates))
     statistic, df = twin.firth_test(codes, cases, covariates)
-    assert (test.statistic, test.df) == (pytest.approx(statistic, abs=1e-6), df)
+    assert (statistic_of(test), test.df) == (pytest.approx(statistic, abs=1e-6), df)
+    of_product = twin.firth_product_test(codes, cases, covariates)
+    assert stats.chi2.isf(test.p_product, 1) == pytest.approx(of_product, abs=1e-5)
 
 
 @pytest.mark.parametrize("order", [5, 6])
@@ -59,7 +67,7 @@ def test_high_orders_match_the_twin(order):
     test = interaction_test(codes, model_of(cases, covariates))
     statistic, df = twin.firth_test(codes, cases, covariates)
     assert df > 0
-    assert (test.statistic, test.df) == (pytest.approx(statistic, abs=1e-5), df)
+    assert (statistic_of(test), test.df) == (pytest.approx(statistic, abs=1e-5), df)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -84,7 +92,7 @@ def test_awkward_covariates_match_the_twin(name):
     covariates = np.column_stack([covariates, AWKWARD_COVARIATES[name](codes, cases)])
     test = interaction_test(codes, model_of(cases, covariates))
     statistic, df = twin.firth_test(codes, cases, covariates)
-    assert (test.statistic, test.df) == (pytest.approx(statistic, abs=1e-6), df)
+    assert (statistic_of(test), test.df) == (pytest.approx(statistic, abs=1e-6), df)
 
 
 @pytest.mark.parametrize("levels", LEVELS)
@@ -92,9 +100,11 @@ def test_awkward_covariates_match_the_twin(name):
 def test_quantitative_test_takes_the_largest_p_of_its_scales(levels, n_covariates):
     codes, values, covariates = random_study(5, levels, 400, n_covariates, missing=0.03, binary=False)
     model = model_of(values, covariates)
-    scales = [values, twin.inverse_normal(values), model.response]
+    scales = [twin.clipped(values, covariates), twin.inverse_normal(values), model.response]
     test = interaction_test(codes, model)
-    assert test.p == pytest.approx(max(twin.f_test(codes, each, covariates) for each in scales), rel=1e-8)
+    for p, product in [(test.p_cells, False), (test.p_product, True)]:
+        expected = max(twin.f_test(codes, each, covariates, product=product) for each in scales)
+        assert p == pytest.approx(expected, rel=1e-8)
     called, y, reduced, _ = twin.designs(codes, values, covariates)
     product = sm.OLS(y, np.column_stack([reduced, codes[:, called].prod(axis=0)])).fit()
     assert (test.beta, test.se) == pytest.approx((product.params[-1], product.bse[-1]))

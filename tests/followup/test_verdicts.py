@@ -3,52 +3,47 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from gxgscan.followup import Evidence, MultipleTesting, interaction_test, verdict
+from gxgscan.followup import interaction_test
+from gxgscan.followup.verdicts import rests_on_sparse_cells, verdicts
+from gxgscan.search.interactions import MultipleTesting
 from tests.followup import twin
 from tests.followup.studies import random_study, run
 from tests.models.traits import model_of
 
 NAN = float("nan")
-TESTING = MultipleTesting(searched=10_000, with_lower=100)
 
 
 @pytest.mark.parametrize(
-    ("evidence", "expected"),
+    ("order", "p_study", "facts", "expected"),
     [
-        (Evidence(2, NAN, 1e-9, 1e-9), None),
-        (Evidence(2, 0.051, 1e-9, 1e-9), "not-significant"),
-        (Evidence(1, 0.05, NAN, NAN), "associated"),
-        (Evidence(2, 0.05, 1e-9, 1e-9, linked=True), "linked"),
-        (Evidence(2, 0.05, 2e-6, 2e-6), "interaction"),
-        (Evidence(2, 0.05, 3e-6, 3e-6), "unresolved"),
-        (Evidence(2, 0.05, 2e-4, 2e-4, has_lower=True), "interaction"),
-        (Evidence(2, 0.05, 3e-4, 3e-4, has_lower=True), "unresolved"),
-        (Evidence(2, 0.05, 1e-9, 0.2), "unresolved"),
-        (Evidence(2, 0.05, 1e-9, NAN), "unresolved"),
-        (Evidence(2, 0.05, 0.02, NAN), "unresolved"),
-        (Evidence(2, 0.05, 0.02, NAN, has_lower=True), "lower-order"),
-        (Evidence(2, 0.05, 0.06, NAN, linked=True), "lower-order"),
-        (Evidence(2, 0.05, NAN, NAN), "unresolved"),
-        (Evidence(2, 0.05, NAN, NAN, has_lower=True), "lower-order"),
+        (2, NAN, "", None),
+        (2, NAN, "passes", "interaction"),
+        (2, 0.9, "passes", "interaction"),
+        (2, 0.051, "", "not-significant"),
+        (1, 0.05, "", "associated"),
+        (2, 0.05, "passes linked sparse", "linked"),
+        (2, 0.05, "passes sparse", "unresolved"),
+        (2, 0.05, "", "unresolved"),
+        (2, 0.05, "explained", "lower-order"),
+        (2, 0.05, "explained linked", "lower-order"),
     ],
 )
-def test_each_rule(evidence, expected):
-    assert verdict(evidence, TESTING) == expected
+def test_each_rule(order, p_study, facts, expected):
+    flags = (np.array([name in facts]) for name in ("passes", "linked", "sparse", "explained"))
+    assert verdicts(np.array([order]), np.array([p_study]), *flags) == [expected]
 
 
-@pytest.mark.parametrize("with_lower", [0, 1, 100, 10_000])
-def test_the_correction_spends_the_error_rate_once(with_lower):
-    testing = MultipleTesting(10_000, with_lower)
-    spent = with_lower / testing.correction(True) + (10_000 - with_lower) / testing.correction(False)
-    assert spent == pytest.approx(1)
+def test_half_the_evidence_must_lie_outside_sparse_cells():
+    without = np.array([0.9e-4, 1.1e-4, NAN])
+    assert list(rests_on_sparse_cells(without, 0.05 / 1e-8)) == [False, True, True]
 
 
-def test_orders_share_the_error_rate():
-    codes, cases, _ = random_study(1, (2, 2, 2), 2000)
-    alone = run(codes, cases, [(0, 1)], testing=MultipleTesting(2)).columns
-    together = run(codes, cases, [(0,), (0, 1), (0, 1, 2)], testing=MultipleTesting(2)).columns
-    assert alone.p_interaction_adj[0] == pytest.approx(2 * alone.p_interaction[0])
-    assert together.p_interaction_adj[1] == pytest.approx(4 * alone.p_interaction[0])
+@pytest.mark.parametrize("n_orders", [1, 3])
+@pytest.mark.parametrize("with_main_effect", [0, 1, 100, 10_000])
+def test_the_correction_spends_the_error_rate_once(with_main_effect, n_orders):
+    testing = MultipleTesting(10_000, with_main_effect, n_orders)
+    has_main_effect = np.arange(10_000) < with_main_effect
+    assert (1 / testing.correction(has_main_effect)).sum() == pytest.approx(1 / n_orders)
 
 
 @pytest.mark.parametrize("binary", [True, False])
@@ -82,18 +77,20 @@ def test_a_large_study_approximates_only_what_cannot_matter():
     assert list(found.verdict) == ["lower-order"] * 59 + ["interaction"]
 
 
-def test_only_significant_rows_and_the_heads_are_tested():
+def test_only_candidates_significant_rows_and_the_heads_are_tested():
     codes, cases, _ = random_study(4, (2,) * 14)
     rows = [(a, b) for a in range(14) for b in range(a + 1, 14)]
-    found = run(codes, cases, rows, p_study=np.where(np.arange(91) == 80, 0.01, 0.5)).columns
-    assert list(np.flatnonzero(found.p_interaction.notna())) == [*range(50), 80]
+    found = run(
+        codes, cases, rows, p_study=np.where(np.arange(91) == 80, 0.01, 0.5), is_candidate=np.arange(91) == 85
+    ).columns
+    assert list(np.flatnonzero(found.p_interaction.notna())) == [*range(50), 80, 85]
 
 
 def test_no_rows_and_no_permutations():
-    codes, cases, _ = random_study(4, (2, 2))
+    codes, cases = interacting_pair()
     assert run(codes, cases, []).cells.empty
-    found = run(codes, cases, [(0, 1)], p_study=NAN).columns
-    assert found.verdict.isna().all()
+    found = run(np.vstack([codes, codes[0, ::-1]]), cases, [(0, 1), (0, 2)], p_study=NAN).columns
+    assert list(found.verdict.fillna("none")) == ["interaction", "none"]
     assert found.p_interaction.notna().all()
 
 

@@ -3,6 +3,7 @@
 from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 import statsmodels.api as sm
 from scipy import optimize, stats
 from scipy.special import expit
@@ -59,10 +60,32 @@ def firth_test(codes, cases, covariates):
     return 2 * gained, full.shape[1] - reduced.shape[1]
 
 
-def f_test(codes, values, covariates):
-    _, values, reduced, full = designs(codes, values, covariates)
+def firth_product_test(codes, cases, covariates):
+    """The statistic of the levels' product, under the penalty of the model of all cells."""
+    called, cases, reduced, full = designs(codes, cases, covariates)
+    full = extend(reduced, [codes[:, called].prod(axis=0), *full.T])
+    return 2 * (firth(full, cases, reduced.shape[1] + 1)[1] - firth(full, cases, reduced.shape[1])[1])
+
+
+def f_test(codes, values, covariates, *, product=False):
+    called, values, reduced, full = designs(codes, values, covariates)
+    if product:
+        full = np.column_stack([reduced, codes[:, called].prod(axis=0)])
     return sm.OLS(values, full).fit().compare_f_test(sm.OLS(values, reduced).fit())[1]
 
 
 def inverse_normal(values):
     return stats.norm.ppf((stats.rankdata(values) - 0.5) / len(values))
+
+
+def clipped(values, covariates):
+    """The trait with no residual beyond five robust standard deviations, after a refit without them."""
+    design, kept = np.column_stack([np.ones(len(values)), covariates]), values
+    for _ in range(2):
+        fitted = sm.OLS(kept, design).fit().fittedvalues
+        residuals = pd.Series(values - fitted)
+        reach = (
+            5 * (residuals.quantile(0.975) - residuals.quantile(0.025)) / np.ptp(stats.norm.interval(0.95))
+        )
+        kept = fitted + residuals.clip(residuals.median() - reach, residuals.median() + reach).to_numpy()
+    return kept

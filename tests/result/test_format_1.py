@@ -17,6 +17,8 @@ from tests.cli.running import refuse, search, succeed
 from tests.result.saved import FORMAT_1, example
 from tests.result.test_folder import assert_same, contents
 
+OLD_FILES = {name: file for name, file in TABLE_FILES.items() if name != "signals"}
+
 
 def is_same(value, cell):
     if cell == "NA":
@@ -26,9 +28,9 @@ def is_same(value, cell):
     return value == float(cell)
 
 
-@pytest.mark.parametrize("name", TABLE_FILES)
+@pytest.mark.parametrize("name", OLD_FILES)
 def test_every_cell_is_read(name):
-    with (FORMAT_1 / TABLE_FILES[name]).open(newline="", encoding="utf-8") as file:
+    with (FORMAT_1 / OLD_FILES[name]).open(newline="", encoding="utf-8") as file:
         saved = list(csv.DictReader(file, delimiter="\t"))
     loaded = getattr(load(FORMAT_1), name).to_dict("records")
     assert len(saved) > 2
@@ -50,7 +52,7 @@ def test_names_are_text_and_ranks_are_whole_numbers():
     assert result.table["rank"].dtype == "Int64"
 
 
-@pytest.mark.parametrize("name", TABLE_FILES)
+@pytest.mark.parametrize("name", OLD_FILES)
 def test_a_new_run_has_format_1s_columns_and_the_manual_describes_them(name):
     def columns(result):
         return {re.sub(r"_\d$", "_1", column) for column in getattr(result, name)}
@@ -92,7 +94,7 @@ def test_an_old_run_gives_a_report_in_place_of_its_old_one(old):
     after = contents(old)
     assert "report.html" in json.loads(after["report.json"])["files"]
     assert "figures/manhattan.pdf" not in after
-    kept = ["figures/qc.pdf", "run.json", *TABLE_FILES.values()]
+    kept = ["figures/qc.pdf", "run.json", *OLD_FILES.values()]
     assert [name for name in kept if after[name] != before[name]] == []
 
 

@@ -74,7 +74,7 @@ def test_paired_suffixes_keep_the_rows_that_single_ones_do(order, score, cohort)
     view, lists = view_of(case, score, folds=2), KeepRule(5, 2, STATISTICS[score])
     kept = []
     for family in [view.space.index(order), *view.space.paired_indexes(order)]:
-        found = [view.find_best(block, lists, np.full(4, -np.inf)) for block in view.blocks(family)]
+        found = [view.find_best(block, lists, np.full(4, -np.inf))[0] for block in view.blocks(family)]
         leaders = TopK.join(found).kept(lists)
         rows = pd.DataFrame(leaders.combinations).assign(split=leaders.hits["split"])
         kept.append(rows.assign(score=leaders.hits["score"]).sort_values(list(rows), ignore_index=True))
@@ -94,10 +94,10 @@ def test_a_guessed_threshold_is_kept_only_if_the_lists_fill_above_it(monkeypatch
     (block,) = view.blocks(view.space.index(2))
     scanned, fill = [], PackedFeatures._fill
     monkeypatch.setattr(PackedFeatures, "_fill", lambda *arguments: scanned.append(1) or fill(*arguments))
-    guessed = view.find_best(block, lists, np.full(2, -np.inf)).kept(lists)
+    guessed = view.find_best(block, lists, np.full(2, -np.inf))[0].kept(lists)
     assert len(scanned) == n_scans
     monkeypatch.setattr(packed, "_PILOT_STEP", 10**9)
-    plain = view.find_best(block, lists, np.full(2, -np.inf)).kept(lists)
+    plain = view.find_best(block, lists, np.full(2, -np.inf))[0].kept(lists)
     assert sorted(guessed.combinations.tolist()) == sorted(plain.combinations.tolist())
 
 

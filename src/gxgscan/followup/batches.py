@@ -10,11 +10,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from gxgscan.data import Combination, Features, Flags, Floats, Integers
+from gxgscan.data import MISSING, Codes, Combination, Features, Flags, Floats, Integers
 from gxgscan.engine import INFORMATION_GAIN, InteractionScores
 from gxgscan.execution import map_in_order
 from gxgscan.models import NullModel
-from gxgscan.models.cells import Cells
+from gxgscan.models.cells import Cells, reciprocal
 from gxgscan.models.regression import Columns
 from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.space import SearchSpace
@@ -88,8 +88,28 @@ class Batches:
                 scores[:, chosen] = packed.score_interactions(combinations, self.threads)
         return InteractionScores(*scores[:, rows])
 
+    def correlations(self, lead: int, rows: Integers) -> Floats:
+        """Return rows x the lead's features: each one's largest absolute correlation with any in the row."""
+        sizes = np.array([len(self.combinations[row]) for row in rows.tolist()], dtype=np.int64)
+        every = np.array([each for row in rows.tolist() for each in self.combinations[row]], dtype=np.int64)
+        members, places = np.unique(every, return_inverse=True)
+        of_lead = _standardised(self.features.dense(list(self.combinations[lead])))
+        found, step = np.empty((len(members), len(of_lead))), max(CODES_PER_BATCH // of_lead.shape[1], 1)
+        for start in range(0, len(members), step):
+            chunk = slice(start, start + step)
+            found[chunk] = np.abs(_standardised(self.features.dense(members[chunk])) @ of_lead.T)
+        return np.maximum.reduceat(found[places], np.cumsum(sizes) - sizes) if len(rows) else found
+
     def _by_order(self, rows: Integers) -> list[tuple[int, list[int]]]:
         return [
             (order, list(run))
             for order, run in groupby(rows.tolist(), lambda row: len(self.combinations[row]))
         ]
+
+
+def _standardised(codes: Codes) -> Floats:
+    """Centre each feature's levels and scale them to length 1. A missing call counts as the mean."""
+    called = codes != MISSING
+    means = codes.sum(axis=1, where=called, keepdims=True) / called.sum(axis=1, keepdims=True).clip(min=1)
+    centred = (codes - means) * called
+    return np.asarray(centred * reciprocal(np.sqrt(np.vecdot(centred, centred)))[:, None])

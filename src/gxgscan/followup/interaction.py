@@ -59,8 +59,8 @@ def interaction_test(codes: ArrayLike, model: NullModel, *, ordered: bool = True
         beta, se = regression.product_effect(test)
         checked = highest_order_p(model, cells.at_least(model.family.sparse_cell), flags)["p_interaction"]
     df = int(degrees_of_freedom(regression.contrasts)[0])
-    p_values = (p[name].item() for name in ("p_interaction", "p_product", "p_cells"))
-    return InteractionTest(*p_values, df, checked.item(), beta.item(), se.item())  # type: ignore[call-arg, arg-type]
+    shared, product, of_cells = (p[name].item() for name in ("p_interaction", "p_product", "p_cells"))
+    return InteractionTest(shared, product, of_cells, df, checked.item(), beta.item(), se.item())
 
 
 def highest_order_p(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
@@ -96,7 +96,7 @@ def interaction_p(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
 
 
 def interaction_contrasts(regression: Regression) -> Floats:
-    """Return the contrasts of `p_cells`. For a single feature, they are its departures from a linear trend."""
+    """Return the contrasts of `p_cells`. Those of a single feature are its departures from a trend."""
     if len(regression.cells.shape) > 1:
         return regression.contrasts
     return orthogonal_to(regression.contrasts, product_term(regression.cells))

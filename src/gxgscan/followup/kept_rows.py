@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations as subsets
+from itertools import combinations as subsets, compress
 
 import numpy as np
 import pandas as pd
@@ -88,7 +88,7 @@ def follow_up(
         p["p_interaction_adj"] = np.minimum(p["p_interaction"] * _column(rows, "correction"), 1)
         passes = (p["p_interaction_adj"] <= SIGNIFICANCE) & (orders > 1)
         linked = np.full(len(rows), "", dtype=object)
-        linked[passes] = linkage([combinations[row] for row in np.flatnonzero(passes)], features, base)
+        linked[passes] = linkage(list(compress(combinations, passes)), features, base)
         checked = batches.fill(batches.empty("p_interaction"), _without_sparse_cells, model, passes)
         sparse = passes & rests_on_sparse_cells(checked["p_interaction"], _column(rows, "correction"))
         explained = _explained_by_lower_orders(
@@ -100,7 +100,7 @@ def follow_up(
         described = batches.map(partial(describe_batch, test_model=model), base, np.flatnonzero(leading))
         sizes = batches.fill(batches.empty("beta", "se"), product_effects, base, passes & ~leading)
 
-    chosen, highest_order = [combinations[row] for row in np.flatnonzero(leading)], max(with_significant_part)
+    chosen, highest_order = list(compress(combinations, leading)), max(with_significant_part)
     cells = cell_table(chosen, [each[0] for each in described], features, highest_order)
     effects = effect_table(chosen, [each[1] for each in described], features, highest_order)
     names = features.names

@@ -1,8 +1,8 @@
 """Groups the significant rows into independent signals.
 
 One interaction between two loci makes every pair of their LD partners significant. So the strongest row is
-taken as the lead of a signal and added to the null model. The rows that are then no longer significant are
-its proxies. The strongest row that is still significant leads the next signal, and so on.
+taken as the lead of a signal and added to the null model. The rows that are correlated with it, and are
+then no longer significant, are its proxies. The strongest row that remains leads the next signal, and so on.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import chdtrc
 
-from gxgscan.data import Floats, Integers
+from gxgscan.data import Flags, Floats, Integers
 from gxgscan.engine import InteractionScores
 from gxgscan.followup.batches import Batches
 from gxgscan.followup.interaction import interaction_p
@@ -18,6 +18,8 @@ from gxgscan.models import NullModel
 from gxgscan.search.interactions import ROOT_MARGIN
 from gxgscan.settings import SIGNIFICANCE
 
+IN_LD = 0.1
+"""The r² from which a feature counts as an LD partner of one of the lead's."""
 _FIRST_TESTS = 4
 """The rows that are tested at first in looking for the next lead. Each further batch is twice as large."""
 
@@ -31,29 +33,45 @@ def find_signals(
     that they were tested on, and `base` is that with the covariates alone.
     """
     signals, leads = np.ones(len(rows), np.int64), list[int]()
-    left, largest_fall = np.arange(len(rows)), np.full(len(rows), -np.inf)
-    before = _strength(batches.table_statistics(model, rows)) if len(rows) > 1 else np.zeros(len(rows))
+    strength = _strength(batches.table_statistics(model, rows)) if len(rows) > 1 else np.zeros(len(rows))
+    largest_fall, needs_test = np.full(len(rows), -np.inf), np.zeros(len(rows), dtype=bool)
+    left = np.arange(len(rows))
     while len(left):
-        leads.append(int(rows[left[0]]))
-        signals[left[0]], left = len(leads), left[1:]
-        if not len(left):
-            break
-        model = _conditioned(batches, base, model, leads[-1])
-        # A proxy belongs to the signal that took the most from it.
-        scores = batches.table_statistics(model, rows[left])
-        fall, before[left] = before[left] - _strength(scores), _strength(scores)
-        signals[left[fall > largest_fall[left]]] = len(leads)
-        largest_fall[left] = np.maximum(largest_fall[left], fall)
-        left = left[_could_pass(scores, corrections[left])]
-        left = left[_first_passing(batches, model, rows[left], corrections[left]) :]
+        lead, left = left[0], left[1:]
+        leads.append(int(rows[lead]))
+        signals[lead] = len(leads)
+        near = left[_could_be_proxies(batches, leads[-1], strength[lead], rows[left])]
+        if not len(near):
+            explained = near
+        elif conditioned := _conditioned(batches, base, model, leads[-1]):
+            model, scores = conditioned, batches.table_statistics(conditioned, rows[near])
+            # A proxy belongs to the signal that took the most from it.
+            fall, strength[near] = strength[near] - _strength(scores), _strength(scores)
+            signals[near[fall > largest_fall[near]]] = len(leads)
+            largest_fall[near], needs_test[near] = np.maximum(largest_fall[near], fall), True
+            explained = near[~_could_pass(scores, corrections[near])]
+        else:  # With this lead the trait is predicted without error, so nothing is left to test.
+            signals[near], explained = len(leads), near
+        left = np.setdiff1d(left, explained, assume_unique=True)
+        doubtful = left[np.logical_and.accumulate(needs_test[left])]
+        left = left[_first_passing(batches, model, rows[doubtful], corrections[doubtful]) :]
     return signals, leads
+
+
+def _could_be_proxies(batches: Batches, lead: int, chi_square: float, rows: Integers) -> Flags:
+    """Mark the rows that are correlated enough with a lead to owe it anything.
+
+    A row's interaction takes from the lead's chi-square about the product of their features' r².
+    """
+    r_squared = batches.correlations(lead, rows) ** 2
+    return np.asarray((r_squared.max(axis=1) >= IN_LD) | (r_squared.prod(axis=1) * chi_square >= 1))
 
 
 def _strength(scores: InteractionScores) -> Floats:
     return np.asarray(np.nan_to_num(scores.of_cells), dtype=np.float64)
 
 
-def _could_pass(scores: InteractionScores, corrections: Floats) -> Floats:
+def _could_pass(scores: InteractionScores, corrections: Floats) -> Flags:
     """Apply the search's own rule for which tables are worth a regression."""
     of_cells, of_product = (
         (np.sqrt(each) + ROOT_MARGIN) ** 2 for each in (scores.of_cells, scores.of_product)
@@ -74,8 +92,8 @@ def _first_passing(batches: Batches, model: NullModel, rows: Integers, correctio
     return len(rows)
 
 
-def _conditioned(batches: Batches, base: NullModel, model: NullModel, lead: int) -> NullModel:
-    """Return a model that also holds the cells of `lead`.
+def _conditioned(batches: Batches, base: NullModel, model: NullModel, lead: int) -> NullModel | None:
+    """Return a model that also holds the cells of `lead`, or None if that leaves no residuals.
 
     All that has been fitted so far becomes one covariate, so the model does not grow with the signals.
     """
@@ -84,4 +102,4 @@ def _conditioned(batches: Batches, base: NullModel, model: NullModel, lead: int)
     effects = cells.spread(fit.effects)[0]
     called = cells.sizes[0] > 0
     predictor = np.where(called, effects, effects[called].mean()) + model.design[:, 1:] @ fit.slopes[0]
-    return base.with_covariate(predictor) or model
+    return base.with_covariate(predictor)

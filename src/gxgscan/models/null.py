@@ -86,7 +86,7 @@ class NullModel:
         return self.family.prepare_regression(self)
 
     def with_covariate(self, values: Floats) -> NullModel | None:
-        """Return this model fitted again with one more covariate; None if that adds nothing, or is the trait."""
+        """Fit again with one more covariate. Return None if it adds nothing, or leaves no residuals."""
         with single_threaded_algebra():
             if (direction := _new_direction(values - values[0], self.design)) is None:
                 return None

@@ -99,6 +99,7 @@ def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
         variants=_protected_variants(result, min_count),
         excluded=excluded,
         run=run,
+        signals=pd.DataFrame(),
         min_count=min_count,
         left_out=len(hidden),
         is_partial=bool(hidden) or len(table) < len(result.table),

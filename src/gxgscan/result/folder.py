@@ -125,8 +125,17 @@ def load_run(folder: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
             f"{folder} was saved in format {run['format_version']}, and this gxgscan reads formats up to "
             f"{FORMAT_VERSION}. Upgrade gxgscan to open it."
         )
-    tables = {name: _read_table(folder / file, run) for name, file in TABLE_FILES.items()}
-    return tables, {key: value for key, value in run.items() if key not in ("tables", *BOOKKEEPING_KEYS)}
+    tables = {name: _read_table(folder / file, run) for name, file in _table_files(run).items()}
+    return {"signals": pd.DataFrame()} | tables, {
+        key: value for key, value in run.items() if key not in ("tables", *BOOKKEEPING_KEYS)
+    }
+
+
+def _table_files(run: dict[str, Any]) -> dict[str, str]:
+    """Return the tables that a run's format has. Format 1 did not group its rows into signals."""
+    return {
+        name: file for name, file in TABLE_FILES.items() if name != "signals" or run["format_version"] > 1
+    }
 
 
 def _is_saved_search(path: Path) -> bool:
@@ -152,7 +161,7 @@ def _read_run(folder: Path) -> dict[str, Any]:
     try:
         run: dict[str, Any] = json.loads(path.read_bytes())
         if run["format_version"] <= FORMAT_VERSION:
-            for file in TABLE_FILES.values():
+            for file in _table_files(run).values():
                 run["tables"][file]["rows"] = int(run["tables"][file]["rows"])
                 run["tables"][file]["columns"] = dict(run["tables"][file]["columns"])
     except OSError as error:

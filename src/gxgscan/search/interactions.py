@@ -73,7 +73,7 @@ class InteractionSearch:
 
     def corrections(self, combinations: Integers) -> Floats:
         """Return the correction of each of some combinations x order rows of `Features`."""
-        has_main_effect = np.isin(combinations, self.main_effects).any(axis=1)
+        has_main_effect = np.asarray(np.isin(combinations, self.main_effects).any(axis=1))
         return self.testing[combinations.shape[1]].correction(has_main_effect)
 
     def critical_values(self, order: int, packed: PackedFeatures) -> CriticalValues:
@@ -136,7 +136,7 @@ def _select_main_effects(data: SearchData, features: Integers, level: float) -> 
 
 def _sum_by_level(codes: Codes, values: Floats) -> Floats:
     """Sum a value for each sample by the feature's level, without the missing calls."""
-    return np.bincount(codes - MISSING, values, minlength=2)[1:]
+    return np.asarray(np.bincount(codes - MISSING, values, minlength=2)[1:], dtype=np.float64)
 
 
 def _level_means(codes: Codes, values: Floats) -> Floats:

@@ -105,7 +105,7 @@ class PackedFeatures:
         best_only: bool = False,
         critical: CriticalValues | None = None,
     ) -> Iterator[TopK]:
-        """Yield, in batches, the combinations of a block of ranks that reach a threshold or critical value."""
+        """Yield, in batches, the combinations of a block that reach a threshold or a critical value."""
         block, data = self.for_engine(block), (self.carriers, self.residuals, self.quantized)
         for hits in scan_observed(block, *data, thresholds, best_only=best_only, critical=critical):
             if len(hits):
@@ -171,7 +171,7 @@ class PackedFeatures:
         return TopK.join([TopK.empty(index.order), *(part for parts in scored for part in parts)])
 
     def score_interactions(self, combinations: Integers, threads: int = 1) -> Floats:
-        """Return the fields of `InteractionScores` x combinations, for combinations x order rows of `Features`."""
+        """Return the fields of `InteractionScores` x combinations, which are given as rows of `Features`."""
         levels, step = self.state_levels, max(_SAMPLES_AT_A_TIME // len(self.residuals.response), 1)
         chunks = np.split(self.locate(combinations), range(step, len(combinations), step))
         scored = map_in_order(

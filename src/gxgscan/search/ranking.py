@@ -124,13 +124,9 @@ class Ranking:
             columns["gain"] = np.full(len(kept), np.nan)
         columns["rank"] = np.where(is_ranked, np.cumsum(is_ranked), np.nan)
         # A fold's winner that failed the observed screen was not in the search that the draws repeat.
-        columns["is_listed"], columns["is_candidate"] = (
-            sequence < n_listed,
-            _is_among(kept.combinations, candidates),
-        )
-        searched = columns["was_searched"] = np.isin(kept.combinations, data.packed(order).space.members).all(
-            axis=1
-        )
+        searched = np.asarray(np.isin(kept.combinations, data.packed(order).space.members).all(axis=1))
+        columns["was_searched"], columns["is_listed"] = searched, sequence < n_listed
+        columns["is_candidate"] = _is_among(kept.combinations, candidates)
         for name in ("z", "p_adj", "p_study"):
             columns[name] = np.where(searched, getattr(self.null, name)(order, scores), np.nan)
         return kept.combinations, columns | _cross_validate(data, kept.combinations, winners)

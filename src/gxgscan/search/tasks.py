@@ -4,7 +4,7 @@ A stage scans the blocks of some orders once for each of its repeats. There are 
 
 | Stage | A repeat is | It finds |
 |---|---|---|
-| `scan_trait` | the observed trait, with its folds if the features are fixed | top lists, and candidate interactions |
+| `scan_trait` | the observed trait, with any folds of fixed features | top lists and candidate interactions |
 | `scan_trait` | the trait less its main effects, if those are large | the candidates instead |
 | `scan_fold` | one fold, with trait-dependent features | that fold's winner |
 | `scan_batch` | a batch of draws, with fixed features | null maxima |
@@ -140,7 +140,7 @@ def scan_trait(stage: Stage, packed: PackedFeatures, piece: Piece, thresholds: F
     order = piece.block.order
     if stage.data.is_trait_dependent(order):
         thresholds[1 : 1 + stage.rule.n_folds] = np.inf  # Each fold has features of its own.
-    critical = stage.interactions and stage.interactions.critical_values(order, packed)
+    critical = stage.interactions.critical_values(order, packed) if stage.interactions else None
     best, candidates = packed.find_best(piece.block, stage.rule, thresholds, critical)
     return PartialResult({order: best}, candidates={order: candidates})
 

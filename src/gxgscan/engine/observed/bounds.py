@@ -151,7 +151,7 @@ def lower_orders_below(
     Any lower-order fit gives one. This one takes each feature in turn, and shifts every row of cells along
     that feature by its mean residual. `room` (float32) holds three vectors for each called cell.
     """
-    (stretch, _, lost, root_error), step = quantized.lower, np.float32(quantized.residual_step)
+    (stretch, _, lost, root_error), step = quantized.lower, quantized.residual_step
     n_cells, n_levels = len(layout.called), layout.n_levels
     for at in range(n_cells):
         first, second = read(table, MAIN_CHANNEL, layout.called[at])
