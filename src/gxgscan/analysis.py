@@ -16,6 +16,7 @@ from gxgscan.engine import compile_clock
 from gxgscan.errors import InputError
 from gxgscan.execution import check_cluster, thread_count
 from gxgscan.features.arrays import with_exposure
+from gxgscan.features.conditioning import conditioned, find_conditions
 from gxgscan.features.targets import find_targets
 from gxgscan.inputs import Inputs, open_files
 from gxgscan.models import NullModel, fit_null_model
@@ -59,8 +60,13 @@ def analyse(
             trait = inputs.analysed_trait()
             features = inputs.make_features(trait)
             trait = trait.for_samples(features.samples)
+            features, conditions = find_conditions(
+                settings.condition, features, trait, inputs.genotypes, execution.progress
+            )
+            settings = replace(settings, condition=tuple(conditions))
             features, settings = _restrict_search(features, settings, inputs)
             _give_account(features, trait, execution)
+            trait = conditioned(trait, conditions)
         with clock.stage("search"):
             model = fit_null_model(trait, execution.max_memory_gb)
             folds = _choose_folds(model, trait, settings, inputs)
@@ -85,7 +91,9 @@ def analyse(
             rows = kept_rows(ranking)
         with clock.stage("follow_up"):
             result = follow_up(ranking, rows, execution)
-        record = inputs.origin | {"seconds": clock.record(searched.earlier_seconds)}
+        # The terms of `condition` are covariates of the model, but no columns of the user's tables.
+        recorded = result.run["settings"] | {"covariates": list(map(str, inputs.trait.covariates))}
+        record = inputs.origin | {"settings": recorded, "seconds": clock.record(searched.earlier_seconds)}
         return _save(replace(result, run=result.run | record), plan, execution)
 
 

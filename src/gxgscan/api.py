@@ -29,6 +29,7 @@ def scan(
     covariates: ArrayLike | pd.DataFrame | None = None,
     trait_type: Literal["binary", "quantitative"] | None = None,
     case: str | float | None = None,
+    condition: NameList | None = None,
     order: int | str | Sequence[int] = SearchSettings.orders,
     score: Literal["ig", "ba"] = SearchSettings.score,
     n_permutations: int = SearchSettings.n_permutations,
@@ -72,20 +73,23 @@ def scan(
         From `read_trait`; or one value for each sample.
     covariates, trait_type, case
         If `trait` is given as values: samples x covariates, and how to code it, as in `read_trait`.
+    condition
+        Adjust for these of the features, given as for `anchor`. Each becomes a covariate with a term for
+        each level, and stays in the search: its main effect vanishes, and its interactions remain.
     order
         The number of features in a combination, up to 6: `2`, `"1-4"` or a sequence.
     score
         `"ig"` for information gain, as the deviance D, or `"ba"` for balanced accuracy.
     n_permutations
-        The null draws behind `z`, `p_adj` and `p_study`; 0 for none.
+        The null draws behind `z`, `p_adj` and `p_study`; 0 for none. The interaction tests need none.
     folds
         The number of stratified folds (0 for none), or each sample's fold.
     top
-        The rows kept for each order, by score and again by gain.
+        The rows kept for each order, by score and again by gain. Interactions are found whatever it is.
     pointwise
         The draws behind `p_perm`, the uncorrected p of each order's ten leading rows.
     follow_up
-        Whether to test hits for interaction and give verdicts.
+        Whether to search for interactions, and give verdicts, signals and cell tables.
     seed
         It decides the draws and the folds.
     screen

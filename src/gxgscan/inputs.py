@@ -59,6 +59,8 @@ class Inputs:
     """The entries of `run.json` that say where the inputs came from."""
     seconds: float = 0.0
     """The time that opening them took."""
+    genotypes: Sequence[Genotypes] = ()
+    """The files in which to find a variant of `condition` that is no feature."""
 
     def analysed_trait(self) -> Trait:
         """Return the trait on the samples that have every column."""
@@ -82,8 +84,8 @@ def open_files(config: RunConfig, execution: Execution, command: Sequence[str] |
     }
     paths, progress = files_named(config.cohort, genotypes), execution.progress
     make: Callable[[Trait], Features] = partial(snp_features, genotypes, qc=config.qc, progress=progress)
+    arrays = None
     if collapsing := config.collapse:
-        arrays = None
         if config.common.common_snps:
             genotypes, arrays = _open_common_snps(config, genotypes)
         make = partial(collapse, genotypes, qc=config.qc, progress=progress, **vars(collapsing))
@@ -100,9 +102,8 @@ def open_files(config: RunConfig, execution: Execution, command: Sequence[str] |
         "inputs": [{"path": str(path), "bytes": path.stat().st_size} for path in paths],
         "recipe": as_json(config),
     }
-    return Inputs(
-        trait, make, columns, bool(config.common.common_snps), paths, origin, time.perf_counter() - started
-    )
+    opened = [genotypes, arrays] if arrays else [genotypes]
+    return Inputs(trait, make, columns, bool(arrays), paths, origin, time.perf_counter() - started, opened)
 
 
 def open_cohort(

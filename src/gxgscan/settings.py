@@ -346,8 +346,8 @@ class CommonSnpSettings:
 class SearchSettings:
     """What to search and how to judge it. `gxgscan.scan` describes each field.
 
-    An entry of `anchor`, `between` or `combinations` may be a file, until `features.targets` has put the
-    features' own names in its place.
+    An entry of `condition`, `anchor`, `between` or `combinations` may be a file, until the run has put
+    the features' own names in its place.
     """
 
     orders: Annotated[
@@ -356,13 +356,20 @@ class SearchSettings:
     score: Annotated[Literal["ig", "ba"], Help("ig|ba", "Information gain, or MDR's balanced accuracy.")] = (
         "ig"
     )
-    n_permutations: Annotated[int, Help("N", "Null draws that correct for the search; 0 for none.")] = 1000
+    n_permutations: Annotated[
+        int, Help("N", "Null draws that correct the scores for the search; 0 for none.")
+    ] = 1000
     folds: Annotated[int, Help("N", "Cross-validation folds; 0 for none.")] = 10
     fold_column: Annotated[str | None, Help("NAME", "A column that gives each sample's fold.")] = None
-    top: Annotated[int, Help("N", "Rows kept per order and per list.")] = 1000
+    top: Annotated[int, Help("N", "Rows kept per order and per list, besides the interactions.")] = 1000
     pointwise: Annotated[int, Help("N", "Permutations for the leading rows' uncorrected p.")] = 0
-    follow_up: Annotated[bool, Help("", "Skip the interaction tests and cell tables.")] = True
+    follow_up: Annotated[
+        bool, Help("", "Skip the search for interactions, the verdicts and the cell tables.")
+    ] = True
     seed: Annotated[int, Help("N", "The seed of every random choice.")] = 1
+    condition: Annotated[
+        tuple[str, ...], Help("NAMES", "Adjust for these variants or genes: A,B or a file of names.", "Trait")
+    ] = ()
     anchor: Annotated[
         tuple[str, ...] | None, Help("NAMES", "Search these against all: A,B or a file of names.", TARGETED)
     ] = None
@@ -408,6 +415,7 @@ class SearchSettings:
         def names(entries: Any) -> tuple[str, ...]:
             return tuple(map(str, as_tuple(entries)))
 
+        _tidy(self, condition=names(self.condition))
         if self.anchor is not None:
             _tidy(self, anchor=names(self.anchor))
         if self.between is not None:

@@ -7,6 +7,7 @@ from statsmodels.stats.multitest import multipletests
 
 import gxgscan as gx
 from gxgscan.data import Trait
+from gxgscan.followup.interaction import interaction_test
 from gxgscan.models import BINARY, fit_null_model
 from gxgscan.replication.outcome import holm, retest
 from gxgscan.result import read_tsv
@@ -290,9 +291,16 @@ def test_p_and_direction_are_calibrated_under_main_effects_alone(snp_run):
     for _ in range(150):
         ill = diagnose(rng, 0.5 * (counts[0] + counts[1] - 1)).astype(float)
         trait = Trait("ill", pd.RangeIndex(1200).astype(str), ill, BINARY, pd.DataFrame())
-        tests.append(retest(counts[:2].astype(np.int8), cells, fit_null_model(trait)))
+        codes, model = counts[:2].astype(np.int8), fit_null_model(trait)
+        both = interaction_test(codes, model)
+        tests.append(retest(codes, cells, model) | {"product": both.p_product, "cells": both.p_cells})
     tests = pd.DataFrame(tests)
-    assert kstest(tests["p"], "uniform").pvalue > 0.01
+    # Each of the two tests is uniform. They share the error rate, so p itself errs on the safe side.
+    for name in ("product", "cells"):
+        assert kstest(tests[name], "uniform").pvalue > 0.01
+    assert list(tests["p"]) == pytest.approx(
+        list((2 * tests[["product", "cells"]].min(axis=1)).clip(upper=1))
+    )
     assert (tests["p"] <= 0.05).mean() <= 0.08
     assert 0.4 <= (tests["direction"] == "same").mean() <= 0.6
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -52,7 +52,7 @@ def find_targets(features: Features, settings: SearchSettings) -> tuple[Features
 
 def target_entries(settings: SearchSettings) -> list[str]:
     """Return every entry of the settings that could name a file."""
-    sides = [settings.anchor, *(settings.between or ()), settings.combinations]
+    sides = [settings.anchor, *(settings.between or ()), settings.combinations, settings.condition]
     return [entry for side in sides for entry in side or () if isinstance(entry, str)]
 
 
@@ -66,10 +66,16 @@ class FeatureFinder:
 
     A name that no feature has exactly may differ in letter case. Failing that, it may be the symbol or the
     ID alone of a gene that is named by both. A name that fits several features is refused.
+    `aliases` gives the features that some other names stand for, and `among` says what `names` are.
     """
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names, self._known = names, set(names)
+    def __init__(
+        self,
+        names: Sequence[str],
+        aliases: Mapping[str, list[str]] | None = None,
+        among: str = "the features",
+    ) -> None:
+        self._names, self._known, self._aliases, self._among = names, set(names), aliases or {}, among
         self.absent: dict[str, None] = {}
         """The names in files that are no feature's."""
         self.notes: list[str] = []
@@ -87,7 +93,11 @@ class FeatureFinder:
 
     def find(self, name: str) -> str | None:
         """Return the feature that `name` stands for, or None."""
-        found = [name] if name in self._known else self._loose_names.get(name.casefold(), [])
+        found = (
+            [name]
+            if name in self._known
+            else self._aliases.get(name) or self._loose_names.get(name.casefold(), [])
+        )
         if len(found) > 1:
             raise InputError(f"The name {name} fits several features: {examples(found, 6)}. Give it in full.")
         return found[0] if found else None
@@ -154,7 +164,7 @@ class FeatureFinder:
     def _exact(self, rows: Sequence[Sequence[str]], keyword: str) -> list[Names]:
         if unknown := list(dict.fromkeys(name for row in rows for name in row if not self.find(name))):
             raise InputError(
-                f"`{keyword}` names {len(unknown):,} that are not among the features, such as "
+                f"`{keyword}` names {len(unknown):,} that are not among {self._among}, such as "
                 f"{', '.join(map(repr, unknown[:3]))}. The features are named like "
                 f"{', '.join(map(repr, self._names[:3]))}; QC may have dropped some. "
                 "Mend or remove those names."

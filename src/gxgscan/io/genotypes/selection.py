@@ -269,12 +269,18 @@ def variant_lists(names: Names | None, option: str, name: Callable[[str], str]) 
     for listing in listings(names, option):
         entries = {cell: cell for row in listing.rows for cell in row if cell not in ("", ".")}
         for entry in list(entries):
-            if (site := parse_site(entry)) and site.ref:
-                place = f"{_standard(name, site.chrom)}:{site.pos}:{site.ref.upper()}:{site.alt.upper()}"
+            if place := place_spelling(entry, name):
                 entries.setdefault(place, entry)
             elif entry[:2].lower() == "rs":
                 entries.setdefault(entry.lower(), entry)
-        yield NameList(listing, entries, _variant_spellings, "variant")
+        yield NameList(listing, entries, variant_spellings, "variant")
+
+
+def place_spelling(entry: str, name: Callable[[str], str]) -> str | None:
+    """Spell an entry such as chr1:100:a:g as `variant_spellings` does. Return None for an ID."""
+    if (site := parse_site(entry)) and site.ref:
+        return f"{_standard(name, site.chrom)}:{site.pos}:{site.ref.upper()}:{site.alt.upper()}"
+    return None
 
 
 def chromosome_lists(
@@ -316,7 +322,7 @@ def _standard(name: Callable[[str], str], chrom: str) -> str:
     return "X" if name(chrom) == "XY" else name(chrom)
 
 
-def _variant_spellings(sites: Sites) -> Iterator[list[str]]:
+def variant_spellings(sites: Sites) -> Iterator[list[str]]:
     """Yield each site's IDs and place. Where REF is provisional, the alleles may be in either order."""
     columns = ["id", "chrom", "pos", "ref", "alt", "ref_provisional"]
     for ids, chrom, pos, ref, alt, either in sites[columns].tolist():
