@@ -35,7 +35,7 @@ def g_statistics(codes, y, combinations):
 
 
 @pytest.mark.parametrize(("order", "n_features", "missing"), [(3, 70, 0), (3, 40, 0.05), (4, 36, 0)])
-def test_every_score_is_right_with_more_siblings_than_shelves(order, n_features, missing):
+def test_every_score_is_right_with_more_siblings_than_the_cache_holds(order, n_features, missing):
     case = make_case(130, n_features, missing=missing, case_share=0.4)
     table = case.scan(order=order, top=10**6, n_permutations=0).table
     combinations = np.array(combinations_in(table))

@@ -16,7 +16,9 @@ from gxgscan.engine.costs import (
 from gxgscan.engine.draws import NullDraws
 from gxgscan.engine.interaction import InteractionScores, score_interactions
 from gxgscan.engine.jit import Array, announcing_compilation, compile_clock
-from gxgscan.engine.observed import GAIN, HIT, INTERACTION, CriticalValues, scan_observed
+from gxgscan.engine.observed import scan_observed
+from gxgscan.engine.observed.exact import GAIN, HIT
+from gxgscan.engine.observed.interactions import INTERACTION, CriticalValues
 from gxgscan.engine.observed.margins import CACHED_MARGINS
 from gxgscan.engine.observed.quantized import QuantizedResiduals, quantize
 from gxgscan.engine.packing import (
