@@ -78,6 +78,7 @@ def follow_up(
     FollowUp
     """
     batches, orders = Batches(combinations, features, threads), rows["order"].to_numpy()
+    corrections = _column(rows, "correction")
     parts = [_significant_part(each, significant) for each in combinations]
     has_part = np.array([part is not None for part in parts], dtype=bool)
     among = np.array([with_significant_part[order] for order in orders.tolist()], dtype=np.float64)
@@ -85,17 +86,19 @@ def follow_up(
     chance_level = np.where(has_part, np.minimum(SIGNIFICANCE, 1 / among.clip(min=1)), SIGNIFICANCE)
     with single_threaded_algebra():
         p = _test_rows(rows, chance_level, batches, base, model)
-        p["p_interaction_adj"] = np.minimum(p["p_interaction"] * _column(rows, "correction"), 1)
+        p["p_interaction_adj"] = np.minimum(p["p_interaction"] * corrections, 1)
         passes = (p["p_interaction_adj"] <= SIGNIFICANCE) & (orders > 1)
         linked = np.full(len(rows), "", dtype=object)
         linked[passes] = linkage(list(compress(combinations, passes)), features, base)
         checked = batches.fill(batches.empty("p_interaction"), _without_sparse_cells, model, passes)
-        sparse = passes & rests_on_sparse_cells(checked["p_interaction"], _column(rows, "correction"))
+        sparse = passes & rests_on_sparse_cells(checked["p_interaction"], corrections)
         explained = _explained_by_lower_orders(
             rows, p["p_interaction"], chance_level, has_part, passes, batches, base
         )
         judged = verdicts(orders, _column(rows, "p_study"), passes, linked != "", sparse, explained)
-        signals, leads = _signals(rows, p["p_interaction"], passes, sparse, batches, base, model)
+        found = pd.DataFrame({"p": p["p_interaction"], "correction": corrections, "sparse": sparse})[passes]
+        signals = pd.array(np.full(len(rows), np.nan), dtype="Int64")
+        signals[passes], leads = find_signals(batches, base, model, found)
         leading = _leading_rows(rows, judged, p["p_interaction"], leads)
         described = batches.map(partial(describe_batch, test_model=model), base, np.flatnonzero(leading))
         sizes = batches.fill(batches.empty("beta", "se"), product_effects, base, passes & ~leading)
@@ -178,28 +181,6 @@ def _explained_by_lower_orders(
     scores, explained = batches.table_statistics(base, asked), np.isnan(p) & has_part
     explained[asked] = scores.of_cells <= scores.deviance / 2
     return explained
-
-
-def _signals(
-    rows: pd.DataFrame,
-    p: Floats,
-    passes: Flags,
-    sparse: Flags,
-    batches: Batches,
-    base: NullModel,
-    model: NullModel,
-) -> tuple[pd.arrays.IntegerArray, list[int]]:
-    """Return each row's signal, and the lead rows. A row that rests on a few people leads only if it must."""
-    passing, corrections = np.flatnonzero(passes), _column(rows, "correction")
-    # Very small p-values are all 0, so the tables' statistics break ties.
-    strength = batches.table_statistics(model, passing[p[passing] == 0]).of_cells
-    ties = np.zeros(len(passing))
-    ties[p[passing] == 0] = -strength
-    ranked = passing[np.lexsort([ties, p[passing], sparse[passing]])]
-    signals = pd.array(np.zeros(len(rows), np.int64), dtype="Int64")
-    signals[ranked], leads = find_signals(batches, base, model, ranked, corrections[ranked])
-    signals[~passes] = pd.NA
-    return signals, leads
 
 
 def _leading_rows(rows: pd.DataFrame, judged: Sequence[str | None], p: Floats, leads: list[int]) -> Flags:

@@ -8,6 +8,7 @@ then no longer significant, are its proxies. The strongest row that remains lead
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc
 
 from gxgscan.data import Flags, Floats, Integers
@@ -25,37 +26,44 @@ _FIRST_TESTS = 4
 
 
 def find_signals(
-    batches: Batches, base: NullModel, model: NullModel, rows: Integers, corrections: Floats
+    batches: Batches, base: NullModel, model: NullModel, found: pd.DataFrame
 ) -> tuple[Integers, list[int]]:
-    """Return the signal of each of `rows`, from 1, and each signal's lead row.
+    """Return the signal of each significant row, from 1, and each signal's lead row.
 
-    `rows` are the significant rows, the strongest first, and `corrections` are theirs. `model` is the one
-    that they were tested on, and `base` is that with the covariates alone.
+    `found` is indexed by those rows of `batches`, and has their `p`, their `correction` and whether they are
+    `sparse`. `model` is the one that they were tested on, and `base` is that with the covariates alone.
     """
-    signals, leads = np.ones(len(rows), np.int64), list[int]()
-    strength = _strength(batches.table_statistics(model, rows)) if len(rows) > 1 else np.zeros(len(rows))
+    rows, corrections = found.index.to_numpy(), found["correction"].to_numpy()
+    p, sparse = found["p"].to_numpy(copy=True), found["sparse"].to_numpy()
+    signals, leads, left = np.ones(len(rows), np.int64), list[int](), np.arange(len(rows))
+    strength = batches.table_statistics(model, rows).of_cells if len(rows) > 1 else np.zeros(len(rows))
     largest_fall, needs_test = np.full(len(rows), -np.inf), np.zeros(len(rows), dtype=bool)
-    left = np.arange(len(rows))
-    while len(left):
+    while True:
+        # A row that rests on a few people leads only if it must. Very small p-values tie at 0.
+        left = left[np.lexsort([-strength[left], p[left], sparse[left]])]
+        doubtful = left[np.logical_and.accumulate(needs_test[left])]
+        left = left[_first_passing(batches, model, rows[doubtful], corrections[doubtful]) :]
+        if not len(left):
+            return signals, leads
         lead, left = left[0], left[1:]
         leads.append(int(rows[lead]))
         signals[lead] = len(leads)
         near = left[_could_be_proxies(batches, leads[-1], strength[lead], rows[left])]
-        if not len(near):
-            explained = near
-        elif conditioned := _conditioned(batches, base, model, leads[-1]):
-            model, scores = conditioned, batches.table_statistics(conditioned, rows[near])
-            # A proxy belongs to the signal that took the most from it.
-            fall, strength[near] = strength[near] - _strength(scores), _strength(scores)
-            signals[near[fall > largest_fall[near]]] = len(leads)
-            largest_fall[near], needs_test[near] = np.maximum(largest_fall[near], fall), True
-            explained = near[~_could_pass(scores, corrections[near])]
-        else:  # With this lead the trait is predicted without error, so nothing is left to test.
-            signals[near], explained = len(leads), near
-        left = np.setdiff1d(left, explained, assume_unique=True)
-        doubtful = left[np.logical_and.accumulate(needs_test[left])]
-        left = left[_first_passing(batches, model, rows[doubtful], corrections[doubtful]) :]
-    return signals, leads
+        if not len(near) or not (conditioned := _conditioned(batches, base, model, leads[-1])):
+            # A lead that predicts the trait without error leaves nothing to test its proxies on.
+            signals[near], left = len(leads), np.setdiff1d(left, near)
+            continue
+        model, scores = conditioned, batches.table_statistics(conditioned, rows[near])
+        fall = strength[near] - scores.of_cells
+        strength[near], p[near], needs_test[near] = scores.of_cells, _table_p(scores), True
+        # A proxy belongs to the signal that took the most from it.
+        signals[near[fall > largest_fall[near]]] = len(leads)
+        largest_fall[near] = np.maximum(largest_fall[near], fall)
+        stays = _table_p(scores, ROOT_MARGIN) * corrections[near] <= SIGNIFICANCE
+        # The rows that lost most of their strength are settled now. The others can wait for their turn.
+        weakened = stays & (fall > scores.of_cells)
+        stays[weakened] = _passes(batches, model, rows[near[weakened]], corrections[near[weakened]])
+        left = np.setdiff1d(left, near[~stays])
 
 
 def _could_be_proxies(batches: Batches, lead: int, chi_square: float, rows: Integers) -> Flags:
@@ -67,26 +75,25 @@ def _could_be_proxies(batches: Batches, lead: int, chi_square: float, rows: Inte
     return np.asarray((r_squared.max(axis=1) >= IN_LD) | (r_squared.prod(axis=1) * chi_square >= 1))
 
 
-def _strength(scores: InteractionScores) -> Floats:
-    return np.asarray(np.nan_to_num(scores.of_cells), dtype=np.float64)
-
-
-def _could_pass(scores: InteractionScores, corrections: Floats) -> Flags:
-    """Apply the search's own rule for which tables are worth a regression."""
-    of_cells, of_product = (
-        (np.sqrt(each) + ROOT_MARGIN) ** 2 for each in (scores.of_cells, scores.of_product)
-    )
+def _table_p(scores: InteractionScores, margin: float = 0.0) -> Floats:
+    """Return the smaller p of each table's two chi-squares, with `margin` added to their square roots."""
+    of_cells, of_product = ((np.sqrt(each) + margin) ** 2 for each in (scores.of_cells, scores.of_product))
     p = np.minimum(chdtrc(np.maximum(scores.df, 1), of_cells), chdtrc(1, of_product))
-    return np.asarray((scores.df > 0) & (p * corrections <= SIGNIFICANCE))
+    return np.where(scores.df > 0, p, 1.0)
+
+
+def _passes(batches: Batches, model: NullModel, rows: Integers, corrections: Floats) -> Flags:
+    """Return whether each row passes its correction under `model`."""
+    p = np.concatenate([[], *(each["p_interaction"] for each in batches.map(interaction_p, model, rows))])
+    return np.asarray(p * corrections <= SIGNIFICANCE)
 
 
 def _first_passing(batches: Batches, model: NullModel, rows: Integers, corrections: Floats) -> int:
     """Return the place of the first row that passes its correction under `model`, or the number of rows."""
     start, size = 0, _FIRST_TESTS
     while start < len(rows):
-        answers = batches.map(interaction_p, model, rows[start : start + size])
-        p = np.concatenate([each["p_interaction"] for each in answers])
-        if (passes := p * corrections[start : start + size] <= SIGNIFICANCE).any():
+        batch = slice(start, start + size)
+        if (passes := _passes(batches, model, rows[batch], corrections[batch])).any():
             return start + int(passes.argmax())
         start, size = start + size, 2 * size
     return len(rows)
