@@ -19,7 +19,7 @@ from gxgscan.models import NullModel
 from gxgscan.models.cells import reciprocal
 from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.selection import SearchData
-from gxgscan.settings import SIGNIFICANCE
+from gxgscan.settings import FEWEST_PEOPLE, SIGNIFICANCE
 
 MAIN_EFFECT_SHARE = 0.25
 """The share of the error rate that is set aside for the combinations that hold a main effect."""
@@ -86,11 +86,14 @@ def prepare_interactions(data: SearchData) -> InteractionSearch:
     """Find the main effects, and from them the null model and the correction of the interaction tests."""
     singles, levels = data.singles.on_all_samples(), data.observed_levels
     features = singles.combinations[:, 0]
-    df = np.count_nonzero(levels[data.all_features.locate(features), 1:], axis=1) - 1
+    counts = levels[data.all_features.locate(features), 1:]
+    df = np.count_nonzero(counts, axis=1) - 1
     if data.candidates:  # A burden of variants that were chosen on the trait has used a df for each.
         df = np.maximum(df, np.diff(data.candidates.gene_starts)[features])
     level = SIGNIFICANCE / len(features)
     p = chdtrc(df.clip(min=1), singles.hits["deviance"].clip(min=0))
+    # If one or two people made a main effect, every p-value in the report would move with their trait.
+    p[counts.sum(axis=1) - counts.max(axis=1) < FEWEST_PEOPLE] = 1
     main_effects = features[np.lexsort([features, -singles.hits["deviance"]])]
     main_effects = main_effects[np.isin(main_effects, features[p <= level])]
     chosen, score = _select_main_effects(data, main_effects[:_MOST_MAIN_EFFECTS_TRIED], level)
