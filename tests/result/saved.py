@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import gxgscan as gx
@@ -54,7 +55,24 @@ def with_exposure():
     return scan(cohort, exposure=pd.Series(labels, cohort.trait.samples, name="smoking"))
 
 
+def ld_blocks(seed=0):
+    """A0 x B0 and C x D interact, and A1 to A3 and B1 to B3 are near copies of A0 and B0."""
+    random = np.random.default_rng(seed)
+
+    def draw():
+        return random.binomial(2, 0.45, 1200)
+
+    genotypes = pd.DataFrame({name: draw() for name in ["A0", "B0", *"CDEFGH"]})
+    for name in [f"{block}{copy}" for block in "AB" for copy in (1, 2, 3)]:
+        genotypes[name] = np.where(random.random(1200) < 0.07, draw(), genotypes[f"{name[0]}0"])
+    centred = genotypes - 0.9
+    trait = random.normal(0.9 * centred["A0"] * centred["B0"] + 0.45 * centred["C"] * centred["D"])
+    return genotypes, trait
+
+
 RECIPES = {
+    "proxies": lambda: gx.scan(*ld_blocks(), n_permutations=99, threads=1),
+    "no draws": lambda: gx.scan(*ld_blocks(), n_permutations=0, top=1, threads=1),
     "genes": lambda: scan(genes(covariates=2), pointwise=99),
     "hub only": lambda: scan(genes(pair=None)),
     "nothing": lambda: scan(genes(pair=None, hub=())),

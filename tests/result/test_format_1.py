@@ -59,7 +59,7 @@ def test_a_new_run_has_format_1s_columns_and_the_manual_describes_them(name):
 
     manual = (Path(__file__).parents[2] / "docs" / "results.md").read_text(encoding="utf-8")
     assert columns(load(FORMAT_1)) <= columns(example("genes"))
-    assert [column for column in columns(load(FORMAT_1)) if f"`{column}`" not in manual] == []
+    assert [column for column in columns(example("genes")) if f"`{column}`" not in manual] == []
 
 
 def test_a_run_of_format_1_is_saved_again_as_format_2_with_the_same_names(tmp_path):

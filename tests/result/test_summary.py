@@ -26,7 +26,6 @@ def test_the_interaction_leads_and_a_hub_is_named_once():
     [
         ("nothing", "No combination is significant"),
         ("scores only", "no permutations were run"),
-        ("few draws", "1 permutation cannot reach p = 0.05"),
         ("order 1", "3 genes associated"),
     ],
 )

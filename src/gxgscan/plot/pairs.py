@@ -35,9 +35,8 @@ from gxgscan.plot.style import (
     styled,
 )
 from gxgscan.result import Result
-from gxgscan.result.rows import by_interest, combinations_of
+from gxgscan.result.rows import combinations_of, distinct_rows, is_significant
 from gxgscan.result.words import combination_label, format_number
-from gxgscan.settings import SIGNIFICANCE
 
 MDS_SIZE = (4.0, 3.4)
 GAIN_SIZE = (3.4, 3.4)
@@ -52,7 +51,7 @@ _NODE_LOOKS = {
     "hub": ("o", INK, "hub: significant on its own"),
     _JUNCTION: ("s", INK, "joins three or more"),
 }
-_EDGE_VALUES = ["order", "score", "gain", "z", "p_study", "p_interaction_adj"]
+_EDGE_VALUES = ["order", "score", "gain", "z", "p_study", "p_interaction_adj", "signal", "proxies"]
 
 
 @styled()
@@ -107,7 +106,7 @@ def mds(result: Result, ax: Axes | None = None, *, labels: int = 10, min_count: 
 def gain(result: Result, ax: Axes | None = None, *, top: int = 20, min_count: int | None = None) -> Axes:
     """Draw a heat map of `gain`, the part of a pair's score that its two features do not explain.
 
-    A dot marks a pair whose verdict is `interaction`.
+    A dot marks a pair whose verdict is `interaction`, unless it is a proxy.
 
     Parameters
     ----------
@@ -127,7 +126,7 @@ def gain(result: Result, ax: Axes | None = None, *, top: int = 20, min_count: in
     """
     result = protect(result, min_count)
     gains = _pair_matrix(result, "gain")
-    pairs = by_interest(result.table[result.table["order"] == 2])
+    pairs = distinct_rows(result).query("order == 2")
     interactions = combinations_of(pairs[pairs["verdict"] == "interaction"])
     by_gain = gains.max().sort_values(ascending=False, kind="stable").index
     wanted = dict.fromkeys(
@@ -189,6 +188,8 @@ def _pair_matrix(result: Result, measure: str) -> pd.DataFrame:
 def interaction_graph(result: Result, *, min_count: int | None = None) -> nx.Graph:
     """Return every significant combination as a graph, or the ten best if none is significant.
 
+    A signal appears once, as its lead.
+
     Parameters
     ----------
     result
@@ -200,8 +201,9 @@ def interaction_graph(result: Result, *, min_count: int | None = None) -> nx.Gra
     -------
     networkx.Graph
         A feature is a node, with its `name`, `kind`, `hub`, `carriers`, `score` and `p_adj`. A pair is an
-        edge, with its `verdict`, `order`, `score`, `gain`, `z`, `p_study` and `p_interaction_adj`. A larger
-        combination is a node of kind `combination`, with such an edge to each of its features.
+        edge, with its `verdict`, `order`, `score`, `gain`, `z`, `p_study` and `p_interaction_adj`; a lead
+        also has its `signal` and its number of `proxies`. A larger combination is a node of kind
+        `combination`, with such an edge to each of its features.
     """
     result = protect(result, min_count)
     return _graph_of(result, _network_rows(result))
@@ -212,6 +214,7 @@ def network(result: Result, ax: Axes | None = None, *, top: int = 30, min_count:
     """Draw the leading combinations as a network of features.
 
     An edge's style shows the verdict, and hubs are filled. Three or more features meet at a square.
+    A signal is drawn once, as its lead.
 
     Parameters
     ----------
@@ -269,8 +272,8 @@ def _node_kind(values: dict[str, Any]) -> str:
 
 
 def _network_rows(result: Result) -> pd.DataFrame:
-    rows = by_interest(result.table[result.table["order"] > 1])
-    significant = rows[rows["p_study"] <= SIGNIFICANCE]
+    rows = distinct_rows(result).query("order > 1")
+    significant = rows[is_significant(rows)]
     return significant if len(significant) else rows[rows["order"] == rows["order"].min()].head(_FEWEST_ROWS)
 
 
@@ -299,6 +302,7 @@ def _graph_of(result: ProtectedResult, rows: pd.DataFrame) -> nx.Graph:
     hubs, graph = set(result.record.hubs), nx.Graph()
     for name, values in zip(names, features.to_dict("records"), strict=True):
         graph.add_node(name, name=name, hub=name in hubs, **_known(values))
+    rows = rows.astype({"signal": "Int64", "proxies": "Int64"})
     records = rows[_EDGE_VALUES].assign(verdict=rows["verdict"].fillna(NO_VERDICT)).to_dict("records")
     for combination, evidence in zip(combinations, map(_known, records), strict=True):
         if len(combination) == 2:

@@ -21,11 +21,24 @@ from gxgscan.data import Flags
 from gxgscan.errors import InputError
 from gxgscan.plot.small_cells import is_small, power_of_ten_above, protected_cells
 from gxgscan.result import Result
-from gxgscan.result.rows import CellTable, Names, by_interest, combinations_of
+from gxgscan.result.rows import (
+    CellTable,
+    Names,
+    by_interest,
+    combinations_of,
+    distinct_rows,
+    is_proxy,
+    is_significant,
+    signal_numbers,
+)
 from gxgscan.result.words import combination_label
 from gxgscan.settings import FEWEST_PEOPLE, HUB_ROWS, MAPPED_FEATURES, SIGNIFICANCE
 
-_STATISTICS = ["score", "gain", "ig", "rig", "z", "ba_train", "ba_test", "p_interaction", "p_interaction_adj"]
+_INTERACTION_TESTS = ["p_interaction", "p_interaction_adj", "p_product", "p_cells"]
+_STATISTICS = ["score", "gain", "ig", "rig", "z", "ba_train", "ba_test", *_INTERACTION_TESTS]
+_EXACT_COLUMNS = r"^(beta|se|joint_carriers|carriers|(chrom|pos)_\d+)$"
+"""The columns of `table` that are dropped. Effect sizes and counts are shown only as `small_cells` allows,
+and a gene's position is that of its first variant, which may be one person's."""
 _SAFE_EXPECTATION = 3
 """A group that is expected to hold this many times `fewest` people is small once in 1,000 times, or less."""
 
@@ -75,22 +88,26 @@ def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
     if min_count or record.scheme == "effect":
         features.loc[is_hidden, "carriers"] = np.nan
     table = table.assign(rank=table["rank"].groupby(table["order"]).rank().astype("Int64"))
+    table, leads = _regrouped(table, result.signals)
     with_cells = table
     if 0 < len(hidden) < fewest:
-        table, with_cells, pairs = _close_gaps(replace(result, table=table, pairs=pairs), hidden)
+        table, with_cells, pairs = _close_gaps(
+            replace(result, table=table, pairs=pairs, signals=leads), hidden
+        )
     if min_count and (table["n"] != record.samples).any():
         table = table.assign(n=np.nan)  # The people who lack a call could be counted by subtraction.
-    described = list(protected_cells(result, combinations_of(by_interest(with_cells)), min_count))
+    described = list(protected_cells(result, combinations_of(by_interest(with_cells, leads)), min_count))
     null, excluded = result.null, result.excluded
-    run = _protected_run(result, table, features, min_count)
+    run = _protected_run(result, table, features, hidden, min_count)
     if run["counts"].get("cases") != record.cases:  # A score over its rig gives the number of cases.
         table, pairs, features = (each.assign(rig=np.nan) for each in (table, pairs, features))
         null = null.assign(max_rig=np.nan)
     if min_count:
         alike = excluded.groupby(["kind", "reason"])["kind"].transform("size")
         excluded = excluded[(excluded["kind"] != "sample") | (alike >= min_count)]
+    table = _three_digits(table.drop(columns=table.filter(regex=_EXACT_COLUMNS).columns))
     return ProtectedResult(
-        table=_three_digits(table),
+        table=table,
         features=_three_digits(features),
         null=null,
         cells=result.cells.head(0),
@@ -99,7 +116,7 @@ def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
         variants=_protected_variants(result, min_count),
         excluded=excluded,
         run=run,
-        signals=pd.DataFrame(),
+        signals=_signal_table(replace(result, table=table, signals=leads)),
         min_count=min_count,
         left_out=len(hidden),
         is_partial=bool(hidden) or len(table) < len(result.table),
@@ -131,10 +148,38 @@ def _three_digits(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _regrouped(table: pd.DataFrame, signals: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the rows that may be shown, with their signals numbered anew, and the lead rows.
+
+    A gap in the numbers, or a proxy without its lead, would tell that a withheld row is significant. So
+    a withheld lead gives way to its strongest proxy, and the signal takes the place of that row's strength.
+    """
+    leads = table[signal_numbers(table).notna() & ~is_proxy(table, signals)]
+    if set(combinations_of(leads)) == set(combinations_of(signals)):
+        return table, leads
+    leads = leads.assign(is_weak=leads["verdict"] == "unresolved")
+    leads = leads.sort_values(["is_weak", "p_interaction"], kind="stable")
+    numbers = {old: new for new, old in enumerate(leads["signal"], 1)}
+    return table.assign(signal=table["signal"].map(numbers).astype("Int64")), leads
+
+
+def _signal_table(shown: Result) -> pd.DataFrame:
+    """Return `signals`, made from the rows that are shown and nothing else.
+
+    It has no `reason`: that can tell of a small cell, and a proxy that stands in for its lead has none.
+    """
+    if "signal" not in shown.table:
+        return pd.DataFrame()
+    leads = distinct_rows(shown).dropna(subset="signal")
+    columns = ["signal", "order", *leads.filter(regex=r"^feature_\d+$"), "verdict", *_INTERACTION_TESTS]
+    signals = leads[columns].assign(n_rows=leads["proxies"] + 1)
+    return signals.astype({"signal": "int64", "n_rows": "int64"}).reset_index(drop=True)
+
+
 def _protected_run(
-    result: Result, table: pd.DataFrame, features: pd.DataFrame, min_count: int | None
+    result: Result, table: pd.DataFrame, features: pd.DataFrame, hidden: set[str], min_count: int | None
 ) -> dict[str, Any]:
-    """Return the run's record, with only the hubs, best models, notes and counts that may be shown."""
+    """Return the run's record, with only the features, best models, notes and counts that may be shown."""
     record, run = result.record, result.run
     hits = table[(table["p_study"] <= SIGNIFICANCE) & (table["order"] > 1)]
     rows_with = Counter(name for names in combinations_of(hits) for name in names)
@@ -152,6 +197,10 @@ def _protected_run(
     private = record.notes if min_count else record.trait_notes
     return run | {
         "hubs": [{"feature": name} for name in hubs.sort_values("score", ascending=False)["feature"]],
+        "interactions": {
+            "adjusted_for": [name for name in record.adjusted_for if name not in hidden],
+            "complete": record.is_complete,
+        },
         "best_models": models,
         "counts": counts,
         "notes": [note for note in record.notes if note not in private],
@@ -272,10 +321,10 @@ def _close_gaps(result: Result, hidden: set[str]) -> tuple[pd.DataFrame, pd.Data
     length = table["order"].map(lengths)
     by_score = (table["rank"] <= length).fillna(False).astype(bool)
     by_gain = table.groupby("order")["gain"].rank(method="first", ascending=False) <= length
-    significant = table["p_study"] <= SIGNIFICANCE
+    significant = is_significant(table)
     notable = significant & (table["verdict"] != "lower-order")
     table = table.assign(rank=table["rank"].where(by_score), cvc=np.nan, wcvc=np.nan, p_perm=np.nan)
-    table.loc[~significant, ["p_interaction", "p_interaction_adj"]] = np.nan
+    table.loc[~significant, table.columns.intersection(_INTERACTION_TESTS)] = np.nan
     # The correction grows if a hidden feature is significant, so the corrected p is only bounded.
     corrected = table["p_interaction_adj"]
     bound = power_of_ten_above(corrected)
@@ -285,7 +334,7 @@ def _close_gaps(result: Result, hidden: set[str]) -> tuple[pd.DataFrame, pd.Data
 
     mapped = set(result.pairs["feature_1"]) | set(result.pairs["feature_2"])
     strongest = result.features.sort_values("score", ascending=False)["feature"]
-    leading = [name for names in combinations_of(by_interest(table)) for name in names]
+    leading = [name for names in combinations_of(by_interest(table, result.signals)) for name in names]
     ordered = [name for name in dict.fromkeys([*leading, *strongest]) if name in mapped]
     names = ordered[: max(min(len(result.features), MAPPED_FEATURES) - len(hidden), MAPPED_FEATURES // 2)]
     return (

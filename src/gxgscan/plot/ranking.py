@@ -26,7 +26,7 @@ from gxgscan.plot.style import (
     styled,
 )
 from gxgscan.result import Result
-from gxgscan.result.rows import by_interest, combinations_of
+from gxgscan.result.rows import combinations_of, distinct_rows, is_proxy
 from gxgscan.result.summary import feature_noun
 from gxgscan.result.words import counted, format_p, listed, order_noun
 from gxgscan.settings import SIGNIFICANCE
@@ -75,7 +75,7 @@ def scree(
     result = protect(result, min_count)
     if result.table.empty:
         raise InputError(_NO_ROWS)
-    order = order or int(by_interest(result.table)["order"].iloc[0])
+    order = order or int(distinct_rows(result)["order"].iloc[0])
     measure = measure or ("z" if result.table["z"].notna().any() else "score")
     rows = _ranked(result, order, measure).head(top)
     ax = axes_or_new(ax, SCREE_SIZE)
@@ -97,8 +97,9 @@ def scree(
     ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     searched = counted(result.record.searched[order], order_noun(order, feature_noun(result)))
     ax.set(title=f"Order {order}: {searched}", xlabel="Rank", ylabel=measure_name(result, measure))
-    notable = (np.arange(len(rows)) == 0) | (verdicts == "interaction")
-    first = np.argsort(~notable, kind="stable")
+    proxies = is_proxy(result.table, result.signals).loc[rows.index].to_numpy()
+    notable = (np.arange(len(rows)) == 0) | ((verdicts == "interaction") & ~proxies)
+    first = np.lexsort([proxies, ~notable])
     named = rows.iloc[first[: np.clip(notable.sum(), 3, 6)]]
     labels = [short_label(names) for names in combinations_of(named)]
     label_points(ax, points[first], labels, radii=2.2, lines=lines)

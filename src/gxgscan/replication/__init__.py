@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,10 @@ from gxgscan.inputs import Inputs, in_memory
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.traits import align, read_trait
 from gxgscan.replication.outcome import Replication, retest_hits
-from gxgscan.replication.transfer import transfer_columns, transfer_variants, with_first_exposure
+from gxgscan.replication.transfer import gene_files, transfer_columns, transfer_variants, with_first_exposure
 from gxgscan.result import Result
 from gxgscan.result.account import describe_trait
-from gxgscan.result.rows import by_interest, combinations_of
+from gxgscan.result.rows import by_interest, combinations_of, is_proxy
 from gxgscan.result.words import counted
 from gxgscan.search import Ranking
 from gxgscan.settings import Execution, FilePath, Progress, QcSettings, SearchSettings
@@ -48,8 +49,9 @@ def replicate(
 ) -> Replication:
     """Test a run's hits in a second cohort, with the run's settings, alleles and chosen variants.
 
-    A hit replicates if its interaction test (for one feature, its main effect) passes Holm's correction
-    over the hits, and its cells depart from the lower orders in the same direction as before.
+    Each signal is one hit, which is tested by its lead. A hit replicates if its interaction test (for one
+    feature, its main effect) passes Holm's correction over the hits, and its cells depart from the lower
+    orders in the same direction as before.
 
     Parameters
     ----------
@@ -62,8 +64,9 @@ def replicate(
         From `read_trait`; or a DataFrame with the run's trait and covariates; or, as in `scan`, a value
         for each sample and samples x covariates.
     top
-        Test this many leading rows, significant or not. By default, every significant row that lower
-        orders do not explain; or the ten leading rows if there is none.
+        Test this many leading rows, significant or not. By default, each signal's lead, and every other
+        significant row that is no proxy and that lower orders do not explain; or the ten leading rows if
+        there is none.
     genes
         Gene files for the second cohort. By default, those of the run.
     same_variants
@@ -100,7 +103,7 @@ def replicate(
             if exposure is None
             else {"exposure": align(exposure, trait.samples, "The exposure", labelled=True)}
         )
-        inputs = Inputs(trait, transfer, columns, paths=genotypes.inputs)
+        inputs = Inputs(trait, transfer, columns, paths=[*genotypes.inputs, *gene_files(result, genes)])
     else:
         inputs = in_memory(
             genotypes, trait, {} if exposure is None else {"exposure": exposure}, covariates=covariates
@@ -122,6 +125,7 @@ def replicate(
         reading = [note for note in features.counts["notes"] if not note.startswith("--combinations")]
         record = {
             "first_run": {name: result.run.get(name) for name in ["command", "fingerprint"]},
+            "directory": str(Path.cwd()),
             "inputs": [str(path) for path in inputs.paths],
             "trait": describe_trait(ranking.plan.trait),
             "qc": asdict(qc),
@@ -155,9 +159,13 @@ def _choose_hits(result: Result, top: int | None) -> tuple[pd.DataFrame, list[st
         )
     if top is not None and top < 1:
         raise InputError(f"`top` must be a whole number from 1; got {top}.")
-    rows, described = by_interest(result.table), set(combinations_of(result.cells))
+    rows, described = by_interest(result.table, result.signals), set(combinations_of(result.cells))
     has_cells = np.array([names in described for names in combinations_of(rows)])
-    is_hit, notes = rows["verdict"].isin(HITS).to_numpy(), []
+    proxies = is_proxy(rows, result.signals)
+    is_hit, notes = (rows["verdict"].isin(HITS) & ~proxies).to_numpy(), []
+    if top is None and proxies.any():
+        left = counted(int(proxies.sum()), "proxy", "proxies")
+        notes.append(f"Each signal was tested once, by its lead, which leaves out {left}.")
     if top is None and not is_hit.any():
         top = min(ROWS_WITHOUT_A_HIT, int(has_cells.sum()))
         notes.append(f"The run has no hit, so its {counted(top, 'leading row')} were tested.")

@@ -16,8 +16,16 @@ from gxgscan.data import MISSING, Codes, Features, Floats
 from gxgscan.followup import count_joint_carriers, describe_combination
 from gxgscan.models import NullModel
 from gxgscan.result import Result, claim_folder, save_folder, write_tsv
-from gxgscan.result.rows import Names, combinations_of, rows_of
-from gxgscan.result.words import ABSENT, combination_label, counted, format_number, format_p, listed
+from gxgscan.result.rows import Names, combinations_of, rows_of, signal_numbers
+from gxgscan.result.words import (
+    ABSENT,
+    combination_label,
+    counted,
+    format_count,
+    format_number,
+    format_p,
+    listed,
+)
 from gxgscan.search.mdr import risk_maps
 from gxgscan.settings import SIGNIFICANCE
 
@@ -31,8 +39,6 @@ def retest_hits(result: Result, hits: pd.DataFrame, features: Features, model: N
     tests = tests.reindex(columns=[*_COLUMNS, "note"]).assign(ba_first=hits["ba_test"])
     tests = tests.astype({"n": "Int64", "joint_carriers": "Int64", "direction": "str", "note": "str"})
     tests["p_adj"] = holm(tests["p"].to_numpy(np.float64))
-    # The categories of an exposure may have no order, and then their product has no meaning.
-    tests.loc[tests["beta_first"].isna(), ["beta", "se"]] = np.nan
     passes = tests["p_adj"] <= SIGNIFICANCE
     outcomes = {
         "same-cohort": tests["note"] == SAME_PEOPLE,
@@ -42,7 +48,7 @@ def retest_hits(result: Result, hits: pd.DataFrame, features: Features, model: N
     }
     verdict = np.select(list(outcomes.values()), list(outcomes), "not-replicated")
     head = hits.filter(regex=r"^(order|feature_\d+)$").assign(verdict=verdict, verdict_first=hits["verdict"])
-    return pd.concat([head, tests], axis=1)
+    return pd.concat([head, tests, signal_numbers(hits).astype("Int64")], axis=1)
 
 
 def _retest_hit(result: Result, names: Names, features: Features, model: NullModel) -> dict[str, Any]:
@@ -52,7 +58,10 @@ def _retest_hit(result: Result, names: Names, features: Features, model: NullMod
         return row | {"note": f"no usable variant of {listed(absent, 6)}"}
     if (codes != MISSING).all(axis=0).any():
         is_rounded = result.run["format_version"] == 1 and model.n_cases is None
-        row |= retest(codes, rows_of(result.cells, names), model, is_rounded=is_rounded)
+        # More than two categories of an exposure have no order, so their product has no meaning.
+        exposure = result.record.exposure
+        ordered = exposure not in names or len(result.run["levels"][exposure]) <= 2
+        row |= retest(codes, rows_of(result.cells, names), model, is_rounded=is_rounded, ordered=ordered)
         if features.minor_counts is not None:
             variants = features.variants[features.variants["feature"].isin(names) & features.variants["used"]]
             row["joint_carriers"] = count_joint_carriers(codes, variants, features.minor_counts)
@@ -62,15 +71,21 @@ def _retest_hit(result: Result, names: Names, features: Features, model: NullMod
 
 
 def retest(
-    codes: Codes, first_cells: pd.DataFrame, model: NullModel, *, is_rounded: bool = False
+    codes: Codes,
+    first_cells: pd.DataFrame,
+    model: NullModel,
+    *,
+    is_rounded: bool = False,
+    ordered: bool = True,
 ) -> dict[str, Any]:
     """Return one hit's columns. `codes` are features x samples, and `first_cells` its first cell table.
 
     Format 1 rounded that table's means and withheld those of small cells, and then it `is_rounded`.
+    `ordered` is as in `interaction_test`.
     """
     levels = [f"level_{place + 1}" for place in range(len(codes))]
     first = first_cells.astype(dict.fromkeys(levels, int))
-    test, cells, effects = describe_combination(codes, model)
+    test, cells, effects = describe_combination(codes, model, ordered=ordered)
     second = cells[[*levels, "n", "estimate", "predicted"]]
     # As in the search, a few people in one cell must not be able to make a result.
     p = float(np.maximum(test.p, test.p_without_sparse_cells))
@@ -144,9 +159,8 @@ class Replication:
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write `replication.tsv` and its companions. `folder` may be the first run's."""
-        with save_folder(
-            Path(folder) / RECORD_FILE, self.run, force=force, inputs=self.run["inputs"]
-        ) as staging:
+        inputs = [Path(self.run["directory"], path) for path in self.run["inputs"]]
+        with save_folder(Path(folder) / RECORD_FILE, self.run, force=force, inputs=inputs) as staging:
             for name, file in TABLE_FILES.items():
                 write_tsv(getattr(self, name), staging / file)
 
@@ -169,6 +183,7 @@ class Replication:
             *self.run["notes"],
         ]
         shown = {
+            **({"signal": list(map(format_count, table["signal"]))} if table["signal"].count() else {}),
             "verdict": table["verdict"],
             "combination": labels,
             "direction": table["direction"].fillna(ABSENT),

@@ -17,6 +17,7 @@ from gxgscan.errors import InputError
 from gxgscan.features import burden_codes, gene_variants
 from gxgscan.features.arrays import feature_table, with_exposure_levels
 from gxgscan.features.targets import FeatureFinder
+from gxgscan.inputs import existing_files
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.tables import examples
 from gxgscan.qc import match_samples
@@ -156,6 +157,12 @@ def _collapse_options(result: Result, genes: FilePath | Sequence[FilePath] | Non
     if options.get("conservation"):
         options["conservation"] = as_then(options["conservation"])
     return options
+
+
+def gene_files(result: Result, genes: FilePath | Sequence[FilePath] | None) -> list[Path]:
+    """Return the gene and conservation files that `transfer_variants` may read."""
+    options = _collapse_options(result, genes)
+    return existing_files(options["genes"], options.get("conservation"))
 
 
 def _why_no_new_variants(settings: dict[str, Any], genotypes: Genotypes, options: dict[str, Any]) -> str:

@@ -107,7 +107,7 @@ def _ranking_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
         how = (
             "The best combinations by rank. z is the distance from the best score that chance gives, so it "
             "can be compared between orders. Points above the dashed line are significant within "
-            "their order; the verdict also corrects for the number of orders searched."
+            "their order. An interaction has a test of its own, so it can lie below the line."
         )
         yield FigurePlan("scree_z", "Scree plot of z", how, panels, SCREE_SIZE, share_y=True)
     has_rig = result.table["rig"].notna().any() and result.record.score == "ig"
@@ -121,7 +121,8 @@ def _ranking_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
     if len(result.null) and result.table["rank"].notna().any():
         how = (
             "The grey heap is the best value of the whole search on each permuted trait. "
-            "A finding is significant only if it lies beyond nearly all of that heap."
+            "A score is significant only if it lies beyond nearly all of that heap. An interaction has a "
+            "test of its own."
         )
         panels = [partial(plot.null_maxima, result)]
         yield FigurePlan("null_maxima", "The best result against chance", how, panels, null_size(result))
@@ -131,10 +132,11 @@ def _pair_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
     noun = feature_noun(result)
     if (result.table["order"] > 1).any():
         how = (
-            f"Each line joins {noun}s that score high together, and its style is the verdict: only a "
+            f"Each line joins {noun}s that stand out together, and its style is the verdict: only a "
             f"thick, solid line is an interaction. A star of other lines is usually one {noun}'s own "
             "effect. The leading combinations are drawn; network.graphml has more."
         )
+        how += " A signal is drawn once, without its proxies." if len(result.signals) else ""
         yield FigurePlan("network", "Interaction network", how, [partial(plot.network, result)], NETWORK_SIZE)
     if len(result.pairs) > 1:
         how = (

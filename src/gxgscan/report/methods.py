@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gxgscan.result import Record, Result
-from gxgscan.result.summary import covariates_used, describe_samples, describe_search
+from gxgscan.result.summary import covariates_used, describe_samples, describe_search, tests_interactions
 from gxgscan.result.words import counted, listed
 
 REFERENCES = [
@@ -35,6 +35,7 @@ def methods_paragraph(result: Result) -> str:
         *_collapsing(record),
         *_search(result),
         *_significance(result),
+        *_interactions(result),
     ]
     return " ".join(sentences)
 
@@ -85,6 +86,8 @@ def _search(result: Result) -> Iterator[str]:
     if covariates := covariates_used(result):
         model = record.family.null_model
         yield f"Scores were adjusted for {listed(covariates, 50)} through a {model} model without genotypes."
+    if record.condition:
+        yield f"All scores and tests were conditioned on {listed(record.condition, 50)}."
     if record.screen:
         yield "The strongest SNPs were chosen anew in every permutation and fold."
     if record.folds:
@@ -96,7 +99,9 @@ def _significance(result: Result) -> Iterator[str]:
     if not record.n_permutations:
         yield "No permutations were run, so the scores were not tested for significance."
         return
-    how = record.family.adjusted_draws if covariates_used(result) else "shuffled at random"
+    how = (
+        record.family.adjusted_draws if covariates_used(result) or record.condition else "shuffled at random"
+    )
     orders = ", across all orders" if len(record.searched) > 1 else ""
     yield (
         f"Family-wise p-values compared each score with the highest score of the whole search in each of "
@@ -104,8 +109,32 @@ def _significance(result: Result) -> Iterator[str]:
     )
     if pointwise := record.pointwise:
         yield f"Pointwise p-values, not corrected for the search, used {counted(pointwise, 'draw')}."
-    if result.table["p_interaction"].notna().any():
-        test = record.family.interaction_test
+
+
+def _interactions(result: Result) -> Iterator[str]:
+    record, test = result.record, result.record.family.interaction_test
+    if tests_interactions(result):
+        yield (
+            f"Interaction was assessed by {test}, given all lower-order terms, of the product of the "
+            "features' levels (one degree of freedom) and of all the highest-order terms. Where these two "
+            "tests differ, the smaller p-value was doubled. It was then corrected for every combination "
+            "searched, by a Bonferroni correction that gives more weight to those with a significant main "
+            "effect."
+        )
+        if record.adjusted_for:
+            yield (
+                "The interaction tests were also adjusted for the main effects of "
+                f"{listed(record.adjusted_for, 10)}, as one score."
+            )
+        if not record.is_complete:
+            yield "Too many combinations came near significance for all to be tested; the strongest were."
+        yield (
+            "A combination was called an interaction if that corrected p-value was at most 0.05, the test "
+            "held without its smallest cells, and its features were not linked. Significant combinations "
+            "were grouped into independent signals by conditioning on the strongest in turn."
+        )
+    elif "signal" not in result.table and record.n_permutations and result.table["p_interaction"].count():
+        # These were the rules of format 1.
         yield (
             f"Interaction was assessed by {test} of the highest-order terms, given all lower-order terms, "
             "with a weighted Bonferroni correction for every combination searched. A combination was "

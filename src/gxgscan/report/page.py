@@ -12,8 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gxgscan.plot.privacy import ProtectedResult
 from gxgscan.report.methods import REFERENCES, methods_paragraph
-from gxgscan.report.tables import Listing, make_cards, results_table
-from gxgscan.result.rows import VERDICTS, combinations_of
+from gxgscan.report.tables import Listing, make_cards, results_table, signal_listing
+from gxgscan.result.rows import VERDICTS, combinations_of, significant_rows
 from gxgscan.result.summary import feature_noun, summarize
 from gxgscan.result.words import combination_label, format_count, format_number, format_p, listed
 from gxgscan.settings import FEWEST_PEOPLE
@@ -35,6 +35,8 @@ def render_page(result: ProtectedResult, hits: pd.DataFrame, figures: dict[str, 
         result=result,
         fewest=result.min_count or FEWEST_PEOPLE,
         noun=feature_noun(result),
+        has_interaction=significant_rows(result)["verdict"].eq("interaction").any(),
+        signals=signal_listing(result),
         table=results_table(result, hits),
         verdicts=VERDICTS,
         cards=make_cards(result, hits),

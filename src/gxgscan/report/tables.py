@@ -1,4 +1,4 @@
-"""The report's numbers as text: the sortable table of results, and a card for each leading row.
+"""The report's numbers as text: the signals, the sortable table of results, and a card for each leading row.
 
 A card holds one combination's evidence, effect sizes, checks, cells and variants.
 """
@@ -13,15 +13,26 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.plot.privacy import ProtectedResult
-from gxgscan.result.rows import VERDICTS, Names, by_interest, combinations_of, rows_of
-from gxgscan.result.words import ABSENT, combination_label, format_count, format_number, format_p
-from gxgscan.settings import SIGNIFICANCE
+from gxgscan.result.rows import (
+    VERDICTS,
+    Names,
+    by_interest,
+    combinations_of,
+    distinct_rows,
+    is_proxy,
+    is_significant,
+    rows_of,
+    signal_numbers,
+)
+from gxgscan.result.words import ABSENT, combination_label, counted, format_count, format_number, format_p
 
 MOST_ROWS = 2000
 ROWS_PER_PAGE = 12
 MOST_CARDS = 10
 FEWEST_CARDS = 3
 MOST_VARIANTS = 50
+MOST_SIGNALS = 200
+MOST_PROXIES = 50
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,12 @@ class Column:
 
 
 COLUMNS = [
+    Column(
+        "signal",
+        "The independent signal that the row belongs to. A row marked as a proxy is explained by its "
+        "signal's lead, as through linkage disequilibrium, and is no further finding.",
+        format_count,
+    ),
     Column("p_study", "The p-value of the score, corrected for the whole search and every order.", format_p),
     Column("p_interaction_adj", "The p-value of the interaction beyond its parts, corrected.", format_p),
     Column("score", "How strongly the combination is associated with the trait.", format_number, True, True),
@@ -81,9 +98,32 @@ COLUMNS = [
 ]
 
 
+def signal_listing(result: ProtectedResult) -> Listing:
+    """Return one row for each signal."""
+    signals = result.signals.head(MOST_SIGNALS)
+    if signals.empty:
+        return Listing("Signals", [], [])
+    words = {
+        "signal": map(format_count, signals["signal"]),
+        "lead": map(combination_label, combinations_of(signals)),
+        "verdict": signals["verdict"],
+    }
+    numbers: dict[str, Iterable[str]] = {
+        "proxies": map(format_count, signals["n_rows"] - 1),
+        **{name: map(format_p, signals[name]) for name in ("p_interaction_adj", "p_product", "p_cells")},
+    }
+    note = "p_product tests the product of the levels, and p_cells any pattern; neither is corrected."
+    if len(signals) < len(result.signals):
+        note += f" These are the first {len(signals):,} of {len(result.signals):,} signals."
+    if result.is_partial:
+        note += " Signals and proxies are counted among the rows shown, so signals.tsv can differ."
+    return from_columns("Signals", words.items(), numbers, note)
+
+
 def results_table(result: ProtectedResult, hits: pd.DataFrame) -> dict[str, Any]:
     """Return what the page needs for the sortable table. `hits` are the rows that have a card."""
-    ordered = by_interest(result.table)
+    ordered = by_interest(result.table, result.signals)
+    ordered = ordered.assign(signal=signal_numbers(ordered), is_proxy=is_proxy(ordered, result.signals))
     orders = sorted(set(ordered["order"]))
     rows = ordered[_within_limit(ordered) | ordered.index.isin(hits.index)]
     columns = [column for column in COLUMNS if rows[column.name].notna().any()]
@@ -103,19 +143,23 @@ def results_table(result: ProtectedResult, hits: pd.DataFrame) -> dict[str, Any]
                 "order": len(names),
                 "verdict": verdict,
                 "verdict_place": places.get(verdict, ""),
+                "is_proxy": proxy,
                 "card": cards.get(row),
                 "cells": its_cells,
             }
-            for row, names, verdict, its_cells in zip(
-                rows.index, combinations_of(rows), verdicts, cells, strict=True
+            for row, names, verdict, proxy, its_cells in zip(
+                rows.index, combinations_of(rows), verdicts, rows["is_proxy"], cells, strict=True
             )
         ],
     }
 
 
 def _within_limit(ordered: pd.DataFrame) -> pd.Series[bool]:
-    """Mark at most `MOST_ROWS` rows, shared evenly among the orders: the most notable, and the best gains."""
-    by_order = ordered.groupby("order")
+    """Mark at most `MOST_ROWS` rows: the most notable, and the best gains.
+
+    They are shared evenly among the orders, and between proxies and other rows.
+    """
+    by_order = ordered.groupby(["order", "is_proxy"])
     place = np.fmin(by_order.cumcount(), by_order["gain"].rank(method="first", ascending=False))
     return pd.Series(place).rank(method="first") <= MOST_ROWS
 
@@ -132,23 +176,28 @@ def _entries(values: pd.Series[Any], column: Column) -> list[tuple[str, str, int
 
 
 def card_rows(result: ProtectedResult) -> pd.DataFrame:
-    """Return the rows that get a card: each order's best, and the most notable others.
+    """Return the rows that get a card: the leads, each order's best, and the most notable others.
 
     If any row is significant, the others get none, since their figures would look just as convincing.
+    A proxy gets none, and is listed on its lead's.
     """
-    rows = by_interest(result.table)
+    rows = distinct_rows(result)
     rows = rows.loc[[names in result.cell_notes for names in combinations_of(rows)]]
-    if (rows["p_study"] <= SIGNIFICANCE).any():
-        rows = rows[rows["p_study"] <= SIGNIFICANCE]
-    best = rows["rank"].eq(1).fillna(False).astype(bool)
-    notable = ~best & rows["verdict"].isin(["interaction", "linked"])
-    chosen = best | (notable & (notable.cumsum() <= MOST_CARDS - best.sum()))
-    spare = ~chosen & (rows["verdict"] != "lower-order")
-    return rows[chosen | (spare & (spare.cumsum() <= FEWEST_CARDS - chosen.sum()))]
+    if is_significant(rows).any():
+        rows = rows[is_significant(rows)]
+    chosen = pd.Series(False, rows.index)
+    for wanted, most in [
+        (rows["verdict"] == "interaction", MOST_CARDS),
+        (rows["signal"].notna() | (rows["verdict"] == "linked"), MOST_CARDS),
+        (rows["rank"].eq(1).fillna(False).astype(bool), MOST_CARDS),
+        (rows["verdict"] != "lower-order", FEWEST_CARDS),
+    ]:
+        chosen |= wanted & ((wanted & ~chosen).cumsum() <= most - chosen.sum())
+    return rows[chosen]
 
 
 def make_cards(result: ProtectedResult, rows: pd.DataFrame) -> list[dict[str, Any]]:
-    """Return each row's card: its `label`, `verdict`, groups of `facts`, and `listings`."""
+    """Return each row's card: its `label`, `verdict`, `signal`, groups of `facts`, and `listings`."""
     cards = []
     for names, row in zip(combinations_of(rows), rows.to_dict("records"), strict=True):
         effect = next(iter(rows_of(result.effects, names).to_dict("records")), {})
@@ -159,9 +208,19 @@ def make_cards(result: ProtectedResult, rows: pd.DataFrame) -> list[dict[str, An
         }
         shown = {title: {k: v for k, v in each.items() if v != ABSENT} for title, each in facts.items()}
         listings = [_cell_listing(result, names), _variant_listing(result, names)]
+        signal = ""
+        if not pd.isna(row["signal"]):
+            signal = f"signal {row['signal']:.0f}, {counted(int(row['proxies']), 'proxy', 'proxies')}"
+            listings.append(_proxy_listing(result, row["signal"]))
         verdict = "" if pd.isna(row["verdict"]) else row["verdict"]
         cards.append(
-            {"label": combination_label(names), "verdict": verdict, "facts": shown, "listings": listings}
+            {
+                "label": combination_label(names),
+                "verdict": verdict,
+                "signal": signal,
+                "facts": shown,
+                "listings": listings,
+            }
         )
     return cards
 
@@ -170,7 +229,7 @@ def _evidence(result: ProtectedResult, row: dict[Any, Any]) -> dict[str, str]:
     return {
         "Score": format_number(row["score"]),
         "z": format_number(row["z"]),
-        "p, corrected for the whole search": format_p(row["p_study"]),
+        "p of the score, corrected for the search": format_p(row["p_study"]),
         "p of this row alone, not corrected": format_p(row["p_perm"]),
         "Balanced accuracy, training": format_number(row["ba_train"]),
         "Balanced accuracy, held out": format_number(row["ba_test"]),
@@ -192,7 +251,9 @@ def _effect(result: ProtectedResult, row: dict[Any, Any], effect: dict[Any, Any]
         "Gain over its parts": format_number(row["gain"]),
         "Interaction p, corrected": format_p(row["p_interaction_adj"]),
         "Interaction p, not corrected": format_p(row["p_interaction"]),
-        "Degrees of freedom": format_count(effect.get("df")),
+        "Product test p, not corrected": format_p(row.get("p_product")),
+        "Test of all cells p, not corrected": format_p(row.get("p_cells")),
+        "Degrees of freedom of all cells": format_count(effect.get("df")),
         **product,
         "RERI (95% interval)": _interval(
             *(effect.get(name) for name in ("reri", "reri_lower", "reri_upper"))
@@ -244,6 +305,16 @@ def _cell_listing(result: ProtectedResult, names: Names) -> Listing:
     numbers["GMDR class"] = cells.rows["high_risk"].map({True: "high", False: "low"})
     levels = zip(cells.names, zip(*cells.labels(), strict=True), strict=True)
     return from_columns("Cells", levels, numbers, result.cell_notes[names])
+
+
+def _proxy_listing(result: ProtectedResult, signal: float) -> Listing:
+    rows = result.table[signal_numbers(result.table) == signal]
+    every = rows[is_proxy(rows, result.signals)].sort_values("p_interaction", kind="stable")
+    rows = every.head(MOST_PROXIES)
+    words = {"combination": map(combination_label, combinations_of(rows)), "verdict": rows["verdict"]}
+    note = f"These are the strongest {len(rows):,} of {len(every):,} proxies; results.tsv has all."
+    numbers: dict[str, Iterable[str]] = {"p_interaction_adj": map(format_p, rows["p_interaction_adj"])}
+    return from_columns("Proxies", words.items(), numbers, note if len(rows) < len(every) else "")
 
 
 def _variant_listing(result: ProtectedResult, names: Names) -> Listing:

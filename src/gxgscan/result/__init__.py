@@ -52,7 +52,7 @@ class Result:
     run: dict[str, Any]
     """The contents of `run.json`: versions, settings, inputs, counts, best models and seconds."""
     signals: pd.DataFrame
-    """One row per independent signal, strongest first."""
+    """One row per independent signal, strongest first. It is empty for a run of format 1."""
 
     @property
     def record(self) -> Record:

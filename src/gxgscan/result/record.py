@@ -90,6 +90,10 @@ class Record:
     levels: dict[str, list[Any]]
     """For a feature with named levels, such as an exposure, the name of each level."""
     hubs: list[str]
+    adjusted_for: list[str]
+    """The features whose main effects the interaction tests were adjusted for."""
+    is_complete: bool
+    """Whether every combination that could have passed the interaction test was given it."""
     best_models: dict[str, Any]
     notes: list[str]
     command: list[str] | None
@@ -114,6 +118,7 @@ class Record:
     combinations: Sequence[Sequence[str]] | None = None
     exposure: str | None = None
     covariates: Sequence[str] = ()
+    condition: Sequence[str] | None = None
 
     # The settings of quality control and collapsing, which are None if the run had no such step.
     qc: dict[str, Any] | None = None
@@ -129,6 +134,7 @@ class Record:
     @classmethod
     def from_run(cls, run: dict[str, Any]) -> Record:
         trait, counts, known = run["trait"], run["counts"], {field.name for field in fields(cls)} - {"trait"}
+        interactions = run.get("interactions") or {}
         return cls(
             trait=trait["name"],
             family=FAMILY_WORDINGS[trait.get("family") or ("binary" if trait["binary"] else "quantitative")],
@@ -142,6 +148,8 @@ class Record:
             testable_pairs=counts.get("testable_pairs"),
             levels=run.get("levels", {}),
             hubs=[hub["feature"] for hub in run.get("hubs", [])],
+            adjusted_for=interactions.get("adjusted_for", []),
+            is_complete=interactions.get("complete", True),
             best_models=run.get("best_models", {}),
             notes=run.get("notes", []),
             command=run.get("command"),

@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 Names = tuple[str, ...]
 
 VERDICTS = {
-    "interaction": "Significant, and more so than its parts explain.",
+    "interaction": "Its parts do not explain it: the interaction test passes its correction for the search.",
     "linked": "It looks like an interaction, but its features share a variant, lie within 1 Mb or are "
     "correlated, so one untyped variant can fake that.",
     "associated": "Significant on its own.",
-    "unresolved": "Significant, but the data cannot tell an interaction from the effects of its parts.",
-    "lower-order": "Significant, but main effects or a smaller combination explain it.",
+    "unresolved": "The data cannot tell an interaction from the effects of its parts: it is associated "
+    "with the trait, or its interaction test passes only thanks to a few people.",
+    "lower-order": "Associated with the trait, but main effects or a smaller combination explain it.",
     "not-significant": "No better than the best that chance gives in a search of this size.",
 }
 """What each verdict means, from the most to the least newsworthy."""
@@ -45,12 +46,42 @@ def rows_of(table: pd.DataFrame, names: Names) -> pd.DataFrame:
     return near.loc[[set(each) == set(names) for each in combinations_of(near)]]
 
 
-def significant_rows(result: Result) -> pd.DataFrame:
-    return result.table[result.table["p_study"] <= SIGNIFICANCE]
+def signal_numbers(table: pd.DataFrame) -> pd.Series[float]:
+    """Return each row's signal, or NaN. Format 1 did not group its rows, so there all are NaN."""
+    return table.reindex(columns=["signal"])["signal"].astype(float)
 
 
-def by_interest(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows sorted by verdict, in the order of `VERDICTS`, and then by strength of evidence."""
+def is_significant(table: pd.DataFrame) -> pd.Series[bool]:
+    """Mark the rows that pass either test: that of their score, or that of their interaction."""
+    return (table["p_study"] <= SIGNIFICANCE) | signal_numbers(table).notna()
+
+
+def is_proxy(table: pd.DataFrame, signals: pd.DataFrame | None = None) -> pd.Series[bool]:
+    """Mark the rows that belong to a signal and do not lead it.
+
+    `signals` names the leads. A signal whose lead is not named there, or is not in `table`, is led by its
+    strongest row, and by an `unresolved` one only if it has no other.
+    """
+    numbers = signal_numbers(table)
+    rows, leads = table[numbers.notna()], set() if signals is None else set(combinations_of(signals))
+    keys = pd.DataFrame(
+        {
+            "unnamed": [names not in leads for names in combinations_of(rows)],
+            "unresolved": rows["verdict"] == "unresolved",
+            "p": rows["p_interaction"],
+        },
+        index=rows.index,
+    )
+    ranked = numbers.loc[keys.sort_values(list(keys.columns), kind="stable").index]
+    return ranked.duplicated().reindex(table.index, fill_value=False)
+
+
+def by_interest(table: pd.DataFrame, signals: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Return the rows from the most to the least newsworthy. `signals` is as in `is_proxy`.
+
+    The leads come first, in the order of their signals. The rows without a signal follow, in the order of
+    `VERDICTS` and then by strength of evidence. Proxies come last, since they only repeat their leads.
+    """
     places = {verdict: place for place, verdict in enumerate(VERDICTS)}
     tested = table["verdict"].isin(["interaction", "linked", "unresolved"])
     # A row may lack a verdict because there was no follow-up, or because it was never tested at all.
@@ -58,6 +89,8 @@ def by_interest(table: pd.DataFrame) -> pd.DataFrame:
     verdicts = table["verdict"].astype(object).where(table["verdict"].notna(), without_verdict)
     keys = pd.DataFrame(
         {
+            "proxy": is_proxy(table, signals),
+            "signal": signal_numbers(table),
             "verdict": verdicts.map(places),
             "interaction": table["p_interaction_adj"].where(tested),
             "p": table["p_study"],
@@ -69,9 +102,25 @@ def by_interest(table: pd.DataFrame) -> pd.DataFrame:
     return table.loc[keys.sort_values(list(keys.columns), kind="stable").index]
 
 
+def distinct_rows(result: Result) -> pd.DataFrame:
+    """Return the rows `by_interest`, with each signal once: as its lead, with the number of its `proxies`.
+
+    `signal` and `proxies` are NaN in the other rows.
+    """
+    table, numbers = result.table, signal_numbers(result.table)
+    table = table.assign(signal=numbers, proxies=numbers.map(numbers.value_counts()) - 1)
+    return by_interest(table[~is_proxy(table, result.signals)])
+
+
+def significant_rows(result: Result) -> pd.DataFrame:
+    """Return the significant ones of the `distinct_rows`."""
+    rows = distinct_rows(result)
+    return rows[is_significant(rows)]
+
+
 def leading_rows(result: Result, limit: int = 10) -> pd.DataFrame:
-    """Return the rows to show first: interactions, then the rest, without the rows that a hub explains."""
-    table = by_interest(result.table)
+    """Return the first of the `distinct_rows`, without those that a hub explains."""
+    table = distinct_rows(result)
     hubs = set(result.record.hubs)
     has_hub = [len(names) > 1 and not hubs.isdisjoint(names) for names in combinations_of(table)]
     explained = table["verdict"].isin(["lower-order", "not-significant"]) & pd.Series(has_hub, table.index)

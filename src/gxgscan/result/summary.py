@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from gxgscan.result.rows import by_interest, combinations_of, leading_rows, significant_rows
+from gxgscan.result.rows import combinations_of, is_significant, leading_rows, significant_rows
 from gxgscan.result.words import (
     ABSENT,
     combination_label,
     counted,
+    format_count,
     format_number,
     format_p,
     listed,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 
 _RUNNERS_UP = 3
+_TOLD_IN_FULL = 3
 _MANY_MAIN_EFFECTS = 5
 _MOST_REASONS = 5
 _LOW_CALL_RATE = 0.945
@@ -48,25 +50,46 @@ def summarize(result: Result) -> Summary:
     The report shows this, so it states no score, cell or count of carriers. The only counts of people
     are the totals of samples, cases and controls.
     """
-    significant = by_interest(significant_rows(result))
-    if 1 / (result.record.n_permutations + 1) > SIGNIFICANCE:
-        headline, found, meaning = _without_significance(result)
-    elif significant.empty:
-        headline, found, meaning = _nothing_found(result)
-    else:
+    significant = significant_rows(result)
+    if len(significant):
         headline = _headline(result, significant)
-        found = [*_found_by_verdict(result, significant), *_found_alone(result)]
+        found = [
+            *_found_interactions(result, significant),
+            *_found_others(significant),
+            *_found_alone(result),
+        ]
         meaning = _meaning(result, significant)
+    elif _can_reach_significance(result):
+        headline, found, meaning = _nothing_found(result)
+    elif tests_interactions(result):
+        headline, found, meaning = _no_interaction(result)
+    else:
+        headline, found, meaning = _scores_only(result)
+    if not result.record.is_complete:
+        headline += " (the search is incomplete)"
+        found.insert(
+            0,
+            "The search is incomplete: more combinations of one order came near significance than can be "
+            "tested. Only the strongest were, so interactions may be missing. Prune features in LD, adjust "
+            "for ancestry, or search fewer features.",
+        )
     return Summary(headline, _searched(result), [*found, *_low_call_rates(result)], meaning)
 
 
+def tests_interactions(result: Result) -> bool:
+    """Return whether the run gave interaction verdicts that need no permutations. Format 1 did not."""
+    return "signal" in result.table and result.record.follow_up and max(result.record.searched) > 1
+
+
 def summary_table(result: Result, limit: int = 10) -> pd.DataFrame:
-    """Return the leading rows as text, verdict first. Columns with nothing to show are left out."""
+    """Return the leading rows as text, each signal once. Columns with nothing to show are left out."""
     rows = _shown_rows(result, limit)
     table = pd.DataFrame(
         {
+            "signal": [format_count(number) for number in rows["signal"]],
             "verdict": rows["verdict"].fillna(ABSENT).tolist(),
             "combination": [combination_label(names) for names in combinations_of(rows)],
+            "proxies": [format_count(count) for count in rows["proxies"]],
             **{name: [format_number(value) for value in rows[name]] for name in ["score", "gain"]},
             **{name: [format_p(p) for p in rows[name]] for name in ["p_study", "p_interaction_adj"]},
         },
@@ -133,6 +156,8 @@ def describe_search(result: Result) -> str:
 def _searched(result: Result) -> str:
     record = result.record
     adjusted = f", adjusted for {listed(used)}" if (used := covariates_used(result)) else ""
+    if record.condition:
+        adjusted += f", conditional on {listed(record.condition)}"
     text = (
         f"Searched {describe_search(result)}, for association with {record.trait} "
         f"in {describe_samples(result)}{adjusted}."
@@ -141,15 +166,26 @@ def _searched(result: Result) -> str:
         text += f" P-values are corrected for the whole search with {counted(draws, 'permutation')}."
     if draws and (result.table["p_study"] < 1.5 / (draws + 1)).any():
         text += f" The smallest that these can give is {format_p(1 / (draws + 1))}."
+    if tests_interactions(result) and not _can_reach_significance(result):
+        text += f" Only interactions were tested, and not the scores: {_too_few_draws(result)}."
     return text
+
+
+def _can_reach_significance(result: Result) -> bool:
+    return 1 / (result.record.n_permutations + 1) <= SIGNIFICANCE
+
+
+def _too_few_draws(result: Result) -> str:
+    draws = result.record.n_permutations
+    return f"{counted(draws, 'permutation')} cannot reach p = 0.05" if draws else "no permutations were run"
 
 
 def _shown_rows(result: Result, limit: int = 10) -> pd.DataFrame:
     """Return the leading rows that were tested, if any were, with only a few that are not significant."""
     rows = leading_rows(result, limit)
     if rows["p_study"].notna().any():
-        rows = rows[rows["p_study"].notna()]
-    chance = rows["verdict"] == "not-significant"
+        rows = rows[rows["p_study"].notna() | rows["signal"].notna()]
+    chance = ~is_significant(rows)
     return rows if chance.all() else rows[chance.cumsum() <= _RUNNERS_UP]
 
 
@@ -174,13 +210,25 @@ def _labels(rows: pd.DataFrame) -> list[str]:
     return [combination_label(names) for names in combinations_of(rows)]
 
 
-def _without_significance(result: Result) -> tuple[str, list[str], list[str]]:
+def _scores_only(result: Result) -> tuple[str, list[str], list[str]]:
     best = result.table[result.table["rank"].eq(1).fillna(False)]
     found = [f"The highest score of each order: {listed(_labels(best), 6)}."] if len(best) else []
-    draws = result.record.n_permutations
-    cause = f"{counted(draws, 'permutation')} cannot reach p = 0.05" if draws else "no permutations were run"
     meaning = "Some combination always scores highest, even in pure noise. Run again with 1,000 permutations."
-    return f"Scores only: {cause}", found, [meaning]
+    return f"Scores only: {_too_few_draws(result)}", found, [meaning]
+
+
+def _no_interaction(result: Result) -> tuple[str, list[str], list[str]]:
+    """Tell of a run in which no interaction passed, and whose scores could not be tested."""
+    tested = result.table[result.table["order"] > 1].dropna(subset="p_interaction_adj")
+    best = tested.sort_values(["p_interaction_adj", "p_interaction"], kind="stable").head(1)
+    found = [
+        f"Of the rows kept, {label} came nearest, with a corrected interaction p of {format_p(p)}."
+        for label, p in zip(_labels(best), best["p_interaction_adj"], strict=True)
+    ]
+    headline = "No interaction is significant after correcting for the search"
+    if result.record.searched.get(2) and result.record.testable_pairs == 0:
+        headline = "No interaction is significant, but no pair has enough double carriers to test one"
+    return headline, [*found, *_scores_only(result)[1]], _nothing_found(result)[2]
 
 
 def _nothing_found(result: Result) -> tuple[str, list[str], list[str]]:
@@ -209,6 +257,8 @@ def _headline(result: Result, significant: pd.DataFrame) -> str:
     interactions = _labels(significant[verdicts == "interaction"])
     if interactions:
         return f"{counted(len(interactions), 'interaction')} found: {listed(interactions, 2)}"
+    if signals := int(significant["signal"].count()):
+        return f"No interaction shown: {counted(signals, 'signal')} may have another cause"
     if (significant["order"] == 1).all():
         singles = f"{counted(len(significant), feature_noun(result))} associated with the trait"
         return f"No interaction found; {singles}" if max(result.record.searched) > 1 else singles
@@ -217,29 +267,56 @@ def _headline(result: Result, significant: pd.DataFrame) -> str:
     return "Significant combinations, but none is shown to be an interaction"
 
 
-def _found_by_verdict(result: Result, significant: pd.DataFrame) -> list[str]:
-    verdicts = significant["verdict"].fillna("unresolved")
-    interactions = significant[verdicts == "interaction"]
-    found = [
-        f"{label} is an interaction: it is associated with the trait (corrected p = {format_p(p)}), and "
-        f"more strongly than its parts explain (corrected interaction p = {format_p(p_interaction)})."
-        for label, p, p_interaction in zip(
-            _labels(interactions.head(3)),
-            interactions["p_study"],
-            interactions["p_interaction_adj"],
-            strict=False,
-        )
+def _with_proxies(rows: pd.DataFrame) -> list[str]:
+    """Return the rows' labels, each with the number of its proxies if it has any."""
+    return [
+        f"{label} (with {counted(int(proxies), 'proxy', 'proxies')})" if proxies > 0 else label
+        for label, proxies in zip(_labels(rows), rows["proxies"], strict=True)
     ]
-    if len(interactions) > 3:
-        found.append(f"Also interactions: {listed(_labels(interactions.iloc[3:]))}.")
-    leads = {
-        "linked": "Like an interaction, but so closely linked that one variant could fake it",
-        "associated": "Associated on their own",
-        "unresolved": "Significant, but not settled as either an interaction or the effect of its parts",
+
+
+def _found_interactions(result: Result, significant: pd.DataFrame) -> list[str]:
+    interactions, found = significant[significant["verdict"] == "interaction"], []
+    labels = _with_proxies(interactions)
+    for label, row in zip(labels, interactions.head(_TOLD_IN_FULL).to_dict("records"), strict=False):
+        subject = label if pd.isna(row["signal"]) else f"Signal {row['signal']:.0f}, {label},"
+        text = (
+            f"{subject} is an interaction: its parts do not explain it "
+            f"(corrected interaction p = {format_p(row['p_interaction_adj'])})."
+        )
+        if row["p_study"] <= SIGNIFICANCE:
+            text += f" Its score is significant too (corrected p = {format_p(row['p_study'])})."
+        found.append(text)
+    if others := labels[_TOLD_IN_FULL:]:
+        found.append(f"Also interactions: {listed(others)}.")
+    if (significant["proxies"] > 0).any():
+        found.append(
+            "A proxy is a significant combination that its signal's lead explains, as through linkage "
+            "disequilibrium. It is no further finding, but may be the causal one."
+        )
+    if "signal" not in result.table and len(labels) > 1:
+        found.append(
+            "This run is from before rows were grouped into signals, so these are counts of rows, and "
+            "several may show one interaction."
+        )
+    return found
+
+
+def _found_others(significant: pd.DataFrame) -> list[str]:
+    verdicts, is_signal = significant["verdict"].fillna("unresolved"), significant["signal"].notna()
+    groups = {
+        "Like an interaction, but so closely linked that one variant could fake it": verdicts == "linked",
+        "Like an interaction, but resting on a few people": (verdicts == "unresolved") & is_signal,
+        "Associated on their own": verdicts == "associated",
+        "Significant, but not settled as either an interaction or the effect of its parts": (
+            (verdicts == "unresolved") & ~is_signal
+        ),
     }
-    for verdict, lead in leads.items():
-        if labels := _labels(significant[verdicts == verdict]):
-            found.append(f"{lead}: {listed(labels, 3)}.")
+    found = [
+        f"{opening}: {listed(_with_proxies(significant[rows]), 3)}."
+        for opening, rows in groups.items()
+        if rows.any()
+    ]
     if explained := int((verdicts == "lower-order").sum()):
         found.append(
             f"Main effects or a smaller combination explain {explained:,} of the significant "
@@ -274,8 +351,8 @@ def _meaning(result: Result, significant: pd.DataFrame) -> list[str]:
         "interaction": f"An interaction means that the effect of one {noun} on {scale} depends on another. "
         "That is statistics, not yet a mechanism: test it in a second cohort with gxgscan replicate.",
         "linked": f"Neighbouring {noun}s can together tag one untyped variant. Rule that out first.",
-        "unresolved": "An unresolved combination is associated with the trait, but is not evidence of an "
-        "interaction. A larger sample, or a second cohort, may settle it.",
+        "unresolved": "An unresolved combination is not evidence of an interaction. "
+        "A larger sample, or a second cohort, may settle it.",
         "lower-order": "A lower-order combination scores high only because of a part of it. "
         "Do not report it as an interaction.",
         "associated": f"A {noun} that is associated on its own needs no partner to explain its effect.",

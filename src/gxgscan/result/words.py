@@ -37,9 +37,9 @@ def format_count(count: Any) -> str:
     return ABSENT if pd.isna(count) else f"{count:,.0f}"
 
 
-def counted(count: int, noun: str) -> str:
-    """Return `1 pair`, or `1,200 pairs`."""
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Return `1 pair`, or `1,200 pairs`. By default the `plural` adds an s."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def listed(items: Sequence[str], most: int = 5, last: str = "and") -> str:

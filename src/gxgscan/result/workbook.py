@@ -12,7 +12,13 @@ from gxgscan.result.rows import by_interest
 from gxgscan.result.tsv import column_types
 
 MAX_ROWS = 10_000
-_SHEETS = {"table": "results", "effects": "effects", "cells": "cells", "features": "features"}
+_SHEETS = {
+    "signals": "signals",
+    "table": "results",
+    "effects": "effects",
+    "cells": "cells",
+    "features": "features",
+}
 
 
 def write_workbook(tables: dict[str, pd.DataFrame], path: Path) -> None:
@@ -24,7 +30,7 @@ def write_workbook(tables: dict[str, pd.DataFrame], path: Path) -> None:
         table = tables[name]
         if len(table) > MAX_ROWS:
             table, title = (
-                _best_first(name, table).head(MAX_ROWS).sort_index(),
+                _best_first(name, tables).head(MAX_ROWS).sort_index(),
                 f"{title} (best {MAX_ROWS:,})",
             )
         if table.shape[1]:
@@ -32,10 +38,11 @@ def write_workbook(tables: dict[str, pd.DataFrame], path: Path) -> None:
     workbook.save(path)
 
 
-def _best_first(name: str, table: pd.DataFrame) -> pd.DataFrame:
+def _best_first(name: str, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    table = tables[name]
     if name == "features":
         return table.sort_values("score", ascending=False, kind="stable")
-    return by_interest(table) if name == "table" else table
+    return by_interest(table, tables["signals"]) if name == "table" else table
 
 
 def _fill(sheet: Any, table: pd.DataFrame) -> None:
