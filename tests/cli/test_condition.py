@@ -145,3 +145,23 @@ def test_parts_and_resuming_respect_it(cohort):
     calls, people = cohort
     write_vcf(Path("calls.vcf"), calls.assign(rs1=calls["rs5"]), people["IID"])
     assert "other inputs or settings" in refuse(*resume, "--condition", "rs1")
+
+
+@pytest.mark.parametrize(
+    ("command", "names", "columns"),
+    [(snps(), "rs1", "is1,is2"), (GENES, "rs1,GENEA", "is1,is2,burden")],
+)
+def test_replication_adjusts_for_the_same_names(command, names, columns):
+    search(*command, "--condition", names, out="conditioned")
+    search(*command, "--covariates", columns, out="by_hand")
+    Path("second").mkdir()
+    calls, people = make_cohort(Path("second"), seed=1)
+    second = ["second/calls.vcf", "--pheno", "second/people.tsv", "--top", 3]
+    tables = []
+    for run in ("conditioned", "by_hand"):
+        succeed("replicate", run, *second, "--out", run)
+        tables.append(pd.read_csv(f"{run}/replication.tsv", sep="\t"))
+    assert tables[0]["p"].notna().any()
+    pd.testing.assert_frame_equal(*tables, rtol=1e-4)
+    write_vcf(Path("second/calls.vcf"), calls.drop(columns="rs1"), people["IID"])
+    assert "adjusted for rs1, for which no analysed sample" in refuse("replicate", "conditioned", *second)

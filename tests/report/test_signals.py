@@ -45,6 +45,8 @@ def test_a_pair_and_its_proxies_are_one_finding_one_card_and_one_edge(name):
         ("C", "D", 2, 0),
     ]
     assert len(gx.plot.network(result, Figure().add_subplot()).collections[0].get_segments()) == 2
+    points = {line.get_label(): line for line in gx.plot.scree(result, Figure().add_subplot()).lines}
+    assert len(points["interaction"].get_xdata()) <= 2
     page = page_of(result)
     assert "signal 1, 15 proxies" in page
     assert page.count(">proxy<") == 15

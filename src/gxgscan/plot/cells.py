@@ -163,7 +163,7 @@ def risk(
     places = np.arange(len(rows))
     ax.hlines(places, rows["lower"], rows["upper"], color=BLUE, linewidth=1)
     parts = {1: "the covariates", 2: "main effects"}.get(len(cells.names), "lower orders")
-    if len(cells.names) == 1 and not covariates_used(result):
+    if len(cells.names) == 1 and not (covariates_used(result) or result.record.condition):
         parts = "the overall mean"
     hollow: dict[str, Any] = {"mfc": "none", "mec": VERMILION, "ms": 5, "mew": 0.9}
     handles = [

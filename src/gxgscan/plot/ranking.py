@@ -17,6 +17,7 @@ from gxgscan.plot.style import (
     INK,
     NO_VERDICT,
     PALE,
+    PROXY,
     VERDICT_STYLES,
     VERMILION,
     axes_or_new,
@@ -50,7 +51,7 @@ def scree(
 ) -> Axes:
     """Draw the best combinations of one order against their rank.
 
-    A point's marker shows its verdict. Above the dashed line, `p_adj` is at most 0.05.
+    A point's marker shows its verdict, or that it is a proxy. Above the dashed line, `p_adj` is at most 0.05.
 
     Parameters
     ----------
@@ -80,7 +81,8 @@ def scree(
     rows = _ranked(result, order, measure).head(top)
     ax = axes_or_new(ax, SCREE_SIZE)
     points = rows[["rank", measure]].to_numpy(float)
-    verdicts = rows["verdict"].fillna(NO_VERDICT).to_numpy()
+    proxies = is_proxy(result.table, result.signals).loc[rows.index].to_numpy()
+    verdicts = np.where(proxies, PROXY, rows["verdict"].fillna(NO_VERDICT))
     ax.plot(*points.T, color=PALE, linewidth=0.7)
     handles = []
     for verdict, look in reversed(VERDICT_STYLES.items()):
@@ -97,8 +99,7 @@ def scree(
     ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     searched = counted(result.record.searched[order], order_noun(order, feature_noun(result)))
     ax.set(title=f"Order {order}: {searched}", xlabel="Rank", ylabel=measure_name(result, measure))
-    proxies = is_proxy(result.table, result.signals).loc[rows.index].to_numpy()
-    notable = (np.arange(len(rows)) == 0) | ((verdicts == "interaction") & ~proxies)
+    notable = (np.arange(len(rows)) == 0) | (verdicts == "interaction")
     first = np.lexsort([proxies, ~notable])
     named = rows.iloc[first[: np.clip(notable.sum(), 3, 6)]]
     labels = [short_label(names) for names in combinations_of(named)]

@@ -32,8 +32,10 @@ SMALL = 7.0
 
 
 NO_VERDICT = "no verdict"
+PROXY = "proxy"
 VERDICT_STYLES: dict[str, dict[str, Any]] = {
     "interaction": {"color": VERMILION, "marker": "D", "ms": 4.4, "ls": "-", "lw": 2.6},
+    PROXY: {"color": "#E8B48C", "marker": "D", "ms": 3.0, "ls": "-", "lw": 0.8},
     "linked": {"color": PURPLE, "marker": "s", "ms": 4, "ls": (0, (4, 1.2, 1, 1.2)), "lw": 1.6},
     "associated": {"color": GREEN, "marker": "s", "ms": 4, "ls": "-", "lw": 1.0},
     "unresolved": {"color": ORANGE, "marker": "^", "ms": 4, "ls": (0, (3, 1.5)), "lw": 1.6},
@@ -41,7 +43,7 @@ VERDICT_STYLES: dict[str, dict[str, Any]] = {
     "not-significant": {"color": GREY, "marker": "o", "ms": 2.6, "ls": (0, (1, 2)), "lw": 1.0},
     NO_VERDICT: {"color": GREY, "marker": "o", "ms": 2.6, "ls": (0, (1, 2)), "lw": 1.0},
 }
-"""Matplotlib's keywords for the point, and for the network's edge, of each verdict."""
+"""Matplotlib's keywords for the point, and for the network's edge, of each verdict and of a proxy."""
 
 _RC: dict[Any, Any] = {
     "font.family": "sans-serif",

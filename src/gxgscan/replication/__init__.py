@@ -90,7 +90,8 @@ def replicate(
     if (exposure_name is None) != (exposure is None):
         cause = f"searched against {exposure_name}: give" if exposure_name else "had no exposure: leave out"
         raise InputError(f"The run {cause} the second cohort's `exposure`.")
-    names = [name for name in dict.fromkeys(sum(combinations, ())) if name != exposure_name]
+    condition = tuple(result.record.condition)
+    names = [name for name in dict.fromkeys(sum(combinations, ()) + condition) if name != exposure_name]
     qc = qc or QcSettings(**result.run["settings"].get("qc", {}))
     if isinstance(trait, pd.DataFrame):
         trait = read_trait(trait, **trait_keywords(result))
@@ -103,7 +104,8 @@ def replicate(
             if exposure is None
             else {"exposure": align(exposure, trait.samples, "The exposure", labelled=True)}
         )
-        inputs = Inputs(trait, transfer, columns, paths=[*genotypes.inputs, *gene_files(result, genes)])
+        paths = [*genotypes.inputs, *gene_files(result, genes)]
+        inputs = Inputs(trait, transfer, columns, paths=paths, genotypes=[genotypes])
     else:
         inputs = in_memory(
             genotypes, trait, {} if exposure is None else {"exposure": exposure}, covariates=covariates
@@ -135,7 +137,9 @@ def replicate(
         excluded = pd.concat([features.excluded, model.excluded])
         return Replication(retest_hits(result, hits, features, model), features.variants, excluded, record)
 
-    settings = SearchSettings(combinations=combinations, n_permutations=0, folds=0, follow_up=False)
+    settings = SearchSettings(
+        combinations=combinations, condition=condition, n_permutations=0, folds=0, follow_up=False
+    )
     outcome = analyse(inputs, settings, Execution(), conclude)
     assert isinstance(outcome, Replication)
     return outcome

@@ -83,11 +83,15 @@ def _search(result: Result) -> Iterator[str]:
     if record.score == "ba":
         score = "the balanced accuracy of generalized multifactor dimensionality reduction"
     yield f"We scored {describe_search(result)} by {score}."
-    if covariates := covariates_used(result):
-        model = record.family.null_model
-        yield f"Scores were adjusted for {listed(covariates, 50)} through a {model} model without genotypes."
+    covariates, model = covariates_used(result), record.family.null_model
     if record.condition:
-        yield f"All scores and tests were conditioned on {listed(record.condition, 50)}."
+        others = f", with {listed(covariates, 50)}," if covariates else ""
+        yield (
+            f"All scores and tests were conditioned on {listed(record.condition, 50)}, whose levels{others} "
+            f"were covariates in a {model} null model."
+        )
+    elif covariates:
+        yield f"Scores were adjusted for {listed(covariates, 50)} through a {model} model without genotypes."
     if record.screen:
         yield "The strongest SNPs were chosen anew in every permutation and fold."
     if record.folds:

@@ -202,7 +202,7 @@ def make_cards(result: ProtectedResult, rows: pd.DataFrame) -> list[dict[str, An
     for names, row in zip(combinations_of(rows), rows.to_dict("records"), strict=True):
         effect = next(iter(rows_of(result.effects, names).to_dict("records")), {})
         facts = {
-            "Evidence": _evidence(result, row),
+            "Evidence": _evidence(result, row, effect),
             "Effect": _effect(result, row, effect),
             "Checks": _checks(result, names, effect),
         }
@@ -225,8 +225,15 @@ def make_cards(result: ProtectedResult, rows: pd.DataFrame) -> list[dict[str, An
     return cards
 
 
-def _evidence(result: ProtectedResult, row: dict[Any, Any]) -> dict[str, str]:
-    return {
+def _evidence(result: ProtectedResult, row: dict[Any, Any], effect: dict[Any, Any]) -> dict[str, str]:
+    tests = {
+        "Interaction p, corrected": format_p(row["p_interaction_adj"]),
+        "Interaction p, not corrected": format_p(row["p_interaction"]),
+        "Product test p, not corrected": format_p(row.get("p_product")),
+        "All cells' p, not corrected": format_p(row.get("p_cells")),
+        "All cells' degrees of freedom": format_count(effect.get("df")),
+    }
+    return (tests if row["order"] > 1 else {}) | {
         "Score": format_number(row["score"]),
         "z": format_number(row["z"]),
         "p of the score, corrected for the search": format_p(row["p_study"]),
@@ -249,11 +256,6 @@ def _effect(result: ProtectedResult, row: dict[Any, Any], effect: dict[Any, Any]
         product = {f"{term} (SE)": f"{format_number(beta)} ({format_number(effect['se'])})"}
     return {
         "Gain over its parts": format_number(row["gain"]),
-        "Interaction p, corrected": format_p(row["p_interaction_adj"]),
-        "Interaction p, not corrected": format_p(row["p_interaction"]),
-        "Product test p, not corrected": format_p(row.get("p_product")),
-        "Test of all cells p, not corrected": format_p(row.get("p_cells")),
-        "Degrees of freedom of all cells": format_count(effect.get("df")),
         **product,
         "RERI (95% interval)": _interval(
             *(effect.get(name) for name in ("reri", "reri_lower", "reri_upper"))
@@ -270,6 +272,9 @@ def _checks(result: ProtectedResult, names: Names, effect: dict[Any, Any]) -> di
         "Samples that carry all": format_count(effect.get("joint_carriers")),
         "Interaction p, not corrected, without the most influential sample: at most": format_p(
             effect.get("p_without_influential")
+        ),
+        "Main effects that the tests, but not the effect sizes, are adjusted for": format_count(
+            len(result.record.adjusted_for) or None
         ),
         "Significant part": ABSENT if pd.isna(explained_by) else str(explained_by),
         **{

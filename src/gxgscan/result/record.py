@@ -118,7 +118,7 @@ class Record:
     combinations: Sequence[Sequence[str]] | None = None
     exposure: str | None = None
     covariates: Sequence[str] = ()
-    condition: Sequence[str] | None = None
+    condition: Sequence[str] = ()
 
     # The settings of quality control and collapsing, which are None if the run had no such step.
     qc: dict[str, Any] | None = None

@@ -163,7 +163,8 @@ def _searched(result: Result) -> str:
         f"in {describe_samples(result)}{adjusted}."
     )
     if draws := record.n_permutations:
-        text += f" P-values are corrected for the whole search with {counted(draws, 'permutation')}."
+        permutations = counted(draws, "permutation")
+        text += f" The scores' p-values are corrected for the whole search with {permutations}."
     if draws and (result.table["p_study"] < 1.5 / (draws + 1)).any():
         text += f" The smallest that these can give is {format_p(1 / (draws + 1))}."
     if tests_interactions(result) and not _can_reach_significance(result):
