@@ -95,10 +95,10 @@ def follow_up(ranking: Ranking, rows: Rows, execution: Execution) -> Result:
         execution.report_progress("follow-up", 1.0)
     rows, signals = _final_rows(plan, features, rows, judged, reasons)
     if plan.settings.follow_up:
-        pairs = _pair_table(ranking, rows)
+        pairs = _pair_table(ranking, rows, signals)
     if plan.settings.pointwise:
         execution.report_progress("pointwise", 0.0)
-        rows = rows._replace(table=rows.table.assign(p_perm=_pointwise_column(plan, rows)))
+        rows = rows._replace(table=rows.table.assign(p_perm=_pointwise_column(plan, rows, signals)))
         execution.report_progress("pointwise", 1.0)
     excluded = pd.concat([plan.features.excluded, plan.data.model.excluded], ignore_index=True)
     run = _record(ranking, execution) | {
@@ -217,9 +217,9 @@ def _with_risk_maps(cells: pd.DataFrame, features: Features, plan: SearchPlan) -
     return cells.assign(positive=sums[:, 0], negative=sums[:, 1], high_risk=high_risk)
 
 
-def _pointwise_column(plan: SearchPlan, rows: Rows) -> pd.Series[float]:
+def _pointwise_column(plan: SearchPlan, rows: Rows, signals: pd.DataFrame) -> pd.Series[float]:
     table = rows.table
-    interactions = by_interest(table[table["verdict"] == "interaction"]).index[:POINTWISE_ROWS]
+    interactions = by_interest(table[table["verdict"] == "interaction"], signals).index[:POINTWISE_ROWS]
     chosen = table.index[table["rank"].fillna(POINTWISE_ROWS + 1) <= POINTWISE_ROWS].union(interactions)
     combinations, scores = [rows.combinations[row] for row in chosen], table["score"].to_numpy()[chosen]
     return pd.Series(pointwise_p(plan.data, combinations, scores, plan.settings.pointwise), chosen)
@@ -247,12 +247,11 @@ def _null_table(ranking: Ranking) -> pd.DataFrame:
     return pd.DataFrame(draws | {"max_score": maxima, "max_rig": maxima / scale})
 
 
-def _pair_table(ranking: Ranking, rows: Rows) -> pd.DataFrame:
+def _pair_table(ranking: Ranking, rows: Rows, signals: pd.DataFrame) -> pd.DataFrame:
     """Score every pair among the features of the leading rows and the strongest single features."""
     data, singles = ranking.plan.data, ranking.singles
-    leading = [
-        each for row in by_interest(rows.table).index[:MAPPED_FEATURES] for each in rows.combinations[row]
-    ]
+    first = by_interest(rows.table, signals).index[:MAPPED_FEATURES]
+    leading = [each for row in first for each in rows.combinations[row]]
     ranked = best_first(singles.hits["score"], singles.combinations, ranking.null.tolerance)
     strongest = singles.combinations[ranked[:MAPPED_FEATURES], 0].tolist()
     mapped = list(dict.fromkeys([*leading[:30], *strongest[:10], *leading, *strongest]))[:MAPPED_FEATURES]
