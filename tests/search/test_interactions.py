@@ -15,6 +15,7 @@ from gxgscan.engine import INFORMATION_GAIN, INTERACTION, CriticalValues
 from gxgscan.followup import interaction_test
 from gxgscan.inputs import in_memory
 from gxgscan.search import topk
+from gxgscan.search.interactions import MultipleTesting
 from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.space import SearchSpace
 from gxgscan.settings import Execution, SearchSettings
@@ -71,10 +72,10 @@ def test_table_statistics_are_those_of_regression(binary, order, missing):
     np.testing.assert_allclose([of_cells, of_product], expected[[0, 2]], atol=0.1, rtol=0.002)
 
 
-@settings(max_examples=40)
+@settings(max_examples=120)
 @given(
     seed=st.integers(0, 10**6),
-    order=st.sampled_from([2, 2, 3, 4]),
+    order=st.sampled_from([2, 3]),
     binary=st.booleans(),
     missing=st.sampled_from([0, 0.05]),
     n_covariates=st.sampled_from([0, 2]),
@@ -84,17 +85,18 @@ def test_table_statistics_are_those_of_regression(binary, order, missing):
 def test_the_bound_prunes_no_table_that_reaches_its_critical_value(seed, order, **design):
     codes, values, covariates = cohort(seed, order, n_snps=10, **design)
     view, rows = packed(codes, model_of(values, covariates)), np.array(list(combinations(range(10), order)))
-    _, of_cells, df, _ = view.score_interactions(rows)
-    level = max(np.quantile(of_cells, 0.6), 1)
-    critical = CriticalValues(np.full((2, 2), level), np.zeros(10, np.int64), view.state_levels)
+    _, of_cells, df, of_product = view.score_interactions(rows)
+    by_df = MultipleTesting(10 ** (seed % 5)).critical_values
+    excess = np.maximum(of_cells**0.5 - by_df[0, df.astype(int)] ** 0.5, of_product**0.5 - by_df[0, 1] ** 0.5)
+    critical = CriticalValues(by_df, np.zeros(10, np.int64), view.state_levels)
     found = {
         tuple(row)
         for block in view.blocks(view.space.index(order))
         for hits in view.scan(block, np.full(2, np.inf), critical=critical)
         for row in hits.combinations[hits.hits["split"] == INTERACTION].tolist()
     }
-    assert found >= set(map(tuple, rows[(df > 0) & (of_cells > level + 0.02)].tolist()))
-    assert found <= set(map(tuple, rows[of_cells > level - 0.02].tolist()))
+    assert found >= set(map(tuple, rows[(df > 0) & (excess > 0.01)].tolist()))
+    assert found <= set(map(tuple, rows[excess > -0.01].tolist()))
 
 
 def significant_by_testing_all(codes, values, covariates, order):
@@ -107,7 +109,7 @@ def significant_by_testing_all(codes, values, covariates, order):
 
 
 def assert_complete(seed, order, **design):
-    codes, values, covariates = cohort(seed, order, n_snps={2: 12, 3: 8}[order], **design)
+    codes, values, covariates = cohort(seed, order, n_snps={2: 12, 3: 8, 4: 9, 5: 10}[order], **design)
     covariates = covariates if covariates.size else None
     expected = significant_by_testing_all(codes, values, covariates, order)
     for top in (1, 1000):
@@ -121,7 +123,7 @@ def assert_complete(seed, order, **design):
 @settings(max_examples=16)
 @given(
     seed=st.integers(0, 10**6),
-    order=st.sampled_from([2, 2, 3]),
+    order=st.sampled_from([2, 2, 3, 4]),
     binary=st.booleans(),
     missing=st.sampled_from([0, 0.05]),
     n_covariates=st.sampled_from([0, 2]),
@@ -135,6 +137,11 @@ def test_the_significant_interactions_are_those_of_testing_every_combination(see
 @pytest.mark.parametrize("binary", [True, False])
 def test_those_cohorts_have_many_significant_pairs_and_many_that_are_not(binary):
     assert 5 < len(assert_complete(5, 2, binary=binary, n_covariates=2, main=0.4)) < 50
+
+
+@pytest.mark.parametrize(("order", "binary"), [(4, True), (4, False), (5, False)])
+def test_the_estimates_of_high_orders_lose_no_significant_combination(order, binary):
+    assert assert_complete(1, order, binary=binary, n=2500)
 
 
 def test_strong_main_effects_are_adjusted_for_once_and_weak_ones_are_not():

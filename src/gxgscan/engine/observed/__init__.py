@@ -162,7 +162,7 @@ def _scan_prefix(
             if not (split and scorer.residuals.statistic == ACCURACY):
                 above = deviance_above(table_of(margins, split), margins.called, margins.quantized.upper)
             if split == 0 and least < np.inf:
-                screen_group(margins, scorer, screen, prefix, first, lanes, above, least)
+                screen_group(margins, scorer, screen, prefix, second_margin, group, lanes, above, least)
             survivors = lanes & _survivors(margins, scorer, second_margin, group, split, above, threshold)
             while survivors:
                 suffix, survivors = first + lowest_bit(survivors), survivors & (survivors - 1)
