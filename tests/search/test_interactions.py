@@ -1,5 +1,6 @@
 """The search by the interaction statistic: its tables' statistics, its bound, and that it misses nothing."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -176,3 +177,32 @@ def test_past_the_limit_of_candidates_the_strongest_are_kept_and_the_run_says_so
     assert (whole.run["interactions"]["complete"], cut.run["interactions"]["complete"]) == (True, False)
     assert len(cut.table) <= 6 < len(whole.table)
     assert combinations_in(cut.signals) == combinations_in(whole.signals)
+
+
+def signals_and_proxies(result):
+    rows = result.table.dropna(subset="signal")
+    return dict(
+        zip(combinations_in(rows), zip(rows["signal"], rows["p_interaction"], strict=True), strict=True)
+    )
+
+
+@pytest.mark.parametrize("main", [0, 0.5])
+@pytest.mark.parametrize("binary", [True, False])
+def test_the_signals_do_not_depend_on_how_the_search_is_run(tmp_path, binary, main):
+    codes, values, _ = cohort(5, binary=binary, main=main, n=1200)
+    scan = partial(gx.scan, codes.T, values, top=1, n_permutations=20, report=False)
+    expected = signals_and_proxies(scan())
+    assert len(expected) > 2  # The two lists hold one row each.
+    for part in (1, 2, 3):
+        scan(out=tmp_path, part=(part, 3))
+    for options in [{"score": "ba"}, {"threads": 3, "folds": 0}, {"out": tmp_path, "merge": [tmp_path]}]:
+        assert signals_and_proxies(scan(**options)) == expected, options
+
+
+def test_targeted_searches_find_the_interactions_of_their_own_combinations():
+    codes, values, _ = cohort(5, main=0.5, n=1200)
+    scan = partial(gx.scan, codes.T, values, top=1, n_permutations=0)
+    everywhere = set(signals_and_proxies(scan()))
+    anchored = set(signals_and_proxies(scan(anchor=["0"])))
+    assert anchored >= {pair for pair in everywhere if 0 in pair} != set()
+    assert all(0 in pair for pair in anchored)
