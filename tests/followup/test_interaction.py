@@ -6,6 +6,7 @@ from scipy import stats
 
 from gxgscan.followup import interaction_test
 from gxgscan.models.binary import Binary
+from gxgscan.models.quantitative import QUANTITATIVE
 from tests.followup import twin
 from tests.followup.studies import random_study
 from tests.models.traits import model_of
@@ -120,3 +121,15 @@ def test_nothing_to_test_gives_no_p_value(binary, n_covariates, second):
     test = interaction_test(codes, model_of(values, covariates))
     assert test.df == 0
     assert np.isnan([test.p, test.p_without_sparse_cells, test.beta, test.se]).all()
+
+
+@pytest.mark.parametrize("n_raised", [3, 6, 12])
+def test_a_trait_of_mostly_zeros_is_tested_by_its_binomial_tail(n_raised):
+    """Thirty double carriers among so many others are nearly a test of one share against a known one."""
+    codes = np.repeat(np.array([[0, 0, 1, 1], [0, 1, 0, 1]]), [30_000, 30_000, 30_000, 30], axis=1)
+    values = np.where(
+        np.arange(90_030) < 90_000, np.arange(90_030) % 50 == 0, np.arange(90_030) < 90_000 + n_raised
+    )
+    test = interaction_test(codes, model_of(values * 1.0, family=QUANTITATIVE))
+    g_statistic = 2 * 30 * stats.entropy([n_raised, 30 - n_raised], [0.02, 0.98])
+    assert stats.chi2.isf(test.p, 1) == pytest.approx(g_statistic, rel=0.02)

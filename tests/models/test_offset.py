@@ -55,7 +55,9 @@ def test_logistic_interaction_matches_statsmodels(n_covariates):
     lower, saturated, product = (logistic(y, design, offset[called]) for design in designs)
     model = model_of(cases, covariates, offset=offset, family=Binary(penalty=1e-8))
     test, cells, _ = describe_combination(codes, model)
-    assert test.statistic == pytest.approx(lower.deviance - saturated.deviance, abs=1e-6)
+    assert stats.chi2.isf(test.p_cells, test.df) == pytest.approx(
+        lower.deviance - saturated.deviance, abs=1e-6
+    )
     assert (test.beta, test.se) == pytest.approx((product.params[-1], product.bse[-1]), abs=2e-5)
     predicted = pd.Series(lower.mu).groupby(list(codes[:, called])).mean()
     np.testing.assert_allclose(cells["predicted"], predicted, rtol=1e-4)

@@ -28,6 +28,8 @@ from gxgscan.models.regression import (
 SHUFFLE_STRATA = 10
 CLIPPED_AT = 5
 """The tests on the trait's own scale clip its residuals at this many robust standard deviations."""
+_TILTS = np.concatenate([-np.geomspace(10, 0.01, 100), np.geomspace(0.01, 10, 100)])
+"""The points at which the cumulant generating function of the ranks is evaluated."""
 ROUNDING = 1e-10
 """Computed values of about 1 that differ by less than this are ties."""
 
@@ -59,14 +61,11 @@ class Quantitative(Family):
 
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
         rest, covariates = _less_offset(model.values, model.offset), model.design[:, 1:].T
-        scales = [
-            rest,
-            _clipped(rest, model.design),
-            inverse_normal(rest),
-            *([model.response] if len(covariates) else []),
-        ]
+        ranks = inverse_normal(rest)
+        scales = [rest, _clipped(rest, model.design), *([model.response] if len(covariates) else []), ranks]
         columns = np.ascontiguousarray(np.vstack([covariates, *(scale - scale.mean() for scale in scales)]))
-        return partial(LinearRegression, columns=columns, products=columns @ columns.T)
+        products, tail_factors = columns @ columns.T, _tail_factors(ranks)
+        return partial(LinearRegression, columns=columns, products=products, tail_factors=tail_factors)
 
     def estimates(
         self, model: NullModel, regression: Regression, test: Comparison
@@ -101,13 +100,17 @@ class LinearRegression(Regression):
     ----------
     columns
         Variables x samples, each with mean 0: the covariates, then the trait itself, which `fit` is of, and
-        then the trait on each scale that it is tested on.
+        then the trait on each scale that it is tested on. The last is that of its ranks.
     products
         The cross-products of `columns` over all samples.
+    tail_factors
+        From `_tail_factors`, for the scale of the ranks.
     """
 
-    def __init__(self, model: NullModel, cells: Cells, *, columns: Floats, products: Floats) -> None:
-        self.cells, self._model, self._columns = cells, model, columns
+    def __init__(
+        self, model: NullModel, cells: Cells, *, columns: Floats, products: Floats, tail_factors: Floats
+    ) -> None:
+        self.cells, self._model, self._columns, self._tail_factors = cells, model, columns, tail_factors
         q = self._first_scale = model.design.shape[1] - 1
         self._means, self._scatter = _moments(cells, columns, products)
         self._totals = np.diag(products)
@@ -163,6 +166,9 @@ class LinearRegression(Regression):
         squares = np.maximum(squares, 1e-12 * self._totals[column])
         if zeroed is None:
             return Fit(effects, slopes, information, squares)
+        if column == len(self._columns) - 1:
+            widened = information.cell_variances * np.interp(effects, *self._tail_factors)
+            information = replace(information, cell_variances=widened)
         effect_step, slope_step, added = information.step(effects, 0 * effects, 0 * slopes, zeroed)
         return Fit(effects + effect_step, slopes + slope_step, information, squares + added)
 
@@ -200,6 +206,23 @@ def _clipped(values: Floats, design: Floats) -> Floats:
         limit = CLIPPED_AT * (high - low) / (2 * ndtri(UPPER_QUANTILE)) or np.inf
         clipped = fitted + np.clip(values - fitted, middle - limit, middle + limit)
     return clipped
+
+
+def _tail_factors(ranks: Floats) -> Floats:
+    """Return two rows: a grid of a cell's centred mean, and how much to widen its variance there.
+
+    Ties keep a trait that is mostly zeros skewed after ranking, and a small cell's mean then reaches far more
+    often than a normal one would. Cramér's rate function I of the ranks gives that chance. The factor makes
+    the chi-square of a mean m among n people 2n I(m), where that is less. Without ties it is 1.
+    """
+    values, counts = np.unique(ranks.round(2), return_counts=True)
+    shares = counts / len(ranks)
+    values = values - shares @ values
+    tilted = shares * np.exp(_TILTS[:, None] * values)
+    means = tilted @ values / tilted.sum(axis=1)
+    rates = _TILTS * means - np.log(tilted.sum(axis=1))
+    factors = np.maximum(means**2 / (2 * rates * (shares @ values**2)), 1)
+    return np.array([means, factors])
 
 
 def _less_offset(values: Floats, offset: Floats | None) -> Floats:
