@@ -33,7 +33,8 @@ MAX_CONTRASTS = 1024
 _EMPTY_VARIANCE = 1e6
 """An empty cell gets this many times the largest variance of any other, so that it can take any shift."""
 _ESTIMABLE_VARIANCE = 3e3
-"""A contrast whose variance, given those before it, is more times that largest one rests on an empty cell."""
+"""A contrast adds no df if its variance, given the contrasts before it, is over this many times the largest
+variance of an occupied cell. Only an empty cell can make it so large."""
 _LEAST_WEIGHT = 1e-4
 """A cell that is fitted with no cases or no controls keeps this weight, which keeps the algebra accurate."""
 _LONGEST_STEP = 3.0
@@ -42,10 +43,11 @@ _MAX_STEPS = 30
 _CONVERGED = 0.01
 """Fitting stops when a step gains less deviance than this."""
 _SHIFT, _STEP, _WEIGHT = range(3)
+"""The rows of `InteractionFit.per_cell`."""
 
 
 class InteractionFit(NamedTuple):
-    """Room for fitting the tables of one order, as `empty_interaction_fit` makes it."""
+    """Scratch arrays for fitting the tables of one order, as `empty_interaction_fit` makes it."""
 
     layout: CellLayout
     binary: bool
@@ -67,12 +69,21 @@ class InteractionFit(NamedTuple):
 
 
 def empty_interaction_fit(layout: CellLayout, levels: Array, residuals: Residuals) -> InteractionFit:
-    n_samples, n_cells = len(residuals.response), layout.n_states**layout.order
-    most = min((layout.n_levels - 1) ** layout.order, MAX_CONTRASTS)
-    per_contrast = np.empty((most, 2**layout.order), np.int64), np.empty(most)
-    per_cell = np.empty(n_cells, np.int64), np.empty((3, n_cells))
-    algebra = np.empty((most, most)), np.empty((2, most))
-    return InteractionFit(layout, residuals.binary, n_samples, levels, *per_contrast, *per_cell, *algebra)
+    """Allocate the arrays for fitting tables of this layout. `levels` is from `state_levels`."""
+    n_cells = layout.n_states**layout.order
+    most_contrasts = min((layout.n_levels - 1) ** layout.order, MAX_CONTRASTS)
+    return InteractionFit(
+        layout=layout,
+        binary=residuals.binary,
+        n_samples=len(residuals.response),
+        levels=levels,
+        corners=np.empty((most_contrasts, 2**layout.order), np.int64),
+        products=np.empty(most_contrasts),
+        cells=np.empty(n_cells, np.int64),
+        per_cell=np.empty((3, n_cells)),
+        covariance=np.empty((most_contrasts, most_contrasts)),
+        solved=np.empty((2, most_contrasts)),
+    )
 
 
 @routine
@@ -80,29 +91,40 @@ def _list_contrasts(fit: InteractionFit, table: Array, features: Array) -> tuple
     """Fill `corners`, `products` and `cells`, and return how many contrasts and cells there are.
 
     A contrast whose own cell is empty is left out, since that cell is in no other and can always zero it.
+    If there are more than `MAX_CONTRASTS`, the number of cells is returned as 0.
     """
-    n_states, n_contrasts, n_cells, weights = fit.layout.n_states, 0, 0, fit.per_cell[_WEIGHT]
-    weights[:] = 0
+    n_states = fit.layout.n_states
+    n_contrasts = n_cells = 0
+    is_listed = fit.per_cell[_WEIGHT]  # The weights are not needed until the first step.
+    is_listed[:] = 0
     for cell in fit.layout.called:
-        has_contrast, stride = table[cell, POSITIVES] + table[cell, NEGATIVES] > 0, 1
+        has_contrast = table[cell, POSITIVES] + table[cell, NEGATIVES] > 0
+        stride = 1
         for _ in features:
-            has_contrast, stride = has_contrast and cell // stride % n_states > 0, stride * n_states
+            has_contrast = has_contrast and cell // stride % n_states > 0
+            stride *= n_states
         if not has_contrast:
             continue
         if n_contrasts == len(fit.corners):
             return n_contrasts + 1, 0
-        corners, value, stride = fit.corners[n_contrasts], 1.0, 1
+        corners = fit.corners[n_contrasts]
         corners[0] = 0
+        product, stride = 1.0, 1
         for digit in range(len(features)):
-            state, levels = cell // stride % n_states, fit.levels[features[digit]]
+            state = cell // stride % n_states
+            levels = fit.levels[features[digit]]
             for lower in range(1 << digit):
                 corners[(1 << digit) + lower] = corners[lower] + state * stride
-            value, stride = value * (levels[state] - levels[0]), stride * n_states
+            product *= levels[state] - levels[0]
+            stride *= n_states
         for corner in corners:
-            if not weights[corner]:
-                fit.cells[n_cells], weights[corner], fit.per_cell[_SHIFT, corner] = corner, 1, 0
+            if not is_listed[corner]:
+                is_listed[corner] = 1
+                fit.cells[n_cells] = corner
+                fit.per_cell[_SHIFT, corner] = 0
                 n_cells += 1
-        fit.products[n_contrasts], n_contrasts = value, n_contrasts + 1
+        fit.products[n_contrasts] = product
+        n_contrasts += 1
     return n_contrasts, n_cells
 
 
@@ -113,14 +135,17 @@ def _shifted_cell(row: Array, shift: float, binary: bool) -> tuple[float, float,
     If the samples' risks differ, a shift of their log odds moves that of their mean risk by less. The ratio
     is `spread`, the variance of equal risks over the true one, which also weights the deviance.
     """
-    size, residual, variance = row[POSITIVES] + row[NEGATIVES], row[RESIDUAL], row[VARIANCE]
+    size = row[POSITIVES] + row[NEGATIVES]
+    residual, variance = row[RESIDUAL], row[VARIANCE]
     if not binary:
         residual -= size * shift
         return residual * residual / size, residual, size
-    cases, controls = row[POSITIVES] - residual, row[NEGATIVES] + residual
-    spread = cases * controls / (size * variance)
-    odds = cases / controls * math.exp(min(max(shift / spread, -25.0), 25.0))
-    residual, weight = row[POSITIVES] - size * odds / (1 + odds), size * odds / (1 + odds) ** 2 / spread
+    expected_cases = row[POSITIVES] - residual
+    expected_controls = row[NEGATIVES] + residual
+    spread = expected_cases * expected_controls / (size * variance)
+    odds = expected_cases / expected_controls * math.exp(min(max(shift / spread, -25.0), 25.0))
+    residual = row[POSITIVES] - size * odds / (1 + odds)
+    weight = size * odds / (1 + odds) ** 2 / spread
     return cell_deviance(row[POSITIVES], row[NEGATIVES], residual, weight, binary), residual, weight
 
 
@@ -144,7 +169,8 @@ def _sign(corner: int) -> int:
 @routine
 def _factor_covariance(fit: InteractionFit, n_contrasts: int, estimable: float) -> int:
     """Put the Cholesky factor of the contrasts' covariance in place, and count the estimable contrasts."""
-    matrix, weights, df = fit.covariance, fit.per_cell[_WEIGHT], 0
+    matrix, weights = fit.covariance, fit.per_cell[_WEIGHT]
+    df = 0
     for row in range(n_contrasts):
         for column in range(row + 1):
             # Two contrasts share the corners that use only features at which their states agree.
@@ -153,76 +179,97 @@ def _factor_covariance(fit: InteractionFit, n_contrasts: int, estimable: float) 
                 agree |= (fit.corners[row, 1 << digit] == fit.corners[column, 1 << digit]) << digit
             corner = agree
             while corner:
-                total, corner = total + 1 / weights[fit.corners[row, corner]], corner - 1 & agree
+                total += 1 / weights[fit.corners[row, corner]]
+                corner = (corner - 1) & agree  # The next smaller subset of the bits of `agree`.
             total += 1 / weights[0]
             for before in range(column):
                 total -= matrix[row, before] * matrix[column, before]
             if column < row:
                 matrix[row, column] = total / matrix[column, column]
             else:
-                matrix[row, row], df = math.sqrt(max(total, 1e-300)), df + (total < estimable)
+                matrix[row, row] = math.sqrt(max(total, 1e-300))
+                df += total < estimable
     return df
 
 
 @routine
-def _propose_step(
-    fit: InteractionFit, table: Array, n_contrasts: int, n_cells: int, with_product: bool
-) -> int:
-    """Set Newton's step towards the best lower-order fit, and return the degrees of freedom that it leaves.
+def _set_free_step(fit: InteractionFit, table: Array, n_cells: int) -> float:
+    """Set the cells' weights, and Newton's step towards fitting every cell exactly.
 
-    `with_product` lets the fit also hold a multiple of the product of the levels.
+    Return the smallest weight of an occupied cell.
     """
-    shifts, steps, weights, lightest = (
-        fit.per_cell[_SHIFT],
-        fit.per_cell[_STEP],
-        fit.per_cell[_WEIGHT],
-        np.inf,
-    )
+    shifts, steps, weights = fit.per_cell[_SHIFT], fit.per_cell[_STEP], fit.per_cell[_WEIGHT]
+    lightest = np.inf
     for cell in fit.cells[:n_cells]:
         steps[cell] = weights[cell] = 0
         if table[cell, POSITIVES] + table[cell, NEGATIVES] > 0:
             _, residual, weight = _shifted_cell(table[cell], shifts[cell], fit.binary)
             weights[cell] = max(weight, _LEAST_WEIGHT)
-            steps[cell], lightest = residual / weights[cell], min(lightest, weights[cell])
+            steps[cell] = residual / weights[cell]
+            lightest = min(lightest, weights[cell])
     for cell in fit.cells[:n_cells]:
         weights[cell] = weights[cell] or lightest / _EMPTY_VARIANCE
-    df = _factor_covariance(fit, n_contrasts, _ESTIMABLE_VARIANCE / lightest)
-    # The free step fits every cell exactly. Lagrange's multipliers then bring the contrasts back to zero.
-    matrix, pull, pattern, along, length = fit.covariance, fit.solved[0], fit.solved[1], 0.0, 1e-300
+    return lightest
+
+
+@routine
+def _constrain_step(fit: InteractionFit, n_contrasts: int, with_product: bool) -> None:
+    """Change the free step, by Lagrange's multipliers, so that it leaves the contrasts at zero.
+
+    With `with_product`, it leaves them at the best multiple of `products` instead.
+    """
+    shifts, steps, weights = fit.per_cell[_SHIFT], fit.per_cell[_STEP], fit.per_cell[_WEIGHT]
+    factor, solved, pattern = fit.covariance, fit.solved[0], fit.solved[1]
+    # Forward substitution, of the contrasts after the free step and of the product's pattern.
+    along, length = 0.0, 1e-300
     for row in range(n_contrasts):
         value, product = 0.0, fit.products[row]
         for corner in range(fit.corners.shape[1]):
-            value += _sign(corner) * (shifts[fit.corners[row, corner]] + steps[fit.corners[row, corner]])
+            cell = fit.corners[row, corner]
+            value += _sign(corner) * (shifts[cell] + steps[cell])
         for before in range(row):
-            value, product = (
-                value - matrix[row, before] * pull[before],
-                product - matrix[row, before] * pattern[before],
-            )
-        pull[row], pattern[row] = value / matrix[row, row], product / matrix[row, row]
-        along, length = along + pull[row] * pattern[row], length + pattern[row] ** 2
+            value -= factor[row, before] * solved[before]
+            product -= factor[row, before] * pattern[before]
+        solved[row] = value / factor[row, row]
+        pattern[row] = product / factor[row, row]
+        along += solved[row] * pattern[row]
+        length += pattern[row] ** 2
+    # Back substitution turns `solved` into the multipliers. The product's coefficient is along / length.
     for row in range(n_contrasts - 1, -1, -1):
-        value = pull[row] - with_product * along / length * pattern[row]
+        value = solved[row] - with_product * along / length * pattern[row]
         for after in range(row + 1, n_contrasts):
-            value -= matrix[after, row] * pull[after]
-        pull[row] = value / matrix[row, row]
+            value -= factor[after, row] * solved[after]
+        solved[row] = value / factor[row, row]
         for corner in range(fit.corners.shape[1]):
-            steps[fit.corners[row, corner]] -= _sign(corner) * pull[row] / weights[fit.corners[row, corner]]
-    return df
+            cell = fit.corners[row, corner]
+            steps[cell] -= _sign(corner) * solved[row] / weights[cell]
 
 
 @routine
 def _minimise(
     fit: InteractionFit, table: Array, n_contrasts: int, n_cells: int, with_product: bool, enough: float
 ) -> tuple[float, int]:
-    """Improve the shifts until the deviance is least, or below `enough`. Return it, and its df."""
-    best, df, steps = _deviance_after(fit, table, n_cells, 0.0), 0, fit.per_cell[_STEP]
+    """Improve the shifts by Newton's method until the deviance is least, or below `enough`.
+
+    Return that deviance, and the df of the highest-order terms. `with_product` lets the fit also hold a
+    multiple of the product of the levels. A quantitative trait needs only one step.
+    """
+    steps = fit.per_cell[_STEP]
+    best = _deviance_after(fit, table, n_cells, 0.0)
+    df = 0
     for number in range(_MAX_STEPS if fit.binary else 1):
-        estimable, longest = _propose_step(fit, table, n_contrasts, n_cells, with_product), _LONGEST_STEP
-        df = df if number else estimable
+        lightest = _set_free_step(fit, table, n_cells)
+        n_estimable = _factor_covariance(fit, n_contrasts, _ESTIMABLE_VARIANCE / lightest)
+        _constrain_step(fit, n_contrasts, with_product)
+        if number == 0:
+            df = n_estimable
         if not df:
             return 0.0, 0
-        for cell in fit.cells[: n_cells * fit.binary]:
-            longest = max(longest, abs(steps[cell]) * (table[cell, POSITIVES] + table[cell, NEGATIVES] > 0))
+        longest = _LONGEST_STEP
+        if fit.binary:
+            for cell in fit.cells[:n_cells]:
+                is_occupied = table[cell, POSITIVES] + table[cell, NEGATIVES] > 0
+                longest = max(longest, abs(steps[cell]) * is_occupied)
         share = _LONGEST_STEP / longest
         trial = _deviance_after(fit, table, n_cells, share)
         while not trial <= best and share > 1e-6:
@@ -250,14 +297,14 @@ def interaction_statistics(
         return (np.inf, n_contrasts, np.inf) if n_contrasts else (0.0, 0, 0.0)
     fit.per_cell[_STEP, :] = 0
     # A quantitative trait's chi-squares are in units of the variance that is left within the cells.
-    left = (
-        1.0 if fit.binary else max(1 - deviance(table, fit.layout.called, fit.binary) / fit.n_samples, 1e-9)
-    )
-    of_cells, df = _minimise(fit, table, n_contrasts, n_cells, boolean(False), enough * left)
+    scale = 1.0
+    if not fit.binary:
+        scale = max(1 - deviance(table, fit.layout.called, fit.binary) / fit.n_samples, 1e-9)
+    of_cells, df = _minimise(fit, table, n_contrasts, n_cells, boolean(False), enough * scale)
     of_product = of_cells
-    if df > 1 and of_cells >= enough * left:
+    if df > 1 and of_cells >= enough * scale:
         of_product -= _minimise(fit, table, n_contrasts, n_cells, boolean(True), 0.0)[0]
-    return of_cells / left, df, max(of_product, 0.0) / left
+    return of_cells / scale, df, max(of_product, 0.0) / scale
 
 
 class InteractionScores(NamedTuple):
@@ -266,8 +313,11 @@ class InteractionScores(NamedTuple):
     deviance: Array
     """D, which holds the terms of every order."""
     of_cells: Array
+    """The chi-square of all the highest-order terms."""
     df: Array
+    """The degrees of freedom of `of_cells`."""
     of_product: Array
+    """The chi-square of the product of the levels, which has 1 df."""
 
 
 def score_interactions(
@@ -276,8 +326,9 @@ def score_interactions(
     """Return the `InteractionScores` of combinations x features. `levels` is from `state_levels`."""
     layout = cell_layout(combinations.shape[1], carriers.n_states, carriers.n_levels)
     scores = InteractionScores(*np.empty((4, len(combinations))))
-    room = empty_exact_tables(layout, residuals), empty_interaction_fit(layout, levels, residuals)
-    _score_interactions(np.array(combinations, np.int64, order="C"), carriers, residuals, *room, scores)
+    tables = empty_exact_tables(layout, residuals)
+    fit = empty_interaction_fit(layout, levels, residuals)
+    _score_interactions(np.array(combinations, np.int64, order="C"), carriers, residuals, tables, fit, scores)
     return scores
 
 

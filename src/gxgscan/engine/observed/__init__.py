@@ -22,17 +22,12 @@ from gxgscan.engine.observed.bounds import (
     deviance_below,
     deviance_may_reach,
 )
-from gxgscan.engine.observed.exact import (
-    GAIN,
-    HIT,
-    ExactScorer,
-    score_suffix,
-)
+from gxgscan.engine.observed.exact import GAIN, HIT, ExactScorer, score_suffix
 from gxgscan.engine.observed.interactions import (
     CriticalValues,
-    InteractionScreen,
-    interaction_screen,
-    screen_group,
+    InteractionFinder,
+    find_in_group,
+    interaction_finder,
 )
 from gxgscan.engine.observed.margins import (
     MarginalTables,
@@ -43,19 +38,14 @@ from gxgscan.engine.observed.margins import (
 )
 from gxgscan.engine.observed.quantized import MAIN_CHANNEL, QuantizedResiduals
 from gxgscan.engine.packing import Block, Carriers
-from gxgscan.engine.scores import (
-    Residuals,
-    cell_layout,
-    empty_tables,
-)
+from gxgscan.engine.scores import Residuals, cell_layout, empty_tables
 from gxgscan.engine.simd import LANES, Vector, at_least, convert, larger, load, lowest_bit, smaller
 from gxgscan.engine.statistics import ACCURACY, DEVIANCE
-from gxgscan.engine.tabulation import (
-    empty_exact_tables,
-)
+from gxgscan.engine.tabulation import empty_exact_tables
 
 _FIRST_BATCH, _LARGEST_BATCH = 320, 4096
-"""The hits between two chances for the caller to raise the thresholds, which rise fastest at first."""
+"""How many hits are yielded at a time. The caller raises the thresholds between batches, and they rise
+fastest at first, so the first batches are small."""
 
 
 def scan_observed(
@@ -78,15 +68,27 @@ def scan_observed(
     layout = cell_layout(block.order, carriers.n_states, carriers.n_levels)
     margins = empty_marginal_tables(block, layout, carriers, residuals, quantized)
     hits = np.empty(_LARGEST_BATCH + len(block.suffixes) * (residuals.n_folds + 2), HIT)
-    screen = interaction_screen(block, layout, residuals, critical)
-    n_hits, features = np.zeros(1, np.int64), np.empty(layout.order, np.int64)
-    tables, (training, subset) = empty_exact_tables(layout, residuals), empty_tables(2, layout)
-    scratch = features, tables, training, subset
-    scorer = ExactScorer(block, carriers, residuals, layout, thresholds, best_only, hits, n_hits, *scratch)
+    finder = interaction_finder(block, layout, residuals, critical)
+    n_hits = np.zeros(1, np.int64)
+    training, subset = empty_tables(2, layout)
+    scorer = ExactScorer(
+        block=block,
+        carriers=carriers,
+        residuals=residuals,
+        layout=layout,
+        thresholds=thresholds,
+        best_only=best_only,
+        hits=hits,
+        n_hits=n_hits,
+        features=np.empty(layout.order, np.int64),
+        tables=empty_exact_tables(layout, residuals),
+        training=training,
+        subset=subset,
+    )
     prefix, batch = 0, _FIRST_BATCH
     while prefix < len(block.prefixes):
         n_hits[0] = 0
-        prefix = _scan(margins, scorer, screen, prefix, batch)
+        prefix = _scan(margins, scorer, finder, prefix, batch)
         batch = min(batch * 3 // 2, _LARGEST_BATCH)
         yield hits.take(np.arange(n_hits[0]))
 
@@ -103,14 +105,13 @@ def _survivors(
 ) -> int:
     """Return a bit for each lane of a group that no bound rules out.
 
-    `above` bounds D in each lane, and `threshold` is what D must reach. Accuracy must reach the split's own.
+    `above` bounds D in each lane, and `threshold` is what D must reach. Under `ACCURACY`, a lane also
+    survives if its accuracy may reach the split's threshold.
     """
     residuals, quantized, called = scorer.residuals, margins.quantized, margins.called
-    table, whole, survivors = (
-        table_of(margins, split),
-        table_of(margins, int64(0)),
-        at_least(above, threshold),
-    )
+    table = table_of(margins, split)
+    whole = table_of(margins, int64(0))
+    survivors = at_least(above, threshold)
     for channel in range(1, quantized.n_channels if survivors or residuals.statistic == ACCURACY else 0):
         complete_channel(margins, second_margin, group, split, channel)
     if survivors and residuals.binary:
@@ -122,7 +123,7 @@ def _survivors(
 
 @pasted
 def _scan_prefix(
-    margins: MarginalTables, scorer: ExactScorer, screen: InteractionScreen, prefix: int
+    margins: MarginalTables, scorer: ExactScorer, finder: InteractionFinder, prefix: int
 ) -> None:
     """Count, complete and bound the tables of one prefix, and score the combinations that survive.
 
@@ -130,16 +131,19 @@ def _scan_prefix(
     `of_prefix` is a lower bound on the score of the prefix's one feature.
     """
     start, stop = scorer.block.suffix_ranges[prefix]
-    thresholds, whole, lower_bounds = scorer.thresholds, table_of(margins, int64(0)), margins.lower_bounds
+    thresholds, lower_bounds = scorer.thresholds, margins.lower_bounds
+    whole = table_of(margins, int64(0))
     groups = start // LANES, (stop + LANES - 1) // LANES
     first_margin = scorer.block.prefixes.shape[1] - 1
     second_margin = count_prefix(margins, scorer.block, prefix, scorer.carriers, groups)
-    of_prefix, least = convert(0, np.float32), np.inf
-    if len(screen.by_df):
+    of_prefix = convert(0, np.float32)
+    critical = np.inf  # It stays infinite if there is no search for interactions.
+    if len(finder.by_df):
         for feature in scorer.block.prefixes[prefix]:
-            least = min(least, screen.by_df[screen.is_marked[feature], 1])
+            critical = min(critical, finder.by_df[finder.is_main_effect[feature], 1])
     for group in range(groups[0], groups[1]):
         first = group * LANES
+        # One bit for each of the group's suffixes from `start` to `stop`.
         lanes = (1 << min(stop - first, LANES)) - (1 << max(start - first, 0))
         for split in range(scorer.residuals.n_folds + 1):
             if split and thresholds[split] == np.inf:
@@ -161,21 +165,22 @@ def _scan_prefix(
             above = convert(0, np.float32)
             if not (split and scorer.residuals.statistic == ACCURACY):
                 above = deviance_above(table_of(margins, split), margins.called, margins.quantized.upper)
-            if split == 0 and least < np.inf:
-                screen_group(margins, scorer, screen, prefix, second_margin, group, lanes, above, least)
+            if split == 0 and critical < np.inf:
+                find_in_group(margins, scorer, finder, prefix, second_margin, group, lanes, above, critical)
             survivors = lanes & _survivors(margins, scorer, second_margin, group, split, above, threshold)
             while survivors:
-                suffix, survivors = first + lowest_bit(survivors), survivors & (survivors - 1)
+                suffix = first + lowest_bit(survivors)
+                survivors &= survivors - 1
                 score_suffix(scorer, table_of(margins, split), whole, prefix, suffix, split)
 
 
 @kernel
 def _scan(
-    margins: MarginalTables, scorer: ExactScorer, screen: InteractionScreen, resume: int, batch: int
+    margins: MarginalTables, scorer: ExactScorer, finder: InteractionFinder, resume: int, batch: int
 ) -> int:
     """Scan from the prefix `resume` until there are `batch` hits. Return the prefix to go on from."""
     for prefix in range(resume, len(scorer.block.prefixes)):
         if scorer.n_hits[0] >= batch:
             return prefix
-        _scan_prefix(margins, scorer, screen, prefix)
+        _scan_prefix(margins, scorer, finder, prefix)
     return len(scorer.block.prefixes)

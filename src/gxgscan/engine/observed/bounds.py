@@ -49,7 +49,8 @@ def deviance_below(table: SuffixTable, called: Array, run: int, quantized: Quant
 
     Each `run` of consecutive cells is merged into one, which sums the table over its lowest digits.
     """
-    total, (stretch, skew, lost, root_error) = convert(0, np.float32), quantized.lower
+    stretch, skew, lost, root_error = quantized.lower
+    total = convert(0, np.float32)
     for at in range(len(called)):
         first, second = read_merged(table, MAIN_CHANNEL, called[at : at + 1], run)
         residual = first - second * quantized.upper.centre
@@ -84,7 +85,8 @@ def deviance_may_reach(
     for cell in called:
         residual, second = read(table, MAIN_CHANNEL, cell)
         if is_rounded:
-            (cases, size), residual = read(table, COUNT_CHANNEL, cell), residual * quantized.residual_step
+            cases, size = read(table, COUNT_CHANNEL, cell)
+            residual = residual * quantized.residual_step
             expected, expected_controls = cases - residual, size - cases + residual
             error = size * (quantized.residual_step * _HALF_STEP + 2 * FEW_ROUNDINGS)
         else:
@@ -135,9 +137,8 @@ def accuracy_may_reach(
         first, second = read(table, MAIN_CHANNEL, cell)
         sides = first, second - first
         if is_rounded:
-            sides = _sides(
-                read(table, COUNT_CHANNEL, cell), first, read(table, MASS_CHANNEL, cell)[0], centre
-            )
+            cell_mass = read(table, MASS_CHANNEL, cell)[0]
+            sides = _sides(read(table, COUNT_CHANNEL, cell), first, cell_mass, centre)
         excess += larger(sides[0] * per_positive - sides[1] * per_negative, 0)
     return at_least(excess + slack, 2 * threshold - 1)
 
@@ -149,9 +150,11 @@ def lower_orders_below(
     """Return a lower bound on the deviance that the best fit of all lower orders takes off D.
 
     Any lower-order fit gives one. This one takes each feature in turn, and shifts every row of cells along
-    that feature by its mean residual. `room` (float32) holds three vectors for each called cell.
+    that feature by its mean residual. `room` (float32) holds three vectors for each called cell: its
+    residual x, an upper bound on its variance V, and its shift m.
     """
-    (stretch, _, lost, root_error), step = quantized.lower, quantized.residual_step
+    stretch, _, lost, root_error = quantized.lower
+    step = quantized.residual_step
     n_cells, n_levels = len(layout.called), layout.n_levels
     for at in range(n_cells):
         first, second = read(table, MAIN_CHANNEL, layout.called[at])
@@ -159,7 +162,8 @@ def lower_orders_below(
         store(room, 3 * LANES * at + LANES, second * stretch + lost)
         store(room, 3 * LANES * at + 2 * LANES, 0)
     longest = step * (_LONGEST_SHIFT / layout.order if binary else np.inf)
-    ridge, stride = (1 if binary else TINY) / (step * step), 3 * LANES
+    ridge = (1 if binary else TINY) / (step * step)
+    stride = 3 * LANES
     for _ in range(layout.order):
         for outer in range(0, 3 * LANES * n_cells, stride * n_levels):
             for start in range(outer, outer + stride, 3 * LANES):
@@ -173,10 +177,12 @@ def lower_orders_below(
                     at = start + level * stride + 2 * LANES
                     store(room, at, load(room, at) + shift)
         stride *= n_levels
+    # Each shift takes at least 2xm - Vm^2 (1 + |m|/3 + m^2/5) off its cell's deviance.
     gained = moved = convert(0, np.float32)
     for at in range(0, 3 * LANES * n_cells, 3 * LANES):
         shift = load(room, at + 2 * LANES)
-        square, log_odds = load(room, at + LANES) * shift * shift, magnitude(shift) * (binary / step)
+        square = load(room, at + LANES) * shift * shift
+        log_odds = magnitude(shift) * (binary / step)  # 0 for a quantitative trait
         gained += load(room, at) * shift * 2 - square * ((log_odds * (1 / 5) + 1 / 3) * log_odds + 1)
         moved += square
     return gained - root(moved) * (2 * root_error)

@@ -17,15 +17,19 @@ from gxgscan.engine.scores import CellLayout
 from gxgscan.engine.simd import LANES, Vector, at_least, convert, larger, load, root, smaller, store
 
 ESTIMATED_FROM_ORDER = 4
-_MEAN, _WEIGHT, _PRODUCT, ROOM_PER_CELL = 0, LANES, 2 * LANES, 3 * LANES
-"""Where a cell's mean residual, variance and product of levels lie in its part of the room."""
+ROOM_PER_CELL = 3 * LANES
+"""Each called cell has three vectors in the scratch array `room`."""
+_MEAN, _WEIGHT, _PRODUCT = 0, LANES, 2 * LANES
+"""Where those vectors start: the cell's mean residual, its variance and its product of levels."""
 _EMPTY_WEIGHT = 1e-6
 _MOST_SWEEPS = 12
 _SETTLED = 0.8
 """The product is clear of the lower orders once a sweep leaves this share of its sum of squares."""
 _PRODUCT_ALLOWANCE, _CELLS_ALLOWANCE = 1.6, 1.4
-"""An estimate is multiplied by this before it is compared. That of the cells is an upper bound but for
-the likelihood, which gives a cell of one sample 2 ln 2 where least squares gives 1."""
+"""An estimate is multiplied by its allowance before it is compared with the critical value.
+
+Least squares can fall short of the likelihood: a cell of one sample gives 1 instead of 2 ln 2 = 1.39.
+"""
 
 
 @routine
@@ -53,10 +57,12 @@ def may_interact(
         of_cells = along = squares = convert(0, np.float32)
         for at in range(0, size, ROOM_PER_CELL):
             mean, weight, product = load(room, at), load(room, at + _WEIGHT), load(room, at + _PRODUCT)
-            of_cells, along = of_cells + weight * mean * mean, along + weight * mean * product
+            of_cells += weight * mean * mean
+            along += weight * mean * product
             squares += weight * product * product
         of_cells = of_cells * _CELLS_ALLOWANCE
         is_settled = at_least(squares, before * _SETTLED)
+        # The product's chi-square is along^2 / squares. Until its sweeps settle, it rules nothing out.
         product_may = at_least(along * along * _PRODUCT_ALLOWANCE, critical * squares) | ~is_settled
         lanes &= at_least(of_cells, for_cells) | (at_least(of_cells, critical) & product_may)
         if not lanes:
@@ -127,6 +133,7 @@ def _fill(
 
 @inline
 def _sweep(layout: CellLayout, room: Array) -> None:
+    """Centre the mean residuals and the products in `room` along each feature in turn."""
     stride = ROOM_PER_CELL
     for _ in range(layout.order):
         length = stride * layout.n_levels
@@ -135,10 +142,8 @@ def _sweep(layout: CellLayout, room: Array) -> None:
                 total = mean = product = convert(0, np.float32)
                 for at in range(start, start + length, stride):
                     weight = load(room, at + _WEIGHT)
-                    mean, product = (
-                        mean + weight * load(room, at),
-                        product + weight * load(room, at + _PRODUCT),
-                    )
+                    mean += weight * load(room, at)
+                    product += weight * load(room, at + _PRODUCT)
                     total += weight
                 share = convert(1, np.float32) / total
                 mean, product = mean * share, product * share

@@ -26,29 +26,29 @@ from gxgscan.engine.scores import CellLayout, Residuals
 from gxgscan.engine.simd import LANES, Vector, at_least, larger, load, lowest_bit, smaller, store
 
 INTERACTION = -1
-"""The `split` of a hit that reached a critical value. Its `score` is the statistic over that value."""
+"""The `split` of a hit that reached a critical value. Its `score` is the statistic divided by that value."""
 
 
 class CriticalValues(NamedTuple):
     """What a combination's interaction statistics must reach for it to be reported."""
 
     by_df: Array
-    """2 x (df + 1): the chi-square for each df, rising, in a combination without and with a marked feature.
+    """2 x (df + 1): the chi-square for each df. Row 1 is for a combination that holds a main effect.
 
     The product term has 1 df. A table with more df than there are columns takes the last.
     """
-    is_marked: Array
+    is_main_effect: Array
     """A 0 or 1 (int64) for each feature of the `Carriers`."""
     levels: Array
     """From `state_levels`."""
 
 
-class InteractionScreen(NamedTuple):
+class InteractionFinder(NamedTuple):
     """What the search for interactions needs in one block. `by_df` is empty if there is no such search."""
 
     by_df: Array
-    is_marked: Array
-    least_in_lane: Array
+    is_main_effect: Array
+    suffix_critical: Array
     """For each suffix, the critical value at 1 df that its own features call for (float32, padded)."""
     rise: float
     """The least that each further df adds to a critical value."""
@@ -59,98 +59,99 @@ class InteractionScreen(NamedTuple):
     fit: InteractionFit
 
 
-def interaction_screen(
+def interaction_finder(
     block: Block, layout: CellLayout, residuals: Residuals, critical: CriticalValues | None
-) -> InteractionScreen:
-    """Prepare a block's search for interactions, or without `critical`, a screen that is never used."""
-    least_in_lane, rise = zeros((len(block.suffixes) + LANES,), np.float32), 0.0
+) -> InteractionFinder:
+    """Prepare a block's search for interactions, or without `critical`, a placeholder for one."""
+    suffix_critical = zeros((len(block.suffixes) + LANES,), np.float32)
+    rise = 0.0
     if critical:
-        by_df, is_marked, levels = critical
-        least_in_lane[: len(block.suffixes)] = by_df[is_marked[block.suffixes].max(axis=1), 1]
+        by_df, is_main_effect, levels = critical
+        suffix_critical[: len(block.suffixes)] = by_df[is_main_effect[block.suffixes].max(axis=1), 1]
         most_df = (layout.n_levels - 1) ** layout.order
         # The values rise ever more slowly, so their chord lies below them.
         rise = float((by_df[:, min(most_df, by_df.shape[1] - 1)] - by_df[:, 1]).min()) / max(most_df - 1, 1)
     else:
-        by_df, is_marked, levels = np.empty((0, 0)), np.empty(0, np.int64), np.empty((0, 0), np.int64)
+        by_df, is_main_effect, levels = np.empty((0, 0)), np.empty(0, np.int64), np.empty((0, 0), np.int64)
     in_lanes = zeros((layout.order, layout.n_levels, LANES), np.float32)
     room = zeros((ROOM_PER_CELL * len(layout.called) * bool(critical),), np.float32)
     fit = empty_interaction_fit(layout, levels, residuals)
-    return InteractionScreen(by_df, is_marked, least_in_lane, rise, in_lanes, room, fit)
+    return InteractionFinder(by_df, is_main_effect, suffix_critical, rise, in_lanes, room, fit)
 
 
 @routine
-def _screen_suffix(
-    scorer: ExactScorer, screen: InteractionScreen, whole: SuffixTable, prefix: int, suffix: int
+def _check_suffix(
+    scorer: ExactScorer, finder: InteractionFinder, whole: SuffixTable, prefix: int, suffix: int
 ) -> None:
-    """Work out one combination's interaction statistics, and append a hit if either is critical."""
-    cells, marked = exact_table(scorer, whole, whole, prefix, suffix, int64(0)), 0
+    """Work out one combination's interaction statistics, and append a hit if either is large enough."""
+    cells = exact_table(scorer, whole, whole, prefix, suffix, int64(0))
     list_features(scorer.block, prefix, suffix, scorer.features)
+    has_main_effect = 0
     for feature in scorer.features:
-        marked |= screen.is_marked[feature]
-    critical = screen.by_df[marked]
-    of_cells, df, of_product = interaction_statistics(screen.fit, cells, scorer.features, critical[1])
+        has_main_effect |= finder.is_main_effect[feature]
+    critical = finder.by_df[has_main_effect]
+    of_cells, df, of_product = interaction_statistics(finder.fit, cells, scorer.features, critical[1])
     ratio = max(of_product / critical[1], of_cells / critical[min(df, len(critical) - 1)])
-    if df and not ratio < 1:
+    if df and not ratio < 1:  # NaN counts as reaching the critical value.
         new_hit(scorer.hits, scorer.n_hits, prefix, suffix, int64(INTERACTION), ratio)
 
 
 @inline
-def _list_levels(block: Block, screen: InteractionScreen, prefix: int, first: int) -> None:
-    """Fill `screen.levels` for the group of suffixes from `first`."""
-    levels, in_suffix = screen.fit.levels, block.suffixes.shape[1]
-    for state in range(screen.levels.shape[1]):
+def _list_levels(block: Block, finder: InteractionFinder, prefix: int, first: int) -> None:
+    """Fill `finder.levels` for the group of suffixes from `first`."""
+    levels, in_suffix = finder.fit.levels, block.suffixes.shape[1]
+    for state in range(finder.levels.shape[1]):
         for digit in range(in_suffix):
             for lane in range(min(LANES, len(block.suffixes) - first)):
-                screen.levels[digit, state, lane] = levels[block.suffixes[first + lane, digit], state]
-        for digit in range(in_suffix, len(screen.levels)):
-            store(screen.levels, (digit, state, 0), levels[block.prefixes[prefix, digit - in_suffix], state])
+                finder.levels[digit, state, lane] = levels[block.suffixes[first + lane, digit], state]
+        for digit in range(in_suffix, len(finder.levels)):
+            store(finder.levels, (digit, state, 0), levels[block.prefixes[prefix, digit - in_suffix], state])
 
 
 @pasted
-def screen_group(
+def find_in_group(
     margins: MarginalTables,
     scorer: ExactScorer,
-    screen: InteractionScreen,
+    finder: InteractionFinder,
     prefix: int,
     second_margin: int,
     group: int,
     lanes: int,
     above: Vector,
-    least: float,
+    prefix_critical: float,
 ) -> None:
     """Search the `lanes` of one group of suffixes for interactions.
 
-    `above` bounds their D, and `least` is the critical value that the prefix calls for. The interaction is
-    at most D, which rules out nearly all groups of pairs, and at most D less what lower orders explain.
+    `lanes` has a bit for each suffix, `above` bounds their D, and `prefix_critical` is the critical value at
+    1 df that the prefix calls for. The interaction is at most D, which rules out nearly all groups of pairs.
+    It is also at most D less what lower orders explain. The lanes that are left are fitted exactly.
     """
-    first, layout, quantized, binary = (
-        group * LANES,
-        scorer.layout,
-        margins.quantized,
-        scorer.residuals.binary,
-    )
-    critical = smaller(load(screen.least_in_lane, first), least)
-    # A quantitative trait's statistic is divided by 1 - D/n, which is the same as lowering its target.
-    shrunk = above * ((binary - 1) / screen.fit.n_samples) + 1
-    critical = critical * shrunk
+    first = group * LANES
+    layout, quantized, binary = scorer.layout, margins.quantized, scorer.residuals.binary
+    critical = smaller(load(finder.suffix_critical, first), prefix_critical)
+    # A quantitative trait's statistic is divided by 1 - D/n, so its critical value is multiplied by that.
+    # For a binary trait, the scale is 1.
+    scale = above * ((binary - 1) / finder.fit.n_samples) + 1
+    critical = critical * scale
     lanes &= at_least(above, critical)
     if not lanes:
         return
     whole = table_of(margins, int64(0))
     if layout.order >= ESTIMATED_FROM_ORDER:
-        _list_levels(scorer.block, screen, prefix, first)
+        _list_levels(scorer.block, finder, prefix, first)
         estimable = lanes & is_nearly_linear(whole, layout, quantized, above) if binary else lanes
-        rise = shrunk * screen.rise
+        rise = scale * finder.rise
         lanes &= ~estimable | may_interact(
-            whole, layout, quantized, screen.levels, screen.room, critical, rise, estimable
+            whole, layout, quantized, finder.levels, finder.room, critical, rise, estimable
         )
     if lanes:
-        needed = critical + larger(lower_orders_below(whole, layout, quantized, binary, screen.room), 0)
+        needed = critical + larger(lower_orders_below(whole, layout, quantized, binary, finder.room), 0)
         lanes &= at_least(above, needed)
         if lanes and binary:
             for channel in range(1, quantized.n_channels):
                 complete_channel(margins, second_margin, group, int64(0), channel)
             lanes &= deviance_may_reach(whole, layout.called, quantized, needed)
     while lanes:
-        suffix, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
-        _screen_suffix(scorer, screen, whole, prefix, suffix)
+        suffix = first + lowest_bit(lanes)
+        lanes &= lanes - 1
+        _check_suffix(scorer, finder, whole, prefix, suffix)
