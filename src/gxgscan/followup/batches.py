@@ -28,7 +28,10 @@ NUMBERS_PER_BATCH = 50_000
 
 @dataclass(frozen=True)
 class Batches:
-    """The combinations of a result's rows. The batches do not depend on `threads`, so no result does."""
+    """The combinations of a result's rows, which the methods take by row number and work on in batches.
+
+    The batches do not depend on `threads`, so no result does.
+    """
 
     combinations: Sequence[Combination]
     features: Features
@@ -52,6 +55,7 @@ class Batches:
         """Call `function(model, cells, ordered)` on each batch of `rows`, and return its answers in turn."""
         batches = []
         for order, chosen in self._by_order(rows):
+            # This is roughly the size of the arrays in one combination's regression.
             numbers = min(model.n_groups * 3**order, len(model.values)) * model.design.shape[1] + 6**order
             size = max(1, min(CODES_PER_BATCH // len(model.values), NUMBERS_PER_BATCH // numbers))
             batches += [chosen[start : start + size] for start in range(0, len(chosen), size)]
@@ -67,13 +71,15 @@ class Batches:
         wanted: Flags,
     ) -> Columns:
         """Return `columns`, which have a value for every row, with `function`'s values in the wanted rows."""
-        answers, filled = self.map(function, model, np.flatnonzero(wanted)), {}
+        answers = self.map(function, model, np.flatnonzero(wanted))
+        filled = {}
         for name, values in columns.items():
             filled[name] = values.copy()
             filled[name][wanted] = np.concatenate([np.empty(0), *(each[name] for each in answers)])
         return filled
 
     def empty(self, *names: str) -> dict[str, Floats]:
+        """Return columns of these names, with NaN for every row."""
         return {name: np.full(len(self.combinations), np.nan) for name in names}
 
     def table_statistics(self, model: NullModel, rows: Integers) -> InteractionScores:
@@ -94,17 +100,17 @@ class Batches:
         every = np.array([each for row in rows.tolist() for each in self.combinations[row]], dtype=np.int64)
         members, places = np.unique(every, return_inverse=True)
         of_lead = _standardised(self.features.dense(list(self.combinations[lead])))
-        found, step = np.empty((len(members), len(of_lead))), max(CODES_PER_BATCH // of_lead.shape[1], 1)
+        found = np.empty((len(members), len(of_lead)))
+        step = max(CODES_PER_BATCH // of_lead.shape[1], 1)
         for start in range(0, len(members), step):
             chunk = slice(start, start + step)
             found[chunk] = np.abs(_standardised(self.features.dense(members[chunk])) @ of_lead.T)
         return np.maximum.reduceat(found[places], np.cumsum(sizes) - sizes) if len(rows) else found
 
     def _by_order(self, rows: Integers) -> list[tuple[int, list[int]]]:
-        return [
-            (order, list(run))
-            for order, run in groupby(rows.tolist(), lambda row: len(self.combinations[row]))
-        ]
+        """Split `rows` into runs of one order, and return each run with its order."""
+        runs = groupby(rows.tolist(), lambda row: len(self.combinations[row]))
+        return [(order, list(run)) for order, run in runs]
 
 
 def _standardised(codes: Codes) -> Floats:

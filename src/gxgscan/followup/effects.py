@@ -49,7 +49,7 @@ def describe_batch(
 ) -> tuple[Columns, Columns]:
     """Return the columns of the cell table (combinations x cells), and those with a value per combination.
 
-    Estimates are adjusted as `model` is, and the check of the test as `test_model` is.
+    The estimates come from `model`. `p_without_influential` comes from `test_model`, as `p_interaction` does.
     """
     regression = model.regression(cells)
     test = regression.compare(regression.contrasts)
@@ -79,7 +79,7 @@ def product_effects(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
 def count_joint_carriers(codes: Codes, variants: pd.DataFrame, minor_counts: SparseCodes | None) -> int:
     """Count the samples that carry every feature of a combination, each through a variant of its own.
 
-    One allele of a variant that two overlapping genes share makes a carrier of both, but it is one hit and
+    One allele of a variant that two overlapping genes share makes a carrier of both, but it is one allele and
     not two. So such variants are left out here.
 
     Parameters
@@ -136,9 +136,8 @@ def _p_without_influential(
     if np.isnan(test.p).all():
         return test.p
     cells = regression.cells
-    improvement = np.where(
-        cells.sizes > 0, regression.loss(test.reduced) - regression.loss(test.full), -np.inf
-    )
+    improvement = regression.loss(test.reduced) - regression.loss(test.full)
+    improvement = np.where(cells.sizes > 0, improvement, -np.inf)
     most = np.arange(improvement.shape[1]) == improvement.argmax(axis=1, keepdims=True)
     return interaction_p(model, cells.without(most), ordered)["p_interaction"]
 

@@ -23,11 +23,11 @@ class InteractionTest:
     """The test of one combination. Its numbers are NaN where the cells leave nothing to test."""
 
     p: float
-    """`p_product` and `p_cells` together."""
+    """`p_interaction`: twice the smaller of the next two, or `p_cells` if there is only one test."""
     p_product: float
     p_cells: float
     df: int
-    """Those of the test of all cells."""
+    """The degrees of freedom of `p_cells`."""
     p_without_sparse_cells: float
     """`p` without the cells of a few samples."""
     beta: float
@@ -75,11 +75,12 @@ def both_tests(regression: Regression, of_cells: Comparison, ordered: Flags) -> 
     `p_interaction` is twice the smaller of the two. It is `p_cells` where the two are one test, as in a
     2 x 2 table, and where there is no product to test.
     """
+    # The product test holds at zero, in both models, the contrasts that the product cannot make.
     others = orthogonal_to(regression.contrasts, product_term(regression.cells))
     df, df_left = degrees_of_freedom(regression.contrasts), degrees_of_freedom(others)
-    p_product = (
-        regression.compare(regression.contrasts, of_cells.reduced, others).p if df_left.any() else of_cells.p
-    )
+    p_product = of_cells.p
+    if df_left.any():
+        p_product = regression.compare(regression.contrasts, of_cells.reduced, others).p
     p_product = np.where(ordered & (df_left < df), p_product, np.nan)
     shared = np.minimum(2 * np.minimum(p_product, of_cells.p), 1)
     p = np.where((df > 1) & ~np.isnan(p_product), shared, of_cells.p)
@@ -87,7 +88,10 @@ def both_tests(regression: Regression, of_cells: Comparison, ordered: Flags) -> 
 
 
 def interaction_p(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
-    """Do as `highest_order_p`. But within a single feature, an interaction is a departure from its trend."""
+    """Return `p_product`, `p_cells` and `p_interaction` of a batch of combinations of one order.
+
+    Above order 1 this is `highest_order_p`. A single feature is tested for a departure from its linear trend.
+    """
     if len(cells.shape) > 1:
         return highest_order_p(model, cells, ordered)
     regression = model.regression(cells)

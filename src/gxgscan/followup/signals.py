@@ -22,7 +22,7 @@ from gxgscan.settings import SIGNIFICANCE
 IN_LD = 0.1
 """The r² from which a feature counts as an LD partner of one of the lead's."""
 _FIRST_TESTS = 4
-"""The rows that are tested at first in looking for the next lead. Each further batch is twice as large."""
+"""The size of the first batch of regressions in looking for the next lead. Each further one is doubled."""
 
 
 def find_signals(
@@ -32,15 +32,25 @@ def find_signals(
 
     `found` is indexed by those rows of `batches`, and has their `p`, their `correction` and whether they are
     `sparse`. `model` is the one that they were tested on, and `base` is that with the covariates alone.
+
+    After each lead, its neighbours' table statistics are worked out again, which is cheap. A regression is
+    not, so it is put off until the row could be the next lead, unless the row lost over half its chi-square.
     """
-    rows, corrections = found.index.to_numpy(), found["correction"].to_numpy()
-    p, sparse = found["p"].to_numpy(copy=True), found["sparse"].to_numpy()
-    signals, leads, left = np.ones(len(rows), np.int64), list[int](), np.arange(len(rows))
+    rows = found.index.to_numpy()
+    corrections = found["correction"].to_numpy()
+    sparse = found["sparse"].to_numpy()
+    # `p` and `strength`, the chi-square of all cells, are updated as leads join the model.
+    p = found["p"].to_numpy(copy=True)
     strength = batches.table_statistics(model, rows).of_cells if len(rows) > 1 else np.zeros(len(rows))
-    largest_fall, needs_test = np.full(len(rows), -np.inf), np.zeros(len(rows), dtype=bool)
+    largest_fall = np.full(len(rows), -np.inf)
+    needs_test = np.zeros(len(rows), dtype=bool)
+    signals = np.ones(len(rows), np.int64)
+    leads: list[int] = []
+    left = np.arange(len(rows))  # The places in `rows` that are neither leads nor proxies yet.
     while True:
-        # A row that rests on a few people leads only if it must. Very small p-values tie at 0.
+        # Sparse rows come last. Very small p-values tie at 0, and then the chi-square decides.
         left = left[np.lexsort([-strength[left], p[left], sparse[left]])]
+        # The rows at the front that no longer pass their regression are proxies.
         doubtful = left[np.logical_and.accumulate(needs_test[left])]
         left = left[_first_passing(batches, model, rows[doubtful], corrections[doubtful]) :]
         if not len(left):
@@ -51,11 +61,15 @@ def find_signals(
         near = left[_could_be_proxies(batches, leads[-1], strength[lead], rows[left])]
         if not len(near) or not (conditioned := _conditioned(batches, base, model, leads[-1])):
             # A lead that predicts the trait without error leaves nothing to test its proxies on.
-            signals[near], left = len(leads), np.setdiff1d(left, near)
+            signals[near] = len(leads)
+            left = np.setdiff1d(left, near)
             continue
-        model, scores = conditioned, batches.table_statistics(conditioned, rows[near])
+        model = conditioned
+        scores = batches.table_statistics(model, rows[near])
         fall = strength[near] - scores.of_cells
-        strength[near], p[near], needs_test[near] = scores.of_cells, _table_p(scores), True
+        strength[near] = scores.of_cells
+        p[near] = _table_p(scores)
+        needs_test[near] = True
         # A proxy belongs to the signal that took the most from it.
         signals[near[fall > largest_fall[near]]] = len(leads)
         largest_fall[near] = np.maximum(largest_fall[near], fall)
@@ -67,9 +81,9 @@ def find_signals(
 
 
 def _could_be_proxies(batches: Batches, lead: int, chi_square: float, rows: Integers) -> Flags:
-    """Mark the rows that are correlated enough with a lead to owe it anything.
+    """Mark the rows that are correlated enough with a lead for it to explain some of their interaction.
 
-    A row's interaction takes from the lead's chi-square about the product of their features' r².
+    Through LD alone, a row gets about the lead's chi-square times the product of their features' r².
     """
     r_squared = batches.correlations(lead, rows) ** 2
     return np.asarray((r_squared.max(axis=1) >= IN_LD) | (r_squared.prod(axis=1) * chi_square >= 1))

@@ -19,6 +19,7 @@ LINKED_DISTANCE = 1_000_000
 LINKED_CORRELATION = 0.1
 LINKED_Z = 4.0
 LINKED_Z_IN_CONTROLS = 2.5
+"""The limits of linkage: base pairs, |r|, and |r| times the root of the number of samples or of controls."""
 UNPLACED = "0"
 """PLINK's chromosome for a variant whose place is unknown."""
 
@@ -85,6 +86,7 @@ def _places(features: Features, rows: list[int]) -> dict[int, dict[Any, Any]]:
 def _pair_linkage(
     pair: tuple[int, int], places: dict[int, dict[Any, Any]], features: Features, model: NullModel
 ) -> str:
+    """Return how two features are linked, as the end of a sentence, or "" if they are not."""
     first, second = places[pair[0]], places[pair[1]]
     if "exposure" in (first["kind"], second["kind"]):
         return ""
@@ -96,9 +98,8 @@ def _pair_linkage(
         gaps = first["start"] - second["end"], second["start"] - first["end"]
         if all(gap <= LINKED_DISTANCE for gap in gaps):
             return "lie within 1 Mb"
-    return (
-        "are correlated" if _in_disequilibrium(features.dense(list(pair)).astype(np.float64), model) else ""
-    )
+    codes = features.dense(list(pair)).astype(np.float64)
+    return "are correlated" if _in_disequilibrium(codes, model) else ""
 
 
 def _in_disequilibrium(codes: Floats, model: NullModel) -> bool:

@@ -24,11 +24,12 @@ from gxgscan.settings import FEWEST_PEOPLE, SIGNIFICANCE
 MAIN_EFFECT_SHARE = 0.25
 """The share of the error rate that is set aside for the combinations that hold a main effect."""
 WORTH_ADJUSTING = 0.03
-"""Main effects that explain less of the trait's variance add as little to a chi-square, and are left in."""
+"""The tests adjust for the main effects only if those explain this share of the residual variance."""
 ROOT_MARGIN = 1.0
-"""A table's statistic may be this far below the critical value, in square roots, and still be tested.
+"""A combination is tested if the square root of its table's chi-square is within this of significance.
 
-The regression differs from it by Firth's penalty, and by refitting the covariates.
+For example, if the correction calls for a chi-square of 36, the critical value is (6 - 1)^2 = 25. The gap
+allows for the regression, which differs from the table by Firth's penalty and by refitting the covariates.
 """
 _MOST_MAIN_EFFECTS_TRIED = 5000
 _MOST_DF = 128
@@ -46,22 +47,23 @@ class MultipleTesting:
 
     def correction(self, has_main_effect: Flags | bool) -> Floats:
         """Return the factor that turns `p_interaction` into `p_interaction_adj`: Bonferroni's, weighted."""
-        extra = MAIN_EFFECT_SHARE * (self.with_main_effect > 0)
-        share = (1 - extra) / self.searched + np.multiply(has_main_effect, extra) / max(
-            self.with_main_effect, 1
-        )
+        set_aside = MAIN_EFFECT_SHARE * (self.with_main_effect > 0)
+        extra = np.multiply(has_main_effect, set_aside) / max(self.with_main_effect, 1)
+        share = (1 - set_aside) / self.searched + extra
         return np.asarray(self.n_orders / share)
 
     @cached_property
     def critical_values(self) -> Floats:
         """`CriticalValues.by_df`: the table statistics from which a combination is tested."""
-        levels = SIGNIFICANCE / self.correction(np.array([[False], [True]]))
-        roots = np.sqrt(chdtri(np.arange(_MOST_DF + 1).clip(min=1), levels))
+        alphas = SIGNIFICANCE / self.correction(np.array([[False], [True]]))
+        roots = np.sqrt(chdtri(np.arange(_MOST_DF + 1).clip(min=1), alphas))
         return np.asarray((roots - ROOT_MARGIN) ** 2)
 
 
 @dataclass(frozen=True)
 class InteractionSearch:
+    """The main effects of a run, and the null model and corrections that follow from them."""
+
     model: NullModel
     """The null model of the interaction tests, which adjusts for `adjusted_for` too."""
     adjusted_for: Integers
@@ -72,69 +74,82 @@ class InteractionSearch:
     """For each order above 1 that was asked for."""
 
     def corrections(self, combinations: Integers) -> Floats:
-        """Return the correction of each of some combinations x order rows of `Features`."""
+        """Return each combination's correction. `combinations` is n x order, and holds rows of `Features`."""
         has_main_effect = np.asarray(np.isin(combinations, self.main_effects).any(axis=1))
         return self.testing[combinations.shape[1]].correction(has_main_effect)
 
     def critical_values(self, order: int, packed: PackedFeatures) -> CriticalValues:
         """Return the critical values for a scan of `packed`."""
-        is_marked = np.isin(packed.space.members, self.main_effects).astype(np.int64)
-        return CriticalValues(self.testing[order].critical_values, is_marked, packed.state_levels)
+        is_main_effect = np.isin(packed.space.members, self.main_effects).astype(np.int64)
+        return CriticalValues(self.testing[order].critical_values, is_main_effect, packed.state_levels)
 
 
 def prepare_interactions(data: SearchData) -> InteractionSearch:
     """Find the main effects, and from them the null model and the correction of the interaction tests."""
-    singles, levels = data.singles.on_all_samples(), data.observed_levels
-    features = singles.combinations[:, 0]
-    counts = levels[data.all_features.locate(features), 1:]
-    df = np.count_nonzero(counts, axis=1) - 1
-    if data.candidates:  # A burden of variants that were chosen on the trait has used a df for each.
-        df = np.maximum(df, np.diff(data.candidates.gene_starts)[features])
-    level = SIGNIFICANCE / len(features)
-    p = chdtrc(df.clip(min=1), singles.hits["deviance"].clip(min=0))
-    # If one or two people made a main effect, every p-value in the report would move with their trait.
-    p[counts.sum(axis=1) - counts.max(axis=1) < FEWEST_PEOPLE] = 1
-    main_effects = features[np.lexsort([features, -singles.hits["deviance"]])]
-    main_effects = main_effects[np.isin(main_effects, features[p <= level])]
-    chosen, score = _select_main_effects(data, main_effects[:_MOST_MAIN_EFFECTS_TRIED], level)
-    model = data.model.with_covariate(score) if len(chosen) else None
+    main_effects, alpha = _find_main_effects(data)
+    chosen, summed_effects = _select_main_effects(data, main_effects[:_MOST_MAIN_EFFECTS_TRIED], alpha)
+    adjusted = data.model.with_covariate(summed_effects) if len(chosen) else None
     orders = [order for order in data.settings.orders if order > 1]
     parts = [(feature,) for feature in main_effects.tolist()]
     testing = {}
     for order in orders:
         space = data.packed(order).space
         testing[order] = MultipleTesting(
-            space.index(order).size, space.count_containing(order, parts), len(orders)
+            searched=space.index(order).size,
+            with_main_effect=space.count_containing(order, parts),
+            n_orders=len(orders),
         )
     return InteractionSearch(
-        model or data.model, chosen if model else chosen[:0], np.sort(main_effects), testing
+        model=adjusted or data.model,
+        adjusted_for=chosen if adjusted else chosen[:0],
+        main_effects=np.sort(main_effects),
+        testing=testing,
     )
 
 
-def _select_main_effects(data: SearchData, features: Integers, level: float) -> tuple[Integers, Floats]:
-    """Select forwards among `features`, strongest first. Return those chosen, and their summed effects.
+def _find_main_effects(data: SearchData) -> tuple[Integers, float]:
+    """Return the features that are significant alone, strongest first, and the p that they had to reach."""
+    singles = data.singles.on_all_samples()
+    features, deviances = singles.combinations[:, 0], singles.hits["deviance"]
+    counts = data.observed_levels[data.all_features.locate(features), 1:]
+    df = np.count_nonzero(counts, axis=1) - 1
+    if data.candidates:  # Effect-based collapsing spends a df on each variant that it could have chosen.
+        df = np.maximum(df, np.diff(data.candidates.gene_starts)[features])
+    alpha = SIGNIFICANCE / len(features)
+    p = chdtrc(df.clip(min=1), deviances.clip(min=0))
+    # If one or two people made a main effect, every p-value in the report would move with their trait.
+    p[counts.sum(axis=1) - counts.max(axis=1) < FEWEST_PEOPLE] = 1
+    strongest_first = features[np.lexsort([features, -deviances])]
+    return strongest_first[np.isin(strongest_first, features[p <= alpha])], alpha
 
-    A feature is chosen if it is still significant on what those before it leave, so the LD partners of a
-    main effect are not. Nothing is chosen if together they explain too little to matter.
+
+def _select_main_effects(data: SearchData, features: Integers, alpha: float) -> tuple[Integers, Floats]:
+    """Select forwards among `features`. Return those chosen, and each sample's sum of their effects.
+
+    A feature is chosen if its p is at most `alpha` on the residuals of those before it, so the LD partners
+    of a main effect are not. Nothing is chosen if together they explain less than `WORTH_ADJUSTING`.
     """
-    model, chosen, effects = data.model, [], []
-    left = model.response - model.fitted
-    total = left @ left
+    model = data.model
+    chosen, chosen_codes = [], []
+    residuals = model.response - model.fitted
+    total = residuals @ residuals
     for feature in features.tolist():
         codes = data.observed_codes(slice(feature, feature + 1))[0]
-        sums, variances = (_sum_by_level(codes, each) for each in (left, model.variances))
-        chi_square = sums**2 @ reciprocal(variances) * total / max(left @ left, 1e-9 * total)
-        if chdtrc(np.count_nonzero(variances) - 1, chi_square) <= level:
-            left = left - _level_means(codes, left)
+        sums = _sum_by_level(codes, residuals)
+        variances = _sum_by_level(codes, model.variances)
+        # This is a score test, whose variances shrink with the residuals' sum of squares.
+        chi_square = sums**2 @ reciprocal(variances) * total / max(residuals @ residuals, 1e-9 * total)
+        if chdtrc(np.count_nonzero(variances) - 1, chi_square) <= alpha:
+            residuals = residuals - _level_means(codes, residuals)
             chosen.append(feature)
-            effects.append(codes)
-    if 1 - left @ left / total < WORTH_ADJUSTING:
+            chosen_codes.append(codes)
+    if 1 - residuals @ residuals / total < WORTH_ADJUSTING:
         return np.empty(0, np.int64), np.zeros(0)
     # The effects are those on the trait's own scale. Fitting each in turn, twice, lets them settle.
-    left = start = model.family.score_residuals(model)[0]
-    for codes in effects * 2:
-        left = left - _level_means(codes, left)
-    return np.array(chosen), start - left
+    residuals = start = model.family.score_residuals(model)[0]
+    for codes in chosen_codes * 2:
+        residuals = residuals - _level_means(codes, residuals)
+    return np.array(chosen), start - residuals
 
 
 def _sum_by_level(codes: Codes, values: Floats) -> Floats:
