@@ -65,22 +65,21 @@ def analyse(
             )
             settings = replace(settings, condition=tuple(conditions))
             features, settings = _restrict_search(features, settings, inputs)
-            _give_account(features, trait, execution)
+            _announce_inputs(features, trait, execution)
             trait = conditioned(trait, conditions)
         with clock.stage("search"):
             model = fit_null_model(trait, execution.max_memory_gb)
             folds = _choose_folds(model, trait, settings, inputs)
             plan = plan_search(features, trait, model, folds, settings, thread_count(execution.threads))
-            plan = (
-                plan
-                if past_memory_limit(plan, execution) and not execution.merge
-                else plan_interactions(plan)
-            )
+            # Planning the interactions packs the features, so a search that is too large goes without. It is
+            # refused below, or only estimated.
+            if not past_memory_limit(plan, execution) or execution.merge:
+                plan = plan_interactions(plan)
             if execution.dry_run:
                 return estimate(plan, execution, clock.elapsed())
-            if execution.out and not checkpoint_file:
+            if execution.out and not checkpoint_file:  # A finished run is being resumed.
                 return _reopen(plan, execution.out, execution)
-            _announce_search(plan, execution)
+            _check_and_announce_search(plan, execution)
             searched = run_search(plan, execution, checkpoint_file)
             if execution.part and checkpoint_file:
                 _record_part(checkpoint_file, inputs, execution)
@@ -100,15 +99,16 @@ def analyse(
 def merge_files(execution: Execution) -> Result:
     """Join the parts in `execution.merge`, reading again the files that they were run on."""
     configs, origins = zip(*map(_read_part, part_files(execution.merge)), strict=True)
-    config, directory, command = configs[0], Path(origins[0]["directory"]), origins[0]["command"]
+    config = configs[0]
+    genotypes = config.cohort.genotypes
+    directory = Path(origins[0]["directory"])
     min_counts = [execution.min_count, *(origin.get("min_count") for origin in origins)]
     execution = replace(execution, min_count=max(filter(None, min_counts), default=None))
-    command = _whole_command(command, execution.out)
-    out, folders = execution.out and execution.out.absolute(), [each.absolute() for each in execution.merge]
+    command = _whole_command(origins[0]["command"], execution.out)
+    out = execution.out and execution.out.absolute()
+    folders = [each.absolute() for each in execution.merge]
     # Relative paths start where the parts ran or, if the files have been moved from there, from here.
-    is_there = directory.is_dir() and any(
-        (directory / path).parent.is_dir() for path in config.cohort.genotypes
-    )
+    is_there = directory.is_dir() and any((directory / path).parent.is_dir() for path in genotypes)
     with chdir(directory if is_there else Path.cwd()):
         execution = replace(execution, out=out, merge=folders)
         result = analyse(open_files(config, execution, command), config.search, execution)
@@ -166,17 +166,20 @@ def _restrict_search(
 def _choose_folds(
     model: NullModel, trait: Trait, settings: SearchSettings, inputs: Inputs
 ) -> Integers | None:
+    """Return each sample's fold, from the user's column or else stratified; or None without folds."""
     if "folds" in inputs.columns:
         return labelled_folds(inputs.columns["folds"].reindex(trait.samples))
     return stratified_folds(model.response, settings.folds, settings.seed)
 
 
-def _give_account(features: Features, trait: Trait, execution: Execution) -> None:
+def _announce_inputs(features: Features, trait: Trait, execution: Execution) -> None:
+    """Tell the user which samples and features will be analysed."""
     if execution.messages:
         execution.say(account.as_text(account.account_of_features(features, trait)))
 
 
-def _announce_search(plan: SearchPlan, execution: Execution) -> None:
+def _check_and_announce_search(plan: SearchPlan, execution: Execution) -> None:
+    """Refuse a search that is past its limits, or else tell the user how large it is."""
     if not execution.merge:
         check_limits(plan, execution)
     if (execution.min_count or 0) > plan.data.n_samples:
@@ -185,9 +188,9 @@ def _announce_search(plan: SearchPlan, execution: Execution) -> None:
             "report could show nothing. Lower it."
         )
     if execution.messages:
-        execution.say(
-            account.as_text([*account_of_pairs(plan.n_combinations, plan.testable_pairs), ("", "")])
-        )
+        lines = account_of_pairs(plan.n_combinations, plan.testable_pairs)
+        blank_line = ("", "")
+        execution.say(account.as_text([*lines, blank_line]))
 
 
 def _save(result: Result, plan: SearchPlan, execution: Execution) -> Result:
@@ -207,7 +210,7 @@ def _write_report(result: Result, out: Path, execution: Execution) -> None:
 
 
 def _reopen(plan: SearchPlan, out: Path, execution: Execution) -> Result:
-    """A requeued job may find its run finished, or stopped only while it wrote the report."""
+    """Return the finished run in `out`, as a requeued job may find it. Write its report if that is due."""
     result = load(out)
     if plan.fingerprint != result.run.get("fingerprint"):
         raise InputError(

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.sparse import csr_array, vstack
 
 from gxgscan import followup
-from gxgscan.data import Combination, Features, Integers
+from gxgscan.data import Combination, Features, Floats, Integers
 from gxgscan.engine import choose_variants
 from gxgscan.result import Result
 from gxgscan.result.account import notes_of
@@ -32,7 +32,8 @@ from gxgscan.settings import HUB_ROWS, MAPPED_FEATURES, SIGNIFICANCE, Execution,
 
 SEARCH_COLUMNS = "n score gain ig rig z p_adj p_study p_perm ba_train ba_test cvc wcvc".split()  # noqa: SIM905
 _FOR_FOLLOW_UP = ["correction", "is_candidate", "is_listed"]
-_JUDGED: dict[str, Any] = {
+"""Columns that only the follow-up reads. `Ranking.kept_rows` defines the flags."""
+_FOLLOW_UP_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(["p_interaction", "p_interaction_adj"], "float64"),
     "verdict": "str",
     "signal": "Int64",
@@ -64,19 +65,21 @@ class Rows(NamedTuple):
 
 def kept_rows(ranking: Ranking) -> Rows:
     """Return the rows of every order with the search's own figures, and what the follow-up needs of each."""
-    plan, frames, combinations = ranking.plan, [], list[Combination]()
+    plan = ranking.plan
+    frames = []
+    combinations: list[Combination] = []
     for order in plan.settings.orders:
         kept, found = ranking.kept_rows(order)
         columns: dict[str, Any] = found | {"p_perm": np.nan}
         columns |= {name: pd.array(columns[name], dtype="Int64") for name in ("rank", "cvc")}
-        correction = (
-            plan.interactions.corrections(kept) if plan.interactions and order > 1 else len(ranking.singles)
-        )
+        if plan.interactions and order > 1:
+            correction: Floats | int = plan.interactions.corrections(kept)
+        else:
+            correction = len(ranking.singles)
         columns["correction"] = np.where(found["was_searched"], correction, np.nan)
         head = {"order": order, "rank": columns["rank"]} | _named(plan, kept, max(plan.settings.orders))
-        frames.append(
-            pd.DataFrame(head | {name: columns[name] for name in [*SEARCH_COLUMNS, *_FOR_FOLLOW_UP]})
-        )
+        figures = {name: columns[name] for name in [*SEARCH_COLUMNS, *_FOR_FOLLOW_UP]}
+        frames.append(pd.DataFrame(head | figures))
         combinations += map(tuple, kept.tolist())
     return Rows(pd.concat(frames, ignore_index=True), combinations)
 
@@ -85,13 +88,15 @@ def follow_up(ranking: Ranking, rows: Rows, execution: Execution) -> Result:
     """Test the rows for interaction, give the verdicts, and make every table of the result."""
     plan, features = ranking.plan, ranking.plan.features
     cells = effects = pairs = pd.DataFrame()
-    judged, reasons = pd.DataFrame(index=rows.table.index, columns=list(_JUDGED)).astype(_JUDGED), {}
+    judged = pd.DataFrame(index=rows.table.index, columns=list(_FOLLOW_UP_COLUMNS)).astype(_FOLLOW_UP_COLUMNS)
+    reasons: dict[int, str] = {}
     if plan.settings.follow_up:
         execution.report_progress("follow-up", 0.0)
         features = _observed_features(plan)
-        found = _test_interactions(ranking, rows, features)
-        judged, reasons = found.columns[list(_JUDGED)], found.reasons
-        cells, effects = _with_risk_maps(found.cells, features, plan), found.effects
+        found = _judge_rows(ranking, rows, features)
+        judged, reasons = found.columns[list(_FOLLOW_UP_COLUMNS)], found.reasons
+        cells = _with_risk_maps(found.cells, features, plan)
+        effects = found.effects
         execution.report_progress("follow-up", 1.0)
     rows, signals = _final_rows(plan, features, rows, judged, reasons)
     if plan.settings.follow_up:
@@ -105,38 +110,45 @@ def follow_up(ranking: Ranking, rows: Rows, execution: Execution) -> Result:
         "best_models": _best_models(plan, rows),
         "hubs": _hubs(ranking, rows),
     }
-    tables = (
-        _feature_table(ranking),
-        _null_table(ranking),
-        cells,
-        effects,
-        pairs,
-        _variant_table(plan),
-        excluded,
+    return Result(
+        table=rows.table,
+        features=_feature_table(ranking),
+        null=_null_table(ranking),
+        cells=cells,
+        effects=effects,
+        pairs=pairs,
+        variants=_variant_table(plan),
+        excluded=excluded,
+        run=run,
+        signals=signals,
     )
-    return Result(rows.table, *tables, run, signals)
 
 
 def _final_rows(
     plan: SearchPlan, features: Features, rows: Rows, judged: pd.DataFrame, reasons: dict[int, str]
 ) -> tuple[Rows, pd.DataFrame]:
-    """Return `results.tsv` and `signals.tsv`. A candidate that is on no list stays only if it passed."""
+    """Return `results.tsv` and `signals.tsv`. A candidate on no top list stays only if in a signal."""
     stays = (rows.table["is_listed"] | judged["signal"].notna()).to_numpy()
     table = pd.concat([rows.table.drop(columns=_FOR_FOLLOW_UP), judged], axis=1)[stays]
     combinations = list(compress(rows.combinations, stays))
     carriers = _count_carriers(plan, combinations)
     joint = carriers.copy()
-    for place, variants in (
-        followup.with_shared_variants(combinations, features) if plan.settings.follow_up else ()
-    ):
-        codes = features.dense(list(combinations[place]))
-        joint[place] = followup.count_joint_carriers(codes, variants, features.minor_counts)
+    if plan.settings.follow_up:
+        for place, variants in followup.with_shared_variants(combinations, features):
+            codes = features.dense(list(combinations[place]))
+            joint[place] = followup.count_joint_carriers(codes, variants, features.minor_counts)
     table = table.assign(carriers=carriers, joint_carriers=joint, **_positions(plan, combinations))
+    return Rows(table.reset_index(drop=True), combinations), _signal_table(table, reasons)
+
+
+def _signal_table(table: pd.DataFrame, reasons: dict[int, str]) -> pd.DataFrame:
+    """Return `signals.tsv`. `reasons` has each lead's label in `table`, and the reason for its verdict."""
     signals = table.loc[list(reasons)].assign(reason=pd.array(list(reasons.values()), dtype="str"))
     signals["n_rows"] = signals["signal"].map(table["signal"].value_counts()).astype("int64")
-    names, places = (signals.filter(regex=rf"^{kind}_\d$").columns for kind in ("feature", "(chrom|pos)"))
+    names = signals.filter(regex=r"^feature_\d$").columns
+    places = signals.filter(regex=r"^(chrom|pos)_\d$").columns
     signals = signals[["signal", "order", *names, *SIGNAL_COLUMNS, *places]].astype({"signal": "int64"})
-    return Rows(table.reset_index(drop=True), combinations), signals.reset_index(drop=True)
+    return signals.reset_index(drop=True)
 
 
 def _positions(plan: SearchPlan, combinations: list[Combination]) -> dict[str, Any]:
@@ -155,7 +167,8 @@ def _positions(plan: SearchPlan, combinations: list[Combination]) -> dict[str, A
 
 def _named(plan: SearchPlan, combinations: Integers, width: int) -> dict[str, Any]:
     """Return the columns `feature_1` to `feature_<width>` of some combinations of one order."""
-    names, absent = plan.features.table["feature"].to_numpy(object), np.full(len(combinations), None)
+    names = plan.features.table["feature"].to_numpy(object)
+    absent = np.full(len(combinations), None)
     columns = [*names[combinations].T, *[absent] * (width - combinations.shape[1])]
     return {f"feature_{place}": pd.array(each, dtype="str") for place, each in enumerate(columns, 1)}
 
@@ -165,7 +178,8 @@ def _count_carriers(plan: SearchPlan, combinations: list[Combination]) -> Intege
     width = max(map(len, combinations), default=1)
     # Naming a feature twice changes no count, so shorter combinations are padded with their first.
     padded = np.array([each + each[:1] * (width - len(each)) for each in combinations], np.int64)
-    counts, step = np.zeros(len(padded), np.int64), max(_CODES_AT_A_TIME // (width * plan.data.n_samples), 1)
+    counts = np.zeros(len(padded), np.int64)
+    step = max(_CODES_AT_A_TIME // (width * plan.data.n_samples), 1)
     for first in range(0, len(padded), step):
         features, places = np.unique(padded[first : first + step], return_inverse=True)
         carried = np.packbits(plan.data.observed_codes(features) > 0, axis=1)
@@ -174,7 +188,7 @@ def _count_carriers(plan: SearchPlan, combinations: list[Combination]) -> Intege
 
 
 def _observed_features(plan: SearchPlan) -> Features:
-    """Under effect-based collapsing, the burdens hold only the variants that the observed trait chose."""
+    """Return the features. Under effect-based collapsing, they hold the variants that the trait chose."""
     if not plan.features.selector:
         return plan.features
     step = max(_CODES_AT_A_TIME // plan.data.n_samples, 1)
@@ -184,7 +198,8 @@ def _observed_features(plan: SearchPlan) -> Features:
     return replace(plan.features, codes=vstack(chunks, format="csr"), variants=_variant_table(plan))
 
 
-def _test_interactions(ranking: Ranking, rows: Rows, features: Features) -> followup.FollowUp:
+def _judge_rows(ranking: Ranking, rows: Rows, features: Features) -> followup.FollowUp:
+    """Give `followup.follow_up` the rows, both null models and the significant lower-order combinations."""
     plan, data = ranking.plan, ranking.plan.data
     significant = {each for each in ranking.significant if len(each) < max(plan.settings.orders)}
     return followup.follow_up(
@@ -218,6 +233,7 @@ def _with_risk_maps(cells: pd.DataFrame, features: Features, plan: SearchPlan) -
 
 
 def _pointwise_column(plan: SearchPlan, rows: Rows, signals: pd.DataFrame) -> pd.Series[float]:
+    """Return `p_perm` for each order's best rows by score, and for the strongest interactions."""
     table = rows.table
     interactions = by_interest(table[table["verdict"] == "interaction"], signals).index[:POINTWISE_ROWS]
     chosen = table.index[table["rank"].fillna(POINTWISE_ROWS + 1) <= POINTWISE_ROWS].union(interactions)
@@ -226,10 +242,12 @@ def _pointwise_column(plan: SearchPlan, rows: Rows, signals: pd.DataFrame) -> pd
 
 
 def _feature_table(ranking: Ranking) -> pd.DataFrame:
-    data, columns = ranking.plan.data, ranking.score_columns(ranking.singles.hits)
+    """Return `Result.features`: each searched feature with its own score and `p_adj`."""
+    data = ranking.plan.data
+    columns = ranking.score_columns(ranking.singles.hits)
     del columns["gain"]
     table = ranking.plan.features.table.iloc[data.space.members].reset_index(drop=True)
-    carriers = data.observed_levels[:, 2:].sum(axis=1)
+    carriers = data.observed_levels[:, 2:].sum(axis=1)  # Column 0 counts missing calls, and 1 level 0.
     table = table.assign(carriers=carriers, **columns, p_adj=ranking.null.p_adj(1, columns["score"]))
     if data.screen_size:
         table["screened_in"] = np.isin(data.space.members, data.packed(2).space.members)
@@ -237,6 +255,7 @@ def _feature_table(ranking: Ranking) -> pd.DataFrame:
 
 
 def _null_table(ranking: Ranking) -> pd.DataFrame:
+    """Return `Result.null`: the largest score of each order in each draw."""
     plan = ranking.plan
     orders, n_draws, n_cases = plan.settings.orders, plan.settings.n_permutations, plan.trait.n_cases
     maxima = tidy(np.ravel([ranking.null.maxima.get(order, []) for order in orders]))
@@ -258,9 +277,8 @@ def _pair_table(ranking: Ranking, rows: Rows, signals: pd.DataFrame) -> pd.DataF
     pairs = TopK.empty(2)
     if max(ranking.plan.settings.orders) > 1:
         space = SearchSpace.of(np.sort(mapped))
-        pairs = PackedFeatures.of(data.observed_codes, space, data.model.residuals(data.statistic)).score_all(
-            space.index(2)
-        )
+        packed = PackedFeatures.of(data.observed_codes, space, data.model.residuals(data.statistic))
+        pairs = packed.score_all(space.index(2))
         pairs = pairs.take(np.lexsort(pairs.combinations.T[::-1]))
     columns = ranking.score_columns(pairs.hits)
     return pd.DataFrame(
@@ -271,6 +289,7 @@ def _pair_table(ranking: Ranking, rows: Rows, signals: pd.DataFrame) -> pd.DataF
 
 
 def _variant_table(plan: SearchPlan) -> pd.DataFrame:
+    """Return `Result.variants`. Under effect-based collapsing, it says which variants were chosen."""
     if not plan.data.candidates:
         return plan.features.variants
     directions = choose_variants(plan.data.candidates, plan.data.residuals)
@@ -278,12 +297,11 @@ def _variant_table(plan: SearchPlan) -> pd.DataFrame:
 
 
 def _hubs(ranking: Ranking, rows: Rows) -> list[dict[str, Any]]:
-    is_hit = (rows.table["p_study"] <= SIGNIFICANCE) & (rows.table["order"] > 1)
-    counts = Counter(feature for row in rows.table.index[is_hit] for feature in rows.combinations[row])
-    p_adj, names = (
-        ranking.null.p_adj(1, ranking.singles.hits["score"]),
-        ranking.plan.features.table["feature"].array,
-    )
+    """Return the features that are significant alone, and are in `HUB_ROWS` or more significant rows."""
+    is_associated = (rows.table["p_study"] <= SIGNIFICANCE) & (rows.table["order"] > 1)
+    counts = Counter(feature for row in rows.table.index[is_associated] for feature in rows.combinations[row])
+    p_adj = ranking.null.p_adj(1, ranking.singles.hits["score"])
+    names = ranking.plan.features.table["feature"].array
     own_p = dict(zip(ranking.plan.data.space.members.tolist(), p_adj.tolist(), strict=True))
     return [
         {"feature": names[feature], "p_adj": own_p[feature], "rows": count}
@@ -293,7 +311,11 @@ def _hubs(ranking: Ranking, rows: Rows) -> list[dict[str, Any]]:
 
 
 def _best_models(plan: SearchPlan, rows: Rows) -> dict[str, Any]:
-    """The entropy paper takes the largest z; MDR, the most accurate of each order's most consistent."""
+    """Return the best models by the entropy paper's rule and by MDR's.
+
+    The entropy paper takes the row with the largest `z`. MDR takes each order's row with the highest `cvc`,
+    and of those the one with the highest `ba_test`.
+    """
     table, names = rows.table, plan.features.table["feature"].array
 
     def model(row: int, *columns: str) -> dict[str, Any]:
