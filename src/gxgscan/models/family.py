@@ -1,4 +1,4 @@
-"""The interface of a trait family. To add a family, implement it in one new module beside `binary`."""
+"""The interface of a trait family. docs/development.md lists the steps of adding one."""
 
 from __future__ import annotations
 
