@@ -364,6 +364,7 @@ def _record(ranking: Ranking, execution: Execution) -> dict[str, Any]:
         "settings": features.settings | as_json(plan.settings) | named,
         "trait": {
             "name": trait.name,
+            "family": trait.family.name,
             "binary": trait.n_cases is not None,
             **labels,
             "notes": list(trait.notes),

@@ -45,7 +45,7 @@ def describe_combination(
 
 
 def describe_batch(
-    model: NullModel, cells: Cells, ordered: Flags, test_model: NullModel
+    test_model: NullModel, cells: Cells, ordered: Flags, model: NullModel
 ) -> tuple[Columns, Columns]:
     """Return the columns of the cell table (combinations x cells), and those with a value per combination.
 

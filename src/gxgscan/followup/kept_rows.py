@@ -134,7 +134,7 @@ def _describe(
     batches: Batches, base: NullModel, model: NullModel, wanted: Flags, highest_order: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the cell table and the table of effect sizes of the wanted rows."""
-    answers = batches.map(partial(describe_batch, test_model=model), base, np.flatnonzero(wanted))
+    answers = batches.map(partial(describe_batch, model=base), model, np.flatnonzero(wanted))
     chosen = list(compress(batches.combinations, wanted))
     cells = cell_table(chosen, [per_cell for per_cell, _ in answers], batches.features, highest_order)
     effects = effect_table(chosen, [per_row for _, per_row in answers], batches.features, highest_order)
