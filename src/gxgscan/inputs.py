@@ -21,8 +21,9 @@ from gxgscan.io.builds import check_build
 from gxgscan.io.genotypes import Genotypes, read_genotypes
 from gxgscan.io.genotypes.calls import Sites
 from gxgscan.io.genotypes.selection import VariantSelection
+from gxgscan.io.sample_tables import rename_samples
 from gxgscan.io.text import file_and_sheet
-from gxgscan.io.traits import align, read_column, read_trait, trait_from_values
+from gxgscan.io.traits import align, column_beside, read_trait, trait_from_values
 from gxgscan.settings import (
     COMMON_MAF,
     CohortFiles,
@@ -31,7 +32,7 @@ from gxgscan.settings import (
     Progress,
     QcSettings,
     RunConfig,
-    TraitSettings,
+    SearchSettings,
     as_json,
     as_tuple,
 )
@@ -77,11 +78,12 @@ def open_files(config: RunConfig, execution: Execution, command: Sequence[str] |
     started = time.perf_counter()
     named = {"exposure": config.search.exposure, "folds": config.search.fold_column}
     names = {role: name for role, name in named.items() if name is not None}
-    genotypes, trait = open_cohort(config.cohort, execution.threads, list(names.values()))
-    columns = {
-        role: cohort_column(config.cohort.trait, genotypes, name).reindex(trait.samples)
-        for role, name in names.items()
-    }
+    genotypes, trait, columns = open_cohort(config.cohort, execution.threads, **names)
+    if "folds" in columns and config.search.folds not in (SearchSettings.folds, columns["folds"].nunique()):
+        raise InputError(
+            f"`folds={config.search.folds}` disagrees with `fold_column`, which gives "
+            f"{columns['folds'].nunique():,} folds. Give only one of them."
+        )
     paths, progress = files_named(config.cohort, genotypes), execution.progress
     make: Callable[[Trait], Features] = partial(snp_features, genotypes, qc=config.qc, progress=progress)
     arrays = None
@@ -107,19 +109,27 @@ def open_files(config: RunConfig, execution: Execution, command: Sequence[str] |
 
 
 def open_cohort(
-    files: CohortFiles, threads: int | None, columns: Sequence[str] = ()
-) -> tuple[Genotypes, Trait]:
-    """Open the genotypes and read the trait. `columns` of a genotype table are not taken for SNPs."""
+    files: CohortFiles, threads: int | None, **names: str
+) -> tuple[Genotypes, Trait, dict[str, pd.Series[Any]]]:
+    """Open the genotypes, and read the trait and further columns with sample IDs as the genotypes spell them.
+
+    `names` gives each further column's name by its role, such as "exposure". It comes from a table of
+    covariates if one has it, else from the trait's table, and in a genotype table it is not taken for a SNP.
+    """
     genotypes = read_genotypes(
-        files.genotypes, not_genotypes=columns, threads=threads, **vars(files.selection)
+        files.genotypes, not_genotypes=list(names.values()), threads=threads, **vars(files.selection)
     )
     options = dict(vars(files.trait))
-    return genotypes, read_trait(options.pop("pheno") or genotypes, **options)
-
-
-def cohort_column(tables: TraitSettings, genotypes: Genotypes, name: str) -> pd.Series[Any]:
-    """Return a column by sample ID, from a table of covariates if one has it, else from the trait's."""
-    return read_column([*tables.covar, tables.pheno or genotypes], name, id_column=tables.id_column)
+    table = options.pop("pheno") or genotypes
+    as_written = read_trait(table, **options)
+    everyone = genotypes.samples.union(list(genotypes.unselected), sort=False)
+    trait = rename_samples(as_written, everyone, genotypes.own_table)
+    tables = [*files.trait.covar, table]
+    columns = {
+        role: column_beside(as_written, tables, name, files.trait.id_column).set_axis(trait.samples)
+        for role, name in names.items()
+    }
+    return genotypes, trait, columns
 
 
 def files_named(cohort: CohortFiles, genotypes: Genotypes) -> list[Path]:
@@ -217,7 +227,7 @@ def in_memory(given: Features | Matrix, values: Any, columns: dict[str, Any], **
     elif extra := [name for name, value in coding.items() if value is not None]:
         raise InputError(f"This trait has been read already, so give `{extra[0]}` to read_trait instead.")
     else:
-        trait = values
+        trait = rename_samples(values, features.samples, None)
     if not features.samples.isin(trait.samples).any():
         raise InputError(
             f"The features and the trait share no sample ID. The features have "

@@ -25,7 +25,7 @@ SNPS = [
     {"between": ("snps.txt", "SNP07,snp08")},
     {"combinations": "pairs.txt"},
     {"exposure": "smoking"},
-    {"fold_column": "fold"},
+    {"fold_column": "fold", "folds": 3},
     {"covariates": "age", "categorical": "centre"},
     {"covar": "covariates.tsv"},
     {"trait": "status", "case": "ill"},

@@ -69,3 +69,11 @@ def test_a_tail_beyond_the_simulation_is_a_marked_bound():
     result = unbalanced_study((20, 35, 50), (8, 12, 15))
     assert stats.hypergeom.sf(34, 20_000, 200, 105) < result["p_burden"] == 1e-20
     assert result["upper_bounds"] == ["p_burden", "p_skat", "p_skato"]
+
+
+def test_a_burden_z_of_13_9_is_not_given_a_p_of_1e_12():
+    result = unbalanced_study((20, 35, 48), (3, 5, 7))
+    assert round(result["burden_z"], 1) == 13.9
+    exact = stats.hypergeom.sf(14, 20_000, 200, 103)
+    assert exact / 10 < result["p_burden"] < min(10 * exact, 1e-12)
+    assert "p_burden" not in result["upper_bounds"]

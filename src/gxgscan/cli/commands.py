@@ -47,7 +47,7 @@ def sets(
     from gxgscan.result import claim_folder
 
     files = cohort.files()
-    genotypes, trait = open_cohort(files, threads)
+    genotypes, trait, _ = open_cohort(files, threads)
     inputs = [
         *files_named(files, genotypes),
         *existing_files(pairs, genes.get("genes"), genes.get("conservation")),
@@ -90,7 +90,7 @@ def replicate(
     from contextlib import nullcontext
 
     from gxgscan import replication
-    from gxgscan.inputs import cohort_column, existing_files, files_named, open_cohort
+    from gxgscan.inputs import existing_files, files_named, open_cohort
     from gxgscan.result import account, load
 
     result = load(folder)
@@ -98,7 +98,7 @@ def replicate(
         **replication.trait_keywords(result, with_covariates="covariates" not in cohort.trait)
     )
     exposure = exposure or result.run["settings"].get("exposure")
-    genotypes, trait = open_cohort(files, threads, [exposure] if exposure else [])
+    genotypes, trait, columns = open_cohort(files, threads, **({"exposure": exposure} if exposure else {}))
     inputs = [*files_named(files, genotypes), *existing_files(genes)]
     with replication.Replication.claim(out, force=force, inputs=inputs) if out else nullcontext():
         with show_progress() as progress:
@@ -109,7 +109,7 @@ def replicate(
                 top=top,
                 genes=genes,
                 same_variants=same_variants,
-                exposure=cohort_column(files.trait, genotypes, exposure) if exposure else None,
+                exposure=columns.get("exposure"),
                 qc=QcSettings(**result.run["settings"].get("qc", {}) | qc),
                 progress=progress,
             )

@@ -11,7 +11,7 @@ from typer import Option
 from typer.core import TyperCommand
 
 from gxgscan.errors import InputError
-from gxgscan.settings import Help
+from gxgscan.settings import Help, as_tuple
 
 Keywords = dict[str, Any]
 """The options of a group that were given, by their Python keywords."""
@@ -124,11 +124,17 @@ class SectionedCommand(TyperCommand):
     """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """An option that is declared as a list adds up when it is repeated. Any other is refused."""
-        _, _, typed = self.make_parser(ctx).parse_args(args=list(args))
+        """An option that is declared as a list adds up when it is repeated. Any other is refused.
+
+        So is an empty value, which is what a script passes for a variable that was never set. Only
+        `--covariates` may be empty, to ask for none.
+        """
+        values, _, typed = self.make_parser(ctx).parse_args(args=list(args))
         for option, times in Counter(typed).items():
             if times > 1 and not option.multiple and not option.is_eager:
                 raise InputError(f"{option.opts[0]} was given {times} times. Give it once.")
+            if option.name != "covariates" and "" in as_tuple(values.get(option.name or "")):
+                raise InputError(f"{option.opts[0]} was given an empty value. Fill it in, or leave it out.")
         return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:

@@ -41,6 +41,13 @@ def find_targets(features: Features, settings: SearchSettings) -> tuple[Features
     if settings.combinations is not None:
         exact["combinations"] = finder.combinations(settings.combinations)
         exact["orders"] = tuple(map(len, exact["combinations"]))
+        if settings.orders != SearchSettings.orders and (
+            other := set(exact["orders"]) - set(settings.orders)
+        ):
+            raise InputError(
+                f"`combinations` lists some of order {min(other)}, which `order` leaves out. "
+                "The lengths of the combinations are the orders, so leave `order` out or shorten the list."
+            )
     notes = [*features.counts.get("notes", []), *finder.notes]
     features = replace(features, counts=features.counts | {"notes": notes})
     if finder.absent:
@@ -143,6 +150,12 @@ class FeatureFinder:
                 raise InputError(
                     f"`combinations` lists {', '.join(row)}; each takes 1 to {MAX_ORDER} different features."
                 )
+        alone, listed = {row[0] for row in rows if len(row) == 1}, {name for row in rows for name in row}
+        if alone and alone != listed:
+            self.notes.append(
+                f"--combinations lists {examples(sorted(alone))} alone, so order 1 is searched, "
+                f"and that covers all {len(listed):,} listed features."
+            )
         return tuple(rows)
 
     def _present(self, rows: Sequence[Sequence[str]], keyword: str, path: str) -> list[Names]:

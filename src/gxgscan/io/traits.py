@@ -129,12 +129,32 @@ def read_column(
     pandas.Series
         Numbers or labels, indexed by sample ID, without the samples that lack a value.
     """
+    return _read_column(source, name, id_column)[0]
+
+
+def column_beside(
+    trait: Trait, source: TableLike | Sequence[TableLike], name: str, id_column: str | None
+) -> pd.Series[Any]:
+    """Return a column as `read_column` does, but on the trait's samples, with NaN where one has no value."""
+    column, table = _read_column(source, name, id_column)
+    if column.name == trait.name:
+        raise InputError(
+            f"The column {name} is the trait, so it cannot be the `exposure` or the `fold_column` too. "
+            "Name another column."
+        )
+    ids = respell(column.index, table.full_ids, trait.samples, trait.full_ids)
+    return column.set_axis(ids).reindex(trait.samples)
+
+
+def _read_column(
+    source: TableLike | Sequence[TableLike], name: str, id_column: str | None
+) -> tuple[pd.Series[Any], SampleTable]:
     *earlier, last = _several(source)
     tables = (_sample_table(each, [name], id_column, needed=[name]) for each in earlier)
     table = next((each for each in tables if match_name(name, each.cells.columns)), None)
     table = table or _sample_table(last, [name], id_column, needed=[name])
     column = table.column(name)
-    return code_column(table, column, []).dropna().rename(column.name)
+    return code_column(table, column, []).dropna().rename(column.name), table
 
 
 def trait_from_values(

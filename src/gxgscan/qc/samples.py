@@ -100,11 +100,13 @@ def _no_match(genotypes: Genotypes, trait: Trait) -> InputError:
     ours, theirs = genotypes.samples.tolist(), trait.samples.tolist()
     return InputError(
         f"No sample of {genotypes.paths[0]} has the trait {trait.name}. The genotypes have {examples(ours)}; "
-        f"the trait has {examples(theirs)}. {_likely_cause(genotypes, ours, theirs)}"
+        f"the trait has {examples(theirs)}. {_likely_cause(genotypes, trait)}"
     )
 
 
-def _likely_cause(genotypes: Genotypes, ours: list[str], theirs: list[str]) -> str:
+def _likely_cause(genotypes: Genotypes, trait: Trait) -> str:
+    ours, theirs = genotypes.samples.tolist(), trait.samples.tolist()
+
     def plain_number(name: str) -> str:
         return re.sub(r"^0+|\.0+$", "", name)
 
@@ -119,6 +121,11 @@ def _likely_cause(genotypes: Genotypes, ours: list[str], theirs: list[str]) -> s
             "or export the genotypes again with id-paste=iid."
         )
     if not halves(theirs).isdisjoint(ours):
+        if trait.full_ids.get(theirs[0]) == theirs[0]:
+            return (
+                "An IID is repeated in the trait's table, so its samples are named FID_IID, and the "
+                "genotypes have no such FID. Give each IID one row."
+            )
         return "The trait's IDs look like FID_IID, joined by PLINK: give the IID alone."
     if not set(map(plain_number, ours)).isdisjoint(map(plain_number, theirs)):
         return "IDs are text, and these differ in leading zeros or decimals, as after saving a spreadsheet."

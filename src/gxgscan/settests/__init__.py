@@ -18,6 +18,7 @@ from gxgscan.errors import InputError
 from gxgscan.features import gene_variants
 from gxgscan.features.targets import FeatureFinder
 from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.sample_tables import rename_samples
 from gxgscan.io.tables import examples, read_rows
 from gxgscan.models import fit_null_model, single_threaded_algebra
 from gxgscan.result import save_folder, write_tsv
@@ -124,7 +125,7 @@ def set_tests(
     qc, gene_options = qc or QcSettings.for_genes(), _with_scheme(gene_options)
 
     variants, members = gene_variants(genotypes, trait, qc=qc, progress=progress, **gene_options)
-    trait = trait.for_samples(variants.samples)
+    trait = rename_samples(trait, genotypes.samples, genotypes.own_table).for_samples(variants.samples)
     rows = members["row"].to_numpy()
     genes = {str(gene): rows[places] for gene, places in members.groupby("gene", sort=False).indices.items()}
     sets, skipped, pair_counts = (genes, {}, {}) if listed is None else _pool_pairs(listed, genes)
@@ -240,6 +241,7 @@ def _p_columns(table: pd.DataFrame) -> list[str]:
 
 def _account(counts: dict[str, Any], trait: Trait, excluded: pd.DataFrame) -> str:
     lines = account_of_samples(counts, describe_trait(trait))
+    lines.append(("Variants", f"{counts['variants_kept']:,} kept, of {counts['variants_read']:,} read"))
     if "pairs_listed" in counts:
         matched = f"{counts['pairs_matched']:,} of the {counts['pairs_listed']:,} listed matched the genes"
         repeated = (
