@@ -105,7 +105,8 @@ def test_a_file_may_list_absent_and_constant_variants():
 
 def test_bad_names_are_refused(cohort):
     Path("none.txt").write_text("rs998\nrs999\n")
-    for names, words in [("rs1,rs999", "'rs999'"), ("none.txt", "'rs998'"), ("", "names no feature")]:
+    bad = {"rs1,rs999": "'rs999'", "none.txt": "'rs998'", ",": "names no feature", "": "an empty value"}
+    for names, words in bad.items():
         message = refuse(*snps(), "--condition", names, "--dry-run")
         assert "--condition" in message
         assert words in message
