@@ -10,6 +10,7 @@ BENCHMARKS = {
     each.__name__.replace("_", "-"): each
     for each in [
         searches.targets,
+        searches.follow_up,
         searches.commands,
         searches.cliffs,
         searches.sizes,

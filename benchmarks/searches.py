@@ -34,6 +34,22 @@ def targets(folder, names):
         )
 
 
+def follow_up(folder, names):
+    """The plain searches through the Python API, with the search for interactions and the follow-up."""
+    yield (
+        "Workload",
+        "Search alone, s",
+        "Search with interactions, s",
+        "Follow-up, s",
+        "Both / alone",
+        "Peak GB",
+    )
+    for workload in chosen(names or ["pairs", "triples"]):
+        alone, timing = time_api(workload).seconds, time_api(workload, follow_up=True)
+        tests = timing.stages["follow_up"]
+        yield workload.name, alone, timing.seconds, tests, (timing.seconds + tests) / alone, timing.peak_gb
+
+
 def commands(folder, names):
     """The workloads through the command line, from files, with the follow-up."""
     yield "Workload", "Process, s", "Read", "Load kernels", "Search", "Follow-up", "Peak GB"

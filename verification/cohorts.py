@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,6 +21,8 @@ Study = tuple[Features, Trait]
 
 N_SAMPLES = 1000
 N_FEATURES = 30
+LARGE_SEARCH = 4500
+"""Features that make 10,122,750 pairs."""
 DATA_VARIABLE = "GXGSCAN_TEST_DATA"
 
 
@@ -66,6 +68,55 @@ def uneven_variance(study: Study, seed: int) -> Study:
     spread = np.where(trait.covariates["ancestry"] == "B", 3, 1)
     noise = np.random.default_rng([seed, 1]).exponential(size=len(spread)) * spread
     return features, replace(trait, values=trait.values / 2 + noise)
+
+
+def additive_with_skewed_noise(seed: int) -> Study:
+    """y = 0.8 (g1 + g2) + exp(e). The effects add on the trait's own scale, but not on that of its ranks."""
+    features, trait = snps(seed, quantitative=True)
+    return features, replace(trait, values=0.8 * features.dense([0, -1]).sum(axis=0) + np.exp(trait.values))
+
+
+def large_search(
+    seed: int,
+    kind: str,
+    *,
+    covariates: bool = False,
+    main_effects: tuple[float, ...] = (),
+    pair: float = 1.0,
+    quantitative: bool = False,
+) -> Study:
+    """Ten million pairs of rare features, with one case in 101 people or a log-normal trait.
+
+    The genotypes are simulated once, and the trait anew in each run. `main_effects` are odds ratios for the
+    carriers of random features, and `pair` is that for carriers of both the two most common features.
+    Age, sex and ancestry act on the trait if there are `covariates`.
+    """
+    features, trait = _rare_features(kind, covariates)
+    rng = np.random.default_rng([seed, 1])
+    carriers = features.dense(rng.choice(len(features), len(main_effects), replace=False)) > 0
+    log_odds = np.log(main_effects) @ carriers
+    if pair != 1:
+        log_odds += np.log(pair) * (features.dense(most_common_pair(features)) > 0).all(axis=0)
+    if covariates:
+        age, sex, ancestry = (trait.covariates[name].to_numpy() for name in ("age", "sex", "ancestry"))
+        log_odds += 0.06 * (age - 55) + 0.5 * sex + (ancestry == "B")
+    values = plant([], seed=seed, case_fraction=1 / 101, quantitative=quantitative, offset=log_odds)
+    given = trait.covariates if covariates else None
+    return features, trait_from_values(
+        np.exp(values) if quantitative else values, given, samples=trait.samples
+    )
+
+
+def most_common_pair(features: Features) -> list[int]:
+    return sorted(np.argsort((features.codes > 0).sum(axis=1), kind="stable")[-2:].tolist())
+
+
+@lru_cache(maxsize=1)
+def _rare_features(kind: str, covariates: bool) -> Study:
+    design: dict[str, Any] = {"covariates": 2, "confounding": 1} if covariates else {}
+    if kind == "burdens":
+        return burdens(1, 20_200, LARGE_SEARCH, carrier_rates=(0.003, 0.1), **design)
+    return snps(1, 10_100, LARGE_SEARCH, maf=(0.01, 0.05), **design)
 
 
 def poorly_called_batch(seed: int) -> Study:

@@ -85,10 +85,13 @@ def judge_pooled(found: Sequence[Measurement], seed: int = 1) -> tuple[bool, int
         events, runs = events + sum(map(next, further)), runs + len(further)
 
 
-def _outcomes(scenario: Scenario, seed: int, start: int = 0) -> Iterator[bool]:
+def first_seed(name: str, seed: int) -> int:
     """Each scenario has seeds of its own, so no two share their luck and none depends on the others."""
-    first = crc32(f"{scenario.group} {scenario.name} {seed}".encode())
-    return map(scenario.happens, count(first + start))
+    return crc32(f"{name} {seed}".encode())
+
+
+def _outcomes(scenario: Scenario, seed: int, start: int = 0) -> Iterator[bool]:
+    return map(scenario.happens, count(first_seed(f"{scenario.group} {scenario.name}", seed) + start))
 
 
 def _share(scenario: Scenario, replicates: int) -> int:

@@ -1,6 +1,6 @@
 """What is simulated, what is counted in each run, and how often that may happen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 import gxgscan as gx
+from gxgscan.result.rows import combinations_of
 from gxgscan.settings import SIGNIFICANCE
 from gxgscan.simulate import gene_cohort
-from verification import cohorts
+from verification import cohorts, planted
 from verification.cohorts import Study, burdens, effect_burdens, skewed, snps, uneven_variance
 
 ERROR_RATE = 0.05
@@ -36,14 +37,28 @@ class Scenario:
     """Of the replicates that were asked for."""
 
 
-def scanned(study: Study, seed: int, **options: Any) -> pd.DataFrame:
-    options = {"folds": 0} | options
-    return gx.scan(*study, seed=seed, n_permutations=N_PERMUTATIONS, threads=1, **options).table
+def scanned(study: Study, seed: int, **options: Any) -> gx.Result:
+    """There are no draws unless `options` ask for them: an `interaction` verdict does not depend on them."""
+    return gx.scan(*study, seed=seed, threads=1, **{"folds": 0, "n_permutations": 0} | options)
+
+
+def row_of(table: pd.DataFrame, names: Sequence[str]) -> dict[Any, Any]:
+    """Return the row that combines these features, which is empty if the table has none."""
+    rows = table[[set(each) == set(names) for each in combinations_of(table)]]
+    return rows.iloc[0].to_dict() if len(rows) else {}
+
+
+def verdict_of(study: Study, seed: int, rows: Sequence[int]) -> str | None:
+    """Search all combinations of as many features as `rows`, and return the verdict of that one."""
+    names = study[0].table["feature"].iloc[list(rows)]
+    return row_of(scanned(study, seed, order=len(rows)).table, names).get("verdict")
 
 
 def any_hit(study: Callable[[int], Study], **options: Any) -> Event:
     def happens(seed: int) -> bool:
-        table = scanned(study(seed), seed, top=1, follow_up=False, **options)
+        table = scanned(
+            study(seed), seed, n_permutations=N_PERMUTATIONS, top=1, follow_up=False, **options
+        ).table
         return bool((table["p_study"] <= SIGNIFICANCE).any())
 
     return happens
@@ -60,22 +75,37 @@ def targeted_hit(target: Callable[[list[str], np.random.Generator], dict[str, An
 
 
 def any_verdict(verdict: str, study: Callable[[int], Study], **options: Any) -> Event:
-    return lambda seed: bool((scanned(study(seed), seed, **options)["verdict"] == verdict).any())
+    return lambda seed: bool((scanned(study(seed), seed, **options).table["verdict"] == verdict).any())
 
 
-def first_pair_is(verdict: str, study: Callable[[int], Study]) -> Event:
-    def happens(seed: int) -> bool:
-        features, trait = study(seed)
-        table = scanned((features, trait), seed).set_index(["feature_1", "feature_2"])
-        return bool(table["verdict"].get(tuple(features.names[:2])) == verdict)
+def is_called(verdict: str, study: Callable[[int], Study], rows: Sequence[int] = (0, 1)) -> Event:
+    return lambda seed: verdict_of(study(seed), seed, rows) == verdict
 
-    return happens
+
+def rare_pair_is_found(kind: str, odds_ratio: float, seed: int) -> bool:
+    study = cohorts.large_search(seed, kind, pair=odds_ratio)
+    return verdict_of(study, seed, cohorts.most_common_pair(study[0])) == "interaction"
+
+
+def pair_is_the_only_signal(seed: int) -> bool:
+    features, trait = planted.pair_between_two_loci(seed)
+    result = scanned((features, trait), seed)
+    row = row_of(result.table, features.table["feature"].iloc[planted.PAIR])
+    return len(result.signals) == 1 and row.get("verdict") == "interaction"
+
+
+def known_pairs_lead(seed: int) -> bool:
+    """The two true pairs belong to the first two signals, and there are at most two others."""
+    result = scanned(planted.hipster_index("score"), seed)
+    signals = pd.Series([row_of(result.table, pair).get("signal") for pair in planted.HIPSTER_PAIRS])
+    return set(signals.dropna()) == {1, 2} and len(result.signals) <= 4
 
 
 def pair_stands_out_from_hub(n_genes: int, seed: int) -> bool:
     """The pair is an `interaction`; of the hub's pairs none is, and all but a few are `lower-order`."""
     cohort = gene_cohort(2000, n_genes, seed=seed, pair=10.0, hub=5.0, covariates=4)
-    table = scanned((cohort.features, cohort.trait), seed).set_index(["feature_1", "feature_2"])
+    result = scanned((cohort.features, cohort.trait), seed, n_permutations=N_PERMUTATIONS)
+    table = result.table.set_index(["feature_1", "feature_2"])
     of_hub = table["verdict"][[cohort.truth["main_effects"][0] in pair for pair in table.index]]
     others = of_hub[of_hub != "lower-order"]
     is_found = table["verdict"].get(tuple(cohort.truth["causal"])) == "interaction"
@@ -151,6 +181,7 @@ def _false_interactions() -> list[Scenario]:
         "SNPs, effects multiply a skewed trait": falsely(
             lambda seed: skewed(snps(seed, hub=MAIN_EFFECTS, quantitative=True))
         ),
+        "SNPs, effects add to skewed noise": falsely(cohorts.additive_with_skewed_noise),
         "burdens, skewed trait, variance differs by group": falsely(
             partial(_uneven, burdens, hub=(20.0, 5.0))
         ),
@@ -159,6 +190,29 @@ def _false_interactions() -> list[Scenario]:
         "SNPs, order 3, around a real pair": falsely(partial(snps, n_features=12, pair=6.0), order=3),
     }
     return [Scenario("any interaction", name, event, ERROR_RATE) for name, event in events.items()]
+
+
+def _large_searches() -> list[Scenario]:
+    """Ten million pairs try the test far into its tail, at p = 5e-9, and most have sparse cells."""
+    main_effects = (8.0, 5.0, 3.0, 3.0, 3.0)
+    designs: dict[str, dict[str, Any]] = {
+        "burdens, 1:100": {"kind": "burdens"},
+        "burdens, 1:100, main effects": {"kind": "burdens", "main_effects": main_effects},
+        "burdens, skewed trait": {"kind": "burdens", "quantitative": True},
+        "burdens, 1:100, covariates": {"kind": "burdens", "covariates": True},
+        "SNPs, 1:100": {"kind": "snps"},
+        "SNPs, 1:100, covariates": {"kind": "snps", "covariates": True},
+    }
+    return [
+        Scenario(
+            "false in ten million pairs",
+            name,
+            any_verdict("interaction", partial(cohorts.large_search, **design)),
+            ERROR_RATE,
+            replicate_share=0.1,
+        )
+        for name, design in designs.items()
+    ]
 
 
 def _single_pairs() -> list[Scenario]:
@@ -188,9 +242,7 @@ def _decoys() -> list[Scenario]:
         "three extreme double carriers": cohorts.extreme_double_carriers,
     }
     return [
-        Scenario(
-            "decoy called interaction", name, first_pair_is("interaction", study), 0, replicate_share=0.2
-        )
+        Scenario("decoy called interaction", name, is_called("interaction", study), 0, replicate_share=0.2)
         for name, study in studies.items()
     ]
 
@@ -200,7 +252,7 @@ def _detections() -> list[Scenario]:
     found = partial(Scenario, "must happen", at_least=0.8, replicate_share=0.1)
     return [
         found("planted pair is an interaction", any_verdict("interaction", partial(snps, pair=8.0))),
-        found("shared variant is called linked", first_pair_is("linked", cohorts.genes_sharing_a_variant)),
+        found("shared variant is called linked", is_called("linked", cohorts.genes_sharing_a_variant)),
         found(
             "1000 Genomes, false hit if continent is ignored",
             any_hit(partial(cohorts.thousand_genomes, adjusted=False)),
@@ -214,7 +266,70 @@ def _detections() -> list[Scenario]:
             at_least=0.98,
             replicate_share=0.006,
         ),
+        # These show that the searches of ten million pairs have enough cases for a hit.
+        found(
+            "one in ten million pairs of burdens",
+            partial(rare_pair_is_found, "burdens", 40),
+            replicate_share=0.01,
+        ),
+        found(
+            "one in ten million pairs of SNPs", partial(rare_pair_is_found, "snps", 80), replicate_share=0.01
+        ),
     ]
 
 
-SCENARIOS = [*_family_wise_error(), *_false_interactions(), *_single_pairs(), *_decoys(), *_detections()]
+def _hard_to_find() -> list[Scenario]:
+    """True interactions that a search by joint association loses.
+
+    Each mark is the rate that a prototype of the method reached. The sizes that its description left open
+    were set from PLINK's rate alone, which each comment gives.
+    """
+
+    def found(
+        name: str,
+        study: Callable[[int], Study],
+        mark: float,
+        share: float,
+        rows: Sequence[int] = planted.PAIR,
+        **options: Any,
+    ) -> Scenario:
+        happens = is_called("interaction", study, rows)
+        return Scenario("hard to find", name, happens, at_least=mark, replicate_share=share, **options)
+
+    real = partial(Scenario, "hard to find", needs_public_data=True)
+    product = partial(planted.case_control_pair, model="product", size=0.55, risk=0.5)
+    xor = partial(planted.case_control_pair, model="XOR", size=1.08)
+    return [
+        real("two known pairs among 17,010 real SNPs", known_pairs_lead, at_least=1, replicate_share=0.002),
+        # --epistasis: 30 of 30.
+        found("beside a strong locus", planted.beside_a_strong_locus, 1, 0.1, needs_public_data=True),
+        # --epistasis: 20 of 20.
+        found("partner with missing calls", planted.partner_with_missing_calls, 1, 0.06),
+        found("triple beside 30 main effects", planted.triple_beside_main_effects, 1, 0.06, planted.TRIPLE),
+        # --epistasis: 61% by calculation.
+        found("product, binary", product, 32 / 60, 0.4),
+        # BOOST: 221 of 300.
+        found("XOR of heterozygotes", xor, 41 / 60, 0.4),
+        # --epistasis: 78 of 150.
+        found("beside 60 main effects", planted.pair_beside_main_effects, 24 / 30, 0.2),
+        # --epistasis: 190 of 200 without the mistake, and 0 of 40 with it.
+        found("one value ten times too large", planted.mistyped_height, 37 / 40, 0.4),
+        # The error rate allows a second, false signal in 5% of runs.
+        real(
+            "one signal between two loci",
+            pair_is_the_only_signal,
+            at_least=1 - ERROR_RATE,
+            replicate_share=0.1,
+        ),
+    ]
+
+
+SCENARIOS = [
+    *_family_wise_error(),
+    *_false_interactions(),
+    *_large_searches(),
+    *_single_pairs(),
+    *_decoys(),
+    *_detections(),
+    *_hard_to_find(),
+]
