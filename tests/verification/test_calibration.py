@@ -27,12 +27,26 @@ def test_error_rates_are_kept_alone_and_pooled(group, replicates):
     assert [str(each) for each in found if not each.passed] == []
 
 
-@pytest.mark.parametrize("group", sorted({each.group for each in SCENARIOS} - set(ERROR_RATES)))
+@pytest.mark.parametrize("group", ["decoy called interaction", "must happen"])
 def test_other_scenarios_and_their_total_keep_the_mark(group):
     found = measure_group(group, 40 if group == "must happen" else 10)
     events, runs = sum(each.events for each in found), sum(each.replicates for each in found)
     total = Measurement(found[0].scenario, events, runs)
     assert [str(each) for each in [*found, total] if not each.passed] == []
+
+
+def test_interactions_that_are_hard_to_find_are_found():
+    found = measure_group("hard to find", 25)
+    events, runs = sum(each.events for each in found), sum(each.replicates for each in found)
+    mean_mark = sum(each.scenario.at_least * each.replicates for each in found) / runs
+    total = Measurement(replace(found[0].scenario, name="all", at_least=mean_mark), events, runs)
+    assert [str(each) for each in [*found, total] if not each.passed] == []
+
+
+def test_ten_million_sparse_pairs_hold_no_interaction():
+    scenario = next(each for each in SCENARIOS if each.group == "false in ten million pairs")
+    found = measure(scenario, 40)
+    assert found.passed, str(found)
 
 
 @pytest.mark.parametrize("group", ERROR_RATES)
