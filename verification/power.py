@@ -39,7 +39,8 @@ def measure_power(name: str, replicates: int, seed: int = 1) -> "pd.Series[float
     found, first = [], first_seed(f"power {name}", seed)
     for each in range(first, first + replicates):
         study = STUDIES[name](each)
-        found.append({"gxgscan": verdict_of(study, each, PAIR) == "interaction"} | plink_finds(study))
+        # Keeping one row saves the time of testing the others, and cannot help gxgscan.
+        found.append({"gxgscan": verdict_of(study, each, PAIR, top=1) == "interaction"} | plink_finds(study))
     return (100 * pd.DataFrame(found).sum() / replicates).reindex(["gxgscan", *TESTS])
 
 

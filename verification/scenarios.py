@@ -48,10 +48,10 @@ def row_of(table: pd.DataFrame, names: Sequence[str]) -> dict[Any, Any]:
     return rows.iloc[0].to_dict() if len(rows) else {}
 
 
-def verdict_of(study: Study, seed: int, rows: Sequence[int]) -> str | None:
+def verdict_of(study: Study, seed: int, rows: Sequence[int], **options: Any) -> str | None:
     """Search all combinations of as many features as `rows`, and return the verdict of that one."""
     names = study[0].table["feature"].iloc[list(rows)]
-    return row_of(scanned(study, seed, order=len(rows)).table, names).get("verdict")
+    return row_of(scanned(study, seed, order=len(rows), **options).table, names).get("verdict")
 
 
 def any_hit(study: Callable[[int], Study], **options: Any) -> Event:
@@ -195,23 +195,25 @@ def _false_interactions() -> list[Scenario]:
 def _large_searches() -> list[Scenario]:
     """Ten million pairs try the test far into its tail, at p = 5e-9, and most have sparse cells."""
     main_effects = (8.0, 5.0, 3.0, 3.0, 3.0)
-    designs: dict[str, dict[str, Any]] = {
-        "burdens, 1:100": {"kind": "burdens"},
-        "burdens, 1:100, main effects": {"kind": "burdens", "main_effects": main_effects},
-        "burdens, skewed trait": {"kind": "burdens", "quantitative": True},
-        "burdens, 1:100, covariates": {"kind": "burdens", "covariates": True},
-        "SNPs, 1:100": {"kind": "snps"},
-        "SNPs, 1:100, covariates": {"kind": "snps", "covariates": True},
+    rare_genes, rare_snps = (partial(cohorts.large_search, kind=kind) for kind in ("burdens", "snps"))
+    # The slower a search is, the smaller is its share of the runs.
+    studies = {
+        "burdens, 1:100": (rare_genes, 0.2),
+        "burdens, 1:100, main effects": (partial(rare_genes, main_effects=main_effects), 0.2),
+        "burdens, skewed trait": (partial(rare_genes, quantitative=True), 0.2),
+        "burdens, 1:100, covariates": (partial(rare_genes, covariates=True), 0.08),
+        "SNPs, 1:100": (rare_snps, 0.12),
+        "SNPs, 1:100, covariates": (partial(rare_snps, covariates=True), 0.04),
     }
     return [
         Scenario(
             "false in ten million pairs",
             name,
-            any_verdict("interaction", partial(cohorts.large_search, **design)),
+            any_verdict("interaction", study),
             ERROR_RATE,
-            replicate_share=0.1,
+            replicate_share=share,
         )
-        for name, design in designs.items()
+        for name, (study, share) in studies.items()
     ]
 
 

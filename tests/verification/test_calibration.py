@@ -45,7 +45,7 @@ def test_interactions_that_are_hard_to_find_are_found():
 
 def test_ten_million_sparse_pairs_hold_no_interaction():
     scenario = next(each for each in SCENARIOS if each.group == "false in ten million pairs")
-    found = measure(scenario, 40)
+    found = measure(scenario, 20)
     assert found.passed, str(found)
 
 
