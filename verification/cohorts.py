@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
+from scipy.stats import norm, zscore
 
 import gxgscan as gx
 from gxgscan.data import MISSING, EffectSelection, Features, Trait
 from gxgscan.features.burdens import called_copies
 from gxgscan.io.traits import trait_from_values
 from gxgscan.simulate import Carriers, gene_cohort, plant, snp_cohort
+from gxgscan.simulate.genome import SNP_MAF
 
 Study = tuple[Features, Trait]
 
@@ -74,6 +76,16 @@ def additive_with_skewed_noise(seed: int) -> Study:
     """y = 0.8 (g1 + g2) + exp(e). The effects add on the trait's own scale, but not on that of its ranks."""
     features, trait = snps(seed, quantitative=True)
     return features, replace(trait, values=0.8 * features.dense([0, -1]).sum(axis=0) + np.exp(trait.values))
+
+
+def mostly_zeros(seed: int, zeros: float, pair: float = 0.0) -> Study:
+    """A normal trait of which only the excess over a limit is seen, so that a share `zeros` of it is 0.
+
+    The first two SNPs add `pair` times the product of their standardised genotypes before that.
+    """
+    features, trait = snps(seed, 2000, 300, quantitative=True, maf=(0.2, 0.5) if pair else SNP_MAF)
+    hidden = trait.values + pair * zscore(features.dense([0, 1]), axis=1).prod(axis=0)
+    return features, replace(trait, values=np.maximum(hidden - norm.ppf(zeros), 0))
 
 
 def large_search(

@@ -101,6 +101,15 @@ def known_pairs_lead(seed: int) -> bool:
     return set(signals.dropna()) == {1, 2} and len(result.signals) <= 4
 
 
+def known_pairs_are_signals(seed: int) -> bool:
+    """For the score cut into cases and controls, each true pair is an interaction in a signal of its own."""
+    table = scanned(planted.hipster_index("label"), seed).table
+    first, second = (row_of(table, pair) for pair in planted.HIPSTER_PAIRS)
+    return (
+        first.get("verdict") == second.get("verdict") == "interaction" and first["signal"] != second["signal"]
+    )
+
+
 def pair_stands_out_from_hub(n_genes: int, seed: int) -> bool:
     """The pair is an `interaction`; of the hub's pairs none is, and all but a few are `lower-order`."""
     cohort = gene_cohort(2000, n_genes, seed=seed, pair=10.0, hub=5.0, covariates=4)
@@ -185,6 +194,8 @@ def _false_interactions() -> list[Scenario]:
         "burdens, skewed trait, variance differs by group": falsely(
             partial(_uneven, burdens, hub=(20.0, 5.0))
         ),
+        "SNPs, a trait that is 90% zeros": falsely(partial(cohorts.mostly_zeros, zeros=0.9)),
+        "SNPs, a trait that is 98% zeros": falsely(partial(cohorts.mostly_zeros, zeros=0.98)),
         "effect-based collapsing": falsely(partial(effect_burdens, hub=MAIN_EFFECTS)),
         "screen of 10 from 200 SNPs": falsely(partial(snps, n_features=200, hub=MAIN_EFFECTS), screen=10),
         "SNPs, order 3, around a real pair": falsely(partial(snps, n_features=12, pair=6.0), order=3),
@@ -254,6 +265,10 @@ def _detections() -> list[Scenario]:
     found = partial(Scenario, "must happen", at_least=0.8, replicate_share=0.1)
     return [
         found("planted pair is an interaction", any_verdict("interaction", partial(snps, pair=8.0))),
+        found(
+            "planted pair in a trait that is 90% zeros",
+            is_called("interaction", partial(cohorts.mostly_zeros, zeros=0.9, pair=0.35)),
+        ),
         found("shared variant is called linked", is_called("linked", cohorts.genes_sharing_a_variant)),
         found(
             "1000 Genomes, false hit if continent is ignored",
@@ -302,7 +317,8 @@ def _hard_to_find() -> list[Scenario]:
     product = partial(planted.case_control_pair, model="product", size=0.55, risk=0.5)
     xor = partial(planted.case_control_pair, model="XOR", size=1.08)
     return [
-        real("two known pairs among 17,010 real SNPs", known_pairs_lead, at_least=1, replicate_share=0.002),
+        real("two known pairs, quantitative", known_pairs_lead, at_least=1, replicate_share=0.002),
+        real("two known pairs, binary", known_pairs_are_signals, at_least=1, replicate_share=0.002),
         # --epistasis: 30 of 30.
         found("beside a strong locus", planted.beside_a_strong_locus, 1, 0.1, needs_public_data=True),
         # --epistasis: 20 of 20.

@@ -36,7 +36,7 @@ def test_other_scenarios_and_their_total_keep_the_mark(group):
 
 
 def test_interactions_that_are_hard_to_find_are_found():
-    found = measure_group("hard to find", 25)
+    found = measure_group("hard to find", 20)
     events, runs = sum(each.events for each in found), sum(each.replicates for each in found)
     mean_mark = sum(each.scenario.at_least * each.replicates for each in found) / runs
     total = Measurement(replace(found[0].scenario, name="all", at_least=mean_mark), events, runs)

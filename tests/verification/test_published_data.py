@@ -5,6 +5,7 @@ import pytest
 import gxgscan as gx
 from gxgscan.features.snps import snp_features
 from gxgscan.result.rows import combinations_of
+from verification.scenarios import known_pairs_lead
 
 
 def scan_file(path, *trait, covariates=(), **options):
@@ -35,3 +36,8 @@ def test_the_asthma_study_runs_with_its_covariates(public_data):
     assert result.run["settings"]["covariates"] == covariates
     assert result.table.p_interaction[:10].between(0, 1).all()
     assert "interaction" not in set(result.table.verdict)
+
+
+@pytest.mark.usefixtures("public_data")
+def test_the_hipster_index_leads_with_its_two_pairs():
+    assert known_pairs_lead(seed=1)
