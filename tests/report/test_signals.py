@@ -198,3 +198,26 @@ def test_a_run_of_format_1_is_told_by_its_rows():
     assert "both corrected p-values" in page
     assert "<h3>Signals</h3>" not in page
     assert len(card_rows(protect(result)))
+
+
+def test_a_second_cohort_may_be_named_by_family_and_individual(tmp_path):
+    rng = np.random.default_rng(0)
+    calls = rng.binomial(2, 0.4, (2, 600))
+    table = pd.DataFrame({"FID": "f", "IID": [f"p{number}" for number in range(600)]})
+    table["y"] = calls[0] * calls[1] + rng.normal(size=600)
+
+    def vcf(name, ids):
+        rows = [["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *ids]]
+        for chrom, row in enumerate(np.array(["0/0", "0/1", "1/1"])[calls], 1):
+            rows.append([str(chrom), "100", f"rs{chrom}", "A", "G", ".", ".", ".", "GT", *row])
+        (tmp_path / name).write_text(
+            "##fileformat=VCFv4.2\n" + "".join("\t".join(row) + "\n" for row in rows)
+        )
+        return gx.read_genotypes(tmp_path / name)
+
+    plain, joined = vcf("plain.vcf", table["IID"]), vcf("joined.vcf", "f_" + table["IID"])
+    trait = gx.read_trait(table, "y")
+    result = gx.scan(gx.snp_features(plain, trait), trait, n_permutations=0)
+    expected, found = (gx.replicate(result, each, trait).table for each in (plain, joined))
+    assert len(expected) == 1
+    pd.testing.assert_frame_equal(found, expected)

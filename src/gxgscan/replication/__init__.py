@@ -18,6 +18,7 @@ from gxgscan.errors import InputError
 from gxgscan.features.arrays import Matrix
 from gxgscan.inputs import Inputs, in_memory
 from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.sample_tables import rename_samples
 from gxgscan.io.traits import align, read_trait
 from gxgscan.replication.outcome import Replication, retest_hits
 from gxgscan.replication.transfer import gene_files, transfer_columns, transfer_variants, with_first_exposure
@@ -99,11 +100,13 @@ def replicate(
         if not isinstance(trait, Trait) or covariates is not None:
             raise InputError("With genotype files, give the trait and its covariates from read_trait.")
         transfer = partial(transfer_variants, result, names, genotypes, qc, genes, same_variants, progress)
-        columns = (
+        aligned = (
             {}
             if exposure is None
             else {"exposure": align(exposure, trait.samples, "The exposure", labelled=True)}
         )
+        trait = rename_samples(trait, genotypes.samples, genotypes.own_table)
+        columns = {role: column.set_axis(trait.samples) for role, column in aligned.items()}
         paths = [*genotypes.inputs, *gene_files(result, genes)]
         inputs = Inputs(trait, transfer, columns, paths=paths, genotypes=[genotypes])
     else:
