@@ -141,7 +141,7 @@ class Features:
 
     @property
     def names(self) -> list[str]:
-        return list(self.table["feature"])
+        return self.table["feature"].tolist()
 
     def only_samples(self, samples: pd.Index[str], reason: str) -> Features:
         """Return the features on those of their samples that are in `samples`, and list the rest."""

@@ -26,6 +26,7 @@ from gxgscan.engine.observed.exact import GAIN, HIT, ExactScorer, score_suffix
 from gxgscan.engine.observed.interactions import (
     CriticalValues,
     InteractionFinder,
+    critical_in_lanes,
     find_in_group,
     interaction_finder,
 )
@@ -137,10 +138,10 @@ def _scan_prefix(
     first_margin = scorer.block.prefixes.shape[1] - 1
     second_margin = count_prefix(margins, scorer.block, prefix, scorer.carriers, groups)
     of_prefix = convert(0, np.float32)
-    critical = np.inf  # It stays infinite if there is no search for interactions.
+    prefix_critical = np.inf  # It stays infinite if there is no search for interactions.
     if len(finder.by_df):
         for feature in scorer.block.prefixes[prefix]:
-            critical = min(critical, finder.by_df[finder.is_main_effect[feature], 1])
+            prefix_critical = min(prefix_critical, finder.by_df[finder.is_main_effect[feature], 1])
     for group in range(groups[0], groups[1]):
         first = group * LANES
         # One bit for each of the group's suffixes from `start` to `stop`.
@@ -165,8 +166,14 @@ def _scan_prefix(
             above = convert(0, np.float32)
             if not (split and scorer.residuals.statistic == ACCURACY):
                 above = deviance_above(table_of(margins, split), margins.called, margins.quantized.upper)
-            if split == 0 and critical < np.inf:
-                find_in_group(margins, scorer, finder, prefix, second_margin, group, lanes, above, critical)
+            if split == 0 and prefix_critical < np.inf:
+                # An interaction is at most D, which rules out nearly all groups of pairs.
+                critical = critical_in_lanes(finder, group, above, prefix_critical)
+                near = lanes & at_least(above, critical)
+                if near:
+                    find_in_group(
+                        margins, scorer, finder, prefix, second_margin, group, near, above, critical
+                    )
             survivors = lanes & _survivors(margins, scorer, second_margin, group, split, above, threshold)
             while survivors:
                 suffix = first + lowest_bit(survivors)

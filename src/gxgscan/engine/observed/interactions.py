@@ -10,7 +10,7 @@ import numpy as np
 from numba import int64
 
 from gxgscan.engine.interaction import InteractionFit, empty_interaction_fit, interaction_statistics
-from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
+from gxgscan.engine.jit import Array, inline, routine, zeros
 from gxgscan.engine.observed.bounds import deviance_may_reach, lower_orders_below
 from gxgscan.engine.observed.contingency import SuffixTable
 from gxgscan.engine.observed.estimates import (
@@ -108,7 +108,19 @@ def _list_levels(block: Block, finder: InteractionFinder, prefix: int, first: in
             store(finder.levels, (digit, state, 0), levels[block.prefixes[prefix, digit - in_suffix], state])
 
 
-@pasted
+@inline
+def variance_left(finder: InteractionFinder, above: Vector) -> Vector:
+    """Return a lower bound on 1 - D/n, which divides a quantitative trait's statistics; or else 1."""
+    return above * ((finder.fit.binary - 1) / finder.fit.n_samples) + 1
+
+
+@inline
+def critical_in_lanes(finder: InteractionFinder, group: int, above: Vector, of_prefix: float) -> Vector:
+    """Return what each lane's interaction must reach at 1 df, given the value that the prefix calls for."""
+    return smaller(load(finder.suffix_critical, group * LANES), of_prefix) * variance_left(finder, above)
+
+
+@routine
 def find_in_group(
     margins: MarginalTables,
     scorer: ExactScorer,
@@ -118,29 +130,20 @@ def find_in_group(
     group: int,
     lanes: int,
     above: Vector,
-    prefix_critical: float,
+    critical: Vector,
 ) -> None:
     """Search the `lanes` of one group of suffixes for interactions.
 
-    `lanes` has a bit for each suffix, `above` bounds their D, and `prefix_critical` is the critical value at
-    1 df that the prefix calls for. The interaction is at most D, which rules out nearly all groups of pairs.
-    It is also at most D less what lower orders explain. The lanes that are left are fitted exactly.
+    `lanes` has a bit for each suffix whose bound on D, `above`, reaches `critical`. The interaction is at
+    most D less what lower orders explain. The lanes that this leaves are fitted exactly.
     """
     first = group * LANES
     layout, quantized, binary = scorer.layout, margins.quantized, scorer.residuals.binary
-    critical = smaller(load(finder.suffix_critical, first), prefix_critical)
-    # A quantitative trait's statistic is divided by 1 - D/n, so its critical value is multiplied by that.
-    # For a binary trait, the scale is 1.
-    scale = above * ((binary - 1) / finder.fit.n_samples) + 1
-    critical = critical * scale
-    lanes &= at_least(above, critical)
-    if not lanes:
-        return
     whole = table_of(margins, int64(0))
     if layout.order >= ESTIMATED_FROM_ORDER:
         _list_levels(scorer.block, finder, prefix, first)
         estimable = lanes & is_nearly_linear(whole, layout, quantized, above) if binary else lanes
-        rise = scale * finder.rise
+        rise = variance_left(finder, above) * finder.rise
         lanes &= ~estimable | may_interact(
             whole, layout, quantized, finder.levels, finder.room, critical, rise, estimable
         )
