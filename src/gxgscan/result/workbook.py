@@ -12,6 +12,8 @@ from gxgscan.result.rows import by_interest
 from gxgscan.result.tsv import column_types
 
 MAX_ROWS = 10_000
+MAX_FEATURES = 1000
+"""Writing 10,000 features would take longer than searching their pairs."""
 _SHEETS = {
     "signals": "signals",
     "table": "results",
@@ -22,17 +24,16 @@ _SHEETS = {
 
 
 def write_workbook(tables: dict[str, pd.DataFrame], path: Path) -> None:
-    """Write a sheet for each main table. A longer table keeps its best `MAX_ROWS` rows, and says so."""
+    """Write a sheet for each main table. A longer table keeps its best rows, and says so."""
     from openpyxl import Workbook
 
     workbook = Workbook(write_only=True)
     for name, title in _SHEETS.items():
         table = tables[name]
-        if len(table) > MAX_ROWS:
-            table, title = (
-                _best_first(name, tables).head(MAX_ROWS).sort_index(),
-                f"{title} (best {MAX_ROWS:,})",
-            )
+        limit = min(MAX_ROWS, MAX_FEATURES) if name == "features" else MAX_ROWS
+        if len(table) > limit:
+            table = _best_first(name, tables).head(limit).sort_index()
+            title = f"{title} (best {limit:,})"
         if table.shape[1]:
             _fill(workbook.create_sheet(title), table)
     workbook.save(path)
