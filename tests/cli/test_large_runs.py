@@ -239,4 +239,4 @@ def test_no_scheduler_at_the_address(array, tmp_path, monkeypatch):
 
 def test_scheduler_without_dask(array, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert '".[cluster]"' in refuse("snps", array.genotypes, "--scheduler", "", "--out", tmp_path)
+    assert '".[cluster]"' in refuse("snps", array.genotypes, "--scheduler", "cluster.json", "--out", tmp_path)
