@@ -132,11 +132,7 @@ def _final_rows(
     table = pd.concat([rows.table.drop(columns=_FOR_FOLLOW_UP), judged], axis=1)[stays]
     combinations = list(compress(rows.combinations, stays))
     carriers = _count_carriers(plan, combinations)
-    joint = carriers.copy()
-    if plan.settings.follow_up:
-        for place, variants in followup.with_shared_variants(combinations, features):
-            codes = features.dense(list(combinations[place]))
-            joint[place] = followup.count_joint_carriers(codes, variants, features.minor_counts)
+    joint = followup.joint_carriers(carriers, combinations, features) if plan.settings.follow_up else carriers
     table = table.assign(carriers=carriers, joint_carriers=joint, **_positions(plan, combinations))
     return Rows(table.reset_index(drop=True), combinations), _signal_table(table, reasons)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes, Combination, Features, Flags, Floats, SparseCodes
+from gxgscan.data import Codes, Combination, Features, Flags, Floats, Integers, SparseCodes
 from gxgscan.errors import InputError
 from gxgscan.followup.interaction import (
     InteractionTest,
@@ -122,10 +122,8 @@ def effect_table(
 ) -> pd.DataFrame:
     """Join the batches' effect sizes into `effects.tsv`, with one row per combination."""
     table = _stack(batches, ["df", *EFFECT_SIZES, "p_without_influential", "joint_carriers"])
-    for row, variants in with_shared_variants(combinations, features):
-        codes = features.dense(list(combinations[row]))
-        table.loc[row, "joint_carriers"] = count_joint_carriers(codes, variants, features.minor_counts)
     table = table.astype({"df": "int64", "joint_carriers": "int64"})
+    table["joint_carriers"] = joint_carriers(table["joint_carriers"].to_numpy(), combinations, features)
     return pd.concat([_names(combinations, features, highest_order), table], axis=1)
 
 
@@ -142,7 +140,16 @@ def _p_without_influential(
     return interaction_p(model, cells.without(most), ordered)["p_interaction"]
 
 
-def with_shared_variants(
+def joint_carriers(carriers: Integers, combinations: Sequence[Combination], features: Features) -> Integers:
+    """Return each combination's `carriers`, counted again where its features share a variant."""
+    joint = carriers.copy()
+    for place, variants in _with_shared_variants(combinations, features):
+        codes = features.dense(list(combinations[place]))
+        joint[place] = count_joint_carriers(codes, variants, features.minor_counts)
+    return joint
+
+
+def _with_shared_variants(
     combinations: Sequence[Combination], features: Features
 ) -> Iterator[tuple[int, pd.DataFrame]]:
     """Yield the place of each combination whose features share a variant, and its rows of `variants`."""
