@@ -14,7 +14,7 @@ from gxgscan.data import Features, Trait
 from gxgscan.features.arrays import Matrix
 from gxgscan.inputs import in_memory
 from gxgscan.result import Result
-from gxgscan.settings import Execution, FilePath, Progress, SearchSettings
+from gxgscan.settings import Execution, FilePath, NullDraws, Progress, SearchSettings
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -33,6 +33,9 @@ def scan(
     order: int | str | Sequence[int] = SearchSettings.orders,
     score: Literal["ig", "ba"] = SearchSettings.score,
     n_permutations: int = SearchSettings.n_permutations,
+    null: NullDraws = SearchSettings.null,
+    alpha: float = SearchSettings.alpha,
+    scale: str | None = None,
     folds: int | ArrayLike | pd.Series[Any] = SearchSettings.folds,
     top: int = SearchSettings.top,
     pointwise: int = SearchSettings.pointwise,
@@ -82,6 +85,14 @@ def scan(
         `"ig"` for information gain, as the deviance D, or `"ba"` for balanced accuracy.
     n_permutations
         The null draws behind `z`, `p_adj` and `p_study`; 0 for none. The interaction tests need none.
+    null
+        `"complete"` draws scan every combination. `"sampled"` draws scan a sample of them, and a fitted
+        tail stands for the rest. `"auto"` samples only where complete draws would be costly.
+    alpha
+        The error rate: a corrected p is significant if it is at most this.
+    scale
+        The scale that decides the verdict: `"raw"`, `"rank"` or `"log"` for a quantitative trait, and
+        `"odds"` or `"risk"` for a binary one. By default an `interaction` must hold on every scale tried.
     folds
         The number of stratified folds (0 for none), or each sample's fold.
     top

@@ -28,7 +28,7 @@ from gxgscan.search.pointwise import pointwise_p
 from gxgscan.search.ranking import tidy, trait_deviance
 from gxgscan.search.space import SearchSpace
 from gxgscan.search.topk import MAX_CANDIDATES, TopK, best_first
-from gxgscan.settings import HUB_ROWS, MAPPED_FEATURES, SIGNIFICANCE, Execution, as_json
+from gxgscan.settings import HUB_ROWS, MAPPED_FEATURES, Execution, as_json
 
 SEARCH_COLUMNS = "n score gain ig rig z p_adj p_study p_perm ba_train ba_test cvc wcvc".split()  # noqa: SIM905
 _FOR_FOLLOW_UP = ["correction", "is_candidate", "is_listed"]
@@ -294,7 +294,8 @@ def _variant_table(plan: SearchPlan) -> pd.DataFrame:
 
 def _hubs(ranking: Ranking, rows: Rows) -> list[dict[str, Any]]:
     """Return the features that are significant alone, and are in `HUB_ROWS` or more significant rows."""
-    is_associated = (rows.table["p_study"] <= SIGNIFICANCE) & (rows.table["order"] > 1)
+    alpha = ranking.plan.settings.alpha
+    is_associated = (rows.table["p_study"] <= alpha) & (rows.table["order"] > 1)
     counts = Counter(feature for row in rows.table.index[is_associated] for feature in rows.combinations[row])
     p_adj = ranking.null.p_adj(1, ranking.singles.hits["score"])
     names = ranking.plan.features.table["feature"].array
@@ -302,7 +303,7 @@ def _hubs(ranking: Ranking, rows: Rows) -> list[dict[str, Any]]:
     return [
         {"feature": names[feature], "p_adj": own_p[feature], "rows": count}
         for feature, count in counts.most_common()
-        if count >= HUB_ROWS and own_p[feature] <= SIGNIFICANCE
+        if count >= HUB_ROWS and own_p[feature] <= alpha
     ]
 
 

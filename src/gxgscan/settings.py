@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from math import isfinite
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args
 
@@ -34,6 +35,8 @@ Progress = Callable[[str, float], None]
 """It is called with the name of a stage and the share of it that is done."""
 Scheme = Literal["maf", "functional", "conservation", "effect"]
 Subsets = Literal["variants", "domains", "consequences"]
+NullDraws = Literal["auto", "complete", "sampled"]
+SCALES = ("raw", "rank", "log", "odds", "risk")
 
 
 class Help(NamedTuple):
@@ -69,6 +72,18 @@ def _tidy(settings: object, **values: Any) -> None:
     """Put fields of a frozen object, just made, into the one form that its annotations state."""
     for name, value in values.items():
         object.__setattr__(settings, name, value)
+
+
+def _check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"`{name}` must be one of {', '.join(choices)}; got {value!r}.")
+
+
+def checked_alpha(alpha: object) -> float:
+    """Return an error rate as a number, or refuse it."""
+    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
+        raise InputError(f"`alpha` must be above 0 and below 1; got {alpha!r}. 5% is 0.05.")
+    return float(alpha)
 
 
 def _paths(paths: Any) -> tuple[Path, ...]:
@@ -283,8 +298,7 @@ class CollapseSettings:
             self._check_conservation()
 
     def _check(self) -> None:
-        if self.scheme not in get_args(Scheme):
-            raise InputError(f"`scheme` must be one of {', '.join(get_args(Scheme))}; got {self.scheme!r}.")
+        _check_choice("scheme", self.scheme, get_args(Scheme))
         if self.bins not in (2, 3):
             raise InputError(f"`bins` must be 2 or 3; got {self.bins}.")
         if not 0 < self.max_maf <= 0.5:
@@ -359,6 +373,15 @@ class SearchSettings:
     n_permutations: Annotated[
         int, Help("N", "Null draws that correct the scores for the search; 0 for none.")
     ] = 1000
+    null: Annotated[
+        NullDraws,
+        Help("auto|complete|sampled", "Whether the draws scan every combination, or a sample of them."),
+    ] = "auto"
+    alpha: Annotated[float, Help("F", "The error rate at which a corrected p is significant.")] = SIGNIFICANCE
+    scale: Annotated[
+        str | None,
+        Help("NAME", f"The scale that decides the verdict: {', '.join(SCALES)}. [default: all must agree]"),
+    ] = None
     folds: Annotated[int, Help("N", "Cross-validation folds; 0 for none.")] = 10
     fold_column: Annotated[str | None, Help("NAME", "A column that gives each sample's fold.")] = None
     top: Annotated[int, Help("N", "Rows kept per order and per list, besides the interactions.")] = 1000
@@ -388,8 +411,12 @@ class SearchSettings:
 
     def __post_init__(self) -> None:
         _tidy(self, orders=_parse_orders(self.orders))
-        if self.score not in ("ig", "ba"):
-            raise InputError(f"`score` must be ig or ba; got {self.score!r}.")
+        _check_choice("score", self.score, ("ig", "ba"))
+        _check_choice("null", self.null, get_args(NullDraws))
+        if self.scale is not None:
+            _tidy(self, scale=str(self.scale).strip().lower())
+            _check_choice("scale", self.scale, SCALES)
+        _tidy(self, alpha=checked_alpha(self.alpha))
         least = {
             "n_permutations": 0,
             "folds": 0,

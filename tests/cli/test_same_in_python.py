@@ -18,6 +18,7 @@ SNPS = [
     {"order": "1-3", "score": "ba", "seed": 7},
     {"n_permutations": 0, "folds": 0, "top": 3, "follow_up": False},
     {"pointwise": 30},
+    {"alpha": 0.2, "scale": "risk", "null": "complete"},
     {"screen": 5},
     {"condition": ["snps.txt", "snp07,SNP08"], "covariates": "age", "exposure": "smoking"},
     {"anchor": "snp01,Snp02"},

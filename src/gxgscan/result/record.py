@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from gxgscan.settings import SIGNIFICANCE
+
 
 @dataclass(frozen=True)
 class FamilyWording:
@@ -112,6 +114,9 @@ class Record:
     pointwise: int
     seed: int
     follow_up: bool
+    alpha: float = SIGNIFICANCE
+    scale: str | None = None
+    null: str = "complete"
     screen: int | None = None
     anchor: Sequence[str] | None = None
     between: Sequence[Sequence[str]] | None = None
