@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from gxgscan.result import summary
 from gxgscan.result.files import claim_folder, save_folder
-from gxgscan.result.folder import TABLE_FILES, load_run, save_run
+from gxgscan.result.folder import OPTIONAL_FILES, TABLE_FILES, load_run, save_run
 from gxgscan.result.record import Record
 from gxgscan.result.staging import check_not_input, write_atomically
 from gxgscan.result.tsv import read_tsv, write_tsv
@@ -53,6 +53,16 @@ class Result:
     """The contents of `run.json`: versions, settings, inputs, counts, best models and seconds."""
     signals: pd.DataFrame
     """One row per independent signal, strongest first. It is empty for a run of format 1."""
+    checks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """For each signal, its p on each scale and under each check. Like those below, it may be empty."""
+    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Each signal's effect in each ancestry group, and in each category of a covariate."""
+    statistics: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """In a targeted search, the effect, standard error, counts and p of every combination."""
+    calibration: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The interaction test on a random sample of the combinations, for the QQ plot."""
+    gene_pairs: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """If SNPs were labelled by gene, one corrected p for each pair of genes."""
 
     @property
     def record(self) -> Record:
@@ -70,7 +80,7 @@ class Result:
         force
             Replace a finished run that is already there, and remove its report.
         """
-        tables, record = {name: getattr(self, name) for name in TABLE_FILES}, self.record
+        tables, record = {name: getattr(self, name) for name in TABLE_FILES | OPTIONAL_FILES}, self.record
         inputs = [Path(record.directory, path) for path in record.inputs]
         save_run(Path(folder), tables, self.run, force=force, inputs=inputs)
 

@@ -41,6 +41,14 @@ TABLE_FILES = {
     "variants": "variants.tsv",
     "excluded": "excluded.tsv",
 }
+OPTIONAL_FILES = {
+    "checks": "checks.tsv",
+    "subgroups": "subgroups.tsv",
+    "statistics": "statistics.tsv.gz",
+    "calibration": "calibration.tsv",
+    "gene_pairs": "gene_pairs.tsv",
+}
+"""The tables that only some runs have. One without columns is not written."""
 
 _EMPTY_HEADERS = {"variants": ["feature", "variant"]}
 _USUAL_REPORT_FILES = [name for name in REPORT_FILES if not re.search(r"\.pdf$|_([2-9]|\d\d)\.", name)]
@@ -73,7 +81,7 @@ def claim_run_folder(
     of N, and `report` says whether a report will be written.
     """
     checkpoint = folder / ("part-{}-of-{}.checkpoint".format(*part) if part else CHECKPOINT_FILE)
-    names, inputs = [*TABLE_FILES.values(), WORKBOOK_FILE], list(inputs)
+    names, inputs = [*TABLE_FILES.values(), *OPTIONAL_FILES.values(), WORKBOOK_FILE], list(inputs)
     with claim_folder(
         folder / RUN_FILE, names, force=force, inputs=inputs, part=checkpoint.stem if part else None
     ):
@@ -99,8 +107,10 @@ def save_run(
     folder: Path, tables: dict[str, pd.DataFrame], run: dict[str, Any], *, force: bool, inputs: list[Path]
 ) -> None:
     """Write the tables and the record. An earlier run's report and checkpoint go with that run."""
+    files = TABLE_FILES | OPTIONAL_FILES
+    tables = {name: table for name, table in tables.items() if name in TABLE_FILES or table.shape[1]}
     contents = {
-        TABLE_FILES[name]: {"rows": len(table), "columns": column_types(table)}
+        files[name]: {"rows": len(table), "columns": column_types(table)}
         | ({"named_na": rows} if (rows := names_spelled_na(table)) else {})
         for name, table in tables.items()
     }
@@ -111,7 +121,7 @@ def save_run(
         for name, table in tables.items():
             # R and pandas refuse a file that has no header, so a table without columns gets some.
             header = _EMPTY_HEADERS.get(name, ["feature_1", "feature_2"])
-            write_tsv(table if table.shape[1] else pd.DataFrame(columns=header), staging / TABLE_FILES[name])
+            write_tsv(table if table.shape[1] else pd.DataFrame(columns=header), staging / files[name])
         write_workbook(tables, staging / WORKBOOK_FILE)
     if _is_saved_search(folder / CHECKPOINT_FILE):
         (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
@@ -132,10 +142,10 @@ def load_run(folder: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
 
 
 def _table_files(run: dict[str, Any]) -> dict[str, str]:
-    """Return the tables that a run's format has. Format 1 did not group its rows into signals."""
-    return {
-        name: file for name, file in TABLE_FILES.items() if name != "signals" or run["format_version"] > 1
-    }
+    """Return the tables that a run has. Format 1 did not group its rows into signals."""
+    if run["format_version"] == 1:
+        return {name: file for name, file in TABLE_FILES.items() if name != "signals"}
+    return TABLE_FILES | {name: file for name, file in OPTIONAL_FILES.items() if file in run["tables"]}
 
 
 def _is_saved_search(path: Path) -> bool:
@@ -187,7 +197,7 @@ def _read_table(path: Path, run: dict[str, Any]) -> pd.DataFrame:
         raise InputError(f"{path} has {len(table):,} rows, but the run saved {expected['rows']:,}. {fix}")
     with path.open("rb") as file:
         file.seek(-1, 2)
-        if file.read() != b"\n":
+        if file.read() != b"\n" and path.suffix != ".gz":  # Reading a compressed file checks its end.
             raise InputError(f"{path} is cut short in its last row. {fix}")
     for name, rows in expected.get("named_na", {}).items():
         table.loc[table.index.isin(rows) & table[name].isna(), name] = NOT_AVAILABLE

@@ -6,7 +6,10 @@ leading apostrophe. One that R's `read.table` would cut up or lose stands in dou
 
 from __future__ import annotations
 
+import gzip
+import io
 import re
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,7 @@ from gxgscan.result.staging import write_atomically
 
 NOT_AVAILABLE = "NA"
 TEXT_MARK = "'"
+_CELLS_AT_A_TIME = 2**22
 
 _DTYPES: dict[str, Any] = {
     "text": "str",
@@ -54,14 +58,25 @@ def names_spelled_na(frame: pd.DataFrame) -> dict[str, list[int]]:
 
 
 def write_tsv(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write `frame` atomically, without its index. Numbers keep every digit."""
-    columns = [_cells_of(column) for _, column in frame.items()]
-    with (
-        write_atomically(path) as temporary,
-        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
+    """Write `frame` atomically, without its index. Numbers keep every digit. A `.gz` name compresses it."""
+    with write_atomically(path) as temporary, _open_to_write(temporary) as file:
         file.write("\t".join(_text_cell(str(name)) for name in frame.columns) + "\n")
-        file.writelines("\t".join(row) + "\n" for row in zip(*columns, strict=True))
+        step = max(_CELLS_AT_A_TIME // max(frame.shape[1], 1), 1)
+        is_text = [_type_of(column) == "text" for _, column in frame.items()]
+        for first in range(0, len(frame), step):
+            rows = frame.iloc[first : first + step]
+            columns = [
+                _cells_of(column, text) for (_, column), text in zip(rows.items(), is_text, strict=True)
+            ]
+            file.writelines("\t".join(row) + "\n" for row in zip(*columns, strict=True))
+
+
+def _open_to_write(path: Path) -> io.TextIOWrapper:
+    # With no date in it, a compressed file has the same bytes in every run.
+    raw: Any = (
+        gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) if path.suffix == ".gz" else path.open("wb")
+    )
+    return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def read_tsv(
@@ -84,12 +99,12 @@ def read_tsv(
         )
         # Before version 3.1, pandas' own parser can be wrong in a number's last digit.
         frame = frame.astype({name: np.float64 for name in frame if types.get(str(name)) == "number"})
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (ValueError, TypeError, OverflowError) as error:
+    except (ValueError, TypeError, OverflowError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(
             f"{path} is not as gxgscan wrote it: {str(error).strip()}. Restore it from a copy, or run again."
         ) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     for name in frame.columns:
         if isinstance(frame[name].dtype, pd.StringDtype):
             marked = frame[name].str.startswith(TEXT_MARK)
@@ -105,10 +120,10 @@ def _type_of(column: pd.Series[Any]) -> str:
     return "number" if held in ("floating", "mixed-integer-float") else "text"
 
 
-def _cells_of(column: pd.Series[Any]) -> list[str]:
+def _cells_of(column: pd.Series[Any], is_text: bool) -> list[str]:
     """Return a column as text. Each distinct value is formatted once, since most columns have few."""
     codes, values = pd.factorize(column)
-    if _type_of(column) == "text":
+    if is_text:
         cells = [_text_cell(str(value)) for value in values.tolist()]
     else:
         cells = [str(value) for value in values.tolist()]

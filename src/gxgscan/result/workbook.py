@@ -18,6 +18,9 @@ _SHEETS = {
     "signals": "signals",
     "table": "results",
     "effects": "effects",
+    "checks": "checks",
+    "subgroups": "subgroups",
+    "gene_pairs": "gene pairs",
     "cells": "cells",
     "features": "features",
 }
@@ -29,7 +32,7 @@ def write_workbook(tables: dict[str, pd.DataFrame], path: Path) -> None:
 
     workbook = Workbook(write_only=True)
     for name, title in _SHEETS.items():
-        table = tables[name]
+        table = tables.get(name, pd.DataFrame())
         limit = min(MAX_ROWS, MAX_FEATURES) if name == "features" else MAX_ROWS
         if len(table) > limit:
             table = _best_first(name, tables).head(limit).sort_index()
