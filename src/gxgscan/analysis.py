@@ -90,9 +90,7 @@ def analyse(
             rows = kept_rows(ranking)
         with clock.stage("follow_up"):
             result = follow_up(ranking, rows, execution)
-        # The terms of `condition` are covariates of the model, but no columns of the user's tables.
-        recorded = result.run["settings"] | {"covariates": list(map(str, inputs.trait.covariates))}
-        record = inputs.origin | {"settings": recorded, "seconds": clock.record(searched.earlier_seconds)}
+        record = inputs.origin | {"seconds": clock.record(searched.earlier_seconds)}
         return _save(replace(result, run=result.run | record), plan, execution)
 
 

@@ -340,7 +340,7 @@ def _record(ranking: Ranking, execution: Execution) -> dict[str, Any]:
     exposures = features.table.loc[features.table["kind"] == "exposure", "feature"]
     named = {
         "trait": trait.name,
-        "covariates": list(map(str, trait.covariates)),
+        "covariates": trait.own_covariates,
         "exposure": next(iter(exposures), None),
         "min_count": execution.min_count,
     }

@@ -60,6 +60,8 @@ class Trait:
     """Sentences for the user about how the trait and the covariates were read."""
     full_ids: dict[str, str] = field(default_factory=dict)
     """Each sample's FID_IID, if its table has family IDs. Genotypes whose IIDs repeat are matched by it."""
+    condition_terms: tuple[str, ...] = ()
+    """Those columns of `covariates` that stand for the variants or genes of `condition`."""
 
     def __repr__(self) -> str:
         kind = self.family.name if self.n_cases is None else f"{self.n_cases:,} cases"
@@ -70,6 +72,11 @@ class Trait:
     def n_cases(self) -> int | None:
         """The number of cases, or None if the trait is not one of cases and controls."""
         return self.family.count_cases(self.values)
+
+    @property
+    def own_covariates(self) -> list[str]:
+        """The names of the covariates that came from the user's tables."""
+        return [str(name) for name in self.covariates if name not in self.condition_terms]
 
     def only_samples(self, samples: pd.Index[str], reason: str) -> Trait:
         """Return the trait on those of its samples that are in `samples`, and list the rest as excluded."""

@@ -7,9 +7,10 @@ import pkgutil
 import resource
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -20,7 +21,9 @@ from gxgscan.errors import InputError, LimitError
 
 if TYPE_CHECKING:
     from distributed import Client
+    from numpy.typing import NDArray
 
+    from gxgscan.settings import Progress
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
@@ -121,6 +124,37 @@ def map_on_threads(work: Callable[[Task], Answer], tasks: Iterable[Task], thread
                 yield future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@dataclass
+class Tasks:
+    """Runs the slow loops of the follow-up on all threads, and reports their progress.
+
+    Each answer is one array, so that a subclass can save it and continue a stopped run. For that, the
+    calls of `map` and their tasks must follow from the data alone, and not from the number of threads.
+    """
+
+    threads: int
+    progress: Progress | None = None
+
+    def map(
+        self, stage: str, work: Callable[[Task], NDArray[Any]], tasks: Sequence[Task]
+    ) -> list[NDArray[Any]]:
+        """Return `work(task)` for each task, in order. `stage` is what the progress bar shows."""
+        return list(self._answers(stage, work, tasks, 0))
+
+    def _answers(
+        self, stage: str, work: Callable[[Task], NDArray[Any]], tasks: Sequence[Task], n_done: int
+    ) -> Iterator[NDArray[Any]]:
+        """Yield the answers of the tasks after the first `n_done`."""
+        left = tasks[n_done:]
+        if self.progress and len(left):
+            self.progress(stage, n_done / len(tasks))
+        answers = stream_in_order(work, left, self.threads if len(left) > 1 else 1)
+        for done, answer in enumerate(answers, n_done + 1):
+            yield answer
+            if self.progress:
+                self.progress(stage, done / len(tasks))
 
 
 def _call(work: Callable[[Task], Answer], task: Task) -> Answer:

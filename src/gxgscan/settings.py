@@ -334,6 +334,34 @@ class CollapseSettings:
         return None if not self.conservation or Path(self.conservation).is_file() else self.conservation
 
 
+@dataclass(frozen=True)
+class StructureSettings:
+    """Where the ancestry and the kinship of the samples come from."""
+
+    structure: Annotated[
+        tuple[Path, ...],
+        Help(
+            "GENOTYPES", "Other genotypes of the same samples, from which to estimate ancestry and kinship."
+        ),
+    ] = ()
+    kinship: Annotated[
+        Path | None, Help("FILE", "A KING table, or a sparse relationship matrix from GCTA or SAIGE.")
+    ] = None
+    loco: Annotated[Path | None, Help("FILE", "regenie's step 1 predictions.")] = None
+    estimate: Annotated[bool, Help("", "Estimate neither ancestry nor kinship.")] = True
+
+    def __post_init__(self) -> None:
+        _tidy(self, structure=_paths(self.structure))
+        for name in ("kinship", "loco"):
+            if not isinstance(path := getattr(self, name), str | os.PathLike | None):
+                raise InputError(f"`{name}` must be the path of a file; got a {type(path).__name__}.")
+            _tidy(self, **{name: None if path is None else Path(path)})
+        if self.structure and not self.estimate:
+            raise InputError(
+                "`structure=False` would ignore the genotypes of `structure`. Give only one of them."
+            )
+
+
 TARGETED = "Targeted searches"
 COMMON_MAF = 0.05
 

@@ -22,6 +22,7 @@ _RENAMED = {
     "n_permutations": "permutations",
     "max_memory_gb": "max-memory",
     "client": "scheduler",
+    "estimate": "structure",
 }
 
 

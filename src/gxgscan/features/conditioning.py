@@ -95,7 +95,7 @@ def conditioned(trait: Trait, conditions: Mapping[str, Codes]) -> Trait:
             label = f"{name} (level {level})" if len(levels) > 2 else name
             terms[label] = np.where(called, codes == level, np.mean(codes[called] == level))
     covariates = pd.concat([trait.covariates.reset_index(drop=True), pd.DataFrame(terms)], axis=1)
-    return replace(trait, covariates=covariates)
+    return replace(trait, covariates=covariates, condition_terms=tuple(terms))
 
 
 def _possible_names(entries: Iterable[str], known: Mapping[str, int]) -> list[str]:

@@ -67,7 +67,7 @@ def describe_trait(trait: Trait) -> dict[str, Any]:
         "cases": trait.n_cases,
         "case_label": trait.case_label,
         "control_label": trait.control_label,
-        "covariates": [_covariate(trait, name) for name in trait.covariates],
+        "covariates": [_covariate(trait, name) for name in trait.own_covariates],
         "notes": list(trait.notes),
     }
 
