@@ -138,7 +138,12 @@ class Features:
     remake: Callable[[Trait], Features] | None = None
     """Makes the same features for a trait on fewer samples, whose frequencies and QC differ."""
     minor_counts: SparseCodes | None = None
-    """Rows of `variants` x samples: copies of the minor allele. Only genes that share a variant need it."""
+    """Rows of `variants` x samples: copies of the minor allele. It is set wherever there are genes."""
+    nearby: Callable[[pd.DataFrame, pd.Index[str]], Features] | None = None
+    """Reads from the genes' own files the common variants within some regions (`chrom`, `start`, `end`), on
+    some samples. A file without an index is read to its end, so ask for all regions at once."""
+    pairs: Integers | None = None
+    """Pairs x 2 rows of `table`, each rising. If set, the search combines only these."""
 
     def __len__(self) -> int:
         return len(self.table)

@@ -14,6 +14,7 @@ from gxgscan.data import Features, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.features.burdens import build_features
 from gxgscan.features.membership import assign_genes
+from gxgscan.features.nearby import nearby_variants
 from gxgscan.features.weights import mask_categories, weigh
 from gxgscan.io.genes import GeneFiles, read_gene_files
 from gxgscan.io.genotypes import Genotypes
@@ -93,6 +94,7 @@ def collapse(
         build_features(variants, members, options),
         settings=as_json(options) | {"qc": asdict(qc), "selection": genotypes.settings},
         remake=partial(collapse, genotypes, qc=qc, **asdict(options)),
+        nearby=partial(nearby_variants, genotypes, replace(qc, maf=options.max_maf)),
     )
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from gxgscan.data import Flags, Integers
 from gxgscan.errors import InputError
@@ -310,11 +311,24 @@ def region_lists(regions: Names | None, name: Callable[[str], str]) -> Iterator[
     if typed or not files:
         lists[None] = list(map(parse_region, typed))
     for path, listed in lists.items():
-        spans = defaultdict(list)
-        for _, chrom, start, end in listed:
-            spans[_standard(name, chrom)].append((start, end))
-        rows = [[f"{each.chrom}:{each.start}-{each.end}"] for each in listed]
-        yield RegionList(Listing("regions", path, rows), {c: np.array(sorted(s)) for c, s in spans.items()})
+        yield _region_list(
+            path, [each._replace(chrom=_standard(name, each.chrom)) for each in listed], listed
+        )
+
+
+def regions_in_table(table: pd.DataFrame) -> RegionList:
+    """Return the list of a table's `chrom`, `start` and `end`. The chromosomes have their standard names."""
+    places = table[["chrom", "start", "end"]].dropna().itertuples(index=False)
+    regions = [Region("", str(chrom), int(start), int(end)) for chrom, start, end in places]
+    return _region_list(None, regions, regions)
+
+
+def _region_list(path: Path | None, regions: list[Region], as_written: list[Region]) -> RegionList:
+    spans = defaultdict(list)
+    for _, chrom, start, end in regions:
+        spans[chrom].append((start, end))
+    rows = [[f"{each.chrom}:{each.start}-{each.end}"] for each in as_written]
+    return RegionList(Listing("regions", path, rows), {c: np.array(sorted(s)) for c, s in spans.items()})
 
 
 def _standard(name: Callable[[str], str], chrom: str) -> str:

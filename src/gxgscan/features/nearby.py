@@ -1,0 +1,45 @@
+"""The common variants near some genes, which are read only when a follow-up asks for them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gxgscan.data import MISSING, Codes, Features
+from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.genotypes.calls import Calls, Sites, in_use
+from gxgscan.io.genotypes.selection import regions_in_table
+from gxgscan.qc.variants import decode_variants, unique_names
+from gxgscan.settings import QcSettings
+
+
+def nearby_variants(
+    genotypes: Genotypes, qc: QcSettings, regions: pd.DataFrame, samples: pd.Index[str]
+) -> Features:
+    """Read the variants within `regions` (`chrom`, `start`, `end`) that pass `qc`, as SNP features.
+
+    Of the user's lists of variants only `exclude` applies: a common variant can confound a gene whether or
+    not it was chosen for the search. The features are on `samples`, in their order, and there may be none.
+    """
+    excluded = [each for each in genotypes.selection.lists if each.listing.option == "exclude"]
+    selection = replace(genotypes.selection, lists=[regions_in_table(regions), *excluded], snps_only=False)
+
+    def passed(calls: Calls, _: Any) -> tuple[Sites, Codes]:
+        return calls.sites, calls.counts[in_use(calls.sites)].toarray().clip(min=MISSING)
+
+    blocks, _ = decode_variants(replace(genotypes, selection=selection), samples, passed, qc=qc, as_snps=True)
+    sites, codes = map(np.concatenate, zip(*blocks, strict=True))
+    names = pd.array(np.array(unique_names(sites), dtype=object)[in_use(sites)], dtype="str")
+    sites = sites[in_use(sites)]
+    variants = pd.DataFrame(
+        {"feature": names, "variant": names}
+        | {name: sites[name].copy() for name in ("chrom", "pos", "ref", "alt")}
+        | {"minor_allele": np.where(sites["counts_ref"], sites["ref"], sites["alt"])}
+        | {"maf": sites["mac"] / sites["n_alleles"], "mac": sites["mac"].astype(np.int64)}
+    )
+    places = {"chrom": variants["chrom"], "start": variants["pos"], "end": variants["pos"]}
+    table = pd.DataFrame({"feature": names, "kind": "snp", **places, "n_variants": 1})
+    return Features(table, samples, codes, variants)
