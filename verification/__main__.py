@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from verification.measure import measure, why_skipped
-from verification.scenarios import SCENARIOS
+from verification.registry import SCENARIOS
 
 
 def main(arguments: list[str] | None = None) -> int:
