@@ -14,7 +14,7 @@ from gxgscan.errors import InputError, LimitError
 from gxgscan.features.arrays import features_from_values
 from gxgscan.search import space
 from gxgscan.search.space import SearchSpace
-from tests.search.cases import Case, assert_equals_twin, make_case
+from tests.search.cases import Case, assert_equals_twin, combinations_in, make_case
 
 
 @given(
@@ -150,3 +150,45 @@ def test_many_small_groups_do_not_overflow_at_order_6():
     prefixes = family.block(start, stop, np.arange(first, last)).prefixes
     assert family.size == 26_000 * math.comb(10, 6)
     assert (prefixes // 10 == prefixes[:, :1] // 10).all()
+
+
+@pytest.mark.parametrize(
+    ("order", "target"),
+    [
+        (2, {}),
+        (3, {}),
+        (4, {}),
+        (2, {"anchor": ["3", "8"]}),
+        (3, {"anchor": "0"}),
+        (2, {"between": ([0, 1, 5, 6], [3, 5, 6, 8])}),
+    ],
+)
+def test_features_that_overlap_are_never_combined(order, target):
+    case, overlap = (
+        make_case(150, 10, missing=0.02, signal=2),
+        ["a", "b", None, "b", None, "c", "a", "a", "c", "a"],
+    )
+    features = features_from_values(case.codes.T)
+    features = replace(features, table=features.table.assign(overlap=overlap))
+    settings = {"order": order, "folds": 3, "n_permutations": 20, "follow_up": False} | target
+    searched = [
+        each
+        for each in sorted(combinations_in(case.scan(**settings).table))
+        if len({overlap[feature] or feature for feature in each}) == order
+    ]
+    result = gx.scan(features, case.trait, top=5, **settings)
+    assert_equals_twin(case, result, order, searched, checked_draws=5)
+    assert result.run["counts"]["combinations"] == {str(order): len(searched)}
+    sizes = [150 - np.bincount(row[row >= 0]).max() for row in case.codes]
+    if order == 2:
+        assert result.run["counts"]["testable_pairs"] == sum(sizes[a] * sizes[b] >= 750 for a, b in searched)
+    with pytest.raises(InputError, match="1 and 3 overlap"):
+        gx.scan(features, case.trait, combinations=[["1", "3"]])
+
+
+def test_a_block_may_hold_nothing_but_overlapping_features():
+    case = make_case(100, 70)
+    features = features_from_values(case.codes.T)
+    features = replace(features, table=features.table.assign(overlap=np.arange(70) == 2))
+    result = gx.scan(features, case.trait, n_permutations=20, folds=0, follow_up=False)
+    assert_equals_twin(case, result, 2, holding(2, 70, lambda each: 2 in each))

@@ -68,7 +68,7 @@ class SearchPlan:
     @cached_property
     def n_combinations(self) -> dict[int, int]:
         """The number of combinations of each order that was asked for."""
-        return {order: self.data.planned_space(order).index(order).size for order in self.settings.orders}
+        return {order: self.data.planned_space(order).size(order) for order in self.settings.orders}
 
     @cached_property
     def testable_pairs(self) -> int:
@@ -77,7 +77,7 @@ class SearchPlan:
             carrier_counts(data.given_levels), data.n_samples, TESTABLE_CARRIERS
         )
         if data.screen_size:  # Which pairs pass is not known yet, so they are taken to be typical.
-            count = round(count * data.planned_space(2).index(2).size / data.space.index(2).size)
+            count = round(count * data.planned_space(2).size(2) / max(data.space.size(2), 1))
         return count
 
     @cached_property
@@ -114,7 +114,7 @@ def plan_search(
     settings = replace(settings, folds=0 if folds is None else int(folds.max()) + 1)
     data = SearchData(features, model, folds, settings, threads)
     for order in settings.orders:
-        if not data.planned_space(order).index(order).size:
+        if not data.planned_space(order).size(order):
             raise InputError(
                 f"There is no combination of order {order} to search among "
                 f"{counted(len(data.space.members), 'feature')}. Lower `order` or give more features; "

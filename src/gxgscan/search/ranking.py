@@ -20,7 +20,6 @@ from gxgscan.search.plan import SearchPlan
 from gxgscan.search.selection import SearchData
 from gxgscan.search.space import SearchSpace
 from gxgscan.search.topk import PartialResult, TopK, best_first, is_best
-from gxgscan.settings import SIGNIFICANCE
 
 _DIGITS = 12
 
@@ -88,10 +87,11 @@ class Ranking:
     def significant(self) -> set[Combination]:
         """The combinations that are significant within their own order, asked for or not."""
         scored = {k: rows.on_all_samples() for k, rows in self.found.top.items()} | {1: self.singles}
+        alpha = self.plan.settings.alpha
         return {
             tuple(each)
             for order, rows in scored.items()
-            for each in rows.combinations[self.null.p_adj(order, rows.hits["score"]) <= SIGNIFICANCE].tolist()
+            for each in rows.combinations[self.null.p_adj(order, rows.hits["score"]) <= alpha].tolist()
         }
 
     def kept_rows(self, order: int) -> tuple[Integers, dict[str, Array]]:

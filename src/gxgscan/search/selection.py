@@ -178,7 +178,7 @@ class SearchData:
         if self.screen_size:
             by_split, by_draw = self.screened
             split = 0 if resample.fold is None else resample.fold + 1
-            space = SearchSpace.of(
+            space = space.among(
                 (by_split[split] if resample.draw is None else by_draw[resample.draw]).astype(np.int64)
             )
         return PackedFeatures.of(self.codes(residuals, resample.fold), space, residuals)

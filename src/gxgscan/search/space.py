@@ -13,6 +13,7 @@ rises, so the prefixes that meet one tile of suffixes have consecutive numbers.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,7 +22,7 @@ from itertools import combinations as subsets_of
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Combination, Features, Integers
+from gxgscan.data import Combination, Features, Flags, Integers
 from gxgscan.engine import CACHED_MARGINS, Array, Block
 from gxgscan.errors import InputError, LimitError
 from gxgscan.settings import SearchSettings
@@ -200,11 +201,20 @@ class SearchSpace:
     """Each combination has a member of this section or a higher one."""
     listed: list[Combination] | None = field(default=None, repr=False)
     """The only combinations to search, if a list was given."""
+    overlap: Integers | None = field(default=None, repr=False)
+    """A number for each row of `Features`. Features that share one are never combined.
+
+    An index still numbers their combinations, which `without_overlaps` takes out of each block.
+    """
 
     @classmethod
     def of(cls, members: Integers) -> SearchSpace:
         """Return the space of all combinations of `members`."""
         return cls(members, np.zeros(len(members), np.int64))
+
+    def among(self, members: Integers) -> SearchSpace:
+        """Return the space of all combinations of `members` that do not overlap."""
+        return replace(SearchSpace.of(members), overlap=self.overlap)
 
     def ranking(self, sizes: Integers) -> Integers:
         """Return the index in `members` of each rank, given each member's number of carriers.
@@ -223,11 +233,50 @@ class SearchSpace:
             order, *self._groups_and_anchors(), int((self.sections < self.suffix_section).sum())
         )
 
+    def size(self, order: int) -> int:
+        """Count the combinations of one order."""
+        if self.overlap is None or self.listed is not None or order == 1:
+            return self.index(order).size
+        overlap, sections = self.overlap[self.members], self.sections
+        if self.is_grouped:
+            return sum(_count_apart(each, order) for _, each in pd.Series(overlap).groupby(sections))
+        without_anchor = sections >= (np.inf if self.anchor_sections is None else self.anchor_sections)
+        left_out = [overlap[without_anchor], overlap[sections < self.suffix_section]]
+        return _count_apart(overlap, order) - sum(_count_apart(each, order) for each in left_out)
+
+    def combinations(self, order: int) -> Integers:
+        """Return every combination of a small search, as combinations x order rows of `Features`, rising."""
+        ranking = self.ranking(np.zeros(len(self.members), np.int64))
+        rows = np.sort(self.members[ranking[self.index(order).combinations()]], axis=1)
+        return rows if self.overlap is None else rows[_all_differ(self.overlap[rows])]
+
+    def without_overlaps(self, block: Block, ranking: Integers) -> Block:
+        """Return a block of ranks, less the combinations of features that overlap.
+
+        A prefix's range of suffixes is cut at each one that it overlaps. For example, the range 0 to 9
+        becomes 0 to 4 and 5 to 9 if the prefix overlaps suffix 4.
+        """
+        if self.overlap is None or block.order == 1:
+            return block
+        in_prefix, in_suffix = (self.overlap[self.members[ranking[each]]] for each in block[:2])
+        starts, stops = block.suffix_ranges.T
+        touched = np.flatnonzero(np.isin(in_prefix, in_suffix).any(axis=1))
+        place, cuts = np.nonzero((in_prefix[touched, :, None] == in_suffix[:, 0]).any(axis=1))
+        rows = touched[place]
+        is_inside = (starts[rows] <= cuts) & (cuts < stops[rows])
+        rows, cuts = np.concatenate([np.arange(len(starts)), rows[is_inside]]), cuts[is_inside]
+        starts, stops = np.concatenate([starts, cuts + 1]), np.concatenate([stops, cuts])
+        ranges = np.column_stack([each[np.lexsort([each, rows])] for each in (starts, stops)])
+        rows = np.sort(rows)
+        kept = (ranges[:, 0] < ranges[:, 1]) & _all_differ(in_prefix)[rows]
+        return Block(block.prefixes[rows[kept]], block.suffixes, ranges[kept])
+
     def paired_indexes(self, order: int) -> list[CombinationIndex]:
         """Return the same combinations indexed with suffixes of two, if the pairs are few enough to list."""
         if (
             order < 4
             or self.listed is not None
+            or self.overlap is not None
             or not 0 < replace(self, anchor_sections=None).index(2).size <= _MOST_PAIRED_SUFFIXES
         ):
             return []
@@ -246,19 +295,17 @@ class SearchSpace:
         """
         parts, index = [part for part in parts if len(part) < order], self.index(order)
         if parts and (self.listed is not None or index.size <= _ENUMERABLE):
-            ranking = self.ranking(np.zeros(len(self.members), np.int64))
-            return _count_holding(np.sort(self.members[ranking[index.combinations()]], axis=1), parts)
+            return _count_holding(self.combinations(order), parts)
         alone = {part[0] for part in parts if len(part) == 1}
         others = ~np.isin(self.members, list(alone))
         without = (
             replace(self, members=self.members[others], sections=self.sections[others]) if alone else self
         )
-        rest = without.index(order).size
+        rest = without.size(order)
         n_partners = int(np.bincount(without.sections * self.is_grouped, minlength=1).max())
         larger = [part for part in parts if alone.isdisjoint(part) and len(part) <= n_partners]
-        return (
-            index.size - rest + min(rest, sum(math.comb(n_partners - len(p), order - len(p)) for p in larger))
-        )
+        with_larger = sum(math.comb(n_partners - len(part), order - len(part)) for part in larger)
+        return self.size(order) - rest + min(rest, with_larger)
 
     def count_pairs_sharing(self, sizes: Integers, n_samples: int, least: float) -> int:
         """Count the pairs that chance would give `least` double carriers. `sizes` are by member."""
@@ -275,7 +322,30 @@ class SearchSpace:
             start = np.maximum(np.searchsorted(keys, section * (n_samples + 2) + needed), index.suffix_start)
             stop = np.minimum(np.searchsorted(sections, section, side="right"), index.suffix_stop)
             count += int(np.maximum(stop - start, 0).sum())
+        if self.overlap is not None:
+            ranks = pd.DataFrame({"overlap": self.overlap[self.members[ranking]]}).reset_index(names="rank")
+            heads = ranks.iloc[index.heads[:, 0]].assign(head=np.arange(len(needed)))
+            head, suffix = heads.drop(columns="rank").merge(ranks)[["head", "rank"]].to_numpy().T
+            is_indexed = (index.suffix_start[head] <= suffix) & (suffix < index.suffix_stop[head])
+            count -= int((is_indexed & (sizes[suffix] >= needed[head])).sum())
         return count
+
+
+def _all_differ(values: Integers) -> Flags:
+    """Return whether each row holds no value twice."""
+    return np.asarray((np.diff(np.sort(values, axis=1), axis=1) != 0).all(axis=1))
+
+
+def _count_apart(overlap: Integers | pd.Series[int], order: int) -> int:
+    """Count the ways to choose `order` features whose `overlap` values all differ."""
+    ways = [1] + [0] * order
+    for size, n_values in Counter(np.unique(overlap, return_counts=True)[1].tolist()).items():
+        # Choose j of the values that `size` features have, and then one feature for each.
+        ways = [
+            sum(ways[k - j] * math.comb(n_values, j) * size**j for j in range(k + 1))
+            for k in range(order + 1)
+        ]
+    return ways[order]
 
 
 def _count_holding(combinations: Integers, parts: list[Combination]) -> int:
@@ -289,6 +359,19 @@ def _count_holding(combinations: Integers, parts: list[Combination]) -> int:
 
 def search_space(features: Features, settings: SearchSettings) -> SearchSpace:
     """Return the space that the settings name. They must spell features exactly. A screen is not applied."""
+    space = _restricted_space(features, settings)
+    if "overlap" not in features.table:
+        return space
+    overlap = pd.factorize(features.table["overlap"])[0].astype(np.int64)
+    overlap = np.where(overlap < 0, len(features) + np.arange(len(features)), overlap)
+    for each in space.listed or ():
+        if len({overlap[row] for row in each}) < len(each):
+            names = " and ".join(features.table["feature"].iloc[list(each)])
+            raise InputError(f"{names} overlap, so they cannot be combined. Take them out of `combinations`.")
+    return space if pd.Index(overlap).is_unique else replace(space, overlap=overlap)
+
+
+def _restricted_space(features: Features, settings: SearchSettings) -> SearchSpace:
     everything = np.arange(len(features))
     if "group" in features.table:
         if settings.restrictions:

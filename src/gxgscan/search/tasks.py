@@ -128,11 +128,15 @@ class Stage:
             else:
                 packed = self.data.packed(self.schedules[0].index.order, resample)
             for piece in group:
-                order = piece.block.order
+                block = packed.space.without_overlaps(piece.block, packed.ranking)
+                if not len(block.prefixes):
+                    continue
+                order = block.order
                 known = (
                     found.maxima[order][repeat * step - first_draw :][:step] if step else thresholds[order]
                 )
-                found = found.merged(self.scan_block(self, packed, piece, known.copy()), self.rule)
+                added = self.scan_block(self, packed, piece._replace(block=block), known.copy())
+                found = found.merged(added, self.rule)
         return found
 
 
