@@ -46,9 +46,9 @@ class Trait:
     name: str
     samples: pd.Index[str]
     values: Floats
-    """1 for a case and 0 for a control, or the measurement."""
+    """1 for a case and 0 for a control; or the measurement; or the time, with a minus sign if censored."""
     family: Family
-    """Whether it is binary or quantitative, and hence how it is modelled."""
+    """Whether it is binary, quantitative or a time to an event, and hence how it is modelled."""
     covariates: pd.DataFrame
     """One row per sample; numeric columns are linear terms and text columns are categories."""
     case_label: str | None = None
@@ -62,9 +62,12 @@ class Trait:
     """Each sample's FID_IID, if its table has family IDs. Genotypes whose IIDs repeat are matched by it."""
     condition_terms: tuple[str, ...] = ()
     """Those columns of `covariates` that stand for the variants or genes of `condition`."""
+    event: str | None = None
+    """For a time to an event, the name of the column that says whether it happened."""
 
     def __repr__(self) -> str:
         kind = self.family.name if self.n_cases is None else f"{self.n_cases:,} cases"
+        kind = kind if self.n_events is None else f"{self.n_events:,} events"
         covariates = ", ".join(map(str, self.covariates)) or "none"
         return f"<Trait {self.name}: {len(self.samples):,} samples, {kind}; covariates: {covariates}>"
 
@@ -72,6 +75,11 @@ class Trait:
     def n_cases(self) -> int | None:
         """The number of cases, or None if the trait is not one of cases and controls."""
         return self.family.count_cases(self.values)
+
+    @property
+    def n_events(self) -> int | None:
+        """The number of samples that had the event, or None if the trait is not a time to an event."""
+        return None if self.event is None else int(np.count_nonzero(~np.signbit(self.values)))
 
     @property
     def own_covariates(self) -> list[str]:

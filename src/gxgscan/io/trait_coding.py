@@ -14,6 +14,7 @@ from gxgscan.errors import InputError
 from gxgscan.io.sample_tables import SampleTable
 from gxgscan.io.tables import Column, examples, label_key, looks_like_number, name_key
 from gxgscan.io.text import LEADING_ROWS
+from gxgscan.models.cox import signed_times
 
 TRAIT_TYPES = ("binary", "quantitative")
 _CASE_WORDS = frozenset(
@@ -22,6 +23,10 @@ _CASE_WORDS = frozenset(
 _CONTROL_WORDS = frozenset(
     ["control", "controls", "ctrl", "unaffected", "no", "n", "false", "negative", "healthy", "normal"]
 )
+_EVENT_WORDS = _CASE_WORDS | {"event", "dead", "died", "death", "deceased", "failed", "observed"}
+_CENSORED_WORDS = _CONTROL_WORDS | {"censored", "alive", "living", "none", "noevent"}
+_MOST_OUTCOMES = 20
+"""A column with more values than this is not one of kinds of event."""
 _MISSING_CODES = (-9, -99, -999, -9999)
 _FEW_VALUES = 4
 """So few whole numbers may be a binary trait with codes for missing."""
@@ -39,7 +44,8 @@ _FEWEST_NAMED = 5
 """A far value that fewer samples share may be one person's own, so a note rounds it."""
 
 Coding: TypeAlias = tuple[Floats, str | None, str | None]
-"""A trait's values, with NaN where missing; then its labels of cases and of controls, if it is binary."""
+"""A trait's values, with NaN where missing; then its labels of cases and of controls, if it is binary.
+For a time to an event, they are the signed times, and the labels of the event and of censoring."""
 
 
 def code_trait(
@@ -71,6 +77,70 @@ def code_trait(
     if distinct == [0, 1, 2] and (table.plink_coding or wanted == "2" or (wants_binary and not wanted)):
         values[values == 0] = np.nan
     return _code_two_numbers(column, values, wanted)
+
+
+def code_time_to_event(
+    table: SampleTable, times: Column, events: Column, trait_type: str | None, case: object, notes: list[str]
+) -> Coding:
+    """Read two columns of `table` as a time, and as whether it ended in the event or was censored.
+
+    If `case` names the event's value, all other values count as censored, as competing events do in a model
+    of one cause's hazard.
+    """
+    if trait_type is not None:
+        raise InputError("With `event` the trait is a time to an event, so leave out `trait_type`.")
+    if events.name == times.name:
+        raise InputError(f"{times} is the time, so it cannot be the `event` too. Name another column.")
+    if not times.is_numeric() or _holds_dates(times) or times.filled().empty:
+        raise InputError(
+            f"{times} must hold the time from the start of follow-up as a number, such as days or years. "
+            "Subtract the starting date from a date, or name another column with `trait`."
+        )
+    values = _numbers(table, times, notes)
+    if (values < 0).any():
+        raise times.refuse(
+            times.cells[values < 0].iloc[0],
+            "is negative, but a time to an event cannot be. Write NA if the event came before follow-up.",
+        )
+    if events.is_numeric():
+        numbers = pd.Series(_numbers(table, events, notes))
+        if table.plink_coding and (numbers == 2).any():
+            numbers = numbers.mask(numbers == 0)
+        outcomes = numbers.map("{:g}".format, na_action="ignore")
+    else:
+        outcomes = events.categories().mask(events.cells == "-9")
+    labels = sorted(outcomes.dropna().unique())
+    event = _event_label(events, labels, case)
+    censored = ", ".join(label for label in labels if label != event)
+    if len(labels) > 2:
+        notes.append(f"{events.name} marks the event with {event}. Its values {censored} count as censored.")
+    signed = signed_times(values, (outcomes == event).to_numpy())
+    return np.where(outcomes.isna(), np.nan, signed), event, censored or None
+
+
+def _event_label(column: Column, labels: list[str], case: object) -> str:
+    """Return the one of a column's `labels` that marks the event."""
+    held, keys = examples(labels, 6) or "nothing", [label_key(label) for label in labels]
+    if not labels or len(labels) > _MOST_OUTCOMES:
+        raise InputError(
+            f"{column} holds {held}, but `event` must say whether the event happened: 1 if so, 0 if not."
+        )
+    if case is not None:
+        if (key := label_key(str(case).strip().removesuffix(".0"))) not in keys:
+            raise InputError(f"{column} holds {held}. Give one as `case`, not {str(case)!r}.")
+        return labels[keys.index(key)]
+    if all(key == "0" or key in _CENSORED_WORDS for key in keys):
+        raise InputError(f"{column} holds only {held}, so nobody had the event and there is nothing to test.")
+    # In a column that is called "censored", 1 may well mean that the event did not happen.
+    if len(labels) <= 2 and ("cens" not in column.name.casefold() or "censored" in keys):
+        if labels in (["1"], ["0", "1"], ["1", "2"]):
+            return labels[-1]
+        votes = [(key in _EVENT_WORDS) - (key in _CENSORED_WORDS) for key in keys]
+        if max(votes) > (min(votes) if len(votes) == 2 else 0):
+            return labels[votes.index(max(votes))]
+    raise InputError(
+        f"{column} holds {held}. Say which marks the event with `case`; any other then counts as censored."
+    )
 
 
 def code_covariate(

@@ -27,8 +27,9 @@ from gxgscan.io.sample_tables import (
 )
 from gxgscan.io.tables import MISSING_WORDS, Column, examples, match_name, name_key
 from gxgscan.io.text import FilePath
-from gxgscan.io.trait_coding import Coding, code_column, code_covariate, code_trait
+from gxgscan.io.trait_coding import Coding, code_column, code_covariate, code_time_to_event, code_trait
 from gxgscan.models import BINARY, QUANTITATIVE
+from gxgscan.models.survival import SURVIVAL
 
 TableLike: TypeAlias = FilePath | pd.DataFrame | Genotypes
 _MANY_COVARIATES = 100
@@ -39,6 +40,7 @@ def read_trait(
     source: TableLike,
     trait: str | None = None,
     *,
+    event: str | None = None,
     covariates: str | Sequence[str] = (),
     categorical: str | Sequence[str] = (),
     covar: FilePath | pd.DataFrame | Sequence[FilePath | pd.DataFrame] | None = None,
@@ -55,6 +57,9 @@ def read_trait(
         A workbook's sheet may be named after its path, as in `people.xlsx#final`.
     trait
         The column's name. By default the genotype file's own trait, or the only other column.
+    event
+        If the trait is a time to an event, the column that says whether the event happened (1) or the
+        sample was censored (0).
     covariates
         Column names; `PC{1:10}` stands for ten of them. Text is categories, and dates are days.
     categorical
@@ -64,7 +69,8 @@ def read_trait(
     trait_type
         `"binary"` or `"quantitative"`, where the values leave it open.
     case
-        The value that marks a case, where it is not 1 of 0/1, 2 of 1/2 or a word such as `case`.
+        The value that marks a case, where it is not 1 of 0/1, 2 of 1/2 or a word such as `case`. With
+        `event`, the value that marks the event; every other value then counts as censored.
     id_column
         The column of sample IDs, where its name does not show it.
 
@@ -75,13 +81,16 @@ def read_trait(
         name unused columns, codes that were taken as missing, and values far from all others.
     """
     names, categories = _expand(covariates), _expand(categorical)
-    wanted = [*([trait] if trait else []), *names, *categories]
+    own = [name for name in (trait, event) if name]
+    wanted = [*own, *names, *categories]
     covar_sources = _several(covar)
-    needed = [trait or ""] if covar_sources else wanted
+    needed = (own or [""]) if covar_sources else wanted
     table = _sample_table(source, wanted, id_column, only=trait is not None, needed=needed)
     column = table.column(trait or _only_trait(table, wanted))
     notes: list[str] = []
-    coding = code_trait(table, column, trait_type, case, notes)
+    events = None if event is None else table.column(event)
+    coding = _code(table, column, events, trait_type, case, notes)
+    outcomes = {column.name: "trait"} | ({events.name: "event"} if events else {})
     others = []
     for number, each in enumerate(covar_sources, 1):
         unnamed = "COVAR" if number == 1 else f"COVAR{number}_"
@@ -90,7 +99,8 @@ def read_trait(
         )
         others.append(_on_samples_of(table, other))
     if not names:
-        names = [name for other in others for name in other.names if name_key(name) != name_key(column.name)]
+        taken = set(map(name_key, outcomes))
+        names = [name for other in others for name in other.names if name_key(name) not in taken]
         if len(names) > max(len(table.samples), _MANY_COVARIATES):
             raise InputError(
                 f"`covar` has {len(names):,} columns for {len(table.samples):,} samples. Give it one row per "
@@ -100,15 +110,15 @@ def read_trait(
     for name in [*names, *categories]:
         holder = _holder(name, others, table)
         found = holder.column(name)
-        if found.name == column.name:
-            raise InputError(f"{column} is the trait, so it cannot be a covariate too. Leave it out of them.")
+        if role := outcomes.get(found.name):
+            raise InputError(f"{found} is the {role}, so it cannot be a covariate too. Leave it out of them.")
         is_category = name in categories or match_name(found.name, categories) is not None
         values[found.name] = code_covariate(holder, found, notes, categorical=is_category).reindex(
             table.samples
         )
     from_files = others if isinstance(source, Genotypes) else [table, *others]
-    notes += _unused_column_notes(from_files, {column.name, *values})
-    complete = _complete_samples(column, coding, table.samples, values, notes)
+    notes += _unused_column_notes(from_files, {*outcomes, *values})
+    complete = _complete_samples(column, events, coding, table.samples, values, notes)
     return replace(complete, full_ids=table.full_ids)
 
 
@@ -137,7 +147,7 @@ def column_beside(
 ) -> pd.Series[Any]:
     """Return a column as `read_column` does, but on the trait's samples, with NaN where one has no value."""
     column, table = _read_column(source, name, id_column)
-    if column.name == trait.name:
+    if column.name in (trait.name, trait.event):
         raise InputError(
             f"The column {name} is the trait, so it cannot be the `exposure` or the `fold_column` too. "
             "Name another column."
@@ -163,6 +173,7 @@ def trait_from_values(
     *,
     samples: Sequence[object] | pd.Index[Any] | None = None,
     labelled: bool = True,
+    event: ArrayLike | pd.Series[Any] | None = None,
     trait_type: str | None = None,
     case: str | float | None = None,
 ) -> Trait:
@@ -170,6 +181,7 @@ def trait_from_values(
 
     The sample IDs are `samples`, else a Series' index, else "0", "1", and so on. `align` says how values
     are matched to them. Numbers stay numbers, so -9 is a value like any other: only NaN and None are missing.
+    If `event` is given, it says for each sample whether the event happened, and `values` are the times.
     """
     if np.ndim(values) != 1:
         raise InputError(f"The trait must be one value per sample; got shape {np.shape(values)}.")
@@ -179,10 +191,17 @@ def trait_from_values(
     ids = _as_ids(samples, "The samples")
     series = align(values, ids, "The trait", labelled=labelled)
     name = "trait" if series.name is None else str(series.name)
-    table = SampleTable("The trait", ids, series.to_frame(name))
-    column = table.column(name)
+    cells = series.to_frame(name)
+    if isinstance(event, str):
+        raise InputError(f'Give `event` as a column, such as read_column(table, "{event}").')
+    if event is not None:
+        happened = align(event, ids, "`event`", labelled=labelled)
+        is_named = isinstance(happened.name, str) and name_key(happened.name) != name_key(name)
+        cells[happened.name if is_named else f"{name}_event"] = happened
+    table = SampleTable("The trait", ids, cells)
+    column, events = table.column(name), None if event is None else table.column(cells.columns[-1])
     notes: list[str] = []
-    coding = code_trait(table, column, trait_type, case, notes)
+    coding = _code(table, column, events, trait_type, case, notes)
     coded: dict[str, pd.Series[Any]] = {}
     labelled = labelled and isinstance(covariates, pd.Series | pd.DataFrame)
     for label, given in pd.DataFrame(covariates).items():  # type: ignore[arg-type]
@@ -192,7 +211,20 @@ def trait_from_values(
         cells = align(given, ids, "The covariates", labelled=labelled).to_frame(name)
         table = SampleTable("The covariates", ids, cells)
         coded[name] = code_covariate(table, table.column(name), notes)
-    return _complete_samples(column, coding, ids, coded, notes)
+    return _complete_samples(column, events, coding, ids, coded, notes)
+
+
+def _code(
+    table: SampleTable,
+    column: Column,
+    events: Column | None,
+    trait_type: str | None,
+    case: object,
+    notes: list[str],
+) -> Coding:
+    if events is None:
+        return code_trait(table, column, trait_type, case, notes)
+    return code_time_to_event(table, column, events, trait_type, case, notes)
 
 
 def align(
@@ -333,6 +365,7 @@ def _unused_column_notes(tables: list[SampleTable], used: set[str]) -> list[str]
 
 def _complete_samples(
     column: Column,
+    events: Column | None,
     coding: Coding,
     samples: pd.Index[str],
     covariates: dict[str, pd.Series[Any]],
@@ -344,7 +377,12 @@ def _complete_samples(
     for name, values in covariates.items():
         reasons[(reasons == "") & values.isna().to_numpy()] = f"covariate {name} is missing"
     kept = reasons == ""
-    if len(np.unique(coded[kept])) < 2:
+    if events and (np.isnan(coded) | np.signbit(coded))[kept].all():
+        raise InputError(
+            f"None of the {kept.sum():,} samples that have {column.name}, {events.name} and every covariate "
+            "had the event, so there is nothing to test."
+        )
+    if len(np.unique(coded[kept])) < 2 and not events:
         raise InputError(
             f"{column} does not vary among the {kept.sum()} samples that have every covariate "
             f"(most often, {pd.Series(reasons[~kept]).mode()[0]}). Leave that covariate out, or fill it in."
@@ -353,7 +391,7 @@ def _complete_samples(
         {name: values[kept].reset_index(drop=True) for name, values in covariates.items()},
         index=pd.RangeIndex(int(kept.sum())),
     )
-    family = QUANTITATIVE if case_label is None else BINARY
+    family = SURVIVAL if events else QUANTITATIVE if case_label is None else BINARY
     excluded = exclusions("sample", samples[~kept], reasons[~kept])
     return Trait(
         column.name,
@@ -365,4 +403,5 @@ def _complete_samples(
         control_label,
         excluded,
         notes=tuple(dict.fromkeys(notes)),
+        event=events.name if events else None,
     )

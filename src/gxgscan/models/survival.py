@@ -1,0 +1,298 @@
+"""Times to an event: the null Cox model, Cox regression on cells, and rates and hazard ratios.
+
+The search scores the null model's martingale residuals, as Cox-MDR does. A sample's residual is its number
+of events, 0 or 1, less the number that the model expects in the time for which it was followed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.special import betaincinv, chdtrc, gammaincinv, log_expit, logit
+
+from gxgscan.data import Floats, Integers
+from gxgscan.errors import InputError
+from gxgscan.models.binary import ALWAYS_EXACT_SAMPLES, FEW_OUTCOMES, Z, logistic_log_odds
+from gxgscan.models.cells import Cells, degrees_of_freedom, product_term, reciprocal
+from gxgscan.models.cox import PartialLikelihood, RiskSets, had_event, maximise, poisson_likelihood
+from gxgscan.models.family import Family
+from gxgscan.models.null import NullModel
+from gxgscan.models.regression import (
+    UPPER_QUANTILE,
+    Columns,
+    Comparison,
+    Fit,
+    Information,
+    Regression,
+    estimable,
+)
+
+RIDGE = 1e-6
+"""A cell without events has a log hazard of minus infinity. This stops it near -12, and moves no other."""
+UNBOUNDED_SE = 20.0
+"""Only `RIDGE` keeps a larger standard error finite, so such an effect has no estimate."""
+WIDEST_LOG_HAZARDS = 50.0
+"""Log hazards spread further than this only if a covariate puts the events in their exact order."""
+STRATUM_WIDTH = np.log(1.25)
+"""The chances of an event within one stratum of the draws differ by at most a quarter."""
+LOWEST_STRATUM = np.log(1e-4)
+LARGEST_COIN = 0.1
+"""Coins with at most this chance each add up to nearly a Poisson count."""
+
+
+@dataclass(frozen=True)
+class Survival(Family):
+    """The family of times to an event. Its values are the signed times of `cox`."""
+
+    name = "survival"
+    sparse_cell = 10
+
+    def fit(self, values: Floats, design: Floats, offset: Floats | None) -> NullModel:
+        sets, covariates = RiskSets(values), np.ascontiguousarray(design[:, 1:])
+        if not sets.events.any():
+            raise InputError("No analysed sample had the event, so there is nothing to test.")
+        everyone, start = np.ones(len(values), dtype=bool), np.zeros(design.shape[1])
+        likelihood = PartialLikelihood(sets, covariates, offset, np.zeros(len(values), np.int64), 1, everyone)
+        penalty = np.diag([1.0, *[RIDGE] * covariates.shape[1]])
+        coefficients, _ = maximise(likelihood, start, centre=start, penalty=penalty, zeroed=start[:, None])
+        expected = likelihood.expected(coefficients)
+        of_censored = expected[~sets.events & (sets.slots > 0)]
+        is_ordered = np.ptp(design[sets.events] @ coefficients) > WIDEST_LOG_HAZARDS
+        if is_ordered or (len(of_censored) >= FEW_OUTCOMES and of_censored.sum() < 1e-2):
+            raise InputError(
+                "The covariates predict the events perfectly, so nothing is left for genotypes to explain. "
+                "Leave out the covariate that repeats the time or the event."
+            )
+        residuals = sets.events - expected
+        response, variances = residuals / residuals.std(), expected / residuals.var()
+        fitted, strata = np.zeros(len(values)), _strata(design, sets.events.astype(np.float64))
+        return NullModel(
+            self, values, design, offset, response, fitted, variances, strata, coefficients=coefficients
+        )
+
+    def score_residuals(self, model: NullModel) -> list[Floats]:
+        return [model.response]
+
+    def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
+        if model.groups is not None:
+            return PoissonRegression
+        covariates = np.ascontiguousarray(model.design[:, 1:])
+        return partial(CoxRegression, sets=RiskSets(model.values), covariates=covariates)
+
+    def approximate(self, model: NullModel) -> NullModel | None:
+        """Hold the slopes and the baseline hazard fixed, which leaves one group of samples in each cell."""
+        if len(model.values) <= ALWAYS_EXACT_SAMPLES:
+            return None
+        one_group = np.zeros(len(model.values), dtype=np.int64)
+        return replace(model, design=model.design[:, :1], groups=one_group, coefficients=np.zeros(1))
+
+    def estimates(
+        self, model: NullModel, regression: Regression, test: Comparison
+    ) -> tuple[Columns, Columns]:
+        """Return the cells' events per unit of time and their hazard ratios, and the product term."""
+        cells = regression.cells
+        events = cells.sums(cells.sizes * had_event(model.values))
+        time = cells.sums(cells.sizes * np.abs(model.values))
+        rates = event_rates(events, time)
+        rates["predicted"] = cells.sums(regression.predict(test.reduced)) * reciprocal(time)
+        ratios = _hazard_ratios(cells, test.full, events, cells.sums(regression.predict(test.full)))
+        return {"events": events, "time": time} | rates | ratios, _product_term(regression, test, events)
+
+
+SURVIVAL = Survival()
+
+
+def event_rates(events: Floats, time: Floats) -> Columns:
+    """Return the `estimate` of events per unit of time, with the `lower` and `upper` exact Poisson limits."""
+    per_time = np.where(time > 0, reciprocal(time), np.nan)
+    lower, upper = _poisson_limits(events)
+    return {"estimate": events * per_time, "lower": lower * per_time, "upper": upper * per_time}
+
+
+def expected_events(model: NullModel) -> Floats:
+    """Return the number of events that the null model expects of each sample."""
+    return np.asarray(model.variances * (had_event(model.values).sum() / model.variances.sum()))
+
+
+def event_coins(model: NullModel, samples: Integers) -> tuple[Integers, Floats, float]:
+    """Return coins whose sums are distributed as some samples' residuals are under the null model.
+
+    A group's events are a Poisson count, with its expected events as the mean. Returns each coin's place in
+    `samples`, its chance, and what it adds to `model.response` if it comes up.
+    """
+    expected = expected_events(model)
+    n_coins = np.ceil(expected[samples] / LARGEST_COIN).astype(np.int64)
+    owners = np.repeat(np.arange(len(samples)), n_coins)
+    return (
+        owners,
+        expected[samples][owners] / n_coins[owners],
+        np.sqrt(model.variances.sum() / expected.sum()),
+    )
+
+
+class PoissonRegression(Regression):
+    """Regression of the cells' events on their expected numbers under the null model.
+
+    It is a fast stand-in for `CoxRegression`, and gives that its starting point.
+    """
+
+    def __init__(self, model: NullModel, cells: Cells) -> None:
+        self.cells, self._had_event = cells, cells.sizes * had_event(model.values)
+        self._null_expected = cells.sizes * expected_events(model)
+        self._events, self._expected = cells.sums(self._had_event), cells.sums(self._null_expected)
+        no_covariates = np.zeros((len(cells), cells.n_cells, 0))
+        self.contrasts, _ = estimable(cells, no_covariates, np.zeros((len(cells), 0, 0)))
+
+    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> Comparison:
+        """Test by the likelihood ratio, since Wald's test fails in a cell with few events."""
+        reduced = self.fit(zeroed)
+        full = self.fit(assumed)
+        df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
+        statistic = np.where(df > 0, np.maximum(reduced.deviance - full.deviance, 0), np.nan)
+        return Comparison(full, reduced, statistic, chdtrc(np.maximum(df, 1), statistic))
+
+    def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
+        n_rows, n_cells = self._events.shape
+        held = np.zeros((n_rows, n_cells, 1)) if zeroed is None else zeroed
+        fits = [self._fit_row(row, held[row]) for row in range(n_rows)]
+        parameters, deviance, information = map(np.array, zip(*fits, strict=True))
+        # The effects are correlated through the baseline hazard, so all their covariance goes in the block.
+        each_cell = np.tile(np.eye(n_cells, parameters.shape[1]), (n_rows, 1, 1))
+        inverse = Information(np.zeros((n_rows, n_cells)), each_cell, np.linalg.inv(information))
+        return Fit(parameters[:, :n_cells], parameters[:, n_cells:], inverse, deviance)
+
+    def product_effect(self, test: Comparison) -> tuple[Floats, Floats]:
+        """As for any regression, but NaN too where a cell without events makes the coefficient infinite."""
+        beta, se = super().product_effect(test)
+        return np.where(se < UNBOUNDED_SE, beta, np.nan), np.where(se < UNBOUNDED_SE, se, np.nan)
+
+    def predict(self, fit: Fit) -> Floats:
+        """Return each sample's expected number of events, as combinations x samples."""
+        return np.asarray(self._null_expected * np.exp(self.cells.spread(fit.effects)))
+
+    def loss(self, fit: Fit) -> Floats:
+        """Return minus each sample's log likelihood, up to a constant."""
+        expected = self.predict(fit)
+        return np.asarray(expected - np.log(np.where(self._had_event > 0, expected, 1)))
+
+    def working(self, fit: Fit) -> tuple[Floats, Floats]:
+        """Return each sample's expected events and its martingale residual."""
+        expected = self.predict(fit)
+        return expected, self._had_event - expected
+
+    def _fit_row(self, row: int, zeroed: Floats) -> tuple[Floats, float, Floats]:
+        """Return one combination's parameters, its deviance and its information matrix."""
+        zeros = np.zeros(len(zeroed))
+        effects, found = maximise(
+            partial(poisson_likelihood, self._events[row], self._expected[row]),
+            zeros,
+            centre=zeros,
+            penalty=RIDGE * np.eye(len(zeros)),
+            zeroed=zeroed,
+        )
+        return effects, found.deviance, found.information
+
+
+class CoxRegression(PoissonRegression):
+    """Cox's proportional hazards regression. `covariates` is samples x covariates."""
+
+    def __init__(self, model: NullModel, cells: Cells, *, sets: RiskSets, covariates: Floats) -> None:
+        super().__init__(model, cells)
+        means = np.zeros((len(cells), cells.n_cells, covariates.shape[1]))
+        for position, covariate in enumerate(covariates.T):
+            means[:, :, position] = cells.means(covariate)
+        products = np.array([(covariates.T * sizes) @ covariates for sizes in cells.sizes])
+        scatter = products - means.mT @ (means * cells.counts[:, :, None])
+        self.contrasts, self._aliased = estimable(cells, means, scatter)
+        self._null_slopes = np.asarray(model.coefficients)[1:]
+        self._likelihoods = [
+            PartialLikelihood(sets, covariates, model.offset, index % cells.n_cells, cells.n_cells, sizes > 0)
+            for index, sizes in zip(cells.index, cells.sizes, strict=True)
+        ]
+
+    def predict(self, fit: Fit) -> Floats:
+        rows = zip(self._likelihoods, np.hstack([fit.effects, fit.slopes]), strict=True)
+        return np.array([likelihood.expected(parameters) for likelihood, parameters in rows])
+
+    def _fit_row(self, row: int, zeroed: Floats) -> tuple[Floats, float, Floats]:
+        n_cells, n_slopes = len(zeroed), len(self._null_slopes)
+        effects = super()._fit_row(row, zeroed)[0]
+        # The baseline hazard absorbs a shift of all effects, so the cell with most events is held at zero.
+        pinned = self._events[row].argmax()
+        penalty = RIDGE * np.eye(n_cells + n_slopes)
+        penalty[pinned, pinned] = 1
+        penalty[n_cells:, n_cells:] += self._aliased[row]
+        parameters, found = maximise(
+            self._likelihoods[row],
+            np.concatenate([(effects - effects[pinned]) * (self.cells.counts[row] > 0), self._null_slopes]),
+            centre=np.concatenate([np.zeros(n_cells), self._null_slopes]),
+            penalty=penalty,
+            zeroed=np.vstack([zeroed, np.zeros((n_slopes, zeroed.shape[1]))]),
+        )
+        return parameters, found.deviance, found.information
+
+
+def _strata(design: Floats, events: Floats) -> Integers:
+    """Group the samples by their chance of an event during follow-up, which is their residual's variance.
+
+    The covariates decide that chance through the hazard and through the censoring, and this fit sees both.
+    """
+    if design.shape[1] == 1 or events.all():
+        return np.zeros(len(events), dtype=np.int64)
+    log_chances = log_expit(logistic_log_odds(design, events)).clip(min=LOWEST_STRATUM)
+    return np.unique(np.floor(log_chances / STRATUM_WIDTH), return_inverse=True)[1]
+
+
+def _poisson_limits(counts: Floats) -> tuple[Floats, Floats]:
+    lower = np.where(counts > 0, gammaincinv(counts, 1 - UPPER_QUANTILE), 0)
+    return lower, np.asarray(gammaincinv(counts + 1, UPPER_QUANTILE), dtype=np.float64)
+
+
+def _hazard_ratios(cells: Cells, full: Fit, events: Floats, fitted: Floats) -> Columns:
+    """Return each cell's hazard ratio against the first occupied cell, usually the non-carriers'.
+
+    The interval is Wald's, unless one of the two cells has few events. Then it is the exact one for the
+    share of their events that fell in this cell. `fitted` holds the cells' expected events under `full`.
+    """
+    reference = np.arange(cells.n_cells) == (cells.counts > 0).argmax(axis=1, keepdims=True)
+    log_ratio = full.effects - full.effects[reference][:, None]
+    margin = Z * np.sqrt(full.information.variances_against(1.0 * reference).clip(min=0))
+    theirs = np.broadcast_to(events[reference][:, None], events.shape)
+    few = np.minimum(events, theirs) < FEW_OUTCOMES
+    # If the two cells had the same hazard, this would be the log of the ratio of their expected events.
+    log_fitted = np.log(np.where(fitted > 0, fitted, np.nan))
+    balance = log_fitted - log_fitted[reference][:, None] - log_ratio
+    lower = np.where(events > 0, logit(betaincinv(events, theirs + 1, 1 - UPPER_QUANTILE)), -np.inf)
+    upper = np.where(theirs > 0, logit(betaincinv(events + 1, theirs, UPPER_QUANTILE)), np.inf)
+    without_events = [(events == 0) & (theirs == 0), events == 0, theirs == 0]
+    logs = {
+        "hazard_ratio": np.select([reference, *without_events], [0, np.nan, -np.inf, np.inf], log_ratio),
+        "hr_lower": np.where(reference, np.nan, np.where(few, lower - balance, log_ratio - margin)),
+        "hr_upper": np.where(reference, np.nan, np.where(few, upper - balance, log_ratio + margin)),
+    }
+    with np.errstate(over="ignore"):
+        return {name: np.exp(values) for name, values in logs.items()}
+
+
+def _product_term(regression: Regression, test: Comparison, events: Floats) -> Columns:
+    """Return the product term with its interval, which cells with few events widen by their exact limits.
+
+    The term is close to a weighted sum of the cells' effects, so their squared margins add as variances do.
+    """
+    beta, se = regression.product_effect(test)
+    contrasts = regression.contrasts
+    pattern = (contrasts.mT @ product_term(regression.cells))[:, :, 0]
+    solved = test.full.information.solve(contrasts, pattern)
+    weights = np.matvec(contrasts, solved) * reciprocal(np.vecdot(pattern, solved))[:, None]
+    few, counts = (events > 0) & (events < FEW_OUTCOMES), events.clip(min=1)
+    below, above = (few * (np.log(each / counts) ** 2 - Z**2 / counts) for each in _poisson_limits(counts))
+
+    def margin(of_positive: Floats, of_negative: Floats) -> Floats:
+        added = np.vecdot(weights**2, np.where(weights > 0, of_positive, of_negative))
+        return np.asarray(np.sqrt((Z * se) ** 2 + added.clip(min=0)))
+
+    lower, upper = beta - margin(below, above), beta + margin(above, below)
+    return {"beta": beta, "se": se, "beta_lower": lower, "beta_upper": upper}
