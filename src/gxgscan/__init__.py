@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gxgscan import plot as plot, power as power, simulate as simulate
-    from gxgscan.api import scan as scan
+    from gxgscan.api import scan as scan, scan_traits as scan_traits
     from gxgscan.data import Features as Features, Trait as Trait
     from gxgscan.errors import (
         GxgscanError as GxgscanError,
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gxgscan.replication import replicate as replicate
     from gxgscan.report import write_report as write_report
     from gxgscan.result import Result as Result, load as load
+    from gxgscan.result.traits import TraitResults as TraitResults
     from gxgscan.search import Estimate as Estimate
     from gxgscan.settests import set_tests as set_tests
     from gxgscan.settings import QcSettings as QcSettings
@@ -37,11 +38,12 @@ _HOMES = {
     "io.genotypes.store": ["save_variants"],
     "io.traits": ["read_column", "read_trait"],
     "replication": ["replicate"],
-    "api": ["scan"],
+    "api": ["scan", "scan_traits"],
     "search": ["Estimate"],
     "settings": ["QcSettings"],
     "report": ["write_report"],
     "result": ["Result", "load"],
+    "result.traits": ["TraitResults"],
     "settests": ["set_tests"],
 }
 __all__ = sorted(["plot", "power", "simulate", *(name for names in _HOMES.values() for name in names)])

@@ -1,8 +1,9 @@
-"""`scan`: the search as Python users call it."""
+"""`scan` and `scan_traits`: the search as Python users call it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from inspect import signature
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,10 +11,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gxgscan.analysis import analyse
+from gxgscan.analysis.several_traits import analyse_traits
 from gxgscan.data import Features, Trait
+from gxgscan.errors import InputError
 from gxgscan.features.arrays import Matrix
-from gxgscan.inputs import in_memory
+from gxgscan.inputs import Inputs, in_memory, made_for
 from gxgscan.result import Result
+from gxgscan.result.traits import TraitResults
 from gxgscan.settings import Execution, FilePath, NullDraws, Progress, SearchSettings
 
 if TYPE_CHECKING:
@@ -30,13 +34,13 @@ def scan(
     trait_type: Literal["binary", "quantitative"] | None = None,
     case: str | float | None = None,
     condition: NameList | None = None,
-    order: int | str | Sequence[int] = SearchSettings.orders,
+    order: int | str | Sequence[int] | None = None,
     score: Literal["ig", "ba"] = SearchSettings.score,
     n_permutations: int = SearchSettings.n_permutations,
     null: NullDraws = SearchSettings.null,
     alpha: float = SearchSettings.alpha,
     scale: str | None = None,
-    folds: int | ArrayLike | pd.Series[Any] = SearchSettings.folds,
+    folds: int | ArrayLike | pd.Series[Any] | None = None,
     top: int = SearchSettings.top,
     pointwise: int = SearchSettings.pointwise,
     follow_up: bool = SearchSettings.follow_up,
@@ -50,6 +54,7 @@ def scan(
     force: bool = Execution.force,
     report: bool = Execution.report,
     min_count: int | None = None,
+    save_burdens: bool = Execution.save_burdens,
     dry_run: bool = Execution.dry_run,
     resume: bool = Execution.resume,
     part: str | tuple[int, int] | None = None,
@@ -80,7 +85,8 @@ def scan(
         Adjust for these of the features, given as for `anchor`. Each becomes a covariate with a term for
         each level, and stays in the search: its main effect vanishes, and its interactions remain.
     order
-        The number of features in a combination, up to 6: `2`, `"1-4"` or a sequence.
+        The number of features in a combination, up to 6: `2`, `"1-4"` or a sequence. By default 2, or the
+        lengths of the `combinations`.
     score
         `"ig"` for information gain, as the deviance D, or `"ba"` for balanced accuracy.
     n_permutations
@@ -94,7 +100,7 @@ def scan(
         The scale that decides the verdict: `"raw"`, `"rank"` or `"log"` for a quantitative trait, and
         `"odds"` or `"risk"` for a binary one. By default an `interaction` must hold on every scale tried.
     folds
-        The number of stratified folds (0 for none), or each sample's fold.
+        The number of stratified folds (0 for none), or each sample's fold. By default 10.
     top
         The rows kept for each order, by score and again by gain. Interactions are found whatever it is.
     pointwise
@@ -111,12 +117,15 @@ def scan(
     combinations
         Search only these: sequences of names, or a file with one combination on each line.
     exposure
-        A category for each sample, such as `read_column` gives. Each feature is combined with it.
+        A category for each sample, such as `read_column` gives. It is combined with each feature, or with
+        each `anchor`.
     out, force, report
         Save the run in this folder, as the command line does; whether to replace a finished run there;
         and whether to write the report.
     min_count
         Show no count of fewer people than this in the report and figures. See `write_report`.
+    save_burdens
+        Also write `burdens.tsv` in `out`: each sample's features, trait and covariates.
     dry_run
         Only count the work, and estimate its time and memory.
     resume
@@ -145,14 +154,79 @@ def scan(
     >>> scan(snps, cases).table.loc[0, ["feature_1", "feature_2", "verdict"]].tolist()
     ['3', '7', 'interaction']
     """
-    given: dict[str, Any] = locals() | {"orders": order}
-    columns = {"exposure": exposure} if exposure is not None else {}
-    if not isinstance(folds, int | np.integer):
-        columns["folds"], given["folds"] = folds, 0
-    given["exposure"] = "exposure" if exposure is not None else None
-    settings, execution = _made_from(SearchSettings, given), _made_from(Execution, given)
-    inputs = in_memory(features, trait, columns, covariates=covariates, trait_type=trait_type, case=case)
-    return analyse(inputs, settings, execution)
+    if isinstance(trait, list | tuple) and any(isinstance(each, Trait) for each in trait):
+        raise InputError("scan takes one trait. Give several to scan_traits.")
+    keywords = dict(locals())
+    return analyse(_inputs(features, trait, keywords), *_settings(keywords))
+
+
+def scan_traits(
+    features: Features | Matrix | Callable[[Trait], Features],
+    traits: Sequence[Trait] | pd.DataFrame,
+    **keywords: Any,
+) -> TraitResults | Any:
+    """Run `scan` for each of several traits, decoding the genotypes once, and correct across the traits.
+
+    Each trait has its own samples, frequencies and QC, and gets the scores that it would get alone.
+
+    Parameters
+    ----------
+    features
+        A function that makes a trait's features, such as `lambda trait: collapse(genotypes, trait)`. Or
+        features as `scan` takes them; those from `collapse` or `snp_features` are made anew for each trait.
+    traits
+        Several from `read_trait`; or a DataFrame with a column of values for each trait.
+    **keywords
+        Any of `scan`'s. `out` gets a run folder for each trait, and `traits.tsv`.
+
+    Returns
+    -------
+    TraitResults
+        Each trait's `Result` by its name, and their summary as `.table`. A dry run returns an `Estimate`
+        for all traits together, and one part returns None.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> snps = rng.binomial(2, 0.5, (600, 12))
+    >>> traits = pd.DataFrame({"a": rng.normal(size=600), "b": rng.random(600) < 0.5})
+    >>> scan_traits(snps, traits, n_permutations=99).table["trait"].tolist()
+    ['a', 'b']
+    """
+    arguments = signature(scan).bind(features, traits, **keywords)
+    arguments.apply_defaults()
+    given = [column for _, column in traits.items()] if isinstance(traits, pd.DataFrame) else traits
+    if not isinstance(given, list | tuple) or not given:
+        raise InputError(
+            "Give the traits as a list of what read_trait returns, or as the columns of a DataFrame."
+        )
+    each_trait = [_inputs(features, trait, arguments.arguments, anew=True) for trait in given]
+    return analyse_traits(each_trait, *_settings(arguments.arguments))
+
+
+def _inputs(features: Any, trait: Any, keywords: dict[str, Any], *, anew: bool = False) -> Inputs:
+    """Return one trait's inputs, given all of `scan`'s keywords. `anew` makes the features for that trait."""
+    columns = {} if keywords["exposure"] is None else {"exposure": keywords["exposure"]}
+    columns |= {"folds": keywords["folds"]} if _is_column(keywords["folds"]) else {}
+    coding = {name: keywords[name] for name in ("covariates", "trait_type", "case")}
+    if anew and (callable(features) or getattr(features, "remake", None)):
+        return made_for(features, trait, columns, **coding)
+    return in_memory(features, trait, columns, **coding)
+
+
+def _settings(keywords: dict[str, Any]) -> tuple[SearchSettings, Execution]:
+    values = keywords | {
+        "orders": keywords["order"],
+        "folds": 0 if _is_column(keywords["folds"]) else keywords["folds"],
+        "exposure": None if keywords["exposure"] is None else "exposure",
+    }
+    values = {name: value for name, value in values.items() if value is not None}
+    values["given"] = tuple(values.keys() & {"orders", "folds"})
+    return _made_from(SearchSettings, values), _made_from(Execution, values)
+
+
+def _is_column(value: Any) -> bool:
+    return value is not None and not isinstance(value, int | np.integer)
 
 
 def _made_from(settings_class: Any, given: dict[str, Any]) -> Any:

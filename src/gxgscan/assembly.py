@@ -17,6 +17,8 @@ from scipy.sparse import csr_array, vstack
 from gxgscan import followup
 from gxgscan.data import Combination, Features, Floats, Integers
 from gxgscan.engine import choose_variants
+from gxgscan.execution import Tasks
+from gxgscan.models import QUANTITATIVE
 from gxgscan.result import Result
 from gxgscan.result.account import notes_of
 from gxgscan.result.folder import FORMAT_VERSION
@@ -84,16 +86,16 @@ def kept_rows(ranking: Ranking) -> Rows:
     return Rows(pd.concat(frames, ignore_index=True), combinations)
 
 
-def follow_up(ranking: Ranking, rows: Rows, execution: Execution) -> Result:
+def follow_up(ranking: Ranking, rows: Rows, execution: Execution, tasks: Tasks) -> Result:
     """Test the rows for interaction, give the verdicts, and make every table of the result."""
-    plan, features = ranking.plan, ranking.plan.features
+    plan = ranking.plan
+    features = observed_features(plan)
     cells = effects = pairs = pd.DataFrame()
     judged = pd.DataFrame(index=rows.table.index, columns=list(_FOLLOW_UP_COLUMNS)).astype(_FOLLOW_UP_COLUMNS)
     reasons: dict[int, str] = {}
     if plan.settings.follow_up:
         execution.report_progress("follow-up", 0.0)
-        features = _observed_features(plan)
-        found = _judge_rows(ranking, rows, features)
+        found = _judge_rows(ranking, rows, features, tasks)
         judged, reasons = found.columns[list(_FOLLOW_UP_COLUMNS)], found.reasons
         cells = _with_risk_maps(found.cells, features, plan)
         effects = found.effects
@@ -117,7 +119,7 @@ def follow_up(ranking: Ranking, rows: Rows, execution: Execution) -> Result:
         cells=cells,
         effects=effects,
         pairs=pairs,
-        variants=_variant_table(plan),
+        variants=features.variants,
         excluded=excluded,
         run=run,
         signals=signals,
@@ -183,18 +185,20 @@ def _count_carriers(plan: SearchPlan, combinations: list[Combination]) -> Intege
     return counts
 
 
-def _observed_features(plan: SearchPlan) -> Features:
+def observed_features(plan: SearchPlan) -> Features:
     """Return the features. Under effect-based collapsing, they hold the variants that the trait chose."""
-    if not plan.features.selector:
+    if not plan.data.candidates:
         return plan.features
     step = max(_CODES_AT_A_TIME // plan.data.n_samples, 1)
     chunks = [
         csr_array(plan.data.observed_codes(slice(at, at + step))) for at in range(0, len(plan.features), step)
     ]
-    return replace(plan.features, codes=vstack(chunks, format="csr"), variants=_variant_table(plan))
+    directions = choose_variants(plan.data.candidates, plan.data.residuals)
+    variants = plan.features.variants.assign(chosen=directions != 0, direction=directions.astype(np.int64))
+    return replace(plan.features, codes=vstack(chunks, format="csr"), variants=variants)
 
 
-def _judge_rows(ranking: Ranking, rows: Rows, features: Features) -> followup.FollowUp:
+def _judge_rows(ranking: Ranking, rows: Rows, features: Features, tasks: Tasks) -> followup.FollowUp:
     """Give `followup.follow_up` the rows, both null models and the significant lower-order combinations."""
     plan, data = ranking.plan, ranking.plan.data
     significant = {each for each in ranking.significant if len(each) < max(plan.settings.orders)}
@@ -208,7 +212,7 @@ def _judge_rows(ranking: Ranking, rows: Rows, features: Features) -> followup.Fo
         with_significant_part={
             k: data.packed(k).space.count_containing(k, significant) for k in plan.settings.orders
         },
-        threads=data.threads,
+        threads=tasks.threads,
     )
 
 
@@ -284,14 +288,6 @@ def _pair_table(ranking: Ranking, rows: Rows, signals: pd.DataFrame) -> pd.DataF
     )
 
 
-def _variant_table(plan: SearchPlan) -> pd.DataFrame:
-    """Return `Result.variants`. Under effect-based collapsing, it says which variants were chosen."""
-    if not plan.data.candidates:
-        return plan.features.variants
-    directions = choose_variants(plan.data.candidates, plan.data.residuals)
-    return plan.features.variants.assign(chosen=directions != 0, direction=directions.astype(np.int64))
-
-
 def _hubs(ranking: Ranking, rows: Rows) -> list[dict[str, Any]]:
     """Return the features that are significant alone, and are in `HUB_ROWS` or more significant rows."""
     alpha = ranking.plan.settings.alpha
@@ -352,17 +348,19 @@ def _record(ranking: Ranking, execution: Execution) -> dict[str, Any]:
         "combinations": {str(order): count for order, count in plan.n_combinations.items()},
         "testable_pairs": plan.testable_pairs,
     }
+    searched = {name: value for name, value in as_json(plan.settings).items() if name != "given"}
     labels = {"case_label": trait.case_label, "control_label": trait.control_label}
     return {
         "format_version": FORMAT_VERSION,
         "versions": dict(_versions()),
         "command": None,
         "inputs": [],
-        "settings": features.settings | as_json(plan.settings) | named,
+        "settings": features.settings | searched | named,
         "trait": {
             "name": trait.name,
             "family": trait.family.name,
             "binary": trait.n_cases is not None,
+            "sd": float(trait.values.std(ddof=1)) if trait.family is QUANTITATIVE else None,
             **labels,
             "notes": list(trait.notes),
         },

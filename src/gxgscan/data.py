@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -179,6 +179,31 @@ class Features:
                 [self.excluded, exclusions("sample", self.samples[~kept], reason)], ignore_index=True
             ),
         )
+
+    def to_frame(self, names: Sequence[str] | None = None) -> pd.DataFrame:
+        """Return the levels that are searched as a table, for example to check a hit with another program.
+
+        Parameters
+        ----------
+        names
+            The features to give. By default all, which takes two bytes for each sample and feature.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Samples x features, indexed by sample ID, with NA for a missing call. An exposure has its values.
+        """
+        names = self.names if names is None else [names] if isinstance(names, str) else list(names)
+        rows = pd.Index(self.names).get_indexer(pd.Index(names)).astype(np.int64)
+        if (rows < 0).any():
+            raise InputError(f"No feature is called {names[rows.argmin()]!r}. Their names are in .names.")
+        columns: dict[str, Any] = {}
+        for name, kind, codes in zip(names, self.table["kind"].iloc[rows], self.dense(rows), strict=True):
+            if kind == "exposure":
+                columns[name] = pd.Categorical.from_codes(codes, pd.Index(self.levels[name]))
+            else:
+                columns[name] = pd.arrays.IntegerArray(codes, codes == MISSING)
+        return pd.DataFrame(columns, index=self.samples.rename("IID"))
 
     def dense(self, rows: Integers | list[int] | slice) -> Codes:
         """Return the codes of some features as an ordinary array, features x samples."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from gxgscan.io.genotypes.calls import Sites
 from gxgscan.io.genotypes.selection import VariantSelection
 from gxgscan.io.sample_tables import rename_samples
 from gxgscan.io.text import file_and_sheet
-from gxgscan.io.traits import align, column_beside, read_trait, trait_from_values
+from gxgscan.io.traits import align, column_beside, expand_names, read_column, read_trait, trait_from_values
 from gxgscan.settings import (
     COMMON_MAF,
     CohortFiles,
@@ -35,6 +36,7 @@ from gxgscan.settings import (
     SearchSettings,
     as_json,
     as_tuple,
+    split_names,
 )
 
 _FOR_BOTH_FILES = ["exclude", "update_sex", "chr_set", "hard_call_threshold"]
@@ -73,55 +75,78 @@ class Inputs:
         return trait
 
 
-def open_files(config: RunConfig, execution: Execution, command: Sequence[str] | None = None) -> Inputs:
-    """Open a run's files. The trait is read now, and the calls only when the features are made."""
+def open_files(config: RunConfig, execution: Execution, command: Sequence[str] | None = None) -> list[Inputs]:
+    """Open a run's files, and return the inputs of each of its traits.
+
+    The traits are read now, and the calls only when the features are made.
+    """
     started = time.perf_counter()
     named = {"exposure": config.search.exposure, "folds": config.search.fold_column}
     names = {role: name for role, name in named.items() if name is not None}
-    genotypes, trait, columns = open_cohort(config.cohort, execution.threads, **names)
-    if "folds" in columns and config.search.folds not in (SearchSettings.folds, columns["folds"].nunique()):
-        raise InputError(
-            f"`folds={config.search.folds}` disagrees with `fold_column`, which gives "
-            f"{columns['folds'].nunique():,} folds. Give only one of them."
-        )
-    paths, progress = files_named(config.cohort, genotypes), execution.progress
-    make: Callable[[Trait], Features] = partial(snp_features, genotypes, qc=config.qc, progress=progress)
-    arrays = None
-    if collapsing := config.collapse:
-        if config.common.common_snps:
-            genotypes, arrays = _open_common_snps(config, genotypes)
-        make = partial(collapse, genotypes, qc=config.qc, progress=progress, **vars(collapsing))
-        paths += existing_files(collapsing.genes, collapsing.conservation)
-        if arrays:
-            typed = arrays.samples.union(list(genotypes.unselected))
-            snp_qc = _common_snp_qc(config.common.common_maf, collapsing)
-            make = partial(_burdens_and_snps, make, arrays, typed, snp_qc, progress)
-            paths += arrays.inputs
+    genotypes = _open_genotypes(config.cohort, execution.threads, names)
+    cohorts = _cohort_of_each_trait(config.cohort, genotypes)
+    traits = [_read_trait_and_columns(cohort, genotypes, names) for cohort in cohorts]
+    make, opened = _feature_maker(config, genotypes, execution.progress)
+    paths = [*files_named(config.cohort, genotypes), *(path for each in opened for path in each.inputs)]
+    if config.collapse:
+        paths += existing_files(config.collapse.genes, config.collapse.conservation)
     paths = list(dict.fromkeys([*paths, *existing_files(target_entries(config.search))]))
     origin = {
         "command": command and list(command),
         "directory": str(Path.cwd()),
         "inputs": [{"path": str(path), "bytes": path.stat().st_size} for path in paths],
-        "recipe": as_json(config),
     }
-    opened = [genotypes, arrays] if arrays else [genotypes]
-    return Inputs(trait, make, columns, bool(arrays), paths, origin, time.perf_counter() - started, opened)
+    each_trait, seconds = [], (time.perf_counter() - started) / len(traits)
+    for cohort, (trait, columns) in zip(cohorts, traits, strict=True):
+        if "folds" in columns:
+            _check_folds(config.search, columns["folds"])
+        own = origin | {"recipe": as_json(replace(config, cohort=cohort))}
+        each_trait.append(Inputs(trait, make, columns, len(opened) > 1, paths, own, seconds, opened))
+    return each_trait
 
 
 def open_cohort(
     files: CohortFiles, threads: int | None, **names: str
 ) -> tuple[Genotypes, Trait, dict[str, pd.Series[Any]]]:
-    """Open the genotypes, and read the trait and further columns with sample IDs as the genotypes spell them.
+    """Open the genotypes, and read one trait and further columns with sample IDs as the genotypes spell them.
 
     `names` gives each further column's name by its role, such as "exposure". It comes from a table of
     covariates if one has it, else from the trait's table, and in a genotype table it is not taken for a SNP.
     """
-    genotypes = read_genotypes(
-        files.genotypes, not_genotypes=list(names.values()), threads=threads, **vars(files.selection)
-    )
+    genotypes = _open_genotypes(files, threads, names)
+    if len(_cohort_of_each_trait(files, genotypes)) > 1:
+        raise InputError("This command takes one `trait` at a time. Run it once for each.")
+    return genotypes, *_read_trait_and_columns(files, genotypes, names)
+
+
+def _open_genotypes(files: CohortFiles, threads: int | None, names: dict[str, str]) -> Genotypes:
+    traits = expand_names((files.several or files.trait).trait or "")
+    others = [*names.values(), *(traits if len(traits) > 1 else [])]
+    return read_genotypes(files.genotypes, not_genotypes=others, threads=threads, **vars(files.selection))
+
+
+def _cohort_of_each_trait(files: CohortFiles, genotypes: Genotypes) -> list[CohortFiles]:
+    """Return `files` once for each trait that it names. A column's own name may hold a comma."""
+    typed = files.trait
+    names = expand_names(typed.trait or "")
+    if not typed.trait or names in ([], [typed.trait]):
+        return [files]
+    table = typed.pheno or genotypes
+    with suppress(InputError):
+        read_column(table, typed.trait, id_column=typed.id_column)
+        return [files]
+    names = [str(read_column(table, name, id_column=typed.id_column).name) for name in names]
+    several = replace(typed, trait=",".join(names)) if len(names) > 1 else None
+    return [replace(files, trait=replace(typed, trait=name), several=several) for name in names]
+
+
+def _read_trait_and_columns(
+    files: CohortFiles, genotypes: Genotypes, names: dict[str, str]
+) -> tuple[Trait, dict[str, pd.Series[Any]]]:
     options = dict(vars(files.trait))
     table = options.pop("pheno") or genotypes
-    as_written = read_trait(table, **options)
+    not_covariates = split_names([names.get("folds", ""), files.several.trait if files.several else ""])
+    as_written = read_trait(table, not_covariates=not_covariates, **options)
     everyone = genotypes.samples.union(list(genotypes.unselected), sort=False)
     trait = rename_samples(as_written, everyone, genotypes.own_table)
     tables = [*files.trait.covar, table]
@@ -129,7 +154,30 @@ def open_cohort(
         role: column_beside(as_written, tables, name, files.trait.id_column).set_axis(trait.samples)
         for role, name in names.items()
     }
-    return genotypes, trait, columns
+    return trait, columns
+
+
+def _check_folds(settings: SearchSettings, folds: pd.Series[Any]) -> None:
+    if settings.was_given("folds") and settings.folds != folds.nunique():
+        raise InputError(
+            f"`folds={settings.folds}` disagrees with `fold_column`, which gives {folds.nunique():,} folds. "
+            "Give only one of them."
+        )
+
+
+def _feature_maker(
+    config: RunConfig, genotypes: Genotypes, progress: Progress | None
+) -> tuple[Callable[[Trait], Features], list[Genotypes]]:
+    """Return `Inputs.make_features`, and what it reads: the run's own genotypes, then any common SNPs."""
+    if not (collapsing := config.collapse):
+        return partial(snp_features, genotypes, qc=config.qc, progress=progress), [genotypes]
+    opened = list(_open_common_snps(config, genotypes)) if config.common.common_snps else [genotypes]
+    make = partial(collapse, opened[0], qc=config.qc, progress=progress, **vars(collapsing))
+    if len(opened) == 1:
+        return make, opened
+    typed = opened[1].samples.union(list(genotypes.unselected))
+    snp_qc = _common_snp_qc(config.common.common_maf, collapsing)
+    return partial(_burdens_and_snps, make, opened[1], typed, snp_qc, progress), opened
 
 
 def files_named(cohort: CohortFiles, genotypes: Genotypes) -> list[Path]:
@@ -146,8 +194,8 @@ def existing_files(*settings: Any) -> list[Path]:
 class _SharedExclusions(VariantSelection):
     """The selection from one of two sets of genotypes. A list to exclude need match in only one of them."""
 
-    unmatched: set[Path | None] = field(default_factory=set)
-    """The lists that matched nothing in the set that was read first. Both selections hold this one object."""
+    unmatched: dict[Path | None, int] = field(default_factory=dict)
+    """For each list that matched nothing in a set, the `id` of its selection. Both hold this one object."""
 
     def account(self, sites: Sites) -> list[str]:
         notes = []
@@ -155,9 +203,9 @@ class _SharedExclusions(VariantSelection):
             try:
                 notes.append(each.account(sites))
             except InputError:
-                if each.listing.option != "exclude" or each.listing.path in self.unmatched:
+                missed_first = self.unmatched.setdefault(each.listing.path, id(self))
+                if each.listing.option != "exclude" or missed_first != id(self):
                     raise
-                self.unmatched.add(each.listing.path)
         return notes
 
 
@@ -175,7 +223,7 @@ def _open_common_snps(config: RunConfig, genotypes: Genotypes) -> tuple[Genotype
     if (selection.min_gq or selection.min_dp) and not are_same:
         note = "--min-gq and --min-dp apply only to the genes' genotypes."
         arrays = replace(arrays, opening_notes=[*arrays.opening_notes, note])
-    unmatched: set[Path | None] = set()
+    unmatched: dict[Path | None, int] = {}
     genotypes, arrays = (
         replace(each, selection=_SharedExclusions(**vars(each.selection), unmatched=unmatched))
         for each in (genotypes, arrays)
@@ -222,25 +270,50 @@ def in_memory(given: Features | Matrix, values: Any, columns: dict[str, Any], **
     """
     features = given if isinstance(given, Features) else features_from_values(given)
     labelled = isinstance(given, Features | pd.DataFrame)
-    if not isinstance(values, Trait):
-        trait = trait_from_values(values, samples=features.samples, labelled=labelled, **coding)
-    elif extra := [name for name, value in coding.items() if value is not None]:
-        raise InputError(f"This trait has been read already, so give `{extra[0]}` to read_trait instead.")
-    else:
+    if isinstance(values, Trait):
+        _refuse_coding(coding)
         trait = rename_samples(values, features.samples, None)
+    else:
+        trait = trait_from_values(values, samples=features.samples, labelled=labelled, **coding)
     if not features.samples.isin(trait.samples).any():
         raise InputError(
             f"The features and the trait share no sample ID. The features have "
             f"{list(features.samples[:3])} and the trait has {list(trait.samples[:3])}."
         )
+    aligned = _aligned(columns, features.samples, labelled=labelled)
+    features = features.only_samples(trait.samples, "no trait or covariate value")
+    return Inputs(trait, partial(_features_for, features, aligned), aligned)
+
+
+def made_for(
+    given: Features | Callable[[Trait], Features], values: Any, columns: dict[str, Any], **coding: Any
+) -> Inputs:
+    """Do as `in_memory`, but make the features anew on the samples of this trait."""
+    make = given.remake if isinstance(given, Features) else given
+    assert make
+    if isinstance(values, Trait):
+        _refuse_coding(coding)
+        trait = values
+    else:
+        is_numbered = not isinstance(values, pd.Series) or isinstance(values.index, pd.RangeIndex)
+        samples = given.samples if isinstance(given, Features) and is_numbered else None
+        trait = trait_from_values(values, samples=samples, **coding)
+    return Inputs(trait, make, _aligned(columns, trait.samples, labelled=True))
+
+
+def _refuse_coding(coding: dict[str, Any]) -> None:
+    if extra := [name for name, value in coding.items() if value is not None]:
+        raise InputError(f"This trait has been read already, so give `{extra[0]}` to read_trait instead.")
+
+
+def _aligned(columns: dict[str, Any], samples: pd.Index[str], *, labelled: bool) -> dict[str, pd.Series[Any]]:
     aligned = {}
     for role, column in columns.items():
         if isinstance(column, str):
             raise InputError(f'Give the {role} as a column, such as read_column(table, "{column}").')
-        column = align(column, features.samples, f"The {role}", labelled=labelled)
+        column = align(column, samples, f"The {role}", labelled=labelled)
         aligned[role] = column.rename(role if column.name is None else str(column.name))
-    features = features.only_samples(trait.samples, "no trait or covariate value")
-    return Inputs(trait, partial(_features_for, features, aligned), aligned)
+    return aligned
 
 
 def _features_for(features: Features, columns: dict[str, pd.Series[Any]], trait: Trait) -> Features:

@@ -10,7 +10,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from math import isfinite
 from numbers import Real
 from pathlib import Path
@@ -97,7 +97,9 @@ class TraitSettings:
     pheno: Annotated[
         Path | None, Help("FILE", "A table with the trait. [default: the genotype file's own trait]")
     ] = None
-    trait: Annotated[str | None, Help("NAME", "The trait's column. [default: the only trait column]")] = None
+    trait: Annotated[
+        str | None, Help("NAME", "The trait's column, or several: A,B. [default: the only trait column]")
+    ] = None
     trait_type: Annotated[
         Literal["binary", "quantitative"] | None,
         Help("binary|quantitative", "[default: read from the values]"),
@@ -432,13 +434,15 @@ class SearchSettings:
         tuple[str | tuple[str, ...], ...] | None,
         Help("FILE", "Search only these combinations, one on each line.", TARGETED, list[Path]),
     ] = None
-    exposure: Annotated[str | None, Help("NAME", "Search this categorical column against all.", TARGETED)] = (
-        None
-    )
+    exposure: Annotated[
+        str | None, Help("NAME", "Search this column against all, or against --anchor.", TARGETED)
+    ] = None
     screen: Annotated[int | None, Help("M", "Search only the M strongest SNPs.", TARGETED)] = None
+    given: tuple[str, ...] = field(default=(), repr=False)
+    """The settings that the user gave, even if at their defaults. Those are never overruled."""
 
     def __post_init__(self) -> None:
-        _tidy(self, orders=_parse_orders(self.orders))
+        _tidy(self, orders=_parse_orders(self.orders), given=tuple(sorted(self.given)))
         _check_choice("score", self.score, ("ig", "ba"))
         _check_choice("null", self.null, get_args(NullDraws))
         if self.scale is not None:
@@ -460,7 +464,7 @@ class SearchSettings:
                 _tidy(self, **{name: int(value)})
         if self.folds == 1:
             raise InputError("Cross-validation needs at least 2 folds; `folds=0` turns it off.")
-        if len(given := self.restrictions) > 1:
+        if len(given := self.restrictions) > 1 and given != ["anchor", "exposure"]:
             raise InputError(
                 f"`{given[0]}` and `{given[1]}` each restrict the search; give only one of them."
             )
@@ -482,6 +486,10 @@ class SearchSettings:
             _tidy(
                 self, combinations=tuple(str(e) if isinstance(e, str | Path) else names(e) for e in entries)
             )
+
+    def was_given(self, name: str) -> bool:
+        """Return whether the user asked for a setting's value, as opposed to leaving it at its default."""
+        return name in self.given or getattr(self, name) != getattr(SearchSettings, name)
 
     @property
     def restrictions(self) -> list[str]:
@@ -528,6 +536,8 @@ class CohortFiles:
     genotypes: tuple[Path, ...]
     trait: TraitSettings
     selection: GenotypeSettings
+    several: TraitSettings | None = None
+    """If `trait` is one of several that are analysed together, the settings that name them all."""
 
 
 @dataclass(frozen=True)
@@ -550,6 +560,7 @@ class RunConfig:
                 _paths(files["genotypes"]),
                 TraitSettings(**files["trait"]),
                 GenotypeSettings(**files["selection"]),
+                files["several"] and TraitSettings(**files["several"]),
             ),
             QcSettings(**record["qc"]),
             SearchSettings(**record["search"]),
@@ -560,6 +571,7 @@ class RunConfig:
 
 LARGE_RUNS = "Large runs"
 MIN_COUNT_HELP = "Show no count of under N people in the report. [default: protect the trait of under 5]"
+SAVE_BURDENS_HELP = "Also write burdens.tsv: each sample's burdens or genotypes, trait and covariates."
 
 
 @dataclass(frozen=True)
@@ -571,6 +583,7 @@ class Execution:
     report: Annotated[bool, Help("", "Write the tables alone, with no report or figures.")] = True
     threads: Annotated[int | None, Help("N", "Threads. [default: the CPUs this process may use]")] = None
     min_count: Annotated[int | None, Help("N", MIN_COUNT_HELP)] = None
+    save_burdens: Annotated[bool, Help("", SAVE_BURDENS_HELP)] = False
     dry_run: Annotated[bool, Help("", "Print counts, time and memory, then stop.", LARGE_RUNS)] = False
     resume: Annotated[bool, Help("", "Continue the stopped run in --out.", LARGE_RUNS)] = False
     part: Annotated[
@@ -601,6 +614,10 @@ class Execution:
             _tidy(self, part=(int(found[1]), int(found[2])))
         if (self.part or self.resume) and not (self.out or self.dry_run):
             raise InputError("`part` and `resume` need the folder that holds the saved work: add `out`.")
+        if self.save_burdens and not (self.out or self.dry_run):
+            raise InputError(
+                "`save_burdens` writes into the run folder: add `out`, or use Features.to_frame."
+            )
         if self.part and self.merge:
             raise InputError("`merge` joins finished parts, so it cannot go with `part`.")
         for name in ("max_hours", "max_memory_gb"):

@@ -28,11 +28,11 @@ TOPICS = {
     "Analyse": (
         "The manual describes [targeted searches](scaling.md#targeted-searches), "
         "[replication](replication.md) and [set tests](sets.md).",
-        ["scan", "Estimate", "replicate", "set_tests"],
+        ["scan", "scan_traits", "Estimate", "replicate", "set_tests"],
     ),
     "Results": (
         "The manual describes [each table's columns](results.md).",
-        ["Result", "load", "write_report"],
+        ["Result", "TraitResults", "load", "write_report"],
     ),
     "Figures": ("The manual describes [each figure](report.md).", ["plot"]),
     "Simulated studies": ("The manual has [examples](simulation.md#in-python).", ["simulate", "power"]),

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +27,7 @@ from gxgscan.cli.progress import answer, say, show_progress
 from gxgscan.errors import GxgscanError, InputError
 from gxgscan.settings import (
     LARGE_RUNS,
+    SAVE_BURDENS_HELP,
     TARGETED,
     CollapseSettings,
     CommonSnpSettings,
@@ -38,6 +39,7 @@ from gxgscan.settings import (
 
 if TYPE_CHECKING:
     from gxgscan.result import Result
+    from gxgscan.result.traits import TraitResults
 
 CONNECT_SECONDS = 15
 COMPILING = "Compiling for this machine. That takes up to half a minute, and is kept for later runs."
@@ -62,7 +64,7 @@ def genes(
 ) -> None:
     """Search combinations of genes, each collapsed from its rare variants."""
     features = CollapseSettings(**burdens), CommonSnpSettings(**common)
-    _search(RunConfig(cohort.files(), QcSettings.for_genes(**qc), SearchSettings(**search), *features), run)
+    _search(RunConfig(cohort.files(), QcSettings.for_genes(**qc), _search_settings(search), *features), run)
 
 
 def snps(
@@ -72,7 +74,7 @@ def snps(
     run: RunOptions,
 ) -> None:
     """Search combinations of SNPs, by information gain, MDR or GMDR."""
-    _search(RunConfig(cohort.files(), QcSettings.for_snps(**qc), SearchSettings(**search)), run)
+    _search(RunConfig(cohort.files(), QcSettings.for_snps(**qc), _search_settings(search)), run)
 
 
 def merge(
@@ -81,15 +83,19 @@ def merge(
     force: Force = False,
     no_report: NoReport = False,
     min_count: MinCount = None,
+    save_burdens: Annotated[bool, Option("--save-burdens", help=SAVE_BURDENS_HELP)] = False,
+    resume: Annotated[bool, Option("--resume", help="Continue the stopped merge in --out.")] = False,
     threads: Threads = None,
 ) -> None:
     """Join the parts of a run that was split with --part.
 
     It reads the parts' inputs again to follow up the leading rows, so they must still be there.
     """
-    from gxgscan.analysis import merge_files
+    from gxgscan.analysis.merging import merge_files
 
-    execution = Execution(out, force, not no_report, threads, min_count, merge=folders)
+    execution = Execution(
+        out, force, not no_report, threads, min_count, save_burdens, resume=resume, merge=folders
+    )
     with _working(execution) as working:
         result = merge_files(replace(working, messages=None))
     _present(result, out, execution)
@@ -119,36 +125,42 @@ def demo(
         main(arguments)
 
 
+def _search_settings(typed: Keywords) -> SearchSettings:
+    return SearchSettings(**typed, given=tuple(typed))
+
+
 def _search(config: RunConfig, run: RunOptions) -> None:
-    from gxgscan.analysis import analyse
+    from gxgscan.analysis.several_traits import analyse_files
     from gxgscan.cli import with_options
-    from gxgscan.inputs import open_files
-    from gxgscan.result import Result
+    from gxgscan.search import Estimate
 
     execution, command = Execution(**run.execution), run.context.obj["command"]
     if not execution.out and not execution.dry_run:
         raise InputError("Name the folder for the results with --out DIR.")
     try:
         with _working(execution, run.scheduler) as working:
-            outcome = analyse(open_files(config, working, command), config.search, working)
+            outcome = analyse_files(config, working, command)
     except KeyboardInterrupt:
         if not execution.dry_run:
             again = command if execution.resume else [*command, "--resume"]
             say(f"\nStopped. Any finished blocks are saved. Continue with:\n{shlex.join(again)}")
         raise
-    if isinstance(outcome, Result) and execution.out:
-        _present(outcome, execution.out, execution)
-    elif execution.dry_run:
+    if isinstance(outcome, Estimate):
         answer(with_options(str(outcome)))
+    elif outcome is not None and execution.out:
+        _present(outcome, execution.out, execution)
     elif execution.part:
         part = "{}/{}".format(*execution.part)
         say(f"Part {part} is saved in {execution.out}. When all are, join them with gxgscan merge.")
 
 
-def _present(result: "Result", out: Path, execution: Execution) -> None:
-    from gxgscan.result.folder import REPORT_FILE
+def _present(result: "Result | TraitResults", out: Path, execution: Execution) -> None:
+    from gxgscan.result.folder import REPORT_FILE, TRAITS_FILE
 
     answer(f"{result}\n")
+    if isinstance(result, Mapping):
+        say(f"Summary: {out / TRAITS_FILE}\nEach trait has its own run folder in {out}.")
+        return
     say(f"Tables: {out}")
     if execution.report:
         say(f"Report: {out / REPORT_FILE}")

@@ -41,9 +41,7 @@ def find_targets(features: Features, settings: SearchSettings) -> tuple[Features
     if settings.combinations is not None:
         exact["combinations"] = finder.combinations(settings.combinations)
         exact["orders"] = tuple(map(len, exact["combinations"]))
-        if settings.orders != SearchSettings.orders and (
-            other := set(exact["orders"]) - set(settings.orders)
-        ):
+        if settings.was_given("orders") and (other := set(exact["orders"]) - set(settings.orders)):
             raise InputError(
                 f"`combinations` lists some of order {min(other)}, which `order` leaves out. "
                 "The lengths of the combinations are the orders, so leave `order` out or shorten the list."

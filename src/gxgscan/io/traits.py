@@ -47,6 +47,7 @@ def read_trait(
     trait_type: str | None = None,
     case: str | float | None = None,
     id_column: str | None = None,
+    not_covariates: Sequence[str] = (),
 ) -> Trait:
     """Read a trait. Samples that lack it or a covariate are dropped and listed in `excluded`.
 
@@ -73,6 +74,8 @@ def read_trait(
         `event`, the value that marks the event; every other value then counts as censored.
     id_column
         The column of sample IDs, where its name does not show it.
+    not_covariates
+        Columns of `covar` that serve another purpose, such as folds, and are no covariates unless named.
 
     Returns
     -------
@@ -80,7 +83,7 @@ def read_trait(
         The values and covariates of the samples that have them all, in the table's order. Its `notes`
         name unused columns, codes that were taken as missing, and values far from all others.
     """
-    names, categories = _expand(covariates), _expand(categorical)
+    names, categories = expand_names(covariates), expand_names(categorical)
     own = [name for name in (trait, event) if name]
     wanted = [*own, *names, *categories]
     covar_sources = _several(covar)
@@ -99,7 +102,7 @@ def read_trait(
         )
         others.append(_on_samples_of(table, other))
     if not names:
-        taken = set(map(name_key, outcomes))
+        taken = set(map(name_key, [*outcomes, *not_covariates]))
         names = [name for other in others for name in other.names if name_key(name) not in taken]
         if len(names) > max(len(table.samples), _MANY_COVARIATES):
             raise InputError(
@@ -117,7 +120,7 @@ def read_trait(
             table.samples
         )
     from_files = others if isinstance(source, Genotypes) else [table, *others]
-    notes += _unused_column_notes(from_files, {*outcomes, *values})
+    notes += _unused_column_notes(from_files, {*outcomes, *values, *not_covariates})
     complete = _complete_samples(column, events, coding, table.samples, values, notes)
     return replace(complete, full_ids=table.full_ids)
 
@@ -258,7 +261,7 @@ def _as_ids(labels: Iterable[object], source: str) -> pd.Index[str]:
     return sample_ids(Column("index", pd.Series([str(each) for each in labels], dtype="str"), source, "row"))
 
 
-def _expand(covariates: str | Sequence[str]) -> list[str]:
+def expand_names(covariates: str | Sequence[str]) -> list[str]:
     """Return the names in a list such as `age,PC{1:10}`."""
     names = []
     for name in covariates.split(",") if isinstance(covariates, str) else covariates:

@@ -53,15 +53,15 @@ class Result:
     """The contents of `run.json`: versions, settings, inputs, counts, best models and seconds."""
     signals: pd.DataFrame
     """One row per independent signal, strongest first. It is empty for a run of format 1."""
-    checks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    checks: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
     """For each signal, its p on each scale and under each check. Like those below, it may be empty."""
-    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
     """Each signal's effect in each ancestry group, and in each category of a covariate."""
-    statistics: pd.DataFrame = field(default_factory=pd.DataFrame)
+    statistics: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
     """In a targeted search, the effect, standard error, counts and p of every combination."""
-    calibration: pd.DataFrame = field(default_factory=pd.DataFrame)
+    calibration: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
     """The interaction test on a random sample of the combinations, for the QQ plot."""
-    gene_pairs: pd.DataFrame = field(default_factory=pd.DataFrame)
+    gene_pairs: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
     """If SNPs were labelled by gene, one corrected p for each pair of genes."""
 
     @property

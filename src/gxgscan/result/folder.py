@@ -30,6 +30,10 @@ FORMAT_VERSION = 2
 RUN_FILE = "run.json"
 WORKBOOK_FILE = "results.xlsx"
 CHECKPOINT_FILE = "search.checkpoint"
+FOLLOW_UP_CHECKPOINT_FILE = "follow-up.checkpoint"
+BURDENS_FILE, BURDENS_RECORD = "burdens.tsv", "burdens.json"
+TRAITS_FILE, TRAITS_RECORD = "traits.tsv", "traits.json"
+"""These two lie beside the run folders of several traits."""
 TABLE_FILES = {
     "table": "results.tsv",
     "signals": "signals.tsv",
@@ -73,12 +77,13 @@ def claim_run_folder(
     inputs: Iterable[str | Path] = (),
     part: tuple[int, int] | None = None,
     report: bool = True,
+    burdens: bool = False,
 ) -> Iterator[Path]:
     """Check that a run may be saved in `folder`, keep other runs out, and yield its checkpoint's path.
 
     Wrap the whole run in this, from reading to the report. It removes nothing: a caller that does not
     `resume` deletes the old checkpoint itself, once its search can start. `part` is (I, N) for part I
-    of N, and `report` says whether a report will be written.
+    of N, and `report` and `burdens` say whether a report and `burdens.tsv` will be written.
     """
     checkpoint = folder / ("part-{}-of-{}.checkpoint".format(*part) if part else CHECKPOINT_FILE)
     names, inputs = [*TABLE_FILES.values(), *OPTIONAL_FILES.values(), WORKBOOK_FILE], list(inputs)
@@ -88,14 +93,18 @@ def claim_run_folder(
         if report and not part:
             with claim_folder(folder / REPORT_RECORD, _USUAL_REPORT_FILES, force=True):
                 pass
-        for path in [checkpoint, checkpoint.with_suffix(".json")] if part else [checkpoint]:
+        if burdens and not part:
+            with claim_folder(folder / BURDENS_RECORD, [BURDENS_FILE], force=True):
+                pass
+        saved = [checkpoint] if part else [checkpoint, folder / FOLLOW_UP_CHECKPOINT_FILE]
+        for path in [*saved, checkpoint.with_suffix(".json")] if part else saved:
             check_not_input(path, inputs)
             if os.path.lexists(path) and not _is_saved_search(path):
                 raise InputError(
                     f"{path} is damaged, or is not gxgscan's, and would be overwritten. "
                     "Move it away, or choose another folder."
                 )
-        if checkpoint.exists() and not (resume or force):
+        if any(path.exists() for path in saved) and not (resume or force):
             raise InputError(
                 f"{folder} holds the saved blocks of an earlier search. "
                 "Add `resume=True` to continue it, or `force=True` to start again."
@@ -106,7 +115,7 @@ def claim_run_folder(
 def save_run(
     folder: Path, tables: dict[str, pd.DataFrame], run: dict[str, Any], *, force: bool, inputs: list[Path]
 ) -> None:
-    """Write the tables and the record. An earlier run's report and checkpoint go with that run."""
+    """Write the tables and the record. An earlier run's other files, and any saved work, are removed."""
     files = TABLE_FILES | OPTIONAL_FILES
     tables = {name: table for name, table in tables.items() if name in TABLE_FILES or table.shape[1]}
     contents = {
@@ -116,15 +125,16 @@ def save_run(
     }
     record = run | {"format_version": FORMAT_VERSION, "tables": contents}
     with save_folder(
-        folder / RUN_FILE, record, force=force, inputs=inputs, outdates=[REPORT_RECORD]
+        folder / RUN_FILE, record, force=force, inputs=inputs, outdates=[REPORT_RECORD, BURDENS_RECORD]
     ) as staging:
         for name, table in tables.items():
             # R and pandas refuse a file that has no header, so a table without columns gets some.
             header = _EMPTY_HEADERS.get(name, ["feature_1", "feature_2"])
             write_tsv(table if table.shape[1] else pd.DataFrame(columns=header), staging / files[name])
         write_workbook(tables, staging / WORKBOOK_FILE)
-    if _is_saved_search(folder / CHECKPOINT_FILE):
-        (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+    for name in (CHECKPOINT_FILE, FOLLOW_UP_CHECKPOINT_FILE):
+        if _is_saved_search(folder / name):
+            (folder / name).unlink(missing_ok=True)
 
 
 def load_run(folder: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
@@ -167,6 +177,8 @@ def _read_run(folder: Path) -> dict[str, Any]:
         fix = "Give the output folder of gxgscan genes or snps."
         if stopped:
             fix = "Finish it with `resume=True` or gxgscan merge."
+        elif inner := sorted(folder.glob(f"*/{RUN_FILE}")):
+            fix = f"If it holds several traits, give the folder of one, such as {inner[0].parent}."
         raise InputError(f"{folder} holds no finished run: it has no {RUN_FILE}. {fix}")
     try:
         run: dict[str, Any] = json.loads(path.read_bytes())

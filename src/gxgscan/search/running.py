@@ -135,13 +135,13 @@ def run_search(plan: SearchPlan, execution: Execution, path: Path | None) -> Che
     if plan.data.screen_size:
         plan.data.screened  # noqa: B018
     started = time.monotonic()
-    next_save = started + SAVE_SECONDS
+    save_at = started + SAVE_SECONDS
 
     def save(path: Path) -> float:
         """Save the state, and return when to do so next."""
         fingerprint, now = plan.fingerprint, time.monotonic()
         state.save(path, fingerprint, now - started)
-        return now + max(SAVE_SECONDS, (time.monotonic() - now) / _SAVING_SHARE)
+        return next_save(now)
 
     tasks = (make_task(plan.stages, number, state.found) for number in state.remaining(plan.n_tasks))
     work, client = partial(run_task, plan.stages), execution.client
@@ -155,8 +155,8 @@ def run_search(plan: SearchPlan, execution: Execution, path: Path | None) -> Che
             for answer in answers:
                 state = state.after(*answer, plan.rule)
                 execution.report_progress("search", min(state.cycles * part[1] / plan.cycles, 1.0))
-                if path and time.monotonic() >= next_save:
-                    next_save = save(path)
+                if path and time.monotonic() >= save_at:
+                    save_at = save(path)
     except (KeyboardInterrupt, InputError):
         if path:
             save(path)
@@ -165,6 +165,11 @@ def run_search(plan: SearchPlan, execution: Execution, path: Path | None) -> Che
     if path and (execution.part or path.exists()):
         save(path)
     return state
+
+
+def next_save(began_saving: float) -> float:
+    """Return the time at which to save again, when a save has just ended."""
+    return began_saving + max(SAVE_SECONDS, (time.monotonic() - began_saving) / _SAVING_SHARE)
 
 
 def _merge_parts(plan: SearchPlan, paths: list[Path]) -> Checkpoint:

@@ -15,6 +15,7 @@ from gxgscan.data import Codes, Integers
 from gxgscan.errors import InputError
 from gxgscan.execution import stream_in_order
 from gxgscan.io.genotypes.calls import Calls, Sites, drop
+from gxgscan.io.genotypes.replay import replayed
 from gxgscan.io.genotypes.selection import VariantSelection
 from gxgscan.io.genotypes.source import UNKNOWN_SEX, Job, Request, Source
 from gxgscan.io.genotypes.species import Species
@@ -139,21 +140,27 @@ class Genotypes:
         requests = [
             Request(partial(select, each), annotate, keep_info, self.threads) for each in self.sources
         ]
-        for result, share_done in stream_in_order(run, self._tasks(samples, requests), self.threads):
+        jobs = [
+            replayed(
+                self, (number, keep_filtered, annotate, keep_info), partial(source.jobs, requests[number])
+            )
+            for number, source in enumerate(self.sources)
+        ]
+        for result, share_done in stream_in_order(run, self._tasks(samples, jobs), self.threads):
             yield result
             if progress:
                 progress("Reading genotypes", share_done)
         if progress:
             progress("Reading genotypes", 1.0)
 
-    def _tasks(self, samples: pd.Index[str], requests: list[Request]) -> Iterator[tuple[Job, Integers]]:
+    def _tasks(self, samples: pd.Index[str], jobs: list[Iterator[Job]]) -> Iterator[tuple[Job, Integers]]:
         sizes = np.array([source.paths[0].stat().st_size for source in self.sources])
         shares = sizes / sizes.sum()
         befores = np.cumsum(shares) - shares
-        for source, request, before, share in zip(self.sources, requests, befores, shares, strict=True):
+        for source, own, before, share in zip(self.sources, jobs, befores, shares, strict=True):
             columns = pd.Index(source.samples).get_indexer(samples).astype(np.int64)
             empty = True
-            for decode, share_done in source.jobs(request):
+            for decode, share_done in own:
                 empty = False
                 yield (decode, float(before + share * share_done)), columns
             if empty:
