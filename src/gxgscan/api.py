@@ -33,6 +33,7 @@ def scan(
     covariates: ArrayLike | pd.DataFrame | None = None,
     trait_type: Literal["binary", "quantitative"] | None = None,
     case: str | float | None = None,
+    event: ArrayLike | pd.Series[Any] | None = None,
     condition: NameList | None = None,
     order: int | str | Sequence[int] | None = None,
     score: Literal["ig", "ba"] = SearchSettings.score,
@@ -67,9 +68,9 @@ def scan(
 ) -> Result | Any:
     """Search combinations of features, correct for the whole search, and judge each hit.
 
-    Values for each sample (`trait`, `covariates`, `folds`, `exposure`) are matched by their index if they
-    have one and the features have sample IDs. Beside a bare array or sparse matrix, they are taken in order.
-    Samples that lack one of them are not analysed.
+    Values for each sample (`trait`, `covariates`, `event`, `folds`, `exposure`) are matched by their index
+    if they have one and the features have sample IDs. Beside a bare array or sparse matrix, they are taken
+    in order. Samples that lack one of them are not analysed.
 
     Parameters
     ----------
@@ -81,6 +82,8 @@ def scan(
         From `read_trait`; or one value for each sample.
     covariates, trait_type, case
         If `trait` is given as values: samples x covariates, and how to code it, as in `read_trait`.
+    event
+        If `trait` is given as times: whether each ended in the event (1) or was censored (0).
     condition
         Adjust for these of the features, given as for `anchor`. Each becomes a covariate with a term for
         each level, and stays in the search: its main effect vanishes, and its interactions remain.
@@ -208,7 +211,7 @@ def _inputs(features: Any, trait: Any, keywords: dict[str, Any], *, anew: bool =
     """Return one trait's inputs, given all of `scan`'s keywords. `anew` makes the features for that trait."""
     columns = {} if keywords["exposure"] is None else {"exposure": keywords["exposure"]}
     columns |= {"folds": keywords["folds"]} if _is_column(keywords["folds"]) else {}
-    coding = {name: keywords[name] for name in ("covariates", "trait_type", "case")}
+    coding = {name: keywords[name] for name in ("covariates", "trait_type", "case", "event")}
     if anew and (callable(features) or getattr(features, "remake", None)):
         return made_for(features, trait, columns, **coding)
     return in_memory(features, trait, columns, **coding)
@@ -221,7 +224,7 @@ def _settings(keywords: dict[str, Any]) -> tuple[SearchSettings, Execution]:
         "exposure": None if keywords["exposure"] is None else "exposure",
     }
     values = {name: value for name, value in values.items() if value is not None}
-    values["given"] = tuple(values.keys() & {"orders", "folds"})
+    values["given"] = tuple(values.keys() & {"orders", "folds", "anchor"})
     return _made_from(SearchSettings, values), _made_from(Execution, values)
 
 

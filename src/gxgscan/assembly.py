@@ -28,7 +28,6 @@ from gxgscan.search.mdr import risk_maps
 from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.pointwise import pointwise_p
 from gxgscan.search.ranking import tidy, trait_deviance
-from gxgscan.search.space import SearchSpace
 from gxgscan.search.topk import MAX_CANDIDATES, TopK, best_first
 from gxgscan.settings import HUB_ROWS, MAPPED_FEATURES, Execution, as_json
 
@@ -276,9 +275,9 @@ def _pair_table(ranking: Ranking, rows: Rows, signals: pd.DataFrame) -> pd.DataF
     mapped = list(dict.fromkeys([*leading[:30], *strongest[:10], *leading, *strongest]))[:MAPPED_FEATURES]
     pairs = TopK.empty(2)
     if max(ranking.plan.settings.orders) > 1:
-        space = SearchSpace.of(np.sort(mapped))
+        space = data.space.among(np.sort(mapped))
         packed = PackedFeatures.of(data.observed_codes, space, data.model.residuals(data.statistic))
-        pairs = packed.score_all(space.index(2))
+        pairs = packed.score_listed(space.combinations(2)) if space.size(2) else pairs
         pairs = pairs.take(np.lexsort(pairs.combinations.T[::-1]))
     columns = ranking.score_columns(pairs.hits)
     return pd.DataFrame(
@@ -344,11 +343,14 @@ def _record(ranking: Ranking, execution: Execution) -> dict[str, Any]:
         "samples": n_samples,
         "cases": trait.n_cases,
         "controls": None if trait.n_cases is None else n_samples - trait.n_cases,
+        "events": trait.n_events,
         "features": len(plan.data.space.members),
         "combinations": {str(order): count for order, count in plan.n_combinations.items()},
         "testable_pairs": plan.testable_pairs,
     }
     searched = {name: value for name, value in as_json(plan.settings).items() if name != "given"}
+    if plan.settings.between and plan.settings.was_given("anchor"):  # The other set holds their partners.
+        searched["anchor"] = searched["between"][0]
     labels = {"case_label": trait.case_label, "control_label": trait.control_label}
     return {
         "format_version": FORMAT_VERSION,
@@ -361,6 +363,7 @@ def _record(ranking: Ranking, execution: Execution) -> dict[str, Any]:
             "family": trait.family.name,
             "binary": trait.n_cases is not None,
             "sd": float(trait.values.std(ddof=1)) if trait.family is QUANTITATIVE else None,
+            "event": trait.event,
             **labels,
             "notes": list(trait.notes),
         },

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,6 @@ from gxgscan.settings import (
     SearchSettings,
     as_json,
     as_tuple,
-    split_names,
 )
 
 _FOR_BOTH_FILES = ["exclude", "update_sex", "chr_set", "hard_call_threshold"]
@@ -120,9 +120,15 @@ def open_cohort(
 
 
 def _open_genotypes(files: CohortFiles, threads: int | None, names: dict[str, str]) -> Genotypes:
-    traits = expand_names((files.several or files.trait).trait or "")
-    others = [*names.values(), *(traits if len(traits) > 1 else [])]
+    others = [*names.values(), *_outcome_columns(files)]
     return read_genotypes(files.genotypes, not_genotypes=others, threads=threads, **vars(files.selection))
+
+
+def _outcome_columns(files: CohortFiles) -> list[str]:
+    """Return the columns of the events, and those of the traits if there are several."""
+    typed = files.several or files.trait
+    traits = expand_names(typed.trait or "")
+    return [*(traits if len(traits) > 1 else []), *expand_names(typed.event or "")]
 
 
 def _cohort_of_each_trait(files: CohortFiles, genotypes: Genotypes) -> list[CohortFiles]:
@@ -136,8 +142,16 @@ def _cohort_of_each_trait(files: CohortFiles, genotypes: Genotypes) -> list[Coho
         read_column(table, typed.trait, id_column=typed.id_column)
         return [files]
     names = [str(read_column(table, name, id_column=typed.id_column).name) for name in names]
+    events: Sequence[str | None] = expand_names(typed.event or "") or [None]
+    if len(events) not in (1, len(names)):
+        raise InputError(
+            f"`event` names {len(events)} columns for {len(names)} traits. Give one for all, or one for each."
+        )
     several = replace(typed, trait=",".join(names)) if len(names) > 1 else None
-    return [replace(files, trait=replace(typed, trait=name), several=several) for name in names]
+    return [
+        replace(files, trait=replace(typed, trait=name, event=event), several=several)
+        for name, event in zip(names, cycle(events))
+    ]
 
 
 def _read_trait_and_columns(
@@ -145,7 +159,7 @@ def _read_trait_and_columns(
 ) -> tuple[Trait, dict[str, pd.Series[Any]]]:
     options = dict(vars(files.trait))
     table = options.pop("pheno") or genotypes
-    not_covariates = split_names([names.get("folds", ""), files.several.trait if files.several else ""])
+    not_covariates = [*_outcome_columns(files), *as_tuple(names.get("folds"))]
     as_written = read_trait(table, not_covariates=not_covariates, **options)
     everyone = genotypes.samples.union(list(genotypes.unselected), sort=False)
     trait = rename_samples(as_written, everyone, genotypes.own_table)
@@ -266,7 +280,7 @@ def in_memory(given: Features | Matrix, values: Any, columns: dict[str, Any], **
     """Return the inputs that a Python user gave.
 
     `values` is a `Trait` or a value for each sample, `columns` are as in `Inputs` but not yet matched to
-    the samples, and `coding` holds the `covariates`, `trait_type` and `case` of a trait given as values.
+    the samples, and `coding` holds the `covariates`, `event` and so on of a trait given as values.
     """
     features = given if isinstance(given, Features) else features_from_values(given)
     labelled = isinstance(given, Features | pd.DataFrame)

@@ -100,11 +100,14 @@ class TraitSettings:
     trait: Annotated[
         str | None, Help("NAME", "The trait's column, or several: A,B. [default: the only trait column]")
     ] = None
+    event: Annotated[
+        str | None, Help("NAME", "The trait is a time, and this column says whether the event happened.")
+    ] = None
     trait_type: Annotated[
         Literal["binary", "quantitative"] | None,
         Help("binary|quantitative", "[default: read from the values]"),
     ] = None
-    case: Annotated[str | None, Help("VALUE", "The value that marks a case.")] = None
+    case: Annotated[str | None, Help("VALUE", "The value that marks a case, or the event.")] = None
     covariates: Annotated[
         tuple[str, ...], Help("A,B", "Columns to adjust for, such as age,PC{1:10}. Text is categorical.")
     ] = ()

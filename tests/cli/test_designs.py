@@ -40,6 +40,7 @@ def test_anchors_go_only_with_the_partners_that_are_given(exome, array, command,
     for number, (options, partners) in enumerate(cases):
         result = search(*command, *QUICK, "--anchor", ",".join(anchors), *options, out=tmp_path / str(number))
         assert searched(result) == {frozenset([gene, other]) for gene in anchors for other in partners}
+        assert result.record.anchor == list(anchors)
     result = search(*command, *QUICK, "--anchor", snps[0], *common, out=tmp_path / "snp")
     assert set(result.features.set_index("feature").drop(snps[0])["kind"]) == {"gene"}
 

@@ -29,6 +29,8 @@ SNPS = [
     {"fold_column": "fold", "folds": 3},
     {"covariates": "age", "categorical": "centre"},
     {"covar": "covariates.tsv"},
+    {"trait": "age", "event": "disease"},
+    {"anchor": "snp01,Snp02", "exposure": "smoking"},
     {"trait": "status", "case": "ill"},
     {"trait": "disease", "trait_type": "quantitative"},
     {"pheno": "named.tsv", "id_column": "who"},
@@ -181,4 +183,5 @@ def test_every_setting_is_compared():
     }
     kinds = ["Trait", "Genotype", "Qc", "Collapse", "CommonSnp", "Search"]
     declared = [each.name for kind in kinds for each in fields(getattr(settings, f"{kind}Settings"))]
+    declared.remove("given")
     assert set(map(option_name, declared)) == compared

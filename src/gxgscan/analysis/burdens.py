@@ -38,9 +38,12 @@ def save_burdens(result: Result, plan: SearchPlan, folder: Path) -> str:
 
 def _trait_columns(trait: Trait) -> dict[str, pd.DataFrame]:
     """Return the columns that are no features, by their role."""
+    outcome = pd.DataFrame({trait.name: trait.values})
+    if trait.event:  # A censored time is held as a negative value.
+        outcome = outcome.abs().assign(**{trait.event: (trait.values > 0).astype(int)})
     return {
         "id": pd.DataFrame({"IID": trait.samples}),
-        "trait": pd.DataFrame({trait.name: trait.values}),
+        "trait": outcome,
         "covariates": trait.covariates,
         "offset": pd.DataFrame({} if trait.offset is None else {"offset": trait.offset}),
     }

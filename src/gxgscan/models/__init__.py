@@ -1,7 +1,7 @@
 """The null model of a trait, with one module for each trait family.
 
 `null` fits a trait on its covariates, and `regression` adds the cells of a combination to that model.
-Whatever differs between kinds of trait is behind `Family`, which `binary` and `quantitative` implement.
+Whatever differs between kinds of trait is behind `Family`, which each family's module implements.
 """
 
 from gxgscan.models.binary import BINARY, logistic_log_odds, wilson_interval
@@ -9,10 +9,12 @@ from gxgscan.models.cells import joint_cells
 from gxgscan.models.family import Family
 from gxgscan.models.null import NullModel, covariate_bytes, fit_null_model, single_threaded_algebra
 from gxgscan.models.quantitative import QUANTITATIVE
+from gxgscan.models.survival import SURVIVAL
 
 __all__ = [
     "BINARY",
     "QUANTITATIVE",
+    "SURVIVAL",
     "Family",
     "NullModel",
     "covariate_bytes",

@@ -68,6 +68,21 @@ FAMILY_WORDINGS = {
         interaction_test="a linear-model test",
         hwe_samples="",
     ),
+    "survival": FamilyWording(
+        name="survival",
+        outcome="the hazard of the event",
+        estimate="events per unit of time",
+        estimate_label="Events per unit of {trait}",
+        estimate_title="Rate of events in each cell",
+        effect_scale="log hazard ratio",
+        cell_classes=("high hazard", "low hazard"),
+        residuals="the martingale residuals above and below zero",
+        information_score="the between-cell sum of squares of the null Cox model's martingale residuals",
+        null_model="Cox",
+        adjusted_draws="shuffled among samples with a like chance of an event",
+        interaction_test="a likelihood-ratio test in Cox regression, with Efron's rule for ties",
+        hwe_samples="",
+    ),
 }
 
 
@@ -88,6 +103,9 @@ class Record:
     cases: int | None
     """None if the trait's family has no cases, and then `controls` is None too."""
     controls: int | None
+    event: str | None
+    """The column that says whether the event happened, if the trait is a time."""
+    events: int | None
     searched: dict[int, int]
     """For each order, the number of combinations searched."""
     testable_pairs: int | None
@@ -131,7 +149,7 @@ class Record:
     qc: dict[str, Any] | None = None
     scheme: str | None = None
     bins: int | None = None
-    max_maf: float | None = None
+    max_maf: float | Sequence[float | str] | None = None
     cut_points: Sequence[float] | None = None
     classes: Sequence[str] | None = None
     mask: str | None = None
@@ -152,6 +170,8 @@ class Record:
             samples=counts["samples"],
             cases=counts.get("cases"),
             controls=counts.get("controls"),
+            event=trait.get("event"),
+            events=counts.get("events"),
             searched={int(order): count for order, count in counts["combinations"].items()},
             testable_pairs=counts.get("testable_pairs"),
             levels=run.get("levels", {}),
