@@ -15,7 +15,8 @@ from gxgscan.errors import InputError
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-    from gxgscan.models import Family
+    from gxgscan.models import Family, Structure
+    from gxgscan.qc.markers import Markers
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
@@ -62,6 +63,8 @@ class Trait:
     """Each sample's FID_IID, if its table has family IDs. Genotypes whose IIDs repeat are matched by it."""
     condition_terms: tuple[str, ...] = ()
     """Those columns of `covariates` that stand for the variants or genes of `condition`."""
+    structure: Structure | None = None
+    """The samples' ancestry and kinship, once `with_structure` has estimated them."""
     event: str | None = None
     """For a time to an event, the name of the column that says whether it happened."""
 
@@ -106,7 +109,8 @@ class Trait:
             raise KeyError(f"no trait value for sample {samples[rows < 0][0]!r}")
         covariates = self.covariates.iloc[rows].reset_index(drop=True)
         offset = None if self.offset is None else self.offset[rows]
-        return replace(self, samples=samples, values=self.values[rows], covariates=covariates, offset=offset)
+        kept = replace(self, samples=samples, values=self.values[rows], covariates=covariates, offset=offset)
+        return replace(kept, structure=self.structure.take(rows)) if self.structure else kept
 
 
 class EffectSelection(NamedTuple):
@@ -152,6 +156,8 @@ class Features:
     some samples. A file without an index is read to its end, so ask for all regions at once."""
     pairs: Integers | None = None
     """Pairs x 2 rows of `table`, each rising. If set, the search combines only these."""
+    markers: Markers | None = None
+    """What the files show of ancestry and kinship, by sample ID. Without it, the features are the markers."""
 
     def __len__(self) -> int:
         return len(self.table)

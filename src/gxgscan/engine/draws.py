@@ -1,8 +1,9 @@
 """Draws of the trait under the null hypothesis. Draw number b depends only on the seed and b."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from gxgscan.engine.jit import Array, inline, kernel
 
@@ -130,20 +131,54 @@ def draw_donors(shuffle: Shuffler, seed: int, first: int, donors: Array) -> None
             donors[draw, other] = sample
 
 
+class FamilySampler:
+    """Draws normal values that are correlated within families, and hands out the trait by their ranks.
+
+    For a binary trait, `shift` is the normal quantile of each sample's risk, and the highest sums are the
+    cases. Otherwise it is each sample's stratum, within which the observed values are handed out.
+    """
+
+    _STRATA_APART = 100.0
+
+    def __init__(self, root: Any, response: Array, shift: Array, binary: bool) -> None:
+        self._root, self._n_cases = root, int(response.sum()) if binary else None
+        self._shift = shift if binary else shift * self._STRATA_APART
+        self._rising = None if binary else np.lexsort([response, shift]).astype(np.int32)
+
+    def picks(self, seed: int, draw: int) -> Array:
+        """Return one draw, as `NullDraws.picks` does."""
+        values = self._root @ np.random.default_rng([seed, draw]).standard_normal(len(self._shift))
+        values += self._shift
+        if self._n_cases is not None:
+            return np.asarray(values >= np.partition(values, -self._n_cases)[-self._n_cases], np.uint8)
+        donors = np.empty(len(values), np.int32)
+        donors[np.argsort(values)] = self._rising
+        return donors
+
+
 class NullDraws:
     """The draws of one trait and seed.
 
     `response`, `fitted` and `strata` have one value for each sample. A binary trait is drawn from the risks
     `fitted`, with the observed number of cases. A quantitative `response` is permuted within `strata`.
+    Among relatives, `families` is a sparse square root of their correlation matrix, as in `FamilySampler`.
     """
 
-    def __init__(self, response: Array, fitted: Array, strata: Array, *, binary: bool, seed: int) -> None:
+    def __init__(
+        self, response: Array, fitted: Array, strata: Array, *, binary: bool, seed: int, families: Any = None
+    ) -> None:
         self.n_samples, self.seed = len(response), int(seed)
-        self.sampler = case_sampler(fitted, int(response.sum())) if binary else shuffler(strata)
+        self.sampler: CaseSampler | Shuffler | FamilySampler
+        if families is not None:
+            self.sampler = FamilySampler(families, response, ndtri(fitted) if binary else strata, binary)
+        else:
+            self.sampler = case_sampler(fitted, int(response.sum())) if binary else shuffler(strata)
         self.values = np.array([0.0, 1.0]) if binary else np.array(response)
 
     def picks(self, first: int, count: int) -> Array:
         """Return `count` draws from number `first` on, as draws x samples of indices into `values`."""
+        if isinstance(self.sampler, FamilySampler):
+            return np.array([self.sampler.picks(self.seed, draw) for draw in range(first, first + count)])
         if isinstance(self.sampler, CaseSampler):
             cases = np.empty((count, self.n_samples), np.uint8)
             draw_cases(self.sampler, self.seed, first, cases)

@@ -9,6 +9,7 @@ from gxgscan.models.cells import joint_cells
 from gxgscan.models.family import Family
 from gxgscan.models.null import NullModel, covariate_bytes, fit_null_model, single_threaded_algebra
 from gxgscan.models.quantitative import QUANTITATIVE
+from gxgscan.models.structure import Structure
 from gxgscan.models.survival import SURVIVAL
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "SURVIVAL",
     "Family",
     "NullModel",
+    "Structure",
     "covariate_bytes",
     "fit_null_model",
     "joint_cells",

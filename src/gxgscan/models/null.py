@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import ThreadpoolController
 
-from gxgscan.data import Floats, Integers, Trait, exclusions, no_exclusions
+from gxgscan.data import Codes, Floats, Integers, Trait, exclusions, no_exclusions
 from gxgscan.errors import InputError, LimitError
 from gxgscan.execution import memory_limit_gb
+from gxgscan.models.mixed import Relatedness, family_factor, single_deviances, with_relatives
 
 if TYPE_CHECKING:
     from gxgscan.engine import NullDraws, Residuals, Statistic
@@ -26,6 +27,8 @@ MAX_COVARIATE_TERMS = 500
 COLLINEAR = 1e-7
 """A term is dropped if the terms before it leave less than this share of its length unexplained."""
 
+_MATCHING_DRAWS = 16
+_CALLS_AT_A_TIME = 2_000_000
 _thread_pools = cache(ThreadpoolController)
 _nothing_excluded = cache(no_exclusions)  # Making a DataFrame takes longer than a fit without covariates.
 
@@ -55,6 +58,10 @@ class NullModel:
     """The fitted coefficient of each column of `design`, for regressions that need a starting point."""
     excluded: pd.DataFrame = field(default_factory=_nothing_excluded)
     """The covariates that were left out, as rows of `excluded.tsv`."""
+    relatedness: Relatedness | None = None
+    """Set if the samples include relatives whose traits are alike."""
+    without_chromosome: Callable[[str], NullModel | None] | None = None
+    """Under `loco`: fits the model whose prediction leaves out a chromosome, if there is one."""
 
     @property
     def adjusted(self) -> bool:
@@ -91,15 +98,47 @@ class NullModel:
             if (direction := _new_direction(values - values[0], self.design)) is None:
                 return None
             try:
-                return self.family.fit(self.values, np.column_stack([self.design, direction]), self.offset)
+                model = self.family.fit(self.values, np.column_stack([self.design, direction]), self.offset)
             except InputError:
                 return None
+        if not (related := self.relatedness):
+            return model
+        independent = related.independent.with_covariate(values) if related.is_predicted else model
+        return replace(model, relatedness=replace(related, independent=independent or related.independent))
+
+    def for_chromosome(self, chrom: object) -> NullModel:
+        """Return the model against which to test one feature alone. Only under `loco` is it another."""
+        return (self.without_chromosome(str(chrom)) if self.without_chromosome else None) or self
+
+    @property
+    def absorbs_main_effects(self) -> bool:
+        """Whether a prediction in `design` holds part of each feature's own effect."""
+        return bool(self.without_chromosome or (self.relatedness and self.relatedness.is_predicted))
+
+    def single_deviances(self, codes: Codes, chroms: Sequence[object]) -> Floats:
+        """Return each feature's own deviance, which replaces the engine's if `absorbs_main_effects`.
+
+        `codes` is features x samples, and `chroms` has each feature's chromosome.
+        """
+        deviances, names = np.zeros(len(codes)), np.array(list(map(str, chroms)))
+        step = _CALLS_AT_A_TIME // len(self.values) + 1
+        with single_threaded_algebra():
+            for chrom in np.unique(names) if self.without_chromosome else [None]:
+                rows = np.arange(len(codes)) if chrom is None else np.flatnonzero(names == chrom)
+                for some in np.split(rows, range(step, len(rows), step)):
+                    deviances[some] = single_deviances(self.for_chromosome(chrom), codes[some])
+        return deviances
 
     def draws(self, seed: int) -> NullDraws:
         """Return the traits that this model gives under the null hypothesis, for one seed."""
         from gxgscan.engine import NullDraws
 
-        return NullDraws(self.response, self.fitted, self.strata, binary=self.n_cases is not None, seed=seed)
+        make = partial(NullDraws, self.response, self.fitted, self.strata, binary=self.n_cases is not None)
+        if not self.relatedness or self.relatedness.is_predicted:
+            return make(seed=seed)
+        with single_threaded_algebra():
+            root = family_factor(self, lambda each: make(seed=0, families=each).responses(0, _MATCHING_DRAWS))
+        return make(seed=seed, families=root)
 
     def residuals(
         self, statistic: Statistic, folds: Integers | None = None, response: Floats | None = None
@@ -112,7 +151,7 @@ class NullModel:
 
 
 def fit_null_model(trait: Trait, max_memory_gb: float | None = None) -> NullModel:
-    """Fit a trait on its covariates and offset.
+    """Fit a trait on its covariates, its offset and the structure of its samples.
 
     Covariates that would need more than `max_memory_gb`, or than this process may use, are refused.
 
@@ -126,12 +165,41 @@ def fit_null_model(trait: Trait, max_memory_gb: float | None = None) -> NullMode
         raise InputError("Every analysed sample has the same trait value, so there is nothing to test.")
     if offset is not None and (offset.shape != values.shape or not np.isfinite(offset).all()):
         raise InputError(f"The offset must be one finite number for each of the {len(values):,} samples.")
+    structure, design, excluded = trait.structure, np.ones((len(values), 1)), _nothing_excluded()
     with single_threaded_algebra():
-        if trait.covariates.empty:
-            return trait.family.fit(values, np.ones((len(values), 1)), offset)
-        design, dropped = _covariate_design(trait.covariates, len(values), max_memory_gb)
-        model = trait.family.fit(values, design, offset)
-    return replace(model, excluded=exclusions("covariate", list(dropped), list(dropped.values())))
+        if not trait.covariates.empty:
+            design, dropped = _covariate_design(trait.covariates, len(values), max_memory_gb)
+            excluded = exclusions("covariate", list(dropped), list(dropped.values()))
+        for term in structure.terms.values() if structure else ():
+            if (direction := _new_direction(term - term[0], design)) is not None:
+                design = np.column_stack([design, direction])
+        model = base = replace(trait.family.fit(values, design, offset), excluded=excluded)
+        if structure and structure.predictions:
+            model = replace(base.with_covariate(structure.whole_prediction) or base, excluded=excluded)
+        if structure and structure.kinship:
+            model = with_relatives(model, structure.kinship)
+    if structure and structure.predictions:
+        return replace(model, without_chromosome=_LeftOut(base, structure.predictions, model.relatedness))
+    return model
+
+
+class _LeftOut:
+    """Fits `base` with the prediction that leaves out a chromosome. Features come sorted, so it keeps one."""
+
+    def __init__(
+        self, base: NullModel, predictions: Mapping[str, Floats], related: Relatedness | None
+    ) -> None:
+        self._base, self._predictions, self._related = base, predictions, related
+        self._last: tuple[str, NullModel] | None = None
+
+    def __call__(self, chrom: str) -> NullModel | None:
+        if chrom not in self._predictions:
+            return None
+        if not (last := self._last) or last[0] != chrom:
+            model = self._base.with_covariate(self._predictions[chrom]) or self._base
+            related = self._related and Relatedness(self._related.covariance, model, is_predicted=False)
+            self._last = last = chrom, replace(model, relatedness=related)
+        return last[1]
 
 
 def covariate_bytes(n_samples: int, n_terms: int) -> int:

@@ -1,0 +1,252 @@
+"""Relatives: a mixed model of the standardised residuals, whose covariance is R = h K + (1 - h) I.
+
+K is the relationship matrix, with 1 for a sample and itself and 1/2 for siblings. Small families change only
+the null draws. Where relatives are many, the search also adjusts for each sample's prediction from all the
+others. Either way, the tests that decide a verdict use generalised least squares with the inverse of R.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, eye_array
+from scipy.special import xlogy
+
+from gxgscan.data import MISSING, Codes, Floats
+
+if TYPE_CHECKING:
+    from gxgscan.models.null import NullModel
+
+Matrix: TypeAlias = Any
+"""Samples x samples: an array, a sparse array or a `LowRank`. All have `matrix @ x` and `.diagonal()`."""
+
+DENSE_SAMPLES = 5000
+"""Beyond this, a samples x samples matrix is never written out."""
+LEAST_VARIANCE = 0.02
+"""The floor of R's eigenvalues. Without it, twins with one trait value would get infinite weight."""
+LEAST_HERITABILITY = 0.01
+MOST_INFLATION = 2.1
+"""Families that inflate a product term's chi-square by less than this need no prediction. Twins reach 2."""
+_PROBES = 16
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """The matrix `base` x I + `vectors` diag(`weights`) `vectors`', which is too large to write out."""
+
+    base: float
+    vectors: Any
+    weights: Floats
+    __array_ufunc__ = None  # So that NumPy leaves `array @ self` to `__rmatmul__`.
+
+    def __matmul__(self, values: Floats) -> Floats:
+        rotated = self.vectors.T @ np.asarray(values, self.vectors.dtype)
+        weighted = (rotated.T * self.weights).T.astype(self.vectors.dtype)
+        return np.asarray(self.base * values + self.vectors @ weighted, np.float64)
+
+    def __rmatmul__(self, values: Floats) -> Floats:
+        return (self @ values.T).T
+
+    def diagonal(self) -> Floats:
+        weights = self.weights.astype(self.vectors.dtype)
+        return self.base + np.einsum("ij,ij,j->i", self.vectors, self.vectors, weights).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Kinship:
+    """A relationship matrix K, by its eigenvalues and eigenvectors."""
+
+    values: Floats
+    vectors: Any
+    """Samples x values, with orthonormal columns. It is sparse if the samples form separate families."""
+    rest: float
+    """The eigenvalue of every other direction: 1 for people without relatives."""
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.vectors, np.ndarray)
+
+    def function(self, of_eigenvalues: Callable[[Floats], Floats]) -> Matrix:
+        """Return a function of K, such as an inverse or a square root."""
+        base = float(of_eigenvalues(np.array([self.rest]))[0])
+        weights = of_eigenvalues(self.values) - base
+        if not self.is_sparse:
+            return LowRank(base, self.vectors, weights)
+        identity = eye_array(self.vectors.shape[0])
+        return csr_array(base * identity + self.vectors @ diags_array(weights) @ self.vectors.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """R for one heritability h. Among close relatives h may pass 1, as it does for affected sibling pairs."""
+
+    kinship: Kinship
+    heritability: float
+
+    def power(self, exponent: float) -> Matrix:
+        return self.kinship.function(lambda values: _variances(values, self.heritability) ** exponent)
+
+    @cached_property
+    def precision(self) -> Matrix:
+        inverse = self.power(-1)
+        if self.kinship.is_sparse or len(inverse.vectors) > DENSE_SAMPLES:
+            return inverse
+        product = (inverse.vectors * inverse.weights.astype(np.float32)) @ inverse.vectors.T
+        whole = np.asarray(product + product.T, np.float64)
+        whole /= 2
+        whole[np.diag_indices_from(whole)] += inverse.base
+        return whole
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"kinship": self.kinship, "heritability": self.heritability}  # A worker needs no precision.
+
+
+@dataclass(frozen=True)
+class Relatedness:
+    """What a null model knows about relatives."""
+
+    covariance: Covariance
+    independent: NullModel
+    """The same model without the prediction from relatives. R describes this model's residuals."""
+    is_predicted: bool
+    """Whether the searched model holds that prediction. If not, its draws have the families' covariance."""
+    deflation: float = 1.0
+    """A product term's chi-square in the searched model's table, over that by generalised least squares."""
+
+    @property
+    def heritability(self) -> float:
+        return self.covariance.heritability
+
+    @property
+    def precision(self) -> Matrix:
+        """The inverse of R."""
+        return self.covariance.precision
+
+
+def with_relatives(model: NullModel, kinship: Kinship) -> NullModel:
+    """Return the model to search among relatives; or `model` itself, if their traits are not alike."""
+    residuals, design = _standardised(model)
+    covariance = Covariance(kinship, _heritability(kinship, residuals, design))
+    if covariance.heritability < LEAST_HERITABILITY:
+        return model
+    # The product of two genotypes is simulated by that of two normal variables with the covariance K.
+    normal = np.random.default_rng(0).standard_normal((len(residuals), 2 * _PROBES))
+    genotypes = kinship.function(lambda values: np.sqrt(values.clip(min=0))) @ normal
+    products = genotypes[:, :_PROBES] * genotypes[:, _PROBES:]
+    products -= design @ np.linalg.lstsq(design, products)[0]
+    inflation = np.vdot(products, covariance.power(1) @ products) / np.vdot(products, products)
+    if kinship.is_sparse and inflation < MOST_INFLATION:
+        return replace(model, relatedness=Relatedness(covariance, model, is_predicted=False))
+    precision = covariance.precision
+    weighted, diagonal = precision @ design, precision.diagonal()
+    residuals = residuals - design @ np.linalg.solve(design.T @ weighted, weighted.T @ residuals)
+    searched = model.with_covariate(residuals - precision @ residuals / diagonal) or model
+    deflation = np.vdot(products, precision @ products) / (diagonal @ products**2).sum()
+    relatedness = Relatedness(covariance, model, is_predicted=True, deflation=min(round(deflation, 3), 1))
+    return replace(searched, relatedness=relatedness, excluded=model.excluded)
+
+
+def family_factor(model: NullModel, draw: Callable[[Matrix], Floats]) -> Matrix:
+    """Return a sparse square root of the covariance of normal values whose ranks make a null draw.
+
+    Relatives' case statuses are less alike than the normal values behind them. So the normal values' own
+    heritability is raised until draws resemble each other within families as the model says that they
+    should. `draw` gives a few draws x samples of responses for one such root.
+    """
+    assert model.relatedness
+    covariance = model.relatedness.covariance
+    kinship = covariance.kinship
+    between = kinship.function(lambda values: values - 1)
+    target = (kinship.values - 1) @ (_variances(kinship.values, covariance.heritability) - 1)
+
+    def factor(heritability: float) -> Matrix:
+        root = Covariance(kinship, heritability).power(0.5)
+        return csr_array(diags_array((root * root).sum(axis=1) ** -0.5) @ root)
+
+    low, high = covariance.heritability, 4 * covariance.heritability + 0.5
+    for _ in range(7):
+        middle = (low + high) / 2
+        residuals = ((draw(factor(middle)) - model.fitted) / _spread(model)).T
+        resemblance = np.vdot(residuals, between @ residuals) / residuals.shape[1]
+        low, high = (middle, high) if resemblance < target else (low, middle)
+    return factor(high)
+
+
+def single_deviances(model: NullModel, codes: Codes) -> Floats:
+    """Return each feature's deviance under the mixed model: a score test with a term for each level but one.
+
+    `codes` is features x samples. A missing call takes each term's mean, as in GEMMA.
+    """
+    precision = model.relatedness and model.relatedness.precision
+    model = model.relatedness.independent if model.relatedness else model
+    residuals, design = _standardised(model)
+
+    def weigh(rows: Floats) -> Floats:
+        return rows if precision is None else np.asarray(rows @ precision)
+
+    basis = np.linalg.solve(np.linalg.cholesky(weigh(design.T) @ design), design.T)
+    residuals = residuals - basis.T @ (weigh(basis) @ residuals)
+    scale = 1.0 if model.n_cases is not None else weigh(residuals) @ residuals / (len(design) - len(basis))
+    called, levels = codes != MISSING, np.arange(1, max(int(codes.max()), 1) + 1)
+    indicators = codes[:, None] == levels[:, None]
+    shares = indicators.sum(axis=2, keepdims=True) / called.sum(axis=1).clip(min=1)[:, None, None]
+    terms = (indicators - shares) * (called * _spread(model))[:, None]
+    weighted = weigh(terms.reshape(-1, len(residuals))).reshape(terms.shape)
+    scores, explained, whole = weighted @ residuals, weighted @ basis.T, weighted @ terms.mT
+    variances, directions = np.linalg.eigh(whole - explained @ explained.mT)
+    is_real = variances > 1e-5 * np.trace(whole, axis1=1, axis2=2)[:, None] + 1e-12
+    squares = np.vecmat(scores, directions) ** 2 / np.where(is_real, variances, np.inf)
+    chi_squares = squares.sum(axis=1) / scale
+    return np.asarray(chi_squares if model.n_cases is None else chi_squares * _skew_ratios(model, codes))
+
+
+def _skew_ratios(model: NullModel, codes: Codes) -> Floats:
+    """Return each table's binomial deviance over its Pearson's chi-square, which a rare level inflates."""
+    at_level = codes[:, None] == np.arange(int(codes.max()) + 1)[:, None]
+    sums = at_level @ np.column_stack([model.response, model.fitted, np.ones(codes.shape[1])])
+    cases, expected, sizes = np.moveaxis(sums, 2, 0)
+    observed, expected = np.stack([cases, sizes - cases]), np.stack([expected, sizes - expected])
+    expected = expected.clip(min=1e-12)
+    deviance = 2 * (xlogy(observed, observed / expected) - observed + expected).sum(axis=(0, 2))
+    pearson = ((observed - expected) ** 2 / expected).sum(axis=(0, 2))
+    return np.asarray((deviance + 1e-6) / (pearson + 1e-6))
+
+
+def _spread(model: NullModel) -> Floats:
+    """Return the standard deviations of the response, which is already standardised if it is continuous."""
+    return np.ones(len(model.values)) if model.n_cases is None else np.sqrt(model.variances)
+
+
+def _standardised(model: NullModel) -> tuple[Floats, Floats]:
+    """Return the residuals over their standard deviations, and the design on that scale."""
+    spread = _spread(model)
+    return (model.response - model.fitted) / spread, model.design * spread[:, None]
+
+
+def _variances(eigenvalues: Floats, heritability: float) -> Floats:
+    """Return the eigenvalues of R, given those of K."""
+    return np.maximum(heritability * eigenvalues + 1 - heritability, LEAST_VARIANCE)
+
+
+def _heritability(kinship: Kinship, residuals: Floats, design: Floats) -> float:
+    """Estimate h by restricted maximum likelihood, to three decimals."""
+    columns = np.column_stack([design, residuals])
+    rotated = np.asarray(kinship.vectors.T @ columns.astype(kinship.vectors.dtype), np.float64)
+    n_others = len(columns) - len(rotated)
+    others = (columns.T @ columns - rotated.T @ rotated) * (n_others > 0)
+
+    def loss(heritability: float) -> float:
+        variances = _variances(np.append(kinship.values, kinship.rest), heritability)
+        products = rotated.T @ (rotated / variances[:-1, None]) + others / variances[-1]
+        whole, fixed = np.linalg.slogdet(products)[1], np.linalg.slogdet(products[:-1, :-1])[1]
+        determinant = np.log(variances[:-1]).sum() + n_others * np.log(variances[-1])
+        return float(determinant + fixed + (len(columns) - design.shape[1]) * (whole - fixed))
+
+    best, highest = 0.0, 2.0 if kinship.is_sparse else 1 - LEAST_VARIANCE
+    for step, reach in [(0.1, 20), (0.02, 4), (0.004, 4), (0.001, 3)]:
+        best = min(np.unique((best + step * np.arange(-reach, reach + 1)).clip(0, highest)), key=loss)
+    return round(float(best), 3)

@@ -1,0 +1,1 @@
+"""Sample structure: ancestry, relatives, duplicates and the load of rare variants."""
