@@ -1,10 +1,11 @@
 """Counting a scenario's events, and judging the count."""
 
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
-from math import log
+from math import ceil, log
 from zlib import crc32
 
 from scipy.stats import binom, binomtest
@@ -25,10 +26,14 @@ class Measurement:
     scenario: Scenario
     events: int
     replicates: int
+    reference_events: int | None = None
+    cpu_seconds: float = 0.0
 
     @property
     def allowed(self) -> tuple[int, int]:
-        """The fewest and the most events that sampling error explains."""
+        """The fewest and the most events that sampling error explains, or that the reference calls for."""
+        if self.reference_events is not None:
+            return ceil(round(self.scenario.at_least * self.reference_events, 6)), self.replicates
         fewest = binom.ppf(FALSE_ALARM, self.replicates, self.scenario.at_least)
         return int(fewest), int(binom.isf(FALSE_ALARM, self.replicates, self.scenario.at_most))
 
@@ -44,13 +49,15 @@ class Measurement:
 
     def __str__(self) -> str:
         low, high = self.interval
+        compared = "" if self.reference_events is None else f" (reference: {self.reference_events})"
         cells = [
             self.scenario.group,
             self.scenario.name,
             f"{self.events} of {self.replicates}",
             f"{self.events / self.replicates:.1%} ({low:.1%} to {high:.1%})",
-            "{} to {}".format(*self.allowed),
+            "{} to {}".format(*self.allowed) + compared,
             "pass" if self.passed else "FAIL",
+            f"{self.cpu_seconds / self.replicates:.3f}",
         ]
         return "| " + " | ".join(cells) + " |"
 
@@ -58,12 +65,16 @@ class Measurement:
 def why_skipped(scenario: Scenario, replicates: int) -> str | None:
     if scenario.needs_public_data and not os.environ.get(DATA_VARIABLE):
         return f"set {DATA_VARIABLE} to the folder of public test files"
+    if scenario.needs and (reason := scenario.needs()):
+        return reason
     return "too few replicates were asked for" if _share(scenario, replicates) == 0 else None
 
 
 def measure(scenario: Scenario, replicates: int, seed: int = 1) -> Measurement:
-    runs = _share(scenario, replicates)
-    return Measurement(scenario, sum(islice(_outcomes(scenario, seed), runs)), runs)
+    started, seeds = time.process_time(), list(islice(_seeds(scenario, seed), _share(scenario, replicates)))
+    events = sum(map(scenario.happens, seeds))
+    reference_events = sum(map(scenario.reference, seeds)) if scenario.reference else None
+    return Measurement(scenario, events, len(seeds), reference_events, time.process_time() - started)
 
 
 def judge_pooled(found: Sequence[Measurement], seed: int = 1) -> tuple[bool, int, int]:
@@ -77,7 +88,10 @@ def judge_pooled(found: Sequence[Measurement], seed: int = 1) -> tuple[bool, int
     """
     (limit,) = {each.scenario.at_most for each in found}
     events, runs = sum(each.events for each in found), sum(each.replicates for each in found)
-    further = [_outcomes(each.scenario, seed, start=each.replicates) for each in found]
+    further = [
+        map(each.scenario.happens, islice(_seeds(each.scenario, seed), each.replicates, None))
+        for each in found
+    ]
     while True:
         log_ratio = events * log(2) + (runs - events) * log((1 - 2 * limit) / (1 - limit))
         if not log(POOLED_MISS) < log_ratio < -log(POOLED_FALSE_ALARM):
@@ -90,8 +104,13 @@ def first_seed(name: str, seed: int) -> int:
     return crc32(f"{name} {seed}".encode())
 
 
-def _outcomes(scenario: Scenario, seed: int, start: int = 0) -> Iterator[bool]:
-    return map(scenario.happens, count(first_seed(f"{scenario.group} {scenario.name}", seed) + start))
+def runs_of(scenario: Scenario) -> str:
+    """Return the name from which a scenario's seeds are made."""
+    return scenario.same_runs_as or f"{scenario.group} {scenario.name}"
+
+
+def _seeds(scenario: Scenario, seed: int) -> Iterable[int]:
+    return scenario.seeds or count(first_seed(runs_of(scenario), seed))
 
 
 def _share(scenario: Scenario, replicates: int) -> int:

@@ -8,11 +8,12 @@ of neighbouring SNPs from 1000 Genomes, and may hold a gene of rare variants too
     gx.scan(people.genes, values)
 """
 
+import atexit
 import os
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Literal
 
 import numpy as np
@@ -31,6 +32,8 @@ SIBSHIP = 4
 LOCUS_SPACING = 3_000_000
 RARE_FREQUENCY = 0.003
 """A gene has as many variants as give each about this frequency."""
+RARE_DRIFT = 2.0
+"""The standard deviation of the log ratio of a gene's carrier rates in the two ancestries."""
 FOUNDER_FREQUENCY = 0.07
 
 
@@ -72,13 +75,8 @@ class Genome:
         return {"genotypes": bed, "genes": groups}
 
     @cached_property
-    def _folder(self) -> "TemporaryDirectory[str]":
-        """It lasts as long as the genotypes, since a scan of genes reads the variants near them."""
-        return TemporaryDirectory()
-
-    @cached_property
     def _files(self) -> dict[str, Path]:
-        return self.write(Path(self._folder.name))
+        return self.write(Path(mkdtemp(dir=_scratch_folder().name)))
 
     @property
     def _anyone(self) -> Trait:
@@ -102,7 +100,7 @@ class Population(Genome):
         return (of_family[self.family] + own[self.zygote]) / np.sqrt(2)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def population(
     n_samples: int,
     *,
@@ -175,6 +173,14 @@ def population(
     return Population(table, np.vstack(counts)[order], is_male, shares[family].astype(float), family, zygote)
 
 
+@cache
+def _scratch_folder() -> "TemporaryDirectory[str]":
+    """Return a folder that lasts as long as the process, since a scan of genes reads their file again."""
+    folder = TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    return folder
+
+
 def _pedigree(n_samples: int, in_sibships: float, twin_pairs: int) -> tuple[Integers, Integers]:
     """Return each person's family and zygote: first the twins, then the sibships, then the unrelated."""
     sizes = [2] * twin_pairs + [SIBSHIP] * int(in_sibships * n_samples / SIBSHIP)
@@ -206,7 +212,7 @@ def _rare_variants(
 ) -> Flags:
     """Return variants x haplotypes. They are three times as common beside the ALT allele of `marker`."""
     frequency = 1 - np.sqrt(1 - carrier_rate)
-    weights = (1 + 2 * marker) * np.exp(differs * rng.standard_normal() * origins)
+    weights = (1 + 2 * marker) * np.exp(differs * RARE_DRIFT * rng.standard_normal() * origins)
     carries = rng.random(len(origins)) < frequency * weights / weights.mean()
     n_variants = int(np.ceil(frequency / RARE_FREQUENCY))
     return carries & (rng.integers(n_variants, size=len(origins)) == np.arange(n_variants)[:, None])

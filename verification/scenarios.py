@@ -35,6 +35,14 @@ class Scenario:
     needs_public_data: bool = False
     replicate_share: float = 1.0
     """Of the replicates that were asked for."""
+    needs: Callable[[], str | None] | None = None
+    """Says what else is missing, if the scenario cannot run on this machine."""
+    reference: Event | None = None
+    """Another method on the same data. If it is given, `at_least` is a share of that method's events."""
+    same_runs_as: str | None = None
+    """Scenarios with one name here get the same seeds and process, so that they can share cached runs."""
+    seeds: range | None = None
+    """The only seeds to use, where runs are compared with recorded ones."""
 
 
 def scanned(study: Study, seed: int, **options: Any) -> gx.Result:

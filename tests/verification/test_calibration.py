@@ -7,7 +7,7 @@ import pytest
 
 from verification.__main__ import main
 from verification.measure import Measurement, judge_pooled, measure, why_skipped
-from verification.scenarios import SCENARIOS
+from verification.scenarios import SCENARIOS, Scenario
 
 ERROR_RATES = {"any hit": 20, "any interaction": 10, "single pair called interaction": 20}
 """The groups whose limit is 5%, and the runs by which each of their scenarios is judged alone."""
@@ -60,7 +60,32 @@ def test_the_pooled_rule_passes_the_limit_and_fails_twice_the_limit(group, rate,
 
 def test_a_missed_mark_fails_the_command(monkeypatch, capsys):
     always, never = (replace(SCENARIOS[0], name=str(x), happens=lambda seed, x=x: x) for x in (True, False))
-    monkeypatch.setattr("verification.__main__.SCENARIOS", [always, never])
+    for module in ("__main__", "registry"):
+        monkeypatch.setattr(f"verification.{module}.SCENARIOS", [always, never])
     assert main(["--replicates", "20", "--only", "false"]) == 0
     assert main(["--replicates", "20"]) == 1
     assert "| True | 20 of 20 | 100.0% (83.2% to 100.0%) | 0 to 5 | FAIL |" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("found", "passes"), [(34, True), (33, False)])
+def test_power_is_judged_as_a_share_of_the_references(found, passes):
+    twin = Scenario("", "", lambda seed: seed < found, at_least=0.85, reference=lambda seed: seed < 40)
+    assert measure(replace(twin, seeds=range(50)), 60).passed == passes
+
+
+def test_two_processes_give_the_table_of_one(capsys):
+    tables = []
+    for processes in "12":
+        main(
+            [
+                "--only",
+                "single pair called interaction | SNPs",
+                "--replicates",
+                "10",
+                "--processes",
+                processes,
+            ]
+        )
+        tables.append([line.rsplit("|", 2)[0] for line in capsys.readouterr().out.splitlines()])
+    assert tables[0] == tables[1]
+    assert len(tables[0]) == 4
