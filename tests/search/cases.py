@@ -66,11 +66,14 @@ def assert_equals_twin(case, result, order, searched=None, checked_draws=3, rebu
     settings = result.run["settings"]
     kind, top = settings["score"], settings["top"]
     searched = searched or list(itertools.combinations(range(len(case.codes)), order))
+    draws_are_scaled = case.mu is None or rebuild is not None
     rebuild = rebuild or (lambda y, training: (case.codes, searched))
 
-    def all_scores(y, training=None):
+    def all_scores(y, training=None, scaled=True):
         codes, combinations = rebuild(y, training)
-        return codes, {each: twin.score(kind, codes, each, y, case.mu, training) for each in combinations}
+        return codes, {
+            each: twin.score(kind, codes, each, y, case.mu, training, scaled) for each in combinations
+        }
 
     table = result.table[result.table["order"] == order]
     rows, (codes, scores) = combinations_in(table), all_scores(case.y)
@@ -94,7 +97,7 @@ def assert_equals_twin(case, result, order, searched=None, checked_draws=3, rebu
         draws = case.draws(settings["n_permutations"])
         maxima = result.null.loc[result.null["order"] == order, "max_score"].to_numpy()
         checked = np.unique(np.linspace(0, len(draws) - 1, checked_draws).astype(int))
-        expected = [max(all_scores(draws[draw])[1].values()) for draw in checked]
+        expected = [max(all_scores(draws[draw], scaled=draws_are_scaled)[1].values()) for draw in checked]
         assert maxima[checked].tolist() == pytest.approx(expected, rel=1e-8, abs=1e-6)
 
 

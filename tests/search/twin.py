@@ -25,13 +25,31 @@ def cell_term(y, mu):
     return expected * (1 - expected / n) / variance * 2 * g
 
 
-def deviance(codes, combination, y, mu, among=None):
+def dispersion(called, everyone, y, mu):
+    """The called samples' residual variance over everyone's, each relative to what the deviance assumes."""
+
+    def relative(rows):
+        if mu is None:
+            return y[rows].var()
+        risks = mu[rows]
+        assumed = y[rows].var() * np.mean(risks * (1 - risks)) / (risks.mean() * (1 - risks.mean()))
+        return ((y - mu)[rows].var() + 1e-12) / (assumed + 1e-12)
+
+    variances = np.ones(len(y)) if mu is None else mu * (1 - mu)
+    return np.clip(
+        relative(called) / relative(everyone), 1, variances[everyone].sum() / variances[called].sum()
+    )
+
+
+def deviance(codes, combination, y, mu, among=None, scaled=True):
     """`mu` is None for a quantitative trait."""
     cells = list(cells_of(codes, combination, among).values())
     if not cells:
         return 0.0
     terms = [cell_term(y[rows], None if mu is None else mu[rows]) for rows in [*cells, np.concatenate(cells)]]
-    return math.fsum(terms[:-1]) - terms[-1]
+    everyone = np.ones(len(y), bool) if among is None else among
+    divisor = dispersion(np.concatenate(cells), everyone, y, mu) if scaled else 1
+    return (math.fsum(terms[:-1]) - terms[-1]) / divisor
 
 
 def gain(codes, combination, y, mu):
@@ -60,9 +78,9 @@ def accuracy(codes, combination, y, mu, training=None, testing=None):
     return (sums["positive", True] / positive + sums["negative", False] / negative) / 2
 
 
-def score(kind, codes, combination, y, mu, among=None):
+def score(kind, codes, combination, y, mu, among=None, scaled=True):
     if kind == "ig":
-        return deviance(codes, combination, y, mu, among)
+        return deviance(codes, combination, y, mu, among, scaled)
     return float(np.nan_to_num(accuracy(codes, combination, y, mu, among), nan=0.5))
 
 

@@ -218,9 +218,9 @@ class _RechosenScores(NamedTuple):
     codes: Array
     """Genes x samples: the burdens in this draw."""
     table: Array
-    """Cells x measures: the table in this draw."""
+    """Cells x measures: the table in this draw. Its last cell, number -1, has the missing calls."""
     cells: Array
-    """The numbers of all cells."""
+    """The numbers of the other cells."""
     scores: Array
 
 
@@ -239,10 +239,9 @@ def _score_rechosen(
             _add_burden(candidates, out.genes[digit], out.directions, out.codes[digit])
         for sample in range(len(scratch.residual)):
             cell = out.fixed_cell[sample]
-            if cell >= 0:
-                for digit in range(len(out.genes)):
-                    cell = cell * candidates.bins + out.codes[digit, sample]
-                add_sample(out.table[cell], scratch.residual[sample], scratch.variance[sample])
+            for digit in range(len(out.genes) if cell >= 0 else 0):
+                cell = cell * candidates.bins + out.codes[digit, sample]
+            add_sample(out.table[cell], scratch.residual[sample], scratch.variance[sample])
         out.scores[draw] = whole_score(out.table, out.cells, scratch.binary, residuals.statistic)
 
 
@@ -266,7 +265,7 @@ def score_rechosen(
         fixed_cell,
         np.zeros(len(candidates.variant_starts) - 1, np.int8),
         np.zeros((len(genes), n_samples), np.int8),
-        np.zeros((n_cells, N_MEASURES)),
+        np.zeros((n_cells + 1, N_MEASURES)),
         np.arange(n_cells),
         np.empty(len(responses)),
     )

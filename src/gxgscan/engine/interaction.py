@@ -24,6 +24,7 @@ from gxgscan.engine.scores import (
     cell_deviance,
     cell_layout,
     deviance,
+    dispersion,
 )
 from gxgscan.engine.simd import bit_count
 from gxgscan.engine.tabulation import ExactTables, empty_exact_tables, tabulate
@@ -296,10 +297,9 @@ def interaction_statistics(
     if not n_cells:
         return (np.inf, n_contrasts, np.inf) if n_contrasts else (0.0, 0, 0.0)
     fit.per_cell[_STEP, :] = 0
-    # A quantitative trait's chi-squares are in units of the variance that is left within the cells.
-    scale = 1.0
-    if not fit.binary:
-        scale = max(1 - deviance(table, fit.layout.called, fit.binary) / fit.n_samples, 1e-9)
+    scale = dispersion(table, fit.layout.called, fit.binary)
+    if not fit.binary:  # Its chi-squares are in units of the variance that is left within the cells.
+        scale *= max(1 - deviance(table, fit.layout.called, fit.binary) / fit.n_samples, 1e-9)
     of_cells, df = _minimise(fit, table, n_contrasts, n_cells, boolean(False), enough * scale)
     of_product = of_cells
     if df > 1 and of_cells >= enough * scale:

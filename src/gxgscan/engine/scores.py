@@ -19,20 +19,24 @@ from gxgscan.engine.simd import TERMS
 from gxgscan.engine.statistics import ACCURACY, Statistic
 
 POSITIVES = 0
-"""The column of a table that counts each cell's positive samples. The other four measures follow."""
+"""The column of a table that counts each cell's positive samples. The other five measures follow."""
 NEGATIVES = 1
 RESIDUAL = 2
 """The sum of s = y - mu."""
 VARIANCE = 3
 """The sum of mu(1 - mu), or the number of samples if the trait is quantitative."""
-MASS = 4
+SQUARES = 4
+"""The sum of s^2."""
+MASS = 5
 """The sum of |s|."""
-N_MEASURES = 5
+N_MEASURES = 6
 TIE = 1e-8
 """A sum of residuals that is nearer to zero than this is zero.
 
 Without covariates the next sum is 1/samples.
 """
+_SAME_SPREAD = 1e-9
+"""Variances that differ by less than this share are equal but for rounding."""
 _EXPECTED_SLACK = 1e-10
 """Times the sum of mu^2/v, this covers expected counts that are rounded to float32.
 
@@ -66,7 +70,7 @@ class Residuals(NamedTuple):
     weights: Array
     """Measures x samples: what each sample adds to each measure of its cell."""
     terms: Array
-    """Samples x `TERMS`, flattened: 1, the residual, the variance and a zero, to be added as one vector."""
+    """Samples x `TERMS`, flattened: 1, s, the variance and s^2, to be added as one vector."""
     totals: Array
     """Fold sides x `TERMS`: the sums of `terms`."""
     fold: Array
@@ -99,7 +103,8 @@ def arrange_residuals(
     positive = residual > 0
     fold_side = 2 * fold + ~positive
     terms = zeros((n_samples, TERMS), np.float64)
-    terms[:, 0], terms[:, 1], terms[:, 2] = 1, residual, variance
+    squares = _summable(residual**2)
+    terms[:, 0], terms[:, 1], terms[:, 2], terms[:, 3] = 1, residual, variance, squares
     totals = np.column_stack([np.bincount(fold_side, each, 2 * max(n_folds, 1)) for each in terms.T])
     return Residuals(
         binary=bool(binary),
@@ -109,7 +114,7 @@ def arrange_residuals(
         slack=_EXPECTED_SLACK * float((fitted**2 / variance).sum()) + MANY_ROUNDINGS,
         response=response,
         fitted=fitted,
-        weights=np.array([positive, ~positive, residual, variance, np.abs(residual)]),
+        weights=np.array([positive, ~positive, residual, variance, squares, np.abs(residual)]),
         terms=terms.ravel(),
         totals=totals,
         fold=fold,
@@ -176,15 +181,54 @@ def pooled(table: Array, called: Array, measure: int) -> float:
 
 
 @routine
+def _spread(table: Array, cells: Array, binary: bool) -> tuple[float, float, float]:
+    """Return the samples in `cells`, their variance V, and their residuals' variance over what D assumes.
+
+    With no `cells`, it takes all those of the table.
+    """
+    positives = size = residual = variance = squares = 0.0
+    for at in range(len(cells) or len(table)):
+        row = table[cells[at] if len(cells) else at]
+        positives, size = positives + row[POSITIVES], size + row[POSITIVES] + row[NEGATIVES]
+        residual, variance = residual + row[RESIDUAL], variance + row[VARIANCE]
+        squares += row[SQUARES]
+    if size == 0:
+        return 0.0, 0.0, 1.0
+    assumed = variance
+    if binary:  # The pooled term already allows for a share of cases other than the expected one.
+        expected = positives - residual
+        assumed *= positives * (size - positives) / (expected * (size - expected))
+    return size, variance, (squares - residual * residual / size + TIE) / (assumed + TIE)
+
+
+@routine
+def dispersion(table: Array, called: Array, binary: bool) -> float:
+    """Return how many times more the called samples' residuals vary than those of all samples, at least 1.
+
+    Where only a trait's tails were genotyped, chance alone makes every chi-square this many times larger.
+    It is 1 without missing calls, and for a binary trait without covariates. Leaving samples out cannot
+    raise a sum of squares, so it is at most V over the called samples' V.
+    """
+    if len(called) == len(table):
+        return 1.0
+    n_called, called_variance, of_called = _spread(table, called, binary)
+    n_samples, variance, of_all = _spread(table, called[:0], binary)
+    if not 0 < n_called < n_samples or of_called < of_all * (1 + _SAME_SPREAD):
+        return 1.0
+    return min(of_called / of_all, variance / called_variance)
+
+
+@routine
 def deviance(table: Array, called: Array, binary: bool) -> float:
-    """Return the score D: the sum of the called cells' deviances, less the deviance of those cells pooled."""
+    """Return the score D: the called cells' deviances less that of them pooled, over their `dispersion`."""
     total = positives = negatives = residual = variance = 0.0
     for cell in called:
         row = table[cell]
         total += cell_deviance(row[POSITIVES], row[NEGATIVES], row[RESIDUAL], row[VARIANCE], binary)
         positives, negatives = positives + row[POSITIVES], negatives + row[NEGATIVES]
         residual, variance = residual + row[RESIDUAL], variance + row[VARIANCE]
-    return total - cell_deviance(positives, negatives, residual, variance, binary)
+    total -= cell_deviance(positives, negatives, residual, variance, binary)
+    return total / dispersion(table, called, binary)
 
 
 @routine
@@ -196,12 +240,13 @@ def deviance_without(table: Array, layout: CellLayout, digit: int, binary: bool,
     stride = layout.n_states**digit
     for above in range(layout.n_states ** (layout.order - 1 - digit)):
         for below in range(stride):
-            for measure in range(VARIANCE + 1):
+            for measure in range(SQUARES + 1):
                 total = 0.0
                 for state in range(layout.n_states):
                     total += table[(above * layout.n_states + state) * stride + below, measure]
                 subset[above * stride + below, measure] = total
-    return deviance(subset, layout.called[: len(layout.called) // layout.n_levels], binary)
+    called = layout.called[: len(layout.called) // layout.n_levels]
+    return deviance(subset[: len(table) // layout.n_states], called, binary)
 
 
 @routine
@@ -285,6 +330,7 @@ def fill_from_counts(row: Array, case_rate: float) -> None:
     cases, controls = row[POSITIVES], row[NEGATIVES]
     row[RESIDUAL] = cases * (1 - case_rate) - controls * case_rate
     row[VARIANCE] = (cases + controls) * case_rate * (1 - case_rate)
+    row[SQUARES] = cases * (1 - case_rate) ** 2 + controls * case_rate**2
     row[MASS] = cases * (1 - case_rate) + controls * case_rate
 
 
@@ -295,6 +341,7 @@ def add_sample(row: Array, residual: float, variance: float) -> None:
     row[NEGATIVES] += residual <= 0
     row[RESIDUAL] += residual
     row[VARIANCE] += variance
+    row[SQUARES] += residual * residual
     row[MASS] += abs(residual)
 
 

@@ -13,6 +13,7 @@ from gxgscan.engine.scores import (
     NEGATIVES,
     POSITIVES,
     RESIDUAL,
+    SQUARES,
     VARIANCE,
     CellLayout,
     Residuals,
@@ -101,7 +102,7 @@ def tabulate(tables: ExactTables, features: Array, carriers: Carriers, residuals
             row = tables.folds[fold, cell]
             row[POSITIVES], row[NEGATIVES] = positive[0], negative[0]
             row[RESIDUAL], row[MASS] = positive[1] + negative[1], positive[1] - negative[1]
-            row[VARIANCE] = positive[2] + negative[2]
+            row[VARIANCE], row[SQUARES] = positive[2] + negative[2], positive[3] + negative[3]
             if residuals.counts_only:
                 fill_from_counts(row, residuals.case_rate)
             for measure in range(N_MEASURES):

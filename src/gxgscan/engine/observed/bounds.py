@@ -58,7 +58,14 @@ def deviance_below(table: SuffixTable, called: Array, run: int, quantized: Quant
     cells = larger(root(total) - root_error, 0)
     pooled = root(_term_above(read_merged(table, MAIN_CHANNEL, called, run), quantized.upper))
     pooled += STEEPEST * root_error
-    return cells * cells - pooled * pooled
+    lowest = cells * cells - pooled * pooled
+    if not quantized.is_rounded:
+        return lowest
+    # The `dispersion` that divides D is at most 1 over the called samples' share of the variance.
+    whole = read_merged(table, MAIN_CHANNEL, called[:1], table.n_cells)[1]
+    uncalled = (whole - read_merged(table, MAIN_CHANNEL, called, run)[1]) * stretch + lost
+    share = uncalled / whole * (-(quantized.residual_step**2) / quantized.variance_step) + 1
+    return smaller(lowest, lowest * larger(share, 0))
 
 
 @inline
