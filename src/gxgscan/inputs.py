@@ -24,6 +24,7 @@ from gxgscan.io.genotypes import Genotypes, read_genotypes
 from gxgscan.io.genotypes.calls import Sites
 from gxgscan.io.genotypes.selection import VariantSelection
 from gxgscan.io.sample_tables import rename_samples
+from gxgscan.io.structure_files import StructureFiles
 from gxgscan.io.text import file_and_sheet
 from gxgscan.io.traits import align, column_beside, expand_names, read_column, read_trait, trait_from_values
 from gxgscan.settings import (
@@ -64,6 +65,7 @@ class Inputs:
     """The time that opening them took."""
     genotypes: Sequence[Genotypes] = ()
     """The files in which to find a variant of `condition` that is no feature."""
+    structure: StructureFiles = field(default_factory=StructureFiles)
 
     def analysed_trait(self) -> Trait:
         """Return the trait on the samples that have every column."""
@@ -88,6 +90,8 @@ def open_files(config: RunConfig, execution: Execution, command: Sequence[str] |
     traits = [_read_trait_and_columns(cohort, genotypes, names) for cohort in cohorts]
     make, opened = _feature_maker(config, genotypes, execution.progress)
     paths = [*files_named(config.cohort, genotypes), *(path for each in opened for path in each.inputs)]
+    structure = StructureFiles.opened(config.structure, execution.threads, config.cohort.selection.chr_set)
+    paths += structure.paths
     if config.collapse:
         paths += existing_files(config.collapse.genes, config.collapse.conservation)
     paths = list(dict.fromkeys([*paths, *existing_files(target_entries(config.search))]))
@@ -101,7 +105,9 @@ def open_files(config: RunConfig, execution: Execution, command: Sequence[str] |
         if "folds" in columns:
             _check_folds(config.search, columns["folds"])
         own = origin | {"recipe": as_json(replace(config, cohort=cohort))}
-        each_trait.append(Inputs(trait, make, columns, len(opened) > 1, paths, own, seconds, opened))
+        each_trait.append(
+            Inputs(trait, make, columns, len(opened) > 1, paths, own, seconds, opened, structure)
+        )
     return each_trait
 
 

@@ -553,6 +553,7 @@ class RunConfig:
     collapse: CollapseSettings | None = None
     """None searches SNPs."""
     common: CommonSnpSettings = CommonSnpSettings()
+    structure: StructureSettings = StructureSettings()
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> RunConfig:
@@ -569,6 +570,7 @@ class RunConfig:
             SearchSettings(**record["search"]),
             record["collapse"] and CollapseSettings(**record["collapse"]),
             CommonSnpSettings(**record["common"]),
+            StructureSettings(**record["structure"]),
         )
 
 

@@ -13,6 +13,7 @@ from gxgscan.settings import (
     GenotypeSettings,
     QcSettings,
     SearchSettings,
+    StructureSettings,
     TraitSettings,
 )
 
@@ -34,6 +35,7 @@ Threads = Annotated[
     Option("--threads", metavar="N", min=1, help="Threads. [default: the CPUs this process may use]"),
 ]
 Selection = Annotated[Keywords, Group(GenotypeSettings, "Samples and variants")]
+Structure = Annotated[Keywords, Group(StructureSettings, "Ancestry and relatives")]
 GeneQc = Annotated[Keywords, Group(QcSettings.for_genes(), QC_HEADING)]
 
 
