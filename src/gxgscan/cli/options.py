@@ -50,6 +50,13 @@ class CohortOptions:
         return CohortFiles(tuple(self.genotypes), trait, GenotypeSettings(**self.selection))
 
 
+def structure_keywords(typed: Keywords) -> Keywords:
+    """Return the options of `Structure` as the keywords of a Python function."""
+    settings = StructureSettings(**typed)
+    structure = settings.structure or settings.estimate
+    return {"structure": structure, "kinship": settings.kinship, "loco": settings.loco}
+
+
 def given(group: Any) -> Keywords:
     """Return the fields of a dataclass of options that have a value, as keywords for the library."""
     return {name: value for name, value in asdict(group).items() if value is not None}
