@@ -7,7 +7,8 @@ import pytest
 
 from verification.__main__ import main
 from verification.measure import Measurement, judge_pooled, measure, why_skipped
-from verification.scenarios import SCENARIOS, Scenario
+from verification.registry import SCENARIOS
+from verification.scenarios import Scenario
 
 ERROR_RATES = {"any hit": 20, "any interaction": 10, "single pair called interaction": 20}
 """The groups whose limit is 5%, and the runs by which each of their scenarios is judged alone."""
