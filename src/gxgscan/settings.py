@@ -239,6 +239,26 @@ def _given(changes: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in changes.items() if value is not None}
 
 
+RARE_MAF, SINGLETON = 0.01, "singleton"
+WHERE_HELP = "Keep variants by INFO or annotation fields, such as 'LoF == HC or REVEL > 0.5'."
+
+
+def _frequency_limits(given: Any) -> float | tuple[float | str, ...]:
+    """Return one frequency, or else a tuple of frequencies and perhaps `SINGLETON`."""
+    try:
+        names = [name.lower() for name in split_names(given if isinstance(given, Iterable) else str(given))]
+        limits = dict.fromkeys(SINGLETON if name.rstrip("s") == SINGLETON else float(name) for name in names)
+    except ValueError:
+        limits = {}
+    if not limits or not all(isinstance(each, str) or 0 < each <= 0.5 for each in limits):
+        raise InputError(
+            f"`max_maf` must be above 0 and at most 0.5, or {SINGLETON}, or several of those; got "
+            f"{','.join(map(str, as_tuple(given)))}. 1% is 0.01."
+        )
+    first, *others = limits
+    return tuple(limits) if others or isinstance(first, str) else first
+
+
 _SCHEME_OF_SETTING = {
     **dict.fromkeys(["classes", "mask"], "functional"),
     **dict.fromkeys(["conservation", "score_column", "threshold", "cut_points"], "conservation"),
@@ -253,9 +273,22 @@ class CollapseSettings:
         tuple[str, ...],
         Help("FILE", "Regions, a group file or an annotated sites-only VCF. [default: the VCF's annotation]"),
     ] = ()
-    scheme: Annotated[Scheme, Help("SCHEME", "maf, functional, conservation or effect.")] = "maf"
+    scheme: Annotated[
+        Scheme | None,
+        Help(
+            "SCHEME",
+            "maf, functional, conservation or effect. [default: maf, or functional for a mask or classes]",
+        ),
+    ] = None
     bins: Annotated[int, Help("2|3", "Burden levels: {0, >0} or {0, 1, >=2}.")] = 2
-    max_maf: Annotated[float, Help("F", "A variant is rare below this frequency.")] = 0.01
+    max_maf: Annotated[
+        float | tuple[float | str, ...],
+        Help(
+            "F",
+            "A variant is rare below this. 0.01,0.001,singleton gives a burden for each.",
+            typed_as=list[str],
+        ),
+    ] = RARE_MAF
     within_gene: Annotated[bool, Help("", "Combine the parts of each gene, instead of genes.")] = False
     subsets: Annotated[Subsets | None, Help("PARTS", "Those parts: variants, domains or consequences.")] = (
         None
@@ -266,7 +299,14 @@ class CollapseSettings:
             "A,B", "functional: the impacts, consequences or categories that count. [default: HIGH,MODERATE]"
         ),
     ] = None
-    mask: Annotated[str | None, Help("NAME", "functional: a regenie mask's name.")] = None
+    mask: Annotated[
+        str | None,
+        Help(
+            "A,B",
+            "functional: a burden for each of these regenie masks, or classes joined by +.",
+            typed_as=list[str],
+        ),
+    ] = None
     conservation: Annotated[
         str | None, Help("SOURCE", "conservation: an INFO field, a bigWig or a table.")
     ] = None
@@ -283,6 +323,10 @@ class CollapseSettings:
     min_match: Annotated[
         float, Help("F", "Stop if a smaller share of a gene file matches the genotypes.")
     ] = 0.1
+    where: Annotated[str | None, Help("EXPRESSION", WHERE_HELP)] = None
+    pathways: Annotated[
+        tuple[str, ...], Help("FILE", "Gene sets, as GMT. Their burdens are searched against the genes.")
+    ] = ()
 
     def __post_init__(self) -> None:
         try:
@@ -294,7 +338,11 @@ class CollapseSettings:
         _tidy(
             self,
             genes=tuple(map(os.fspath, as_tuple(self.genes))),
+            scheme=self.scheme or ("functional" if self.mask or self.classes else "maf"),
+            max_maf=_frequency_limits(self.max_maf),
             classes=split_names(self.classes) or None,
+            mask=",".join(dict.fromkeys(split_names(self.mask))) or None,
+            pathways=tuple(map(os.fspath, as_tuple(self.pathways))),
             conservation=self.conservation and os.fspath(self.conservation),
             cut_points=cut_points,
         )
@@ -306,8 +354,10 @@ class CollapseSettings:
         _check_choice("scheme", self.scheme, get_args(Scheme))
         if self.bins not in (2, 3):
             raise InputError(f"`bins` must be 2 or 3; got {self.bins}.")
-        if not 0 < self.max_maf <= 0.5:
-            raise InputError(f"`max_maf` must be above 0 and at most 0.5; got {self.max_maf}. 1% is 0.01.")
+        if self.within_gene and (self.pathways or self.n_burdens > 1):
+            raise InputError("`within_gene` takes one `mask`, one `max_maf` and no `pathways`.")
+        if self.pathways and self.scheme == "effect":
+            raise InputError('`pathways` need fixed burdens, which `scheme="effect"` does not give.')
         if not 0 <= self.min_match <= 1:
             raise InputError(f"`min_match` must be from 0 to 1; got {self.min_match}.")
         if self.subsets is not None and (self.subsets not in get_args(Subsets) or not self.within_gene):
@@ -332,6 +382,16 @@ class CollapseSettings:
             raise InputError(
                 f"`cut_points` must be one rising positive number for two bins, or two for three; got {cuts}."
             )
+
+    @property
+    def n_burdens(self) -> int:
+        """How many burdens each gene has: one for each mask and frequency limit."""
+        return max(len(split_names(self.mask)), 1) * len(as_tuple(self.max_maf))
+
+    @property
+    def largest_maf(self) -> float:
+        """The frequency below which a variant is in some burden."""
+        return max((each for each in as_tuple(self.max_maf) if each != SINGLETON), default=RARE_MAF)
 
     @property
     def info_field(self) -> str | None:
@@ -365,6 +425,19 @@ class StructureSettings:
             raise InputError(
                 "`structure=False` would ignore the genotypes of `structure`. Give only one of them."
             )
+
+
+@dataclass(frozen=True)
+class SnpSettings:
+    """How SNPs are labelled and chosen. These are the keywords of `snp_features`."""
+
+    genes: Annotated[
+        tuple[str, ...], Help("FILE", "Label the SNPs with these genes, and test each pair of genes.")
+    ] = ()
+    where: Annotated[str | None, Help("EXPRESSION", WHERE_HELP)] = None
+
+    def __post_init__(self) -> None:
+        _tidy(self, genes=tuple(map(os.fspath, as_tuple(self.genes))))
 
 
 TARGETED = "Targeted searches"

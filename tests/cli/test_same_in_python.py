@@ -54,6 +54,8 @@ GENES = [
     {"within_gene": True, "subsets": "variants"},
     {"genes": "groups.tsv", "min_match": 0.2},
     {"genes": ["x.annotations", "x.setlist", "x.masks"], "scheme": "functional", "mask": "M1"},
+    {"genes": ["x.annotations", "x.masks"], "mask": "M1,M2", "max_maf": "0.01,singleton", "anchor": "gene1"},
+    {"pathways": "sets.gmt", "where": "CONS > 0.2"},
     {"common_snps": "snps/genotypes.bed", "common_maf": 0.2, "common_extract": "snps.txt"},
 ]
 DOSAGES = [{"hard_call_threshold": 0.3, "bgen_ref": "first", "sample": "example_3chr.sample"}]
@@ -98,6 +100,7 @@ def folder(tmp_path_factory):
             f"{v.variant} {v.gene} {['LoF', 'other'][v.pos % 2]}" for v in variants.itertuples()
         ],
         "x.setlist": [f"{gene} 1 1 {members}" for gene, members in by_gene.items()],
+        "sets.gmt": ["P1\tna\tGENE1\tGENE2\tGENE3", "P2\tna\tGENE3\tGENE4"],
         "x.masks": ["M1 LoF", "M2 LoF,other"],
     }
     for name, lines in lists.items():

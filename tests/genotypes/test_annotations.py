@@ -4,6 +4,7 @@ import pytest
 from gxgscan.errors import InputError
 from gxgscan.io.consequences import IMPACTS
 from gxgscan.io.genotypes import read_annotations, read_genotypes
+from gxgscan.io.genotypes.info import as_numbers
 from gxgscan.io.genotypes.store import save_variants
 from tests.genotypes.helpers import as_bcf, record, run, variants_of, write_vcf
 
@@ -161,7 +162,7 @@ def test_a_split_record_gives_no_allele_the_score_of_another(tmp_path):
     header = [declare("EACH", number="A", kind="Float"), declare("REVEL"), *ANNOVAR]
     info = "EACH=1,2;ANNOVAR_DATE=2020;REVEL=0.9;ALLELE_END;ANNOVAR_DATE=2020;REVEL=0.1;ALLELE_END"
     vcf = write_vcf(tmp_path / "a.vcf", [record([1, 0, 0], info=info)], header=header)
-    assert variants_of(vcf, info_fields=["EACH", "REVEL"]).table[["EACH", "REVEL"]].isna().all(axis=None)
+    assert variants_of(vcf, info_fields=["EACH", "REVEL"]).table[["EACH", "REVEL"]].eq("").all(axis=None)
 
 
 def test_bcftools_pointers_are_followed(tmp_path):
@@ -238,7 +239,9 @@ def test_annotation_and_info_survive_bcf_pgen_and_saving(tmp_path):
     for path in (vcf, as_bcf(vcf), tmp_path / "a.pgen", tmp_path / "a.gxg"):
         found = variants_of(path, info_fields=list(numbers))
         expected = [[0.1, 2, -4.5, 7, np.nan], [np.nan, 3, -4.5, 7, np.nan]]
-        np.testing.assert_array_equal(found.table[list(numbers)], expected)
+        np.testing.assert_array_equal(
+            np.column_stack([as_numbers(found.table[name], name) for name in numbers]), expected
+        )
         assert found.annotations["impact"].tolist() == ["HIGH", "LOW"]
 
 
@@ -246,7 +249,7 @@ def test_unusable_fields_are_named(tmp_path):
     vcf = annotated(tmp_path, [declare("GERP_RS"), declare("KIND")], "KIND=snp")
     with pytest.raises(InputError, match=r"no INFO field GERP.* GERP_RS"):
         variants_of(vcf, info_fields=["GERP"])
-    with pytest.raises(InputError, match="'snp' at 1:100, which is not a number"):
-        variants_of(vcf, info_fields=["KIND"])
+    with pytest.raises(InputError, match="'snp', which is not a number"):
+        as_numbers(variants_of(vcf, info_fields=["KIND"]).table["KIND"], "KIND")
     with pytest.raises(InputError, match="declares no ANN"):
         read_annotations(vcf)

@@ -96,6 +96,6 @@ def test_a_file_saved_by_version_0_1_is_still_read():
         ["rs3", "2", "G", 1 / 6],
         ["rs4", "X", "C", 2 / 6],
     ]
-    assert found.table["CADD"][:2].tolist() == [20, 3]
+    assert found.table["CADD"][:2].tolist() == ["20", "3"]
     assert found.annotations[["gene", "impact"]].to_numpy().tolist() == [["G1", "HIGH"], ["G2", "MODIFIER"]]
     assert (found.counts["half_calls"], found.counts["variants_dropped"]) == (1, {"failed FILTER": 1})

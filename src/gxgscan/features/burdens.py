@@ -110,6 +110,7 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
     """Make one feature of each gene, or of each part of a gene, and drop those that cannot be searched.
 
     `members` has one row per gene and variant that counts in it, with the variant's `row` and `weight`.
+    Under several masks, `gene` is the burden's name, `overlap` its gene's, and `mask` tells them apart.
     """
     subsets = _subsets(members, options)
     members = _name_features(members, variants.table, subsets)
@@ -141,13 +142,18 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
     rows = members["row"].to_numpy()
     call_rates = variants.table["call_rate"].iloc[rows].groupby(members["feature"].to_numpy()).mean()
     table["call_rate"] = table["feature"].map(call_rates)
+    if "mask" in members:
+        table = table.join(members.groupby("feature")[["overlap", "mask"]].first(), on="feature")
+        genes = table["overlap"].to_numpy()
+    else:
+        genes = genes[kept]
     dropped = exclusions("feature", names[~kept], reasons[~kept])
-    counts = {"genes": len(set(genes[kept])), "features": len(table)}
+    counts = {"genes": len(set(genes)), "features": len(table)}
     selector, copies = None, called_copies(csr_array(variants.minor_counts)[rows])
     if options.scheme == "effect":
         selector = EffectSelection(copies, np.append(0, sizes[kept].cumsum()), options.bins)
     return Features(
-        table=table.assign(group=genes[kept]) if subsets else table,
+        table=table.assign(group=genes) if subsets else table,
         samples=variants.samples,
         codes=codes if kept.all() else codes[np.flatnonzero(kept)],
         variants=listed,
@@ -194,6 +200,8 @@ def join_features(first: Features, second: Features) -> Features:
         counts=first.counts | {"features": len(first) + len(second), "joined": second.counts, "notes": notes},
         minor_counts=vstack([_minor_counts(first), _minor_counts(second)[:, order]], format="csr"),
         settings=first.settings | {"joined": second.settings},
+        levels=first.levels | second.levels,
+        nearby=first.nearby or second.nearby,
         remake=first.remake and second.remake and partial(_remake_both, first.remake, second.remake),
     )
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from gxgscan.data import MISSING, Codes, Features, Flags, Floats, Trait, exclusions
 from gxgscan.errors import InputError
-from gxgscan.features.targets import FeatureFinder, is_file
+from gxgscan.features.targets import FeatureFinder, is_file, masks_by_gene
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, Sites, drop
 from gxgscan.io.genotypes.selection import VariantSelection, place_spelling, variant_spellings
@@ -40,13 +40,14 @@ def find_conditions(
     """
     if not entries:
         return features, {}
-    rows, finder = {name: row for row, name in enumerate(features.names)}, FeatureFinder(features.names)
+    rows, masks = {name: row for row, name in enumerate(features.names)}, masks_by_gene(features)
+    finder = FeatureFinder(features.names, masks=masks)
     levels: dict[str, Codes] = {}
     unfound = set()
     for name in _possible_names(entries, rows):
-        exact = finder.find(name)
-        if exact and ((codes := features.dense([rows[exact]])[0]) != MISSING).any():
-            levels[exact] = codes
+        burdens = finder.burdens(exact) if (exact := finder.find(name)) else []
+        if burdens and ((codes := features.dense([rows[each] for each in burdens])) != MISSING).any():
+            levels |= dict(zip(burdens, codes, strict=True))
         else:
             unfound.add(name)
     aliases: dict[str, list[str]] = {}
@@ -60,7 +61,7 @@ def find_conditions(
             levels, aliases, unfound = found | levels, aliases | meanings, unfound - meanings.keys()
 
     among = "the features or the genotypes' variants" if genotypes else "the features"
-    finder = FeatureFinder(list(rows | levels), aliases, among)
+    finder = FeatureFinder(list(rows | levels), aliases, among, masks)
     names = finder.names(entries, "condition")
     if uncalled := [name for name in names if name not in levels or (levels[name] == MISSING).all()]:
         raise InputError(

@@ -29,7 +29,7 @@ from gxgscan.io.variants import (
 )
 from gxgscan.qc import Variants
 
-COLUMNS = ["gene", "row", "consequence", "impact", "domain", "score"]
+COLUMNS = ["gene", "row", "consequence", "impact", "domain", "score", "values"]
 _SITE = ["chrom", "pos", "ref", "alt", "id"]
 _SAME_LOCUS = 1000
 """An ID shared by variants further apart than this names different things."""
@@ -182,8 +182,9 @@ def _places(table: pd.DataFrame, count: int = 3) -> str:
 def assign_genes(
     variants: Variants, files: GeneFiles | None, *, min_match: float, asked_for: Collection[str] = ()
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Return one row (`COLUMNS`) per gene and variant in it, and counts and notes of what matched.
+    """Return the rows that put a variant in a gene, and counts and notes of what matched.
 
+    They have `COLUMNS` and any INFO fields of an annotated VCF, and a variant may have several in one gene.
     A variant that a group file calls upstream or the like is left out, unless that category is `asked_for`.
     """
     annotations, parts = variants.annotations, []
@@ -202,12 +203,15 @@ def assign_genes(
             parts.append(listed)
             notes += _sets_across_chromosomes(listed, variants.table)
         notes = matcher.describe(files.listed) + notes
-    members = _worst_per_gene(annotations)
-    if parts:
-        members = _worst_per_gene(pd.concat([_with_consequences(part, annotations) for part in parts]))
-    first_row = members.groupby("gene")["row"].transform("min")
-    in_order = members.assign(first_row=first_row).sort_values(["first_row", "gene", "row"])
-    return in_order[COLUMNS].reset_index(drop=True), counts | {"notes": notes}
+    members = pd.concat([_with_consequences(part, annotations) for part in parts]) if parts else annotations
+    text = dict.fromkeys(["gene", "consequence", "impact", "domain", "values"], "str")
+    members = members.reindex(columns=[*COLUMNS, *_info_columns(members)])
+    members = members.astype({**text, "row": np.int64, "score": np.float64}).fillna(dict.fromkeys(text, ""))
+    return members.reset_index(drop=True), counts | {"notes": notes}
+
+
+def _info_columns(table: pd.DataFrame) -> list[str]:
+    return [name for name in table.columns if name.startswith("INFO/")]
 
 
 def _sets_across_chromosomes(members: pd.DataFrame, table: pd.DataFrame) -> list[str]:
@@ -220,15 +224,19 @@ def _sets_across_chromosomes(members: pd.DataFrame, table: pd.DataFrame) -> list
     return [note] if len(names) else []
 
 
-def _worst_per_gene(members: pd.DataFrame) -> pd.DataFrame:
-    """Keep one row for each gene and variant: that with the worst consequence."""
-    text = {"gene": "str", "consequence": "str", "impact": "str", "domain": "str"}
-    members = members.reindex(columns=COLUMNS).astype({**text, "row": np.int64, "score": np.float64})
-    members = members.fillna(dict.fromkeys(text, "")).reset_index(drop=True)
+def worst_per_gene(members: pd.DataFrame) -> pd.DataFrame:
+    """Keep one row for each gene and variant: the worst consequence among those whose `passes` is set.
+
+    The genes come in the order of their first variants.
+    """
     repeated = members[members.duplicated(["gene", "row"], keep=False)]
-    ranks = [_rank(*effect) for effect in zip(repeated["consequence"], repeated["impact"], strict=True)]
+    effects = zip(~repeated["passes"], repeated["consequence"], repeated["impact"], strict=True)
+    ranks = [(fails, _rank(consequence, impact)) for fails, consequence, impact in effects]
     worst_first = repeated.iloc[sorted(range(len(ranks)), key=ranks.__getitem__)]
-    return members.drop(worst_first.index[worst_first.duplicated(["gene", "row"])])
+    members = members.drop(worst_first.index[worst_first.duplicated(["gene", "row"])])
+    first_row = members.groupby("gene")["row"].transform("min")
+    in_order = members.assign(first_row=first_row).sort_values(["first_row", "gene", "row"])
+    return in_order[[*COLUMNS[:-1], "passes"]].reset_index(drop=True)
 
 
 def _rank(consequence: str, impact: str) -> tuple[int, int]:
@@ -237,14 +245,15 @@ def _rank(consequence: str, impact: str) -> tuple[int, int]:
 
 
 def _with_consequences(members: pd.DataFrame, annotations: pd.DataFrame) -> pd.DataFrame:
-    """Give regions and bare lists the annotation's consequences.
+    """Give regions and bare lists the annotation's consequences, and every gene file its fields.
 
     A gene that the annotation knows, by symbol or by ID, takes only its own consequences: so do
     LDLR(ENSG00000130164) and Y_RNA_chr7. Any other takes each variant's worst in any gene.
     """
-    if "consequence" in members or annotations.empty:
+    if annotations.empty:
         return members
-    effects = annotations[["row", "consequence", "impact"]]
+    wanted = [name for name in ("consequence", "impact") if name not in members]
+    effects = annotations[["row", *wanted, "values", *_info_columns(annotations)]]
     symbols, ids = annotations["symbol"], annotations["gene_id"].str.partition(".")[0]
     keyed = pd.concat([effects.assign(key=key) for key in (annotations["gene"], symbols, ids)])
     known = set(keyed["key"].unique()) - {""}
@@ -277,7 +286,7 @@ def _from_sites(matcher: Matcher, annotations: pd.DataFrame) -> pd.DataFrame:
     entries, names = pd.factorize(annotations["variant"])
     distinct = annotations.drop_duplicates("variant")
     sites = list(map(Site._make, zip(*(distinct[name].tolist() for name in Site._fields), strict=True)))
-    described = annotations[["gene", "consequence", "impact", "symbol", "gene_id"]].assign(entry=entries)
+    described = annotations.drop(columns=[*Site._fields, "variant"]).assign(entry=entries)
     found, _ = matcher.by_name(names.tolist(), sites, described)
     return _only_for_alt(described.merge(found, on="entry"), matcher.variants.table)
 

@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def find_targets(features: Features, settings: SearchSettings) -> tuple[Features
     """Return the features, with the absent names among their exclusions, and settings with exact names."""
     if not {"anchor", "between", "combinations"}.intersection(settings.restrictions):
         return features, settings
-    finder, exact = FeatureFinder(features.names), dict[str, Any]()
+    finder, exact = FeatureFinder(features.names, masks=masks_by_gene(features)), dict[str, Any]()
     if settings.anchor is not None:
         exact["anchor"] = finder.names(settings.anchor, "anchor")
     if settings.between is not None:
@@ -55,6 +56,14 @@ def find_targets(features: Features, settings: SearchSettings) -> tuple[Features
     return features, replace(settings, **exact)
 
 
+def masks_by_gene(features: Features) -> dict[str, list[str]]:
+    """Return the names of each gene's or pathway's burdens, if they have several."""
+    table = features.table
+    if "overlap" not in table:
+        return {}
+    return {str(gene): list(names) for gene, names in table.groupby("overlap", sort=False)["feature"]}
+
+
 def target_entries(settings: SearchSettings) -> list[str]:
     """Return every entry of the settings that could name a file."""
     sides = [settings.anchor, *(settings.between or ()), settings.combinations, settings.condition]
@@ -72,6 +81,7 @@ class FeatureFinder:
     A name that no feature has exactly may differ in letter case. Failing that, it may be the symbol or the
     ID alone of a gene that is named by both. A name that fits several features is refused.
     `aliases` gives the features that some other names stand for, and `among` says what `names` are.
+    A gene of `masks` stands for all its burdens.
     """
 
     def __init__(
@@ -79,8 +89,11 @@ class FeatureFinder:
         names: Sequence[str],
         aliases: Mapping[str, list[str]] | None = None,
         among: str = "the features",
+        masks: Mapping[str, list[str]] | None = None,
     ) -> None:
-        self._names, self._known, self._aliases, self._among = names, set(names), aliases or {}, among
+        self._masks, self._aliases, self._among = masks or {}, aliases or {}, among
+        self._names = list(dict.fromkeys([*names, *self._masks]))
+        self._known = set(self._names)
         self.absent: dict[str, None] = {}
         """The names in files that are no feature's."""
         self.notes: list[str] = []
@@ -96,13 +109,19 @@ class FeatureFinder:
                     by_part[part].append(name)
         return by_part | by_case
 
+    def matches(self, name: str) -> list[str]:
+        """Return everything that `name` may stand for."""
+        if name in self._known:
+            return [name]
+        return self._aliases.get(name) or self._loose_names.get(name.casefold(), [])
+
+    def burdens(self, name: str) -> list[str]:
+        """Return the features of an exact name: each of a gene's masks, or else the feature itself."""
+        return self._masks.get(name, [name])
+
     def find(self, name: str) -> str | None:
-        """Return the feature that `name` stands for, or None."""
-        found = (
-            [name]
-            if name in self._known
-            else self._aliases.get(name) or self._loose_names.get(name.casefold(), [])
-        )
+        """Return the feature, or the gene of `masks`, that `name` stands for; or None."""
+        found = self.matches(name)
         if len(found) > 1:
             raise InputError(f"The name {name} fits several features: {examples(found, 6)}. Give it in full.")
         return found[0] if found else None
@@ -129,7 +148,7 @@ class FeatureFinder:
             raise InputError(
                 f"`{keyword}` names no feature. Give names with commas between, or a file of them."
             )
-        return tuple(dict.fromkeys(name for row in rows for name in row))
+        return tuple(dict.fromkeys(each for row in rows for name in row for each in self.burdens(name)))
 
     def combinations(self, entries: Iterable[str | Names]) -> tuple[Names, ...]:
         """Return the listed combinations. An entry is one combination, or a file with one on each line."""
@@ -154,7 +173,7 @@ class FeatureFinder:
                 f"--combinations lists {examples(sorted(alone))} alone, so order 1 is searched, "
                 f"and that covers all {len(listed):,} listed features."
             )
-        return tuple(rows)
+        return tuple(each for row in rows for each in product(*map(self.burdens, row)))
 
     def _present(self, rows: Sequence[Sequence[str]], keyword: str, path: str) -> list[Names]:
         """Return a file's rows without those that have an absent name. A file of only those is refused."""

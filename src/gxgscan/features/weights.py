@@ -11,6 +11,7 @@ from gxgscan.features.burdens import reaches
 from gxgscan.io.consequences import IMPACTS, is_standard, terms_of
 from gxgscan.io.conservation import read_scores
 from gxgscan.io.genes import GeneFiles
+from gxgscan.io.genotypes.info import as_numbers
 from gxgscan.io.tables import MISSING_WORDS, examples, match_name
 from gxgscan.settings import CollapseSettings
 
@@ -32,7 +33,8 @@ def weigh(
         matches = _functional(members, files, options)
         counted = np.any(list(matches.values()), axis=0).astype(float)
         tally = ", ".join(f"{name} {members['row'][found].nunique():,}" for name, found in matches.items())
-        notes = [f"Rare variants in each class that counts: {tally}."]
+        in_mask = f" in {options.mask}" if options.mask else ""
+        notes = [f"Rare variants in each class that counts{in_mask}: {tally}."]
         return members.assign(weight=counted, reason="consequence not among those counted"), notes
     if options.scheme != "conservation":
         return members.assign(weight=1.0, reason=""), []
@@ -44,15 +46,25 @@ def weigh(
 
 
 def mask_categories(files: GeneFiles | None, wanted: str | None) -> list[str] | None:
-    """Return the categories of the chosen regenie mask, or None if there are no masks."""
+    """Return the categories of one mask, or None if there are no masks.
+
+    Without regenie's masks file, a mask is classes joined by +, such as HIGH+missense.
+    """
     masks = files.masks if files else {}
     if not masks and wanted is None:
         return None
-    if not masks:
-        raise InputError("`mask` needs regenie's masks file. Add that to `genes`, or use `classes`.")
+    if not masks and wanted:
+        classes, categories = wanted.split("+"), files.categories if files else []
+        if all(is_standard(name) or match_name(name, categories) for name in classes):
+            return [match_name(name, categories) or name for name in classes]
+        raise InputError(
+            f"The `mask` {wanted} needs regenie's masks file. Add that to `genes`, or write each mask as "
+            "classes joined by +, such as HIGH,HIGH+missense."
+        )
     name = match_name(wanted, masks) if wanted else next(iter(masks)) if len(masks) == 1 else None
     if name is None:
-        raise InputError(f"Choose one of the masks with `mask`: {examples(masks, 12)}.")
+        unknown = f"There is no mask {wanted}. " if wanted else ""
+        raise InputError(f"{unknown}Choose among the masks with `mask`: {examples(masks, 12)}.")
     return masks[name]
 
 
@@ -71,6 +83,8 @@ def _functional(
     if options.classes:
         _check_classes(options.classes, [*consequences, *(files.categories if files else [])])
         return {name: _in_class(members, name) for name in options.classes}
+    if categories is not None and not (files and files.masks):
+        return {name: _in_class(members, name) for name in categories}
     if categories is not None:
         own = members["consequence"].str.casefold()
         return {
@@ -119,8 +133,8 @@ def _scores(
 ) -> tuple[Floats, str]:
     """Return each member's score, NaN for none, and the scores' source in words."""
     rows, at = np.unique(members["row"], return_inverse=True)
-    if options.info_field:
-        return table[options.info_field].to_numpy(float)[rows][at], f"the INFO field {options.info_field}"
+    if field := options.info_field:
+        return as_numbers(table[field].iloc[rows], field)[at], f"the INFO field {field}"
     if options.conservation:
         scores = read_scores(options.conservation, table.iloc[rows], column=options.score_column, build=build)
         return scores[at], options.conservation

@@ -19,7 +19,7 @@ from gxgscan.io.genes import formats
 from gxgscan.io.genes.formats import Member, names_in
 from gxgscan.io.genotypes import format_of, read_annotations
 from gxgscan.io.regions import CHROMOSOME, Region, data_rows, is_bed, is_position, read_intervals
-from gxgscan.io.tables import MISSING_WORDS, examples, label_key
+from gxgscan.io.tables import MISSING_WORDS, SAMPLE_ID_NAMES, examples, first_known, label_key, name_key
 from gxgscan.io.text import (
     LEADING_ROWS,
     FilePath,
@@ -32,7 +32,7 @@ from gxgscan.io.text import (
 from gxgscan.io.variants import Site, looks_like_variant, parse_site
 from gxgscan.settings import as_tuple
 
-__all__ = ["GeneFiles", "read_gene_files"]
+__all__ = ["GeneFiles", "is_vcf", "read_gene_files"]
 
 GeneFormat: TypeAlias = Literal[
     "gff", "refflat", "intervals", "magma", "saige", "set list", "lists", "columns"
@@ -74,19 +74,24 @@ class GeneFiles:
 
 
 def read_gene_files(
-    paths: FilePath | Sequence[FilePath], *, build: str | None = None, score_column: str | None = None
+    paths: FilePath | Sequence[FilePath],
+    *,
+    build: str | None = None,
+    score_column: str | None = None,
+    info_fields: Sequence[str] = (),
+    transcript_fields: Sequence[str] = (),
 ) -> GeneFiles:
     """Read one file, or several that belong together, such as regenie's three, in any order.
 
     A file of positions is refused if it states another build than `build`, the genotypes'.
-    `score_column` chooses among several columns of weights.
+    `score_column` chooses among several columns of weights. The fields are those to read of annotated VCFs.
     """
     files = GeneFiles(", ".join(map(str, as_tuple(paths))))
     set_list: list[Member] = []
     # A masks file is recognised by the categories of the others. It is far smaller, so it is read last.
     for path in sorted(as_tuple(paths), key=lambda path: Path(path).exists() and -Path(path).stat().st_size):
-        if first_bytes(path, 1) and format_of(Path(file_and_sheet(path)[0])) in ("vcf", "bcf"):
-            table = read_annotations(Path(path))
+        if is_vcf(path):
+            table = read_annotations(Path(path), info_fields, transcript_fields)
             check_build(path, table.attrs.get("build"), build)
             sites = zip(*(table[name].tolist() for name in Site._fields), strict=True)
             files.annotations.append(table.assign(variant=[":".join(map(str, site)) for site in sites]))
@@ -119,6 +124,10 @@ def read_gene_files(
     return files
 
 
+def is_vcf(path: FilePath) -> bool:
+    return bool(first_bytes(path, 1)) and format_of(Path(file_and_sheet(path)[0])) in ("vcf", "bcf")
+
+
 def _read_text(
     path: FilePath, files: GeneFiles, score_column: str | None
 ) -> tuple[list[Region], list[Member], bool]:
@@ -130,6 +139,11 @@ def _read_text(
     top = list(islice(every_row, LEADING_ROWS))
     if any(formats.is_header(row.cells) for row in top):
         return *formats.read_named_columns(path, score_column), False
+    if header := next((row.cells for row in top[:5] if _heads_samples(row.cells)), None):
+        raise InputError(
+            f"{path} has the columns {examples(header, 6)}, so it is a table of samples and names no genes. "
+            "Give a trait's table as `pheno`, and regions, groups or an annotated VCF as `genes`."
+        )
     regions: list[Region] = []
     members: list[Member] = []
     rows: Iterator[Row] = data_rows(chain(top, every_row))
@@ -165,6 +179,12 @@ def _read_text(
             members, weights = formats.read_columns(path, rows, width, score_column)
             files.weight_columns = weights or files.weight_columns
     return regions, members, kind == "set list"
+
+
+def _heads_samples(cells: list[str]) -> bool:
+    """Return whether a row is the header of a table of samples. A bare ID may as well head variants."""
+    named = first_known(cells[:100], SAMPLE_ID_NAMES)
+    return named is not None and (name_key(named) != "id" or not any("gene" in name_key(c) for c in cells))
 
 
 def _format_of_file(leading: list[Row]) -> GeneFormat:

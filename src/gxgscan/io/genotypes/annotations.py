@@ -1,90 +1,28 @@
-"""Read a VCF record's INFO: numbers, and the genes and consequences that annotators write there.
-
-The annotators are SnpEff, VEP, bcftools csq and ANNOVAR.
-"""
+"""Read the genes and consequences that SnpEff, VEP, bcftools csq and ANNOVAR write in a record's INFO."""
 
 from __future__ import annotations
 
-import math
 import re
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from itertools import chain, zip_longest
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
 from gxgscan.data import Flags
-from gxgscan.errors import InputError
 from gxgscan.io.consequences import REFERENCE_ALLELE, UNRESOLVED, terms_of, worst
 from gxgscan.io.genotypes.calls import Sites, in_use
+from gxgscan.io.genotypes.info import allele_infos, declared_fields, info_text, info_values as info_values
 from gxgscan.io.variants import separate_namesakes, trimmed
 
-
-class InfoField(NamedTuple):
-    number: str
-    description: str
-
-
-def declared_fields(header: Iterable[str]) -> dict[str, InfoField]:
-    fields = {}
-    for line in header:
-        if line.startswith("##INFO=") and (name := re.search("[<,]ID=([^,>]+)", line)):
-            number = re.search("[<,]Number=([^,>]+)", line)
-            fields[name[1]] = InfoField(number[1] if number else ".", line.partition("Description=")[2])
-    return fields
-
-
-def declared_contigs(header: Iterable[str]) -> list[str]:
-    return [found[1] for line in header if (found := re.match("##contig=<ID=([^,>]+)", line))]
-
-
-def info_text(info: str, name: str) -> str:
-    """Return a field's value, or "" if the record lacks it."""
-    return f";{info}".partition(f";{name}=")[2].partition(";")[0]
-
-
-def allele_infos(info: str, field: str, allele: int, n_alts: int) -> list[str]:
-    """Return the part of INFO that holds this allele's `field`. ANNOVAR repeats its fields for each ALT.
-
-    If the record was split after annotation, any of those parts could be this allele's, so all are returned.
-    """
-    parts = [part for part in info.split("ALLELE_END") if f";{field}=" in part.partition("ANNOVAR_DATE=")[2]]
-    if not parts:
-        return [info]
-    return parts if len(parts) > n_alts else parts[allele - 1 : allele] or [""]
-
-
-def info_values(sites: Sites, name: str, number: str) -> list[float]:
-    """Return a numeric field for each site: its allele's value, the largest of a list, or NaN."""
-    values = []
-    for row, (info, allele, n_alts) in enumerate(sites[["info", "allele", "n_alts"]].tolist()):
-        texts = {info_text(each, name) for each in allele_infos(info, name, allele, n_alts)}
-        cells = re.split(r"[,&]|\\x3b", texts.pop() if len(texts) == 1 else "")
-        if number in ("A", "R") and len(cells) > n_alts + (number == "R"):
-            cells = []  # The record was split, and still has the values of all its former alleles.
-        elif number == "R":
-            cells = cells[allele : allele + 1]
-        elif number == "A" or len(cells) == n_alts:
-            cells = cells[allele - 1 : allele]
-        try:
-            values.append(
-                max((float(cell) for cell in cells if cell not in ("", ".", "NA")), default=math.nan)
-            )
-        except ValueError:
-            raise InputError(
-                f"The INFO field {name} holds {','.join(cells)!r} at {sites['chrom'][row]}:"
-                f"{sites['pos'][row]}, which is not a number. Name a numeric field."
-            ) from None
-    return values
-
-
-Entry: TypeAlias = tuple[str, str, str, str, str, str]
-"""One transcript's allele, allele number, gene symbol, gene ID, consequence terms and impact."""
+Entry: TypeAlias = tuple[str, str, str, str, str, str, str]
+"""One transcript's allele, allele number, gene symbol, gene ID, consequence terms, impact and `values`."""
 _ENTRY_FIELDS = [
     ("allele", "genotype", "dna_change"),
     ("allele_num", "genotype_number", "genotypenum"),
@@ -93,7 +31,7 @@ _ENTRY_FIELDS = [
     ("consequence", "annotation", "effect"),
     ("impact", "annotation_impact", "effect_impact"),
 ]
-"""The names that headers have for each cell of an `Entry`."""
+"""The names that headers have for the first six cells of an `Entry`."""
 
 _COMPLEMENT = str.maketrans("ACGT", "TGCA")
 _DNA_CHANGE = re.compile(r"(\d+)([^>+]+)>([^+]+)")
@@ -110,6 +48,8 @@ class Annotation(NamedTuple):
     gene_id: str = ""
     compound: str = ""
     """If set, this is not the site's own consequence, but that of these DNA changes, for pointers to find."""
+    values: str = ""
+    """The transcript's fields that were asked for, joined by |. Transcripts that differ here stay apart."""
 
 
 class Allele(NamedTuple):
@@ -127,15 +67,31 @@ class Allele(NamedTuple):
 
 
 def _worst_per_gene(effects: Iterable[Annotation]) -> tuple[Annotation, ...]:
-    """Reduce the annotator's terms for each transcript to one consequence for each gene."""
-    ranked: dict[tuple[str, str], tuple[tuple[int, int], str, str]] = {}
-    for gene, terms, impact, gene_id, _ in effects:
+    """Reduce the annotator's terms for each transcript to one consequence for each gene and `values`."""
+    ranked: dict[tuple[str, str, str], tuple[tuple[int, int], str, str]] = {}
+    for gene, terms, impact, gene_id, _, values in effects:
         if gene and (found := worst(terms, impact)):
-            ranked[gene, gene_id] = min(found, ranked.get((gene, gene_id), found))
+            ranked[gene, gene_id, values] = min(found, ranked.get((gene, gene_id, values), found))
     return tuple(
-        Annotation(sys.intern(gene), term, impact, sys.intern(gene_id))
-        for (gene, gene_id), (_, term, impact) in ranked.items()
+        Annotation(sys.intern(gene), term, impact, sys.intern(gene_id), "", values)
+        for (gene, gene_id, values), (_, term, impact) in ranked.items()
     )
+
+
+def field_places(wanted: Sequence[str], fields: Sequence[str]) -> list[int]:
+    """Return where each wanted field stands among `fields`, or -1 if it does not."""
+    return [fields.index(name) if name in fields else -1 for name in wanted]
+
+
+def with_fewer_values(genes: Iterable[Sequence[str]], places: Sequence[int]) -> tuple[Annotation, ...]:
+    """Return a site's `genes` with only the `values` at these `field_places`."""
+    own, others = list[Annotation](), list[Annotation]()
+    for *effect, values in genes:
+        cells = values.split("|") if places else []
+        kept = "|".join([cells[at] if 0 <= at < len(cells) else "" for at in places])
+        each = Annotation._make([*effect, kept])
+        (others if each.compound or each.gene.startswith("@") else own).append(each)
+    return (*_worst_per_gene(own), *dict.fromkeys(others))
 
 
 def _unresolved(effect: Annotation) -> Annotation:
@@ -162,6 +118,15 @@ class Annotator(ABC):
     """The reader of one program's annotation."""
 
     field: str
+    transcript_fields: Sequence[str] = ()
+    """The names of the fields that it gives for each transcript, such as LoF or CANONICAL."""
+    value_places: Sequence[int] = ()
+
+    def keeping(self, wanted: Sequence[str]) -> Annotator:
+        """Return a reader that puts these of each transcript's fields in `Annotation.values`."""
+        reader = copy(self)
+        reader.value_places = field_places(wanted, self.transcript_fields)
+        return reader
 
     def annotate(self, sites: Sites, alts: Sequence[str], infos: Sequence[str]) -> None:
         """Fill in `genes` for the sites in use. `alts` and `infos` hold the ALT and INFO of each's record."""
@@ -179,30 +144,36 @@ class Annotator(ABC):
 class Transcripts(Annotator):
     """`ANN` and `CSQ`: one entry per allele and transcript, in the field order that the header gives."""
 
-    def __init__(self, field: str, names: list[str], *, only_split: bool) -> None:
+    def __init__(self, field: str, fields: list[str], *, only_split: bool) -> None:
+        self.transcript_fields, names = fields, [re.sub(r"\W", "", name).lower() for name in fields]
         places = [next((names.index(name) for name in known if name in names), -1) for known in _ENTRY_FIELDS]
         self.field, self.is_vep, self.only_split = field, "consequence" in names, only_split
         self.usable = places[4] >= 0 and max(places[2:4]) >= 0
-        self.pick, self.width = itemgetter(*places), max(places) + 1
+        self.pick, self.width = itemgetter(*places, -1), max(places) + 1
         # An absent field has place -1, which the padding fills with "".
-        self.padding = [""] * (self.width + 1)
+        self.padding = [""] * (len(fields) + 1)
 
     def texts(self, info: str) -> list[str]:
         return info_text(info, self.field).split(",")
 
     def entries(self, info: str) -> list[Entry]:
         """Return the record's distinct entries. Most transcripts of a gene say the same."""
-        pick, width, padding = self.pick, self.width, self.padding
-        return list({pick(text.split("|", width) + padding): None for text in self.texts(info)})
+        pick, width, places = self.pick, self.width, self.value_places
+        if not places:
+            padding = self.padding[: width + 1]
+            return list({pick(text.split("|", width) + padding): None for text in self.texts(info)})
+        rows = (text.split("|") + self.padding for text in self.texts(info))
+        entries = {(*pick(cells)[:6], "|".join([cells[at] for at in places])): None for cells in rows}
+        return cast(list[Entry], list(entries))
 
     def effects(self, info: str, allele: Allele) -> Iterator[Annotation]:
         entries = self.entries(info)
         for entry, own in zip(entries, self.ownership(entries, allele), strict=True):
             if own is not False:
-                _, _, symbols, ids, terms, impact = entry
+                _, _, symbols, ids, terms, impact, values = entry
                 # SnpEff writes A&B for one effect on two genes, such as a deletion that spans both.
                 for symbol, gene_id in zip_longest(symbols.split("&"), ids.split("&"), fillvalue=""):
-                    effect = Annotation(symbol or gene_id, terms, impact, gene_id)
+                    effect = Annotation(symbol or gene_id, terms, impact, gene_id, "", values)
                     yield effect if own else _unresolved(effect)
 
     def ownership(self, entries: list[Entry], allele: Allele) -> Sequence[bool | None]:
@@ -221,7 +192,7 @@ class Transcripts(Annotator):
         spellings = self.spellings(allele, named)
         own = spellings[allele.number - 1]
         if alone and len(named) > 1 and (possible := self.names_before_trimming(entries, allele, own)):
-            effects = {frozenset(e[2:] for e in entries if e[0].upper() == name) for name in possible}
+            effects = {frozenset(e[2:6] for e in entries if e[0].upper() == name) for name in possible}
             return [name in possible and (len(effects) == 1 or None) for name in names]
         if own in named and not (alone and len(named) > 1):
             return [name == own for name in names]
@@ -280,8 +251,8 @@ class Bcsq(Transcripts):
             if "@" in info or info.count(">") > 1:
                 kept = [Annotation(text, "", "") for text in self.texts(info) if text.startswith("@")]
                 kept += [
-                    Annotation(symbol or gene_id, terms, "", gene_id, change)
-                    for change, _, symbol, gene_id, terms, _ in self.entries(info)
+                    Annotation(symbol or gene_id, terms, "", gene_id, change, values)
+                    for change, _, symbol, gene_id, terms, _, values in self.entries(info)
                     if "+" in change
                 ]
                 sites["genes"][row] += tuple(kept)
@@ -369,7 +340,7 @@ def find_annotator(header: Sequence[str]) -> Annotator | None:
     )
     for name in (name for name in _READERS if name in fields):
         listed = re.split("Format:|annotations:", fields[name].description)[-1].replace("(", "|")
-        stated = [re.sub(r"\W", "", cell).lower() for cell in listed.split("|")]
+        stated = [cell.strip(" '\">)[]") for cell in listed.split("|")]
         for names in (stated, _STANDARD_FIELDS.get(name, [])):
             if (reader := _READERS[name](name, names, only_split=only_split)).usable:
                 return reader
@@ -380,20 +351,20 @@ def find_annotator(header: Sequence[str]) -> Annotator | None:
 def gene_table(sites: Sites, kept: Flags) -> pd.DataFrame:
     """Return one row for each kept site and gene that it lies in.
 
-    The columns are `row` (among the kept sites), `gene`, `consequence`, `impact`, `symbol` and `gene_id`.
-    `gene` is the symbol, made distinct where several genes share it. That is decided on all the `sites`,
-    so that a gene's name does not depend on QC.
+    The columns are `row` (among the kept sites), `gene`, `consequence`, `impact`, `symbol`, `gene_id` and
+    `values`. `gene` is the symbol, made distinct where several genes share it. That is decided on all
+    the `sites`, so that a gene's name does not depend on QC.
     """
     rows = np.repeat(np.arange(len(sites)), [len(listed) for listed in sites["genes"]])
     # Files saved by gxgscan 0.1 hold only the first three fields.
-    cells = [(*each, "", "")[:5] for listed in sites["genes"] for each in listed]
+    cells = [(*each, "", "", "")[:6] for listed in sites["genes"] for each in listed]
     table = pd.DataFrame(cells, columns=list(Annotation._fields), dtype="str").assign(row=rows)
     table = _follow_pointers(table, sites)
     rows = table["row"].to_numpy()
     names = separate_namesakes(table.assign(chrom=sites["chrom"][rows], start=rows, end=rows))
     table = table.assign(row=kept.cumsum()[rows] - 1, gene=names, symbol=table["gene"])
     table.loc[sites["counts_ref"][rows], ["consequence", "impact"]] = [REFERENCE_ALLELE, "MODIFIER"]
-    columns = ["row", "gene", "consequence", "impact", "symbol", "gene_id"]
+    columns = ["row", "gene", "consequence", "impact", "symbol", "gene_id", "values"]
     return table.loc[kept[rows], columns].reset_index(drop=True)
 
 
@@ -403,7 +374,7 @@ def _follow_pointers(table: pd.DataFrame, sites: Sites) -> pd.DataFrame:
     own = table[~is_pointer & ~is_compound].reset_index(drop=True)
     compounds = defaultdict(set)
     for *effect, row in table[is_compound].itertuples(index=False):
-        for pos, _, _ in _DNA_CHANGE.findall(effect[-1]):
+        for pos, _, _ in _DNA_CHANGE.findall(Annotation(*effect).compound):
             compounds[sites["chrom"][row], f"@{pos}"].add(Annotation(*effect))
     found = []
     for row, pointer in table.loc[is_pointer, ["row", "gene"]].itertuples(index=False):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,6 +45,8 @@ class Genotypes:
     settings: dict[str, Any]
     """The reading options that were given, as JSON values."""
     threads: int
+    kept_fields: Sequence[str] = ()
+    """Those of `transcript_fields` that are kept when the annotation is read."""
 
     def __post_init__(self) -> None:
         for source in self.sources[1:]:
@@ -99,6 +101,11 @@ class Genotypes:
         return {name: number for source in self.sources for name, number in source.info_numbers.items()}
 
     @property
+    def transcript_fields(self) -> list[str]:
+        """The fields that the files' annotation gives for each transcript, such as LoF."""
+        return list(dict.fromkeys(name for source in self.sources for name in source.transcript_fields))
+
+    @property
     def build(self) -> str | None:
         """The genome build, such as GRCh38, if a file states it."""
         return next((source.build for source in self.sources if source.build), None)
@@ -107,6 +114,17 @@ class Genotypes:
     def notes(self) -> list[str]:
         """Sentences for the user about how the files and the lists of samples were read."""
         return [*self.opening_notes, *self.species.notes]
+
+    def keeping(self, fields: Sequence[str]) -> Genotypes:
+        """Return these genotypes with other `kept_fields`. Equal fields give the same object each time."""
+        if tuple(fields) == tuple(self.kept_fields):
+            return self
+        return self._by_kept_fields.setdefault(tuple(fields), replace(self, kept_fields=fields))
+
+    @cached_property
+    def _by_kept_fields(self) -> dict[tuple[str, ...], Genotypes]:
+        """Several traits share a decoding only if they read the same object."""
+        return {}
 
     def sexes(self, samples: pd.Index[str]) -> Codes:
         """Return each sample's stated sex code."""
@@ -138,7 +156,8 @@ class Genotypes:
             return function(decode().columns(columns)), share_done
 
         requests = [
-            Request(partial(select, each), annotate, keep_info, self.threads) for each in self.sources
+            Request(partial(select, each), annotate, keep_info, self.threads, self.kept_fields)
+            for each in self.sources
         ]
         jobs = [
             replayed(

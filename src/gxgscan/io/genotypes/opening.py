@@ -19,6 +19,7 @@ from gxgscan.io.genotypes import selection
 from gxgscan.io.genotypes.annotations import gene_table
 from gxgscan.io.genotypes.calls import new_sites
 from gxgscan.io.genotypes.files import Genotypes
+from gxgscan.io.genotypes.info import info_values
 from gxgscan.io.genotypes.selection import Chromosomes, Listing, NameList, Names, RegionList, VariantSelection
 from gxgscan.io.genotypes.source import UNKNOWN_SEX, FileOptions, Request, Source, damaged, open_bytes
 from gxgscan.io.genotypes.species import Species
@@ -155,25 +156,35 @@ def read_genotypes(
     return genotypes
 
 
-def read_annotations(path: str | Path) -> pd.DataFrame:
-    """The genes of each ALT allele in an annotated VCF or BCF, which need not hold genotypes.
-
-    The columns are `chrom`, `pos`, `ref`, `alt`, `gene`, `consequence`, `impact`, `symbol` and `gene_id`,
-    with one row per allele and gene.
-    """
+def open_annotations(path: str | Path) -> Vcf:
+    """Open an annotated VCF or BCF, which need not hold genotypes."""
     source = open_source(main_file(Path(path)), FileOptions())
     if not isinstance(source, Vcf) or not source.annotated:
         raise InputError(
             f"{path} declares no ANN, CSQ, BCSQ, EFF or ANNOVAR field in a VCF header. "
             "Annotate it with SnpEff, VEP, bcftools csq or ANNOVAR."
         )
+    return source
+
+
+def read_annotations(
+    path: str | Path, info_fields: Sequence[str] = (), transcript_fields: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Return the genes of each ALT allele in a file that `open_annotations` opens.
+
+    The columns are `chrom`, `pos`, `ref`, `alt`, those of `gene_table`, and INFO/x for each x of
+    `info_fields`. There is one row per allele, gene and distinct `values` of the `transcript_fields`.
+    """
+    source = open_annotations(path)
     # Unless the header gives the species, chromosome numbers are interpreted when they meet the genotypes.
     rename = Species([source], None, {}, 1).rename if source.autosomes else VariantSelection()
-    request = Request(rename, annotate=True, keep_info=False, threads=available_threads())
+    request = Request(rename, True, bool(info_fields), available_threads(), transcript_fields)
     sites = np.concatenate([new_sites([], [], [], ([], [])), *source.site_blocks(request)])
     genes = gene_table(sites, np.ones(len(sites), dtype=bool))
-    places = pd.DataFrame(sites[["chrom", "pos", "ref", "alt"]][genes.pop("row")])
-    table = pd.concat([places, genes], axis=1)
+    sites = sites[genes.pop("row")]
+    table = pd.concat([pd.DataFrame(sites[["chrom", "pos", "ref", "alt"]]), genes], axis=1)
+    for name in info_fields:
+        table[f"INFO/{name}"] = info_values(sites, name, source.info_numbers.get(name, "."))
     table.attrs["build"] = source.build
     return table.drop_duplicates(ignore_index=True)
 

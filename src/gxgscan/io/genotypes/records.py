@@ -9,13 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gxgscan.io.builds import stated_build
-from gxgscan.io.genotypes.annotations import (
-    declared_contigs,
-    declared_fields,
-    find_annotator,
-    info_text,
-)
+from gxgscan.io.genotypes.annotations import find_annotator
 from gxgscan.io.genotypes.calls import Sites, drop, in_use, new_sites, upper_case
+from gxgscan.io.genotypes.info import declared_contigs, declared_fields, info_text
 from gxgscan.io.genotypes.source import Request, Source
 from gxgscan.io.variants import plink_chromosome
 
@@ -49,6 +45,7 @@ class Header:
         """Give a source what its header states. `chromosomes` are those of all its records, if known."""
         text, used = "\n".join(self.lines), frozenset(plink_chromosome(name, None) for name in chromosomes)
         source.annotated, source.info_numbers = self.annotator is not None, self.info_numbers
+        source.transcript_fields = self.annotator.transcript_fields if self.annotator else ()
         source.chromosomes = used.union(plink_chromosome(name, None) for name in declared_contigs(self.lines))
         if stated := re.search(r"^##chrSet=<.*?autosomePairCt=(\d+)", text, re.MULTILINE):
             source.autosomes = int(stated[1])
@@ -80,7 +77,7 @@ class Header:
             alts, infos = (
                 [column[at] for at in record_of.tolist()] for column in (records.alt, records.info)
             )
-            self.annotator.annotate(sites, alts, infos)
+            self.annotator.keeping(request.transcript_fields).annotate(sites, alts, infos)
         if request.keep_info:
             sites["info"][rows] = [
                 self._without_annotation(records.info[at]) for at in record_of[rows].tolist()

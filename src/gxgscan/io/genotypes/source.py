@@ -58,6 +58,8 @@ class Request:
     annotate: bool
     keep_info: bool
     threads: int
+    transcript_fields: Sequence[str] = ()
+    """The fields of each transcript to keep with its annotation."""
 
 
 Job: TypeAlias = tuple[Callable[[], Calls], float]
@@ -82,6 +84,8 @@ class Source(ABC):
     """The number of calls such as `A/0` in a table. Other readers mark each one in its block."""
     info_numbers: Mapping[str, str] = {}
     """The declared INFO fields, each with its `Number`."""
+    transcript_fields: Sequence[str] = ()
+    """The fields that the annotation gives for each transcript."""
     max_maf: float | None = None
     """Set if commoner variants were left out of the file."""
     call_limits: Mapping[str, int] = {}

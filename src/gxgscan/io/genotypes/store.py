@@ -21,6 +21,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from gxgscan.errors import InputError, OutputError
+from gxgscan.io.genotypes.annotations import field_places, with_fewer_values
 from gxgscan.io.genotypes.calls import SITE, Calls, Sites, drop, in_use, with_empty_rows
 from gxgscan.io.genotypes.files import Genotypes
 from gxgscan.io.genotypes.opening import STORE_MANIFEST, starts_as_store
@@ -30,11 +31,12 @@ from gxgscan.result import check_not_input, write_atomically
 from gxgscan.settings import Progress
 
 FORMAT_VERSION = 2
-"""Version 1, which is still read, lacks the genome build, the limits on calls and `ref_provisional`."""
+"""Version 1, which is still read, lacks `_SINCE_VERSION_2`, the transcripts and `ref_provisional`."""
 _SOURCE_FIELDS = ("own_trait", "plink_coding", "annotated", "mixes_in_traits", "info_numbers")
-_SINCE_VERSION_2 = ("build", "call_limits")
+_SINCE_VERSION_2 = ("build", "call_limits", "transcript_fields")
 _SITE_FIELDS = [name for name in SITE.names or () if name not in ("mac", "n_alleles", "call_rate")]
-_PARTS = ("sites", "starts", "samples", "codes", "haploid")
+_PARTS = ("sites", "starts", "samples", "codes", "haploid", "transcripts")
+"""The last holds every transcript's fields. It is large, and is read only if some are asked for."""
 
 
 def save_variants(
@@ -80,7 +82,7 @@ def save_variants(
         )
     if path.exists() and not force:
         raise OutputError(f"{path} exists already. Choose another name, or replace it with `force=True`.")
-    blocks = genotypes.map_blocks(
+    blocks = genotypes.keeping(genotypes.transcript_fields).map_blocks(
         partial(_encode, max_maf=max_maf),
         genotypes.samples,
         keep_filtered=True,
@@ -137,8 +139,9 @@ class Store(Source):
 
     def jobs(self, request: Request) -> Iterator[Job]:
         with self._open() as archive:
+            with_fields = request.annotate and request.transcript_fields and self.transcript_fields
             for number in range(self.n_blocks):
-                parts = [archive.read(f"{number}/{name}") for name in _PARTS]
+                parts = [archive.read(f"{number}/{name}") for name in _PARTS[: None if with_fields else -1]]
                 yield partial(self._decode, parts, request), (number + 1) / self.n_blocks
 
     @contextmanager
@@ -159,7 +162,7 @@ class Store(Source):
 
     def _decode(self, parts: list[bytes], request: Request) -> Calls:
         try:
-            text, starts, samples, codes, haploid = map(zlib.decompress, parts)
+            text, starts, samples, codes, haploid, *transcripts = map(zlib.decompress, parts)
         except zlib.error as error:
             raise damaged(self.paths[0], error) from error
         columns = json.loads(text)
@@ -170,7 +173,11 @@ class Store(Source):
             sites[name] = values
         sites["info"] = info if request.keep_info else ""
         sites["genes"].fill(())
-        if request.annotate:
+        if transcripts:
+            places = field_places(request.transcript_fields, self.transcript_fields)
+            kept = (with_fewer_values(each, places) for each in json.loads(transcripts[0]))
+            sites["genes"] = np.fromiter(kept, dtype=object)
+        elif request.annotate:
             sites["genes"] = np.fromiter((tuple(map(tuple, each)) for each in genes), dtype=object)
         request.select(sites)
         arrays = np.frombuffer(codes, np.int8), np.frombuffer(samples, "<i4"), np.frombuffer(starts, "<i4")
@@ -191,6 +198,7 @@ def _manifest(genotypes: Genotypes, max_maf: float | None) -> dict[str, Any]:
         "own_table": None if table is None else table.loc[genotypes.samples].to_dict("list"),
         "own_table_attrs": None if table is None else table.attrs,
         "build": genotypes.build,
+        "transcript_fields": genotypes.transcript_fields,
         "call_limits": genotypes.sources[0].call_limits,
         **{name: getattr(genotypes, name) for name in _SOURCE_FIELDS},
     }
@@ -205,11 +213,15 @@ def _encode(calls: Calls, max_maf: float | None) -> tuple[Sites, list[bytes]]:
         drop(sites, copies >= max_maf * called.clip(1), "too common to be saved")
     kept = in_use(sites)
     counts = with_empty_rows(calls.counts[kept], kept)
+    columns = {name: sites[name].tolist() for name in _SITE_FIELDS}
+    transcripts = [[(*each, "", "", "")[:6] for each in genes] for genes in columns["genes"]]
+    columns["genes"] = [with_fewer_values(genes, ()) for genes in transcripts]
     parts = [
-        json.dumps({name: sites[name].tolist() for name in _SITE_FIELDS}).encode(),
+        json.dumps(columns).encode(),
         counts.indptr.astype("<i4").tobytes(),
         counts.indices.astype("<i4").tobytes(),
         counts.data.tobytes(),
         b"" if calls.haploid is None else calls.haploid.tobytes(),
+        json.dumps(transcripts).encode(),
     ]
     return sites, [zlib.compress(part, 1) for part in parts]
