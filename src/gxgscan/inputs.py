@@ -93,8 +93,8 @@ def open_files(config: RunConfig, execution: Execution, command: Sequence[str] |
     structure = StructureFiles.opened(config.structure, execution.threads, config.cohort.selection.chr_set)
     paths += structure.paths
     if config.collapse:
-        paths += existing_files(config.collapse.genes, config.collapse.conservation)
-    paths = list(dict.fromkeys([*paths, *existing_files(target_entries(config.search))]))
+        paths += existing_files(config.collapse.genes, config.collapse.conservation, config.collapse.pathways)
+    paths = list(dict.fromkeys([*paths, *existing_files(target_entries(config.search), config.snps.genes)]))
     origin = {
         "command": command and list(command),
         "directory": str(Path.cwd()),
@@ -190,7 +190,8 @@ def _feature_maker(
 ) -> tuple[Callable[[Trait], Features], list[Genotypes]]:
     """Return `Inputs.make_features`, and what it reads: the run's own genotypes, then any common SNPs."""
     if not (collapsing := config.collapse):
-        return partial(snp_features, genotypes, qc=config.qc, progress=progress), [genotypes]
+        given = {name: value for name, value in vars(config.snps).items() if value}
+        return partial(snp_features, genotypes, qc=config.qc, progress=progress, **given), [genotypes]
     opened = list(_open_common_snps(config, genotypes)) if config.common.common_snps else [genotypes]
     make = partial(collapse, opened[0], qc=config.qc, progress=progress, **vars(collapsing))
     if len(opened) == 1:
@@ -252,10 +253,10 @@ def _open_common_snps(config: RunConfig, genotypes: Genotypes) -> tuple[Genotype
 
 
 def _common_snp_qc(least_maf: float | None, genes: CollapseSettings) -> QcSettings:
-    qc = QcSettings.for_snps(maf=max(COMMON_MAF, genes.max_maf) if least_maf is None else least_maf)
-    if qc.maf < genes.max_maf:
+    qc = QcSettings.for_snps(maf=max(COMMON_MAF, genes.largest_maf) if least_maf is None else least_maf)
+    if qc.maf < genes.largest_maf:
         raise InputError(
-            f"With `common_maf={qc.maf:g}` below `max_maf={genes.max_maf:g}`, one variant could be a SNP "
+            f"With `common_maf={qc.maf:g}` below `max_maf={genes.largest_maf:g}`, one variant could be a SNP "
             "and part of a burden. Raise the first, or lower the second."
         )
     return qc

@@ -627,6 +627,7 @@ class RunConfig:
     """None searches SNPs."""
     common: CommonSnpSettings = CommonSnpSettings()
     structure: StructureSettings = StructureSettings()
+    snps: SnpSettings = SnpSettings()
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> RunConfig:
@@ -644,6 +645,7 @@ class RunConfig:
             record["collapse"] and CollapseSettings(**record["collapse"]),
             CommonSnpSettings(**record["common"]),
             StructureSettings(**record["structure"]),
+            SnpSettings(**record["snps"]),
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gxgscan.data import Features
 from gxgscan.features.arrays import with_exposure
+from gxgscan.features.pathways import pair_pathways
 from gxgscan.features.targets import find_targets
 from gxgscan.inputs import Inputs
 from gxgscan.settings import SearchSettings
@@ -20,25 +21,19 @@ def restrict_search(
     partners. Without anchors, an exposure is searched against all, and burdens against common SNPs.
     """
     features, exact = find_targets(features, replace(settings, exposure=None))
-    burdens, snps = _burdens_and_snps(features) if inputs.genes_against_snps else ((), ())
+    names, kinds = features.table["feature"], features.table["kind"]
     exposure: tuple[str, ...] = ()
     if settings.exposure:
         features = with_exposure(features, inputs.columns["exposure"])
         exposure = (features.names[-1],)
-    if exact.anchor:
-        # An anchor that is itself a common SNP goes with the burdens.
-        partners = [
-            other for own, other in [(burdens, snps), (snps, burdens)] if set(exact.anchor) & set(own)
-        ]
-        if partners or exposure:
-            exact = replace(exact, anchor=None, between=(exact.anchor, sum(partners, ()) + exposure))
+    if exact.anchor and (exposure or inputs.genes_against_snps):
+        # Partners are of another kind, so an anchor that is itself a common SNP goes with the burdens.
+        anchor_kinds = set(kinds[names.isin(exact.anchor)])
+        is_partner = kinds.map(lambda kind: bool(anchor_kinds - {kind}))
+        is_partner &= inputs.genes_against_snps or (kinds == "pathway")
+        exact = replace(exact, anchor=None, between=(exact.anchor, (*names[is_partner], *exposure)))
     elif exposure:
         exact = replace(exact, anchor=exposure)
-    elif snps and not exact.restrictions:
-        exact = replace(exact, between=(burdens, snps))
-    return features, exact
-
-
-def _burdens_and_snps(features: Features) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    names, is_snp = features.table["feature"], features.table["kind"] == "snp"
-    return tuple(names[~is_snp]), tuple(names[is_snp])
+    elif inputs.genes_against_snps and not exact.restrictions:
+        exact = replace(exact, between=(tuple(names[kinds != "snp"]), tuple(names[kinds == "snp"])))
+    return pair_pathways(features, exact), exact

@@ -21,7 +21,7 @@ from gxgscan.cli.options import (
 from gxgscan.cli.progress import answer, say, show_progress
 from gxgscan.settings import CollapseSettings, QcSettings, SetSettings
 
-_ONLY_FOR_BURDENS = ["scheme", "bins", "within_gene", "subsets", "cut_points"]
+_ONLY_FOR_BURDENS = ["scheme", "bins", "within_gene", "subsets", "cut_points", "pathways"]
 _PAIRS_HELP = "Test these gene pairs, one to a line."
 
 

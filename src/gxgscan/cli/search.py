@@ -35,6 +35,7 @@ from gxgscan.settings import (
     QcSettings,
     RunConfig,
     SearchSettings,
+    SnpSettings,
 )
 
 if TYPE_CHECKING:
@@ -69,12 +70,14 @@ def genes(
 
 def snps(
     cohort: CohortOptions,
+    labels: Annotated[Keywords, Group(SnpSettings, "Genes")],
     qc: Annotated[Keywords, Group(QcSettings.for_snps(), QC_HEADING)],
     search: Annotated[Keywords, Group(SearchSettings, "Search")],
     run: RunOptions,
 ) -> None:
     """Search combinations of SNPs, by information gain, MDR or GMDR."""
-    _search(RunConfig(cohort.files(), QcSettings.for_snps(**qc), _search_settings(search)), run)
+    config = RunConfig(cohort.files(), QcSettings.for_snps(**qc), _search_settings(search))
+    _search(replace(config, snps=SnpSettings(**labels)), run)
 
 
 def merge(
