@@ -140,15 +140,16 @@ class FamilySampler:
 
     _STRATA_APART = 100.0
 
-    def __init__(self, root: Any, response: Array, shift: Array, binary: bool) -> None:
-        self._root, self._n_cases = root, int(response.sum()) if binary else None
+    def __init__(self, families: Any, response: Array, shift: Array, binary: bool) -> None:
+        self._root, self._spread = families
+        self._n_cases = int(response.sum()) if binary else None
         self._shift = shift if binary else shift * self._STRATA_APART
         self._rising = None if binary else np.lexsort([response, shift]).astype(np.int32)
 
     def picks(self, seed: int, draw: int) -> Array:
         """Return one draw, as `NullDraws.picks` does."""
         values = self._root @ np.random.default_rng([seed, draw]).standard_normal(len(self._shift))
-        values += self._shift
+        values = values / self._spread + self._shift
         if self._n_cases is not None:
             return np.asarray(values >= np.partition(values, -self._n_cases)[-self._n_cases], np.uint8)
         donors = np.empty(len(values), np.int32)
@@ -161,7 +162,7 @@ class NullDraws:
 
     `response`, `fitted` and `strata` have one value for each sample. A binary trait is drawn from the risks
     `fitted`, with the observed number of cases. A quantitative `response` is permuted within `strata`.
-    Among relatives, `families` is a sparse square root of their correlation matrix, as in `FamilySampler`.
+    Among relatives, `families` is a square root of their covariance and each one's standard deviation.
     """
 
     def __init__(

@@ -13,9 +13,8 @@ from gxgscan.data import MISSING, Codes, Features, Trait
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.table import UNNAMED_ALLELES
 from gxgscan.qc import QcSettings, quality_control
+from gxgscan.qc.markers import UNPLACED
 from gxgscan.settings import Progress
-
-UNPLACED = ["", "0"]
 
 
 def snp_features(
@@ -60,5 +59,6 @@ def snp_features(
         excluded=passed.excluded[["kind", "id", "reason"]],
         counts=passed.counts,
         settings={"qc": asdict(qc), "selection": genotypes.settings},
+        markers=passed.markers,
         remake=partial(snp_features, genotypes, qc=qc),
     )

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 Matrix: TypeAlias = Any
 """Samples x samples: an array, a sparse array or a `LowRank`. All have `matrix @ x` and `.diagonal()`."""
+Root: TypeAlias = tuple[Matrix, Floats]
+"""A square root of a covariance matrix, and each sample's standard deviation."""
 
 DENSE_SAMPLES = 5000
 """Beyond this, a samples x samples matrix is never written out."""
@@ -32,11 +34,12 @@ LEAST_HERITABILITY = 0.01
 MOST_INFLATION = 2.1
 """Families that inflate a product term's chi-square by less than this need no prediction. Twins reach 2."""
 _PROBES = 16
+_MOST_SPARSE_PRODUCTS = 200_000_000
 
 
 @dataclass(frozen=True)
 class LowRank:
-    """The matrix `base` x I + `vectors` diag(`weights`) `vectors`', which is too large to write out."""
+    """The matrix `base` x I + `vectors` diag(`weights`) `vectors`', without writing it out."""
 
     base: float
     vectors: Any
@@ -52,6 +55,8 @@ class LowRank:
         return (self @ values.T).T
 
     def diagonal(self) -> Floats:
+        if not isinstance(self.vectors, np.ndarray):
+            return np.asarray(self.base + (self.vectors * self.vectors) @ self.weights)
         weights = self.weights.astype(self.vectors.dtype)
         return self.base + np.einsum("ij,ij,j->i", self.vectors, self.vectors, weights).astype(np.float64)
 
@@ -70,14 +75,10 @@ class Kinship:
     def is_sparse(self) -> bool:
         return not isinstance(self.vectors, np.ndarray)
 
-    def function(self, of_eigenvalues: Callable[[Floats], Floats]) -> Matrix:
+    def function(self, of_eigenvalues: Callable[[Floats], Floats]) -> LowRank:
         """Return a function of K, such as an inverse or a square root."""
         base = float(of_eigenvalues(np.array([self.rest]))[0])
-        weights = of_eigenvalues(self.values) - base
-        if not self.is_sparse:
-            return LowRank(base, self.vectors, weights)
-        identity = eye_array(self.vectors.shape[0])
-        return csr_array(base * identity + self.vectors @ diags_array(weights) @ self.vectors.T)
+        return LowRank(base, self.vectors, of_eigenvalues(self.values) - base)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +88,19 @@ class Covariance:
     kinship: Kinship
     heritability: float
 
-    def power(self, exponent: float) -> Matrix:
+    def power(self, exponent: float) -> LowRank:
         return self.kinship.function(lambda values: _variances(values, self.heritability) ** exponent)
 
     @cached_property
     def precision(self) -> Matrix:
         inverse = self.power(-1)
-        if self.kinship.is_sparse or len(inverse.vectors) > DENSE_SAMPLES:
+        if self.kinship.is_sparse:
+            vectors = inverse.vectors
+            if (np.diff(vectors.indptr).astype(np.int64) ** 2).sum() > _MOST_SPARSE_PRODUCTS:
+                return inverse
+            identity = eye_array(vectors.shape[0])
+            return csr_array(inverse.base * identity + vectors @ diags_array(inverse.weights) @ vectors.T)
+        if len(inverse.vectors) > DENSE_SAMPLES:
             return inverse
         product = (inverse.vectors * inverse.weights.astype(np.float32)) @ inverse.vectors.T
         whole = np.asarray(product + product.T, np.float64)
@@ -150,8 +157,8 @@ def with_relatives(model: NullModel, kinship: Kinship) -> NullModel:
     return replace(searched, relatedness=relatedness, excluded=model.excluded)
 
 
-def family_factor(model: NullModel, draw: Callable[[Matrix], Floats]) -> Matrix:
-    """Return a sparse square root of the covariance of normal values whose ranks make a null draw.
+def family_factor(model: NullModel, draw: Callable[[Root], Floats]) -> Root:
+    """Return the covariance of the normal values whose ranks make a null draw.
 
     Relatives' case statuses are less alike than the normal values behind them. So the normal values' own
     heritability is raised until draws resemble each other within families as the model says that they
@@ -163,9 +170,9 @@ def family_factor(model: NullModel, draw: Callable[[Matrix], Floats]) -> Matrix:
     between = kinship.function(lambda values: values - 1)
     target = (kinship.values - 1) @ (_variances(kinship.values, covariance.heritability) - 1)
 
-    def factor(heritability: float) -> Matrix:
-        root = Covariance(kinship, heritability).power(0.5)
-        return csr_array(diags_array((root * root).sum(axis=1) ** -0.5) @ root)
+    def factor(heritability: float) -> Root:
+        latent = Covariance(kinship, heritability)
+        return latent.power(0.5), latent.power(1).diagonal() ** 0.5
 
     low, high = covariance.heritability, 4 * covariance.heritability + 0.5
     for _ in range(7):

@@ -40,14 +40,19 @@ class Structure:
         """The prediction from every chromosome, up to a factor: each is in all of `predictions` but one."""
         return np.asarray(np.mean(list(self.predictions.values()), axis=0))
 
+    @property
+    def n_samples(self) -> int:
+        arrays = [*self.terms.values(), *self.predictions.values()]
+        return self.relatives.n_samples if self.relatives is not None else len(arrays[0])
+
     def take(self, rows: Integers) -> Structure:
         """Return the structure of some of the samples."""
-        if not self.digest:
+        if not self.digest or np.array_equal(rows, np.arange(self.n_samples)):
             return self
         return replace(
             self,
             terms={name: values[rows] for name, values in self.terms.items()},
-            relatives=self.relatives and self.relatives.take(rows),
+            relatives=None if self.relatives is None else self.relatives.take(rows),
             groups=None if self.groups is None else self.groups[rows],
             predictions={chrom: values[rows] for chrom, values in self.predictions.items()},
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from gxgscan.data import Codes, Flags
+from gxgscan.data import Codes, Flags, Floats
 from gxgscan.io.genotypes.calls import HAPLOID_HET, Calls, Sites, count_by_row, entry_rows, in_use, pack
 from gxgscan.io.genotypes.source import FEMALE, MALE, UNKNOWN_SEX
 
@@ -41,6 +41,13 @@ class Sexes:
     inferred_males: int = 0
     unknown: int = 0
     """How many samples are taken as diploid on X because their sex is unknown."""
+    haploid: Flags | bool = False
+    """Males whose one X allele the file writes once."""
+
+    @property
+    def male(self) -> Floats:
+        """1 for a male, 0 for a female, and NaN if the sex is not known."""
+        return np.select([self.doubled | self.haploid, self.female], [1.0, 0.0], np.nan)
 
 
 def on_x(sites: Sites) -> Flags:
@@ -76,7 +83,7 @@ def settle_sexes(stated: Codes, blocks: Sequence[Calls]) -> Sexes:
             haploid |= calls.haploid_flags()[on_x(calls.sites)].any(axis=0)
     unstated = stated == UNKNOWN_SEX
     if haploid.any():
-        return Sexes(female=(stated != MALE) & ~haploid, doubled=(stated == MALE) & ~haploid)
+        return Sexes(female=(stated != MALE) & ~haploid, doubled=(stated == MALE) & ~haploid, haploid=haploid)
     sexes = np.where(unstated, _by_heterozygosity(blocks, len(stated)), stated) if unstated.any() else stated
     inferred = int((unstated & (sexes == MALE)).sum())
     has_x = any(on_x(calls.sites).any() for calls in blocks)

@@ -13,12 +13,23 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import MISSING, Codes, Flags, Integers, SparseCodes, Trait, exclusions, no_exclusions
+from gxgscan.data import (
+    MISSING,
+    Codes,
+    Flags,
+    Floats,
+    Integers,
+    SparseCodes,
+    Trait,
+    exclusions,
+    no_exclusions,
+)
 from gxgscan.errors import InputError
 from gxgscan.execution import map_in_order
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.annotations import gene_table, info_values
 from gxgscan.io.genotypes.calls import (
+    BLOCK_CALLS,
     FAILED,
     HALF_CALL,
     HAPLOID_HET,
@@ -35,6 +46,7 @@ from gxgscan.io.genotypes.calls import (
 )
 from gxgscan.io.variants import HUMAN_AUTOSOMES
 from gxgscan.qc.filters import filter_by_counts, filter_by_trait
+from gxgscan.qc.markers import RARE_MAF, Markers, MarkerSample
 from gxgscan.qc.ploidy import Sexes, mark_pseudoautosomal, on_x, on_y, settle_sexes, with_true_ploidy
 from gxgscan.qc.samples import match_samples, require_opened
 from gxgscan.settings import Progress, QcSettings
@@ -79,6 +91,8 @@ class Variants:
     """What was read, kept and dropped, as JSON values."""
     haploid: dict[int, Flags] = field(default_factory=dict)
     """Under `keep_ploidy`: the samples that have one allele, for each row in which any has."""
+    markers: Markers | None = None
+    """Under `as_snps` it holds no genotypes, since the variants themselves serve."""
 
 
 class _Passed(NamedTuple):
@@ -126,9 +140,11 @@ def quality_control(
     require_opened(genotypes, trait)
     _check_available(genotypes, max_maf, info_fields)
     matched = match_samples(genotypes, trait, qc, progress)
-    trait = matched.trait
+    trait, sample = matched.trait, MarkerSample(len(matched.trait.samples))
 
     def finish(calls: Calls, sexes: Sexes) -> _Passed:
+        if not (as_snps or keep_ploidy):
+            sample.add(calls)
         calls.sites["dropped"] = filter_by_trait(calls, sexes, trait, qc)
         return _passed(calls, as_snps, keep_ploidy)
 
@@ -165,7 +181,9 @@ def quality_control(
     table = _table(sites, names[kept], n_called)
     for name in info_fields:
         table[name] = info_values(sites, name, genotypes.info_numbers[name])
-    return Variants(table, trait.samples, codes, annotations, excluded, counts, haploid)
+    load = None if isinstance(codes, np.ndarray) else _load(codes, table["maf"].to_numpy() < RARE_MAF)
+    markers = Markers(trait.samples, *sample.finish(), load, sexes.male, genotypes.own_table)
+    return Variants(table, trait.samples, codes, annotations, excluded, counts, haploid, markers)
 
 
 def decode_variants(
@@ -255,6 +273,15 @@ def _join(blocks: list[_Passed]) -> tuple[Sites, SparseCodes | Codes, Integers, 
         sites["dropped"][np.flatnonzero(in_use(sites))[repeats]] = "repeats an earlier record"
         codes, n_called, haploid = codes[~repeats], n_called[~repeats], list(compress(haploid, ~repeats))
     return sites, codes, n_called, {row: flags for row, flags in enumerate(haploid) if flags is not None}
+
+
+def _load(codes: SparseCodes, is_rare: Flags) -> Floats:
+    """Return each sample's number of rare alleles."""
+    load = np.zeros(codes.shape[1])
+    for rows in np.array_split(np.flatnonzero(is_rare), codes.nnz // BLOCK_CALLS + 1):
+        some = codes[rows]
+        load += np.bincount(some.indices, some.data.clip(min=0), len(load))
+    return load
 
 
 def _lost_call_notes(counts: dict[str, Any]) -> list[str]:

@@ -7,17 +7,16 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
-from gxgscan.data import Floats, Integers
+from gxgscan.data import Codes, Flags, Floats, Integers
 from gxgscan.models import single_threaded_algebra
-from gxgscan.models.mixed import Kinship
-
-Singles: TypeAlias = NDArray[np.float32]
+from gxgscan.models.mixed import DENSE_SAMPLES, Kinship
+from gxgscan.structure.markers import Singles, centred, lengths
 
 LARGEST_FAMILY = 2000
-"""A larger family is cut apart at its most distant relationships, since its cost grows with the cube."""
+"""A larger family is cut into parts, since its cost grows with the cube of its size."""
+SECOND_DEGREE = 0.177
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +59,30 @@ class Pairs:
         """Return each sample's family: a number shared by all whom a chain of pairs joins."""
         from scipy.sparse.csgraph import connected_components
 
-        graph = coo_array((np.ones(len(self)), (self.first, self.second)), shape=(self.n_samples,) * 2)
-        return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+        return np.asarray(connected_components(self._graph(), directed=False)[1], np.int64)
+
+    def _graph(self) -> Any:
+        return csr_array((np.ones(len(self)), (self.first, self.second)), shape=(self.n_samples,) * 2)
+
+    def _in_large_families(self) -> Flags:
+        family = self.families()
+        return np.asarray(np.bincount(family)[family[self.first]] > LARGEST_FAMILY)
+
+    def _cut_to_size(self) -> Pairs:
+        """Cut large families: first at their distant relationships, then along an order that keeps kin near."""
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+        pairs = self.where(~self._in_large_families() | (self.relationship > SECOND_DEGREE))
+        if not (large := pairs._in_large_families()).any():
+            return pairs
+        part = np.argsort(reverse_cuthill_mckee(pairs._graph())) // LARGEST_FAMILY
+        return pairs.where(~large | (part[pairs.first] == part[pairs.second]))
 
     @cached_property
     def kinship(self) -> Kinship:
         """Decompose each family's block of K. Families of one size are decomposed together."""
-        pairs = self
-        while (sizes := np.bincount(family := pairs.families())).max() > LARGEST_FAMILY:
-            too_large = sizes[family[pairs.first]] > LARGEST_FAMILY
-            pairs = pairs.where(
-                ~too_large | (pairs.relationship > np.quantile(pairs.relationship[too_large], 0.25))
-            )
+        pairs = self._cut_to_size()
+        sizes = np.bincount(family := pairs.families())
         by_family = np.argsort(family, kind="stable")
         place = np.empty(self.n_samples, np.int64)
         place[by_family] = np.arange(self.n_samples) - (np.cumsum(sizes) - sizes)[family[by_family]]
@@ -98,24 +109,61 @@ class Pairs:
 class Genomic:
     """The relationship of every two samples, for cohorts in which nearly all are related."""
 
-    standardised: Singles
-    """Markers x samples, with mean 0 and variance 1 for each marker."""
+    codes: Codes
+    """Markers x samples, not pruned."""
+    scores: Floats
+    """Samples x ancestry components, which are taken out."""
+    pairs: Pairs
+
+    @property
+    def n_samples(self) -> int:
+        return self.pairs.n_samples
 
     def take(self, rows: Integers) -> Genomic:
-        return Genomic(self.standardised[:, rows])
+        return Genomic(self.codes[:, rows], self.scores[rows], self.pairs.take(rows))
 
     @cached_property
-    def kinship(self) -> Kinship:
+    def kinship(self) -> Kinship | None:
+        """Decompose the genomic relationship matrix. Return None if the close pairs alone describe it better.
+
+        From M markers, each entry has a sampling variance of about 1 / M. So the matrix is shrunk towards that
+        of the close pairs, by the share of its entries' variance that this noise makes up.
+        """
         from scipy.linalg import eigh
 
-        z = self.standardised
-        n_markers, n_samples = z.shape
         with single_threaded_algebra():
-            values, vectors = eigh(z.T @ z if n_samples <= n_markers else z @ z.T, driver="evd")
-            if n_samples > n_markers:
-                real = values > 1e-5 * values[-1]
-                values, vectors = values[real], z.T @ (vectors[:, real] / np.sqrt(values[real]))
-        return Kinship(values.astype(np.float64).clip(min=0) / n_markers, vectors, rest=0.0)
+            values = without_ancestry(self.codes, self.scores)
+            n_samples, variances = values.shape[1], lengths(values).astype(np.float64) ** 2
+            values *= np.float32(np.sqrt(n_samples / variances.sum()))
+            is_whole = n_samples <= DENSE_SAMPLES
+            matrix = values.T @ values if is_whole else values @ values.T
+            squares = (lengths(matrix).astype(np.float64) ** 2).sum() - (lengths(values.T) ** 4).sum()
+            noise = min(variances @ variances / variances.sum() ** 2 / (squares / n_samples**2), 1)
+            if is_whole:
+                pairs = self.pairs
+                matrix *= np.float32(1 - noise)
+                matrix[np.diag_indices(n_samples)] += noise
+                matrix[pairs.second, pairs.first] += noise * pairs.relationship
+            elif noise > 0.5:
+                return None
+            eigenvalues, vectors = eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)
+            if not is_whole:
+                real = eigenvalues > 1e-5 * eigenvalues[-1]
+                eigenvalues, vectors = (
+                    eigenvalues[real],
+                    values.T @ (vectors[:, real] / np.sqrt(eigenvalues[real])),
+                )
+        return Kinship(eigenvalues.astype(np.float64).clip(min=0), vectors, rest=0.0)
 
 
 Relatives: TypeAlias = Pairs | Genomic
+
+
+def without_ancestry(codes: Codes, scores: Floats) -> Singles:
+    """Return the centred markers x samples, less their regression on the components' scores."""
+    values = centred(codes)
+    if scores.shape[1]:
+        basis = np.linalg.qr(scores - scores.mean(axis=0))[0].astype(np.float32)
+        for rows in np.array_split(values, 16):
+            rows -= rows @ basis @ basis.T
+    return values

@@ -1,0 +1,120 @@
+"""Principal components of the markers, of which only those that reflect the whole genome are kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gxgscan.data import Codes, Flags, Floats, Integers
+from gxgscan.structure.markers import CALLS_AT_A_TIME, Singles, centred, evenly, lengths, marker_means
+
+MOST_COMPONENTS = 20
+FITTED_SAMPLES = 25_000
+"""The components are fitted on at most so many samples, and the others are projected on them."""
+FEWEST_REGIONS = 3
+ABOVE_NEIGHBOURS = 1.3
+"""An eigenvalue must be so many times the first that is too late to be kept. Families lift them all alike."""
+ACROSS_REGIONS = 1.5
+"""A component's variance must be so many times what it would be if the regions were independent."""
+STRONGEST_MARKERS = 8
+"""A component must stand above noise without so many of its strongest markers."""
+BEYOND_SELECTION = 3.0
+"""Choosing samples by their trait correlates its causal SNPs, but gives no eigenvalue of so many times noise."""
+MOST_GROUPS = 6
+_WHOLE_DECOMPOSITION = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    scores: Floats
+    """Samples x components, each with mean 0 and variance 1."""
+    strengths: Floats
+    """Each component's eigenvalue, over the largest that independent markers would give."""
+
+    def __len__(self) -> int:
+        return len(self.strengths)
+
+    def where(self, kept: Flags | slice) -> Components:
+        return Components(self.scores[:, kept], self.strengths[kept])
+
+    def beyond_selection(self, response: Floats) -> Components:
+        """Leave out the weak components that the trait alone explains, as between cases and controls."""
+        explained = (self.scores.T @ (response - response.mean()) / (len(response) * response.std())) ** 2
+        return self.where((self.strengths > BEYOND_SELECTION) | (self.strengths * (1 - explained) > 1.1))
+
+    def groups(self) -> Integers:
+        """Cluster the samples into one more group than there are components. The largest is group 1."""
+        from scipy.cluster.vq import kmeans, vq
+
+        points = (self.scores * np.sqrt(self.strengths))[:, : MOST_GROUPS - 1]
+        centres = kmeans(points[evenly(len(points), 2000)], points.shape[1] + 1, iter=10, rng=0)[0]
+        nearest = vq(points, centres)[0]
+        by_size = np.argsort(-np.bincount(nearest), kind="stable")
+        return np.asarray(np.argsort(by_size)[nearest] + 1, np.int64)
+
+
+def find_components(codes: Codes, regions: Integers) -> Components:
+    """Return the components of pruned markers (markers x samples) that stand above noise and span regions."""
+    fitted = codes if codes.shape[1] <= FITTED_SAMPLES else codes[:, evenly(codes.shape[1], FITTED_SAMPLES)]
+    means = marker_means(fitted)
+    values = centred(fitted, means)
+    spreads = lengths(values)
+    values /= spreads[:, None]
+    eigenvalues, loadings = _leading(values, min(MOST_COMPONENTS + 1, min(values.shape) // 2))
+    noise = _noise_edge(*values.shape)
+    stands_out = eigenvalues > max(noise, ABOVE_NEIGHBOURS * eigenvalues[-1])
+    kept = [
+        k for k in np.flatnonzero(stands_out) if _is_spread(values, eigenvalues[k], loadings[:, k], regions)
+    ]
+    weights = np.ascontiguousarray((loadings[:, kept] / spreads[:, None]).T)
+    scores, step = np.zeros((codes.shape[1], len(kept))), CALLS_AT_A_TIME // len(codes)
+    if kept:
+        for first in range(0, len(scores), step):
+            scores[first : first + step] = (weights @ centred(codes[:, first : first + step], means)).T
+        scores -= scores.mean(axis=0)
+        # A component's sign is arbitrary, and would follow the choice of the counted alleles.
+        scores /= scores.std(axis=0) * np.where((scores**3).sum(axis=0) < 0, -1, 1)
+    return Components(scores, eigenvalues[kept] / noise)
+
+
+def _leading(values: Singles, count: int) -> tuple[Floats, Singles]:
+    """Return the largest eigenvalues of the markers' correlation matrix, and markers x `count` loadings."""
+    from scipy.linalg import eigh
+    from scipy.sparse.linalg import eigsh
+
+    is_wide = len(values) <= values.shape[1]
+    products = values @ values.T if is_wide else values.T @ values
+    if (size := len(products)) <= _WHOLE_DECOMPOSITION:
+        eigenvalues, vectors = eigh(products, subset_by_index=(size - count, size - 1), check_finite=False)
+    else:
+        start = np.random.default_rng(0).standard_normal(size, dtype=np.float32)
+        eigenvalues, vectors = eigsh(products, count, which="LA", v0=start, tol=1e-2, ncv=3 * count)
+    eigenvalues, vectors = eigenvalues[::-1].clip(min=1e-6), vectors[:, ::-1]
+    return eigenvalues.astype(np.float64), vectors if is_wide else values @ vectors / np.sqrt(eigenvalues)
+
+
+def _noise_edge(n_markers: int, n_samples: int) -> float:
+    """Return the eigenvalue that independent markers pass about once in 5,000 cohorts (Johnstone 2001)."""
+    roots = np.sqrt([n_markers, n_samples])
+    return float((roots.sum() ** 2 + 4 * roots.sum() * np.cbrt((1 / roots).sum())) / n_samples)
+
+
+def _is_spread(values: Singles, eigenvalue: float, loadings: Singles, regions: Integers) -> bool:
+    """Whether a component is more than LD: the regions agree on it, and no few of them carry it.
+
+    The eigenvalue, times the share of the squared loadings in some markers, is at most the largest eigenvalue
+    of those markers alone. So if that product is above their noise, they have the component too.
+    """
+    n_markers, n_samples = values.shape
+    shares, sizes = np.bincount(regions, loadings**2), np.bincount(regions)
+    if len(sizes) < FEWEST_REGIONS:
+        return False
+    others = np.argsort(shares)[: -2 if len(sizes) >= 2 * FEWEST_REGIONS else -1]
+    weaker = np.sort(loadings**2)[:-STRONGEST_MARKERS]
+    by_region = ((regions == np.arange(len(sizes))[:, None]) * loadings) @ values
+    return bool(
+        eigenvalue * shares[others].sum() > _noise_edge(sizes[others].sum(), n_samples)
+        and eigenvalue * weaker.sum() > _noise_edge(n_markers - STRONGEST_MARKERS, n_samples)
+        and eigenvalue > ACROSS_REGIONS * np.vdot(by_region, by_region)
+    )

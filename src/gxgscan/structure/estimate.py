@@ -1,0 +1,108 @@
+"""All that follows from the markers alone. It is kept, so that further traits on the same samples reuse it."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gxgscan.data import Codes, Integers
+from gxgscan.models import single_threaded_algebra
+from gxgscan.models.mixed import DENSE_SAMPLES
+from gxgscan.settings import Progress
+from gxgscan.structure.ancestry import FEWEST_REGIONS, Components, find_components
+from gxgscan.structure.markers import prune, spans_chromosomes
+from gxgscan.structure.relatives import MOST_SAMPLES, Comparison, compare_samples
+
+Value = TypeVar("Value")
+
+STAGE = "Estimating ancestry and kinship"
+FEWEST_SAMPLES = 50
+FEWEST_MARKERS = 20
+MANY_COMPONENTS = 10
+"""So many components describe large families or lines, for which the mixed model is the better tool."""
+GAP = 1.5
+"""Of many components, only those before a fall by this factor remain covariates."""
+DISTANT_SHARE = 0.02
+"""Beyond this `Comparison.distant_share`, the close pairs alone do not describe the cohort."""
+_REMEMBERED = 4
+_remembered: dict[Hashable, Any] = {}
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    n_markers: int
+    """The number of markers left after pruning."""
+    components: Components | None = None
+    """None if the markers cannot tell."""
+    comparison: Comparison | None = None
+    """None if the samples were not compared."""
+    all_related: bool = False
+
+
+def digest_of(*arrays: Any) -> str:
+    digest = hashlib.sha256()
+    for array in map(np.ascontiguousarray, arrays):
+        digest.update(repr(array.shape).encode())
+        digest.update(array.ravel().data)
+    return digest.hexdigest()
+
+
+def remembered(key: Hashable, make: Callable[[], Value]) -> Value:
+    """Return what `make` gave for this key lately, or else call it."""
+    with _lock:
+        value: Value | None = _remembered.pop(key, None)
+    if value is None:
+        value = make()
+    with _lock:
+        _remembered[key] = value
+        if len(_remembered) > _REMEMBERED:
+            del _remembered[next(iter(_remembered))]
+    return value
+
+
+def estimate(
+    codes: Codes, chromosomes: Integers, *, seek_relatives: bool, threads: int, progress: Progress | None
+) -> Estimate:
+    """Estimate ancestry and kinship from markers x samples."""
+    n_markers, n_samples = codes.shape
+    if n_markers < FEWEST_MARKERS or n_samples < FEWEST_SAMPLES:
+        return Estimate(n_markers)
+
+    def report(share: float) -> None:
+        if progress:
+            progress(STAGE, share)
+
+    with single_threaded_algebra():
+        report(0.0)
+        rows, regions = prune(codes, chromosomes)
+        found, pruned = Estimate(len(rows)), codes if len(rows) == n_markers else codes[rows]
+        if len(rows) >= FEWEST_MARKERS and regions.max() + 1 >= FEWEST_REGIONS:
+            report(0.1)
+            components = find_components(pruned, regions)
+            found = replace(found, components=components)
+            report(0.3)
+            if seek_relatives and n_samples <= MOST_SAMPLES:
+                if has_many := len(components) >= MANY_COMPONENTS and n_samples <= DENSE_SAMPLES:
+                    components = _before_last_gap(components)
+                comparison = compare_samples(
+                    pruned, regions, components.scores, threads, lambda share: report(0.3 + 0.69 * share)
+                )
+                if comparison:
+                    # Without chromosomes, weak LD between the halves could pass for distant kinship.
+                    is_sure = has_many or len(comparison.pairs) > 0 or spans_chromosomes(chromosomes)
+                    all_related = is_sure and comparison.distant_share > DISTANT_SHARE
+                    found = Estimate(len(rows), components, comparison, all_related)
+        report(1.0)
+    return found
+
+
+def _before_last_gap(components: Components) -> Components:
+    strengths = components.strengths[:MANY_COMPONENTS]
+    gaps = np.flatnonzero(strengths[:-1] > GAP * strengths[1:])
+    return components.where(slice(gaps.max(initial=-1) + 1))

@@ -1,0 +1,235 @@
+"""Read what other programs found: kinship tables, sparse relationship matrices, pedigrees and predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, diags_array, eye_array, triu
+
+from gxgscan.data import Floats, Integers
+from gxgscan.errors import InputError
+from gxgscan.io.tables import examples, find_column, first_known, match_name, read_table
+from gxgscan.io.text import filled_lines
+from gxgscan.io.variants import normalise_chromosome
+from gxgscan.structure.kinship import Pairs
+
+LEAST_RELATIONSHIP = 0.05
+"""GCTA's usual cut-off. A table of all pairs is mostly noise below it."""
+_FIRST, _SECOND, _KINSHIP = ("iid1", "id1"), ("iid2", "id2"), ("kinship", "kin")
+_NO_PARENT = ["0", "", ".", "NA", "-9"]
+_MOST_GENERATIONS = 200
+_MOST_PEDIGREE_PAIRS = 50_000_000
+
+
+class SampleFinder:
+    """Finds the analysed samples by the IDs of another file, which may join FID and IID or give the IID."""
+
+    def __init__(self, samples: pd.Index[str], full_ids: Mapping[str, str]) -> None:
+        self.samples = samples
+        self._full = pd.Index([full_ids.get(name, name) for name in samples]) if full_ids else samples
+
+    def rows(self, ids: Iterable[str], families: Iterable[str] | None = None) -> Integers:
+        """Return each ID's place among the samples, or -1, under the spelling that finds the most."""
+        plain = pd.Index(ids, dtype=str)
+        spellings = [plain] if families is None else [pd.Index(families, dtype=str) + "_" + plain, plain]
+        known = [
+            self.samples,
+            *([self._full] if self._full.is_unique and self._full is not self.samples else []),
+        ]
+        choices = [each.get_indexer(spelling) for spelling in spellings for each in known]
+        if (
+            max((rows >= 0).sum() for rows in choices) == 0
+        ):  # FID_IID, of which the samples have only the IID.
+            halves = [name[len(name) // 2 + 1 :] for name in plain]
+            after_first = [name.partition("_")[2] for name in plain]
+            doubled = [
+                half if f"{half}_{half}" == name else "" for half, name in zip(halves, plain, strict=True)
+            ]
+            choices = [self.samples.get_indexer(pd.Index(each, dtype=str)) for each in (doubled, after_first)]
+        return np.asarray(max(choices, key=lambda rows: len(np.unique(rows[rows >= 0]))), np.int64)
+
+    def refuse(self, path: Path, keyword: str, ids: Iterable[str]) -> InputError:
+        return InputError(
+            f"{path}, given as `{keyword}`, names none of the analysed samples. It has {examples(ids)}; the "
+            f"samples are {examples(self.samples)}. Write the IDs alike, or leave the option out."
+        )
+
+
+def read_kinship(path: Path, finder: SampleFinder) -> Pairs:
+    """Read a table of KING or plink2, GCTA's .grm.sp, or SAIGE's .mtx. The last two have their IDs beside."""
+    names = [path, Path(f"{path}.grm.sp"), Path(str(path).removesuffix(".id") + ".sp")]
+    path = next((each for each in names[:: -1 if path.suffix == ".id" else 1] if each.is_file()), path)
+    _require(path, "kinship")
+    first_line = next((line for _, line in filled_lines(path)), "")
+    stem = str(path).removesuffix(".gz")
+    if first_line.startswith("%%MatrixMarket"):
+        first, second, values = _read_matrix(path, Path(f"{stem}.sampleIDs.txt"), finder, counted_from=1)
+    elif stem.endswith(".sp"):
+        first, second, values = _read_matrix(path, Path(stem).with_suffix(".id"), finder, counted_from=0)
+    else:
+        first, second, values = _read_king_table(path, finder)
+    kept = (first >= 0) & (second >= 0) & (values >= LEAST_RELATIONSHIP)
+    return Pairs.of(len(finder.samples), first[kept], second[kept], values[kept].clip(max=1))
+
+
+def _read_king_table(path: Path, finder: SampleFinder) -> tuple[Integers, Integers, Floats]:
+    lines = [line for (_, line), _ in zip(filled_lines(path), range(2), strict=False)]
+    if len(lines) == 1 and "kinship" in lines[0].casefold():  # plink2 found no relatives.
+        return np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
+    wanted = (*_FIRST, *_SECOND, *_KINSHIP, "fid", "fid1", "fid2")
+    table = read_table(path, known_names=_FIRST, only=wanted)
+    first, second, kinship = (first_known(table.columns, names) for names in (_FIRST, _SECOND, _KINSHIP))
+    if not (first and second and kinship):
+        raise InputError(
+            f"{path}, given as `kinship`, needs the columns ID1, ID2 and Kinship, as from KING or plink2 "
+            "--make-king-table. Or give GCTA's .grm.sp or SAIGE's .sparseGRM.mtx, with its IDs beside it."
+        )
+    column = find_column(table, kinship, str(path))
+    values = column.numbers()
+    if (values > 0.55).any():
+        raise column.refuse(
+            column.cells[values > 0.55].iloc[0],
+            "is no kinship coefficient, which is 0.5 for twins and 0.25 for siblings. Halve the column.",
+        )
+    families = [first_known(table.columns, [name, "fid"]) for name in ("fid1", "fid2")]
+    both = pd.concat([table[name] for name in families if name]) if all(families) else None
+    rows = finder.rows(pd.concat([table[first], table[second]]), both)
+    if (rows < 0).all():
+        raise finder.refuse(path, "kinship", table[first])
+    return rows[: len(table)], rows[len(table) :], 2 * np.nan_to_num(values)
+
+
+def _read_matrix(
+    path: Path, id_path: Path, finder: SampleFinder, counted_from: int
+) -> tuple[Integers, Integers, Floats]:
+    """Read lines of row, column and relationship. MatrixMarket counts from 1, and starts with its size."""
+    if not id_path.is_file():
+        raise InputError(f"{path}, given as `kinship`, needs its sample IDs in {id_path}. Put them there.")
+    ids = [line.split() for _, line in filled_lines(id_path) if not line.startswith("#")]
+    has_families = all(len(cells) > 1 for cells in ids)
+    rows = finder.rows([cells[-1] for cells in ids], [cells[0] for cells in ids] if has_families else None)
+    if (rows < 0).all():
+        raise finder.refuse(id_path, "kinship", (cells[-1] for cells in ids))
+    lines = [line for _, line in filled_lines(path) if not line.startswith("%")]
+    try:
+        entries = np.loadtxt(lines or ["empty"], ndmin=2).reshape(len(lines), 3)
+    except ValueError as error:
+        raise InputError(
+            f"{path} is truncated or corrupt: each line needs a row, a column and a value. Write it again."
+        ) from error
+    size, entries = entries[:counted_from], entries[counted_from:]
+    places = np.nan_to_num(entries[:, :2], nan=-1).astype(np.int64) - counted_from
+    # Both programs write the whole diagonal, so the last sample must appear.
+    is_whole = (size == [len(ids), len(ids), len(entries)]).all() and places.max(initial=0) == len(ids) - 1
+    if not is_whole or places.min(initial=0) < 0:
+        raise InputError(
+            f"{path} does not fit the {len(ids):,} IDs of {id_path.name}. One of them is truncated or from "
+            "another data set; copy both again."
+        )
+    return rows[places[:, 0]], rows[places[:, 1]], np.nan_to_num(entries[:, 2])
+
+
+def pedigree_pairs(table: pd.DataFrame | None, samples: pd.Index[str]) -> Pairs | None:
+    """Return the relatives that a .fam or .psam names, also through parents who have no genotypes.
+
+    Returns None if it names no parents. A pedigree that is circular, or too large, is an `InputError`.
+    """
+    names = [] if table is None else [first_known(table.columns, [each]) for each in ("iid", "pat", "mat")]
+    if table is None or not all(names) or table[names[1:]].isin(_NO_PARENT).all(axis=None):
+        return None
+    ids, fathers, mothers = (table[name] for name in names)
+    family = (
+        table[name] + " " if (name := first_known(table.columns, ["fid"])) else pd.Series("", table.index)
+    )
+    # A parent belongs to the child's family, unless the file has no families or places that one ID elsewhere.
+    family = family.mask(np.full(len(family), family.is_unique and ids.is_unique), "")
+    own = family + ids
+    elsewhere = dict(zip(ids, own, strict=True)) if ids.is_unique else {}
+    parents = [
+        each.map(elsewhere).fillna(family + each).mask(each.isin(_NO_PARENT)) for each in (fathers, mothers)
+    ]
+    people, everyone = pd.factorize(pd.concat([own, *parents]))
+    child, parent = np.tile(people[: len(own)], 2), people[len(own) :]
+    known, size = parent >= 0, len(everyone)
+    inherited = csr_array((np.full(known.sum(), 0.5), (child[known], parent[known])), shape=(size, size))
+    # Each person's genome is a sum over their ancestors' own Mendelian sampling (Henderson 1976).
+    shares = step = csr_array(eye_array(size))[people[table.index.get_indexer(samples)]]
+    for generation in range(_MOST_GENERATIONS + 1):
+        if not (step := step @ inherited).nnz:
+            break
+        if generation == _MOST_GENERATIONS:
+            raise InputError("someone is their own ancestor")
+        shares = shares + step
+    shares.data[shares.data < 0.01] = 0
+    shares.eliminate_zeros()
+    if (np.bincount(shares.indices).astype(np.int64) ** 2).sum() > 2 * _MOST_PEDIGREE_PAIRS:
+        raise InputError("its families are too large")
+    matrix = shares @ diags_array((1 - inherited.sum(axis=1) / 2).clip(min=0.5)) @ shares.T
+    scale = diags_array(matrix.diagonal() ** -0.5)
+    upper = triu(scale @ matrix @ scale, 1, format="coo")
+    close = upper.data >= LEAST_RELATIONSHIP
+    return Pairs.of(len(samples), upper.row[close], upper.col[close], upper.data[close].round(12))
+
+
+def read_predictions(path: Path, trait: str, finder: SampleFinder) -> dict[str, Floats]:
+    """Read regenie's .loco file, or the _pred.list that names one for each trait.
+
+    Returns each chromosome's row of predictions, with NaN for a sample that has none.
+    """
+    _require(path, "loco")
+    lines = filled_lines(path)
+    header = next((line.split() for _, line in lines), [""])
+    if header[0].upper() != "FID_IID":
+        return read_predictions(_listed_predictions(path, trait), trait, finder)
+    rows = finder.rows(header[1:])
+    if (rows < 0).all():
+        raise finder.refuse(path, "loco", header[1:])
+    predictions = {}
+    for number, line in lines:
+        chrom, *cells = line.replace("NA", "nan").split()
+        try:
+            values = np.array(cells, np.float64).reshape(len(rows))
+        except ValueError as error:
+            raise InputError(
+                f"{path}, line {number} needs a chromosome and {len(rows):,} numbers. Copy or write it again."
+            ) from error
+        name = "X" if chrom == "23" and len(predictions) == 22 else str(normalise_chromosome(chrom, None))
+        predictions[name] = np.full(len(finder.samples), np.nan)
+        predictions[name][rows[rows >= 0]] = values[rows >= 0]
+    if "X" in predictions and "24" in predictions:  # The species has more autosomes than we do.
+        predictions["23"] = predictions.pop("X")
+    if not predictions or list(predictions) == ["0"]:
+        raise InputError(
+            f"{path}, given as `loco`, has no row for a chromosome. Give the .loco file of regenie's step 1."
+        )
+    return predictions
+
+
+def _listed_predictions(path: Path, trait: str) -> Path:
+    rows = [line.split(maxsplit=1) for _, line in filled_lines(path)]
+    if not rows or not all(len(row) == 2 and ".loco" in row[1] for row in rows):
+        raise InputError(
+            f"{path}, given as `loco`, is neither a .loco file, which starts with FID_IID, nor a _pred.list. "
+            "Give either from regenie's step 1."
+        )
+    files = {name: Path(file) for name, file in rows}
+    if (name := match_name(trait, files)) is None:
+        raise InputError(
+            f"{path} lists predictions for {examples(files)}, but none for {trait}. Give its .loco file."
+        )
+    # regenie writes absolute paths, which are wrong once the folder has moved.
+    beside = path.parent / files[name].name
+    found = files[name] if files[name].is_file() or not beside.is_file() else beside
+    if found.is_file() and not next((line for _, line in filled_lines(found)), "").upper().startswith(
+        "FID_IID"
+    ):
+        raise InputError(f"{found}, which {path.name} lists, does not start with FID_IID. Write it again.")
+    return found
+
+
+def _require(path: Path, keyword: str) -> None:
+    if not path.is_file():
+        raise InputError(f"The file {path}, given as `{keyword}`, does not exist. Check its name and folder.")

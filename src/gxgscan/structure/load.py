@@ -1,0 +1,119 @@
+"""Each person's load of rare variants, which sequencing depth, batch or ancestry can shift for all genes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+from scipy.special import ndtri
+
+from gxgscan.data import Features, Flags, Floats, SparseCodes
+from gxgscan.qc.markers import RARE_MAF
+from gxgscan.structure.markers import CALLS_AT_A_TIME, evenly
+
+FEWEST_FEATURES = 50
+"""A load over fewer genes would absorb their own effects."""
+RARE_CARRIERS = 0.1
+"""A SNP, or a column of an array, counts if at most this share of the samples carries it."""
+ASSOCIATED_Z = 3.3
+DISPERSED_Z = 4.5
+"""A load is used if it is associated with the trait, or varies between people, by so many standard errors."""
+_MOST_ENTRIES = 200_000_000
+
+
+def rare_loads(features: Features, fit: Callable[[], Floats]) -> dict[str, Floats]:
+    """Return the loads that the null model needs, by name. Most cohorts need none.
+
+    `fit` gives the residuals of the trait on everything else. The load of the features themselves leaves out
+    those that stand out from it, so that their effects stay whole.
+    """
+    loads: dict[str, Floats] = {}
+    codes, rest = _rare_codes(features), _other_load(features)
+    if codes.shape[0] < FEWEST_FEATURES and rest is None:
+        return loads
+    residuals = fit()
+    residuals = (residuals - residuals.mean()) / residuals.std()
+    if codes.shape[0] >= FEWEST_FEATURES:
+        codes = codes[np.flatnonzero(~_stand_out(codes, residuals))]
+        load, half = _total(codes), _total(codes[: codes.shape[0] // 2])
+        # The features' effects are clipped, so that a few strong ones do not pass for a shift of all.
+        effects = _z_scores(codes, residuals).clip(-2, 2)
+        is_shifted = min(abs(effects.sum()) / len(effects) ** 0.5, abs(_z(load, residuals))) > ASSOCIATED_Z
+        if is_shifted or _z(half, load - half) > DISPERSED_Z:
+            loads["load"] = load
+            residuals = _less(residuals, load)
+    if rest is not None and abs(_z(rest, residuals)) > ASSOCIATED_Z:
+        loads["load of other variants"] = rest
+    return loads
+
+
+def _rare_codes(features: Features) -> SparseCodes:
+    """Return the codes of the genes and the rare SNPs, with a missing call as 0, and each gene only once."""
+    table, n_samples = features.table, len(features.samples)
+    kinds = table["kind"].to_numpy()
+    counted = (kinds == "gene") | (kinds == "snp")
+    if "overlap" in table:
+        counted &= (table["overlap"].isna() | ~table["overlap"].duplicated()).to_numpy()
+    if isinstance(features.codes, np.ndarray):
+        rows = np.flatnonzero(counted)
+        rows, step = (
+            rows[evenly(len(rows), 10 * _MOST_ENTRIES // n_samples)],
+            CALLS_AT_A_TIME // n_samples + 1,
+        )
+        parts = [csr_array((0, n_samples), dtype=np.int8)]
+        for some in np.split(rows, range(step, len(rows), step)):
+            dense = features.dense(some)
+            carriers = np.bitwise_count(np.packbits(dense > 0, axis=1)).sum(axis=1)
+            if (
+                rare := (carriers > 0) & ((carriers <= RARE_CARRIERS * n_samples) | (kinds[some] == "gene"))
+            ).any():
+                parts.append(csr_array(dense[rare].clip(min=0)))
+        return csr_array(vstack(parts, format="csr"))
+    entries = np.diff(features.codes.indptr)
+    codes = features.codes[
+        np.flatnonzero(counted & ((kinds == "gene") | (entries <= RARE_CARRIERS * n_samples)))
+    ]
+    codes.data.clip(min=0, out=codes.data)
+    return codes
+
+
+def _other_load(features: Features) -> Floats | None:
+    """Return the load of the rare variants that are in no feature, if decoding has counted enough of them."""
+    markers, counts = features.markers, features.minor_counts
+    if not markers or markers.load is None or counts is None:
+        return None
+    is_own = ~features.variants["variant"].duplicated() & (features.variants["maf"] < RARE_MAF)
+    rest = markers.load[markers.samples.get_indexer(features.samples)] - _total(
+        counts[np.flatnonzero(is_own)]
+    )
+    return rest if rest.mean() >= 1 else None
+
+
+def _stand_out(codes: SparseCodes, residuals: Floats) -> Flags:
+    """Flag the features that are significant, by Bonferroni's correction, beside the load and its square."""
+    load = _total(codes)
+    rest = _less(_less(residuals, load), _less(load**2, load))
+    return np.asarray(np.abs(_z_scores(codes, rest / rest.std())) > -ndtri(0.025 / codes.shape[0]))
+
+
+def _z_scores(codes: SparseCodes, residuals: Floats) -> Floats:
+    """Return each feature's score statistic against residuals with mean 0 and variance 1."""
+    rows = np.repeat(np.arange(codes.shape[0], dtype=np.int32), np.diff(codes.indptr))
+    sums, squares = (np.bincount(rows, codes.data**power, codes.shape[0]) for power in (1, 2))
+    return np.asarray(codes @ residuals / np.sqrt((squares - sums**2 / codes.shape[1]).clip(min=1e-9)))
+
+
+def _total(codes: SparseCodes) -> Floats:
+    return np.bincount(codes.indices, codes.data, codes.shape[1]).astype(np.float64)
+
+
+def _z(first: Floats, second: Floats) -> float:
+    """Return the correlation over its standard error."""
+    spread = first.std() * second.std() * len(first) ** 0.5
+    return float((first - first.mean()) @ (second - second.mean()) / spread) if spread > 0 else 0.0
+
+
+def _less(values: Floats, term: Floats) -> Floats:
+    term = term - term.mean()
+    return np.asarray(values - term * (term @ values) / max(term @ term, 1e-9))

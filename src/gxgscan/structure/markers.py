@@ -1,0 +1,175 @@
+"""Choose the markers, and find which of them are in LD, so that no one region passes for the genome."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+
+from gxgscan.data import MISSING, Codes, Features, Floats, Integers
+from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.genotypes.calls import Sites, drop
+from gxgscan.io.genotypes.selection import VariantSelection
+from gxgscan.qc.markers import (
+    MARKER_CALL_RATE,
+    MARKER_MAF,
+    NOT_AUTOSOMES,
+    Markers,
+    MarkerSample,
+    chromosome_numbers,
+    marker_limit,
+)
+from gxgscan.qc.variants import decode_variants
+from gxgscan.settings import Progress, QcSettings
+
+Singles: TypeAlias = NDArray[np.float32]
+
+LINKED = 0.45
+"""Two markers are in LD if their correlation passes this, which is the usual r² of 0.2."""
+LD_SAMPLES = 2000
+INBRED = 0.7
+"""An inbreeding coefficient above this comes from selfing or haploidy, and says nothing of ancestry."""
+FEWEST_CHROMOSOMES = 3
+STRETCHES = 12
+"""With fewer known chromosomes, the list of markers is cut into so many stretches instead."""
+CALLS_AT_A_TIME = 4_000_000
+
+
+def own_markers(features: Features) -> tuple[Codes, Integers]:
+    """Return the markers' codes and chromosomes: those kept while decoding, or the common SNP features."""
+    table, limit = features.table, marker_limit(len(features.samples))
+    rows = np.flatnonzero(
+        (table["kind"] == "snp").to_numpy() & ~table["chrom"].isin(NOT_AUTOSOMES).to_numpy()
+    )
+    if not isinstance(features.codes, np.ndarray):
+        rows = rows[np.diff(features.codes.indptr)[rows] >= MARKER_MAF * len(features.samples)]
+    rows, step = rows[evenly(len(rows), 10 * limit)], CALLS_AT_A_TIME // len(features.samples) + 1
+    common = [some[_is_common(features.dense(some))] for some in np.split(rows, range(step, len(rows), step))]
+    rows = np.concatenate(common)
+    rows = rows[evenly(len(rows), limit)]
+    if (kept := features.markers) and len(kept.codes) > len(rows):
+        return on_samples(kept, features.samples), kept.chromosomes
+    return np.ascontiguousarray(features.dense(rows)), chromosome_numbers(table["chrom"].iloc[rows])
+
+
+def on_samples(markers: Markers, samples: pd.Index[str]) -> Codes:
+    if markers.samples.equals(samples):
+        return markers.codes
+    return markers.codes.take(markers.samples.get_indexer(samples), axis=1)
+
+
+@dataclass(frozen=True)
+class _PossibleMarkers(VariantSelection):
+    """Leaves undecoded the variants that cannot enter the sample of markers."""
+
+    sample: MarkerSample = field(kw_only=True)
+
+    def __call__(self, sites: Sites) -> None:
+        super().__call__(sites)
+        drop(sites, ~self.sample.may_keep(sites), "not a marker")
+
+
+def read_markers(genotypes: Genotypes, samples: pd.Index[str], progress: Progress | None) -> Markers:
+    """Decode a sample of the common variants of other genotypes, on `samples` as those spell them."""
+    sample = MarkerSample(len(samples))
+    selection = _PossibleMarkers(genotypes.selection.lists, genotypes.selection.snps_only, sample=sample)
+    decode_variants(
+        replace(genotypes, selection=selection),
+        samples,
+        lambda calls, _: sample.add(calls),
+        qc=QcSettings(),
+        progress=progress,
+    )
+    return Markers(samples, *sample.finish())
+
+
+def evenly(count: int, limit: int) -> Integers:
+    """Return at most `limit` evenly spaced numbers below `count`."""
+    return np.arange(min(count, limit)) * count // max(min(count, limit), 1)
+
+
+def centred(codes: Codes, means: Floats | None = None) -> Singles:
+    """Return the codes less each marker's mean, with 0 for a missing call."""
+    values, missing = codes.astype(np.float32), codes == MISSING
+    values -= (marker_means(codes) if means is None else means).astype(np.float32)[:, None]
+    if missing.any():
+        values[missing] = 0
+    return values
+
+
+def marker_means(codes: Codes) -> Floats:
+    n_missing = _count(codes == MISSING)
+    return np.asarray((codes.sum(axis=1, dtype=np.int32) + n_missing) / (codes.shape[1] - n_missing).clip(1))
+
+
+def lengths(rows: Singles) -> Singles:
+    """Return each row's Euclidean length, kept above 0 so that it can divide."""
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(min=1e-6))
+
+
+def prune(codes: Codes, chromosomes: Integers) -> tuple[Integers, Integers]:
+    """Return the rows of markers of which no two are in LD, and the number of each one's region.
+
+    A region is a chromosome. Where those are unknown or few, it is a stretch of the list of markers, with
+    every marker that a chain of LD joins to it, wherever that stands in the list.
+    """
+    first, second = _linked_pairs(codes[:, evenly(codes.shape[1], LD_SAMPLES)], chromosomes)
+    kept, starts = np.ones(len(codes), dtype=bool), np.searchsorted(first, np.arange(len(codes) + 1))
+    for marker in np.unique(first).tolist():
+        if kept[marker]:
+            kept[second[starts[marker] : starts[marker + 1]]] = False
+    rows = np.flatnonzero(kept)
+    if spans_chromosomes(chromosomes):
+        return rows, np.unique(chromosomes[rows], return_inverse=True)[1]
+    stretch = (np.cumsum(kept) - 1) * STRETCHES // len(rows)
+    if len(first):
+        from scipy.sparse.csgraph import connected_components
+
+        graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(codes),) * 2)
+        chains = connected_components(graph, directed=False)[1]
+        stretch = stretch[np.unique(chains, return_index=True)[1]][chains]
+    return rows, np.unique(stretch[rows], return_inverse=True)[1]
+
+
+def spans_chromosomes(chromosomes: Integers) -> bool:
+    return bool((chromosomes >= 0).all() and len(np.unique(chromosomes)) >= FEWEST_CHROMOSOMES)
+
+
+def _linked_pairs(codes: Codes, chromosomes: Integers) -> tuple[Integers, Integers]:
+    """Return the earlier and the later marker of each pair in LD, sorted by the first.
+
+    Ancestry correlates markers too, but it also leaves each short of heterozygotes (Wahlund's effect), and LD
+    does not. With an inbreeding coefficient F, it can explain a share 2F / (1 + F) of a marker's variance.
+    """
+    values, frequency = centred(codes), marker_means(codes) / 2
+    values /= lengths(values)[:, None]
+    correlations = values @ values.T
+    np.abs(correlations, out=correlations)
+    first, second = np.divmod(np.flatnonzero(correlations > LINKED), len(codes))
+    first, second = first[first < second], second[first < second]
+    expected = 2 * frequency * (1 - frequency) * _count(codes != MISSING)
+    inbreeding = (1 - _count(codes == 1) / expected.clip(min=1e-9)).clip(min=0)
+    shares = 2 * inbreeding / (1 + inbreeding) * (np.median(inbreeding) < INBRED)
+    linked = correlations[first, second] > 1.2 * np.sqrt(shares[first] * shares[second])
+    apart = (
+        (chromosomes[first] != chromosomes[second]) & (chromosomes[first] >= 0) & (chromosomes[second] >= 0)
+    )
+    return first[linked & ~apart], second[linked & ~apart]
+
+
+def _is_common(codes: Codes) -> NDArray[np.bool_]:
+    """Flag the rows that look like a well-called SNP, with a common minor allele."""
+    frequency, is_called = (
+        marker_means(codes) / 2,
+        _count(codes != MISSING) >= MARKER_CALL_RATE * codes.shape[1],
+    )
+    is_genotype = (codes.max(axis=1, initial=0) <= 2) & (_count(codes == 1) < 0.95 * codes.shape[1])
+    return np.asarray(is_called & is_genotype & (np.minimum(frequency, 1 - frequency) >= MARKER_MAF))
+
+
+def _count(flags: NDArray[np.bool_]) -> Integers:
+    return np.asarray(np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=np.int64))
