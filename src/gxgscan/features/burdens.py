@@ -159,6 +159,7 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
         variants=listed,
         selector=selector,
         minor_counts=copies,
+        markers=variants.markers,
         excluded=pd.concat([variants.excluded[["kind", "id", "reason"]], dropped], ignore_index=True),
         counts=variants.counts | counts | {"features_dropped": dropped["reason"].value_counts().to_dict()},
     )

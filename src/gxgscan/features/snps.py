@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import cast
@@ -10,15 +11,24 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import MISSING, Codes, Features, Trait
+from gxgscan.features.snp_genes import labelled_snps
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.table import UNNAMED_ALLELES
-from gxgscan.qc import QcSettings, quality_control
+from gxgscan.qc import QcSettings, quality_control, require_opened
 from gxgscan.qc.markers import UNPLACED
-from gxgscan.settings import Progress
+from gxgscan.settings import FilePath, Progress, SnpSettings, as_json, as_tuple
+
+_VARIANT_COLUMNS = ["feature", "variant", "chrom", "pos", "cm", "ref", "alt", "minor_allele", "maf", "mac"]
 
 
 def snp_features(
-    genotypes: Genotypes, trait: Trait, *, qc: QcSettings | None = None, progress: Progress | None = None
+    genotypes: Genotypes,
+    trait: Trait,
+    *,
+    genes: FilePath | Sequence[FilePath] | None = None,
+    where: str | None = None,
+    qc: QcSettings | None = None,
+    progress: Progress | None = None,
 ) -> Features:
     """Make one feature of each variant. Its levels are the copies of the minor allele.
 
@@ -28,6 +38,10 @@ def snp_features(
     ----------
     genotypes, trait
         What `read_genotypes` and `read_trait` return. Frequencies and QC use the samples that are in both.
+    genes
+        Gene files, as for `collapse`. The table then has a column `gene`.
+    where
+        Keep only SNPs whose INFO or annotation fields pass, such as `"R2 > 0.8"`.
     qc
         By default `QcSettings.for_snps()`, which drops only constant variants and failed records.
     progress
@@ -38,8 +52,10 @@ def snp_features(
     Features
         `codes` is a variants x samples int8 array of 0, 1 and 2, with -1 for a missing call.
     """
-    qc = qc or QcSettings.for_snps()
-    passed = quality_control(genotypes, trait, qc, as_snps=True, progress=progress)
+    require_opened(genotypes, trait)
+    options, qc = SnpSettings(as_tuple(genes), where), qc or QcSettings.for_snps()
+    decode = partial(quality_control, trait=trait, qc=qc, as_snps=True, progress=progress)
+    passed = labelled_snps(genotypes, options, decode)
     variants, codes = passed.table, cast(Codes, passed.minor_counts)
     for row in np.flatnonzero(variants["minor_is_ref"] & (variants["alt"] == UNNAMED_ALLELES[1])):
         np.subtract(2, codes[row], out=codes[row], where=codes[row] != MISSING)
@@ -49,16 +65,16 @@ def snp_features(
     names = variants["variant"]
     table = pd.DataFrame(
         {"feature": names, "kind": "snp", "chrom": chrom, "start": pos, "end": pos, "n_variants": 1}
-    ).assign(call_rate=variants["call_rate"])
+    ).join(variants.filter(["call_rate", "cm", "gene"]))
     listed = variants.assign(feature=names, chrom=chrom, pos=pos)
     return Features(
         table,
         passed.samples,
         codes,
-        variants=listed[["feature", "variant", "chrom", "pos", "ref", "alt", "minor_allele", "maf", "mac"]],
+        variants=listed.filter(_VARIANT_COLUMNS),
         excluded=passed.excluded[["kind", "id", "reason"]],
         counts=passed.counts,
-        settings={"qc": asdict(qc), "selection": genotypes.settings},
+        settings=as_json(options) | {"qc": asdict(qc), "selection": genotypes.settings},
         markers=passed.markers,
-        remake=partial(snp_features, genotypes, qc=qc),
+        remake=partial(snp_features, genotypes, qc=qc, **vars(options)),
     )

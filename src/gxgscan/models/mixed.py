@@ -16,7 +16,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array
 from scipy.special import xlogy
 
-from gxgscan.data import MISSING, Codes, Floats
+from gxgscan.data import MISSING, Codes, Floats, Integers
 
 if TYPE_CHECKING:
     from gxgscan.models.null import NullModel
@@ -34,6 +34,7 @@ LEAST_HERITABILITY = 0.01
 MOST_INFLATION = 2.1
 """Families that inflate a product term's chi-square by less than this need no prediction. Twins reach 2."""
 _PROBES = 16
+_ROUNDING = 1e-4
 _MOST_SPARSE_PRODUCTS = 200_000_000
 
 
@@ -108,6 +109,17 @@ class Covariance:
         whole[np.diag_indices_from(whole)] += inverse.base
         return whole
 
+    def block(self, rows: Integers) -> Matrix:
+        """Return the part of `precision` in some rows and the same columns."""
+        whole = self.precision
+        if isinstance(whole, np.ndarray):
+            return whole[np.ix_(rows, rows)]
+        if not isinstance(whole, LowRank):
+            return whole[rows][:, rows]
+        vectors = whole.vectors[rows]
+        part = (vectors * whole.weights) @ vectors.T
+        return part + whole.base * (eye_array if self.kinship.is_sparse else np.eye)(len(rows))
+
     def __getstate__(self) -> dict[str, Any]:
         return {"kinship": self.kinship, "heritability": self.heritability}  # A worker needs no precision.
 
@@ -153,7 +165,9 @@ def with_relatives(model: NullModel, kinship: Kinship) -> NullModel:
     residuals = residuals - design @ np.linalg.solve(design.T @ weighted, weighted.T @ residuals)
     searched = model.with_covariate(residuals - precision @ residuals / diagonal) or model
     deflation = np.vdot(products, precision @ products) / (diagonal @ products**2).sum()
-    relatedness = Relatedness(covariance, model, is_predicted=True, deflation=min(round(deflation, 3), 1))
+    relatedness = Relatedness(
+        covariance, model, is_predicted=True, deflation=min(round(float(deflation), 3), 1)
+    )
     return replace(searched, relatedness=relatedness, excluded=model.excluded)
 
 
@@ -183,32 +197,66 @@ def family_factor(model: NullModel, draw: Callable[[Root], Floats]) -> Root:
     return factor(high)
 
 
-def single_deviances(model: NullModel, codes: Codes) -> Floats:
-    """Return each feature's deviance under the mixed model: a score test with a term for each level but one.
+class SingleTests:
+    """Tests of single features by generalised least squares, as in GEMMA.
 
-    `codes` is features x samples. A missing call takes each term's mean, as in GEMMA.
+    Each method takes features x samples codes. A missing call takes the mean of each term.
     """
-    precision = model.relatedness and model.relatedness.precision
-    model = model.relatedness.independent if model.relatedness else model
-    residuals, design = _standardised(model)
 
-    def weigh(rows: Floats) -> Floats:
-        return rows if precision is None else np.asarray(rows @ precision)
+    def __init__(self, model: NullModel) -> None:
+        self._precision = model.relatedness.precision if model.relatedness else None
+        self._model = model.relatedness.independent if model.relatedness else model
+        design = _standardised(self._model)[1]
+        self._basis = np.linalg.solve(np.linalg.cholesky(self._weigh(design.T) @ design), design.T)
 
-    basis = np.linalg.solve(np.linalg.cholesky(weigh(design.T) @ design), design.T)
-    residuals = residuals - basis.T @ (weigh(basis) @ residuals)
-    scale = 1.0 if model.n_cases is not None else weigh(residuals) @ residuals / (len(design) - len(basis))
-    called, levels = codes != MISSING, np.arange(1, max(int(codes.max()), 1) + 1)
-    indicators = codes[:, None] == levels[:, None]
-    shares = indicators.sum(axis=2, keepdims=True) / called.sum(axis=1).clip(min=1)[:, None, None]
-    terms = (indicators - shares) * (called * _spread(model))[:, None]
-    weighted = weigh(terms.reshape(-1, len(residuals))).reshape(terms.shape)
-    scores, explained, whole = weighted @ residuals, weighted @ basis.T, weighted @ terms.mT
-    variances, directions = np.linalg.eigh(whole - explained @ explained.mT)
-    is_real = variances > 1e-5 * np.trace(whole, axis1=1, axis2=2)[:, None] + 1e-12
-    squares = np.vecmat(scores, directions) ** 2 / np.where(is_real, variances, np.inf)
-    chi_squares = squares.sum(axis=1) / scale
-    return np.asarray(chi_squares if model.n_cases is None else chi_squares * _skew_ratios(model, codes))
+    def deviances(self, codes: Codes) -> Floats:
+        """Return each feature's chi-square, from a score test with a term for each level but one."""
+        residuals, scale = self._adjusted(_standardised(self._model)[0])
+        levels = np.arange(1, max(int(codes.max()), 1) + 1)
+        scores, information = self._scores(codes[:, None] == levels[:, None], codes, residuals)
+        variances, directions = np.linalg.eigh(information)
+        squares = np.vecmat(scores, directions) ** 2 / np.where(variances > _ROUNDING, variances, np.inf)
+        chi_squares = squares.sum(axis=1) / scale
+        if self._model.n_cases is None:
+            return np.asarray(chi_squares)
+        return np.asarray(chi_squares * _skew_ratios(self._model, codes))
+
+    def effects(self, codes: Codes) -> Floats:
+        """Return features x 2: the effect of one level more, and its standard error.
+
+        It is in a quantitative trait's units. Log odds and log hazards are one step from the null model.
+        """
+        model, unit = self._model, 1.0
+        values = _standardised(model)[0]
+        if model.family.name == "quantitative":
+            values = model.values - (0 if model.offset is None else model.offset)
+        elif model.n_cases is None:  # The martingale residuals were divided by the root of the events' share.
+            unit = np.mean(model.values > 0) ** -0.5
+        residuals, scale = self._adjusted(values - values.mean() * (model.n_cases is None))
+        scores, information = (each.ravel() for each in self._scores(codes[:, None], codes, residuals))
+        information[information <= _ROUNDING] = np.nan
+        if model.n_cases is None:
+            df = len(values) - len(self._basis)
+            scale = ((scale * df - scores**2 / information) / (df - 1)).clip(min=0)
+        return np.asarray(unit * np.column_stack([scores / information, np.sqrt(scale / information)]))
+
+    def _weigh(self, rows: Floats) -> Floats:
+        return rows if self._precision is None else np.asarray(rows @ self._precision)
+
+    def _adjusted(self, values: Floats) -> tuple[Floats, Any]:
+        """Return the residuals on the covariates, and their variance, which is known for a binary trait."""
+        residuals = values - self._basis.T @ (self._weigh(self._basis) @ values)
+        variance = self._weigh(residuals) @ residuals / (len(values) - len(self._basis))
+        return residuals, variance if self._model.n_cases is None else 1.0
+
+    def _scores(self, terms: Any, codes: Codes, residuals: Floats) -> tuple[Floats, Floats]:
+        """Return the scores of features x terms x samples, and their covariance for each feature."""
+        called = (codes != MISSING)[:, None]
+        means = (terms * called).sum(axis=2, keepdims=True) / called.sum(axis=2, keepdims=True).clip(min=1)
+        terms = (terms - means) * (called * _spread(self._model))
+        weighted = self._weigh(terms.reshape(-1, len(residuals))).reshape(terms.shape)
+        explained = weighted @ self._basis.T
+        return weighted @ residuals, weighted @ terms.mT - explained @ explained.mT
 
 
 def _skew_ratios(model: NullModel, codes: Codes) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from gxgscan.data import Codes, Floats, Integers, Trait, exclusions, no_exclusions
 from gxgscan.errors import InputError, LimitError
 from gxgscan.execution import memory_limit_gb
-from gxgscan.models.mixed import Relatedness, family_factor, single_deviances, with_relatives
+from gxgscan.models.mixed import Relatedness, SingleTests, family_factor, with_relatives
 
 if TYPE_CHECKING:
     from gxgscan.engine import NullDraws, Residuals, Statistic
@@ -93,12 +93,16 @@ class NullModel:
         return self.family.prepare_regression(self)
 
     def with_covariate(self, values: Floats) -> NullModel | None:
-        """Fit again with one more covariate. Return None if it adds nothing, or leaves no residuals."""
+        """Fit again with one more covariate, or samples x more terms.
+
+        Return None if they add nothing, or leave no residuals.
+        """
         with single_threaded_algebra():
-            if (direction := _new_direction(values - values[0], self.design)) is None:
+            design = _widened(self.design, values.reshape(len(values), -1).T)
+            if design is self.design:
                 return None
             try:
-                model = self.family.fit(self.values, np.column_stack([self.design, direction]), self.offset)
+                model = self.family.fit(self.values, design, self.offset)
             except InputError:
                 return None
         if not (related := self.relatedness):
@@ -120,14 +124,32 @@ class NullModel:
 
         `codes` is features x samples, and `chroms` has each feature's chromosome.
         """
-        deviances, names = np.zeros(len(codes)), np.array(list(map(str, chroms)))
-        step = _CALLS_AT_A_TIME // len(self.values) + 1
+        return self._test_singles(SingleTests.deviances, codes, chroms, np.zeros(len(codes)))
+
+    def single_effects(self, codes: Codes, chroms: Sequence[object]) -> tuple[Floats, Floats]:
+        """Return each feature's effect for one level more, and its standard error, allowing for relatives."""
+        beta, se = self._test_singles(SingleTests.effects, codes, chroms, np.zeros((len(codes), 2))).T
+        return beta, se
+
+    def _test_singles(
+        self,
+        test: Callable[[SingleTests, Codes], Floats],
+        codes: Codes,
+        chroms: Sequence[object],
+        out: Floats,
+    ) -> Floats:
+        names, step = np.array(list(map(str, chroms))), _CALLS_AT_A_TIME // len(self.values) + 1
         with single_threaded_algebra():
             for chrom in np.unique(names) if self.without_chromosome else [None]:
                 rows = np.arange(len(codes)) if chrom is None else np.flatnonzero(names == chrom)
-                for some in np.split(rows, range(step, len(rows), step)):
-                    deviances[some] = single_deviances(self.for_chromosome(chrom), codes[some])
-        return deviances
+                for first in range(0, len(rows), step):
+                    some = rows[first : first + step]
+                    out[some] = test(self.for_chromosome(chrom)._single_tests, codes[some])
+        return out
+
+    @cached_property
+    def _single_tests(self) -> SingleTests:
+        return SingleTests(self)
 
     def draws(self, seed: int) -> NullDraws:
         """Return the traits that this model gives under the null hypothesis, for one seed."""
@@ -165,14 +187,8 @@ def fit_null_model(trait: Trait, max_memory_gb: float | None = None) -> NullMode
         raise InputError("Every analysed sample has the same trait value, so there is nothing to test.")
     if offset is not None and (offset.shape != values.shape or not np.isfinite(offset).all()):
         raise InputError(f"The offset must be one finite number for each of the {len(values):,} samples.")
-    structure, design, excluded = trait.structure, np.ones((len(values), 1)), _nothing_excluded()
+    structure, (design, excluded) = trait.structure, covariate_design(trait, max_memory_gb)
     with single_threaded_algebra():
-        if not trait.covariates.empty:
-            design, dropped = _covariate_design(trait.covariates, len(values), max_memory_gb)
-            excluded = exclusions("covariate", list(dropped), list(dropped.values()))
-        for term in structure.terms.values() if structure else ():
-            if (direction := _new_direction(term - term[0], design)) is not None:
-                design = np.column_stack([design, direction])
         model = base = replace(trait.family.fit(values, design, offset), excluded=excluded)
         if structure and structure.predictions:
             model = replace(base.with_covariate(structure.whole_prediction) or base, excluded=excluded)
@@ -181,6 +197,24 @@ def fit_null_model(trait: Trait, max_memory_gb: float | None = None) -> NullMode
     if structure and structure.predictions:
         return replace(model, without_chromosome=_LeftOut(base, structure.predictions, model.relatedness))
     return model
+
+
+def covariate_design(trait: Trait, max_memory_gb: float | None = None) -> tuple[Floats, pd.DataFrame]:
+    """Return `NullModel.design` for the covariates and the structure's terms, and `NullModel.excluded`."""
+    design, excluded = np.ones((len(trait.values), 1)), _nothing_excluded()
+    with single_threaded_algebra():
+        if not trait.covariates.empty:
+            design, dropped = _covariate_design(trait.covariates, len(design), max_memory_gb)
+            excluded = exclusions("covariate", list(dropped), list(dropped.values()))
+        return _widened(design, trait.structure.terms.values() if trait.structure else ()), excluded
+
+
+def _widened(design: Floats, terms: Iterable[Floats]) -> Floats:
+    """Return the design with a column for each term that adds to it; or the design itself, if none does."""
+    for term in terms:
+        if (direction := _new_direction(term - term[0], design)) is not None:
+            design = np.column_stack([design, direction])
+    return design
 
 
 class _LeftOut:

@@ -27,7 +27,7 @@ from gxgscan.data import (
 from gxgscan.errors import InputError
 from gxgscan.execution import map_in_order
 from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.genotypes.annotations import gene_table, info_values
+from gxgscan.io.genotypes.annotations import gene_table
 from gxgscan.io.genotypes.calls import (
     BLOCK_CALLS,
     FAILED,
@@ -44,6 +44,7 @@ from gxgscan.io.genotypes.calls import (
     place_names,
     stack,
 )
+from gxgscan.io.genotypes.info import info_values
 from gxgscan.io.variants import HUMAN_AUTOSOMES
 from gxgscan.qc.filters import filter_by_counts, filter_by_trait
 from gxgscan.qc.markers import RARE_MAF, Markers, MarkerSample

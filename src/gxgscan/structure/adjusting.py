@@ -40,8 +40,8 @@ def with_structure(
 ) -> tuple[Trait, Features]:
     """Return the trait with its `structure`, and both arguments without duplicated samples.
 
-    `trait` must be on the features' samples. `other` is the opened genotypes of `settings.structure`. A sample
-    that those or the `loco` predictions lack is dropped too.
+    `trait` must be on the features' samples. `other` is the opened genotypes of `settings.structure`. A
+    sample that those or the `loco` predictions lack is dropped too.
     """
     settings = settings or StructureSettings()
     trait, features, predictions, names = _settle_samples(trait, features, settings, other)
@@ -57,7 +57,8 @@ def with_structure(
         partial(estimate, codes, chromosomes, seek_relatives=seek, threads=threads, progress=progress),
     )
     pairs, source, said = _known_pairs(trait, features, settings, found)
-    kept = ~_duplicates(pairs, codes if seek else codes[:0], trait.values)
+    identical = pairs.where(are_identical(pairs, codes if seek else codes[:0]))
+    kept = ~_duplicates(identical, trait.values)
     if not kept.all():
         pairs, predictions = pairs.take(np.flatnonzero(kept)), {k: v[kept] for k, v in predictions.items()}
         trait, features = _only(trait, features, kept, DUPLICATE)
@@ -71,7 +72,11 @@ def with_structure(
         groups = components.groups() if components else None
         sex, has_sex_chromosomes = _sex(trait, features)
         terms |= sex
-        loads = rare_loads(features, partial(_residuals, trait, terms)) if settings.estimate else {}
+        loads = (
+            rare_loads(features, partial(fit_null_model, replace(trait, structure=Structure(terms))))
+            if settings.estimate
+            else {}
+        )
     for name, load in loads.items():
         terms |= {name: load, f"{name}, squared": load**2}
 
@@ -86,7 +91,7 @@ def with_structure(
         "components": scores.shape[1],
         "group_sizes": [] if groups is None else np.bincount(groups)[1:].tolist(),
         "related_pairs": len(pairs),
-        "identical_pairs": int((pairs.relationship > IDENTICAL).sum()),
+        "identical_pairs": int((kept[identical.first] & kept[identical.second]).sum()),
         "relatives_from": source,
         "all_related": isinstance(relatives, Genomic),
         "duplicates": int((~kept).sum()),
@@ -169,13 +174,13 @@ def _known_pairs(
     return pairs.where(pairs.relationship > IDENTICAL) | named | pairs, [*source, "pedigree"], []
 
 
-def _duplicates(pairs: Pairs, codes: Codes, values: Floats) -> Flags:
+def _duplicates(identical: Pairs, values: Floats) -> Flags:
     """Flag the later sample of each pair that is one person twice. Identical twins stay, as relatives.
 
     Both have the same genotypes. Duplicates also have the same trait value, but where values repeat, as a
     case status does, twins often do too. Then only a cohort in which no such pair differs has duplicates.
     """
-    identical, flags = pairs.where(are_identical(pairs, codes)), np.zeros(len(values), dtype=bool)
+    flags = np.zeros(len(values), dtype=bool)
     agree = values[identical.first] == values[identical.second]
     if agree.any():
         shares = np.unique(values, return_counts=True)[1] / len(values)
@@ -223,8 +228,3 @@ def _sex(trait: Trait, features: Features) -> tuple[dict[str, Floats], bool]:
 
 def _alone(trait: Trait) -> Trait:
     return replace(trait, covariates=pd.DataFrame(), offset=None, structure=None)
-
-
-def _residuals(trait: Trait, terms: dict[str, Floats]) -> Floats:
-    model = fit_null_model(replace(trait, structure=Structure(terms)))
-    return model.response - model.fitted

@@ -20,7 +20,7 @@ ACROSS_REGIONS = 1.5
 STRONGEST_MARKERS = 8
 """A component must stand above noise without so many of its strongest markers."""
 BEYOND_SELECTION = 3.0
-"""Choosing samples by their trait correlates its causal SNPs, but gives no eigenvalue of so many times noise."""
+"""Choosing samples by their trait correlates its causal SNPs, but never to this strength."""
 MOST_GROUPS = 6
 _WHOLE_DECOMPOSITION = 1000
 

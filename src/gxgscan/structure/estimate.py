@@ -1,4 +1,4 @@
-"""All that follows from the markers alone. It is kept, so that further traits on the same samples reuse it."""
+"""All that follows from the markers alone. It is kept for further traits on the same samples."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gxgscan.models import single_threaded_algebra
 from gxgscan.models.mixed import DENSE_SAMPLES
 from gxgscan.settings import Progress
 from gxgscan.structure.ancestry import FEWEST_REGIONS, Components, find_components
-from gxgscan.structure.markers import prune, spans_chromosomes
+from gxgscan.structure.markers import is_widespread, prune, spans_chromosomes
 from gxgscan.structure.relatives import MOST_SAMPLES, Comparison, compare_samples
 
 Value = TypeVar("Value")
@@ -85,7 +85,8 @@ def estimate(
         if len(rows) >= FEWEST_MARKERS and regions.max() + 1 >= FEWEST_REGIONS:
             report(0.1)
             components = find_components(pruned, regions)
-            found = replace(found, components=components)
+            if len(components) or is_widespread(np.bincount(regions)):
+                found = replace(found, components=components)
             report(0.3)
             if seek_relatives and n_samples <= MOST_SAMPLES:
                 if has_many := len(components) >= MANY_COMPONENTS and n_samples <= DENSE_SAMPLES:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.sparse import csr_array, diags_array, eye_array, triu
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
 from gxgscan.io.tables import examples, find_column, first_known, match_name, read_table
-from gxgscan.io.text import filled_lines
+from gxgscan.io.text import file_and_sheet, filled_lines, is_workbook
 from gxgscan.io.variants import normalise_chromosome
 from gxgscan.structure.kinship import Pairs
 
@@ -60,15 +61,17 @@ class SampleFinder:
 
 def read_kinship(path: Path, finder: SampleFinder) -> Pairs:
     """Read a table of KING or plink2, GCTA's .grm.sp, or SAIGE's .mtx. The last two have their IDs beside."""
-    names = [path, Path(f"{path}.grm.sp"), Path(str(path).removesuffix(".id") + ".sp")]
-    path = next((each for each in names[:: -1 if path.suffix == ".id" else 1] if each.is_file()), path)
-    _require(path, "kinship")
-    first_line = next((line for _, line in filled_lines(path)), "")
+    if path.name.endswith(".grm.id") and path.with_suffix(".sp").is_file():
+        path = path.with_suffix(".sp")
+    is_text = not is_workbook(file_and_sheet(path)[0])
+    start = [line for _, line in islice(filled_lines(path), 2)] if is_text else []
     stem = str(path).removesuffix(".gz")
-    if first_line.startswith("%%MatrixMarket"):
+    if start and start[0].startswith("%%MatrixMarket"):
         first, second, values = _read_matrix(path, Path(f"{stem}.sampleIDs.txt"), finder, counted_from=1)
     elif stem.endswith(".sp"):
         first, second, values = _read_matrix(path, Path(stem).with_suffix(".id"), finder, counted_from=0)
+    elif len(start) == 1 and "kinship" in start[0].casefold():  # plink2 found no relatives.
+        return Pairs.of(len(finder.samples))
     else:
         first, second, values = _read_king_table(path, finder)
     kept = (first >= 0) & (second >= 0) & (values >= LEAST_RELATIONSHIP)
@@ -76,9 +79,6 @@ def read_kinship(path: Path, finder: SampleFinder) -> Pairs:
 
 
 def _read_king_table(path: Path, finder: SampleFinder) -> tuple[Integers, Integers, Floats]:
-    lines = [line for (_, line), _ in zip(filled_lines(path), range(2), strict=False)]
-    if len(lines) == 1 and "kinship" in lines[0].casefold():  # plink2 found no relatives.
-        return np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
     wanted = (*_FIRST, *_SECOND, *_KINSHIP, "fid", "fid1", "fid2")
     table = read_table(path, known_names=_FIRST, only=wanted)
     first, second, kinship = (first_known(table.columns, names) for names in (_FIRST, _SECOND, _KINSHIP))
@@ -179,7 +179,6 @@ def read_predictions(path: Path, trait: str, finder: SampleFinder) -> dict[str, 
 
     Returns each chromosome's row of predictions, with NaN for a sample that has none.
     """
-    _require(path, "loco")
     lines = filled_lines(path)
     header = next((line.split() for _, line in lines), [""])
     if header[0].upper() != "FID_IID":
@@ -222,14 +221,9 @@ def _listed_predictions(path: Path, trait: str) -> Path:
         )
     # regenie writes absolute paths, which are wrong once the folder has moved.
     beside = path.parent / files[name].name
-    found = files[name] if files[name].is_file() or not beside.is_file() else beside
-    if found.is_file() and not next((line for _, line in filled_lines(found)), "").upper().startswith(
-        "FID_IID"
-    ):
+    found = files[name] if files[name].is_file() else beside
+    if not found.is_file():
+        raise InputError(f"{path} lists {files[name]}, which does not exist. Give the .loco file itself.")
+    if not next((line for _, line in filled_lines(found)), "").upper().startswith("FID_IID"):
         raise InputError(f"{found}, which {path.name} lists, does not start with FID_IID. Write it again.")
     return found
-
-
-def _require(path: Path, keyword: str) -> None:
-    if not path.is_file():
-        raise InputError(f"The file {path}, given as `{keyword}`, does not exist. Check its name and folder.")

@@ -69,7 +69,7 @@ class Pairs:
         return np.asarray(np.bincount(family)[family[self.first]] > LARGEST_FAMILY)
 
     def _cut_to_size(self) -> Pairs:
-        """Cut large families: first at their distant relationships, then along an order that keeps kin near."""
+        """Cut large families: first at their distant relationships, then in an order that keeps kin near."""
         from scipy.sparse.csgraph import reverse_cuthill_mckee
 
         pairs = self.where(~self._in_large_families() | (self.relationship > SECOND_DEGREE))
@@ -126,8 +126,8 @@ class Genomic:
     def kinship(self) -> Kinship | None:
         """Decompose the genomic relationship matrix. Return None if the close pairs alone describe it better.
 
-        From M markers, each entry has a sampling variance of about 1 / M. So the matrix is shrunk towards that
-        of the close pairs, by the share of its entries' variance that this noise makes up.
+        From M markers, each entry has a sampling variance of about 1 / M. So the matrix is shrunk towards
+        that of the close pairs, by the share of its entries' variance that this noise makes up.
         """
         from scipy.linalg import eigh
 

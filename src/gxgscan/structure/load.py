@@ -8,31 +8,33 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 from scipy.special import ndtri
 
-from gxgscan.data import Features, Flags, Floats, SparseCodes
-from gxgscan.qc.markers import RARE_MAF
-from gxgscan.structure.markers import CALLS_AT_A_TIME, evenly
+from gxgscan.data import Codes, Features, Flags, Floats, Integers, SparseCodes
+from gxgscan.io.genotypes.calls import count_by_row
+from gxgscan.models.null import NullModel, project
+from gxgscan.qc.markers import RARE_MAF, chromosome_numbers
+from gxgscan.structure.markers import CALLS_AT_A_TIME, count_flags, is_widespread
 
 FEWEST_FEATURES = 50
 """A load over fewer genes would absorb their own effects."""
 RARE_CARRIERS = 0.1
-"""A SNP, or a column of an array, counts if at most this share of the samples carries it."""
+"""A column of an array may be a gene's burden. It counts if at most this share of the samples carries it."""
 ASSOCIATED_Z = 3.3
 DISPERSED_Z = 4.5
 """A load is used if it is associated with the trait, or varies between people, by so many standard errors."""
-_MOST_ENTRIES = 200_000_000
 
 
-def rare_loads(features: Features, fit: Callable[[], Floats]) -> dict[str, Floats]:
+def rare_loads(features: Features, fit: Callable[[], NullModel]) -> dict[str, Floats]:
     """Return the loads that the null model needs, by name. Most cohorts need none.
 
-    `fit` gives the residuals of the trait on everything else. The load of the features themselves leaves out
+    `fit` fits the trait on everything else. The load of the features themselves leaves out
     those that stand out from it, so that their effects stay whole.
     """
     loads: dict[str, Floats] = {}
     codes, rest = _rare_codes(features), _other_load(features)
     if codes.shape[0] < FEWEST_FEATURES and rest is None:
         return loads
-    residuals = fit()
+    model = fit()
+    residuals = model.response - model.fitted
     residuals = (residuals - residuals.mean()) / residuals.std()
     if codes.shape[0] >= FEWEST_FEATURES:
         codes = codes[np.flatnonzero(~_stand_out(codes, residuals))]
@@ -40,7 +42,8 @@ def rare_loads(features: Features, fit: Callable[[], Floats]) -> dict[str, Float
         # The features' effects are clipped, so that a few strong ones do not pass for a shift of all.
         effects = _z_scores(codes, residuals).clip(-2, 2)
         is_shifted = min(abs(effects.sum()) / len(effects) ** 0.5, abs(_z(load, residuals))) > ASSOCIATED_Z
-        if is_shifted or _z(half, load - half) > DISPERSED_Z:
+        one, other = (each - project(each, model.design) for each in (half, load - half))
+        if is_shifted or _z(one, other) > DISPERSED_Z:
             loads["load"] = load
             residuals = _less(residuals, load)
     if rest is not None and abs(_z(rest, residuals)) > ASSOCIATED_Z:
@@ -49,33 +52,32 @@ def rare_loads(features: Features, fit: Callable[[], Floats]) -> dict[str, Float
 
 
 def _rare_codes(features: Features) -> SparseCodes:
-    """Return the codes of the genes and the rare SNPs, with a missing call as 0, and each gene only once."""
+    """Return the codes of the features that make up the load, with a missing call as 0."""
     table, n_samples = features.table, len(features.samples)
-    kinds = table["kind"].to_numpy()
-    counted = (kinds == "gene") | (kinds == "snp")
-    if "overlap" in table:
-        counted &= (table["overlap"].isna() | ~table["overlap"].duplicated()).to_numpy()
-    if isinstance(features.codes, np.ndarray):
-        rows = np.flatnonzero(counted)
-        rows, step = (
-            rows[evenly(len(rows), 10 * _MOST_ENTRIES // n_samples)],
-            CALLS_AT_A_TIME // n_samples + 1,
-        )
-        parts = [csr_array((0, n_samples), dtype=np.int8)]
-        for some in np.split(rows, range(step, len(rows), step)):
-            dense = features.dense(some)
-            carriers = np.bitwise_count(np.packbits(dense > 0, axis=1)).sum(axis=1)
-            if (
-                rare := (carriers > 0) & ((carriers <= RARE_CARRIERS * n_samples) | (kinds[some] == "gene"))
-            ).any():
-                parts.append(csr_array(dense[rare].clip(min=0)))
-        return csr_array(vstack(parts, format="csr"))
-    entries = np.diff(features.codes.indptr)
-    codes = features.codes[
-        np.flatnonzero(counted & ((kinds == "gene") | (entries <= RARE_CARRIERS * n_samples)))
-    ]
+    is_gene, is_snp = ((table["kind"] == kind).to_numpy() for kind in ("gene", "snp"))
+    if "overlap" in table:  # A gene counts once, whatever its masks.
+        is_gene = is_gene & (table["overlap"].isna() | ~table["overlap"].duplicated()).to_numpy()
+    chromosomes, carriers = chromosome_numbers(table["chrom"]), _carriers(features.codes)
+    is_rare = is_snp & (carriers <= np.where(chromosomes < 0, RARE_CARRIERS, 2 * RARE_MAF) * n_samples)
+    if not is_widespread(np.bincount(chromosomes[is_rare & (chromosomes >= 0)])):
+        is_rare &= chromosomes < 0  # The rare SNPs of a few regions lie on a few haplotypes.
+    rows = np.flatnonzero((is_gene | is_rare) & (carriers > 0))
+    if len(rows) < FEWEST_FEATURES:
+        rows = rows[:0]
+    parts = np.array_split(
+        rows, 1 + isinstance(features.codes, np.ndarray) * len(rows) * n_samples // CALLS_AT_A_TIME
+    )
+    codes = csr_array(vstack([csr_array(features.codes[some]) for some in parts], format="csr"))
     codes.data.clip(min=0, out=codes.data)
     return codes
+
+
+def _carriers(codes: Codes | SparseCodes) -> Integers:
+    if not isinstance(codes, np.ndarray):
+        return count_by_row(codes, codes.data > 0)
+    return np.concatenate(
+        [count_flags(some > 0) for some in np.array_split(codes, 1 + codes.size // CALLS_AT_A_TIME)]
+    )
 
 
 def _other_load(features: Features) -> Floats | None:

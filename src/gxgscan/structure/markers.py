@@ -36,6 +36,7 @@ INBRED = 0.7
 FEWEST_CHROMOSOMES = 3
 STRETCHES = 12
 """With fewer known chromosomes, the list of markers is cut into so many stretches instead."""
+WIDESPREAD = 5
 CALLS_AT_A_TIME = 4_000_000
 
 
@@ -102,7 +103,7 @@ def centred(codes: Codes, means: Floats | None = None) -> Singles:
 
 
 def marker_means(codes: Codes) -> Floats:
-    n_missing = _count(codes == MISSING)
+    n_missing = count_flags(codes == MISSING)
     return np.asarray((codes.sum(axis=1, dtype=np.int32) + n_missing) / (codes.shape[1] - n_missing).clip(1))
 
 
@@ -135,6 +136,11 @@ def prune(codes: Codes, chromosomes: Integers) -> tuple[Integers, Integers]:
     return rows, np.unique(stretch[rows], return_inverse=True)[1]
 
 
+def is_widespread(sizes: Integers) -> bool:
+    """Whether the regions of these sizes are worth `WIDESPREAD` of equal size."""
+    return bool(sizes.sum() ** 2 >= WIDESPREAD * (sizes @ sizes) > 0)
+
+
 def spans_chromosomes(chromosomes: Integers) -> bool:
     return bool((chromosomes >= 0).all() and len(np.unique(chromosomes)) >= FEWEST_CHROMOSOMES)
 
@@ -151,8 +157,8 @@ def _linked_pairs(codes: Codes, chromosomes: Integers) -> tuple[Integers, Intege
     np.abs(correlations, out=correlations)
     first, second = np.divmod(np.flatnonzero(correlations > LINKED), len(codes))
     first, second = first[first < second], second[first < second]
-    expected = 2 * frequency * (1 - frequency) * _count(codes != MISSING)
-    inbreeding = (1 - _count(codes == 1) / expected.clip(min=1e-9)).clip(min=0)
+    expected = 2 * frequency * (1 - frequency) * count_flags(codes != MISSING)
+    inbreeding = (1 - count_flags(codes == 1) / expected.clip(min=1e-9)).clip(min=0)
     shares = 2 * inbreeding / (1 + inbreeding) * (np.median(inbreeding) < INBRED)
     linked = correlations[first, second] > 1.2 * np.sqrt(shares[first] * shares[second])
     apart = (
@@ -165,11 +171,12 @@ def _is_common(codes: Codes) -> NDArray[np.bool_]:
     """Flag the rows that look like a well-called SNP, with a common minor allele."""
     frequency, is_called = (
         marker_means(codes) / 2,
-        _count(codes != MISSING) >= MARKER_CALL_RATE * codes.shape[1],
+        count_flags(codes != MISSING) >= MARKER_CALL_RATE * codes.shape[1],
     )
-    is_genotype = (codes.max(axis=1, initial=0) <= 2) & (_count(codes == 1) < 0.95 * codes.shape[1])
+    is_genotype = (codes.max(axis=1, initial=0) <= 2) & (count_flags(codes == 1) < 0.95 * codes.shape[1])
     return np.asarray(is_called & is_genotype & (np.minimum(frequency, 1 - frequency) >= MARKER_MAF))
 
 
-def _count(flags: NDArray[np.bool_]) -> Integers:
-    return np.asarray(np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=np.int64))
+def count_flags(flags: NDArray[np.bool_]) -> Integers:
+    """Count the flags in each row, several times faster than `sum` does."""
+    return np.asarray(np.bitwisecount_flags(np.packbits(flags, axis=1)).sum(axis=1, dtype=np.int64))

@@ -11,12 +11,11 @@ from scipy.special import gammaincc, gammainccinv
 from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
 from gxgscan.execution import stream_in_order
 from gxgscan.structure.kinship import Pairs, without_ancestry
-from gxgscan.structure.markers import Singles, evenly, lengths
+from gxgscan.structure.markers import CALLS_AT_A_TIME, Singles, evenly, is_widespread, lengths
 
 MOST_SAMPLES = 50_000
 """Comparing every two samples takes minutes beyond this, and is left to KING or plink2."""
 MOST_CALLS = 100_000_000
-FEWEST_REGIONS = 5
 ANY_RELATIVES = 1e-3
 """The chance that relatives are found in a cohort that has none."""
 FALSE_PAIRS = 0.05
@@ -51,7 +50,7 @@ def compare_samples(
     Returns None if the markers are too few to show even identical twins.
     """
     n_samples, sizes = codes.shape[1], np.bincount(regions)
-    if sizes.sum() ** 2 < FEWEST_REGIONS * (sizes @ sizes):
+    if not is_widespread(sizes):
         return None
     rows = evenly(len(codes), MOST_CALLS // n_samples)
     in_first = _halves(sizes)[regions[rows]]
@@ -60,22 +59,19 @@ def compare_samples(
     if (least_visible := chance.reaching(ANY_RELATIVES / n_pairs)) > 1.2:
         return None
     values /= lengths(values.T)
-    halves, cutoff = np.split(values, [in_first.sum()]), max(chance.reaching(_LOOSEST_P), THIRD_DEGREE)
-    found, sums = [], np.zeros(5)
-    starts = range(0, n_samples, _TILE)
-    for pairs, totals in stream_in_order(lambda at: _compare_rows(halves, at, cutoff), starts, threads):
-        found.append(pairs)
-        sums += totals
+    cutoff, starts, found = max(chance.reaching(_LOOSEST_P), THIRD_DEGREE), range(0, n_samples, _TILE), []
+    for some in stream_in_order(lambda start: _compare_rows(values, start, cutoff), starts, threads):
+        found.append(some)
         report(1 - (1 - len(found) / len(starts)) ** 2)
-    first, second, in_one, in_other = np.hstack(found)
-    related = _discoveries(chance.of(in_one + in_other), n_pairs)
+    first, second, correlations = np.hstack(found)
+    alike = correlations >= chance.reaching(_largest_discovery(chance, correlations, n_pairs)) - 1e-9
+    pairs = Pairs.of(n_samples, first[alike], second[alike], correlations[alike].clip(max=1))
+    halves, share = np.split(values, [in_first.sum()]), in_first.mean()
+    one, two = (_products(half, pairs) for half in halves)
     # Each half must show a third of its own part of the resemblance.
-    parts = in_one / (in_one + in_other)
-    related &= (parts > in_first.mean() / 3) & (1 - parts > (1 - in_first.mean()) / 3)
-    sums -= _moments(in_one[related], in_other[related])
-    pairs = Pairs.of(n_samples, first[related], second[related], (in_one + in_other)[related].clip(max=1))
-    distant = _distant_share(sums / (n_pairs - len(pairs)), n_samples, in_first.mean(), 1 + scores.shape[1])
-    return Comparison(pairs, least_visible, distant)
+    related = (one > (one + two) * share / 3) & (two > (one + two) * (1 - share) / 3)
+    distant = _distant_share(halves, one[related], two[related], scores.shape[1])
+    return Comparison(pairs.where(related), least_visible, distant)
 
 
 def are_identical(pairs: Pairs, codes: Codes) -> Flags:
@@ -123,43 +119,55 @@ def _halves(sizes: Integers) -> Flags:
     return np.arange(len(sizes)) <= np.abs(np.cumsum(sizes) - sizes.sum() / 2).argmin()
 
 
-def _compare_rows(halves: list[Singles], start: int, cutoff: float) -> tuple[Floats, Floats]:
+def _compare_rows(values: Singles, start: int, cutoff: float) -> Floats:
     """Compare one tile of samples with the later ones.
 
-    Returns the rows first sample, second sample and each half's part of the correlation, for the pairs above
-    `cutoff`; and the `_moments` of all pairs.
+    Returns three rows for the pairs above `cutoff`: the first sample, the second, and their correlation.
     """
-    found, sums = [], np.zeros(5)
-    for other in range(start, halves[0].shape[1], _TILE):
-        one, two = (each[:, start : start + _TILE].T @ each[:, other : other + _TILE] for each in halves)
-        if other == start:
-            one, two = np.triu(one, 1), np.triu(two, 1)
-        sums += _moments(one.ravel(), two.ravel())
-        rows, columns = np.divmod(np.flatnonzero(one + two > cutoff), one.shape[1])
-        found.append([start + rows, other + columns, one[rows, columns], two[rows, columns]])
-    return np.hstack(found, dtype=np.float64), sums
+    found = []
+    for other in range(start, values.shape[1], _TILE):
+        tile = values[:, start : start + _TILE].T @ values[:, other : other + _TILE]
+        rows, columns = np.divmod(np.flatnonzero(tile > np.float32(cutoff)), tile.shape[1])
+        found.append([start + rows, other + columns, tile[rows, columns]])
+    pairs = np.hstack(found, dtype=np.float64)
+    return pairs[:, pairs[0] < pairs[1]]
 
 
-def _moments(one: Singles | Floats, two: Singles | Floats) -> Floats:
-    return np.array([one.sum(), two.sum(), one @ one, two @ two, one @ two], np.float64)
+def _largest_discovery(chance: _Chance, correlations: Floats, n_pairs: float) -> float:
+    """Return the largest p-value that counts as a pair of relatives, or 0."""
+    rising = chance.of(np.sort(correlations)[::-1]).clip(min=1e-100)
+    rates = rising * n_pairs / np.arange(1, len(rising) + 1)
+    return float(rising[rates <= FALSE_PAIRS].max()) if (rates <= ANY_RELATIVES).any() else 0.0
 
 
-def _discoveries(p: Floats, n_pairs: float) -> Flags:
-    rising = np.sort(p)
-    rates = rising * n_pairs / np.arange(1, len(p) + 1)
-    if not (rates <= ANY_RELATIVES).any():
-        return np.zeros(len(p), dtype=bool)
-    return np.asarray(p <= rising[rates <= FALSE_PAIRS].max())
+def _products(values: Singles, pairs: Pairs) -> Floats:
+    """Return each pair's sum of products over the markers."""
+    sums = np.zeros(len(pairs))
+    by_sample, step = np.ascontiguousarray(values.T if len(pairs) else 0), CALLS_AT_A_TIME // len(values)
+    for at in range(0, len(pairs), step):
+        some = slice(at, at + step)
+        sums[some] = np.vecdot(by_sample[pairs.first[some]], by_sample[pairs.second[some]])
+    return sums
 
 
-def _distant_share(means: Floats, n_samples: int, first_share: float, n_removed: int) -> float:
-    """Return `Comparison.distant_share`, from the covariance of the halves over all pairs (Mantel's test)."""
-    one, two, one_squared, two_squared, product = means
-    # Removing the mean and the components from both halves makes them a little alike.
-    covariance = product - first_share * (1 - first_share) * n_removed / n_samples**2
-    z = covariance * n_samples / np.sqrt(2 * one_squared * two_squared)
-    real = covariance / (first_share * (1 - first_share))
+def _distant_share(halves: list[Singles], one: Floats, two: Floats, n_components: int) -> float:
+    """Return `Comparison.distant_share`, by Mantel's test of the two halves' correlations between samples.
+
+    `one` and `two` are those of the close pairs, which are left out. A sum over all pairs of samples equals
+    one over all pairs of markers, which are fewer.
+    """
+    n_samples, share = halves[0].shape[1], len(halves[0]) / sum(map(len, halves))
+    own, close = [lengths(half.T).astype(np.float64) ** 2 for half in halves], [one, two]
+
+    def mean_product(a: int, b: int) -> float:
+        whole = (lengths(halves[a] @ halves[b].T).astype(np.float64) ** 2).sum()
+        return float(whole - own[a] @ own[b] - 2 * close[a] @ close[b]) / (n_samples * (n_samples - 1))
+
+    first, second, both = mean_product(0, 0), mean_product(1, 1), mean_product(0, 1)
+    variance = first + second + 2 * both
+    # Taking out the mean and the components makes the halves a little alike.
+    induced = (1 + n_components) / n_samples**2 + 2 * n_components * variance**2
+    real = both / (share * (1 - share)) - induced
+    error = np.sqrt(max(2 * first * second, 0)) / n_samples / (share * (1 - share))
     # n times the real variance is about how much it would inflate a wholly heritable trait's chi-squares.
-    if z < 6 or n_samples * real < 0.1:
-        return 0.0
-    return float(real / (one_squared + two_squared + 2 * product - (one + two) ** 2))
+    return float(real / variance) if real > max(6 * error, 0.1 / n_samples) else 0.0

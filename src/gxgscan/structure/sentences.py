@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gxgscan.result.words import counted
-from gxgscan.structure.estimate import FEWEST_SAMPLES, Estimate
+from gxgscan.structure.estimate import FEWEST_MARKERS, FEWEST_SAMPLES, Estimate
 from gxgscan.structure.relatives import MOST_SAMPLES
 
 _SOURCES = {"genotypes": "the genotypes", "pedigree": "the pedigree", "kinship": "the --kinship file"}
@@ -28,7 +28,8 @@ def describe(record: dict[str, Any], found: Estimate, n_samples: int, *, lacks_s
         if n_samples < FEWEST_SAMPLES:
             said.append(f"There are too few samples to tell {what}.")
         else:
-            said.append(f"The genotypes cannot tell {what} ({markers}); give more with --structure.")
+            where = " in few regions" * (found.n_markers >= FEWEST_MARKERS)
+            said.append(f"The genotypes cannot tell {what} ({markers}{where}); give more with --structure.")
     elif record["components"]:
         said.append(
             f"Adjusted for ancestry: {counted(record['components'], 'principal component')} of "
