@@ -48,6 +48,7 @@ class Survival(Family):
     """The family of times to an event. Its values are the signed times of `cox`."""
 
     name = "survival"
+    scale = "hazard"
     sparse_cell = 10
 
     def fit(self, values: Floats, design: Floats, offset: Floats | None) -> NullModel:
