@@ -179,4 +179,4 @@ def _is_common(codes: Codes) -> NDArray[np.bool_]:
 
 def count_flags(flags: NDArray[np.bool_]) -> Integers:
     """Count the flags in each row, several times faster than `sum` does."""
-    return np.asarray(np.bitwisecount_flags(np.packbits(flags, axis=1)).sum(axis=1, dtype=np.int64))
+    return np.asarray(np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=np.int64))
