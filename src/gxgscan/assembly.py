@@ -371,6 +371,7 @@ def _record(ranking: Ranking, execution: Execution) -> dict[str, Any]:
         "counts": features.counts | counts,
         "notes": notes_of(features, trait),
         "interactions": _interaction_record(ranking),
+        "null": ranking.null_record,
     }
 
 

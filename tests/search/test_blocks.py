@@ -4,13 +4,14 @@ import pandas as pd
 import pytest
 
 import gxgscan as gx
-from gxgscan.search import schedule
+from gxgscan.search import sampled, schedule
 from tests.search.cases import make_case
 
 SEARCHES = {
     "plain": {"order": "1-2", "n_permutations": 1100},
     "triples": {"order": 3, "n_permutations": 10, "score": "ba", "anchor": ["7", "9"]},
     "screen": {"n_permutations": 25, "screen": 40},
+    "sampled": {"order": "1-3", "n_permutations": 1100, "null": "sampled"},
 }
 
 
@@ -26,6 +27,7 @@ def assert_same(result, expected):
 
 @pytest.mark.parametrize("settings", SEARCHES.values(), ids=SEARCHES)
 def test_threads_blocks_parts_and_stops_change_nothing(settings, monkeypatch, tmp_path):
+    monkeypatch.setattr(sampled, "SMALLEST_SAMPLE", 500)
     expected = scan(settings, threads=1)
     monkeypatch.setattr(schedule, "LONGEST_BLOCK", 2e6)
     monkeypatch.setattr(schedule, "SHORTEST_BLOCK", 2e5)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
+from scipy import stats
 
 import gxgscan as gx
 from gxgscan.errors import InputError, LimitError
@@ -41,6 +42,7 @@ def test_tiles_hold_each_combination_once(order, sizes, n_anchors, width):
     ]
     assert sorted(found) == sorted(map(tuple, np.sort(family.combinations()))) == expected
     assert family.size == len(expected)
+    assert sorted(map(tuple, np.sort(family.at(np.arange(family.size))))) == expected
 
 
 def holding(order, n_features, keep):
@@ -81,6 +83,12 @@ def test_targeted_search_equals_its_twin(order, target, searched):
         )
 
 
+def test_a_list_reports_alone_only_the_features_that_it_names_alone():
+    result = make_case(150, 10).scan(order="1-2", folds=3, combinations=[["7"], ["0", "1"], ["3", "7"]])
+    assert sorted(combinations_in(result.table)) == [(0, 1), (3, 7), (7,)]
+    assert result.run["counts"]["combinations"] == {"1": 1, "2": 2}
+
+
 def test_search_within_groups():
     case, groups = make_case(150, 10), list("aaaabbbbbc")
     features = features_from_values(case.codes.T)
@@ -110,6 +118,16 @@ def test_counting_the_combinations_that_hold_a_significant_part(monkeypatch, enu
     assert everything.count_containing(3, []) == 0
     exact = len(holding(3, 12, lambda each: 3 in each or {0, 1} <= each))
     assert everything.count_containing(3, [(3,), (3, 4), (0, 1)]) == exact
+
+
+def test_a_sample_of_combinations_is_distinct_and_uniform():
+    searched = replace(SearchSpace.of(np.arange(12)), overlap=np.arange(12) // 2)
+    samples = [searched.sample(3, 40, seed) for seed in range(200)]
+    assert {len(np.unique(each, axis=0)) for each in samples} == {40}
+    seen, counts = np.unique(np.vstack(samples), axis=0, return_counts=True)
+    assert np.array_equal(seen, np.unique(searched.sample(3, 1000, 0), axis=0))
+    assert len(seen) == searched.size(3) == 20 * 8
+    assert stats.chisquare(counts).pvalue > 0.001
 
 
 def test_a_plan_of_a_trillion_combinations_needs_no_list():

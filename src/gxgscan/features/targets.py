@@ -167,12 +167,6 @@ class FeatureFinder:
                 raise InputError(
                     f"`combinations` lists {', '.join(row)}; each takes 1 to {MAX_ORDER} different features."
                 )
-        alone, listed = {row[0] for row in rows if len(row) == 1}, {name for row in rows for name in row}
-        if alone and alone != listed:
-            self.notes.append(
-                f"--combinations lists {examples(sorted(alone))} alone, so order 1 is searched, "
-                f"and that covers all {len(listed):,} listed features."
-            )
         return tuple(each for row in rows for each in product(*map(self.burdens, row)))
 
     def _present(self, rows: Sequence[Sequence[str]], keyword: str, path: str) -> list[Names]:

@@ -116,6 +116,10 @@ class Record:
     """The features whose main effects the interaction tests were adjusted for."""
     is_complete: bool
     """Whether every combination that could have passed the interaction test was given it."""
+    sampled_shares: dict[int, float]
+    """With sampled draws, the share of each order's combinations that they scanned. Otherwise it is empty."""
+    sampling_doubt: str | None
+    """Why the tail that was fitted to sampled draws may be inaccurate, as a clause."""
     best_models: dict[str, Any]
     notes: list[str]
     command: list[str] | None
@@ -160,6 +164,8 @@ class Record:
     def from_run(cls, run: dict[str, Any]) -> Record:
         trait, counts, known = run["trait"], run["counts"], {field.name for field in fields(cls)} - {"trait"}
         interactions = run.get("interactions") or {}
+        null = run.get("null") or {}
+        shares = null["share"] if null.get("method") == "sampled" else {}
         return cls(
             trait=trait["name"],
             family=FAMILY_WORDINGS[trait.get("family") or ("binary" if trait["binary"] else "quantitative")],
@@ -178,6 +184,8 @@ class Record:
             hubs=[hub["feature"] for hub in run.get("hubs", [])],
             adjusted_for=interactions.get("adjusted_for", []),
             is_complete=interactions.get("complete", True),
+            sampled_shares={int(order): share for order, share in shares.items()},
+            sampling_doubt=null.get("doubt"),
             best_models=run.get("best_models", {}),
             notes=run.get("notes", []),
             command=run.get("command"),

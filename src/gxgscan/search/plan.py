@@ -28,6 +28,7 @@ from gxgscan.errors import InputError
 from gxgscan.models import NullModel
 from gxgscan.result.words import counted
 from gxgscan.search.interactions import InteractionSearch, prepare_interactions
+from gxgscan.search.sampled import N_SUBSAMPLES, Sample, SampleSchedule, draw_sample, uses_sampled_draws
 from gxgscan.search.schedule import Schedule
 from gxgscan.search.selection import SearchData
 from gxgscan.search.tasks import Stage, scan_batch, scan_draw, scan_fold, scan_trait
@@ -49,6 +50,10 @@ class SearchPlan:
     orders: tuple[int, ...]
     """The orders that were asked for, and the lower ones that the verdicts need."""
     stages: tuple[Stage, ...]
+    is_sampled: bool
+    """Whether the run has sampled draws, and so takes its p-values from fitted tails."""
+    samples: dict[int, Sample]
+    """By order, the combinations that such draws scan. An order that is too small is scanned whole."""
     interactions: InteractionSearch | None = None
     """Set by `plan_interactions`."""
 
@@ -63,7 +68,14 @@ class SearchPlan:
 
     def nothing_found(self) -> PartialResult:
         n_draws = self.settings.n_permutations
-        return PartialResult(maxima={order: np.full(n_draws, -np.inf) for order in self.orders if n_draws})
+        sizes = {order: n_draws * (N_SUBSAMPLES if order in self.samples else 1) for order in self.orders}
+        return PartialResult(maxima={order: np.full(size, -np.inf) for order, size in sizes.items() if size})
+
+    @property
+    def sampled_shares(self) -> dict[int, float]:
+        """In a run with sampled draws, the share of each order's combinations that they scan."""
+        shares = {order: sample.share for order, sample in self.samples.items()}
+        return {order: shares.get(order, 1.0) for order in self.orders if self.is_sampled}
 
     @cached_property
     def n_combinations(self) -> dict[int, int]:
@@ -86,17 +98,18 @@ class SearchPlan:
         features, trait = self.features, self.trait
         labels = trait.name, trait.case_label, list(trait.covariates), features.levels
         how = self.settings, trait.family.name, features.settings.get("bins"), self.n_tasks
+        structure = trait.structure.digest if trait.structure else ""
         tables = features.table, features.variants, trait.covariates
         arrays: list[Any] = [pd.util.hash_pandas_object(table).to_numpy() for table in tables]
         arrays += [trait.values, 0 if trait.offset is None else trait.offset, self.data.residuals.fold]
         # A saved task is known by its number alone, so its blocks must be cut in the same way.
         for schedule in (each for stage in self.stages for each in stage.schedules):
-            arrays += [schedule.tiles, schedule.n_blocks]
+            arrays += schedule.layout
         for matrix in [features.codes, *([features.selector.minor_counts] if features.selector else [])]:
             arrays += (
                 [matrix] if isinstance(matrix, np.ndarray) else [matrix.indptr, matrix.indices, matrix.data]
             )
-        digest = hashlib.sha256(repr((__version__, how, labels)).encode())
+        digest = hashlib.sha256(repr((__version__, how, labels, structure)).encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
@@ -126,8 +139,10 @@ def plan_search(
         tuple(sorted({*lower, *settings.orders})),
         KeepRule(settings.top, settings.folds, data.statistic),
     )
-    stages = tuple(stage for stage in _stages(data, rule, orders) if stage.n_blocks * stage.n_repeats)
-    return SearchPlan(features, trait, settings, data, rule, orders, stages)
+    is_sampled = uses_sampled_draws(data)
+    samples = {order: sample for order in orders if is_sampled and (sample := draw_sample(data, order))}
+    stages = tuple(each for each in _stages(data, rule, orders, samples) if each.n_blocks * each.n_repeats)
+    return SearchPlan(features, trait, settings, data, rule, orders, stages, is_sampled, samples)
 
 
 def plan_interactions(plan: SearchPlan) -> SearchPlan:
@@ -140,7 +155,7 @@ def plan_interactions(plan: SearchPlan) -> SearchPlan:
         return plan
     data, search, stages = plan.data, prepare_interactions(plan.data), list(plan.stages)
     for number, stage in enumerate(plan.stages):
-        if stage.scan_block is scan_trait and (order := stage.schedules[0].index.order) in search.testing:
+        if stage.scan_block is scan_trait and (order := stage.schedules[0].order) in search.testing:
             if len(search.adjusted_for):
                 schedule = _schedule(data, order, search.model.residuals(INFORMATION_GAIN))
                 stages.append(
@@ -153,7 +168,9 @@ def plan_interactions(plan: SearchPlan) -> SearchPlan:
     return replace(plan, stages=tuple(stages), interactions=search)
 
 
-def _stages(data: SearchData, rule: KeepRule, orders: tuple[int, ...]) -> list[Stage]:
+def _stages(
+    data: SearchData, rule: KeepRule, orders: tuple[int, ...], samples: dict[int, Sample]
+) -> list[Stage]:
     residuals, n_draws = data.residuals, data.settings.n_permutations
     # Every single feature's score is reported, so order 1 has no list to merge.
     stages = [Stage(data, rule, scan_trait, [_schedule(data, k, residuals)], 1) for k in orders if k > 1]
@@ -171,10 +188,15 @@ def _stages(data: SearchData, rule: KeepRule, orders: tuple[int, ...]) -> list[S
                 Stage(data, rule, scan, [_schedule(data, k, scanned) for k in dependent], n_repeats, setup)
             )
     if n_draws:
-        fixed = [
-            _schedule(data, k, residuals, min(n_draws, DRAWS_PER_BATCH)) for k in orders if k not in dependent
-        ]
-        stages.append(Stage(data, rule, scan_batch, fixed, -(-n_draws // DRAWS_PER_BATCH)))
+        n_batches, whole = (
+            -(-n_draws // DRAWS_PER_BATCH),
+            [k for k in orders if k not in [*dependent, *samples]],
+        )
+        fixed = [_schedule(data, k, residuals, min(n_draws, DRAWS_PER_BATCH)) for k in whole]
+        stages.append(Stage(data, rule, scan_batch, fixed, n_batches))
+        for number in range(N_SUBSAMPLES if samples else 0):
+            boxes = [SampleSchedule.of(each.subsamples[number], data) for each in samples.values()]
+            stages.append(Stage(data, rule, scan_batch, boxes, n_batches, subsample=number))
     return stages
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,55 +16,15 @@ from gxgscan.engine import (
     FoldScores,
 )
 from gxgscan.search.mdr import fold_scores, mean_over_folds
+from gxgscan.search.null_maxima import NullMaxima, scaled_up
 from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.plan import SearchPlan
+from gxgscan.search.sampled import doubt_about_sampling, fitted_tail
 from gxgscan.search.selection import SearchData
 from gxgscan.search.space import SearchSpace
 from gxgscan.search.topk import PartialResult, TopK, best_first, is_best
 
 _DIGITS = 12
-
-
-@dataclass(frozen=True)
-class NullMaxima:
-    """The largest score of each null draw, by order, against which observed scores are judged.
-
-    Each method takes an order and some scores of it, and gives NaN if there were no draws.
-    """
-
-    maxima: dict[int, Floats]
-    orders: tuple[int, ...]
-    """The orders that were asked for. `maxima` may hold lower ones too."""
-    tolerance: float
-
-    def z(self, order: int, scores: Floats) -> Floats:
-        """Return the entropy paper's standardized score. It has no value if the maxima do not vary."""
-        if order not in self.maxima or np.ptp(self.maxima[order]) <= self.tolerance:
-            return np.full(len(scores), np.nan)
-        return self._standardized(order, scores)
-
-    def p_adj(self, order: int, scores: Floats) -> Floats:
-        """Return the p-value corrected for every combination of this order."""
-        if order not in self.maxima:
-            return np.full(len(scores), np.nan)
-        return _share_reaching(self.maxima[order], scores - self.tolerance)
-
-    def p_study(self, order: int, scores: Floats) -> Floats:
-        """Return the p-value corrected for every order that was asked for."""
-        if not self.maxima:
-            return np.full(len(scores), np.nan)
-        largest = np.max([self._standardized(each, self.maxima[each]) for each in self.orders], axis=0)
-        return _share_reaching(largest, self._standardized(order, scores - self.tolerance))
-
-    def _standardized(self, order: int, scores: Floats) -> Floats:
-        maxima = self.maxima[order]
-        spread = maxima.std(ddof=1) if np.ptp(maxima) > self.tolerance else 1.0
-        return np.asarray((scores - maxima.mean()) / spread)
-
-
-def _share_reaching(null: Floats, values: Floats) -> Floats:
-    """Return a permutation p-value, which counts the observed value among the draws."""
-    return np.asarray((1 + len(null) - np.searchsorted(np.sort(null), values)) / (len(null) + 1))
 
 
 @dataclass(frozen=True)
@@ -75,7 +36,31 @@ class Ranking:
 
     @cached_property
     def null(self) -> NullMaxima:
-        return NullMaxima(self.found.maxima, self.plan.settings.orders, self.plan.rule.statistic.tolerance)
+        plan, maxima, tails = self.plan, dict(self.found.maxima), {}
+        for order, share in plan.sampled_shares.items():
+            by_subsample = maxima[order].reshape(-1, plan.settings.n_permutations)
+            if tail := fitted_tail(plan.data, order, by_subsample, share):
+                tails[order] = tail
+                maxima[order] = scaled_up(by_subsample, tail) if order in plan.samples else maxima[order]
+        return NullMaxima(
+            maxima, plan.settings.orders, plan.rule.statistic.tolerance, tails, tuple(plan.samples)
+        )
+
+    @property
+    def null_record(self) -> dict[str, Any] | None:
+        """The entry `null` of `run.json`, which says how the draws were made; or None without draws."""
+        if not self.plan.settings.n_permutations:
+            return None
+        shares, tails = self.plan.sampled_shares, self.null.tails
+        return {
+            "method": "sampled" if self.plan.is_sampled else "complete",
+            "doubt": doubt_about_sampling(self.plan.data) if self.plan.samples else None,
+            "share": {str(order): shares.get(order, 1.0) for order in self.plan.settings.orders},
+            "tails": {
+                str(order): {"n_tests": tail.n_tests, "scale": tail.scale, "df": tail.df}
+                for order, tail in tails.items()
+            },
+        }
 
     @cached_property
     def singles(self) -> TopK:
@@ -104,13 +89,17 @@ class Ranking:
         data, rule, found = self.plan.data, self.plan.rule, self.found.top_of(order)
         if order == 1:
             found = TopK.join([self.singles, found]) if data.is_trait_dependent(1) else data.singles
-            found = found.kept(rule)
+            is_wanted = data.space.reports_alone(found.combinations[:, 0]) | (found.hits["split"] > 0)
+            found = found.take(is_wanted).kept(rule)
         winners, kept, step = found.fold_winners(rule.statistic), found.on_all_samples(), rule.statistic.step
         top_by_score = np.flatnonzero(is_best(kept.hits["score"], kept.combinations, step, rule.top))
         unlisted = np.unique(
             winners.combinations[~_is_winner(kept.combinations, winners).any(axis=0)], axis=0
         )
-        if len(unlisted):
+        if order == 1:
+            unlisted = unlisted[data.space.reports_alone(unlisted[:, 0])]
+            kept = TopK.join([kept, self.singles.take(data.all_features.locate(unlisted[:, 0]))])
+        elif len(unlisted):
             kept = TopK.join([kept, data.all_features.score_listed(unlisted)])
         n_listed, candidates = len(kept), self.found.candidates.get(order, TopK.empty(order)).combinations
         if len(others := candidates[~_is_among(candidates, kept.combinations)]):

@@ -56,6 +56,15 @@ class Schedule:
         )
         return cls(index, tiles, *load.cycles(residuals, n_draws))
 
+    @property
+    def order(self) -> int:
+        return self.index.order
+
+    @property
+    def layout(self) -> list[Integers]:
+        """The arrays that decide how the blocks are cut."""
+        return [self.tiles, self.n_blocks]
+
     @cached_property
     def n_prefixes(self) -> Integers:
         return self.tiles[:, 3] - self.tiles[:, 2]

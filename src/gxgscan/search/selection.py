@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gxgscan.data import Codes, EffectSelection, Features, Integers, dense_rows
+from gxgscan.data import Codes, EffectSelection, Features, Floats, Integers, dense_rows
 from gxgscan.engine import (
     DRAWS_PER_BATCH,
     INFORMATION_GAIN,
@@ -41,6 +41,7 @@ from gxgscan.search.topk import TopK, is_best
 from gxgscan.settings import SearchSettings
 
 Value = TypeVar("Value")
+_CODES_AT_A_TIME = 2**22
 
 
 class Resample(NamedTuple):
@@ -101,6 +102,7 @@ class SearchData:
         self.n_genes = len(features.selector.starts) - 1 if features.selector else 0
         """How many of the first features it collapses."""
         self.screen_size = settings.screen if (settings.screen or np.inf) < len(features) else None
+        self._chroms = features.table["chrom"].to_numpy(object)
         self._given: CodeSource = partial(dense_rows, features.codes)
         self.given_levels = level_counts(self._given, self.space.members, self.n_samples, threads)
         """The level counts of the features as they were given, from which the work is planned."""
@@ -147,9 +149,25 @@ class SearchData:
     @property
     def singles(self) -> TopK:
         """Every feature's own score, with the contenders for each fold's best."""
-        return self._lasting.get(
-            "singles", lambda: self.all_features.score_all(self.space.index(1), self.threads)
-        )
+        return self._lasting.get("singles", self._score_singles)
+
+    def _score_singles(self) -> TopK:
+        scored = self.all_features.score_all(self.space.index(1), self.threads)
+        if not self.model.absorbs_main_effects:
+            return scored
+        # The prediction from relatives holds part of each feature's effect, so the mixed model scores it.
+        rows = np.flatnonzero(scored.hits["split"] == 0)
+        rows = rows[np.argsort(scored.combinations[rows, 0])]
+
+        def score(some: Integers) -> Floats:
+            features = scored.combinations[some, 0]
+            return self.model.single_deviances(self.observed_codes(features), self._chroms[features].tolist())
+
+        step = max(_CODES_AT_A_TIME // self.n_samples, 1)
+        deviances = map_in_order(score, np.split(rows, range(step, len(rows), step)), self.threads)
+        for field in ["deviance", "score"] if self.statistic.is_deviance else ["deviance"]:
+            scored.hits[field][rows] = np.concatenate(deviances)
+        return scored
 
     def packed_for(self, model: NullModel) -> PackedFeatures:
         """Return the observed trait's features above order 1, packed with the residuals of another model."""

@@ -80,16 +80,29 @@ class CombinationIndex:
     def block(self, suffix_start: int, suffix_stop: int, prefixes: Integers) -> Block:
         """Return the block that joins these prefixes, given by number, to a range of suffixes."""
         head = np.searchsorted(self.first_prefix, prefixes, side="right") - 1
-        ranks, number = [self.heads[head]], prefixes - self.first_prefix[head]
-        for size in range(self.order - self.suffix_size - self.heads.shape[1], 0, -1):
-            highest = np.searchsorted(self.subsets[size], number, side="right") - 1
-            number = number - self.subsets[size, highest]
-            ranks.append((self.lowest[head] + highest)[:, None])
+        ranks = self._prefix_ranks(head, prefixes - self.first_prefix[head])
         lanes = np.column_stack([self.suffix_start[head], self.suffix_stop[head]]).clip(
             suffix_start, suffix_stop
         )
         block = Block(np.hstack(ranks), self.suffixes(suffix_start, suffix_stop), lanes - suffix_start)
         return _grouped_by_last_feature(block) if len(ranks) > 1 else block
+
+    def _prefix_ranks(self, head: Integers, number: Integers) -> list[Integers]:
+        """Return the columns of some prefixes, each given by its head and its number among that head's."""
+        ranks = [self.heads[head]]
+        for size in range(self.order - self.suffix_size - self.heads.shape[1], 0, -1):
+            highest = np.searchsorted(self.subsets[size], number, side="right") - 1
+            number = number - self.subsets[size, highest]
+            ranks.append((self.lowest[head] + highest)[:, None])
+        return ranks
+
+    def at(self, numbers: Integers) -> Integers:
+        """Return the combinations with these numbers, as combinations x order ranks. A suffix is one rank."""
+        widths = self.suffix_stop - self.suffix_start
+        firsts = np.concatenate([[0], np.cumsum(self.n_prefixes * widths)])
+        head = np.searchsorted(firsts, numbers, side="right") - 1
+        prefix, suffix = np.divmod(numbers - firsts[head], widths[head])
+        return np.column_stack([*self._prefix_ranks(head, prefix), self.suffix_start[head] + suffix])
 
     def combinations(self) -> Integers:
         """Return every combination, as combinations x order ranks."""
@@ -199,8 +212,8 @@ class SearchSpace:
     """Each combination has a member of a section below this one."""
     suffix_section: int = 0
     """Each combination has a member of this section or a higher one."""
-    listed: list[Combination] | None = field(default=None, repr=False)
-    """The only combinations to search, if a list was given."""
+    listed: dict[int, Integers] | None = field(default=None, repr=False)
+    """The only combinations to search, if a list was given: by order, combinations x order rows."""
     overlap: Integers | None = field(default=None, repr=False)
     """A number for each row of `Features`. Features that share one are never combined.
 
@@ -211,6 +224,12 @@ class SearchSpace:
     def of(cls, members: Integers) -> SearchSpace:
         """Return the space of all combinations of `members`."""
         return cls(members, np.zeros(len(members), np.int64))
+
+    @classmethod
+    def of_listed(cls, listed: dict[int, Integers]) -> SearchSpace:
+        """Return the space of just these combinations, given as in the field `listed`."""
+        members = np.unique(np.concatenate([each.ravel() for each in listed.values()]))
+        return replace(cls.of(members), listed=listed)
 
     def among(self, members: Integers) -> SearchSpace:
         """Return the space of all combinations of `members` that do not overlap."""
@@ -227,14 +246,16 @@ class SearchSpace:
         if order == 1:
             return singles(len(self.members))
         if self.listed is not None:
-            wanted = [each for each in self.listed if len(each) == order]
-            return listed(np.searchsorted(self.members, np.reshape(wanted, (-1, order))))
+            wanted = self.listed.get(order, np.empty((0, order), np.int64))
+            return listed(np.searchsorted(self.members, wanted))
         return exhaustive(
             order, *self._groups_and_anchors(), int((self.sections < self.suffix_section).sum())
         )
 
     def size(self, order: int) -> int:
         """Count the combinations of one order."""
+        if self.listed and order in self.listed:
+            return len(self.listed[order])
         if self.overlap is None or self.listed is not None or order == 1:
             return self.index(order).size
         overlap, sections = self.overlap[self.members], self.sections
@@ -244,10 +265,26 @@ class SearchSpace:
         left_out = [overlap[without_anchor], overlap[sections < self.suffix_section]]
         return _count_apart(overlap, order) - sum(_count_apart(each, order) for each in left_out)
 
+    def reports_alone(self, features: Integers) -> Flags:
+        """Return whether each feature is a row of order 1. A list that names some alone wants only those."""
+        return np.isin(features, (self.listed or {}).get(1, self.members))
+
     def combinations(self, order: int) -> Integers:
         """Return every combination of a small search, as combinations x order rows of `Features`, rising."""
+        return self._as_rows(self.index(order).combinations())
+
+    def sample(self, order: int, count: int, seed: int) -> Integers:
+        """Return `count` of the `combinations`, at random and without repeats; or all, if they are fewer."""
+        index = self.index(order)
+        if self.size(order) <= count:
+            return self.combinations(order)
+        n_drawn = min(2 * count * index.size // self.size(order) + 100, index.size)  # Some may overlap.
+        rows = self._as_rows(index.at(np.random.default_rng(seed).choice(index.size, n_drawn, replace=False)))
+        return np.unique(rows[:count], axis=0)
+
+    def _as_rows(self, ranks: Integers) -> Integers:
         ranking = self.ranking(np.zeros(len(self.members), np.int64))
-        rows = np.sort(self.members[ranking[self.index(order).combinations()]], axis=1)
+        rows = np.sort(self.members[ranking[ranks]], axis=1)
         return rows if self.overlap is None else rows[_all_differ(self.overlap[rows])]
 
     def without_overlaps(self, block: Block, ranking: Integers) -> Block:
@@ -364,15 +401,17 @@ def search_space(features: Features, settings: SearchSettings) -> SearchSpace:
         return space
     overlap = pd.factorize(features.table["overlap"])[0].astype(np.int64)
     overlap = np.where(overlap < 0, len(features) + np.arange(len(features)), overlap)
-    for each in space.listed or ():
-        if len({overlap[row] for row in each}) < len(each):
-            names = " and ".join(features.table["feature"].iloc[list(each)])
+    for rows in (space.listed or {}).values():
+        if len(overlapping := rows[~_all_differ(overlap[rows])]):
+            names = " and ".join(features.table["feature"].iloc[overlapping[0]])
             raise InputError(f"{names} overlap, so they cannot be combined. Take them out of `combinations`.")
     return space if pd.Index(overlap).is_unique else replace(space, overlap=overlap)
 
 
 def _restricted_space(features: Features, settings: SearchSettings) -> SearchSpace:
     everything = np.arange(len(features))
+    if features.pairs is not None:
+        return SearchSpace.of_listed({2: features.pairs})
     if "group" in features.table:
         if settings.restrictions:
             raise InputError("A search within genes cannot be narrowed further; select the genes instead.")
@@ -391,7 +430,9 @@ def _restricted_space(features: Features, settings: SearchSettings) -> SearchSpa
         return SearchSpace(members, sections, anchor_sections=2, suffix_section=1)
     if settings.combinations is not None:
         wanted = sorted({tuple(sorted(row_of[name] for name in each)) for each in settings.combinations})
-        members = np.unique(np.array([row for each in wanted for row in each], np.int64))
-        return replace(SearchSpace.of(members), listed=wanted)
+        orders = sorted({len(each) for each in wanted})
+        return SearchSpace.of_listed(
+            {k: np.array([each for each in wanted if len(each) == k]) for k in orders}
+        )
     anchors = [row_of[name] for name in settings.anchor or ()]
     return SearchSpace(everything, np.where(np.isin(everything, anchors), 0, 1), anchor_sections=1)

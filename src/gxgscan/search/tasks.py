@@ -7,7 +7,7 @@ A stage scans the blocks of some orders once for each of its repeats. There are 
 | `scan_trait` | the observed trait, with any folds of fixed features | top lists and candidate interactions |
 | `scan_trait` | the trait less its main effects, if those are large | the candidates instead |
 | `scan_fold` | one fold, with trait-dependent features | that fold's winner |
-| `scan_batch` | a batch of draws, with fixed features | null maxima |
+| `scan_batch` | a batch of draws, with fixed features | null maxima, of all or of one subsample |
 | `scan_draw` | one draw, with trait-dependent features | one null maximum |
 """
 
@@ -25,6 +25,7 @@ from gxgscan.data import Floats
 from gxgscan.engine import DRAWS_PER_BATCH, Block, scan_permuted
 from gxgscan.search.interactions import InteractionSearch
 from gxgscan.search.packed import PackedFeatures
+from gxgscan.search.sampled import SampleSchedule
 from gxgscan.search.schedule import SHORTEST_BLOCK, Schedule
 from gxgscan.search.selection import Resample, SearchData
 from gxgscan.search.topk import KeepRule, PartialResult, TopK
@@ -54,12 +55,14 @@ class Stage:
     data: SearchData
     rule: KeepRule
     scan_block: Callable[[Stage, PackedFeatures, Piece, Floats], PartialResult]
-    schedules: list[Schedule]
+    schedules: Sequence[Schedule | SampleSchedule]
     n_repeats: int
     setup_cycles: float = 0.0
     """The cost of choosing and packing trait-dependent features, once for each repeat."""
     interactions: InteractionSearch | None = None
     """Set if this stage searches for interactions."""
+    subsample: int = 0
+    """Under sampled draws, each subsample's maxima follow those of the one before in `PartialResult`."""
 
     @property
     def is_adjusted(self) -> bool:
@@ -69,6 +72,11 @@ class Stage:
     @property
     def draws_per_repeat(self) -> int:
         return DRAWS_PER_BATCH if self.scan_block is scan_batch else int(self.scan_block is scan_draw)
+
+    def draws_of(self, repeat: int) -> range:
+        """Return where the maxima of a repeat's draws stand in `PartialResult.maxima`."""
+        n_draws, step = self.data.settings.n_permutations, self.draws_per_repeat
+        return range(self.subsample * n_draws, (self.subsample + 1) * n_draws)[repeat * step :][:step]
 
     @cached_property
     def n_blocks(self) -> int:
@@ -104,14 +112,14 @@ class Stage:
 
     def thresholds(self, task: int, known: PartialResult) -> tuple[dict[int, Floats], int]:
         """Return `Task.thresholds` and `Task.first_draw` for one of this stage's tasks."""
-        orders = [schedule.index.order for schedule in self.schedules]
+        orders = [schedule.order for schedule in self.schedules]
         if self.is_adjusted:
             return dict.fromkeys(orders, np.full(2, np.inf)), 0  # It keeps no top lists.
         if not self.draws_per_repeat:
             return {order: known.top_of(order).thresholds(self.rule) for order in orders}, 0
         blocks = self._block_numbers(task)
-        first = blocks[0] // self.n_blocks * self.draws_per_repeat
-        stop = (blocks[-1] // self.n_blocks + 1) * self.draws_per_repeat
+        first = self.draws_of(blocks[0] // self.n_blocks).start
+        stop = self.draws_of(blocks[-1] // self.n_blocks).stop
         return {order: known.maxima[order][first:stop].copy() for order in orders}, first
 
     def scan(self, pieces: list[Piece], thresholds: dict[int, Floats], first_draw: int) -> PartialResult:
@@ -126,15 +134,14 @@ class Stage:
             if self.interactions and self.is_adjusted:
                 packed = self.data.packed_for(self.interactions.model)
             else:
-                packed = self.data.packed(self.schedules[0].index.order, resample)
+                packed = self.data.packed(self.schedules[0].order, resample)
             for piece in group:
                 block = packed.space.without_overlaps(piece.block, packed.ranking)
                 if not len(block.prefixes):
                     continue
                 order = block.order
-                known = (
-                    found.maxima[order][repeat * step - first_draw :][:step] if step else thresholds[order]
-                )
+                first = self.draws_of(repeat).start - first_draw
+                known = found.maxima[order][first : first + step] if step else thresholds[order]
                 added = self.scan_block(self, packed, piece._replace(block=block), known.copy())
                 found = found.merged(added, self.rule)
         return found
@@ -158,7 +165,7 @@ def scan_fold(stage: Stage, packed: PackedFeatures, piece: Piece, thresholds: Fl
 def scan_batch(stage: Stage, packed: PackedFeatures, piece: Piece, thresholds: Floats) -> PartialResult:
     block, matrix = packed.for_engine(piece.block), stage.data.draw_batch(piece.repeat)
     scores = scan_permuted(block, packed.carriers, packed.residuals, matrix, thresholds, thresholds_rise=True)
-    return PartialResult({}, {block.order: scores.max(axis=0)}, piece.repeat * DRAWS_PER_BATCH)
+    return PartialResult({}, {block.order: scores.max(axis=0)}, stage.draws_of(piece.repeat).start)
 
 
 def scan_draw(stage: Stage, packed: PackedFeatures, piece: Piece, thresholds: Floats) -> PartialResult:
