@@ -65,18 +65,16 @@ def with_structure(
 
     components = found.components and replace(found.components, scores=found.components.scores[kept])
     with single_threaded_algebra():
-        if components and np.ptp(trait.values) > 0:
+        if components and not found.all_related:  # That relationship matrix leaves them all out.
             components = components.beyond_selection(fit_null_model(_alone(trait)).response)
         scores = components.scores if components else np.zeros((len(trait.samples), 0))
         terms = {f"PC{number}": column for number, column in enumerate(scores.T, 1)}
         groups = components.groups() if components else None
         sex, has_sex_chromosomes = _sex(trait, features)
         terms |= sex
-        loads = (
-            rare_loads(features, partial(fit_null_model, replace(trait, structure=Structure(terms))))
-            if settings.estimate
-            else {}
-        )
+        fit = partial(fit_null_model, replace(trait, structure=Structure(terms)))
+        # Where all are related, a rare SNP marks a family, which the mixed model allows for.
+        loads = rare_loads(features, fit, of_snps=not found.all_related) if settings.estimate else {}
     for name, load in loads.items():
         terms |= {name: load, f"{name}, squared": load**2}
 

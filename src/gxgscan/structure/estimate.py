@@ -25,7 +25,7 @@ FEWEST_SAMPLES = 50
 FEWEST_MARKERS = 20
 MANY_COMPONENTS = 10
 """So many components describe large families or lines, for which the mixed model is the better tool."""
-GAP = 1.5
+GAP = 2.0
 """Of many components, only those before a fall by this factor remain covariates."""
 DISTANT_SHARE = 0.02
 """Beyond this `Comparison.distant_share`, the close pairs alone do not describe the cohort."""
@@ -98,6 +98,8 @@ def estimate(
                     # Without chromosomes, weak LD between the halves could pass for distant kinship.
                     is_sure = has_many or len(comparison.pairs) > 0 or spans_chromosomes(chromosomes)
                     all_related = is_sure and comparison.distant_share > DISTANT_SHARE
+                    if len(comparison.pairs) > n_samples / 2:
+                        all_related |= bool(np.bincount(comparison.pairs.families()).max() > n_samples / 2)
                     found = Estimate(len(rows), components, comparison, all_related)
         report(1.0)
     return found

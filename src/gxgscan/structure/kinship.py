@@ -126,8 +126,9 @@ class Genomic:
     def kinship(self) -> Kinship | None:
         """Decompose the genomic relationship matrix. Return None if the close pairs alone describe it better.
 
-        From M markers, each entry has a sampling variance of about 1 / M. So the matrix is shrunk towards
-        that of the close pairs, by the share of its entries' variance that this noise makes up.
+        From M markers, each entry has a sampling variance of about 1 / M. So the matrix is shrunk, by the
+        share of its entries' variance that this noise makes up. The close pairs keep their values, and the
+        others move towards their squares, which is how alike two samples are in products of genotypes.
         """
         from scipy.linalg import eigh
 
@@ -141,9 +142,11 @@ class Genomic:
             noise = min(variances @ variances / variances.sum() ** 2 / (squares / n_samples**2), 1)
             if is_whole:
                 pairs = self.pairs
+                scale = matrix.diagonal() ** -0.5
+                close = (matrix * scale * scale[:, None]) ** 2
+                close[pairs.second, pairs.first] = pairs.relationship
                 matrix *= np.float32(1 - noise)
-                matrix[np.diag_indices(n_samples)] += noise
-                matrix[pairs.second, pairs.first] += noise * pairs.relationship
+                matrix += np.float32(noise) * close
             elif noise > 0.5:
                 return None
             eigenvalues, vectors = eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)

@@ -23,14 +23,14 @@ DISPERSED_Z = 4.5
 """A load is used if it is associated with the trait, or varies between people, by so many standard errors."""
 
 
-def rare_loads(features: Features, fit: Callable[[], NullModel]) -> dict[str, Floats]:
+def rare_loads(features: Features, fit: Callable[[], NullModel], *, of_snps: bool) -> dict[str, Floats]:
     """Return the loads that the null model needs, by name. Most cohorts need none.
 
     `fit` fits the trait on everything else. The load of the features themselves leaves out
-    those that stand out from it, so that their effects stay whole.
+    those that stand out from it, so that their effects stay whole. Only genes count, unless `of_snps`.
     """
     loads: dict[str, Floats] = {}
-    codes, rest = _rare_codes(features), _other_load(features)
+    codes, rest = _rare_codes(features, of_snps), _other_load(features)
     if codes.shape[0] < FEWEST_FEATURES and rest is None:
         return loads
     model = fit()
@@ -51,14 +51,14 @@ def rare_loads(features: Features, fit: Callable[[], NullModel]) -> dict[str, Fl
     return loads
 
 
-def _rare_codes(features: Features) -> SparseCodes:
+def _rare_codes(features: Features, of_snps: bool) -> SparseCodes:
     """Return the codes of the features that make up the load, with a missing call as 0."""
     table, n_samples = features.table, len(features.samples)
     is_gene, is_snp = ((table["kind"] == kind).to_numpy() for kind in ("gene", "snp"))
     if "overlap" in table:  # A gene counts once, whatever its masks.
         is_gene = is_gene & (table["overlap"].isna() | ~table["overlap"].duplicated()).to_numpy()
     chromosomes, carriers = chromosome_numbers(table["chrom"]), _carriers(features.codes)
-    is_rare = is_snp & (carriers <= np.where(chromosomes < 0, RARE_CARRIERS, 2 * RARE_MAF) * n_samples)
+    is_rare = of_snps & is_snp & (carriers <= np.where(chromosomes < 0, RARE_CARRIERS, 2 * RARE_MAF) * n_samples)
     if not is_widespread(np.bincount(chromosomes[is_rare & (chromosomes >= 0)])):
         is_rare &= chromosomes < 0  # The rare SNPs of a few regions lie on a few haplotypes.
     rows = np.flatnonzero((is_gene | is_rare) & (carriers > 0))
