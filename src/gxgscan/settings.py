@@ -154,6 +154,7 @@ class GenotypeSettings:
     sample: Annotated[Path | None, Help("FILE", "BGEN's sample file. [default: the .sample beside it]")] = (
         None
     )
+    map: Annotated[Path | None, Help("FILE", "Positions, in bp or cM, for a table's markers.")] = None
 
     def __post_init__(self) -> None:
         for name in ["keep", "remove", "extract", "exclude", "update_sex"]:

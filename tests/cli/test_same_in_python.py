@@ -180,9 +180,21 @@ def test_the_tables_are_the_same_for_limits_on_calls(folder, tmp_path):
     assert list(result.features["n"]) == list(((gq >= 10) & (dp >= 3)).sum(axis=1))
 
 
+def test_the_tables_are_the_same_for_a_table_with_a_map(folder, tmp_path):
+    snps = gx.snp_features(
+        gx.read_genotypes(folder / "snps/genotypes.bed"), gx.read_trait(folder / "people.tsv", "disease")
+    )
+    pd.DataFrame(snps.codes.T, snps.samples.rename("IID"), snps.names).to_csv(tmp_path / "table.csv")
+    options = {"pheno": folder / "people.tsv", "trait": "disease", "map": folder / "snps/genotypes.bim"}
+    result = assert_same_tables("snps", tmp_path / "table.csv", QUICK | options, tmp_path)
+    assert result.features["start"].tolist() == snps.table["start"].tolist()
+
+
 def test_every_setting_is_compared():
     compared = {
-        option_name(keyword) for options in [*SNPS, *GENES, *DOSAGES, QUALITIES] for keyword in options
+        option_name(keyword)
+        for options in [*SNPS, *GENES, *DOSAGES, QUALITIES, ["map"]]
+        for keyword in options
     }
     kinds = ["Trait", "Genotype", "Qc", "Collapse", "CommonSnp", "Search"]
     declared = [each.name for kind in kinds for each in fields(getattr(settings, f"{kind}Settings"))]

@@ -5,7 +5,8 @@ from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.table import code_labels, read_genotype_table
+from gxgscan.io.genotypes.spelling import code_labels
+from gxgscan.io.genotypes.table import read_genotype_table
 
 
 def one_snp(cells):
@@ -122,7 +123,6 @@ def test_labels_in_memory_become_levels(labels, expected, dtype):
         ("id,rs1,rs2,stage\na,-1.0,0.0,2\nb,1.0,-1.0,1\n", "holds -1, 0 and 1"),
         ("id,rs1,rs2\na,0,0.5\nb,0.5,1\n", "coded 0, 0.5 and 1"),
         ("id,rs1,rs1\na,0,1\nb,2,1\n", "names rs1 more than once"),
-        ("rs#\talleles\tchrom\tpos\tstrand\ta\tb\nS1_5\tA/G\t1\t5\t+\tAA\tAG\n", "HapMap format"),
         ("rs1, A, T, 0.02, 0.80, 1.50\nrs2, G, C, 0.98, 0.04, 1.00\n", "BIMBAM format"),
         ("3\n2\nIND, a, b, c\nrs1, AT, TT, ??\nrs2, GG, CC, CG\n", "BIMBAM format"),
         ("CHR SNP (C)M POS COUNTED ALT f_a f_b\n1 v1 0 5 A G 0 1\n1 v2 0 6 A G 2 1\n", "one row per SNP"),

@@ -163,7 +163,13 @@ def _weighted_members(
         annotate=_needs_own_annotation(files, options, choice),
         progress=progress,
     )
-    members, counts = assign_genes(variants, files, min_match=options.min_match, asked_for=asked_for)
+    members, counts = assign_genes(
+        variants,
+        files,
+        min_match=options.min_match,
+        asked_for=asked_for,
+        is_partial=genotypes.selection.is_partial,
+    )
     if members.empty:
         raise InputError(
             f"None of the {len(variants.table):,} rare variants that passed QC is in a gene. "

@@ -94,14 +94,14 @@ class Matcher:
                 f"genotypes have {examples(ours)}. Give the genes of those chromosomes, under the same names."
             )
 
-    def describe(self, listed: dict[tuple[str, str], set[str]]) -> list[str]:
-        """Return a sentence on how many of each file's entries matched. A file with none is an error."""
+    def describe(self, listed: dict[tuple[str, str], set[str]], *, each_must_match: bool) -> list[str]:
+        """Return a sentence on how many of each file's entries matched."""
         notes = []
         for (path, kind), names in listed.items():
             count = len(names & self.matched[kind])
             outcome = "hold a variant of" if kind == "genes" else "were matched in"
             notes.append(f"{path}: {count:,} of its {len(names):,} {kind} {outcome} the genotypes.")
-            if not count and self.min_match:
+            if not count and self.min_match and each_must_match:
                 raise InputError(
                     f"{notes[-1]} It has {examples(sorted(names))}; the genotypes have "
                     f"{_places(self.all_variants)}. Leave the file out, or allow this with `min_match=0`."
@@ -180,12 +180,18 @@ def _places(table: pd.DataFrame, count: int = 3) -> str:
 
 
 def assign_genes(
-    variants: Variants, files: GeneFiles | None, *, min_match: float, asked_for: Collection[str] = ()
+    variants: Variants,
+    files: GeneFiles | None,
+    *,
+    min_match: float,
+    asked_for: Collection[str] = (),
+    is_partial: bool = False,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Return the rows that put a variant in a gene, and counts and notes of what matched.
 
     They have `COLUMNS` and any INFO fields of an annotated VCF, and a variant may have several in one gene.
     A variant that a group file calls upstream or the like is left out, unless that category is `asked_for`.
+    `is_partial` says that an index passed over some variants, so one of several files may match none.
     """
     annotations, parts = variants.annotations, []
     counts: dict[str, Any] = {}
@@ -202,7 +208,7 @@ def assign_genes(
             )
             parts.append(listed)
             notes += _sets_across_chromosomes(listed, variants.table)
-        notes = matcher.describe(files.listed) + notes
+        notes = matcher.describe(files.listed, each_must_match=not is_partial) + notes
     members = pd.concat([_with_consequences(part, annotations) for part in parts]) if parts else annotations
     text = dict.fromkeys(["gene", "consequence", "impact", "domain", "values"], "str")
     members = members.reindex(columns=[*COLUMNS, *_info_columns(members)])

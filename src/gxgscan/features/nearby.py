@@ -11,7 +11,7 @@ import pandas as pd
 from gxgscan.data import MISSING, Codes, Features
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, Sites, in_use
-from gxgscan.io.genotypes.selection import regions_in_table
+from gxgscan.io.genotypes.selection import VariantSelection, regions_in_table
 from gxgscan.qc.variants import decode_variants, unique_names
 from gxgscan.settings import QcSettings
 
@@ -25,10 +25,11 @@ def nearby_variants(
     not it was chosen for the search. The features are on `samples`, in their order, and there may be none.
     """
     excluded = [each for each in genotypes.selection.lists if each.listing.option == "exclude"]
-    selection = replace(genotypes.selection, lists=[regions_in_table(regions), *excluded], snps_only=False)
+    selection = VariantSelection([regions_in_table(regions), *excluded], is_partial=True)
 
     def passed(calls: Calls, _: Any) -> tuple[Sites, Codes]:
-        return calls.sites, calls.counts[in_use(calls.sites)].toarray().clip(min=MISSING)
+        inside = selection.lists[0].holds(calls.sites)
+        return calls.sites[inside], calls.counts[in_use(calls.sites)].toarray().clip(min=MISSING)
 
     blocks, _ = decode_variants(replace(genotypes, selection=selection), samples, passed, qc=qc, as_snps=True)
     sites, codes = map(np.concatenate, zip(*blocks, strict=True))

@@ -21,9 +21,19 @@ def labelled_snps(genotypes: Genotypes, options: SnpSettings, decode: Callable[.
     """Return the SNPs that pass `options.where`. `decode` is `quality_control` with all but its genotypes.
 
     With `options.genes`, their table has a column `gene`: a name, several with commas between, or NaN.
+    It has a column `cm` if the genotypes have a genetic map.
     """
-    if not options.genes and options.where is None:
-        return decode(genotypes)
+    variants = (
+        _chosen(genotypes, options, decode)
+        if options.genes or options.where is not None
+        else decode(genotypes)
+    )
+    if not genotypes.centimorgans:
+        return variants
+    return replace(variants, table=variants.table.assign(cm=variants.table["id"].map(genotypes.centimorgans)))
+
+
+def _chosen(genotypes: Genotypes, options: SnpSettings, decode: Callable[..., Variants]) -> Variants:
     choice = choose_fields(options.where, genotypes, options.genes)
     files = choice.read_gene_files(options.genes, genotypes.build, None)
     variants = decode(
@@ -32,7 +42,9 @@ def labelled_snps(genotypes: Genotypes, options: SnpSettings, decode: Callable[.
         annotate=choice.reads_annotation and not (files and files.annotations),
     )
     table = variants.table
-    members, counts = assign_genes(variants, files, min_match=CollapseSettings.min_match)
+    members, counts = assign_genes(
+        variants, files, min_match=CollapseSettings.min_match, is_partial=genotypes.selection.is_partial
+    )
     in_no_gene = pd.DataFrame({"row": np.setdiff1d(np.arange(len(table)), members["row"]), "values": ""})
     members = pd.concat([members, in_no_gene], ignore_index=True)
     passes, notes = choice.passing(members, table)

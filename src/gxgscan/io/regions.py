@@ -7,6 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from gxgscan.data import Flags, Integers
 from gxgscan.errors import InputError
 from gxgscan.io.tables import examples, plain_digits
 from gxgscan.io.text import FilePath, Row, is_comment, split_rows
@@ -74,6 +77,14 @@ def make_region(path: FilePath, line: int, cells: Iterable[str], *, from_zero: b
         )
     chrom, start = parse_chromosome(chrom), start + from_zero
     return Region(gene if gene not in ("", ".") else f"{chrom}:{start}-{end}", chrom, start, end)
+
+
+def overlapping(spans: Integers, others: Integers) -> Flags:
+    """Flag the spans (rows of start and end) that overlap any of `others`, which are in order of start."""
+    if not len(others):
+        return np.zeros(len(spans), dtype=bool)
+    last = np.searchsorted(others[:, 0], spans[:, 1], side="right") - 1
+    return np.asarray((last >= 0) & (spans[:, 0] <= np.maximum.accumulate(others[:, 1])[last]))
 
 
 def is_bed(path: FilePath) -> bool:

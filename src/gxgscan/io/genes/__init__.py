@@ -17,7 +17,8 @@ from gxgscan.errors import InputError
 from gxgscan.io.builds import build_of_names, build_of_text_file, check_build
 from gxgscan.io.genes import formats
 from gxgscan.io.genes.formats import Member, names_in
-from gxgscan.io.genotypes import format_of, read_annotations
+from gxgscan.io.genotypes import read_annotations
+from gxgscan.io.genotypes.opening import format_by_start
 from gxgscan.io.regions import CHROMOSOME, Region, data_rows, is_bed, is_position, read_intervals
 from gxgscan.io.tables import MISSING_WORDS, SAMPLE_ID_NAMES, examples, first_known, label_key, name_key
 from gxgscan.io.text import (
@@ -125,7 +126,7 @@ def read_gene_files(
 
 
 def is_vcf(path: FilePath) -> bool:
-    return bool(first_bytes(path, 1)) and format_of(Path(file_and_sheet(path)[0])) in ("vcf", "bcf")
+    return bool(first_bytes(path, 1)) and format_by_start(Path(file_and_sheet(path)[0])) in ("vcf", "bcf")
 
 
 def _read_text(

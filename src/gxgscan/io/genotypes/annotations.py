@@ -18,7 +18,7 @@ import pandas as pd
 from gxgscan.data import Flags
 from gxgscan.io.consequences import REFERENCE_ALLELE, UNRESOLVED, terms_of, worst
 from gxgscan.io.genotypes.calls import Sites, in_use
-from gxgscan.io.genotypes.info import allele_infos, declared_fields, info_text, info_values as info_values
+from gxgscan.io.genotypes.info import allele_infos, declared_fields, info_text
 from gxgscan.io.variants import separate_namesakes, trimmed
 
 Entry: TypeAlias = tuple[str, str, str, str, str, str, str]

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from gxgscan.data import MISSING, Flags
 from gxgscan.io.genotypes.calls import ABSENT, POLYPLOID, AllelePairs
 from gxgscan.io.genotypes.records import Records
-from gxgscan.io.genotypes.source import Request, byte_blocks, damaged, open_bytes
+from gxgscan.io.genotypes.source import Chunks, Request, byte_blocks, damaged, open_bytes
 from gxgscan.io.genotypes.vcf import BadCall, Vcf
 
 _HEADER_LENGTH = struct.Struct("<5xI")
@@ -49,9 +49,9 @@ class Bcf(Vcf):
         self.keys = _numbered_ids(lines, "FILTER|INFO|FORMAT", {"PASS": 0})
         return [re.sub(r",IDX=\d+>", ">", line) for line in lines]
 
-    def _blocks(self, threads: int) -> Iterator[tuple[Any, float]]:
-        data, start = b"", self.header_bytes
-        for block, share_done in byte_blocks(self.paths[0], threads):
+    def _blocks(self, threads: int, chunks: Chunks | None = None) -> Iterator[tuple[Any, float]]:
+        data, start = b"", 0 if chunks else self.header_bytes
+        for block, share_done in byte_blocks(self.paths[0], threads, chunks):
             data, start, starts = data[start:] + block, max(0, start - len(data)), []
             while start + _RECORD_START.size <= len(data):
                 end = start + _RECORD_LENGTHS.size + sum(_RECORD_LENGTHS.unpack_from(data, start))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,9 @@ from gxgscan.io.genotypes.calls import (
     split_alleles,
     wanted_records,
 )
+from gxgscan.io.genotypes.index import BgenIndex, index_beside
 from gxgscan.io.genotypes.records import Header, Records
-from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged
+from gxgscan.io.genotypes.source import FileOptions, Job, Places, Request, Source, damaged
 from gxgscan.io.sample_tables import own_trait, read_plink_samples
 
 VARIANTS_TO_FIND_REF = 200
@@ -34,28 +35,48 @@ class Bgen(Source):
     def __init__(self, path: Path, options: FileOptions) -> None:
         self.paths, self.options = [path], options
         with self._open() as reader:
-            self.is_old = reader.header.layout == 1
+            self.is_old, self.n_variants = reader.header.layout == 1, reader.header.nvariants
             self.samples = self._sample_ids(reader)
             self.ref_last = (
                 options.bgen_ref == "last" if options.bgen_ref else _ref_looks_last(reader, self.is_old)
             )
         self.header = Header([], ref_provisional=not options.bgen_ref)
+        self.index_path = index_beside(path, ".bgi")
+
+    def can_seek(self, places: Places) -> bool:
+        return self._index is not None
+
+    @cached_property
+    def _index(self) -> BgenIndex | None:
+        if self.index_path is None:
+            return None
+        return BgenIndex.read(self.index_path, self.paths[0], self.n_variants)
+
+    def _variants(self, reader: Any, places: Places | None) -> Iterator[Any]:
+        """Yield every variant, or those that the index finds; and then at least one, for messages."""
+        if not (places and self._index):
+            count = 0
+            for count, variant in enumerate(reader, 1):  # noqa: B007
+                yield variant
+            if count != self.n_variants:
+                raise ValueError(f"it holds {count} variants where its header states {self.n_variants}")
+        elif found := self._index.variants(places):
+            for offset, chrom, pos in found:
+                yield from (each for each in reader.fetch(chrom, pos, pos) if each.fileoffset == offset)
+        else:
+            yield from islice(reader, 1)
 
     def jobs(self, request: Request) -> Iterator[Job]:
         size = block_records(len(self.samples))
         file_size = self.paths[0].stat().st_size
         with self._open() as reader:
-            stream, count, end = iter(reader), 0, 0
+            stream = self._variants(reader, request.places)
             while variants := list(islice(stream, size)):
-                count, end = count + len(variants), variants[-1].next_variant_offset
+                end = variants[-1].next_variant_offset
                 sites = self.header.sites(Records(*zip(*map(self._record, variants), strict=True)), request)
                 wanted = np.flatnonzero(wanted_records(sites)).tolist()
                 pairs = self._pairs(variants, wanted)
                 yield partial(split_alleles, sites, pairs, len(self.samples)), end / file_size
-            if count != reader.header.nvariants:
-                raise ValueError(
-                    f"it holds {count} variants where its header states {reader.header.nvariants}"
-                )
 
     @contextmanager
     def _open(self) -> Iterator[Any]:

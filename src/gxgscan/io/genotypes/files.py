@@ -105,6 +105,11 @@ class Genotypes:
         """The fields that the files' annotation gives for each transcript, such as LoF."""
         return list(dict.fromkeys(name for source in self.sources for name in source.transcript_fields))
 
+    @cached_property
+    def centimorgans(self) -> dict[str, float]:
+        """Positions on a genetic map by variant ID, where a cross or a `map` gives them."""
+        return {name: place for source in self.sources for name, place in source.centimorgans.items()}
+
     @property
     def build(self) -> str | None:
         """The genome build, such as GRCh38, if a file states it."""
@@ -155,8 +160,9 @@ class Genotypes:
             (decode, share_done), columns = task
             return function(decode().columns(columns)), share_done
 
+        places = self.selection.places(self.species.name) if self.selection.is_partial else None
         requests = [
-            Request(partial(select, each), annotate, keep_info, self.threads, self.kept_fields)
+            Request(partial(select, each), annotate, keep_info, self.threads, self.kept_fields, places)
             for each in self.sources
         ]
         jobs = [

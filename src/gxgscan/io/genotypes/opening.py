@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -18,8 +19,11 @@ from gxgscan.io.builds import build_of_text_file, check_build
 from gxgscan.io.genotypes import selection
 from gxgscan.io.genotypes.annotations import gene_table
 from gxgscan.io.genotypes.calls import new_sites
+from gxgscan.io.genotypes.cross import is_cross
 from gxgscan.io.genotypes.files import Genotypes
+from gxgscan.io.genotypes.hapmap import is_hapmap
 from gxgscan.io.genotypes.info import info_values
+from gxgscan.io.genotypes.maps import place_markers
 from gxgscan.io.genotypes.selection import Chromosomes, Listing, NameList, Names, RegionList, VariantSelection
 from gxgscan.io.genotypes.source import UNKNOWN_SEX, FileOptions, Request, Source, damaged, open_bytes
 from gxgscan.io.genotypes.species import Species
@@ -45,6 +49,8 @@ _READERS = {
     "ped": "plink.Ped",
     "bgen": "bgen.Bgen",
     "gxg": "store.Store",
+    "cross": "cross.Cross",
+    "hapmap": "hapmap.HapMap",
     "table": "table.TableSource",
 }
 """Each format's module and class. They load on first use, as some need a library that is slow to import."""
@@ -68,6 +74,7 @@ def read_genotypes(
     min_dp: int | None = None,
     bgen_ref: Literal["first", "last"] | None = None,
     sample: str | Path | None = None,
+    map: str | Path | None = None,
     not_genotypes: Iterable[str] = (),
     threads: int | None = None,
 ) -> Genotypes:
@@ -78,8 +85,9 @@ def read_genotypes(
     Parameters
     ----------
     paths
-        VCF, BCF, PLINK bed, pgen or ped (the prefix or any member), BGEN, a table with one row per
-        sample, or variants saved by gxgscan. Several files hold different variants of the same samples.
+        VCF, BCF, PLINK bed, pgen or ped (the prefix or any member), BGEN, HapMap, an R/qtl cross, a
+        table with one row per sample, or variants saved by gxgscan.
+        Several files hold different variants of the same samples.
     keep, remove
         Samples: a file with an ID, or FID and IID, on each line; a list of such files; or a list of IDs.
     extract, exclude
@@ -102,6 +110,8 @@ def read_genotypes(
         Which allele of a BGEN file is REF. By default, the one that is usually the commoner.
     sample
         The Oxford sample file of BGEN input. By default, the .sample file beside each.
+    map
+        Chromosomes and positions, in bases or centimorgans, for the markers of a table or a cross.
     not_genotypes
         Columns of a genotype table that hold traits or covariates.
     threads
@@ -124,6 +134,8 @@ def read_genotypes(
         not_genotypes=tuple(given["not_genotypes"]),
     )
     sources = _open_all(given["paths"], options)
+    if map:
+        place_markers(sources, Path(map))
     notes = [note for source in sources for note in source.notes] + _idle_options(sources, options)
     lists = {name: selection.listings(given[name], name) for name in ("keep", "remove", "update_sex")}
     unselected, sexes, list_notes = _choose_samples(sources, lists)
@@ -137,13 +149,18 @@ def read_genotypes(
         variant_lists += selection.chromosome_lists(given[name], name, species.name)
     for name in ("extract", "exclude"):
         variant_lists += selection.variant_lists(given[name], name, species.name)
+    chosen = VariantSelection(variant_lists, snps_only)
+    if places := chosen.places(species.name):
+        indexed = [source for source in sources if source.can_seek(places)]
+        chosen = VariantSelection(variant_lists, snps_only, is_partial=bool(indexed))
+        notes += _index_notes(sources, indexed)
     listings = [*chain(*lists.values()), *(each.listing for each in variant_lists)]
     inputs = [*chain(*(source.paths for source in sources)), *(each.path for each in listings if each.path)]
     genotypes = Genotypes(
         sources,
         samples,
         unselected,
-        VariantSelection(variant_lists, snps_only),
+        chosen,
         species,
         sexes,
         inputs=[file_and_sheet(path)[0] for path in inputs],
@@ -205,7 +222,15 @@ def main_file(path: Path) -> Path:
 
 
 def format_of(path: Path) -> str:
-    """Name a file's format: vcf, bcf, bed, pgen, ped, bgen, gxg or, failing those, table."""
+    """Name a file's format: one that `format_by_start` names, or else hapmap, cross or table."""
+    if (kind := format_by_start(path)) == "table":
+        with suppress(InputError):  # The reader of tables says what is wrong.
+            return "hapmap" if is_hapmap(path) else "cross" if is_cross(path) else kind
+    return kind
+
+
+def format_by_start(path: Path) -> str:
+    """Name a format by the file's first bytes or its suffix: vcf, bcf, bed, pgen, ped, bgen, gxg or table."""
     with open_bytes(file_and_sheet(path)[0]) as stream:
         start = stream.read(64)
     if not start:
@@ -269,7 +294,7 @@ def _open_all(paths: str | Path | Sequence[str | Path], options: FileOptions) ->
 
 def _idle_options(sources: list[Source], options: FileOptions) -> list[str]:
     """Name the options that were given but that no file has a use for."""
-    formats = {format_of(source.paths[0]) for source in sources}
+    formats = {format_by_start(source.paths[0]) for source in sources}
     for_bgen = [("--sample", options.sample), ("--bgen-ref", options.bgen_ref)]
     notes = [
         f"{name} had no effect, as no file is BGEN." for name, on in for_bgen if on and "bgen" not in formats
@@ -283,6 +308,21 @@ def _idle_options(sources: list[Source], options: FileOptions) -> list[str]:
         for name, on in for_decoding
         if on and "gxg" in formats
     ]
+
+
+def _index_notes(sources: list[Source], indexed: list[Source]) -> list[str]:
+    notes = []
+    if indexed:
+        notes.append(
+            f"An index was used for {examples(each.paths[0].name for each in indexed)}. The variants that it "
+            "passed over are neither counted nor listed."
+        )
+    if unused := [each.index_path.name for each in sources if each.index_path and each not in indexed]:
+        notes.append(
+            f"{examples(unused)} was not used, as it does not fit its file or cannot find these variants. "
+            "The whole file was read."
+        )
+    return notes
 
 
 def _choose_samples(

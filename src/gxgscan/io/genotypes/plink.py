@@ -28,7 +28,8 @@ from gxgscan.io.genotypes.calls import (
     with_empty_rows,
 )
 from gxgscan.io.genotypes.records import Header, Records
-from gxgscan.io.genotypes.source import FileOptions, InMemory, Job, Request, Source, damaged
+from gxgscan.io.genotypes.source import FileOptions, InMemory, Job, Places, Request, Source, damaged
+from gxgscan.io.regions import overlapping
 from gxgscan.io.sample_tables import FAM_COLUMNS, by_sample_id, check_width, own_trait, read_plink_samples
 from gxgscan.io.text import filled_lines, first_bytes
 
@@ -70,7 +71,16 @@ class Pgen(Source):
         idle: SimpleQueue[Any] = SimpleQueue()
         for start in range(0, total, size):
             span = slice(start, start + size)
+            if start and request.places and not self._may_hold(span, request.places):
+                continue
             yield partial(self._decode, span, request, idle), min(1, span.stop / total)
+
+    def _may_hold(self, span: slice, places: Places) -> bool:
+        """Return whether a run of records reaches into the places."""
+        positions = self.records.pos[span]
+        covered = np.array([[min(positions), max(positions) + max(map(len, self.records.ref[span]))]])
+        chromosomes = set(self.records.chrom[span])
+        return bool(places.names) or any(overlapping(covered, places.on(each)).any() for each in chromosomes)
 
     def _check_size(self) -> None:
         """Refuse a .bed of the wrong size, which pgenlib would read without complaint."""

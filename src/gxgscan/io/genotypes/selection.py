@@ -11,6 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -20,9 +21,9 @@ import pandas as pd
 
 from gxgscan.data import Flags, Integers
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import Sites, drop
-from gxgscan.io.genotypes.source import SEX_CODES
-from gxgscan.io.regions import Region, parse_region, read_regions
+from gxgscan.io.genotypes.calls import Sites, drop, in_use
+from gxgscan.io.genotypes.source import SEX_CODES, Places
+from gxgscan.io.regions import Region, overlapping, parse_region, read_regions
 from gxgscan.io.tables import SAMPLE_ID_NAMES, examples, first_known, name_key
 from gxgscan.io.text import is_comment, split_rows, text_lines
 from gxgscan.io.variants import parse_site
@@ -33,6 +34,13 @@ Names: TypeAlias = FilePath | Iterable[FilePath]
 Chromosomes: TypeAlias = str | int | Iterable[str | int]
 _BETWEEN_REGIONS = re.compile(r",(?!\d{3}(?:[-,]|$))")
 """A comma, unless it groups the digits of a position."""
+_REASONS = {
+    "chr": "not in --chr",
+    "not_chr": "in --not-chr",
+    "regions": "outside --regions",
+    "extract": "not in --extract",
+    "exclude": "in --exclude",
+}
 
 
 class Listing(NamedTuple):
@@ -42,12 +50,14 @@ class Listing(NamedTuple):
     path: Path | None
     rows: list[list[str]]
 
+    @property
+    def name(self) -> str:
+        return f"--{self.option.replace('_', '-')}" + (f" ({self.path.name})" if self.path else "")
+
     def account(self, matched: int, entries: Collection[str], known: Iterable[str], kind: str) -> str:
         """Say how many entries matched, or refuse the list if none did. `known` is what could match."""
         if matched or self.option == "not_chr":
-            where = f" ({self.path.name})" if self.path else ""
-            option = self.option.replace("_", "-")
-            return f"--{option}{where}: {matched:,} of {len(entries):,} entries matched {kind}s."
+            return f"{self.name}: {matched:,} of {len(entries):,} entries matched {kind}s."
         where = f" ({self.path})" if self.path else ""
         if not entries:
             raise InputError(f"`{self.option}`{where} lists nothing. Give a list, or leave the option out.")
@@ -226,14 +236,14 @@ class RegionList:
         inside = np.zeros(len(sites), dtype=bool)
         for chrom in self.spans.keys() & sites["chrom"]:
             here = sites["chrom"] == chrom
-            inside[here] = _overlapping(_covered(sites[here]), self.spans[chrom])
+            inside[here] = overlapping(_covered(sites[here]), self.spans[chrom])
         return inside
 
     def account(self, sites: Sites) -> str:
         matched = 0
         for chrom in self.spans.keys() & sites["chrom"]:
             covered = _covered(sites[sites["chrom"] == chrom])
-            matched += int(_overlapping(self.spans[chrom], covered[covered[:, 0].argsort()]).sum())
+            matched += int(overlapping(self.spans[chrom], covered[covered[:, 0].argsort()]).sum())
         known = (f"{site['chrom']}:{site['pos']}" for site in sites)
         return self.listing.account(matched, [row[0] for row in self.listing.rows], known, "variant")
 
@@ -244,37 +254,95 @@ class VariantSelection:
 
     lists: Sequence[NameList | RegionList] = ()
     snps_only: bool = False
+    is_partial: bool = False
+    """Records that `regions` or `extract` cannot select may go unread, and so unlisted."""
 
     def __call__(self, sites: Sites) -> None:
         """Mark the sites that are not selected as dropped."""
-        for option, is_wanted, reason in [
-            ("chr", True, "not in --chr"),
-            ("not_chr", False, "in --not-chr"),
-            ("regions", True, "outside --regions"),
-            ("extract", True, "not in --extract"),
-            ("exclude", False, "in --exclude"),
-        ]:
+        for option, reason in _REASONS.items():
             if held := [each.holds(sites) for each in self.lists if each.listing.option == option]:
-                drop(sites, np.logical_or.reduce(held) != is_wanted, reason)
+                drop(sites, np.logical_or.reduce(held) == (option in ("not_chr", "exclude")), reason)
         if self.snps_only:
             single = [len(ref) == len(alt) == 1 for ref, alt in sites[["ref", "alt"]].tolist()]
             drop(sites, ~np.array(single, dtype=bool), "not a SNP (--snps-only)")
 
     def account(self, sites: Sites) -> list[str]:
-        """Say how many entries of each list matched. `sites` are all that the files hold."""
-        return [each.account(sites) for each in self.lists]
+        """Say how many entries of each list matched. `sites` are all that were read."""
+        notes = []
+        for each in self.lists:
+            try:
+                notes.append(each.account(sites))
+            except InputError:
+                # The list's variants may be among those that were not read.
+                if not (self.is_partial and each.listing.rows and in_use(sites).any()):
+                    raise
+                notes.append(f"{each.listing.name}: no entry matched a variant that was read.")
+        return notes
+
+    def places(self, name: Callable[[str], str]) -> Places | None:
+        """Return where `regions`, or else `extract`, confines the variants; or None if neither is given."""
+        spans, entries = defaultdict[str, list[list[int]]](list), list[str]()
+        for each in self.lists:
+            if isinstance(each, RegionList):
+                for chrom, own in each.spans.items():
+                    spans[chrom] += own.tolist()
+            elif each.listing.option == "extract":
+                entries += each.entries
+        if not entries and not any(isinstance(each, RegionList) for each in self.lists):
+            return None
+        sites = {} if spans else {entry: parse_site(entry) for entry in entries}
+        for site in filter(None, sites.values()):
+            spans[_standard(name, site.chrom)].append([site.pos, site.pos])
+        return Places(
+            {chrom: np.array(sorted(own)) for chrom, own in spans.items()},
+            partial(_standard, name),
+            frozenset(sites),
+            has_plain_ids=not all(site and site.ref for site in sites.values()),
+        )
+
+
+def repeated_ids(sites: Sites) -> Flags:
+    """Flag the sites whose ID another site has too.
+
+    An index does not read the positions that `regions` or `extract` leave out. So that names are the same
+    without one, an ID at such a position does not count against a variant elsewhere.
+    """
+    ids = pd.Series(sites["id"], dtype=object)
+    repeated, reasons = (
+        ids.duplicated(keep=False).to_numpy(copy=True),
+        pd.Series(sites["dropped"], dtype=object),
+    )
+    if repeated.any() and reasons.isin([_REASONS["regions"], _REASONS["extract"]]).any():
+        is_selected = ~reasons.isin([reason for option, reason in _REASONS.items() if option != "exclude"])
+        is_read = is_selected.groupby([sites["chrom"], sites["pos"]]).transform("any").to_numpy()
+        repeated[is_read] = ids[is_read].duplicated(keep=False)
+    return repeated
 
 
 def variant_lists(names: Names | None, option: str, name: Callable[[str], str]) -> Iterator[NameList]:
     """Read lists of variant IDs. An entry such as chrom:pos:ref:alt also stands for that place."""
     for listing in listings(names, option):
-        entries = {cell: cell for row in listing.rows for cell in row if cell not in ("", ".")}
+        entries = {cell: cell for cell in _variant_entries(listing) if cell not in ("", ".")}
         for entry in list(entries):
             if place := place_spelling(entry, name):
                 entries.setdefault(place, entry)
             elif entry[:2].lower() == "rs":
                 entries.setdefault(entry.lower(), entry)
         yield NameList(listing, entries, variant_spellings, "variant")
+
+
+def _variant_entries(listing: Listing) -> list[str]:
+    """Return a list's cells. Of a .bim, .pvar or .map, whose other columns name no variant, return the IDs.
+
+    A variant without an ID is given by its place and alleles.
+    """
+    if not listing.path or {".bim", ".pvar", ".map"}.isdisjoint(listing.path.suffixes[-2:]):
+        return [cell for row in listing.rows for cell in row]
+    from gxgscan.io.genotypes.plink import read_variant_file  # It is slow to import.
+
+    records = read_variant_file(listing.path)[1]
+    columns = zip(records.id, records.chrom, records.pos, records.ref, records.alt, strict=True)
+    return [name if name != "." else ":".join(map(str, place)) for name, *place in columns]
 
 
 def place_spelling(entry: str, name: Callable[[str], str]) -> str | None:
@@ -353,9 +421,3 @@ def _covered(sites: Sites) -> Integers:
     """Return sites x (first, last): the bases of each REF. A table's unnamed allele counts as one base."""
     lengths = [len(ref) if ref.isupper() else 1 for ref in sites["ref"]]
     return np.column_stack([sites["pos"], sites["pos"] + lengths - 1])
-
-
-def _overlapping(spans: Integers, others: Integers) -> Flags:
-    """Flag the spans that overlap any of `others`, which are in order of start."""
-    last = np.searchsorted(others[:, 0], spans[:, 1], side="right") - 1
-    return np.asarray((last >= 0) & (spans[:, 0] <= np.maximum.accumulate(others[:, 1])[last]))

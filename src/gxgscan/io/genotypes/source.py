@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes
+from gxgscan.data import Codes, Integers
 from gxgscan.errors import InputError
 from gxgscan.execution import stream_in_order
 from gxgscan.io.genotypes.calls import BLOCK_CALLS, Calls, Sites, from_dense, in_use, with_empty_rows
@@ -49,6 +50,22 @@ class FileOptions(GenotypeSettings):
         return {name: least for name, least in [("GQ", self.min_gq), ("DP", self.min_dp)] if least}
 
 
+class Places(NamedTuple):
+    """Where the selected variants may lie. A reader with an index can pass over the rest."""
+
+    spans: Mapping[str, Integers]
+    """For each chromosome, regions x (start, end), in order of start."""
+    standard_name: Callable[[str], str]
+    """Gives a chromosome of a file the name that it has in `spans`."""
+    names: frozenset[str] = frozenset()
+    """The entries of `extract`, if it is these that select. `spans` has those that spell a place."""
+    has_plain_ids: bool = False
+    """Some of them spell no place."""
+
+    def on(self, chrom: str) -> Integers:
+        return self.spans.get(self.standard_name(chrom), np.empty((0, 2), np.int64))
+
+
 @dataclass(frozen=True)
 class Request:
     """What one pass over a file needs."""
@@ -60,6 +77,8 @@ class Request:
     threads: int
     transcript_fields: Sequence[str] = ()
     """The fields of each transcript to keep with its annotation."""
+    places: Places | None = None
+    """If set, records that lie elsewhere may be left out."""
 
 
 Job: TypeAlias = tuple[Callable[[], Calls], float]
@@ -102,6 +121,15 @@ class Source(ABC):
     """The header shows that the file does not use PLINK's numbers for X, Y and MT."""
     names_are_final = False
     """The chromosomes were given their standard names when the file was written."""
+
+    centimorgans: Mapping[str, float] = {}
+    """Positions on a genetic map, by variant ID."""
+    index_path: Path | None = None
+    """The index that lies beside the file, if any. It may not fit."""
+
+    def can_seek(self, places: Places) -> bool:
+        """Return whether an index can find the records in these places."""
+        return False
 
     @abstractmethod
     def jobs(self, request: Request) -> Iterator[Job]:
@@ -156,6 +184,8 @@ BGZF_HEADER_BYTES = 18
 
 Block: TypeAlias = tuple[bytes, float]
 """Part of a file's content, and the share of the file that has been read with it."""
+Chunks: TypeAlias = Sequence[Sequence[int]]
+"""Stretches of a bgzip file, each as the two virtual offsets that an index gives."""
 
 
 @contextmanager
@@ -165,10 +195,10 @@ def open_bytes(path: Path) -> Iterator[BufferedIOBase]:
         yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
 
 
-def line_blocks(path: Path, threads: int) -> Iterator[Block]:
+def line_blocks(path: Path, threads: int, chunks: Chunks | None = None) -> Iterator[Block]:
     """Blocks that end with a line break, but for the last if the file does not."""
     unfinished: list[bytes] = []
-    for text, share_done in byte_blocks(path, threads):
+    for text, share_done in byte_blocks(path, threads, chunks):
         end = text.rfind(b"\n") + 1
         if end:
             yield b"".join([*unfinished, memoryview(text)[:end]]), share_done
@@ -178,41 +208,48 @@ def line_blocks(path: Path, threads: int) -> Iterator[Block]:
         yield last, 1.0
 
 
-def byte_blocks(path: Path, threads: int) -> Iterator[Block]:
-    """The content in blocks that end anywhere."""
+def byte_blocks(path: Path, threads: int, chunks: Chunks | None = None) -> Iterator[Block]:
+    """The content, or else that of the `chunks`, in blocks that end anywhere."""
     size = path.stat().st_size
     check_bgzf_end(path)
-    if _is_bgzf_header(first_bytes(path, BGZF_HEADER_BYTES)):
+    if chunks or _is_bgzf_header(first_bytes(path, BGZF_HEADER_BYTES)):
         with path.open("rb") as raw, _reporting_damage(path):
-            yield from stream_in_order(_inflate, _bgzf_batches(raw, size), threads)
+            yield from stream_in_order(_inflate, _bgzf_batches(raw, chunks or [(0, size << 16)]), threads)
         return
     with open_bytes(path) as stream:
         while text := stream.read(BLOCK_BYTES):
             yield text, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size
 
 
-def _bgzf_batches(raw: BinaryIO, size: int) -> Iterator[tuple[list[bytes], float]]:
-    """Each member of a bgzip file states its sizes, so all cores can inflate the file at once."""
-    members: list[bytes] = []
-    inflated = 0
-    while header := raw.read(BGZF_HEADER_BYTES):
-        length = int.from_bytes(header[-2:], "little") + 1
-        if not _is_bgzf_header(header) or length < BGZF_HEADER_BYTES:
-            raise gzip.BadGzipFile(f"no bgzip block starts at byte {raw.tell() - len(header)}")
-        members.append(header + raw.read(length - len(header)))
-        inflated += int.from_bytes(members[-1][-4:], "little")
-        if inflated >= BLOCK_BYTES:
-            yield members, raw.tell() / size
-            members, inflated = [], 0
+def _bgzf_batches(raw: BinaryIO, chunks: Chunks) -> Iterator[tuple[list[tuple[bytes, slice]], float]]:
+    """Each member of a bgzip file states its sizes, so all cores can inflate the file at once.
+
+    A batch holds members, each with the part of its content that lies in the chunks.
+    """
+    members: list[tuple[bytes, slice]] = []
+    inflated, done, total = 0, 0, sum(end - start for start, end in chunks) >> 16
+    for start, end in chunks:
+        raw.seek(start >> 16)
+        while (offset := raw.tell() << 16) < end:
+            header = raw.read(BGZF_HEADER_BYTES)
+            length = int.from_bytes(header[-2:], "little") + 1
+            if not _is_bgzf_header(header) or length < BGZF_HEADER_BYTES:
+                raise gzip.BadGzipFile(f"no bgzip block starts at byte {offset >> 16}")
+            member = header + raw.read(length - len(header))
+            members.append((member, slice(max(start - offset, 0), end - offset)))
+            inflated, done = inflated + int.from_bytes(member[-4:], "little"), done + length
+            if inflated >= BLOCK_BYTES:
+                yield members, done / max(total, done)
+                members, inflated = [], 0
     yield members, 1.0
 
 
-def _inflate(batch: tuple[list[bytes], float]) -> Block:
+def _inflate(batch: tuple[list[tuple[bytes, slice]], float]) -> Block:
     members, share_done = batch
     texts = []
-    for member in members:
+    for member, part in members:
         inflater = zlib.decompressobj(wbits=31)
-        texts.append(inflater.decompress(member))
+        texts.append(inflater.decompress(member)[part])
         if not inflater.eof or inflater.unused_data:
             raise gzip.BadGzipFile("a bgzip block does not have its stated length")
     return b"".join(texts), share_done

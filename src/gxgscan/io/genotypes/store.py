@@ -25,7 +25,8 @@ from gxgscan.io.genotypes.annotations import field_places, with_fewer_values
 from gxgscan.io.genotypes.calls import SITE, Calls, Sites, drop, in_use, with_empty_rows
 from gxgscan.io.genotypes.files import Genotypes
 from gxgscan.io.genotypes.opening import STORE_MANIFEST, starts_as_store
-from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged
+from gxgscan.io.genotypes.source import FileOptions, Job, Places, Request, Source, damaged
+from gxgscan.io.regions import overlapping
 from gxgscan.io.text import first_bytes
 from gxgscan.result import check_not_input, write_atomically
 from gxgscan.settings import Progress
@@ -33,7 +34,7 @@ from gxgscan.settings import Progress
 FORMAT_VERSION = 2
 """Version 1, which is still read, lacks `_SINCE_VERSION_2`, the transcripts and `ref_provisional`."""
 _SOURCE_FIELDS = ("own_trait", "plink_coding", "annotated", "mixes_in_traits", "info_numbers")
-_SINCE_VERSION_2 = ("build", "call_limits", "transcript_fields")
+_SINCE_VERSION_2 = ("build", "call_limits", "transcript_fields", "centimorgans")
 _SITE_FIELDS = [name for name in SITE.names or () if name not in ("mac", "n_alleles", "call_rate")]
 _PARTS = ("sites", "starts", "samples", "codes", "haploid", "transcripts")
 """The last holds every transcript's fields. It is large, and is read only if some are asked for."""
@@ -90,22 +91,36 @@ def save_variants(
         keep_info=True,
         progress=progress,
     )
-    saved, seen = [], []
+    saved, seen, spans = [], [], []
     with write_atomically(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(STORE_MANIFEST, json.dumps(_manifest(genotypes, max_maf)), zipfile.ZIP_DEFLATED)
         for number, (sites, parts) in enumerate(blocks):
             for name, content in zip(_PARTS, parts, strict=True):
                 archive.writestr(f"{number}/{name}", content)
             saved.append(int(in_use(sites).sum()))
+            spans.append(_spans(sites))
             if genotypes.selection.lists:
                 sites["info"] = sites["genes"] = None  # Only the names and places are needed again.
                 seen.append(sites)
         archive.writestr("blocks", str(len(saved)))
+        archive.writestr("spans", json.dumps(spans), zipfile.ZIP_DEFLATED)
         notes = genotypes.notes + (genotypes.selection.account(np.concatenate(seen)) if seen else [])
     if on_note:
         for note in notes:
             on_note(note)
     return sum(saved)
+
+
+def _spans(sites: Sites) -> dict[str, list[int]] | None:
+    """Return the first and last base of a block on each chromosome, or None if it must always be read.
+
+    That is so if it describes a compound change, to which another block may point.
+    """
+    if any(len(each) > 4 and each[4] for genes in sites["genes"] for each in genes):
+        return None
+    ends = sites["pos"] + [len(ref) for ref in sites["ref"]]
+    on_each = {chrom: sites["chrom"] == chrom for chrom in dict.fromkeys(sites["chrom"])}
+    return {chrom: [int(sites["pos"][on].min()), int(ends[on].max())] for chrom, on in on_each.items()}
 
 
 def _is_store(path: Path) -> bool:
@@ -121,6 +136,7 @@ class Store(Source):
         with self._open() as archive:
             manifest = json.loads(archive.read(STORE_MANIFEST))
             self.n_blocks = int(archive.read("blocks"))
+            self.spans = json.loads(archive.read("spans")) if "spans" in archive.namelist() else []
         if manifest["format_version"] not in (1, FORMAT_VERSION):
             raise InputError(
                 f"{path} was saved by another version of gxgscan. Save it again from the genotypes."
@@ -137,10 +153,25 @@ class Store(Source):
     def stated_sexes(self) -> dict[str, int]:
         return dict(zip(self.samples, self.sexes, strict=True))
 
+    def can_seek(self, places: Places) -> bool:
+        return bool(self.spans) and not places.names
+
+    def _may_hold(self, number: int, places: Places | None) -> bool:
+        if not (number and places and self.can_seek(places)) or self.spans[number] is None:
+            return True
+        spans = self.spans[number].items()
+        return any(
+            overlapping(np.array([span]), places.spans[chrom]).any()
+            for chrom, span in spans
+            if chrom in places.spans
+        )
+
     def jobs(self, request: Request) -> Iterator[Job]:
         with self._open() as archive:
             with_fields = request.annotate and request.transcript_fields and self.transcript_fields
             for number in range(self.n_blocks):
+                if not self._may_hold(number, request.places):
+                    continue
                 parts = [archive.read(f"{number}/{name}") for name in _PARTS[: None if with_fields else -1]]
                 yield partial(self._decode, parts, request), (number + 1) / self.n_blocks
 
@@ -179,7 +210,11 @@ class Store(Source):
             sites["genes"] = np.fromiter(kept, dtype=object)
         elif request.annotate:
             sites["genes"] = np.fromiter((tuple(map(tuple, each)) for each in genes), dtype=object)
+        was_in_use = in_use(sites)
         request.select(sites)
+        for row in np.flatnonzero(was_in_use & ~in_use(sites)).tolist():
+            # As in a VCF, a site that is not selected names no gene, but others may point to its changes.
+            sites["genes"][row] = tuple(each for each in sites["genes"][row] if len(each) > 4 and each[4])
         arrays = np.frombuffer(codes, np.int8), np.frombuffer(samples, "<i4"), np.frombuffer(starts, "<i4")
         counts = csr_array(arrays, shape=(len(sites), len(self.samples)))
         counts.check_format(full_check=True)
@@ -199,6 +234,7 @@ def _manifest(genotypes: Genotypes, max_maf: float | None) -> dict[str, Any]:
         "own_table_attrs": None if table is None else table.attrs,
         "build": genotypes.build,
         "transcript_fields": genotypes.transcript_fields,
+        "centimorgans": genotypes.centimorgans,
         "call_limits": genotypes.sources[0].call_limits,
         **{name: getattr(genotypes, name) for name in _SOURCE_FIELDS},
     }

@@ -5,22 +5,30 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxgscan.data import MISSING, Codes, Integers
+from gxgscan.data import Codes
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import UNCERTAIN, hard_calls, new_sites
+from gxgscan.io.genotypes.calls import new_sites
 from gxgscan.io.genotypes.source import FileOptions, InMemory
+from gxgscan.io.genotypes.spelling import (
+    MINUS_ONE_ADVICE as MINUS_ONE_ADVICE,
+    UNNAMED_ALLELES as UNNAMED_ALLELES,
+    Reading,
+    check_coding,
+    code_labels as code_labels,
+    is_no_call,
+    read_counts,
+    read_letters,
+)
 from gxgscan.io.sample_tables import FAM_COLUMNS, could_be_ids, sample_ids
 from gxgscan.io.tables import (
-    MISSING_WORDS,
     SAMPLE_ID_NAMES,
     Column,
     Table,
@@ -34,15 +42,6 @@ from gxgscan.io.tables import (
 )
 from gxgscan.io.text import FilePath, Row
 
-UNNAMED_ALLELES = ("ref", "alt")
-MINUS_ONE_ADVICE = (
-    "In genotypes coded -1, 0, 1, the -1 is a homozygote, but beside 0, 1, 2 it is a missing call. "
-    "Add 1 to every value in the first case, or write NA (NaN in Python) for -1 in the second."
-)
-_NO_CALL = MISSING_WORDS | {"-9", "-1", "?", "-", "nocall", "no call", "undetermined"}
-_NO_ALLELE = frozenset("0N-.?")
-_PAIR = re.compile(r"([ACGTBDI]+|[N\d.?-])[/|: ]([ACGTBDI]+|[N\d.?-])|([ACGTBDIN0.?-])([ACGTBDIN0.?-])")
-_COUNT = re.compile(r"\d([.,]\d+)?([eE][-+]?\d+)?")
 _TRAIT_NAMES = (
     *("class", "phenotype", "pheno", "pheno1", "trait", "casecontrol", "status", "case", "affected"),
     *("affection", "outcome", "disease", "y"),
@@ -56,116 +55,6 @@ _ALLELE = re.compile(r"[A-Z]+")
 _RAW_NAME = re.compile(r"(.+)_([^_()]+)(?:\(/(.+)\))?")
 _RAW_COLUMNS = [*FAM_COLUMNS, "PHENOTYPE"]
 _PLACE_IN_NAME = re.compile(r"((?:chr)?(?:\d{1,2}|X|Y|MT?)):(\d{1,12})(?!\d)", re.IGNORECASE)
-
-Call = tuple[str, ...]
-"""A sample's alleles: two, one if haploid, or none if missing."""
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A column's distinct cells, understood as genotypes."""
-
-    letters: bool
-    codes: dict[tuple[str, str], list[int]]
-    """For each (ref, alt), the copies of alt in each cell."""
-    strays: list[int]
-    """The cells that are no genotype."""
-    half_calls: list[int]
-
-    def variants(self, name: str) -> Iterator[tuple[str, tuple[str, str], list[int]]]:
-        """Yield the name, alleles and codes of each variant in the column called `name`."""
-        for (ref, alt), copies in self.codes.items():
-            yield name if len(self.codes) == 1 else f"{name}_{alt}", (ref, alt), copies
-
-
-def is_no_call(cell: str) -> bool:
-    return cell.casefold() in _NO_CALL
-
-
-def read_counts(cells: Sequence[str], *, hard_call_threshold: float | None = None, first: int = 0) -> Reading:
-    """Read allele counts from `first` to `first + 2`, or with a `hard_call_threshold`, dosages."""
-    copies = (
-        np.array([float(cell.replace(",", ".")) if _COUNT.fullmatch(cell) else -1 for cell in cells]) - first
-    )
-    valid = (copies >= 0) & (copies <= 2) & ((copies % 1 == 0) | (hard_call_threshold is not None))
-    codes = hard_calls(np.where(valid, copies, np.nan), hard_call_threshold or 0.0, UNCERTAIN)
-    strays = [at for at in np.flatnonzero(~valid).tolist() if not is_no_call(cells[at])]
-    return Reading(False, {UNNAMED_ALLELES: codes.tolist()}, strays, [])
-
-
-def read_letters(cells: Sequence[str], counts: Sequence[int]) -> Reading | None:
-    """Read genotypes such as `AG`, `A/G`, `0/1` or `Aa`, or return None if no cell is one.
-
-    `counts` holds the number of samples with each cell. The commonest allele is ref.
-    Each other allele is an alt of its own, as in a split VCF.
-    """
-    by_case = _differ_by_case(cells)
-    spelled = [None if is_no_call(cell) else _alleles(cell, by_case) for cell in cells]
-    if not any(call and len(call) == 2 for call in spelled):
-        return None
-    if not any(call and len(call) == 2 and call[0] == call[1] not in _NO_ALLELE for call in spelled):
-        # Beside AG but no AA, a lone A is a homozygote, as MassARRAY writes it, and not a haploid call.
-        spelled = [call * 2 if call and len(call) == 1 else call for call in spelled]
-    unknown = _unknown_alleles([call for call in spelled if call])
-    calls = [() if not call or unknown & set(call) else call for call in spelled]
-    copies: Counter[str] = Counter()
-    for call, count in zip(calls, counts, strict=True):
-        for allele in call:
-            copies[allele] += count
-    ref, *alts = sorted(copies, key=lambda allele: (-copies[allele], allele)) or UNNAMED_ALLELES
-    codes = {
-        (ref, alt): [call.count(alt) if call else MISSING for call in calls]
-        for alt in alts or UNNAMED_ALLELES[1:]
-    }
-    strays = [at for at, call in enumerate(spelled) if call == ()]
-    halves = [at for at, call in enumerate(spelled) if call and not calls[at] and set(call) - unknown]
-    return Reading(True, codes, strays, halves)
-
-
-def _differ_by_case(cells: Sequence[str]) -> bool:
-    """Whether the column is written as in a textbook: `AA`, `Aa`, `aa`."""
-    letters = {letter for cell in cells if not is_no_call(cell) for letter in cell}
-    return len(letters) == 2 and len({letter.casefold() for letter in letters}) == 1
-
-
-def _alleles(cell: str, by_case: bool) -> Call:
-    if by_case:
-        return tuple(cell) if len(cell) <= 2 else ()
-    cell = cell.upper()
-    if match := _PAIR.fullmatch(cell):
-        return tuple(allele for allele in match.groups() if allele)
-    return (cell,) if cell in ("A", "C", "G", "T", "0", "N") else ()
-
-
-def _unknown_alleles(calls: list[Call]) -> set[str]:
-    """Return the marks that mean "not called" in this column."""
-    alleles = {allele for call in calls for allele in call}
-    called = alleles - _NO_ALLELE
-    unknown = set(_NO_ALLELE)
-    if all(allele.isdecimal() for allele in called) and (len(called) < 2 or ("0", "1") in calls):
-        unknown.remove("0")  # VCF's 0/1, where 0 is REF.
-    if len(called) == 1 and any(set(call) == called | {"-"} for call in calls):
-        unknown.remove("-")  # A deletion, as in A/-.
-    return unknown
-
-
-def code_labels(name: str, column: pd.Series[Any]) -> dict[str, Integers]:
-    """Code a column of labels in memory as levels, and return them by the name of the feature.
-
-    Genotypes such as `AG` or `A/G` become copies of the minor allele, and a third allele becomes a feature
-    of its own, as in a genotype table. Other labels are numbered in sorted order. Missing is `MISSING`.
-    """
-    levels, labels = pd.factorize(column, sort=True)
-    if all(isinstance(label, str) for label in labels):
-        cells = [label.strip() for label in labels]
-        _check_coding(f"The feature {name!r}", [cells])
-        reading = read_counts(cells)
-        if reading.strays:
-            reading = read_letters(cells, np.bincount(levels[levels >= 0]).tolist()) or reading
-        if not reading.strays:
-            # pandas gives a missing label the level -1, which picks the entry that is added last.
-            return {each: np.array([*copies, MISSING])[levels] for each, _, copies in reading.variants(name)}
-    return {name: levels.astype(np.int64)}
 
 
 @dataclass(frozen=True)
@@ -267,9 +156,7 @@ def _refuse_rows_of_snps(path: FilePath, names: list[str], rows: list[Row]) -> N
     starts = [row.cells[:3] for row in rows]
     lists_snps = all(any(map(_RS_ID.fullmatch, cells)) for cells in starts)
     lists_alleles = all(len(cells) == 3 and all(map(_ALLELE.fullmatch, cells[1:])) for cells in starts)
-    convert = "Convert it to VCF, or write a table with one row per sample and one column per SNP."
-    if keys[0] == "rs" and {"alleles", "snpalleles"} & set(keys):
-        raise InputError(f"{path} is in HapMap format, which is not read. {convert} TASSEL can export VCF.")
+    convert = "Convert it to VCF or HapMap, or write a table with one row per sample and one column per SNP."
     if (lists_alleles and not any(names)) or (lists_snps and keys[0] == "ind"):
         raise InputError(f"{path} is in BIMBAM format, as GEMMA takes it, which is not read. {convert}")
     has_positions = {"chr", "chrom", "chromosome"} & set(keys) and {"pos", "position", "bp"} & set(keys)
@@ -278,27 +165,6 @@ def _refuse_rows_of_snps(path: FilePath, names: list[str], rows: list[Row]) -> N
             f"{path} has one row per SNP, as .traw, .tped, .gen and BIMBAM files do, which is not read. "
             f"{convert}"
         )
-
-
-def _check_coding(source: str, columns: Iterable[Sequence[str]]) -> None:
-    """Refuse genotypes coded -1, 0, 1 or 0, 0.5, 1, given the distinct cells of each column.
-
-    A -1 means missing only if some SNP has both -1 and 2, or if more SNPs have a 2 than have a -1.
-    """
-    held = [{_whole(cell) for cell in cells if cell == "-1" or not is_no_call(cell)} for cells in columns]
-    held = [values for values in held if values <= {"-1", "0", "0.5", "1", "2"}]
-    minus_ones, halves, twos = (sum(code in values for values in held) for code in ("-1", "0.5", "2"))
-    if minus_ones > twos and not any({"-1", "2"} <= values for values in held):
-        raise InputError(f"{source} holds -1, 0 and 1, which is ambiguous. {MINUS_ONE_ADVICE}")
-    if halves > max(twos, len(held) / 2) and not any({"0.5", "2"} <= values for values in held):
-        raise InputError(
-            f"{source} holds genotypes coded 0, 0.5 and 1. Double every value, to count alleles."
-        )
-
-
-def _whole(cell: str) -> str:
-    """Return a number without the zeros that end its decimals."""
-    return cell.rstrip("0").rstrip(".") if "." in cell else cell
 
 
 def _read_grid(path: FilePath, table: Table) -> _Grid:
@@ -343,7 +209,7 @@ def _readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> dict
     kinds = Counter(readings[at].letters for at in readings if shares[at] >= 0.5)
     letters = 4 * kinds[True] >= kinds[False] and kinds[True] > 0
     if not letters:
-        _check_coding(grid.source, (cells for cells, _ in columns.values()))
+        check_coding(grid.source, (cells for cells, _ in columns.values()))
     stems = Counter(_stem(grid.names[at]) for at in columns)
     snps = {}
     for at, reading in readings.items():

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache, partial
-from itertools import compress
+from functools import cached_property, lru_cache, partial
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from gxgscan.data import MISSING, Codes, Flags
 from gxgscan.errors import InputError
+from gxgscan.io.genotypes.annotations import Bcsq
 from gxgscan.io.genotypes.calls import (
     ABSENT,
     FAILED,
@@ -38,9 +39,21 @@ from gxgscan.io.genotypes.calls import (
     wanted_records,
     without_calls,
 )
+from gxgscan.io.genotypes.index import BinIndex, index_beside
 from gxgscan.io.genotypes.records import Header, Records
-from gxgscan.io.genotypes.source import FileOptions, Job, Request, Source, damaged, line_blocks, open_bytes
+from gxgscan.io.genotypes.source import (
+    Chunks,
+    FileOptions,
+    Job,
+    Places,
+    Request,
+    Source,
+    damaged,
+    line_blocks,
+    open_bytes,
+)
 from gxgscan.io.text import check_bgzf_end, check_last_line
+from gxgscan.io.variants import parse_site
 
 TAB = ord("\t")
 _NOT_AN_ALLELE = -9
@@ -66,6 +79,9 @@ class BadCall(ValueError):
 class Vcf(Source):
     """A VCF file. `Bcf` replaces the methods that parse bytes, and shares the rest."""
 
+    contigs: Mapping[int, str] = {}
+    """A BCF's contigs, by the numbers that its records and its index use."""
+
     def __init__(self, path: Path, options: FileOptions) -> None:
         check_bgzf_end(path)
         self.paths, self.options = [path], options
@@ -80,10 +96,39 @@ class Vcf(Source):
         self.header = Header(lines)
         self.header.describe(self)
         self.call_limits = {name: least for name, least in options.call_limits.items() if self._has(name)}
+        self.index_path = index_beside(path, ".csi", ".tbi")
 
     def jobs(self, request: Request) -> Iterator[Job]:
-        for block, share_done in self._blocks(request.threads):
+        blocks = self._blocks(request.threads)
+        if request.places and self.can_seek(request.places) and self._index:
+            # Where nothing is wanted, the first records show a message what the file holds instead.
+            chunks = self._index.chunks(request.places)
+            blocks = self._blocks(request.threads, chunks) if chunks else islice(self._blocks(1), 1)
+        for block, share_done in blocks:
             yield partial(self._decode, block, request), share_done
+
+    def can_seek(self, places: Places) -> bool:
+        """The index knows no IDs. And bcftools csq may describe a variant in a record far from it."""
+        if places.has_plain_ids or isinstance(self.header.annotator, Bcsq) or self._index is None:
+            return False
+        if not places.names:
+            return True
+        # After a liftover, an ID such as 1:100:A:G may be that of a variant elsewhere.
+        records = self._first_records()[0]
+        named = zip(map(parse_site, records.id), records.pos, strict=True)
+        return all(site.pos == pos for site, pos in named if site)
+
+    @cached_property
+    def _index(self) -> BinIndex | None:
+        if self.index_path is None:
+            return None
+        return BinIndex.read(self.index_path, self.paths[0], self.header_bytes, self.contigs)
+
+    def _first_records(self) -> tuple[Records, Sequence[str]]:
+        """Return the first block's site columns and FORMAT."""
+        request = Request(lambda _: None, annotate=False, keep_info=False, threads=1)
+        blocks = (self._split(block, request)[:2] for block, _ in self._blocks(1))
+        return next(blocks, (Records(*[()] * len(Records._fields)), ()))
 
     def site_blocks(self, request: Request) -> Iterator[Sites]:
         """Yield the sites alone, for which the file needs no samples."""
@@ -94,9 +139,7 @@ class Vcf(Source):
         """Whether a FORMAT field is declared, or else is used by the first records."""
         if any(line.startswith(f"##FORMAT=<ID={name},") for line in self.header.lines):
             return True
-        request = Request(lambda _: None, annotate=False, keep_info=False, threads=1)
-        formats = (self._split(block, request)[1] for block, _ in self._blocks(1))
-        return any(name in each.split(":") for each in next(formats, []))
+        return any(name in each.split(":") for each in self._first_records()[1])
 
     def _decode(self, block: Any, request: Request) -> Calls:
         records, formats, stored = self._split(block, request)
@@ -168,10 +211,10 @@ class Vcf(Source):
                     return lines
         raise damaged(self.paths[0], "it ends before the #CHROM line")
 
-    def _blocks(self, threads: int) -> Iterator[tuple[Any, float]]:
+    def _blocks(self, threads: int, chunks: Chunks | None = None) -> Iterator[tuple[Any, float]]:
         """Yield runs of whole records, each with the share of the file that has been read."""
-        to_skip = self.header_bytes
-        for block, share_done in line_blocks(self.paths[0], threads):
+        to_skip = 0 if chunks else self.header_bytes
+        for block, share_done in line_blocks(self.paths[0], threads, chunks):
             text, to_skip = block[to_skip:], max(0, to_skip - len(block))
             if not text or text.isspace():
                 continue
