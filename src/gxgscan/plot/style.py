@@ -26,6 +26,7 @@ ORANGE = "#E69F00"
 VERMILION = "#D55E00"
 GREEN = "#009E73"
 PURPLE = "#CC79A7"
+SKY = "#56B4E9"
 
 SMALL = 7.0
 """The size of labels and legends, in points."""
@@ -36,6 +37,8 @@ PROXY = "proxy"
 VERDICT_STYLES: dict[str, dict[str, Any]] = {
     "interaction": {"color": VERMILION, "marker": "D", "ms": 4.4, "ls": "-", "lw": 2.6},
     PROXY: {"color": "#E8B48C", "marker": "D", "ms": 3.0, "ls": "-", "lw": 0.8},
+    "scale-dependent": {"color": SKY, "marker": "v", "ms": 4.4, "ls": (0, (6, 1.5)), "lw": 1.6},
+    "confounded": {"color": INK, "marker": "X", "ms": 4.6, "ls": (0, (1.2, 1.2)), "lw": 1.6},
     "linked": {"color": PURPLE, "marker": "s", "ms": 4, "ls": (0, (4, 1.2, 1, 1.2)), "lw": 1.6},
     "associated": {"color": GREEN, "marker": "s", "ms": 4, "ls": "-", "lw": 1.0},
     "unresolved": {"color": ORANGE, "marker": "^", "ms": 4, "ls": (0, (3, 1.5)), "lw": 1.6},

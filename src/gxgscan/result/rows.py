@@ -21,6 +21,10 @@ Names = tuple[str, ...]
 
 VERDICTS = {
     "interaction": "Its parts do not explain it: the interaction test passes its correction for the search.",
+    "scale-dependent": "It passes the interaction test on some scales of the trait but not on others, so "
+    "its main effects could explain it.",
+    "confounded": "It passes a plain interaction test, but not one that allows for covariates, relatives, "
+    "nearby variants and unequal variances.",
     "linked": "It looks like an interaction, but its features share a variant, lie within 1 Mb or are "
     "correlated, so one untyped variant can fake that.",
     "associated": "Significant on its own.",
