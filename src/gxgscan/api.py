@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from inspect import signature
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,6 +17,7 @@ from gxgscan.data import Features, Trait
 from gxgscan.errors import InputError
 from gxgscan.features.arrays import Matrix
 from gxgscan.inputs import Inputs, in_memory, made_for
+from gxgscan.io.structure_files import StructureFiles, StructureKeyword
 from gxgscan.result import Result
 from gxgscan.result.traits import TraitResults
 from gxgscan.settings import Execution, FilePath, NullDraws, Progress, SearchSettings
@@ -35,6 +37,9 @@ def scan(
     case: str | float | None = None,
     event: ArrayLike | pd.Series[Any] | None = None,
     condition: NameList | None = None,
+    structure: StructureKeyword = None,
+    kinship: FilePath | None = None,
+    loco: FilePath | None = None,
     order: int | str | Sequence[int] | None = None,
     score: Literal["ig", "ba"] = SearchSettings.score,
     n_permutations: int = SearchSettings.n_permutations,
@@ -87,6 +92,13 @@ def scan(
     condition
         Adjust for these of the features, given as for `anchor`. Each becomes a covariate with a term for
         each level, and stays in the search: its main effect vanishes, and its interactions remain.
+    structure
+        Ancestry and kinship are estimated from the genotypes behind the features, or else from the features
+        themselves. Give other genotypes of the same samples to use those, or False to estimate neither.
+    kinship
+        A KING table, or a sparse relationship matrix from GCTA or SAIGE, in place of estimated kinship.
+    loco
+        regenie's step 1 predictions.
     order
         The number of features in a combination, up to 6: `2`, `"1-4"` or a sequence. By default 2, or the
         lengths of the `combinations`.
@@ -160,7 +172,7 @@ def scan(
     if isinstance(trait, list | tuple) and any(isinstance(each, Trait) for each in trait):
         raise InputError("scan takes one trait. Give several to scan_traits.")
     keywords = dict(locals())
-    return analyse(_inputs(features, trait, keywords), *_settings(keywords))
+    return analyse(_inputs(features, [trait], keywords)[0], *_settings(keywords))
 
 
 def scan_traits(
@@ -203,18 +215,24 @@ def scan_traits(
         raise InputError(
             "Give the traits as a list of what read_trait returns, or as the columns of a DataFrame."
         )
-    each_trait = [_inputs(features, trait, arguments.arguments, anew=True) for trait in given]
+    each_trait = _inputs(features, given, arguments.arguments, anew=True)
     return analyse_traits(each_trait, *_settings(arguments.arguments))
 
 
-def _inputs(features: Any, trait: Any, keywords: dict[str, Any], *, anew: bool = False) -> Inputs:
-    """Return one trait's inputs, given all of `scan`'s keywords. `anew` makes the features for that trait."""
+def _inputs(
+    features: Any, traits: Sequence[Any], keywords: dict[str, Any], *, anew: bool = False
+) -> list[Inputs]:
+    """Return each trait's inputs, given all of `scan`'s keywords. `anew` makes the features for each."""
     columns = {} if keywords["exposure"] is None else {"exposure": keywords["exposure"]}
     columns |= {"folds": keywords["folds"]} if _is_column(keywords["folds"]) else {}
     coding = {name: keywords[name] for name in ("covariates", "trait_type", "case", "event")}
-    if anew and (callable(features) or getattr(features, "remake", None)):
-        return made_for(features, trait, columns, **coding)
-    return in_memory(features, trait, columns, **coding)
+    files = StructureFiles.from_keywords(keywords["structure"], keywords["kinship"], keywords["loco"])
+    can_be_made = callable(features) or getattr(features, "remake", None)
+    make = made_for if anew and can_be_made else in_memory
+    return [
+        replace(make(features, each, columns, **coding), structure=files, paths=files.paths)
+        for each in traits
+    ]
 
 
 def _settings(keywords: dict[str, Any]) -> tuple[SearchSettings, Execution]:

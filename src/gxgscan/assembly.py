@@ -367,6 +367,7 @@ def _record(ranking: Ranking, execution: Execution) -> dict[str, Any]:
             **labels,
             "notes": list(trait.notes),
         },
+        "structure": trait.structure and trait.structure.record,
         "levels": features.levels,
         "counts": features.counts | counts,
         "notes": notes_of(features, trait),

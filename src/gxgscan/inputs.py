@@ -190,8 +190,9 @@ def _feature_maker(
 ) -> tuple[Callable[[Trait], Features], list[Genotypes]]:
     """Return `Inputs.make_features`, and what it reads: the run's own genotypes, then any common SNPs."""
     if not (collapsing := config.collapse):
-        given = {name: value for name, value in vars(config.snps).items() if value}
-        return partial(snp_features, genotypes, qc=config.qc, progress=progress, **given), [genotypes]
+        return partial(snp_features, genotypes, qc=config.qc, progress=progress, **vars(config.snps)), [
+            genotypes
+        ]
     opened = list(_open_common_snps(config, genotypes)) if config.common.common_snps else [genotypes]
     make = partial(collapse, opened[0], qc=config.qc, progress=progress, **vars(collapsing))
     if len(opened) == 1:

@@ -18,6 +18,8 @@ SNPS = [
     {"order": "1-3", "score": "ba", "seed": 7},
     {"n_permutations": 0, "folds": 0, "top": 3, "follow_up": False},
     {"pointwise": 30},
+    {"structure": False, "kinship": "relatives.kin0", "loco": "step1.loco"},
+    {"structure": "genes/genotypes.vcf.gz", "genes": "regions.bed"},
     {"alpha": 0.2, "scale": "risk", "null": "complete"},
     {"screen": 5},
     {"condition": ["snps.txt", "snp07,SNP08"], "covariates": "age", "exposure": "smoking"},
@@ -101,6 +103,14 @@ def folder(tmp_path_factory):
         ],
         "x.setlist": [f"{gene} 1 1 {members}" for gene, members in by_gene.items()],
         "sets.gmt": ["P1\tna\tGENE1\tGENE2\tGENE3", "P2\tna\tGENE3\tGENE4"],
+        "relatives.kin0": [
+            "#IID1 IID2 KINSHIP",
+            *(f"{a} {b} 0.25" for a, b in zip(ids[:100], ids[100:200], strict=True)),
+        ],
+        "step1.loco": [
+            " ".join(["FID_IID", *(f"{name}_{name}" for name in ids)]),
+            *(" ".join(map(str, [chrom, *rng.normal(0, 0.1, 800)])) for chrom in range(1, 24)),
+        ],
         "x.masks": ["M1 LoF", "M2 LoF,other"],
     }
     for name, lines in lists.items():
@@ -125,7 +135,9 @@ def in_python(command, path, given):
     pheno, genotypes = given.pop("pheno"), gx.read_genotypes(path, **taken_by(gx.read_genotypes))
     trait, qc = gx.read_trait(pheno, **taken_by(gx.read_trait)), taken_by(gx.QcSettings)
     if command == "snps":
-        features = gx.snp_features(genotypes, trait, qc=gx.QcSettings.for_snps(**qc))
+        features = gx.snp_features(
+            genotypes, trait, qc=gx.QcSettings.for_snps(**qc), **taken_by(gx.snp_features)
+        )
     else:
         features = gx.collapse(genotypes, trait, qc=gx.QcSettings.for_genes(**qc), **taken_by(gx.collapse))
     if "common_snps" in given:
@@ -196,7 +208,7 @@ def test_every_setting_is_compared():
         for options in [*SNPS, *GENES, *DOSAGES, QUALITIES, ["map"]]
         for keyword in options
     }
-    kinds = ["Trait", "Genotype", "Qc", "Collapse", "CommonSnp", "Search"]
+    kinds = ["Trait", "Genotype", "Qc", "Collapse", "CommonSnp", "Snp", "Structure", "Search"]
     declared = [each.name for kind in kinds for each in fields(getattr(settings, f"{kind}Settings"))]
     declared.remove("given")
     assert set(map(option_name, declared)) == compared

@@ -31,6 +31,7 @@ from gxgscan.search import (
 from gxgscan.search.estimates import account_of_pairs
 from gxgscan.search.mdr import labelled_folds, stratified_folds
 from gxgscan.settings import Execution, SearchSettings
+from gxgscan.structure import with_structure
 
 Conclusion = TypeVar("Conclusion")
 
@@ -46,15 +47,18 @@ def analyse(
     Returns the `Result`; or an `Estimate` for a dry run, and None for one part of a run. A caller that
     wants something other than a result's tables gives `conclude`, and gets what that returns.
     """
-    clock = StageClock(inputs.seconds)
+    clock, threads = StageClock(inputs.seconds), thread_count(execution.threads)
     if execution.client:
         check_cluster(execution.client)
     with saving.claim_folder(inputs, execution) as checkpoint_file:
         with clock.stage("read"):
             trait = inputs.analysed_trait()
             features = inputs.make_features(trait)
-            features, trait, settings = _adjust(features, trait, settings, inputs, execution)
+            trait, features, settings = _condition(trait, features, settings, inputs, execution)
             features, settings = restrict_search(features, settings, inputs)
+            trait, features = with_structure(
+                trait, features, *inputs.structure, threads=threads, progress=execution.progress
+            )
             _announce_inputs(features, trait, execution)
         with clock.stage("search"):
             model = fit_null_model(trait, execution.max_memory_gb)
@@ -78,15 +82,15 @@ def analyse(
         return saving.save(replace(result, run=result.run | record), plan, execution)
 
 
-def _adjust(
-    features: Features, trait: Trait, settings: SearchSettings, inputs: Inputs, execution: Execution
-) -> tuple[Features, Trait, SearchSettings]:
-    """Put the trait on the features' samples, and add to it all that the null model must allow for."""
+def _condition(
+    trait: Trait, features: Features, settings: SearchSettings, inputs: Inputs, execution: Execution
+) -> tuple[Trait, Features, SearchSettings]:
+    """Put the trait on the features' samples, with the terms of `condition` among its covariates."""
     trait = trait.for_samples(features.samples)
     features, conditions = find_conditions(
         settings.condition, features, trait, inputs.genotypes, execution.progress
     )
-    return features, conditioned(trait, conditions), replace(settings, condition=tuple(conditions))
+    return conditioned(trait, conditions), features, replace(settings, condition=tuple(conditions))
 
 
 def _plan(
@@ -114,9 +118,11 @@ def _choose_folds(
 
 
 def _announce_inputs(features: Features, trait: Trait, execution: Execution) -> None:
-    """Tell the user which samples and features will be analysed."""
+    """Tell the user which samples and features will be analysed, and what structure the samples have."""
     if execution.messages:
-        execution.say(account.as_text(account.account_of_features(features, trait)))
+        found = trait.structure.record["sentences"] if trait.structure else []
+        lines = [("" if place else "Structure", sentence) for place, sentence in enumerate(found)]
+        execution.say(account.as_text(account.account_of_features(features, trait) + lines))
 
 
 def _check_and_announce_search(plan: SearchPlan, execution: Execution) -> None:

@@ -41,10 +41,14 @@ def _trait_columns(trait: Trait) -> dict[str, pd.DataFrame]:
     outcome = pd.DataFrame({trait.name: trait.values})
     if trait.event:  # A censored time is held as a negative value.
         outcome = outcome.abs().assign(**{trait.event: (trait.values > 0).astype(int)})
+    loco = (
+        {"loco": trait.structure.whole_prediction} if trait.structure and trait.structure.predictions else {}
+    )
     return {
         "id": pd.DataFrame({"IID": trait.samples}),
         "trait": outcome,
         "covariates": trait.covariates,
+        "structure": pd.DataFrame({**trait.structure.terms, **loco} if trait.structure else {}),
         "offset": pd.DataFrame({} if trait.offset is None else {"offset": trait.offset}),
     }
 

@@ -21,6 +21,7 @@ from gxgscan.cli.options import (
     NoReport,
     Out,
     Seed,
+    Structure,
     Threads,
 )
 from gxgscan.cli.progress import answer, say, show_progress
@@ -36,6 +37,7 @@ from gxgscan.settings import (
     RunConfig,
     SearchSettings,
     SnpSettings,
+    StructureSettings,
 )
 
 if TYPE_CHECKING:
@@ -57,6 +59,7 @@ class RunOptions:
 
 def genes(
     cohort: CohortOptions,
+    structure: Structure,
     burdens: Annotated[Keywords, Group(CollapseSettings, "Genes")],
     qc: GeneQc,
     search: Annotated[Keywords, Group(SearchSettings, "Search", without=["screen"])],
@@ -64,12 +67,13 @@ def genes(
     run: RunOptions,
 ) -> None:
     """Search combinations of genes, each collapsed from its rare variants."""
-    features = CollapseSettings(**burdens), CommonSnpSettings(**common)
+    features = CollapseSettings(**burdens), CommonSnpSettings(**common), StructureSettings(**structure)
     _search(RunConfig(cohort.files(), QcSettings.for_genes(**qc), _search_settings(search), *features), run)
 
 
 def snps(
     cohort: CohortOptions,
+    structure: Structure,
     labels: Annotated[Keywords, Group(SnpSettings, "Genes")],
     qc: Annotated[Keywords, Group(QcSettings.for_snps(), QC_HEADING)],
     search: Annotated[Keywords, Group(SearchSettings, "Search")],
@@ -77,7 +81,7 @@ def snps(
 ) -> None:
     """Search combinations of SNPs, by information gain, MDR or GMDR."""
     config = RunConfig(cohort.files(), QcSettings.for_snps(**qc), _search_settings(search))
-    _search(replace(config, snps=SnpSettings(**labels)), run)
+    _search(replace(config, structure=StructureSettings(**structure), snps=SnpSettings(**labels)), run)
 
 
 def merge(

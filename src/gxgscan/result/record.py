@@ -111,6 +111,8 @@ class Record:
     testable_pairs: int | None
     levels: dict[str, list[Any]]
     """For a feature with named levels, such as an exposure, the name of each level."""
+    structure: dict[str, Any]
+    """What was found of ancestry and relatives. Its `sentences` say so. It is empty for a run of format 1."""
     hubs: list[str]
     adjusted_for: list[str]
     """The features whose main effects the interaction tests were adjusted for."""
@@ -181,6 +183,7 @@ class Record:
             searched={int(order): count for order, count in counts["combinations"].items()},
             testable_pairs=counts.get("testable_pairs"),
             levels=run.get("levels", {}),
+            structure=run.get("structure") or {},
             hubs=[hub["feature"] for hub in run.get("hubs", [])],
             adjusted_for=interactions.get("adjusted_for", []),
             is_complete=interactions.get("complete", True),
