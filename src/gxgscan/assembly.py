@@ -16,6 +16,7 @@ from scipy.sparse import csr_array, vstack
 
 from gxgscan import followup
 from gxgscan.data import Combination, Features, Floats, Integers
+from gxgscan.followup.variant_counts import variant_counts
 from gxgscan.engine import choose_variants
 from gxgscan.execution import Tasks
 from gxgscan.models import QUANTITATIVE
@@ -118,6 +119,7 @@ def follow_up(ranking: Ranking, rows: Rows, execution: Execution, tasks: Tasks) 
         cells=cells,
         effects=effects,
         pairs=pairs,
+        variant_counts=variant_counts(combinations_of(signals), features, plan.trait),
         variants=features.variants,
         excluded=excluded,
         run=run,

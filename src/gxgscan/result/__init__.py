@@ -57,6 +57,8 @@ class Result:
     """For each signal, its p on each scale and under each check. Like those below, it may be empty."""
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
     """Each signal's effect in each ancestry group, and in each category of a covariate."""
+    variant_counts: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
+    """For each signal, the carriers of each variant behind its lead."""
     statistics: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
     """In a targeted search, the effect, standard error, counts and p of every combination."""
     calibration: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)

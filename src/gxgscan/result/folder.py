@@ -48,6 +48,7 @@ TABLE_FILES = {
 OPTIONAL_FILES = {
     "checks": "checks.tsv",
     "subgroups": "subgroups.tsv",
+    "variant_counts": "variant_counts.tsv",
     "statistics": "statistics.tsv.gz",
     "calibration": "calibration.tsv",
     "gene_pairs": "gene_pairs.tsv",
