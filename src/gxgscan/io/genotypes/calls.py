@@ -26,6 +26,8 @@ DP; a dosage too far from a whole number."""
 
 BLOCK_CALLS = 4_000_000
 """Calls decoded at once: enough to hide Python's overhead, few enough to bound memory."""
+MAX_BLOCK_CALLS = 32 * BLOCK_CALLS
+"""A block may be this large if nearly all its calls are the major allele's, and so take no memory."""
 MAX_BLOCK_RECORDS = 4096
 _LOWER_BASE = re.compile("[acgtn]")
 _BASES = re.compile(r"([ACGTNacgtn,*.]|<[A-Z_*:]+>)+")
@@ -133,6 +135,16 @@ def count_by_row(codes: SparseCodes, entries: Flags) -> Integers:
     return np.diff(np.searchsorted(np.flatnonzero(entries), codes.indptr))
 
 
+class Columns:
+    """Some of a file's samples, each once, in the order in which they are wanted."""
+
+    def __init__(self, samples: NDArray[np.intp], n_in_file: int) -> None:
+        self.samples, self.are_all = samples, np.array_equal(samples, np.arange(n_in_file))
+        self.places = np.full(n_in_file, -1, np.int32)
+        """For each sample of the file, its place among the chosen, or -1."""
+        self.places[samples] = np.arange(len(samples))
+
+
 @dataclass(frozen=True)
 class Calls:
     """The calls of consecutive variants of one file. Only carriers and missing calls take memory."""
@@ -152,11 +164,19 @@ class Calls:
         haploid = None if self.haploid is None else self.haploid[which]
         return Calls(self.sites[which], self.counts[which], haploid)
 
-    def columns(self, samples: Integers) -> Calls:
-        if np.array_equal(samples, np.arange(self.counts.shape[1])):
+    def columns(self, chosen: Columns) -> Calls:
+        """The calls of some samples. The work follows the stored calls, where SciPy's follows the samples."""
+        if chosen.are_all:
             return self
-        haploid = None if self.haploid is None else pack(self.haploid_flags()[:, samples])
-        return Calls(self.sites, self.counts[:, samples].sorted_indices(), haploid)
+        places = chosen.places[self.counts.indices]
+        kept = places >= 0
+        starts = np.append(0, count_by_row(self.counts, kept).cumsum()).astype(np.int32)
+        counts = csr_array(
+            (self.counts.data[kept], places[kept], starts), shape=(len(self.sites), len(chosen.samples))
+        )
+        counts.sort_indices()
+        haploid = None if self.haploid is None else pack(self.haploid_flags()[:, chosen.samples])
+        return Calls(self.sites, counts, haploid)
 
     def allele_counts(self) -> tuple[Integers, Integers]:
         """Per site, the copies of the counted allele and the alleles called."""
@@ -187,6 +207,15 @@ class Calls:
         sites = self.sites.copy()
         sites["counts_ref"] ^= which
         return replace(self, sites=sites, counts=stack([self.counts, from_dense(other)])[source])
+
+
+def join_calls(blocks: Sequence[Calls]) -> Calls:
+    """Join consecutive blocks of one file."""
+    haploid = None
+    if any(each.haploid is not None for each in blocks):
+        haploid = np.concatenate([np.packbits(each.haploid_flags(), axis=1) for each in blocks])
+    sites = np.concatenate([each.sites for each in blocks])
+    return Calls(sites, stack([each.counts for each in blocks]), haploid)
 
 
 def pack(haploid: Flags) -> NDArray[np.uint8] | None:

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes, Integers
+from gxgscan.data import Codes
 from gxgscan.errors import InputError
 from gxgscan.execution import stream_in_order
-from gxgscan.io.genotypes.calls import Calls, Sites, drop
+from gxgscan.io.genotypes.calls import Calls, Columns, Sites, drop
 from gxgscan.io.genotypes.replay import replayed
 from gxgscan.io.genotypes.selection import VariantSelection
 from gxgscan.io.genotypes.source import UNKNOWN_SEX, Job, Request, Source
@@ -133,7 +133,9 @@ class Genotypes:
 
     def sexes(self, samples: pd.Index[str]) -> Codes:
         """Return each sample's stated sex code."""
-        return np.array([self.stated_sexes.get(name, UNKNOWN_SEX) for name in samples], dtype=np.int8)
+        return np.array(
+            [self.stated_sexes.get(name, UNKNOWN_SEX) for name in samples.tolist()], dtype=np.int8
+        )
 
     def map_blocks(
         self,
@@ -156,7 +158,7 @@ class Genotypes:
                 drop(sites, sites["failed_filter"], FAILED_FILTER)
             self.species.require_certain(sites)
 
-        def run(task: tuple[Job, Integers]) -> tuple[R, float]:
+        def run(task: tuple[Job, Columns]) -> tuple[R, float]:
             (decode, share_done), columns = task
             return function(decode().columns(columns)), share_done
 
@@ -178,12 +180,12 @@ class Genotypes:
         if progress:
             progress("Reading genotypes", 1.0)
 
-    def _tasks(self, samples: pd.Index[str], jobs: list[Iterator[Job]]) -> Iterator[tuple[Job, Integers]]:
+    def _tasks(self, samples: pd.Index[str], jobs: list[Iterator[Job]]) -> Iterator[tuple[Job, Columns]]:
         sizes = np.array([source.paths[0].stat().st_size for source in self.sources])
         shares = sizes / sizes.sum()
         befores = np.cumsum(shares) - shares
         for source, own, before, share in zip(self.sources, jobs, befores, shares, strict=True):
-            columns = pd.Index(source.samples).get_indexer(samples).astype(np.int64)
+            columns = Columns(pd.Index(source.samples).get_indexer(samples), len(source.samples))
             empty = True
             for decode, share_done in own:
                 empty = False

@@ -16,6 +16,7 @@ from gxgscan.data import MISSING, Codes, SparseCodes
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.calls import (
     BLOCK_CALLS,
+    MAX_BLOCK_CALLS,
     UNCERTAIN,
     Calls,
     Sites,
@@ -36,7 +37,6 @@ from gxgscan.io.text import filled_lines, first_bytes
 MAGIC = b"\x6c\x1b"
 BED_MODE = b"\x01"
 BED_HEADER_BYTES = 3
-MAX_BLOCK_CALLS = 32 * BLOCK_CALLS
 MAX_BLOCK_RECORDS = 16384
 PGENLIB_MISSING = -9
 NO_ALLELE = ("0", ".")

@@ -21,7 +21,7 @@ import numpy as np
 from gxgscan.data import Codes
 from gxgscan.errors import InputError
 from gxgscan.execution import stream_in_order
-from gxgscan.io.genotypes.calls import Calls, Sites, drop, in_use
+from gxgscan.io.genotypes.calls import Calls, Columns, Sites, drop, in_use
 from gxgscan.io.genotypes.source import MALE, UNKNOWN_SEX, Request, Source
 from gxgscan.io.variants import HUMAN_AUTOSOMES, autosome_count, plink_chromosome
 
@@ -120,7 +120,7 @@ def _tally(calls: Calls, sexes: Codes) -> dict[tuple[str, str], float]:
         part = calls.rows(rows)
         # Men have one X. If no one is known to be a man, men are sought among those of unknown sex.
         single = (sexes == (MALE if MALE in sexes else UNKNOWN_SEX)) | (chrom != "23")
-        among = part.columns(np.flatnonzero(single))
+        among = part.columns(Columns(np.flatnonzero(single), len(sexes)))
         copies, alleles = among.allele_counts()
         hets = among.counts.data == 1
         if among.haploid is not None:
@@ -128,7 +128,7 @@ def _tally(calls: Calls, sexes: Codes) -> dict[tuple[str, str], float]:
         on_autosome = (copies * (1 - copies / alleles.clip(1))).sum()
         share = MIXED_SHARE if chrom == "23" and MALE not in sexes else HAPLOID_SHARE
         tally[chrom, "hets"], tally[chrom, "too many hets"] = hets.sum(), share * on_autosome
-        others = part.columns(np.flatnonzero(sexes != MALE)).counts
+        others = part.columns(Columns(np.flatnonzero(sexes != MALE), len(sexes))).counts
         tally[chrom, "calls outside males"] = others.shape[0] * others.shape[1]
         tally[chrom, "of those, missing"] = (others.data < 0).sum()
     return tally

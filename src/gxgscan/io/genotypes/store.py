@@ -22,10 +22,20 @@ from scipy.sparse import csr_array
 
 from gxgscan.errors import InputError, OutputError
 from gxgscan.io.genotypes.annotations import field_places, with_fewer_values
-from gxgscan.io.genotypes.calls import SITE, Calls, Sites, drop, in_use, with_empty_rows
+from gxgscan.io.genotypes.calls import (
+    MAX_BLOCK_CALLS,
+    MAX_BLOCK_RECORDS,
+    SITE,
+    Calls,
+    Sites,
+    drop,
+    in_use,
+    join_calls,
+    with_empty_rows,
+)
 from gxgscan.io.genotypes.files import Genotypes
 from gxgscan.io.genotypes.opening import STORE_MANIFEST, starts_as_store
-from gxgscan.io.genotypes.source import FileOptions, Job, Places, Request, Source, damaged
+from gxgscan.io.genotypes.source import BLOCK_BYTES, FileOptions, Job, Places, Request, Source, damaged
 from gxgscan.io.regions import overlapping
 from gxgscan.io.text import first_bytes
 from gxgscan.result import check_not_input, write_atomically
@@ -167,13 +177,26 @@ class Store(Source):
         )
 
     def jobs(self, request: Request) -> Iterator[Job]:
+        """A biobank's VCF gives blocks of a few variants. They are joined, as QC costs much for each."""
+        with_fields = request.annotate and request.transcript_fields and self.transcript_fields
+        most_sites = min(MAX_BLOCK_RECORDS, MAX_BLOCK_CALLS // len(self.samples))
+        blocks, n_sites, n_bytes = list[list[bytes]](), 0, 0
         with self._open() as archive:
-            with_fields = request.annotate and request.transcript_fields and self.transcript_fields
             for number in range(self.n_blocks):
                 if not self._may_hold(number, request.places):
                     continue
                 parts = [archive.read(f"{number}/{name}") for name in _PARTS[: None if with_fields else -1]]
-                yield partial(self._decode, parts, request), (number + 1) / self.n_blocks
+                size = len(zlib.decompress(parts[_PARTS.index("starts")])) // 4 - 1
+                if blocks and (n_sites + size > most_sites or n_bytes > BLOCK_BYTES // 4):
+                    yield partial(self._decode_all, blocks, request), number / self.n_blocks
+                    blocks, n_sites, n_bytes = [], 0, 0
+                blocks.append(parts)
+                n_sites, n_bytes = n_sites + size, n_bytes + sum(map(len, parts))
+        if blocks:
+            yield partial(self._decode_all, blocks, request), 1.0
+
+    def _decode_all(self, blocks: list[list[bytes]], request: Request) -> Calls:
+        return join_calls([self._decode(parts, request) for parts in blocks])
 
     @contextmanager
     def _open(self) -> Iterator[zipfile.ZipFile]:
