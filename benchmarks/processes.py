@@ -22,8 +22,9 @@ quality_control(genotypes, trait, gx.QcSettings.for_genes(), max_maf=0.01, annot
 """
 
 
-def start_up(folder, names):
+def start_up(options):
     """Small runs, where starting is most of the time."""
+    folder = options.scratch
     yield "Process", "Seconds", "Limit", "Peak GB"
     small = input_arguments(simulate.snp_cohort(400, 20, model="entropy-1"), folder)
     if data := os.environ.get("GXGSCAN_TEST_DATA"):
@@ -41,8 +42,9 @@ def start_up(folder, names):
         yield name, timing.seconds, limit, timing.peak_gb
 
 
-def reading(folder, names):
+def reading(options):
     """Reading and QC of rare variants, as a whole process, over `bcftools view -Ou` where it applies."""
+    folder = options.scratch
     yield "File", "Samples x variants", "Seconds", "Over bcftools", "Peak GB"
 
     def row(name, path, shape):
@@ -89,8 +91,9 @@ def _quietly(*command):
     subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
 
-def features(folder, names):
+def features(options):
     """The other commands and options, as whole processes and through the API."""
+    folder = options.scratch
     yield "Job", "Size", "Process, s", "API, s", "Peak GB"
     settings = {"threads": THREADS}
 
@@ -103,8 +106,8 @@ def features(folder, names):
     inputs, size = input_arguments(genes, folder), "1,000 genes x 1,072"
     genotypes, trait, quiet = gx.read_genotypes(inputs[0]), genes.trait, "--no-report"
 
-    def scan_genes(scheme="maf", **options):
-        return gx.scan(gx.collapse(genotypes, trait, scheme=scheme), trait, **settings, **options)
+    def scan_genes(scheme="maf", **keywords):
+        return gx.scan(gx.collapse(genotypes, trait, scheme=scheme), trait, **settings, **keywords)
 
     yield row("genes", size, ["genes", *inputs, quiet], scan_genes)
     yield row(

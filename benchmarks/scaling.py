@@ -1,11 +1,9 @@
-"""Large runs: a cluster, saved blocks, targeted searches, and how well a dry run foretells the time."""
+"""Large runs: a cluster, saved blocks and targeted searches."""
 
 from dataclasses import replace
-from time import perf_counter
 
 import gxgscan as gx
 from benchmarks import workloads
-from benchmarks.searches import chosen
 from benchmarks.timing import THREADS
 
 
@@ -18,8 +16,9 @@ def _search_seconds(workload, cohort, **options):
     return _scan(workload, cohort, **options).run["seconds"]["search"]
 
 
-def cluster(folder, names):
+def cluster(options):
     """A run of a minute or two on threads, with its blocks saved, and on two Dask workers."""
+    folder = options.scratch
     from distributed import Client
 
     workload = replace(workloads.PERMUTATIONS, n_features=11_000)
@@ -35,7 +34,7 @@ def cluster(folder, names):
     yield "two Dask workers", seconds, on_threads / seconds
 
 
-def targeted(folder, names):
+def targeted(options):
     """Targeted searches among the exome workload's genes."""
     cohort = workloads.EXOME.simulate()
     genes = cohort.features.names
@@ -51,14 +50,3 @@ def targeted(folder, names):
         run = gx.scan(cohort.features, cohort.trait, follow_up=False, threads=THREADS, **target).run
         pairs, seconds = run["counts"]["combinations"]["2"], run["seconds"]["search"]
         yield name, f"{pairs:,}", seconds, 1e6 * seconds / pairs
-
-
-def dry_run(folder, names):
-    """The estimate against the search itself."""
-    yield "Workload", "Estimate, s", "Search, s", "Ratio", "Time to estimate, s"
-    for workload in chosen(names):
-        cohort, started = workload.simulate(), perf_counter()
-        estimate = _scan(workload, cohort, dry_run=True).seconds
-        taken = perf_counter() - started
-        seconds = _search_seconds(workload, cohort)
-        yield workload.name, estimate, seconds, estimate / seconds, taken

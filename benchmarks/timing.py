@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -17,7 +18,10 @@ from benchmarks.workloads import Workload
 from gxgscan import simulate
 
 THREADS = 2
+YARDSTICK_PAIRS = 5000 * 4999 // 2
 _GB_PER_UNIT = 1e-9 if sys.platform == "darwin" else 1024e-9
+DRY_RUN_COLUMNS = "Dry run / time", "Dry run / memory"
+_SECONDS = {"s": 1, "min": 60, "h": 3600}
 _OPTIONS = {"n_permutations": "--permutations"}
 
 
@@ -69,12 +73,22 @@ def input_arguments(cohort: simulate.Cohort, folder: Path) -> list:
     return [paths["genotypes"], "--pheno", paths["pheno"], "--trait", cohort.truth["trait"], *covariates]
 
 
-def time_cli(workload: Workload, folder: Path) -> Timing:
+def cli_arguments(workload: Workload, folder: Path) -> list:
+    """Writes a workload as files, and gives the arguments that search them."""
     options = [
         x for name, value in workload.settings.items() for x in (_OPTIONS.get(name, f"--{name}"), value)
     ]
     inputs = input_arguments(workload.simulate(), folder)
-    return time_command(workload.kind, *inputs, *options, "--threads", THREADS, "--no-report")
+    return [workload.kind, *inputs, *options, "--threads", THREADS, "--no-report"]
+
+
+def dry_run_ratios(arguments: list, timing: Timing) -> tuple[float, float]:
+    """The time and the memory that `--dry-run` prints, each over that of the real process."""
+    command = [sys.executable, "-m", "gxgscan", *map(str, arguments), "--dry-run"]
+    said = subprocess.run(command, check=True, capture_output=True, text=True).stdout.replace(",", "")
+    count, unit = re.search(r"Time +about ([\d.]+) (\w+)", said).groups()
+    gb = re.search(r"Memory +about ([\d.]+) GB", said)[1]
+    return float(count) * _SECONDS[unit] / timing.seconds, float(gb) / timing.peak_gb
 
 
 def time_api(workload: Workload, **options) -> Timing:
@@ -99,9 +113,11 @@ def stopwatch(work) -> float:
     return time.perf_counter() - started
 
 
-def plink_rate(folder: Path) -> float:
+def plink_rate(inputs: Path, repeats: int) -> float:
     """Y: the pairs per second of `plink1.9 --fast-epistasis boost` on 5,000 SNPs x 4,000 samples."""
-    prefix = simulate.snp_cohort(4000, 5000).write(folder, force=True)["genotypes"].with_suffix("")
+    prefix = inputs / "yardstick/genotypes"
+    if not prefix.with_suffix(".bed").exists():
+        simulate.snp_cohort(4000, 5000).write(prefix.parent, force=True)
     command = [
         "plink1.9",
         "--bfile",
@@ -112,4 +128,4 @@ def plink_rate(folder: Path) -> float:
         THREADS,
         "--allow-no-sex",
     ]
-    return 5000 * 4999 / 2 / time_process(*command, "--out", prefix, repeats=3).seconds
+    return YARDSTICK_PAIRS / time_process(*command, "--out", prefix, repeats=max(repeats, 2)).seconds

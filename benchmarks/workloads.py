@@ -21,7 +21,7 @@ class Workload:
 
     @property
     def settings(self) -> dict:
-        return {"order": 2, "n_permutations": 0, "folds": 0} | self.search
+        return {"order": 2, "n_permutations": 0, "folds": 0, "null": "complete"} | self.search
 
     @property
     def work(self) -> int:
