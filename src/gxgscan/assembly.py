@@ -19,7 +19,7 @@ from gxgscan.data import Combination, Features, Floats, Integers
 from gxgscan.followup.variant_counts import variant_counts
 from gxgscan.engine import choose_variants
 from gxgscan.execution import Tasks
-from gxgscan.models import QUANTITATIVE
+from gxgscan.models import QUANTITATIVE, single_threaded_algebra
 from gxgscan.result import Result
 from gxgscan.result.account import notes_of
 from gxgscan.result.folder import FORMAT_VERSION
@@ -39,7 +39,7 @@ _FOLLOW_UP_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(["p_interaction", "p_interaction_adj"], "float64"),
     "verdict": "str",
     "signal": "Int64",
-    **dict.fromkeys(["p_product", "p_cells", "beta", "se"], "float64"),
+    **dict.fromkeys(["p_product", "p_cells", "p_plain", "beta", "se"], "float64"),
 }
 """The follow-up's columns of `results.tsv`, and their types."""
 SIGNAL_COLUMNS = [
@@ -55,6 +55,8 @@ SIGNAL_COLUMNS = [
     "n_rows",
 ]
 POINTWISE_ROWS = 10
+MOST_STATISTICS = 1_000_000
+CALIBRATION_ROWS = 1000
 _CODES_AT_A_TIME = 2**24
 
 
@@ -90,17 +92,22 @@ def follow_up(ranking: Ranking, rows: Rows, execution: Execution, tasks: Tasks) 
     """Test the rows for interaction, give the verdicts, and make every table of the result."""
     plan = ranking.plan
     features = observed_features(plan)
-    cells = effects = pairs = pd.DataFrame()
+    found, pairs, run = followup.FollowUp(), pd.DataFrame(), None
+    unranked: dict[str, Any] = {}
+    singles = _feature_table(ranking)
     judged = pd.DataFrame(index=rows.table.index, columns=list(_FOLLOW_UP_COLUMNS)).astype(_FOLLOW_UP_COLUMNS)
-    reasons: dict[int, str] = {}
     if plan.settings.follow_up:
         execution.report_progress("follow-up", 0.0)
-        found = _judge_rows(ranking, rows, features, tasks)
-        judged, reasons = found.columns[list(_FOLLOW_UP_COLUMNS)], found.reasons
-        cells = _with_risk_maps(found.cells, features, plan)
-        effects = found.effects
+        with single_threaded_algebra():
+            run = _prepare_tests(ranking, features)
+            statistics, unranked = _test_unranked(plan, features, run, tasks)
+            singles = singles.assign(**followup.single_effects(plan.data.space.members, features, run, tasks))
+        if statistics and (wider := _with_all_that_pass(ranking, statistics)):
+            rows = kept_rows(wider)
+        found = _judge_rows(ranking, rows, features, run, statistics, tasks)
+        judged = found.columns[list(_FOLLOW_UP_COLUMNS)]
         execution.report_progress("follow-up", 1.0)
-    rows, signals = _final_rows(plan, features, rows, judged, reasons)
+    rows, signals = _final_rows(plan, features, rows, judged, found.reasons)
     if plan.settings.follow_up:
         pairs = _pair_table(ranking, rows, signals)
     if plan.settings.pointwise:
@@ -108,22 +115,26 @@ def follow_up(ranking: Ranking, rows: Rows, execution: Execution, tasks: Tasks) 
         rows = rows._replace(table=rows.table.assign(p_perm=_pointwise_column(plan, rows, signals)))
         execution.report_progress("pointwise", 1.0)
     excluded = pd.concat([plan.features.excluded, plan.data.model.excluded], ignore_index=True)
-    run = _record(ranking, execution) | {
+    record = _record(ranking, execution) | {
         "best_models": _best_models(plan, rows),
         "hubs": _hubs(ranking, rows),
+        "interactions": _interaction_record(ranking, run),
     }
     return Result(
         table=rows.table,
-        features=_feature_table(ranking),
+        features=singles,
         null=_null_table(ranking),
-        cells=cells,
-        effects=effects,
+        cells=_with_risk_maps(found.cells, features, plan),
+        effects=found.effects,
         pairs=pairs,
         variant_counts=variant_counts(combinations_of(signals), features, plan.trait),
         variants=features.variants,
         excluded=excluded,
-        run=run,
+        run=record,
         signals=signals,
+        checks=found.checks,
+        subgroups=found.subgroups,
+        **unranked,
     )
 
 
@@ -199,22 +210,98 @@ def observed_features(plan: SearchPlan) -> Features:
     return replace(plan.features, codes=vstack(chunks, format="csr"), variants=variants)
 
 
-def _judge_rows(ranking: Ranking, rows: Rows, features: Features, tasks: Tasks) -> followup.FollowUp:
-    """Give `followup.follow_up` the rows, both null models and the significant lower-order combinations."""
-    plan, data = ranking.plan, ranking.plan.data
-    significant = {each for each in ranking.significant if len(each) < max(plan.settings.orders)}
-    return followup.follow_up(
-        rows.table,
-        rows.combinations,
+def _prepare_tests(ranking: Ranking, features: Features) -> followup.RunTests:
+    plan, settings = ranking.plan, ranking.plan.settings
+    candidates = [
+        tuple(row) for each in ranking.found.candidates.values() for row in each.combinations.tolist()
+    ]
+    return followup.RunTests.of(
         features,
-        data.model,
-        plan.interactions.model if plan.interactions else data.model,
+        plan.trait,
+        plan.data.model,
+        plan.interactions,
+        candidates=candidates,
+        scale=settings.scale,
+        alpha=settings.alpha,
+    )
+
+
+def _judge_rows(
+    ranking: Ranking,
+    rows: Rows,
+    features: Features,
+    run: followup.RunTests,
+    statistics: followup.Tested | None,
+    tasks: Tasks,
+) -> followup.FollowUp:
+    """Tell `followup.follow_up` what the search found."""
+    plan, data, settings = ranking.plan, ranking.plan.data, ranking.plan.settings
+    significant = {each for each in ranking.significant if len(each) < max(settings.orders)}
+    search = followup.Search(
+        rows=rows.table,
+        combinations=rows.combinations,
+        features=features,
+        run=run,
+        main_effects=set(plan.interactions.main_effects.tolist() if plan.interactions else ()),
         significant=significant,
         with_significant_part={
-            k: data.packed(k).space.count_containing(k, significant) for k in plan.settings.orders
+            k: data.packed(k).space.count_containing(k, significant) for k in settings.orders
         },
-        threads=tasks.threads,
+        statistics=statistics,
+        alpha=settings.alpha,
     )
+    return followup.follow_up(search, tasks)
+
+
+def _test_unranked(
+    plan: SearchPlan, features: Features, run: followup.RunTests, tasks: Tasks
+) -> tuple[followup.Tested | None, dict[str, pd.DataFrame]]:
+    """Test every combination of a targeted search; or else, if the run has draws, a sample for its QQ plot.
+
+    Returns the tests if they are of every combination, and the table under its name in `Result`.
+    """
+    settings, search = plan.settings, plan.interactions
+    orders = [order for order in settings.orders if order > 1]
+    is_targeted = plan.features.pairs is not None or bool(set(settings.restrictions) - {"screen"})
+    is_complete = is_targeted and sum(plan.n_combinations[order] for order in orders) <= MOST_STATISTICS
+    if search is None or not (is_complete or settings.n_permutations):
+        return None, {}
+    if is_complete:
+        found = [plan.data.packed(order).space.combinations(order) for order in orders]
+    else:
+        found = [plan.data.packed(orders[0]).space.sample(orders[0], CALIBRATION_ROWS, settings.seed)]
+    found = [rows[np.lexsort(rows.T[::-1])] for rows in found]
+    thresholds = settings.alpha / np.concatenate([search.corrections(rows) for rows in found])
+    combinations = [tuple(each) for rows in found for each in rows.tolist()]
+    tested = followup.test_combinations(
+        combinations, thresholds, features, run, tasks, is_complete=is_complete
+    )
+    table = followup.statistics_table(tested, max(orders))
+    return (tested, {"statistics": table}) if is_complete else (None, {"calibration": table})
+
+
+def _with_all_that_pass(ranking: Ranking, statistics: followup.Tested) -> Ranking | None:
+    """Return the ranking with more candidates: those that pass their test, yet were missed by their table.
+
+    Returns None if there are none. The tables know neither a chosen scale nor an exposure's exact values.
+    """
+    plan, batches, added = ranking.plan, statistics.batches, {}
+    assert plan.interactions is not None
+    for order in plan.interactions.testing:
+        rows = np.flatnonzero(
+            (batches.orders == order) & (statistics.columns["p_best"] <= plan.settings.alpha)
+        )
+        combinations = np.array([batches.combinations[row] for row in rows.tolist()], np.int64).reshape(
+            -1, order
+        )
+        p_adj = statistics.columns["p_best"][rows] * plan.interactions.corrections(combinations)
+        known = ranking.found.candidates.get(order, TopK.empty(order))
+        missed = set(map(tuple, combinations[p_adj <= plan.settings.alpha].tolist()))
+        if missed := missed - set(map(tuple, known.combinations.tolist())):
+            added[order] = TopK.join([known, plan.data.all_features.score_listed(np.array(sorted(missed)))])
+    if not added:
+        return None
+    return replace(ranking, found=replace(ranking.found, candidates=ranking.found.candidates | added))
 
 
 def _with_risk_maps(cells: pd.DataFrame, features: Features, plan: SearchPlan) -> pd.DataFrame:
@@ -373,19 +460,20 @@ def _record(ranking: Ranking, execution: Execution) -> dict[str, Any]:
         "levels": features.levels,
         "counts": features.counts | counts,
         "notes": notes_of(features, trait),
-        "interactions": _interaction_record(ranking),
         "null": ranking.null_record,
     }
 
 
-def _interaction_record(ranking: Ranking) -> dict[str, Any] | None:
+def _interaction_record(ranking: Ranking, run: followup.RunTests | None) -> dict[str, Any] | None:
     """Say what the interaction tests adjusted for, and whether every candidate could be tested."""
     search, names = ranking.plan.interactions, ranking.plan.features.table["feature"].to_numpy(object)
-    if search is None:
+    if search is None or run is None:
         return None
     return {
         "main_effects": len(search.main_effects),
         "adjusted_for": names[search.adjusted_for].tolist(),
+        "lead_variants": run.leads,
+        "curved_covariates": run.curved,
         "candidates": sum(map(len, ranking.found.candidates.values())),
         "complete": all(len(each) < MAX_CANDIDATES for each in ranking.found.candidates.values()),
     }

@@ -5,7 +5,9 @@ import pandas as pd
 from scipy.special import expit
 
 from gxgscan.data import Features
-from gxgscan.followup import follow_up
+from gxgscan.execution import Tasks
+from gxgscan.followup import RunTests, Search, follow_up, interaction_test
+from gxgscan.followup.interaction import InteractionModel
 from gxgscan.models import fit_null_model
 from gxgscan.search.interactions import MultipleTesting
 from tests.models.traits import trait_of
@@ -43,13 +45,15 @@ def run(codes, values, combinations, covariates=None, *, p_study=0.001, testing=
     rows["correction"] = np.where(orders > 1, testing.correction(np.array(has_main_effect, bool)), np.nan)
     rows["is_candidate"] = options.pop("is_candidate", False)
     model, among = fit_null_model(trait), dict.fromkeys(range(1, 7), testing.with_main_effect)
-    return follow_up(
-        rows,
-        combinations,
-        features,
-        model,
-        model,
-        significant=significant,
-        with_significant_part=among,
-        **options,
+    tasks = Tasks(options.pop("threads", 1))
+    tests = RunTests.of(
+        features, trait, model, None, candidates=[], scale=options.pop("scale", None), alpha=0.05
     )
+    main_effects = {each[0] for each in significant if len(each) == 1}
+    search = Search(rows, combinations, features, tests, main_effects, significant, among, **options)
+    return follow_up(search, tasks)
+
+
+def plain_test(codes, model):
+    """The family's own regression, with no nuisance terms and one variance."""
+    return interaction_test(codes, InteractionModel.of(model).plain())

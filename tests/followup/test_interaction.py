@@ -4,11 +4,10 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from gxgscan.followup import interaction_test
 from gxgscan.models.binary import Binary
 from gxgscan.models.quantitative import QUANTITATIVE
 from tests.followup import twin
-from tests.followup.studies import random_study
+from tests.followup.studies import plain_test, random_study
 from tests.models.traits import model_of
 
 UNPENALISED = Binary(penalty=1e-8)  # A trace keeps the effect of a cell without cases finite.
@@ -29,7 +28,7 @@ def test_unpenalised_statistic_is_boost(reference):
     assert len(expected) == 21
     for row in expected.itertuples():
         pair = codes[[names.index(row.SNP1), names.index(row.SNP2)]]
-        test = interaction_test(pair, model_of(cases, family=UNPENALISED))
+        test = plain_test(pair, model_of(cases, family=UNPENALISED))
         assert np.nan_to_num(statistic_of(test)) == pytest.approx(row.STAT, rel=1e-4, abs=2e-3)
         empty_cells = (pd.crosstab(*pair[:, (pair >= 0).all(axis=0)]) == 0).sum().sum()
         assert test.df == row.DF - empty_cells
@@ -42,7 +41,7 @@ def test_unpenalised_test_matches_statsmodels(levels, n_covariates):
     called, y, reduced, full = twin.designs(codes, cases, covariates)
     statistic = 2 * (sm.Logit(y, full).fit(disp=0).llf - sm.Logit(y, reduced).fit(disp=0).llf)
     product = sm.Logit(y, np.column_stack([reduced, codes[:, called].prod(axis=0)])).fit(disp=0)
-    test = interaction_test(codes, model_of(cases, covariates, family=UNPENALISED))
+    test = plain_test(codes, model_of(cases, covariates, family=UNPENALISED))
     assert test.df == full.shape[1] - reduced.shape[1]
     assert statistic_of(test) == pytest.approx(statistic, abs=1e-6)
     of_product = 2 * (product.llf - sm.Logit(y, reduced).fit(disp=0).llf)
@@ -55,7 +54,7 @@ def test_unpenalised_test_matches_statsmodels(levels, n_covariates):
 @pytest.mark.parametrize(("n_covariates", "missing"), [(0, 0.0), (2, 0.05)])
 def test_firth_test_matches_its_twin_on_sparse_cells(levels, n_covariates, missing):
     codes, cases, covariates = random_study(2, levels, 40 * 2 ** len(levels), n_covariates, missing)
-    test = interaction_test(codes, model_of(cases, covariates))
+    test = plain_test(codes, model_of(cases, covariates))
     statistic, df = twin.firth_test(codes, cases, covariates)
     assert (statistic_of(test), test.df) == (pytest.approx(statistic, abs=1e-6), df)
     of_product = twin.firth_product_test(codes, cases, covariates)
@@ -65,7 +64,7 @@ def test_firth_test_matches_its_twin_on_sparse_cells(levels, n_covariates, missi
 @pytest.mark.parametrize("order", [5, 6])
 def test_high_orders_match_the_twin(order):
     codes, cases, covariates = random_study(3, (2,) * (order - 1) + (3,), 900, 1, rate=0.5)
-    test = interaction_test(codes, model_of(cases, covariates))
+    test = plain_test(codes, model_of(cases, covariates))
     statistic, df = twin.firth_test(codes, cases, covariates)
     assert df > 0
     assert (statistic_of(test), test.df) == (pytest.approx(statistic, abs=1e-5), df)
@@ -75,7 +74,7 @@ def test_high_orders_match_the_twin(order):
 def test_degrees_of_freedom_are_the_rank_gained(seed):
     codes, cases, covariates = random_study(seed, (3, 3, 3, 3), 60 + 40 * seed)
     _, _, reduced, full = twin.designs(codes, cases, covariates)
-    assert interaction_test(codes, model_of(cases)).df == full.shape[1] - reduced.shape[1]
+    assert plain_test(codes, model_of(cases)).df == full.shape[1] - reduced.shape[1]
 
 
 AWKWARD_COVARIATES = {
@@ -91,7 +90,7 @@ AWKWARD_COVARIATES = {
 def test_awkward_covariates_match_the_twin(name):
     codes, cases, covariates = random_study(4, (3, 3), 300, 1, missing=0.03)
     covariates = np.column_stack([covariates, AWKWARD_COVARIATES[name](codes, cases)])
-    test = interaction_test(codes, model_of(cases, covariates))
+    test = plain_test(codes, model_of(cases, covariates))
     statistic, df = twin.firth_test(codes, cases, covariates)
     assert (statistic_of(test), test.df) == (pytest.approx(statistic, abs=1e-6), df)
 
@@ -102,7 +101,7 @@ def test_quantitative_test_takes_the_largest_p_of_its_scales(levels, n_covariate
     codes, values, covariates = random_study(5, levels, 400, n_covariates, missing=0.03, binary=False)
     model = model_of(values, covariates)
     scales = [twin.clipped(values, covariates), twin.inverse_normal(values), model.response]
-    test = interaction_test(codes, model)
+    test = plain_test(codes, model)
     for p, product in [(test.p_cells, False), (test.p_product, True)]:
         expected = max(twin.f_test(codes, each, covariates, product=product) for each in scales)
         assert p == pytest.approx(expected, rel=1e-8)
@@ -118,7 +117,7 @@ def test_nothing_to_test_gives_no_p_value(binary, n_covariates, second):
     codes, values, covariates = random_study(6, (2, 2), 200, n_covariates, binary=binary)
     options = {"never with the first": codes[1] > codes[0], "the first": codes[0], "constant": 0}
     codes[1] = options.get(second, -1)
-    test = interaction_test(codes, model_of(values, covariates))
+    test = plain_test(codes, model_of(values, covariates))
     assert test.df == 0
     assert np.isnan([test.p, test.p_without_sparse_cells, test.beta, test.se]).all()
 
@@ -130,6 +129,6 @@ def test_a_trait_of_mostly_zeros_is_tested_by_its_binomial_tail(n_raised):
     values = np.where(
         np.arange(90_030) < 90_000, np.arange(90_030) % 50 == 0, np.arange(90_030) < 90_000 + n_raised
     )
-    test = interaction_test(codes, model_of(values * 1.0, family=QUANTITATIVE))
+    test = plain_test(codes, model_of(values * 1.0, family=QUANTITATIVE))
     g_statistic = 2 * 30 * stats.entropy([n_raised, 30 - n_raised], [0.02, 0.98])
     assert stats.chi2.isf(test.p, 1) == pytest.approx(g_statistic, rel=0.02)

@@ -74,6 +74,8 @@ def test_the_influential_sample_is_the_one_that_weakens_the_test_most(binary):
 
 def test_quantitative_cells_match_statsmodels():
     codes, values, covariates = random_study(4, (3, 2), 6000, 2, missing=0.03, binary=False)
+    # The variance is then the same at every level, and the covariates predict no feature.
+    values, covariates = np.log(values), covariates[::-1]
     found = run(codes, values, [(0, 1)], covariates)
     called, y, reduced, _ = twin.designs(codes, values, covariates)
     groups = by_cell(y, codes[:, called])

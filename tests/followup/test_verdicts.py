@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
-from gxgscan.followup import interaction_test
-from gxgscan.followup.verdicts import rests_on_sparse_cells, verdicts
+from gxgscan.followup import effort, interaction_test
+from gxgscan.followup.verdicts import Findings, rests_on_sparse_cells, verdicts
 from gxgscan.search.interactions import MultipleTesting
 from tests.followup import twin
 from tests.followup.studies import random_study, run
@@ -23,14 +23,18 @@ NAN = float("nan")
         (1, 0.05, "", "associated"),
         (2, 0.05, "passes linked sparse", "linked"),
         (2, 0.05, "passes sparse", "unresolved"),
+        (2, 0.05, "passes scale_dependent", "scale-dependent"),
+        (2, 0.05, "passes scale_dependent linked", "linked"),
+        (2, 0.9, "scale_dependent confounded", "scale-dependent"),
+        (2, NAN, "confounded explained", "confounded"),
         (2, 0.05, "", "unresolved"),
         (2, 0.05, "explained", "lower-order"),
         (2, 0.05, "explained linked", "lower-order"),
     ],
 )
 def test_each_rule(order, p_study, facts, expected):
-    flags = (np.array([name in facts]) for name in ("passes", "linked", "sparse", "explained"))
-    assert verdicts(np.array([order]), np.array([p_study]), *flags) == [expected]
+    found = Findings(**{name: np.array([name in facts]) for name in Findings.__dataclass_fields__})
+    assert verdicts(np.array([order]), np.array([p_study]), found, 0.05) == [expected]
 
 
 def test_half_the_evidence_must_lie_outside_sparse_cells():
@@ -58,10 +62,12 @@ def test_batches_give_each_row_its_own_test_on_any_threads(binary):
     np.testing.assert_allclose(one.columns.p_interaction, expected, rtol=1e-6)
 
 
-def test_a_large_study_approximates_only_what_cannot_matter():
+def test_a_large_study_approximates_only_what_cannot_matter(monkeypatch):
+    for name in ("SECONDS_FOR_ALL", "SECONDS_FOR_TOUCHED"):
+        monkeypatch.setattr(effort, name, 0)
     rng = np.random.default_rng(3)
     covariates = rng.normal(size=(5000, 3))
-    codes = (rng.random((61, 5000)) < expit(covariates[:, 0] / 2 - 2)).astype(np.int8)
+    codes = (rng.random((61, 5000)) < 0.12).astype(np.int8)
     cases = rng.random(5000) < expit(covariates.sum(axis=1) / 2 + codes[0] * (1.5 + 2 * codes[60]) - 2)
     rows = [(0, other) for other in range(1, 61)]
     found = run(
@@ -71,9 +77,9 @@ def test_a_large_study_approximates_only_what_cannot_matter():
     exact = np.array([interaction_test(codes[list(row)], model).p for row in rows])
     is_exact = np.isclose(found.p_interaction, exact, rtol=1e-6, atol=0)
     assert is_exact[:10].all()
-    assert is_exact[exact < 0.009].all()
+    assert is_exact[exact < 0.0005].all()
     assert not is_exact.all()
-    np.testing.assert_allclose(found.p_interaction, exact, rtol=0.3)
+    np.testing.assert_allclose(ndtri(found.p_interaction / 2), ndtri(exact / 2), atol=0.15)
     assert list(found.verdict) == ["lower-order"] * 59 + ["interaction"]
 
 

@@ -13,7 +13,7 @@ from scipy.special import expit
 import gxgscan as gx
 from gxgscan.analysis import analyse
 from gxgscan.engine import INFORMATION_GAIN, INTERACTION, CriticalValues
-from gxgscan.followup import interaction_test
+from gxgscan.followup import RunTests, interaction_test
 from gxgscan.inputs import in_memory
 from gxgscan.search import topk
 from gxgscan.search.interactions import MultipleTesting
@@ -23,6 +23,7 @@ from gxgscan.settings import Execution, SearchSettings
 from tests.followup import twin
 from tests.models.traits import model_of
 from tests.search.cases import combinations_in
+from tests.search.twin import dispersion
 
 
 def cohort(seed, order=2, *, binary=True, n=900, n_snps=14, missing=0.0, n_covariates=0, main=0.0, base=-0.5):
@@ -57,7 +58,9 @@ def slow_statistics(codes, model):
     designs = reduced, np.column_stack([reduced, codes[:, called].prod(axis=0)]), full
     family = sm.families.Binomial() if model.n_cases else sm.families.Gaussian()
     lower, product, cells = (sm.GLM(y, each, family).fit().deviance for each in designs)
-    left = 1 if model.n_cases else 1 - (np.var(y) * len(y) - cells) / len(called)
+    fitted = model.fitted if model.n_cases else None
+    divisor = dispersion(called, np.ones(len(called), bool), model.response, fitted)
+    left = divisor if model.n_cases else divisor - (np.var(y) * len(y) - cells) / len(called)
     return (lower - cells) / left, full.shape[1] - reduced.shape[1], (lower - product) / left
 
 
@@ -103,9 +106,13 @@ def test_the_bound_prunes_no_table_that_reaches_its_critical_value(seed, order, 
 def significant_by_testing_all(codes, values, covariates, order):
     inputs = in_memory(as_matrix(codes), values, {}, covariates=covariates, trait_type=None, case=None)
     wanted = SearchSettings(orders=order, n_permutations=0, folds=0)
-    search = analyse(inputs, wanted, Execution(), lambda ranking: ranking.plan.interactions)
+    plan = analyse(inputs, wanted, Execution(), lambda ranking: ranking.plan)
+    search = plan.interactions
+    run = RunTests.of(
+        plan.features, plan.trait, plan.data.model, search, candidates=[], scale=None, alpha=0.05
+    )
     rows = np.array(list(combinations(range(len(codes)), order)))
-    p = np.array([interaction_test(codes[row], search.model).p for row in rows])
+    p = np.array([interaction_test(codes[row], run.tests.exact).p for row in rows])
     return set(map(tuple, rows[p * search.corrections(rows) <= 0.05].tolist()))
 
 

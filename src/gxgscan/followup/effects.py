@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from gxgscan.data import Codes, Combination, Features, Flags, Floats, Integers, SparseCodes
+from gxgscan.data import Codes, Combination, Features, Flags, Integers, SparseCodes
 from gxgscan.errors import InputError
-from gxgscan.followup.interaction import (
-    InteractionTest,
-    interaction_contrasts,
-    interaction_p,
-    interaction_test,
-)
+from gxgscan.followup.interaction import InteractionModel, InteractionTest, interaction_test
 from gxgscan.models import NullModel, single_threaded_algebra
-from gxgscan.models.cells import Cells, degrees_of_freedom
+from gxgscan.models.cells import Cells, degrees_of_freedom, orthogonal_to, product_term
 from gxgscan.models.regression import Columns, Comparison, Regression
 
 CELL_COUNTS = ["n", "cases", "controls"]
 CELL_ESTIMATES = ["estimate", "lower", "upper", "predicted", "odds_ratio", "or_lower", "or_upper"]
+EVENT_COLUMNS = ["events", "time", "hazard_ratio", "hr_lower", "hr_upper"]
+"""Only the table of a time to an event has these."""
 EFFECT_SIZES = ["beta", "se", "beta_lower", "beta_upper", "reri", "reri_lower", "reri_upper"]
 
 
@@ -38,42 +37,41 @@ def describe_combination(
     effects
         The numbers of `effects.tsv`, such as `beta`, `se` and `joint_carriers`.
     """
+    tests = InteractionModel.of(model)
     with single_threaded_algebra():
-        cells, effects = describe_batch(model, Cells.of(codes[None]), np.array([ordered]), model)
+        cells, effects = describe_batch(tests, tests, Cells.of(codes[None]), np.array([ordered]))
     numbers = {name: values.item() for name, values in effects.items()}
-    return interaction_test(codes, model, ordered=ordered), pd.DataFrame(_occupied(cells)), numbers
+    return interaction_test(codes, tests, ordered=ordered), pd.DataFrame(_occupied(cells)), numbers
 
 
 def describe_batch(
-    test_model: NullModel, cells: Cells, ordered: Flags, model: NullModel
+    sizes: InteractionModel, tests: InteractionModel, cells: Cells, ordered: Flags
 ) -> tuple[Columns, Columns]:
     """Return the columns of the cell table (combinations x cells), and those with a value per combination.
 
-    The estimates come from `model`. `p_without_influential` comes from `test_model`, as `p_interaction` does.
+    The estimates come from `sizes`. `p_without_influential` comes from `tests`, as `p_interaction` does.
     """
-    regression = model.regression(cells)
-    test = regression.compare(regression.contrasts)
-    per_cell, effects = model.family.estimates(model, regression, test)
+    regression, test = sizes.regression(cells)
+    per_cell, effects = sizes.model.family.estimates(sizes.fitted, regression, test)
+    shift, factor = sizes.effect_adjustment(regression, test)
+    for limit in ("beta_lower", "beta_upper"):
+        effects[limit] = effects["beta"] + shift + factor * (effects[limit] - effects["beta"])
+    effects |= {"beta": effects["beta"] + shift, "se": effects["se"] * factor}
     effects = {name: np.where(ordered, values, np.nan) for name, values in effects.items()}
+    contrasts = regression.contrasts
     if len(cells.shape) == 1:
-        test_model, test = model, regression.compare(interaction_contrasts(regression))
+        contrasts = orthogonal_to(contrasts, product_term(cells))
+        tests, test = sizes, regression.compare(contrasts)
     effects |= {
-        "df": degrees_of_freedom(interaction_contrasts(regression)),
-        "p_without_influential": _p_without_influential(test_model, regression, test, ordered),
-        "joint_carriers": cells.counts[:, cells.levels.all(axis=1)].sum(axis=1),
+        "df": degrees_of_freedom(contrasts),
+        "p_without_influential": _p_without_influential(tests, regression, test, ordered),
+        "joint_carriers": cells.joint_carriers,
     }
     levels = {
         f"level_{place}": np.broadcast_to(each, cells.counts.shape)
         for place, each in enumerate(cells.levels.T, 1)
     }
     return levels | {"n": cells.counts} | per_cell, effects
-
-
-def product_effects(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
-    """Return `beta` and `se` of a batch of combinations."""
-    regression = model.regression(cells)
-    beta, se = np.where(ordered, regression.product_effect(regression.compare(regression.contrasts)), np.nan)
-    return {"beta": beta, "se": se}
 
 
 def count_joint_carriers(codes: Codes, variants: pd.DataFrame, minor_counts: SparseCodes | None) -> int:
@@ -110,11 +108,13 @@ def cell_table(
 ) -> pd.DataFrame:
     """Join the batches' cell columns into `cells.tsv`, with one row per combination and occupied cell."""
     whole_numbers = [*(f"level_{place + 1}" for place in range(highest_order)), *CELL_COUNTS]
-    table = _stack([_occupied(batch) for batch in batches], [*whole_numbers, *CELL_ESTIMATES])
+    of_events = EVENT_COLUMNS * any("events" in batch for batch in batches)
+    table = _stack([_occupied(batch) for batch in batches], [*whole_numbers, *CELL_ESTIMATES, *of_events])
+    whole_numbers += of_events[:1]
     table = table.astype(dict.fromkeys(whole_numbers, "Int64") | {"n": "int64"})
     n_rows = [count for batch in batches for count in np.count_nonzero(batch["n"], axis=1)]
     owners = [each for each, count in zip(combinations, n_rows, strict=True) for _ in range(count)]
-    return pd.concat([_names(owners, features, highest_order), table], axis=1)
+    return pd.concat([named(owners, features, highest_order), table], axis=1)
 
 
 def effect_table(
@@ -124,12 +124,12 @@ def effect_table(
     table = _stack(batches, ["df", *EFFECT_SIZES, "p_without_influential", "joint_carriers"])
     table = table.astype({"df": "int64", "joint_carriers": "int64"})
     table["joint_carriers"] = joint_carriers(table["joint_carriers"].to_numpy(), combinations, features)
-    return pd.concat([_names(combinations, features, highest_order), table], axis=1)
+    return pd.concat([named(combinations, features, highest_order), table], axis=1)
 
 
 def _p_without_influential(
-    model: NullModel, regression: Regression, test: Comparison, ordered: Flags
-) -> Floats:
+    tests: InteractionModel, regression: Regression, test: Comparison, ordered: Flags
+) -> NDArray[Any]:
     """Repeat the test without the sample whose fit the tested terms improve most."""
     if np.isnan(test.p).all():
         return test.p
@@ -137,7 +137,7 @@ def _p_without_influential(
     improvement = regression.loss(test.reduced) - regression.loss(test.full)
     improvement = np.where(cells.sizes > 0, improvement, -np.inf)
     most = np.arange(improvement.shape[1]) == improvement.argmax(axis=1, keepdims=True)
-    return interaction_p(model, cells.without(most), ordered)["p_interaction"]
+    return tests.test(cells.without(most), ordered)["p_interaction"]
 
 
 def joint_carriers(carriers: Integers, combinations: Sequence[Combination], features: Features) -> Integers:
@@ -173,7 +173,7 @@ def _occupied(batch: Columns) -> Columns:
 
 def _stack(batches: list[Columns], names: list[str]) -> pd.DataFrame:
     """Put the batches one below the other, with NaN in the columns that a batch lacks."""
-    parts: dict[str, list[Floats]] = {name: [np.empty(0)] for name in names}
+    parts: dict[str, list[NDArray[Any]]] = {name: [np.empty(0)] for name in names}
     for batch in batches:
         absent = np.full(len(next(iter(batch.values()))), np.nan)
         for name in names:
@@ -181,7 +181,7 @@ def _stack(batches: list[Columns], names: list[str]) -> pd.DataFrame:
     return pd.DataFrame({name: np.concatenate(parts[name]) for name in names})
 
 
-def _names(combinations: Sequence[Combination], features: Features, highest_order: int) -> pd.DataFrame:
+def named(combinations: Sequence[Combination], features: Features, highest_order: int) -> pd.DataFrame:
     """Return the columns `order`, `feature_1` and so on."""
     names = features.names
     columns = {

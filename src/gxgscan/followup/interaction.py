@@ -2,20 +2,265 @@
 
 It is two tests that share the error rate. The product test has one degree of freedom, and is the more
 powerful if each allele of one feature scales the effect of the other. The test of all cells finds any
-pattern.
+pattern. Both come from the family's regression on the cells, adjusted for `nuisance` terms and relatives.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gxgscan.data import Flags, Floats
+from gxgscan.data import Codes, Flags, Floats, Integers
+from gxgscan.followup.adjustment import Contrasts, adjusted_contrasts, carried_over
+from gxgscan.followup.nuisance import Nuisance, dosages
 from gxgscan.models import NullModel, single_threaded_algebra
-from gxgscan.models.cells import Cells, degrees_of_freedom, orthogonal_to, product_term
-from gxgscan.models.regression import Columns, Comparison, Regression
+from gxgscan.models.cells import Cells, degrees_of_freedom, orthogonal_to, padding, product_term, reciprocal
+from gxgscan.models.links import Link, misfits
+from gxgscan.models.regression import Columns, Comparison, Fit, Regression
+
+LARGEST_EXACT_FIT = 200_000
+"""A regression with more numbers than this takes its family's approximation of the covariates."""
+
+
+@dataclass(frozen=True)
+class InteractionModel:
+    """All that the test of a combination allows for. Its methods take a batch of combinations of one order.
+
+    `ordered` says of each combination whether all its features' levels have an order. If not, their product
+    is not tested.
+    """
+
+    model: NullModel
+    """The null model of the regressions, which take the samples to be independent."""
+    nuisance: Nuisance | None = None
+    main_effects: Sequence[Codes] = ()
+    """The levels of the lead variants, strongest first, on which the latent scale is fitted."""
+    scale: str | None = None
+    """The one scale that decides. By default a p-value is the largest over the trait's transformations."""
+    by_level: bool = True
+    """Whether the variance may differ between a feature's levels."""
+    with_trend: bool = False
+    """Whether a single feature is tested for its whole effect, and not for its departure from a trend."""
+    approximate: bool = False
+    """Whether to take the family's approximation of the covariates even if the exact fit is affordable."""
+    _prepared: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """What is costly to make from `model`. Copies that differ only in the other fields share it."""
+
+    @classmethod
+    def of(cls, model: NullModel, leads: Sequence[Codes] = ()) -> InteractionModel:
+        """Return the test that allows for all that `model` knows, and for some lead variants."""
+        related = model.relatedness
+        model = related.independent if related else model
+        covariates = np.ascontiguousarray(model.design[:, 1:])
+        columns = np.ascontiguousarray(dosages(leads, len(model.values)))
+        return cls(model, Nuisance(covariates, columns, related.covariance if related else None), leads)
+
+    def on(self, model: NullModel) -> InteractionModel:
+        """Return the same test on another null model."""
+        return self if model is self.model else replace(self, model=model, _prepared={})
+
+    def without_nuisance(self) -> InteractionModel:
+        return replace(self, nuisance=None)
+
+    def plain(self) -> InteractionModel:
+        """Return the test that allows for the null model alone."""
+        return replace(self, nuisance=None, by_level=False)
+
+    @cached_property
+    def fitted(self) -> NullModel:
+        """The model that the regressions are fitted on: `model`, or its approximation."""
+        model = self.model
+        if not self.approximate and model.family.numbers_per_fit(model, 9) <= LARGEST_EXACT_FIT:
+            return model
+        fitted: NullModel = self._once("approximate", lambda: model.family.approximate(model) or model)
+        return fitted
+
+    def test(self, cells: Cells, ordered: Flags) -> Columns:
+        """Return `p_product`, `p_cells`, `p_interaction`, its least over the scales as `p_best`, and `df`."""
+        scales = self.by_scale(cells, ordered, links=self.scale in self._links)
+        if self.scale:
+            scales = {self.scale: scales[self.scale]}
+        product, of_cells, shared, df = (
+            np.array([each[name] for each in scales.values()])
+            for name in ("p_product", "p_cells", "p_interaction", "df")
+        )
+        p = _shared_p(product.max(axis=0), of_cells.max(axis=0), df[0])
+        return p | {"p_best": shared.min(axis=0), "df": df[0]}
+
+    def test_links(self, cells: Cells, ordered: Flags) -> Columns:
+        """Return `p_worst`: the largest `p_interaction` on any scale, the family's links included."""
+        scales = self.by_scale(cells, ordered, links=True)
+        return {"p_worst": np.max([each["p_interaction"] for each in scales.values()], axis=0)}
+
+    def by_scale(
+        self, cells: Cells, ordered: Flags, *, links: bool, also: str | None = None
+    ) -> dict[str, Columns]:
+        """Return the p-values and `df` on each transformation of the trait, and with `links` on those too."""
+        regressions = self._regressions(cells, also or self.scale)
+        tests = {
+            name: _Tests(regression, ordered, self.with_trend) for name, regression in regressions.items()
+        }
+        adjusted = self._adjusted([(each.regression, each.full) for each in tests.values()], cells)
+        for each, contrasts in zip(tests.values(), adjusted or [], strict=False):
+            each.adjust(contrasts)
+        found = {name: each.p() for name, each in tests.items()}
+        if links and len(cells.shape) > 1:
+            own = tests[self.model.family.scale]
+            found |= {name: own.p_on(each) for name, each in self._links.items()}
+        return found
+
+    def regression(self, cells: Cells) -> tuple[Regression, Comparison]:
+        """Return the regression on the trait's own scale, and its test of the highest-order terms."""
+        regression = self.fitted.regression(cells)
+        regression = regression if self.by_level else regression.with_one_variance()
+        return regression, regression.compare(regression.contrasts)
+
+    def effects(self, cells: Cells, ordered: Flags) -> Columns:
+        """Return `beta` and `se` of the product, or of one feature's trend; and `n` and `joint_carriers`."""
+        regression, test = self.regression(cells)
+        beta, se = regression.product_effect(test)
+        shift, factor = self.effect_adjustment(regression, test)
+        beta, se = np.where(ordered, [beta + shift, se * factor], np.nan)
+        return {"beta": beta, "se": se, "n": cells.counts.sum(axis=1), "joint_carriers": cells.joint_carriers}
+
+    def effect_adjustment(self, regression: Regression, test: Comparison) -> tuple[Floats, Floats]:
+        """Return what the nuisance terms and relatives add to `beta`, and the factor by which `se` grows."""
+        if not (adjusted := self._adjusted([(regression, test.full)], regression.cells)):
+            return np.zeros(len(regression.cells)), np.ones(len(regression.cells))
+        _, before, information_before = Contrasts.of(regression, test.full).wald()
+        _, after, information = adjusted[0].wald()
+        return after - before, np.sqrt(information_before * reciprocal(information))
+
+    @cached_property
+    def _links(self) -> dict[str, Sequence[Link]]:
+        return self.model.family.links(self.model)
+
+    @property
+    def has_links(self) -> bool:
+        """Whether a verdict must also hold on scales that `test` leaves out."""
+        return self.scale is None and bool(self._links)
+
+    def _once(self, name: str, make: Callable[[], Any]) -> Any:
+        if name not in self._prepared:
+            self._prepared[name] = make()
+        return self._prepared[name]
+
+    def _regressions(self, cells: Cells, also: str | None) -> dict[str, Regression]:
+        model = self.fitted
+        also = also if also == "log" else None  # Every other scale is made anyway.
+        prepared = self._once(
+            f"{model is self.model} {also}",
+            lambda: model.family.prepare_scales(model, self.main_effects, also),
+        )
+        regressions: dict[str, Regression] = prepared(cells)
+        return {
+            name: each if self.by_level else each.with_one_variance() for name, each in regressions.items()
+        }
+
+    def _adjusted(self, fits: list[tuple[Regression, Fit]], cells: Cells) -> list[Contrasts] | None:
+        """Return the contrasts of some full fits of one batch, or None if no row needs adjusting."""
+        if self.nuisance is None:
+            return None
+        terms = self.nuisance.terms(cells)
+        wanted = (terms.any | (self.nuisance.relatives is not None)) & fits[0][0].contrasts.any(axis=(1, 2))
+        if not wanted.any():
+            return None
+        covariates = self.model.design[:, 1:]
+        if self.fitted is not self.model:
+            covariates = np.hstack([covariates, self.fitted.design[:, 1:]])
+        return adjusted_contrasts(fits, terms, covariates, wanted)
+
+
+class _Tests:
+    """The two tests of a batch on one scale. `adjust` changes their statistics."""
+
+    def __init__(self, regression: Regression, ordered: Flags, with_trend: bool) -> None:
+        self.regression, self._contrasts = regression, regression.contrasts
+        self._without_trend = len(regression.cells.shape) == 1 and not with_trend
+        if self._without_trend:
+            self._contrasts = orthogonal_to(self._contrasts, product_term(regression.cells))
+        # The product test holds at zero, in both models, the contrasts that the product cannot make.
+        self._others = orthogonal_to(self._contrasts, product_term(regression.cells))
+        self._df = degrees_of_freedom(self._contrasts)
+        self._has_product = ordered & (degrees_of_freedom(self._others) < self._df)
+        of_cells = of_product = regression.compare(self._contrasts)
+        if (self._has_product & (self._df > 1)).any():
+            of_product = regression.compare(self._contrasts, of_cells.reduced, self._others)
+        self.full, self._adjusted = of_cells.full, Contrasts.of(regression, of_cells.full)
+        self._statistics = of_product.statistic, of_cells.statistic
+        self._p = of_product.p, of_cells.p
+
+    def adjust(self, adjusted: Contrasts) -> None:
+        before, after = (self._chi_squares(each) for each in (self._adjusted, adjusted))
+        statistics = tuple(map(carried_over, self._statistics, before, after))
+        tails = self._tails(*statistics)
+        unchanged = after[1] == before[1]
+        self._p = np.where(unchanged, self._p[0], tails[0]), np.where(unchanged, self._p[1], tails[1])
+        self._statistics, self._adjusted = (statistics[0], statistics[1]), adjusted
+
+    def p(self) -> Columns:
+        return self._columns(*self._p)
+
+    def p_on(self, links: Sequence[Link]) -> Columns:
+        """Return the p-values on another scale, or on that one of a range where they are largest."""
+        contrasts = self._contrasts
+        predictors, variances = self.regression.cell_predictors(self.full)
+        # The cells keep their main effects, whatever explains them, and take the adjusted interaction.
+        covariance = contrasts.mT @ (contrasts * variances[:, :, None]) + padding(contrasts)
+        gaps = self._adjusted.values - np.vecmat(predictors, contrasts)
+        pulls = np.linalg.solve(covariance, gaps[:, :, None])[:, :, 0]
+        predictors = predictors + variances * np.matvec(contrasts, pulls)
+        ratios = np.linalg.solve(covariance, self._adjusted.covariance - padding(contrasts))
+        inflation = np.trace(ratios, axis1=1, axis2=2) / self._df.clip(min=1)
+        variances = variances * np.where(inflation > 0, inflation, 1)[:, None]
+
+        links = [lambda values: (values, np.ones_like(values)), *links]
+        of_cells = misfits(predictors, variances, contrasts, links)
+        of_product = (of_cells - misfits(predictors, variances, self._others, links)).clip(min=0)
+        statistics = (
+            carried_over(own, each[0], each[1:])
+            for own, each in zip(self._statistics, (of_product, of_cells), strict=True)
+        )
+        found = self._columns(*self._tails(*statistics))
+        worst = np.nan_to_num(found["p_interaction"]).argmax(axis=0), np.arange(len(predictors))
+        return {name: values[worst] if values.ndim > 1 else values for name, values in found.items()}
+
+    def _chi_squares(self, contrasts: Contrasts) -> tuple[Floats, Floats]:
+        of_cells, beta, information = contrasts.wald()
+        of_product = beta**2 * information
+        # A single feature's product term is its trend.
+        return of_product, of_cells - of_product * self._without_trend
+
+    def _tails(self, of_product: Floats, of_cells: Floats) -> tuple[Floats, Floats]:
+        return self.regression.tail(of_product, np.ones_like(self._df)), self.regression.tail(
+            of_cells, self._df
+        )
+
+    def _columns(self, p_product: Floats, p_cells: Floats) -> Columns:
+        p_product = np.where(self._has_product, np.where(self._df > 1, p_product, p_cells), np.nan)
+        return _shared_p(p_product, p_cells, self._df) | {"df": self._df}
+
+
+def _shared_p(p_product: Floats, p_cells: Floats, df: Integers) -> Columns:
+    """Return the two p-values and `p_interaction`, which is twice the smaller.
+
+    It is `p_cells` where the two are one test, as in a 2 x 2 table, and where there is no product to test.
+    """
+    shared = np.minimum(2 * np.minimum(p_product, p_cells), 1)
+    p = np.where((df > 1) & ~np.isnan(p_product), shared, p_cells)
+    return {"p_product": p_product, "p_cells": p_cells, "p_interaction": p}
+
+
+def interaction_contrasts(regression: Regression) -> Floats:
+    """Return the contrasts of `p_cells`. Those of a single feature are its departures from a trend."""
+    if len(regression.cells.shape) > 1:
+        return regression.contrasts
+    return orthogonal_to(regression.contrasts, product_term(regression.cells))
 
 
 @dataclass(frozen=True)
@@ -35,7 +280,9 @@ class InteractionTest:
     se: float
 
 
-def interaction_test(codes: ArrayLike, model: NullModel, *, ordered: bool = True) -> InteractionTest:
+def interaction_test(
+    codes: ArrayLike, model: NullModel | InteractionModel, *, ordered: bool = True
+) -> InteractionTest:
     """Test the highest-order terms of one combination; for a single feature, its main effect.
 
     Parameters
@@ -43,7 +290,7 @@ def interaction_test(codes: ArrayLike, model: NullModel, *, ordered: bool = True
     codes
         Features x samples: levels from 0, or -1 for a missing call.
     model
-        The trait's null model, on the same samples.
+        The trait's null model on the same samples, or a test that was made from it.
     ordered
         Whether every feature's levels have an order. If not, their product is not tested.
 
@@ -52,55 +299,11 @@ def interaction_test(codes: ArrayLike, model: NullModel, *, ordered: bool = True
     InteractionTest
     """
     cells, flags = Cells.of(np.asarray(codes, dtype=np.int8)[None]), np.array([ordered])
+    tests = model if isinstance(model, InteractionModel) else InteractionModel.of(model)
+    tests = replace(tests, with_trend=True)
     with single_threaded_algebra():
-        regression = model.regression(cells)
-        test = regression.compare(regression.contrasts)
-        p = both_tests(regression, test, flags)
-        beta, se = regression.product_effect(test)
-        checked = highest_order_p(model, cells.at_least(model.family.sparse_cell), flags)["p_interaction"]
-    df = int(degrees_of_freedom(regression.contrasts)[0])
+        p, effects = tests.test(cells, flags), tests.effects(cells, np.array([True]))
+        checked = tests.test(cells.at_least(tests.model.family.sparse_cell), flags)["p_interaction"]
     shared, product, of_cells = (p[name].item() for name in ("p_interaction", "p_product", "p_cells"))
-    return InteractionTest(shared, product, of_cells, df, checked.item(), beta.item(), se.item())
-
-
-def highest_order_p(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
-    """Return `both_tests` of a batch of combinations."""
-    regression = model.regression(cells)
-    return both_tests(regression, regression.compare(regression.contrasts), ordered)
-
-
-def both_tests(regression: Regression, of_cells: Comparison, ordered: Flags) -> Columns:
-    """Return `p_product`, `p_cells` and `p_interaction`, given the test of all the highest-order terms.
-
-    `p_interaction` is twice the smaller of the two. It is `p_cells` where the two are one test, as in a
-    2 x 2 table, and where there is no product to test.
-    """
-    # The product test holds at zero, in both models, the contrasts that the product cannot make.
-    others = orthogonal_to(regression.contrasts, product_term(regression.cells))
-    df, df_left = degrees_of_freedom(regression.contrasts), degrees_of_freedom(others)
-    p_product = of_cells.p
-    if df_left.any():
-        p_product = regression.compare(regression.contrasts, of_cells.reduced, others).p
-    p_product = np.where(ordered & (df_left < df), p_product, np.nan)
-    shared = np.minimum(2 * np.minimum(p_product, of_cells.p), 1)
-    p = np.where((df > 1) & ~np.isnan(p_product), shared, of_cells.p)
-    return {"p_product": p_product, "p_cells": of_cells.p, "p_interaction": p}
-
-
-def interaction_p(model: NullModel, cells: Cells, ordered: Flags) -> Columns:
-    """Return `p_product`, `p_cells` and `p_interaction` of a batch of combinations of one order.
-
-    Above order 1 this is `highest_order_p`. A single feature is tested for a departure from its linear trend.
-    """
-    if len(cells.shape) > 1:
-        return highest_order_p(model, cells, ordered)
-    regression = model.regression(cells)
-    p: Floats = regression.compare(interaction_contrasts(regression)).p
-    return {"p_product": np.full(len(p), np.nan), "p_cells": p, "p_interaction": p}
-
-
-def interaction_contrasts(regression: Regression) -> Floats:
-    """Return the contrasts of `p_cells`. Those of a single feature are its departures from a trend."""
-    if len(regression.cells.shape) > 1:
-        return regression.contrasts
-    return orthogonal_to(regression.contrasts, product_term(regression.cells))
+    beta, se = effects["beta"].item(), effects["se"].item()
+    return InteractionTest(shared, product, of_cells, int(p["df"].item()), checked.item(), beta, se)

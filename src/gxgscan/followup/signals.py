@@ -7,6 +7,8 @@ then no longer significant, are its proxies. The strongest row that remains lead
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
@@ -14,10 +16,9 @@ from scipy.special import chdtrc
 from gxgscan.data import Flags, Floats, Integers
 from gxgscan.engine import InteractionScores
 from gxgscan.followup.batches import Batches
-from gxgscan.followup.interaction import interaction_p
+from gxgscan.followup.interaction import InteractionModel
 from gxgscan.models import NullModel
 from gxgscan.search.interactions import ROOT_MARGIN
-from gxgscan.settings import SIGNIFICANCE
 
 IN_LD = 0.1
 """The r² from which a feature counts as an LD partner of one of the lead's."""
@@ -25,20 +26,51 @@ _FIRST_TESTS = 4
 """The size of the first batch of regressions in looking for the next lead. Each further one is doubled."""
 
 
+@dataclass(frozen=True)
+class _Retest:
+    """Tests rows again, each by the test that it first passed. The arrays have an entry for each such row."""
+
+    batches: Batches
+    tests: InteractionModel
+    rows: Integers
+    thresholds: Floats
+    is_plain: Flags
+
+    def passes(self, places: Integers) -> Flags:
+        p = np.empty(len(places))
+        for tests, chosen in [
+            (self.tests, ~self.is_plain[places]),
+            (self.tests.plain(), self.is_plain[places]),
+        ]:
+            answers = self.batches.map(tests.test, tests.fitted, self.rows[places[chosen]])
+            p[chosen] = np.concatenate([[], *(each["p_interaction"] for each in answers)])
+        return np.asarray(p <= self.thresholds[places])
+
+    def first_passing(self, places: Integers) -> int:
+        """Return how many of these rows fail before the first that passes."""
+        start, size = 0, _FIRST_TESTS
+        while start < len(places):
+            if (passes := self.passes(places[start : start + size])).any():
+                return start + int(passes.argmax())
+            start, size = start + size, 2 * size
+        return len(places)
+
+
 def find_signals(
-    batches: Batches, base: NullModel, model: NullModel, found: pd.DataFrame
+    batches: Batches, base: NullModel, tests: InteractionModel, found: pd.DataFrame
 ) -> tuple[Integers, list[int]]:
     """Return the signal of each significant row, from 1, and each signal's lead row.
 
-    `found` is indexed by those rows of `batches`, and has their `p`, their `correction` and whether they are
-    `sparse`. `model` is the one that they were tested on, and `base` is that with the covariates alone.
+    `found` is indexed by those rows of `batches`. It has their `p`, the `threshold` that this had to reach,
+    whether they are `sparse`, and whether they are `doubted`: significant only by the plain test or on some
+    scales. `tests` tests them again, and `base` is its model without the main effects.
 
     After each lead, its neighbours' table statistics are worked out again, which is cheap. A regression is
     not, so it is put off until the row could be the next lead, unless the row lost over half its chi-square.
     """
-    rows = found.index.to_numpy()
-    corrections = found["correction"].to_numpy()
-    sparse = found["sparse"].to_numpy()
+    rows, model = found.index.to_numpy(), tests.model
+    thresholds, sparse, doubted = (found[name].to_numpy() for name in ("threshold", "sparse", "doubted"))
+    retest = _Retest(batches, tests, rows, thresholds, doubted)
     # `p` and `strength`, the chi-square of all cells, are updated as leads join the model.
     p = found["p"].to_numpy(copy=True)
     strength = batches.table_statistics(model, rows).of_cells if len(rows) > 1 else np.zeros(len(rows))
@@ -48,23 +80,22 @@ def find_signals(
     leads: list[int] = []
     left = np.arange(len(rows))  # The places in `rows` that are neither leads nor proxies yet.
     while True:
-        # Sparse rows come last. Very small p-values tie at 0, and then the chi-square decides.
-        left = left[np.lexsort([-strength[left], p[left], sparse[left]])]
+        # Doubted and sparse rows come last. Very small p-values tie at 0, and then the chi-square decides.
+        left = left[np.lexsort([-strength[left], p[left], sparse[left], doubted[left]])]
         # The rows at the front that no longer pass their regression are proxies.
-        doubtful = left[np.logical_and.accumulate(needs_test[left])]
-        left = left[_first_passing(batches, model, rows[doubtful], corrections[doubtful]) :]
+        left = left[retest.first_passing(left[np.logical_and.accumulate(needs_test[left])]) :]
         if not len(left):
             return signals, leads
         lead, left = left[0], left[1:]
         leads.append(int(rows[lead]))
         signals[lead] = len(leads)
         near = left[_could_be_proxies(batches, leads[-1], strength[lead], rows[left])]
-        if not len(near) or not (conditioned := _conditioned(batches, base, model, leads[-1])):
+        if not len(near) or not (conditioned := _conditioned(batches, base, retest.tests, leads[-1])):
             # A lead that predicts the trait without error leaves nothing to test its proxies on.
             signals[near] = len(leads)
             left = np.setdiff1d(left, near)
             continue
-        model = conditioned
+        model, retest = conditioned, replace(retest, tests=tests.on(conditioned))
         scores = batches.table_statistics(model, rows[near])
         fall = strength[near] - scores.of_cells
         strength[near] = scores.of_cells
@@ -73,10 +104,10 @@ def find_signals(
         # A proxy belongs to the signal that took the most from it.
         signals[near[fall > largest_fall[near]]] = len(leads)
         largest_fall[near] = np.maximum(largest_fall[near], fall)
-        stays = _table_p(scores, ROOT_MARGIN) * corrections[near] <= SIGNIFICANCE
+        stays = _table_p(scores, ROOT_MARGIN) <= thresholds[near]
         # The rows that lost most of their strength are settled now. The others can wait for their turn.
         weakened = stays & (fall > scores.of_cells)
-        stays[weakened] = _passes(batches, model, rows[near[weakened]], corrections[near[weakened]])
+        stays[weakened] = retest.passes(near[weakened])
         left = np.setdiff1d(left, near[~stays])
 
 
@@ -96,29 +127,12 @@ def _table_p(scores: InteractionScores, margin: float = 0.0) -> Floats:
     return np.where(scores.df > 0, p, 1.0)
 
 
-def _passes(batches: Batches, model: NullModel, rows: Integers, corrections: Floats) -> Flags:
-    """Return whether each row passes its correction under `model`."""
-    p = np.concatenate([[], *(each["p_interaction"] for each in batches.map(interaction_p, model, rows))])
-    return np.asarray(p * corrections <= SIGNIFICANCE)
-
-
-def _first_passing(batches: Batches, model: NullModel, rows: Integers, corrections: Floats) -> int:
-    """Return the place of the first row that passes its correction under `model`, or the number of rows."""
-    start, size = 0, _FIRST_TESTS
-    while start < len(rows):
-        batch = slice(start, start + size)
-        if (passes := _passes(batches, model, rows[batch], corrections[batch])).any():
-            return start + int(passes.argmax())
-        start, size = start + size, 2 * size
-    return len(rows)
-
-
-def _conditioned(batches: Batches, base: NullModel, model: NullModel, lead: int) -> NullModel | None:
+def _conditioned(batches: Batches, base: NullModel, tests: InteractionModel, lead: int) -> NullModel | None:
     """Return a model that also holds the cells of `lead`, or None if that leaves no residuals.
 
     All that has been fitted so far becomes one covariate, so the model does not grow with the signals.
     """
-    cells = batches.cells([lead])
+    cells, model = batches.cells([lead]), tests.model
     fit = model.regression(cells).fit(None)
     effects = cells.spread(fit.effects)[0]
     called = cells.sizes[0] > 0

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaincinv, chdtrc, expit, logit, ndtri
+from scipy.special import betaincinv, expit, logit, ndtri
 
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
 from gxgscan.models.cells import NEGLIGIBLE, Cells, degrees_of_freedom, product_term, reciprocal
 from gxgscan.models.family import Family
-from gxgscan.models.null import NullModel, minimise, rank_shares
+from gxgscan.models.links import PROBIT, RISK, Link, powers_of_exponential
+from gxgscan.models.null import NullModel, minimise
 from gxgscan.models.regression import (
     UPPER_QUANTILE,
     Columns,
@@ -49,6 +50,7 @@ class Binary(Family):
     """The family of traits that are 1 for a case and 0 for a control."""
 
     name = "binary"
+    scale = "odds"
     sparse_cell = 5
 
     penalty: float = 1.0
@@ -71,26 +73,34 @@ class Binary(Family):
         return [model.values - model.fitted]
 
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
-        covariates = np.ascontiguousarray(model.design[:, 1:].T)
+        covariates, totals = np.ascontiguousarray(model.design[:, 1:].T), None
         if model.groups is not None:
             by_group = np.zeros((len(covariates), model.n_groups))
             by_group[:, model.groups] = covariates
             covariates = by_group
-        return partial(LogisticRegression, covariates=covariates, penalty=self.penalty)
+            totals = np.array([np.bincount(model.groups), np.bincount(model.groups, model.values)], float)
+        return partial(LogisticRegression, covariates=covariates, group_totals=totals, penalty=self.penalty)
+
+    def scale_names(self, values: Floats) -> list[str]:
+        return [self.scale, "probit", "risk"]
+
+    def links(self, model: NullModel) -> dict[str, Sequence[Link]]:
+        return {"odds^k": powers_of_exponential(), "probit": [PROBIT], "risk": [RISK]}
 
     def approximate(self, model: NullModel) -> NullModel | None:
-        """Replace the covariates by one: the null model's log odds, averaged within equal groups.
+        """Replace the covariates and the offset by one covariate: the log odds of groups of like risk.
 
-        An offset cannot be folded into that covariate, because its slope must stay at 1.
+        The groups are equally wide in the arcsine of the risk's root, on which the noise of a share of cases
+        is the same at every risk. So what they lose is as small beside that noise in every group.
         """
-        if not model.adjusted or model.offset is not None or len(model.values) <= ALWAYS_EXACT_SAMPLES:
+        if not model.adjusted or len(model.values) <= ALWAYS_EXACT_SAMPLES:
             return None
-        log_odds = _bounded_log_odds(model.fitted)
-        groups = (rank_shares(log_odds) * RISK_GROUPS).astype(np.int64)
-        sizes = np.bincount(groups).astype(np.float64)
-        means = (np.bincount(groups, log_odds) * reciprocal(sizes))[groups]
-        design = np.column_stack([np.ones(len(means)), means])
-        return replace(model, design=design, groups=groups, coefficients=np.array([0.0, 1.0]))
+        angles = np.arcsin(np.sqrt(model.fitted))
+        steps = np.linspace(angles.min(), angles.max(), RISK_GROUPS + 1)[1:-1]
+        groups = np.unique(np.searchsorted(steps, angles), return_inverse=True)[1]
+        risks = np.bincount(groups, model.fitted) / np.bincount(groups)
+        design = np.column_stack([np.ones(len(groups)), _bounded_log_odds(risks[groups])])
+        return replace(model, design=design, offset=None, groups=groups, coefficients=np.array([0.0, 1.0]))
 
     def estimates(
         self, model: NullModel, regression: Regression, test: Comparison
@@ -139,15 +149,24 @@ class LogisticRegression(Regression):
     """Logistic regression with Firth's penalty (Firth 1993), which keeps sparse cells' effects finite.
 
     Every fit carries the full model's penalty, so that their likelihoods can be compared.
-    `covariates` is covariates x samples, or covariates x groups if the model has `groups`.
+    `covariates` is covariates x samples. If the model has `groups` it is covariates x groups, and
+    `group_totals` has two rows: their samples and their cases.
     """
 
-    def __init__(self, model: NullModel, cells: Cells, *, covariates: Floats, penalty: float) -> None:
+    def __init__(
+        self,
+        model: NullModel,
+        cells: Cells,
+        *,
+        covariates: Floats,
+        group_totals: Floats | None,
+        penalty: float,
+    ) -> None:
         self.cells, self._model, self._penalty = cells, model, penalty
-        if model.groups is None:
+        if model.groups is None or group_totals is None:
             self._units, self._cases, self._covariates = cells, cells.sizes * model.values, covariates
         else:
-            self._units, self._cases = cells.grouped(model.groups, model.n_groups, model.values)
+            self._units, self._cases = cells.grouped(model.groups, model.values, group_totals)
             self._covariates = np.tile(covariates, cells.n_cells)
         _, means, centred = self._centre(self._units.sizes)
         self.contrasts, self._aliased = estimable(self._units, means, _scatter(centred, self._units.sizes))
@@ -157,7 +176,7 @@ class LogisticRegression(Regression):
         full = self.fit(assumed, reduced)
         df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
         statistic = np.where(df > 0, np.maximum(reduced.deviance - full.deviance, 0), np.nan)
-        return Comparison(full, reduced, statistic, chdtrc(np.maximum(df, 1), statistic))
+        return Comparison(full, reduced, statistic, self.tail(statistic, df))
 
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
         """Fit by Newton's method. A step that makes a combination's fit worse is halved."""
@@ -187,10 +206,17 @@ class LogisticRegression(Regression):
         log_odds = self._sample_log_odds(fit)
         return _logistic(log_odds)[2] - self._model.values * log_odds
 
+    def working(self, fit: Fit) -> tuple[Floats, Floats]:
+        risks, variances, _ = _logistic(self._sample_log_odds(fit))
+        return self.cells.sizes * variances, self.cells.sizes * (self._model.values - risks)
+
+    def cell_predictors(self, fit: Fit) -> tuple[Floats, Floats]:
+        log_odds, variances = super().cell_predictors(fit)
+        offset = self._model.offset
+        return log_odds + (0 if offset is None else self.cells.means(offset)), variances
+
     def _sample_log_odds(self, fit: Fit) -> Floats:
-        groups = self._model.groups
-        covariates = self._covariates if groups is None else self._covariates[:, groups]
-        return self._with_offset(fit.predictor(self.cells, covariates))
+        return self._with_offset(fit.predictor(self.cells, self._model.design[:, 1:].T))
 
     def _with_offset(self, log_odds: Floats) -> Floats:
         return log_odds if self._model.offset is None else log_odds + self._model.offset

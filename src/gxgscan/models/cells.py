@@ -12,13 +12,16 @@ for columns of zeros that pad it to the width of the batch.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
 
 from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
 
+LEFT_OUT = -1
 NEGLIGIBLE = 1e-11
 """A squared overlap of unit vectors that is below this is rounding error."""
 
@@ -41,14 +44,20 @@ def joint_cells(codes: Codes, min_levels: int = 3) -> tuple[Integers, tuple[int,
     shape
         The number of levels of each feature.
     """
+    cells, shape = _number_cells(codes, min_levels)
+    return cells.astype(np.int64), shape
+
+
+def _number_cells(codes: Codes, min_levels: int) -> tuple[NDArray[np.signedinteger], tuple[int, ...]]:
+    """Do as `joint_cells`, in the narrowest type that holds the numbers."""
     by_feature = np.moveaxis(codes, -2, 0)
     shape = tuple(max(min_levels, int(levels.max()) + 1) for levels in by_feature)
-    cells = np.zeros(by_feature.shape[1:], dtype=np.int32)
+    cells = np.zeros(by_feature.shape[1:], dtype=np.min_scalar_type(-math.prod(shape) - 1))
     for levels, n_levels in zip(by_feature, shape, strict=True):
         cells *= n_levels
         cells += levels
-    cells[(by_feature == MISSING).any(axis=0)] = -1
-    return cells.astype(np.int64), shape
+    cells[(by_feature == MISSING).any(axis=0)] = LEFT_OUT
+    return cells, shape
 
 
 @dataclass(frozen=True)
@@ -60,22 +69,19 @@ class Cells:
 
     shape: tuple[int, ...]
     """The number of levels of each feature."""
-    index: Integers
-    """Combinations x units: the unit's cell, numbered through the batch as row x `n_cells` + cell."""
-    sizes: Floats
-    """Combinations x units: the number of samples in the unit, or 0 if it is left out."""
+    cell: NDArray[np.signedinteger]
+    """Combinations x units: the unit's cell, or `LEFT_OUT`."""
+    group_sizes: Floats | None = None
+    """Combinations x units: the number of samples in each unit, if the units are groups."""
 
     @classmethod
     def of(cls, codes: Codes) -> Cells:
         """Sort `codes` (combinations x features x samples) into cells, leaving out missing calls."""
-        index, shape = joint_cells(codes, min_levels=2)
-        called = index >= 0
-        index *= called
-        index += math.prod(shape) * np.arange(len(codes))[:, None]
-        return cls(shape, index, called.astype(np.float64))
+        cell, shape = _number_cells(codes, min_levels=2)
+        return cls(shape, cell)
 
     def __len__(self) -> int:
-        return len(self.index)
+        return len(self.cell)
 
     @property
     def n_cells(self) -> int:
@@ -87,9 +93,54 @@ class Cells:
         return np.indices(self.shape).reshape(len(self.shape), -1).T
 
     @cached_property
+    def index(self) -> Integers:
+        """Combinations x units: the unit's cell, numbered through the batch as row x `n_cells` + cell."""
+        return np.asarray(self.cell.clip(min=0) + self.n_cells * np.arange(len(self))[:, None])
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Combinations x units: the number of samples in the unit, or 0 if it is left out."""
+        return (self.cell != LEFT_OUT).astype(np.float64) if self.group_sizes is None else self.group_sizes
+
+    @cached_property
     def counts(self) -> Floats:
         """Combinations x cells: the number of samples."""
-        return self.sums(self.sizes)
+        if self.group_sizes is not None:
+            return self.sums(self.group_sizes)
+        found = np.bincount(self._outside_first_cell[1], minlength=len(self) * (self.n_cells + 1))
+        return self._with_first_cell(found.astype(np.float64), np.array(float(self.cell.shape[1])))
+
+    @property
+    def joint_carriers(self) -> Floats:
+        """Each combination's number of samples that are above level 0 in every feature."""
+        return np.asarray(self.counts[:, self.levels.all(axis=1)].sum(axis=1))
+
+    def totals(self, values: Floats, whole: Floats | None = None) -> Floats:
+        """Add up `values` (samples x variables) within each cell, as combinations x cells x variables.
+
+        Only the samples outside the first cell are read, which are few where carriers are rare. The first
+        cell gets the rest of `whole`: each variable's total over all samples, by default 0.
+        """
+        samples, slots = self._outside_first_cell
+        shape = len(self) * (self.n_cells + 1), len(values)
+        found = np.asarray(coo_array((np.ones(len(samples)), (slots, samples)), shape=shape) @ values)
+        return self._with_first_cell(found, np.zeros(values.shape[1]) if whole is None else whole)
+
+    @cached_property
+    def _outside_first_cell(self) -> tuple[Integers, Integers]:
+        """The samples that are not in cell 0, and their slots.
+
+        Each combination has a slot for each cell and a last one for the samples that are left out. The
+        samples rise, so that their values are read from memory once for the whole batch.
+        """
+        samples, rows = np.divmod(np.flatnonzero((self.cell != 0).T), len(self))
+        cell = self.cell[rows, samples]
+        return samples, rows * (self.n_cells + 1) + np.where(cell == LEFT_OUT, self.n_cells, cell)
+
+    def _with_first_cell(self, by_slot: Floats, whole: Floats) -> Floats:
+        totals = by_slot.reshape(len(self), self.n_cells + 1, *whole.shape)
+        totals[:, 0] = whole - totals.sum(axis=1)
+        return totals[:, :-1]
 
     def sums(self, values: Floats) -> Floats:
         """Add up `values` (combinations x units) within each cell, which gives combinations x cells."""
@@ -104,28 +155,45 @@ class Cells:
         """Give each unit its cell's entry of `values` (combinations x cells)."""
         return values.ravel().take(self.index)
 
-    def without(self, units: Flags) -> Cells:
-        """Leave out the marked units (combinations x units)."""
-        return replace(self, sizes=self.sizes * ~units)
+    def by_level(self, values: Floats, feature: int) -> Floats:
+        """Add up `values` (combinations x cells x anything) within each level of one feature."""
+        table = values.reshape(len(self), *self.shape, *values.shape[2:])
+        return np.asarray(table.sum(axis=tuple(1 + k for k in range(len(self.shape)) if k != feature)))
+
+    def take(self, rows: Integers | list[int]) -> Cells:
+        """Keep some combinations of the batch."""
+        return Cells(self.shape, self.cell[rows])
+
+    def without(self, samples: Flags) -> Cells:
+        """Leave out the marked samples (combinations x samples)."""
+        return Cells(self.shape, np.where(samples, LEFT_OUT, self.cell))
 
     def at_least(self, n_samples: int) -> Cells:
         """Leave out the cells that hold fewer than `n_samples`."""
-        return self.without(self.spread(self.counts) < n_samples)
+        return self.without(np.take_along_axis(self.counts < n_samples, self.cell.clip(min=0), axis=1))
 
     def carriers(self) -> Cells:
         """Merge each feature's levels above 0, so that the table is of non-carriers against carriers."""
-        merged, shape = joint_cells(np.minimum(self.levels.T, 1).astype(np.int8), min_levels=2)
-        index = merged + math.prod(shape) * np.arange(len(self))[:, None]
-        return Cells(shape, index.ravel().take(self.index), self.sizes)
+        merged, shape = _number_cells(np.minimum(self.levels.T, 1).astype(np.int8), min_levels=2)
+        return Cells(shape, np.append(merged, LEFT_OUT)[self.cell])
 
-    def grouped(self, groups: Integers, n_groups: int, values: Floats) -> tuple[Cells, Floats]:
+    def grouped(self, groups: Integers, values: Floats, whole: Floats) -> tuple[Cells, Floats]:
         """Pool the samples into one unit per cell and group, with the group varying fastest.
 
-        `groups` and `values` have an entry per sample. Returns the units, and each one's sum of `values`.
+        `groups` and `values` have an entry per sample, and `whole` has two rows: each group's size and its
+        sum of `values`. Returns the units, and each one's sum of `values`.
         """
-        fine = Cells((*self.shape, n_groups), self.index * n_groups + groups, self.sizes)
-        index = np.repeat(np.arange(len(self) * self.n_cells), n_groups).reshape(len(self), -1)
-        return Cells(self.shape, index, fine.counts), fine.sums(self.sizes * values)
+        samples, slots = self._outside_first_cell
+        n_groups = whole.shape[1]
+        units, n_units = slots * n_groups + groups[samples], len(self) * (self.n_cells + 1) * n_groups
+        sizes, sums = (
+            self._with_first_cell(np.bincount(units, weights, n_units).astype(float), total).reshape(
+                len(self), -1
+            )
+            for weights, total in zip([None, values[samples]], whole, strict=True)
+        )
+        cell = np.tile(np.arange(self.n_cells).repeat(n_groups), (len(self), 1))
+        return Cells(self.shape, cell, sizes), sums
 
 
 def reciprocal(values: Floats) -> Floats:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from gxgscan.data import Flags, Floats
+    from gxgscan.data import Codes, Flags, Floats
     from gxgscan.models.cells import Cells
+    from gxgscan.models.links import Link
     from gxgscan.models.null import NullModel
     from gxgscan.models.regression import Columns, Comparison, Regression
 
@@ -22,6 +23,8 @@ class Family(ABC):
     """
 
     name: ClassVar[str]
+    scale: ClassVar[str]
+    """The name of the scale on which its regressions add effects."""
     sparse_cell: ClassVar[int]
     """A cell with fewer samples than this is sparse: one or two people could sway its test."""
 
@@ -57,6 +60,28 @@ class Family(ABC):
     @abstractmethod
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
         """Do the work that all combinations share, and return a function that sets up their regression."""
+
+    def scale_names(self, values: Floats) -> list[str]:
+        """Return the scales that a user may choose for this trait."""
+        return [self.scale]
+
+    def prepare_scales(
+        self, model: NullModel, main_effects: Sequence[Codes], also: str | None = None
+    ) -> Callable[[Cells], dict[str, Regression]]:
+        """Return a function that sets up a batch's regression on each transformation of the trait.
+
+        `main_effects` holds the levels of the lead variants, strongest first. `also` names a scale to
+        include even if it is not tested by default.
+        """
+        return lambda cells: {self.scale: model.regression(cells)}
+
+    def links(self, model: NullModel) -> dict[str, Sequence[Link]]:
+        """Return the other scales on which the cells' means might add up. One name may stand for a range."""
+        return {}
+
+    def numbers_per_fit(self, model: NullModel, n_cells: int) -> int:
+        """Return roughly the size of the arrays in one combination's regression, which sets its cost."""
+        return int(min(model.n_groups * n_cells, len(model.values)) * model.design.shape[1])
 
     def approximate(self, model: NullModel) -> NullModel | None:
         """Return a stand-in, for regressions only, that is much faster and nearly the same; or None."""

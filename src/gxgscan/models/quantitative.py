@@ -1,29 +1,23 @@
-"""Quantitative traits: normalised residuals, least squares on cells, and the cells' means."""
+"""Quantitative traits: normalised residuals, the scales that are tested, and the cells' means."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import fdtrc, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
-from gxgscan.data import Floats, Integers
+from gxgscan.data import Codes, Floats, Integers
 from gxgscan.errors import InputError
-from gxgscan.models.cells import Cells, degrees_of_freedom, reciprocal
+from gxgscan.models.cells import Cells, degrees_of_freedom
 from gxgscan.models.family import Family
+from gxgscan.models.latent import latent_residuals
+from gxgscan.models.linear import LinearRegression, Moments, Variables
+from gxgscan.models.links import Link, powers
 from gxgscan.models.null import NullModel, minimise, project, rank_shares
-from gxgscan.models.regression import (
-    UPPER_QUANTILE,
-    Columns,
-    Comparison,
-    Fit,
-    Information,
-    Regression,
-    estimable,
-    inverse,
-)
+from gxgscan.models.regression import UPPER_QUANTILE, Columns, Comparison, Regression
 
 SHUFFLE_STRATA = 10
 CLIPPED_AT = 5
@@ -39,6 +33,7 @@ class Quantitative(Family):
     """The family of measured traits. An offset is subtracted before the trait is ranked or fitted."""
 
     name = "quantitative"
+    scale = "raw"
     sparse_cell = 10
 
     def fit(self, values: Floats, design: Floats, offset: Floats | None) -> NullModel:
@@ -60,12 +55,32 @@ class Quantitative(Family):
         return [each / np.sqrt(each @ each / residual_df) for each in residuals]
 
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
-        rest, covariates = _less_offset(model.values, model.offset), model.design[:, 1:].T
-        ranks = inverse_normal(rest)
-        scales = [rest, _clipped(rest, model.design), *([model.response] if len(covariates) else []), ranks]
-        columns = np.ascontiguousarray(np.vstack([covariates, *(scale - scale.mean() for scale in scales)]))
-        products, tail_factors = columns @ columns.T, _tail_factors(ranks)
-        return partial(LinearRegression, columns=columns, products=products, tail_factors=tail_factors)
+        variables = Variables.of(model.design, {self.scale: _less_offset(model.values, model.offset)})
+        return partial(_own_scale, variables, self.scale)
+
+    def scale_names(self, values: Floats) -> list[str]:
+        return [self.scale, "rank", *["log"] * bool(values.min() > 0)]
+
+    def prepare_scales(
+        self, model: NullModel, main_effects: Sequence[Codes], also: str | None = None
+    ) -> Callable[[Cells], dict[str, Regression]]:
+        scales = transformations(model, main_effects, also)
+        variables = Variables.of(model.design, scales, {"rank": _tail_factors(scales["rank"])})
+
+        def regressions(cells: Cells) -> dict[str, Regression]:
+            moments = Moments(variables, cells)
+            return {name: LinearRegression(model, moments, name) for name in scales}
+
+        return regressions
+
+    def links(self, model: NullModel) -> dict[str, Sequence[Link]]:
+        """Effects on a count usually multiply its mean, which no transformation of the counts can undo."""
+        is_count = model.values.min() == 0 and (model.values % 1 == 0).all()
+        return {"mean^k": powers()} if is_count else {}
+
+    def numbers_per_fit(self, model: NullModel, n_cells: int) -> int:
+        n_variables: int = model.design.shape[1] + 10
+        return n_variables * (n_variables + n_cells)
 
     def estimates(
         self, model: NullModel, regression: Regression, test: Comparison
@@ -88,109 +103,30 @@ class Quantitative(Family):
 QUANTITATIVE = Quantitative()
 
 
+def transformations(model: NullModel, main_effects: Sequence[Codes], also: str | None) -> dict[str, Floats]:
+    """Return the trait on each scale that is tested, by the scale's name. See `Family.prepare_scales`."""
+    rest = _less_offset(model.values, model.offset)
+    scales = {Quantitative.scale: _clipped(rest, model.design), "rank": inverse_normal(rest)}
+    if model.design.shape[1] > 1:
+        scales["residual rank"] = model.response
+    latent = latent_residuals(rest, project(scales["rank"], model.design), main_effects)
+    if latent is not None:
+        scales["latent"] = latent
+    if also == "log":
+        # An offset is in the trait's units, so on this scale it counts as a share of the trait's mean.
+        scales["log"] = _clipped(
+            np.log(model.values) - (model.values - rest) / model.values.mean(), model.design
+        )
+    return scales
+
+
 def inverse_normal(values: Floats, tolerance: float = 0.0) -> Floats:
     """Return the rank inverse-normal transform. Values within `tolerance` share their mean rank."""
     return np.asarray(ndtri(rank_shares(values, tolerance)))
 
 
-class LinearRegression(Regression):
-    """Least squares from the cells' sums alone. A test gives the largest p-value among the trait's scales.
-
-    Parameters
-    ----------
-    columns
-        Variables x samples, each with mean 0: the covariates, then the trait itself, which `fit` is of, and
-        then the trait on each scale that it is tested on. The last is that of its ranks.
-    products
-        The cross-products of `columns` over all samples.
-    tail_factors
-        From `_tail_factors`, for the scale of the ranks.
-    """
-
-    def __init__(
-        self, model: NullModel, cells: Cells, *, columns: Floats, products: Floats, tail_factors: Floats
-    ) -> None:
-        self.cells, self._model, self._columns, self._tail_factors = cells, model, columns, tail_factors
-        q = self._first_scale = model.design.shape[1] - 1
-        self._means, self._scatter = _moments(cells, columns, products)
-        self._totals = np.diag(products)
-        means, scatter = self._means[:, :, :q], self._scatter[:, :q, :q]
-        self.contrasts, aliased = estimable(cells, means, scatter)
-        self._information = Information(reciprocal(cells.counts), means, inverse(scatter + aliased))
-        n_slopes = np.rint(np.einsum("rij,rji->r", self._information.slope_covariance, scatter))
-        self._residual_df = cells.counts.sum(axis=1) - (cells.counts > 0).sum(axis=1) - n_slopes
-
-    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> Comparison:
-        df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
-        residual_df = self._residual_df + degrees_of_freedom(assumed)
-        residual_df = np.where((df > 0) & (residual_df > 0), residual_df, np.nan)
-        ratios = []
-        for column in range(self._first_scale + 1, len(self._totals)):
-            full, reduced = self._fit(column, assumed), self._fit(column, zeroed)
-            ratios.append(np.maximum(reduced.deviance - full.deviance, 0) / full.deviance)
-        statistic = np.min(ratios, axis=0) * residual_df / np.maximum(df, 1)
-        p = np.asarray(fdtrc(np.maximum(df, 1), residual_df, statistic), dtype=np.float64)
-        return Comparison(self.fit(assumed), self.fit(zeroed), statistic, p)
-
-    def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
-        fit = self._fit(self._first_scale, zeroed)
-        residual_df = self._residual_df + degrees_of_freedom(zeroed)
-        variance = (fit.deviance / np.maximum(residual_df, 1))[:, None]
-        information = Information(
-            fit.information.cell_variances * variance,
-            fit.information.covariate_means,
-            fit.information.slope_covariance * variance[:, :, None],
-        )
-        return replace(fit, information=information, residual_df=residual_df)
-
-    def predict(self, fit: Fit) -> Floats:
-        values, offset = self._model.values, self._model.offset
-        baseline = _less_offset(values, offset).mean() + (0 if offset is None else offset)
-        return np.asarray(self._centred_prediction(fit) + baseline)
-
-    def loss(self, fit: Fit) -> Floats:
-        """Return each sample's squared residual."""
-        return np.asarray((self._columns[self._first_scale] - self._centred_prediction(fit)) ** 2)
-
-    def _centred_prediction(self, fit: Fit) -> Floats:
-        return fit.predictor(self.cells, self._columns[: self._first_scale])
-
-    def _fit(self, column: int, zeroed: Floats | None) -> Fit:
-        """Fit one scale. The information in the result is that for a residual variance of 1."""
-        information, means = self._information, self._means[:, :, column]
-        cross = self._scatter[:, : self._first_scale, column]
-        slopes = np.matvec(information.slope_covariance, cross)
-        effects = means - np.matvec(information.covariate_means, slopes)
-        # The floor stands for rounding, where the cells fit the trait exactly.
-        squares = self._scatter[:, column, column] - np.vecdot(slopes, cross)
-        squares = np.maximum(squares, 1e-12 * self._totals[column])
-        if zeroed is None:
-            return Fit(effects, slopes, information, squares)
-        if column == len(self._columns) - 1:
-            widened = information.cell_variances * np.interp(effects, *self._tail_factors)
-            information = replace(information, cell_variances=widened)
-        effect_step, slope_step, added = information.step(effects, 0 * effects, 0 * slopes, zeroed)
-        return Fit(effects + effect_step, slopes + slope_step, information, squares + added)
-
-
-def _moments(cells: Cells, columns: Floats, all_products: Floats) -> tuple[Floats, Floats]:
-    """Return each cell's means of `columns`, and their cross-products within cells.
-
-    The first cell holds nearly everyone where carriers are rare, so its sums come by subtraction.
-    """
-    sums = np.zeros((len(cells), cells.n_cells, len(columns)))
-    products = np.empty((len(cells), *all_products.shape))
-    for row, (index, sizes) in enumerate(zip(cells.index, cells.sizes, strict=True)):
-        first_cell = row * cells.n_cells
-        others = np.flatnonzero((index != first_cell) & (sizes > 0))
-        cell = index[others] - first_cell
-        for position, column in enumerate(columns):
-            sums[row, :, position] = np.bincount(cell, column[others], cells.n_cells)
-        left_out = columns[:, sizes == 0]
-        sums[row, 0] = -left_out.sum(axis=1) - sums[row].sum(axis=0)
-        products[row] = all_products - left_out @ left_out.T
-    means = sums * reciprocal(cells.counts)[:, :, None]
-    return means, products - means.mT @ sums
+def _own_scale(variables: Variables, scale: str, model: NullModel, cells: Cells) -> Regression:
+    return LinearRegression(model, Moments(variables, cells), scale)
 
 
 def _clipped(values: Floats, design: Floats) -> Floats:

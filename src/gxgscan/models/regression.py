@@ -14,8 +14,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import chdtrc
 
-from gxgscan.data import Floats
+from gxgscan.data import Floats, Integers
 from gxgscan.models.cells import (
     Cells,
     degrees_of_freedom,
@@ -111,6 +112,7 @@ class Comparison:
     full: Fit
     reduced: Fit
     statistic: Floats
+    """A chi-square, or F times its degrees of freedom."""
     p: Floats
     """NaN where there is no contrast to test."""
 
@@ -143,6 +145,26 @@ class Regression(ABC):
     @abstractmethod
     def loss(self, fit: Fit) -> Floats:
         """Return how badly each sample is fitted, as combinations x samples."""
+
+    @abstractmethod
+    def working(self, fit: Fit) -> tuple[Floats, Floats]:
+        """Return each sample's weight and residual, as combinations x samples, with 0 if it is left out.
+
+        At this fit, a further term t has the score t @ residuals and the information (t * weights) @ t.
+        """
+
+    def tail(self, statistic: Floats, df: Integers) -> Floats:
+        """Return the p-value of a statistic like that of `compare`."""
+        return np.asarray(chdtrc(np.maximum(df, 1), statistic))
+
+    def with_one_variance(self) -> Regression:
+        """Return the regression that takes the variance to be the same at every level of a feature."""
+        return self
+
+    def cell_predictors(self, fit: Fit) -> tuple[Floats, Floats]:
+        """Return each cell's mean linear predictor, covariates included, and the variance of that mean."""
+        information = fit.information
+        return fit.effects + np.matvec(information.covariate_means, fit.slopes), information.cell_variances
 
     def product_effect(self, test: Comparison) -> tuple[Floats, Floats]:
         """Return the coefficient of the levels' product beside all lower-order terms, and its standard error.

@@ -7,14 +7,16 @@ search is handed to the follow-up, which tests it by regression. None of this de
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
-from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
+from gxgscan.data import MISSING, Codes, Features, Flags, Floats, Integers
 from gxgscan.engine import CriticalValues
+from gxgscan.errors import InputError
 from gxgscan.models import NullModel
 from gxgscan.models.cells import reciprocal
 from gxgscan.search.packed import PackedFeatures
@@ -44,6 +46,7 @@ class MultipleTesting:
     """How many of them hold a feature that is significant alone."""
     n_orders: int = 1
     """The orders above 1 in the run, which share the error rate."""
+    alpha: float = SIGNIFICANCE
 
     def correction(self, has_main_effect: Flags | bool) -> Floats:
         """Return the factor that turns `p_interaction` into `p_interaction_adj`: Bonferroni's, weighted."""
@@ -55,7 +58,7 @@ class MultipleTesting:
     @cached_property
     def critical_values(self) -> Floats:
         """`CriticalValues.by_df`: the table statistics from which a combination is tested."""
-        alphas = SIGNIFICANCE / self.correction(np.array([[False], [True]]))
+        alphas = self.alpha / self.correction(np.array([[False], [True]]))
         roots = np.sqrt(chdtri(np.arange(_MOST_DF + 1).clip(min=1), alphas))
         return np.asarray((roots - ROOT_MARGIN) ** 2)
 
@@ -72,6 +75,10 @@ class InteractionSearch:
     """The features that are significant alone, by Bonferroni's correction for the single features."""
     testing: dict[int, MultipleTesting]
     """For each order above 1 that was asked for."""
+    leads: Integers
+    """The main effects that are no proxies of stronger ones, strongest first."""
+    summed_effects: Floats
+    """Each sample's sum of the effects of `adjusted_for`."""
 
     def corrections(self, combinations: Integers) -> Floats:
         """Return each combination's correction. `combinations` is n x order, and holds rows of `Features`."""
@@ -81,30 +88,55 @@ class InteractionSearch:
     def critical_values(self, order: int, packed: PackedFeatures) -> CriticalValues:
         """Return the critical values for a scan of `packed`."""
         is_main_effect = np.isin(packed.space.members, self.main_effects).astype(np.int64)
-        return CriticalValues(self.testing[order].critical_values, is_main_effect, packed.state_levels)
+        # A prediction from relatives takes part of every interaction out of the tables.
+        deflation = self.model.relatedness.deflation if self.model.relatedness else 1
+        return CriticalValues(
+            self.testing[order].critical_values * deflation, is_main_effect, packed.state_levels
+        )
 
 
-def prepare_interactions(data: SearchData) -> InteractionSearch:
+def prepare_interactions(data: SearchData, features: Features) -> InteractionSearch:
     """Find the main effects, and from them the null model and the correction of the interaction tests."""
+    _check_scale(data.model, data.settings.scale)
     main_effects, alpha = _find_main_effects(data)
-    chosen, summed_effects = _select_main_effects(data, main_effects[:_MOST_MAIN_EFFECTS_TRIED], alpha)
-    adjusted = data.model.with_covariate(summed_effects) if len(chosen) else None
+    # A pathway holds its product with any of its genes, so adjusting for it could fake an interaction.
+    kinds = features.table["kind"].to_numpy()[main_effects]
+    tried = main_effects[kinds != "pathway"][:_MOST_MAIN_EFFECTS_TRIED].tolist()
+    model = data.model.relatedness.independent if data.model.relatedness else data.model
+    leads, explained = select_forwards(
+        ((each, data.observed_codes(slice(each, each + 1))[0]) for each in tried), model, alpha
+    )
+    summed_effects = _summed_effects(list(leads.values()), model)
+    adjusted = data.model.with_covariate(summed_effects) if explained >= WORTH_ADJUSTING else None
+    chosen = np.array(list(leads), dtype=np.int64)
     orders = [order for order in data.settings.orders if order > 1]
     parts = [(feature,) for feature in main_effects.tolist()]
     testing = {}
     for order in orders:
         space = data.packed(order).space
         testing[order] = MultipleTesting(
-            searched=space.index(order).size,
+            searched=space.size(order),
             with_main_effect=space.count_containing(order, parts),
             n_orders=len(orders),
+            alpha=data.settings.alpha,
         )
     return InteractionSearch(
         model=adjusted or data.model,
         adjusted_for=chosen if adjusted else chosen[:0],
         main_effects=np.sort(main_effects),
         testing=testing,
+        leads=chosen,
+        summed_effects=summed_effects,
     )
+
+
+def _check_scale(model: NullModel, scale: str | None) -> None:
+    names = model.family.scale_names(model.values)
+    if scale is not None and scale not in names:
+        cause = " with a value of 0 or less" if (scale, model.family.scale) == ("log", "raw") else ""
+        raise InputError(
+            f'A {model.family.name} trait{cause} has no `scale="{scale}"`. Choose from: {", ".join(names)}.'
+        )
 
 
 def _find_main_effects(data: SearchData) -> tuple[Integers, float]:
@@ -115,7 +147,7 @@ def _find_main_effects(data: SearchData) -> tuple[Integers, float]:
     df = np.count_nonzero(counts, axis=1) - 1
     if data.candidates:  # Effect-based collapsing spends a df on each variant that it could have chosen.
         df = np.maximum(df, np.diff(data.candidates.gene_starts)[features])
-    alpha = SIGNIFICANCE / len(features)
+    alpha = data.settings.alpha / len(features)
     p = chdtrc(df.clip(min=1), deviances.clip(min=0))
     # If one or two people made a main effect, every p-value in the report would move with their trait.
     p[counts.sum(axis=1) - counts.max(axis=1) < FEWEST_PEOPLE] = 1
@@ -123,33 +155,36 @@ def _find_main_effects(data: SearchData) -> tuple[Integers, float]:
     return strongest_first[np.isin(strongest_first, features[p <= alpha])], alpha
 
 
-def _select_main_effects(data: SearchData, features: Integers, alpha: float) -> tuple[Integers, Floats]:
-    """Select forwards among `features`. Return those chosen, and each sample's sum of their effects.
+def select_forwards(
+    features: Iterable[tuple[int, Codes]], model: NullModel, alpha: float
+) -> tuple[dict[int, Codes], float]:
+    """Select among some features, each a number and its levels. Return those chosen, and the share explained.
 
-    A feature is chosen if its p is at most `alpha` on the residuals of those before it, so the LD partners
-    of a main effect are not. Nothing is chosen if together they explain less than `WORTH_ADJUSTING`.
+    They come strongest first. One is chosen if its p is at most `alpha` on the residuals of those before it,
+    so the LD partners of a main effect are not.
     """
-    model = data.model
-    chosen, chosen_codes = [], []
+    chosen = {}
     residuals = model.response - model.fitted
     total = residuals @ residuals
-    for feature in features.tolist():
-        codes = data.observed_codes(slice(feature, feature + 1))[0]
+    for feature, codes in features:
         sums = _sum_by_level(codes, residuals)
         variances = _sum_by_level(codes, model.variances)
         # This is a score test, whose variances shrink with the residuals' sum of squares.
         chi_square = sums**2 @ reciprocal(variances) * total / max(residuals @ residuals, 1e-9 * total)
         if chdtrc(np.count_nonzero(variances) - 1, chi_square) <= alpha:
             residuals = residuals - _level_means(codes, residuals)
-            chosen.append(feature)
-            chosen_codes.append(codes)
-    if 1 - residuals @ residuals / total < WORTH_ADJUSTING:
-        return np.empty(0, np.int64), np.zeros(0)
-    # The effects are those on the trait's own scale. Fitting each in turn, twice, lets them settle.
+            chosen[feature] = codes
+    return chosen, float(1 - residuals @ residuals / total)
+
+
+def _summed_effects(features: list[Codes], model: NullModel) -> Floats:
+    """Return each sample's sum of some features' effects, on the trait's own scale."""
+    if not features:
+        return np.zeros(0)
     residuals = start = model.family.score_residuals(model)[0]
-    for codes in chosen_codes * 2:
+    for codes in features * 2:  # Fitting each in turn, twice, lets them settle.
         residuals = residuals - _level_means(codes, residuals)
-    return np.array(chosen), start - residuals
+    return np.asarray(start - residuals)
 
 
 def _sum_by_level(codes: Codes, values: Floats) -> Floats:

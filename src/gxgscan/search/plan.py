@@ -153,7 +153,7 @@ def plan_interactions(plan: SearchPlan) -> SearchPlan:
     """
     if not plan.settings.follow_up or max(plan.settings.orders) == 1:
         return plan
-    data, search, stages = plan.data, prepare_interactions(plan.data), list(plan.stages)
+    data, search, stages = plan.data, prepare_interactions(plan.data, plan.features), list(plan.stages)
     for number, stage in enumerate(plan.stages):
         if stage.scan_block is scan_trait and (order := stage.schedules[0].order) in search.testing:
             if len(search.adjusted_for):

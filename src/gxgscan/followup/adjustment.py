@@ -1,0 +1,175 @@
+"""Adjusts a regression on cells for more terms and for relatives, by generalised least squares.
+
+A family's regression knows only the covariates, and takes the samples to be independent. Its fit gives each
+sample a weight and a residual. From those, one step of weighted least squares gives the estimates of a model
+with more terms, in which the residuals are correlated as relatives' are. For a quantitative trait that step
+is exact, and for any other it is the first step of generalised estimating equations.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import splu
+
+from gxgscan.data import Flags, Floats
+from gxgscan.followup.nuisance import Terms
+from gxgscan.models.cells import LEFT_OUT, padding, product_term, reciprocal
+from gxgscan.models.regression import Fit, Regression
+
+if TYPE_CHECKING:
+    from gxgscan.models.mixed import Covariance
+
+RIDGE = 1e-9
+"""It leaves a term that others repeat with a huge variance, where it would have made a matrix singular."""
+MOST_LEFT_OUT = 2500
+"""Up to so many related samples are left out exactly. More stay in the covariance, with residuals of 0."""
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """The estimates of a batch's highest-order contrasts."""
+
+    values: Floats
+    """Combinations x contrasts."""
+    covariance: Floats
+    """Combinations x contrasts x contrasts, with 1 on the diagonal where a contrast is padding."""
+    of_product: Floats
+    """Combinations x contrasts: how far one unit of the levels' product moves each."""
+
+    @classmethod
+    def of(cls, regression: Regression, full: Fit) -> Contrasts:
+        contrasts = regression.contrasts
+        covariance = full.information.covariance(contrasts) + padding(contrasts)
+        of_product = (contrasts.mT @ product_term(regression.cells))[:, :, 0]
+        return cls(np.vecmat(full.effects, contrasts), covariance, of_product)
+
+    def wald(self) -> tuple[Floats, Floats, Floats]:
+        """Return the chi-square of all contrasts, and the product term's coefficient and its information."""
+        solved = np.linalg.solve(self.covariance, np.stack([self.values, self.of_product], axis=2))
+        information = np.vecdot(self.of_product, solved[:, :, 1])
+        beta = np.vecdot(self.of_product, solved[:, :, 0]) * reciprocal(information)
+        return np.vecdot(self.values, solved[:, :, 0]), beta, information
+
+
+class Step(NamedTuple):
+    """The answer of `least_squares_step`, for each of its responses."""
+
+    changes: Floats
+    """Responses x columns."""
+    covariance: Floats
+    """Columns x columns, if the weights are one over the variances."""
+    dispersions: Floats
+    """For each response, the residual variance after the step over that before it."""
+
+
+def adjusted_contrasts(
+    fits: Sequence[tuple[Regression, Fit]], terms: Terms, covariates: Floats, wanted: Flags
+) -> list[Contrasts]:
+    """Return each regression's contrasts, which in the `wanted` rows allow for `terms` and for relatives.
+
+    `fits` are the full models of one batch on each scale. `covariates` is samples x covariates.
+    """
+    found = [Contrasts.of(*each) for each in fits]
+    if not wanted.any():
+        return found
+    found = [replace(each, values=each.values.copy(), covariance=each.covariance.copy()) for each in found]
+    cells, contrasts = terms.cells, fits[0][0].contrasts
+    working = [regression.working(full) for regression, full in fits]
+    is_estimated = bool(np.isfinite(fits[0][1].residual_df).all())
+    for row in np.flatnonzero(wanted).tolist():
+        occupied = np.flatnonzero(cells.counts[row])
+        indicators = cells.cell[row] == occupied[:, None]
+        columns = np.vstack([indicators, covariates.T, *terms.columns(row)])
+        tested, left_out = contrasts[row, occupied], cells.cell[row] == LEFT_OUT
+        # Scales whose weights differ only by a factor share the costly products.
+        alike = defaultdict(list)
+        for scale, (weights, _) in enumerate(working):
+            alike[(weights[row] / weights[row].max()).astype(np.float32).tobytes()].append(scale)
+        for scales in alike.values():
+            weights = working[scales[0]][0][row]
+            responses = np.array(
+                [working[each][1][row] * reciprocal(working[each][0][row]) for each in scales]
+            )
+            # Firth's penalty leaves a cell's residuals off centre, and the step must not undo the penalty.
+            in_cells = columns[: len(occupied)]
+            responses -= (responses * weights) @ in_cells.T * reciprocal(in_cells @ weights) @ in_cells
+            step = least_squares_step(
+                columns, weights, responses, left_out, terms.nuisance.relatives, is_estimated=is_estimated
+            )
+            covariance = tested.T @ step.covariance[: len(occupied), : len(occupied)] @ tested
+            for scale, changes, dispersion in zip(scales, step.changes, step.dispersions, strict=True):
+                factor = dispersion * weights.max() / working[scale][0][row].max()
+                found[scale].values[row] += changes[: len(occupied)] @ tested
+                found[scale].covariance[row] = factor * covariance + padding(contrasts[row : row + 1])[0]
+    return found
+
+
+def least_squares_step(
+    columns: Floats,
+    weights: Floats,
+    responses: Floats,
+    left_out: Flags,
+    relatives: Covariance | None,
+    *,
+    is_estimated: bool,
+) -> Step:
+    """Regress working residuals on more columns, with weights and with the covariance of relatives.
+
+    Parameters
+    ----------
+    columns, responses
+        Variables x samples. A response is a fit's residual over its weight.
+    weights, left_out
+        For each sample. One that is left out has no weight.
+    is_estimated
+        Whether the residual variance is estimated, as for a quantitative trait, and so falls with the fit.
+    """
+    n_columns = len(columns)
+    stacked = np.vstack([columns, responses])
+    stacked *= np.sqrt(weights)
+    before = np.vecdot(stacked[n_columns:], stacked[n_columns:])
+    products = stacked @ stacked.T if relatives is None else _products(stacked, left_out, relatives)
+    gram, scores = products[:n_columns, :n_columns], products[n_columns:, :n_columns]
+    lengths = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))
+    scales = np.outer(lengths, lengths)
+    covariance = np.linalg.inv(gram / scales + RIDGE * np.eye(n_columns)) / scales
+    changes = scores @ covariance
+    after = np.diag(products)[n_columns:] - is_estimated * np.vecdot(changes, scores)
+    dispersions = np.where(before > 0, np.maximum(after * reciprocal(before), RIDGE), 1)
+    return Step(changes, covariance, dispersions)
+
+
+def _products(variables: Floats, left_out: Flags, relatives: Covariance) -> Floats:
+    """Return the cross-products of `variables`, weighted by the inverse covariance of the samples that stay.
+
+    That inverse is the Schur complement of the others' block in the inverse for all samples.
+    """
+    weighted = relatives.precision @ variables.T
+    products: Floats = variables @ weighted
+    others = np.flatnonzero(left_out)
+    if not len(others) or (len(others) > MOST_LEFT_OUT and not relatives.kinship.is_sparse):
+        return products
+    block, theirs = relatives.block(others), weighted[others]
+    solved = (
+        splu(csc_array(block)).solve(theirs)
+        if relatives.kinship.is_sparse
+        else np.linalg.solve(block, theirs)
+    )
+    return np.asarray(products - theirs.T @ solved)
+
+
+def carried_over(statistic: Floats, before: Floats, after: Floats) -> Floats:
+    """Change a test's `statistic` as an adjustment changed Wald's chi-square, from `before` to `after`.
+
+    Wald's test fails in sparse cells, but the ratio of two of them does not. Adding 1 to each keeps that
+    ratio stable near 0.
+    """
+    return np.asarray(
+        np.where(after == before, statistic, (statistic + 1) * (after + 1) / (before + 1) - 1).clip(min=0)
+    )

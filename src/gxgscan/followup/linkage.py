@@ -1,0 +1,131 @@
+"""The check for linked features.
+
+Two linked features can both tag one untyped variant, whose main effect then looks like their interaction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gxgscan.data import MISSING, Combination, Features, Flags, Floats
+from gxgscan.models import NullModel
+
+LINKED_DISTANCE = 1_000_000
+LINKED_CORRELATION = 0.1
+LINKED_Z = 4.0
+LINKED_Z_IN_CONTROLS = 2.5
+"""The limits of linkage: base pairs, |r|, and |r| times the root of the number of samples or of controls."""
+LINKED_CM = 50
+"""In a cross, whose map is in centimorgans, linkage reaches over most of a chromosome."""
+UNPLACED = "0"
+"""PLINK's chromosome for a variant whose place is unknown."""
+
+
+class Place(NamedTuple):
+    """Where a feature lies."""
+
+    kind: str
+    variants: set[str]
+    spans: dict[str, Floats]
+    """For each of its chromosomes, spans x 2: the first and last base pair, which are NaN if unknown. A set
+    of variants has a span for each, since it may lie on several chromosomes."""
+    cm: float
+
+
+def linkage(wanted: Sequence[Combination], features: Features, model: NullModel) -> list[str]:
+    """Return, for each combination, how two of its features are linked, or "" if none are."""
+    pairs = {pair for each in wanted for pair in combinations(each, 2)}
+    found = places(features, sorted({row for pair in pairs for row in pair})) if pairs else {}
+    linked = {pair: _pair_linkage(pair, found, features, model) for pair in pairs}
+    return [next(filter(None, map(linked.get, combinations(each, 2))), "") for each in wanted]
+
+
+def places(features: Features, rows: list[int]) -> dict[int, Place]:
+    """Return the places of some features."""
+    table = features.table.iloc[rows].reindex(columns=["feature", "kind", "chrom", "start", "end", "cm"])
+    variants = features.variants.reindex(columns=["feature", "variant", "chrom", "pos"])
+    variants = variants[variants["feature"].isin(table["feature"])]
+    own_rows = variants.groupby("feature").indices
+    whole, parts = _spans(table, "start", "end"), _spans(variants, "pos", "pos")
+    ids, kinds, cms = (
+        variants["variant"].to_numpy(),
+        table["kind"].tolist(),
+        table["cm"].astype(float).tolist(),
+    )
+    found = {}
+    for at, (row, name) in enumerate(zip(rows, table["feature"], strict=True)):
+        own = np.asarray(own_rows.get(name, []), dtype=np.int64)
+        is_placed = len(own) and (parts[0][own] != UNPLACED).any()
+        chroms, spans = (each[own] for each in parts) if is_placed else (each[at : at + 1] for each in whole)
+        by_chromosome = {chrom: spans[chroms == chrom] for chrom in set(chroms)}
+        found[row] = Place(kinds[at], set(ids[own]), by_chromosome, cms[at])
+    return found
+
+
+def _spans(table: pd.DataFrame, start: str, end: str) -> tuple[NDArray[Any], Floats]:
+    spans = np.column_stack([table[name].astype(float) for name in (start, end)])
+    spans[spans[:, 1] <= 0] = np.nan
+    return table["chrom"].astype(object).fillna(UNPLACED).astype(str).to_numpy(), spans
+
+
+def _are_close(first: Floats, second: Floats) -> bool:
+    """Return whether any of the spans in `first` comes within `LINKED_DISTANCE` of any in `second`."""
+    first, second = (each[~np.isnan(each).any(axis=1)] for each in (first, second))
+    started = np.searchsorted(np.sort(second[:, 0]), first[:, 1] + LINKED_DISTANCE, side="right")
+    ended = np.searchsorted(np.sort(second[:, 1]), first[:, 0] - LINKED_DISTANCE, side="left")
+    return bool((started > ended).any())
+
+
+def _pair_linkage(
+    pair: tuple[int, int], found: dict[int, Place], features: Features, model: NullModel
+) -> str:
+    """Return how two features are linked, as the end of a sentence, or "" if they are not."""
+    first, second = found[pair[0]], found[pair[1]]
+    if "exposure" in (first.kind, second.kind):
+        return ""
+    if first.variants & second.variants:
+        return "share a variant"
+    if UNPLACED not in first.spans.keys() | second.spans.keys():
+        if not (shared := first.spans.keys() & second.spans.keys()):
+            return ""
+        if any(_are_close(first.spans[chrom], second.spans[chrom]) for chrom in shared):
+            return "lie within 1 Mb"
+        if abs(first.cm - second.cm) <= LINKED_CM:
+            return f"lie within {LINKED_CM} cM"
+    codes = features.dense(list(pair)).astype(np.float64)
+    return "are correlated" if _in_disequilibrium(codes, model) else ""
+
+
+def _in_disequilibrium(codes: Floats, model: NullModel) -> bool:
+    """Return whether two features (2 x samples) are correlated, as under linkage disequilibrium.
+
+    This finds linkage that is long-range, or in input without positions. An interaction also correlates
+    two features in a case-control sample, but not in the same direction in cases and in controls.
+    """
+    called = (codes != MISSING).all(axis=0)
+    overall = _partial_correlation(codes, model.design, called)
+    if abs(overall) < max(LINKED_CORRELATION, LINKED_Z / np.sqrt(called.sum())):
+        return False
+    cases = model.family.cases(model.values)
+    if cases is None:
+        return True
+    z_controls, z_cases = (
+        np.sign(overall) * _partial_correlation(codes, model.design, group) * np.sqrt(group.sum())
+        for group in (called & ~cases, called & cases)
+    )
+    return bool(z_controls >= LINKED_Z_IN_CONTROLS and z_cases > 0)
+
+
+def _partial_correlation(codes: Floats, design: Floats, samples: Flags) -> float:
+    """Return the correlation of two features among `samples`, given the covariates."""
+    levels, covariates = codes[:, samples].T, design[samples]
+    residuals = levels - covariates @ np.linalg.lstsq(covariates, levels)[0]
+    products = residuals.T @ residuals
+    spreads = np.diag(products)
+    return float(products[0, 1] / np.sqrt(spreads.prod())) if spreads.min() > 1e-6 else 0.0

@@ -1,0 +1,77 @@
+"""Tests of combinations whatever their rank: all of a targeted search, a random sample, and single features.
+
+A meta-analysis needs the effect of every combination, and a QQ plot needs p-values that nobody selected.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from gxgscan.data import Combination, Features, Floats, Integers
+from gxgscan.execution import Tasks
+from gxgscan.followup.batches import CODES_PER_BATCH, Batches
+from gxgscan.followup.effects import joint_carriers, named
+from gxgscan.followup.effort import ESTIMATING, P_COLUMNS, Tested, test_rows
+from gxgscan.followup.preparation import RunTests
+from gxgscan.models.binary import Z
+
+NOTABLE_P = 0.001
+"""Below this p a combination is tested with care, even if it is far from passing."""
+
+
+def test_combinations(
+    combinations: list[Combination],
+    thresholds: Floats,
+    features: Features,
+    run: RunTests,
+    tasks: Tasks,
+    *,
+    is_complete: bool,
+) -> Tested:
+    """Test some combinations. If they are all of a targeted search, estimate their effects too.
+
+    `thresholds` holds the p at which each passes.
+    """
+    everything = np.ones(len(combinations), dtype=bool)
+    tested = test_rows(
+        Batches(combinations, features, tasks),
+        run.tests,
+        everything,
+        always_exact=~everything,
+        thresholds=thresholds,
+        matters=np.maximum(thresholds, NOTABLE_P),
+        is_complete=is_complete,
+    )
+    return tested.with_sizes(run.sizes, everything) if is_complete else tested
+
+
+def statistics_table(tested: Tested, highest_order: int) -> pd.DataFrame:
+    """Return `statistics.tsv.gz`; or, if no effects were estimated, `calibration.tsv`."""
+    combinations, features, found = tested.batches.combinations, tested.batches.features, tested.columns
+    table = named(combinations, features, highest_order)
+    if "beta" in found:
+        carriers = joint_carriers(found["joint_carriers"].astype(np.int64), combinations, features)
+        table = table.assign(n=found["n"].astype(np.int64), joint_carriers=carriers)
+        table = table.assign(beta=found["beta"], se=found["se"])
+    return table.assign(**{name: found[name] for name in P_COLUMNS[:3]})
+
+
+def single_effects(members: Integers, features: Features, run: RunTests, tasks: Tasks) -> dict[str, Floats]:
+    """Return `beta`, `se`, `beta_lower`, `beta_upper` and `p` for one level more of each of some features."""
+    model = run.null_model
+    if model.relatedness or model.without_chromosome:
+        chroms, step = features.table["chrom"].to_numpy(), max(8 * CODES_PER_BATCH // len(model.values), 1)
+
+        def work(rows: Integers) -> Floats:
+            return np.array(model.single_effects(features.dense(rows), chroms[rows].tolist()))
+
+        beta, se = np.hstack(tasks.map(ESTIMATING, work, np.split(members, range(step, len(members), step))))
+    else:
+        batches = Batches([(each,) for each in members.tolist()], features, tasks)
+        test = run.sizes.affordable(len(members), 1).without_nuisance()
+        found = batches.columns(ESTIMATING, test.effects, test.fitted, np.arange(len(members)))
+        beta, se = found["beta"], found["se"]
+    limits = {"beta_lower": beta - Z * se, "beta_upper": beta + Z * se}
+    return {"beta": beta, "se": se} | limits | {"p": 2 * ndtr(-np.abs(beta / se))}
