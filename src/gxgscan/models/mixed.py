@@ -182,7 +182,8 @@ def family_factor(model: NullModel, draw: Callable[[Root], Floats]) -> Root:
     covariance = model.relatedness.covariance
     kinship = covariance.kinship
     between = kinship.function(lambda values: values - 1)
-    target = (kinship.values - 1) @ (_variances(kinship.values, covariance.heritability) - 1)
+    eigenvalues = np.append(kinship.values, np.full(len(model.values) - len(kinship.values), kinship.rest))
+    target = (eigenvalues - 1) @ (_variances(eigenvalues, covariance.heritability) - 1)
 
     def factor(heritability: float) -> Root:
         latent = Covariance(kinship, heritability)
@@ -204,7 +205,7 @@ class SingleTests:
     """
 
     def __init__(self, model: NullModel) -> None:
-        self._precision = model.relatedness.precision if model.relatedness else None
+        self._covariance = model.relatedness.covariance if model.relatedness else None
         self._model = model.relatedness.independent if model.relatedness else model
         design = _standardised(self._model)[1]
         self._basis = np.linalg.solve(np.linalg.cholesky(self._weigh(design.T) @ design), design.T)
@@ -240,12 +241,35 @@ class SingleTests:
             scale = ((scale * df - scores**2 / information) / (df - 1)).clip(min=0)
         return np.asarray(unit * np.column_stack([scores / information, np.sqrt(scale / information)]))
 
+    def weighted(self, residuals: Floats) -> Floats:
+        """Return the values whose sum over a variant's carriers is its score, from `score_residuals`."""
+        spread = _spread(self._model)
+        adjusted, scale = self._adjusted(residuals / spread)
+        return np.asarray(self._weigh(adjusted) * spread / np.sqrt(scale))
+
+    def products(self, variants: Any) -> tuple[Floats, Floats]:
+        """Return the weighted cross-products of sparse variants x samples: with themselves, and the basis."""
+        inverse, carriers = self._inverse, np.unique(variants.indices)
+        scaled = csr_array(variants[:, carriers] * _spread(self._model)[carriers])
+        rotated = scaled @ inverse.vectors[carriers]
+        whole = inverse.base * (scaled @ scaled.T).toarray() + (rotated * inverse.weights) @ rotated.T
+        return np.asarray(whole), np.asarray(scaled @ self._weighted_basis[:, carriers].T)
+
+    @cached_property
+    def _inverse(self) -> LowRank:
+        assert self._covariance
+        return self._covariance.power(-1)
+
+    @cached_property
+    def _weighted_basis(self) -> Floats:
+        return self._weigh(self._basis)
+
     def _weigh(self, rows: Floats) -> Floats:
-        return rows if self._precision is None else np.asarray(rows @ self._precision)
+        return np.asarray(rows @ self._covariance.precision) if self._covariance else rows
 
     def _adjusted(self, values: Floats) -> tuple[Floats, Any]:
         """Return the residuals on the covariates, and their variance, which is known for a binary trait."""
-        residuals = values - self._basis.T @ (self._weigh(self._basis) @ values)
+        residuals = values - self._basis.T @ (self._weighted_basis @ values)
         variance = self._weigh(residuals) @ residuals / (len(values) - len(self._basis))
         return residuals, variance if self._model.n_cases is None else 1.0
 

@@ -114,6 +114,13 @@ class NullModel:
         """Return the model against which to test one feature alone. Only under `loco` is it another."""
         return (self.without_chromosome(str(chrom)) if self.without_chromosome else None) or self
 
+    def without_prediction(self) -> NullModel:
+        """Return the model in which relatives change only the draws, so that main effects stay whole."""
+        if not (related := self.relatedness) or not related.is_predicted:
+            return self
+        model = related.independent
+        return replace(model, relatedness=Relatedness(related.covariance, model, is_predicted=False))
+
     @property
     def absorbs_main_effects(self) -> bool:
         """Whether a prediction in `design` holds part of each feature's own effect."""
@@ -144,11 +151,11 @@ class NullModel:
                 rows = np.arange(len(codes)) if chrom is None else np.flatnonzero(names == chrom)
                 for first in range(0, len(rows), step):
                     some = rows[first : first + step]
-                    out[some] = test(self.for_chromosome(chrom)._single_tests, codes[some])
+                    out[some] = test(self.for_chromosome(chrom).single_tests, codes[some])
         return out
 
     @cached_property
-    def _single_tests(self) -> SingleTests:
+    def single_tests(self) -> SingleTests:
         return SingleTests(self)
 
     def draws(self, seed: int) -> NullDraws:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from itertools import islice
+from dataclasses import asdict, dataclass, replace
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,35 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from gxgscan.data import Codes, Integers, SparseCodes, Trait, exclusions
+from gxgscan.data import Codes, Features, Integers, SparseCodes, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.features import gene_variants
+from gxgscan.features.burdens import burden_codes, called_copies
+from gxgscan.features.conditioning import conditioned, find_conditions
 from gxgscan.features.targets import FeatureFinder
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.sample_tables import rename_samples
+from gxgscan.io.structure_files import StructureFiles, StructureKeyword
 from gxgscan.io.tables import examples, read_rows
-from gxgscan.models import fit_null_model, single_threaded_algebra
+from gxgscan.models import fit_null_model
+from gxgscan.qc import Variants
 from gxgscan.result import save_folder, write_tsv
 from gxgscan.result.account import account_of_samples, as_text, describe_trait
 from gxgscan.result.words import counted, format_p
-from gxgscan.settests.tester import SetTester, check_settings
-from gxgscan.settings import SET_TESTS, SIGNIFICANCE, FilePath, Progress, QcSettings, SetSettings, split_names
+from gxgscan.settests.tester import SetTester, check_settings, run_tests
+from gxgscan.settings import (
+    SET_TESTS,
+    SIGNIFICANCE,
+    FilePath,
+    Progress,
+    QcSettings,
+    SetSettings,
+    as_json,
+    as_tuple,
+    checked_alpha,
+    split_names,
+)
+from gxgscan.structure import with_structure
 
 __all__ = ["SetResult", "SetTester", "set_tests"]
 
@@ -61,7 +78,10 @@ class SetResult:
                 write_tsv(getattr(self, name), staging / file)
 
     def __repr__(self) -> str:
-        significant, head = (self.table["p_adj"] <= SIGNIFICANCE).sum(), self.table.head(_ROWS_SHOWN)
+        significant, head = (
+            (self.table["p_adj"] <= self.run["settings"]["alpha"]).sum(),
+            self.table.head(_ROWS_SHOWN),
+        )
         shown = head[["set", "n_variants", "carriers"]].copy()
         for name in ["p_adj", *_p_columns(head)]:
             marks = ["<" if name in bounds.split(",") else "" for bounds in head["upper_bounds"].fillna("")]
@@ -81,16 +101,21 @@ def set_tests(
     beta: tuple[float, float] = SetSettings.beta,
     n_permutations: int = SetSettings.n_permutations,
     seed: int = SetSettings.seed,
+    alpha: float = SIGNIFICANCE,
+    condition: FilePath | Sequence[FilePath] | None = None,
+    structure: StructureKeyword = None,
+    kinship: FilePath | None = None,
+    loco: FilePath | None = None,
     qc: QcSettings | None = None,
     progress: Progress | None = None,
     **gene_options: Any,
 ) -> SetResult:
-    """Run burden, SKAT, SKAT-O and SPA tests of each gene's rare variants, adjusted for the covariates.
+    """Run burden, SKAT, SKAT-O and SPA tests of each gene's rare variants, adjusted as a scan is.
 
     Parameters
     ----------
     genotypes
-        From `read_genotypes`.
+        From `read_genotypes`, whose `threads` also run the tests.
     trait
         From `read_trait`.
     pairs
@@ -105,6 +130,12 @@ def set_tests(
         The number of SPA's null draws. Its p-value is at least 1 / (this + 1).
     seed
         It decides SPA's draws, and the simulations that check an unbalanced trait's p-values.
+    alpha
+        The error rate at which `p_adj` is significant.
+    condition
+        Adjust for these variants of the genotypes, or for these genes' burdens.
+    structure, kinship, loco
+        Where ancestry and kinship come from, as in `scan`. By default they are estimated from `genotypes`.
     qc
         By default `QcSettings.for_genes()`.
     progress
@@ -121,6 +152,7 @@ def set_tests(
     names = tuple(name.lower().replace("-", "") for name in split_names(tests))
     settings = SetSettings(names, beta, n_permutations, seed)
     check_settings(settings, len(trait.samples))
+    alpha, files = checked_alpha(alpha), StructureFiles.from_keywords(structure, kinship, loco)
     listed = None if pairs is None else _read_pairs(pairs)
     qc, gene_options = qc or QcSettings.for_genes(), _with_scheme(gene_options)
 
@@ -128,9 +160,17 @@ def set_tests(
     trait = rename_samples(trait, genotypes.samples, genotypes.own_table).for_samples(variants.samples)
     rows = members["row"].to_numpy()
     genes = {str(gene): rows[places] for gene, places in members.groupby("gene", sort=False).indices.items()}
+    burdens, entries = _burdens(variants, genes), tuple(map(str, as_tuple(condition)))
+    burdens, conditions = find_conditions(entries, burdens, trait, [genotypes], progress)
+    trait, burdens = with_structure(
+        conditioned(trait, conditions), burdens, *files, threads=genotypes.threads, progress=progress
+    )
+    calls = csr_array(variants.minor_counts)
+    if len(burdens.samples) < len(variants.samples):
+        calls = calls[:, variants.samples.get_indexer(burdens.samples)]
     sets, skipped, pair_counts = (genes, {}, {}) if listed is None else _pool_pairs(listed, genes)
     for name, own in list(sets.items()):
-        if reason := _past_a_limit(variants.minor_counts[own], with_spa="spa" in names):
+        if reason := _past_a_limit(calls[own], with_spa="spa" in names):
             skipped[name] = reason
     sets = {name: own for name, own in sets.items() if name not in skipped}
     if not sets:
@@ -139,32 +179,64 @@ def set_tests(
             f"No set can be tested (for {name}: {reason}). Genes with rare variants: {examples(genes)}."
         )
 
-    model, tested = fit_null_model(trait), []
-    with single_threaded_algebra():
-        tester = SetTester(model, settings)
-        for done, (name, own) in enumerate(sets.items(), 1):
-            tested.append({"set": name, **tester.test(variants.minor_counts[own], name)})
+    model, tested, chroms = fit_null_model(trait), {}, variants.table["chrom"].to_numpy()
+    by_chromosome: dict[object, dict[str, Integers]] = defaultdict(dict)
+    for name, own in sets.items():
+        is_left_out = model.without_chromosome and len(set(chroms[own])) == 1
+        by_chromosome[chroms[own[0]] if is_left_out else None][name] = own
+    for chrom, some in by_chromosome.items():
+        for name, row in run_tests(model.for_chromosome(chrom), settings, calls, some, genotypes.threads):
+            tested[name] = {"set": name, **row}
             if progress:
-                progress("Testing sets", done / len(sets))
+                progress("Testing sets", len(tested) / len(sets))
 
-    counts = variants.counts | pair_counts
+    counts = burdens.counts | pair_counts | {"events": trait.n_events}
     counts |= {"samples": len(trait.samples), "cases": model.n_cases, "sets": len(sets)}
-    options = gene_options | asdict(settings) | {"tests": list(names)}
+    options = (
+        gene_options
+        | asdict(settings)
+        | {"tests": list(names), "alpha": alpha, "condition": list(conditions)}
+    )
     run = {
-        "inputs": genotypes.paths,
-        "settings": genotypes.settings | asdict(qc) | options,
-        "trait": {"name": trait.name, "case_label": trait.case_label, "covariates": list(trait.covariates)},
+        "inputs": [*genotypes.paths, *files.paths],
+        "settings": genotypes.settings | asdict(qc) | options | as_json(files.settings),
+        "trait": {
+            "name": trait.name,
+            "case_label": trait.case_label,
+            "covariates": trait.own_covariates,
+            "event": trait.event,
+        },
         "counts": counts,
+        "structure": trait.structure and trait.structure.record,
     }
     dropped = exclusions("feature", list(skipped), list(skipped.values()))
-    excluded = pd.concat([variants.excluded, model.excluded, dropped], ignore_index=True)
-    return SetResult(_ranked(pd.DataFrame(tested)), excluded, run, _account(counts, trait, excluded))
+    excluded = pd.concat([burdens.excluded, model.excluded, dropped], ignore_index=True)
+    return SetResult(
+        _ranked(pd.DataFrame([tested[name] for name in sets])),
+        excluded,
+        run,
+        _account(counts, trait, excluded),
+    )
+
+
+def _burdens(variants: Variants, genes: dict[str, Integers]) -> Features:
+    """Return who carries each gene, from which `condition` and the load of rare variants are taken."""
+    sizes, rows = [len(each) for each in genes.values()], np.concatenate(list(genes.values()))
+    codes = burden_codes(variants.minor_counts, np.cumsum([0, *sizes]), rows=rows)
+    listed = variants.table.iloc[rows].assign(feature=np.repeat(list(genes), sizes)).reset_index(drop=True)
+    firsts = listed.drop_duplicates("feature").reset_index(drop=True)
+    # One gene's masks come together and share variants, so each joins the mask before it.
+    shares = [len(np.intersect1d(first, second)) > 0 for first, second in pairwise(genes.values())]
+    table = firsts[["feature", "chrom"]].assign(kind="gene", overlap=np.cumsum(~np.array([False, *shares])))
+    copies = called_copies(csr_array(variants.minor_counts)[rows])
+    found = Features(table, variants.samples, codes, listed, variants.excluded, variants.counts)
+    return replace(found, minor_counts=copies, markers=variants.markers)
 
 
 def _with_scheme(options: dict[str, Any]) -> dict[str, Any]:
     """Add the collapsing scheme that the options imply, unless they name one."""
     if options.get("classes") or options.get("mask"):
-        return {"scheme": "functional"} | options
+        return options
     if options.get("conservation") or options.get("threshold") is not None:
         return {"scheme": "conservation"} | options
     return options
@@ -242,6 +314,8 @@ def _p_columns(table: pd.DataFrame) -> list[str]:
 def _account(counts: dict[str, Any], trait: Trait, excluded: pd.DataFrame) -> str:
     lines = account_of_samples(counts, describe_trait(trait))
     lines.append(("Variants", f"{counts['variants_kept']:,} kept, of {counts['variants_read']:,} read"))
+    said = trait.structure.record["sentences"] if trait.structure else []
+    lines += [("" if place else "Structure", sentence) for place, sentence in enumerate(said)]
     if "pairs_listed" in counts:
         matched = f"{counts['pairs_matched']:,} of the {counts['pairs_listed']:,} listed matched the genes"
         repeated = (

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
+from scipy.linalg import blas, lapack
 from scipy.sparse import csr_array
 
 from gxgscan.data import MISSING, Codes, Floats, SparseCodes
 from gxgscan.models import NullModel
+from gxgscan.models.mixed import SingleTests
 
 Dosages: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 
@@ -72,6 +75,23 @@ class Scores:
     noise: float
     """A variance below this is rounding error."""
 
+    @cached_property
+    def tridiagonal(self) -> tuple[Floats, Floats]:
+        """The diagonal and the subdiagonal of `v` in an orthonormal basis whose first vector is the burden.
+
+        SKAT-O's mixtures only stretch that vector, so this one reduction gives the eigenvalues of them all.
+        """
+        if (size := len(self.v)) == 1:
+            return self.v[0], np.zeros(0)
+        # A Householder reflection swaps the burden with the first axis, and LAPACK leaves that axis alone.
+        normal = np.full(size, size**-0.5)
+        normal[0] += 1
+        image = self.v @ normal / normal[0]
+        image -= normal * (normal @ image) / (2 * normal[0])
+        reflected = blas.dsyr2(-1.0, normal, image, lower=1, a=self.v.T)
+        _, diagonal, beside, *_ = lapack.dsytrd(reflected, lower=1, lwork=64 * size, overwrite_a=1)
+        return diagonal, beside
+
     @classmethod
     def of(cls, variants: VariantSet, model: NullModel, residuals: Floats) -> Scores:
         """Score the variants against one residual per sample, with the covariates projected out."""
@@ -80,3 +100,10 @@ class Scores:
         u, explained = np.asarray(z @ residuals), np.asarray(zw @ model.weighted_basis)
         whole = (zw @ z.T).toarray()
         return cls(u, whole - explained @ explained.T, explained, 1e-10 * whole.trace())
+
+    @classmethod
+    def among_relatives(cls, variants: VariantSet, mixed: SingleTests, residuals: Floats) -> Scores:
+        """Do the same by generalised least squares, as SMMAT does. `residuals` are from `mixed.weighted`."""
+        whole, explained = mixed.products(variants.weighted)
+        u = np.asarray(variants.weighted @ residuals)
+        return cls(u, whole - explained @ explained.T, explained, 1e-6 * whole.diagonal().max())

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import eigvalsh_tridiagonal
 from scipy.special import chdtrc, chdtri, erfc
 
 from gxgscan.data import Floats
@@ -52,7 +53,7 @@ class Skat:
     """Tests the sum of the squared scores."""
 
     def __init__(self, scores: Scores) -> None:
-        self.eigenvalues = _eigenvalues(scores.v, scores.noise)
+        self.eigenvalues = _spectrum(scores, 0)
 
     def statistic(self, u: Floats) -> Floats:
         return np.asarray(np.einsum("...i,...i", u, u))
@@ -68,7 +69,7 @@ class SkatO:
 
     def __init__(self, scores: Scores) -> None:
         self.scores = scores
-        self.spectra = [_eigenvalues(_correlated(scores.v, rho), scores.noise * (1 - rho)) for rho in RHOS]
+        self.spectra = [_spectrum(scores, rho) for rho in RHOS]
 
     @cached_property
     def _chi_squares(self) -> tuple[Floats, Floats, Floats]:
@@ -103,13 +104,15 @@ class SkatO:
         """
         sums = self.scores.v.sum(axis=1)
         total = sums.sum()
-        rest = self.scores.v - np.outer(sums, sums) / total
-        weights = _eigenvalues(rest, self.scores.noise)
+        # The rest is V less its regression on the burden, which in the tridiagonal form is the first axis.
+        diagonal, beside = self.scores.tridiagonal
+        rest = np.append(diagonal[1] - beside[0] ** 2 / diagonal[0], diagonal[2:])
+        weights = _eigenvalues(rest, beside[1:], self.scores.noise)
         taus = RHOS * total + (1 - RHOS) * (sums @ sums) / total
         if not len(weights) or quantiles.min() <= 0:
             return 1.0
         variance = 2 * weights @ weights
-        shrink = math.sqrt(variance / (variance + 4 * sums @ rest @ sums / total))
+        shrink = math.sqrt(variance / (variance + 4 * beside[0] ** 2 * rest[0] / diagonal[0]))
 
         # The rest's tail is costly and smooth, so it is computed at a few levels and interpolated.
         lowest = weights.sum() * (1 - 1 / shrink)
@@ -165,14 +168,15 @@ def _mixed_statistics(u: Floats) -> Floats:
     return np.asarray((1 - RHOS) * squares + RHOS * total**2)
 
 
-def _correlated(v: Floats, rho: float) -> Floats:
-    """Return R^(1/2) V R^(1/2), where R has ones on its diagonal and rho elsewhere."""
-    own = math.sqrt(1 - rho)
-    shared = (math.sqrt(1 - rho + len(v) * rho) - own) / len(v)
-    sums = v.sum(axis=1)
-    return np.asarray(own**2 * v + own * shared * np.add.outer(sums, sums) + shared**2 * sums.sum())
+def _spectrum(scores: Scores, rho: float) -> Floats:
+    """Return the eigenvalues of R^(1/2) V R^(1/2), where R has ones on its diagonal and rho elsewhere."""
+    diagonal, beside = (each * (1 - rho) for each in scores.tridiagonal)
+    stretch = 1 + len(diagonal) * rho / (1 - rho)
+    diagonal[0] *= stretch
+    beside[:1] *= math.sqrt(stretch)
+    return _eigenvalues(diagonal, beside, scores.noise * (1 - rho))
 
 
-def _eigenvalues(matrix: Floats, noise: float) -> Floats:
-    values = np.linalg.eigvalsh(matrix).astype(np.float64)
-    return values[values > noise]
+def _eigenvalues(diagonal: Floats, beside: Floats, noise: float) -> Floats:
+    values = eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf", check_finite=False)
+    return np.asarray(values[values > noise], np.float64)

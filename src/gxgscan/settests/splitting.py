@@ -10,12 +10,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from gxgscan.data import Flags, Floats
-from gxgscan.models import NullModel
+from gxgscan.models import SURVIVAL, NullModel
+from gxgscan.models.survival import event_coins
 from gxgscan.settests.scores import Scores, VariantSet
 
 SMALLEST_SIMULATED_P = 1e-20
@@ -24,6 +27,7 @@ N_DRAWS = 1000
 _KEPT_SHARE = 0.2
 _SWEEPS = 2
 _COINS = 8
+_DENSE_VARIANTS = 300
 
 
 class SimulatedScores:
@@ -35,18 +39,30 @@ class SimulatedScores:
 
     def __init__(self, variants: VariantSet, scores: Scores, model: NullModel, seed: list[int]) -> None:
         carriers = np.unique(variants.counts.indices)
-        own = variants.weighted[:, carriers].toarray().T - model.weighted_basis[carriers] @ scores.explained.T
-        variances, directions = np.linalg.eigh(scores.v - own.T @ (own * model.variances[carriers, None]))
+        rest, chances, size = model.variances.copy(), model.fitted[carriers], 1.0
+        rest[carriers] = 0
+        if model.family == SURVIVAL:  # A carrier's events are a Poisson count, for which several coins stand.
+            owners, chances, size = event_coins(model, carriers)
+            carriers = carriers[owners]
+        # The others' covariance, in the few directions of the covariates.
+        span, triangle = np.linalg.qr(scores.explained)
+        others = triangle @ (model.weighted_basis.T * rest) @ model.weighted_basis @ triangle.T
+        variances, directions = np.linalg.eigh(others)
         real = variances > scores.noise
         coins = np.repeat((directions[:, real] * np.sqrt(4 * variances[real] / _COINS)).T, _COINS, axis=0)
         self.rng = np.random.default_rng(seed)
-        order = self.rng.permutation(len(own) + len(coins))
-        self.effects = np.concatenate([own, coins], dtype=np.float32)[order]
-        self.chances = np.concatenate([model.fitted[carriers], np.full(len(coins), 0.5)], dtype=np.float32)[
-            order
-        ]
+        order = self.rng.permutation(len(carriers) + len(coins))
+        self.chances = np.concatenate([chances, np.full(len(coins), 0.5)], dtype=np.float32)[order]
+        # A source's effect on the scores is its own few variants, plus a part along `span`.
+        own = csr_array(size * variants.weighted[:, carriers].T)
+        own.resize(len(order), len(variants))
+        along = np.concatenate([-size * model.weighted_basis[carriers] @ triangle.T, coins])[order]
+        self._own, self._along, self._span = own[order].astype(np.float32), along, span.T
+        self._effects = None
+        if len(variants) <= _DENSE_VARIANTS:
+            self._effects = (self._own.toarray() + along @ span.T).astype(np.float32)
         self.states = self._draw(slice(None))
-        self.scores = self._sum(self.states, slice(None)) - self.chances @ self.effects
+        self.scores = self._sum(self.states, slice(None)) - self._sum(self.chances[None], slice(None))
 
     def tail(self, statistic: Callable[[Floats], Floats], observed: float) -> tuple[float, bool]:
         """Return the chance of a statistic of at least `observed`, and whether it is only an upper bound."""
@@ -85,5 +101,8 @@ class SimulatedScores:
         chances = self.chances[block]
         return self.rng.random((N_DRAWS, len(chances)), dtype=np.float32) < chances
 
-    def _sum(self, states: Flags | NDArray[np.int8], block: slice) -> Floats:
-        return np.asarray(states.astype(np.float32) @ self.effects[block], dtype=np.float64)
+    def _sum(self, states: NDArray[Any], block: slice) -> Floats:
+        states = states.astype(np.float32)
+        if self._effects is not None:
+            return np.asarray(states @ self._effects[block], dtype=np.float64)
+        return np.asarray(states @ self._along[block] @ self._span + states @ self._own[block])

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+import time
 import zlib
+from collections import deque
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from gxgscan.data import Codes, SparseCodes
+from gxgscan.data import Codes, Integers, SparseCodes
 from gxgscan.errors import InputError, LimitError
-from gxgscan.models import NullModel
+from gxgscan.models import SURVIVAL, NullModel, single_threaded_algebra
 from gxgscan.settests.scores import Scores, VariantSet
 from gxgscan.settests.skat import SMALLEST_P, Burden, Skat, SkatO
 from gxgscan.settests.spa import SPA_COLUMNS, null_residuals, spa_test
@@ -23,6 +26,9 @@ BALANCED_VARIANCE = 0.22
 CHECKED_BELOW = 0.1
 """A larger p-value is not significant, so it cannot be a false positive and needs no check."""
 MAX_DRAW_BYTES = 4e9
+PROCESS_SECONDS = 3.0
+"""Less work than this is not worth starting processes for."""
+_MOST_SETS_IN_A_TASK = 200
 
 
 class SetTester:
@@ -34,11 +40,18 @@ class SetTester:
 
     def __init__(self, model: NullModel, settings: SetSettings) -> None:
         check_settings(settings, len(model.values))
+        model = model.without_prediction()
         self.model, self.settings = model, settings
         self._score_tests = [name for name in _SCORE_TESTS if name in settings.tests]
         self._residuals, *self._other_scales = model.family.score_residuals(model)
+        self._mixed = model.single_tests if model.relatedness else None
+        if self._mixed:
+            self._residuals, *self._other_scales = map(
+                self._mixed.weighted, model.family.score_residuals(model)
+            )
         self._has_cases = model.n_cases is not None
-        self._unbalanced = self._has_cases and model.variances.mean() < BALANCED_VARIANCE
+        is_skewed = self._has_cases and model.variances.mean() < BALANCED_VARIANCE
+        self._unbalanced = is_skewed or model.family == SURVIVAL
         self._spa_residuals = None
         if "spa" in settings.tests:
             self._spa_residuals = null_residuals(model, settings.n_permutations, settings.seed)
@@ -82,7 +95,9 @@ class SetTester:
         self, variants: VariantSet, set_name: str
     ) -> tuple[dict[str, float], dict[str, float]]:
         """Return the tests' columns, and the bound for each one whose simulation stopped short."""
-        scores = Scores.of(variants, self.model, self._residuals)
+        scores = unrelated = Scores.of(variants, self.model, self._residuals)
+        if self._mixed:
+            scores = Scores.among_relatives(variants, self._mixed, self._residuals)
         variance = scores.v.sum()
         result = {"burden_z": scores.u.sum() / math.sqrt(variance) if variance > scores.noise else math.nan}
         simulated, floors = None, {}
@@ -93,14 +108,61 @@ class SetTester:
                 checks = [test.p_value(np.asarray(variants.weighted @ each)) for each in self._other_scales]
                 if self._unbalanced:
                     seed = [self.settings.seed, zlib.crc32(set_name.encode())]
-                    simulated = simulated or SimulatedScores(variants, scores, self.model, seed)
-                    tail, is_bound = simulated.tail(test.statistic, float(test.statistic(scores.u)))
+                    simulated = simulated or SimulatedScores(variants, unrelated, self.model, seed)
+                    statistic = (_SCORE_TESTS[name](unrelated) if self._mixed else test).statistic
+                    observed = scores.u * _as_if_unrelated(scores, unrelated, name)
+                    tail, is_bound = simulated.tail(statistic, float(statistic(observed)))
                     checks.append(tail)
                     if is_bound:
                         floors[f"p_{name}"] = tail
                 p = max([p, *checks])
             result[f"p_{name}"] = p
         return result, floors
+
+
+def run_tests(
+    model: NullModel, settings: SetSettings, calls: SparseCodes, sets: Mapping[str, Integers], threads: int
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each set's name and its row. `sets` holds rows of `calls`, which is variants x samples.
+
+    A small set's time goes mostly to Python itself, which threads cannot share. So once the work proves
+    long, the rest goes to processes. joblib gives them the draws through one memory map.
+    """
+    waiting, started = deque(sets), time.perf_counter()
+    with single_threaded_algebra():
+        tester = SetTester(model, settings)
+    while waiting:
+        done, seconds = len(sets) - len(waiting), time.perf_counter() - started
+        if (
+            threads > 1
+            and done
+            and seconds > PROCESS_SECONDS / 4
+            and seconds / done * len(waiting) > PROCESS_SECONDS
+        ):
+            break
+        name = waiting.popleft()
+        yield from _test_some(tester, {name: calls[sets[name]]})
+    if waiting:
+        from joblib import Parallel, delayed
+
+        names, size = list(waiting), min(len(waiting) // (8 * threads) + 1, _MOST_SETS_IN_A_TASK)
+        tasks = (
+            {name: calls[sets[name]] for name in names[at : at + size]} for at in range(0, len(names), size)
+        )
+        pool = Parallel(threads, return_as="generator", batch_size=1, mmap_mode="c")
+        for rows in pool(delayed(_test_some)(tester, task) for task in tasks):
+            yield from rows
+
+
+def _test_some(tester: SetTester, sets: Mapping[str, SparseCodes]) -> list[tuple[str, dict[str, Any]]]:
+    with single_threaded_algebra():
+        return [(name, tester.test(counts, name)) for name, counts in sets.items()]
+
+
+def _as_if_unrelated(scores: Scores, unrelated: Scores, test: str) -> float:
+    """Return the factor that gives scores the variance that they have in the simulation, which has no kin."""
+    own, simulated = (each.v.sum() if test == "burden" else each.v.trace() for each in (scores, unrelated))
+    return math.sqrt(max(simulated, 0) / own)
 
 
 def check_settings(settings: SetSettings, n_samples: int) -> None:

@@ -52,7 +52,7 @@ def rare_loads(features: Features, fit: Callable[[], NullModel], *, of_snps: boo
 
 
 def _rare_codes(features: Features, of_snps: bool) -> SparseCodes:
-    """Return the codes of the features that make up the load, with a missing call as 0."""
+    """Return the codes of the load's features, with a missing call as 0."""
     table, n_samples = features.table, len(features.samples)
     is_gene, is_snp = ((table["kind"] == kind).to_numpy() for kind in ("gene", "snp"))
     if "overlap" in table:  # A gene counts once, whatever its masks.
