@@ -144,7 +144,7 @@ class FamilySampler:
         self._root, self._spread = families
         self._n_cases = int(response.sum()) if binary else None
         self._shift = shift if binary else shift * self._STRATA_APART
-        self._rising = None if binary else np.lexsort([response, shift]).astype(np.int32)
+        self._rising = np.lexsort([response, shift]).astype(np.int32)
 
     def picks(self, seed: int, draw: int) -> Array:
         """Return one draw, as `NullDraws.picks` does."""

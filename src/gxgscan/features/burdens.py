@@ -26,6 +26,7 @@ from gxgscan.data import (
 from gxgscan.errors import InputError
 from gxgscan.io.tables import examples
 from gxgscan.qc import Variants
+from gxgscan.qc.filters import CALL_CHECKS
 from gxgscan.settings import CollapseSettings
 
 _ROUNDING = 1e-6
@@ -254,7 +255,7 @@ def _varies(codes: SparseCodes) -> Flags:
 
 
 def _variant_table(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    sites = table[_VARIANT_COLUMNS].iloc[members["row"]].reset_index(drop=True)
+    sites = table.filter([*_VARIANT_COLUMNS, *CALL_CHECKS]).iloc[members["row"]].reset_index(drop=True)
     unplaced = sites["pos"] == 0  # A genotype table may give no positions.
     sites = sites.assign(chrom=sites["chrom"].mask(unplaced), pos=sites["pos"].astype("Int64").mask(unplaced))
     effects = members[["consequence", "impact"]]

@@ -13,8 +13,9 @@ import pandas as pd
 from gxgscan.data import MISSING, Codes, Features, Trait
 from gxgscan.features.snp_genes import labelled_snps
 from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.genotypes.table import UNNAMED_ALLELES
+from gxgscan.io.genotypes.spelling import UNNAMED_ALLELES
 from gxgscan.qc import QcSettings, quality_control, require_opened
+from gxgscan.qc.filters import CALL_CHECKS
 from gxgscan.qc.markers import UNPLACED
 from gxgscan.settings import FilePath, Progress, SnpSettings, as_json, as_tuple
 
@@ -71,7 +72,7 @@ def snp_features(
         table,
         passed.samples,
         codes,
-        variants=listed.filter(_VARIANT_COLUMNS),
+        variants=listed.filter([*_VARIANT_COLUMNS, *CALL_CHECKS]),
         excluded=passed.excluded[["kind", "id", "reason"]],
         counts=passed.counts,
         settings=as_json(options) | {"qc": asdict(qc), "selection": genotypes.settings},

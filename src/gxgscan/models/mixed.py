@@ -59,7 +59,9 @@ class LowRank:
         if not isinstance(self.vectors, np.ndarray):
             return np.asarray(self.base + (self.vectors * self.vectors) @ self.weights)
         weights = self.weights.astype(self.vectors.dtype)
-        return self.base + np.einsum("ij,ij,j->i", self.vectors, self.vectors, weights).astype(np.float64)
+        return np.asarray(
+            self.base + np.einsum("ij,ij,j->i", self.vectors, self.vectors, weights), np.float64
+        )
 
 
 @dataclass(frozen=True, eq=False)

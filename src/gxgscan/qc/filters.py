@@ -12,13 +12,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from gxgscan.data import Flags, Floats, SparseCodes, Trait
+from gxgscan.data import MISSING, Flags, Floats, Integers, SparseCodes, Trait
 from gxgscan.io.genotypes.calls import Calls, count_by_row, drop, entry_rows, in_use
 from gxgscan.qc.ploidy import Sexes, always_haploid, on_x, on_y
 from gxgscan.settings import QcSettings
 
+CALL_CHECKS = ["call_rate_cases", "call_rate_controls", "p_hwe", "p_hwe_cases"]
+_OUTCOMES_AT_A_TIME = 100_000
 _TIE = 1e-7
 """Two outcomes whose log probabilities differ by less than this are equally likely."""
 
@@ -77,21 +79,48 @@ def _callable_parts(calls: Calls, sexes: Sexes) -> list[tuple[Flags, Flags, Spar
     return [(~y, everyone, calls.counts[~y]), (y, ~sexes.female, calls.counts[y][:, ~sexes.female])]
 
 
+def call_checks(calls: Calls, sexes: Sexes, trait: Trait) -> dict[str, Floats]:
+    """Return the columns of `variants.tsv` that give away a bad plate or unequal capture, for every site.
+
+    `p_hwe` is of the controls, if the trait has any, and is NaN for a haploid variant.
+    """
+    is_case = trait.family.cases(trait.values)
+    counts = _genotype_counts(calls, sexes, is_case)
+    p = np.where(counts[:, :, 1:].any(axis=2), hardy_weinberg_p(*np.moveaxis(counts[:, :, 1:], 2, 0)), np.nan)
+    if is_case is None:
+        return {"p_hwe": p[:, 0]}
+    rates = np.ones((len(counts), 2))
+    for rows, samples, part in _callable_parts(calls, sexes):
+        missing = np.flatnonzero(part.data < 0)
+        lost = np.diff(np.searchsorted(missing, part.indptr))
+        in_cases = np.diff(np.searchsorted(missing[is_case[samples][part.indices[missing]]], part.indptr))
+        sizes = np.bincount(is_case[samples], minlength=2)
+        rates[rows] = 1 - np.column_stack([lost - in_cases, in_cases]) / np.where(sizes, sizes, np.nan)
+    return dict(zip(CALL_CHECKS, [rates[:, 1], rates[:, 0], p[:, 0], p[:, 1]], strict=True))
+
+
+def _genotype_counts(calls: Calls, sexes: Sexes, is_case: Flags | None) -> Integers:
+    """Return sites x (controls, cases) x (missing, 0, 1, 2 copies), in the samples that are diploid there."""
+    counts, x = calls.counts, on_x(calls.sites)
+    status = np.zeros(counts.shape[1], np.int8) if is_case is None else is_case.view(np.int8)
+    cells = np.repeat(np.arange(0, 8 * len(x), 8, dtype=np.int32), np.diff(counts.indptr))
+    cells += (4 * status + 1).take(counts.indices) + counts.data.clip(min=MISSING)
+    sizes: Any = np.bincount(status, minlength=2)
+    if calls.haploid is not None or x.any():
+        diploid = ~calls.haploid_flags() & (~x[:, None] | sexes.female)
+        cells = cells[diploid[entry_rows(counts), counts.indices]]
+        sizes = np.column_stack([diploid[:, status == each].sum(axis=1) for each in (0, 1)])
+    table = np.bincount(cells, minlength=8 * len(x)).reshape(-1, 2, 4)
+    table[:, :, 1] += sizes - table.sum(axis=2)
+    table[always_haploid(calls.sites)] = 0
+    return table
+
+
 def _hardy_weinberg_by_row(calls: Calls, sexes: Sexes, trait: Trait, midp: bool) -> Floats:
     """Test each variant in the diploid samples; for a binary trait, in the controls among them."""
-    testable = in_use(calls.sites) & ~always_haploid(calls.sites)
-    calls = calls.rows(testable)
-    counts, x = calls.counts, on_x(calls.sites)
-    tested = trait.family.controls(trait.values)
-    if calls.haploid is None and not x.any():
-        entries, totals = tested[counts.indices], tested.sum()
-    else:
-        diploid = tested & ~calls.haploid_flags() & (~x[:, None] | sexes.female)
-        entries, totals = diploid[entry_rows(counts), counts.indices], diploid.sum(axis=1)
-    major = totals - count_by_row(counts, entries)
-    hets, homs = (count_by_row(counts, entries & (counts.data == copies)) for copies in (1, 2))
-    p = np.ones(len(testable))
-    p[testable] = [hardy_weinberg_p(*row, midp) for row in np.column_stack([major, hets, homs]).tolist()]
+    p, testable = np.ones(len(calls.sites)), in_use(calls.sites) & ~always_haploid(calls.sites)
+    counts = _genotype_counts(calls.rows(testable), sexes, ~trait.family.controls(trait.values))
+    p[testable] = hardy_weinberg_p(counts[:, 0, 1], counts[:, 0, 2], counts[:, 0, 3], midp)
     return p
 
 
@@ -126,37 +155,49 @@ def _standard_ranks(values: bytes) -> Floats:
     return np.asarray((ranks - ranks.mean()) / ranks.std())
 
 
-# Rare variants share their counts, so the answers of the exact tests are cached.
+def hardy_weinberg_p(hom1: ArrayLike, het: ArrayLike, hom2: ArrayLike, midp: bool = False) -> Any:
+    """The two-sided exact test of Hardy-Weinberg equilibrium, given the allele counts. It takes arrays too.
+
+    The sum runs over the numbers of rare homozygotes. Those far beyond the observed one add nothing.
+    """
+    homs, het = np.minimum(hom1, hom2).ravel(), np.ravel(het)
+    size, rare = np.ravel(hom1) + het + np.ravel(hom2), 2 * homs + het
+    expected = rare**2 // (4 * size.clip(min=1))
+    reach = 2 * np.abs(homs - expected) + 8 * np.sqrt(expected).astype(np.int64) + 16
+    lowest, highest = (expected - reach).clip(min=0), np.minimum(expected + reach, rare // 2)
+    p, widths = np.ones(len(homs)), 2 ** np.ceil(np.log2(highest - lowest + 1)).astype(np.int64)
+    for width in np.unique(widths).tolist():
+        alike = np.flatnonzero(widths == width)
+        for rows in np.array_split(alike, len(alike) * width // _OUTCOMES_AT_A_TIME + 1):
+            outcomes = lowest[rows, None] + np.arange(width - 1.0)
+            hets = (rare[rows, None] - 2 * outcomes).clip(min=1)
+            common = (size - rare)[rows, None] + outcomes
+            ratios = hets * (hets - 1) / (4 * (outcomes + 1) * (common + 1))
+            p[rows] = _two_sided(ratios, (homs - lowest)[rows], midp)
+    return p.reshape(np.shape(hom1))[()]
 
 
-@lru_cache(maxsize=65536)
-def hardy_weinberg_p(hom1: int, het: int, hom2: int, midp: bool = False) -> float:
-    """The two-sided exact test of Hardy-Weinberg equilibrium, given the allele counts."""
-    rare = 2 * min(hom1, hom2) + het
-    hets = np.arange(rare % 2, rare - 1, 2, dtype=np.float64)
-    rare_homs = (rare - hets) / 2
-    common_homs = hom1 + het + hom2 - hets - rare_homs
-    return _two_sided(4 * rare_homs * common_homs / ((hets + 1) * (hets + 2)), het // 2, midp)
-
-
-@lru_cache(maxsize=65536)
+@lru_cache(maxsize=65536)  # Rare variants share their counts.
 def fisher_p(hits1: int, size1: int, hits2: int, size2: int) -> float:
     """Fisher's two-sided exact test that two groups have the same rate."""
     hits = hits1 + hits2
     least = max(0, hits - size2)
     first = np.arange(least, min(hits, size1), dtype=np.float64)
     ratios = (size1 - first) * (hits - first) / ((first + 1) * (size2 - hits + first + 1))
-    return _two_sided(ratios, hits1 - least, midp=False)
+    return float(_two_sided(ratios[None], np.array([hits1 - least]), midp=False)[0])
 
 
-def _two_sided(ratios: Floats, observed: int, midp: bool) -> float:
-    """Return the chance of an outcome no likelier than the observed one.
+def _two_sided(ratios: Floats, observed: Integers, midp: bool) -> Floats:
+    """Return, for each row, the chance of an outcome no likelier than the observed one.
 
-    `ratios[i]` is the probability of outcome i + 1 over that of outcome i.
+    `ratios[:, i]` is the probability of outcome i + 1 over that of outcome i.
     """
-    logs = np.concatenate([[0.0], np.cumsum(np.log(ratios))])
-    weights = np.exp(logs - logs.max())
-    tail = weights[logs <= logs[observed] + _TIE].sum()
+    logs = np.zeros((len(ratios), ratios.shape[1] + 1))
+    with np.errstate(divide="ignore"):
+        np.cumsum(np.log(ratios), axis=1, out=logs[:, 1:])
+    weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+    logs -= logs[np.arange(len(logs)), observed, None]
+    tail = (weights * (logs <= _TIE)).sum(axis=1)
     if midp:
-        tail -= weights[np.abs(logs - logs[observed]) <= _TIE].sum() / 2
-    return min(1.0, float(tail / weights.sum()))
+        tail -= (weights * (np.abs(logs) <= _TIE)).sum(axis=1) / 2
+    return np.asarray(np.minimum(tail / weights.sum(axis=1), 1))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
+from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, Sites
+from gxgscan.io.genotypes.selection import VariantSelection
 
 MARKER_MAF = 0.05
 MARKER_CALL_RATE = 0.9
@@ -36,6 +38,19 @@ class Markers:
     """1 for a male, 0 for a female, and NaN if the sex is not known."""
     sample_table: pd.DataFrame | None = None
     """The genotype file's own table of samples, which may name their parents."""
+    whole_files: Genotypes | None = None
+    """If lists chose some variants of files that are quick to read again: those files without the lists."""
+
+
+def unselected(genotypes: Genotypes) -> Genotypes | None:
+    """Return `Markers.whole_files`. The lists that leave variants out still apply."""
+    lists = genotypes.selection.lists
+    kept = [each for each in lists if each.listing.option in ("exclude", "not_chr")]
+    if len(kept) == len(lists) or not all(
+        each.paths[0].suffix in (".bed", ".pgen") for each in genotypes.sources
+    ):
+        return None
+    return replace(genotypes, selection=VariantSelection(kept, genotypes.selection.snps_only))
 
 
 def marker_limit(n_samples: int) -> int:
@@ -62,7 +77,7 @@ class MarkerSample:
     def may_keep(self, sites: Sites) -> Flags:
         """Flag the sites that could still enter, so that a reader need decode no others."""
         hopeful = np.array([key[0] <= self._cutoff for key in _keys(sites)], dtype=bool)
-        return hopeful & ~np.isin(sites["chrom"], NOT_AUTOSOMES)
+        return np.asarray(hopeful & ~np.isin(sites["chrom"], NOT_AUTOSOMES))
 
     def add(self, calls: Calls) -> None:
         """Take the markers of a block that `filter_by_counts` has counted."""

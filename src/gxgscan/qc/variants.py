@@ -18,7 +18,6 @@ from gxgscan.data import (
     Codes,
     Flags,
     Floats,
-    Integers,
     SparseCodes,
     Trait,
     exclusions,
@@ -45,9 +44,10 @@ from gxgscan.io.genotypes.calls import (
     stack,
 )
 from gxgscan.io.genotypes.info import info_values
+from gxgscan.io.genotypes.selection import repeated_ids
 from gxgscan.io.variants import HUMAN_AUTOSOMES
-from gxgscan.qc.filters import filter_by_counts, filter_by_trait
-from gxgscan.qc.markers import RARE_MAF, Markers, MarkerSample
+from gxgscan.qc.filters import call_checks, filter_by_counts, filter_by_trait
+from gxgscan.qc.markers import RARE_MAF, Markers, MarkerSample, unselected
 from gxgscan.qc.ploidy import Sexes, mark_pseudoautosomal, on_x, on_y, settle_sexes, with_true_ploidy
 from gxgscan.qc.samples import match_samples, require_opened
 from gxgscan.settings import Progress, QcSettings
@@ -80,7 +80,8 @@ class Variants:
     table: pd.DataFrame
     """`variant` (a unique name), `id` (the file's), `chrom`, `pos`, `ref`, `alt`, `minor_allele`,
     `minor_is_ref`, `maf`, `mac`, `n_called`, `call_rate` (on chrY, among men), `ref_provisional`
-    (the file does not vouch for which allele is REF), and any INFO field that was asked for."""
+    (the file does not vouch for which allele is REF), the `call_checks`, and any INFO field
+    that was asked for."""
     samples: pd.Index[str]
     minor_counts: SparseCodes | Codes
     """Variants x samples: copies of the minor allele, or `MISSING`. Dense only under `as_snps`."""
@@ -101,7 +102,7 @@ class _Passed(NamedTuple):
 
     sites: Sites
     codes: SparseCodes | Codes
-    n_called: Integers
+    columns: dict[str, Any]
     haploid: list[Flags | None]
     lost_calls: dict[str, int]
 
@@ -147,7 +148,7 @@ def quality_control(
         if not (as_snps or keep_ploidy):
             sample.add(calls)
         calls.sites["dropped"] = filter_by_trait(calls, sexes, trait, qc)
-        return _passed(calls, as_snps, keep_ploidy)
+        return _passed(calls, sexes, trait, as_snps, keep_ploidy)
 
     blocks, sexes = decode_variants(
         genotypes,
@@ -164,7 +165,7 @@ def quality_control(
     counts = matched.counts | {name: sum(block.lost_calls[name] for block in blocks) for name in LOST_CALLS}
     counts["half_calls"] += sum(source.half_calls for source in genotypes.sources)
     counts |= {"males_inferred": sexes.inferred_males, "sex_unknown": sexes.unknown}
-    sites, codes, n_called, haploid = _join(blocks)
+    sites, codes, columns, haploid = _join(blocks)
 
     kept, names = in_use(sites), np.array(unique_names(sites), dtype=object)
     counts["notes"] = genotypes.notes + genotypes.selection.account(sites) + _lost_call_notes(counts)
@@ -179,11 +180,13 @@ def quality_control(
     }
     excluded = pd.concat([matched.excluded, _dropped_table(sites[~kept], names[~kept])], ignore_index=True)
     annotations, sites = gene_table(sites, kept), sites[kept]
-    table = _table(sites, names[kept], n_called)
+    table = _table(sites, names[kept], columns)
     for name in info_fields:
         table[name] = info_values(sites, name, genotypes.info_numbers[name])
     load = None if isinstance(codes, np.ndarray) else _load(codes, table["maf"].to_numpy() < RARE_MAF)
-    markers = Markers(trait.samples, *sample.finish(), load, sexes.male, genotypes.own_table)
+    markers = Markers(
+        trait.samples, *sample.finish(), load, sexes.male, genotypes.own_table, unselected(genotypes)
+    )
     return Variants(table, trait.samples, codes, annotations, excluded, counts, haploid, markers)
 
 
@@ -251,29 +254,35 @@ def _check_available(genotypes: Genotypes, max_maf: float | None, info_fields: S
             )
 
 
-def _passed(calls: Calls, dense: bool, keep_ploidy: bool) -> _Passed:
+def _passed(calls: Calls, sexes: Sexes, trait: Trait, dense: bool, keep_ploidy: bool) -> _Passed:
     kept = in_use(calls.sites)
-    codes = calls.counts[kept]
+    passed = calls.rows(kept)
+    codes = passed.counts
     np.maximum(codes.data, MISSING, out=codes.data)
-    n_called = codes.shape[1] - count_by_row(codes, codes.data < 0)
+    columns = {
+        "n_called": codes.shape[1] - count_by_row(codes, codes.data < 0),
+        **call_checks(passed, sexes, trait),
+    }
     haploid = [row if row.any() else None for row in calls.haploid_flags()[kept]] if keep_ploidy else []
     lost = calls.counts.data[calls.counts.data < MISSING]
     lost_calls = {name: int((lost == code).sum()) for name, code in LOST_CALLS.items()}
-    return _Passed(calls.sites, codes.toarray() if dense else codes, n_called, haploid, lost_calls)
+    return _Passed(calls.sites, codes.toarray() if dense else codes, columns, haploid, lost_calls)
 
 
-def _join(blocks: list[_Passed]) -> tuple[Sites, SparseCodes | Codes, Integers, dict[int, Flags]]:
+def _join(blocks: list[_Passed]) -> tuple[Sites, SparseCodes | Codes, pd.DataFrame, dict[int, Flags]]:
     """Join the blocks, emptying their list to free its memory, and drop records that repeat another."""
     sites = np.concatenate([block.sites for block in blocks])
-    n_called = np.concatenate([block.n_called for block in blocks])
+    columns = pd.DataFrame(
+        {name: np.concatenate([block.columns[name] for block in blocks]) for name in blocks[0].columns}
+    )
     haploid = [flags for block in blocks for flags in block.haploid]
     parts = [block.codes for block in blocks]
     blocks.clear()
     codes = _join_codes(parts)
     if (repeats := _repeats(sites[in_use(sites)], codes)).any():
         sites["dropped"][np.flatnonzero(in_use(sites))[repeats]] = "repeats an earlier record"
-        codes, n_called, haploid = codes[~repeats], n_called[~repeats], list(compress(haploid, ~repeats))
-    return sites, codes, n_called, {row: flags for row, flags in enumerate(haploid) if flags is not None}
+        codes, columns, haploid = codes[~repeats], columns[~repeats], list(compress(haploid, ~repeats))
+    return sites, codes, columns, {row: flags for row, flags in enumerate(haploid) if flags is not None}
 
 
 def _load(codes: SparseCodes, is_rare: Flags) -> Floats:
@@ -343,7 +352,7 @@ def _repeats(sites: Sites, codes: SparseCodes | Codes) -> Flags:
     return repeats
 
 
-def _table(sites: Sites, names: Any, n_called: Integers) -> pd.DataFrame:
+def _table(sites: Sites, names: Any, columns: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "variant": names,
@@ -352,7 +361,7 @@ def _table(sites: Sites, names: Any, n_called: Integers) -> pd.DataFrame:
             "minor_is_ref": sites["counts_ref"].copy(),
             "maf": sites["mac"] / sites["n_alleles"],
             "mac": sites["mac"].astype(np.int64),
-            "n_called": n_called,
+            **{str(name): column.to_numpy() for name, column in columns.items()},
             **{name: sites[name].copy() for name in ("call_rate", "ref_provisional")},
         }
     )
@@ -371,11 +380,11 @@ def unique_names(sites: Sites) -> list[str]:
     where even that repeats. Dropped variants count too, so a name depends on neither trait nor QC.
     """
     names: list[str] = sites["id"].tolist()
-    uses = Counter(names)
+    repeated = repeated_ids(sites).tolist()
     unnamed = [
         row
         for row, (name, pos) in enumerate(zip(names, sites["pos"].tolist(), strict=True))
-        if name in (".", "") or (uses[name] > 1 and pos > 0)
+        if name in (".", "") or (repeated[row] and pos > 0)
     ]
     for row, name in zip(unnamed, place_names(sites[unnamed]), strict=True):
         names[row] = name

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from gxgscan.data import Flags, Floats
 from gxgscan.models import SURVIVAL, NullModel
@@ -38,7 +38,7 @@ class SimulatedScores:
     """
 
     def __init__(self, variants: VariantSet, scores: Scores, model: NullModel, seed: list[int]) -> None:
-        carriers = np.unique(variants.counts.indices)
+        carriers = np.unique(variants.counts.indices).astype(np.int64)
         rest, chances, size = model.variances.copy(), model.fitted[carriers], 1.0
         rest[carriers] = 0
         if model.family == SURVIVAL:  # A carrier's events are a Poisson count, for which several coins stand.
@@ -54,8 +54,7 @@ class SimulatedScores:
         order = self.rng.permutation(len(carriers) + len(coins))
         self.chances = np.concatenate([chances, np.full(len(coins), 0.5)], dtype=np.float32)[order]
         # A source's effect on the scores is its own few variants, plus a part along `span`.
-        own = csr_array(size * variants.weighted[:, carriers].T)
-        own.resize(len(order), len(variants))
+        own = vstack([size * variants.weighted[:, carriers].T, csr_array((len(coins), len(variants)))], "csr")
         along = np.concatenate([-size * model.weighted_basis[carriers] @ triangle.T, coins])[order]
         self._own, self._along, self._span = own[order].astype(np.float32), along, span.T
         self._effects = None

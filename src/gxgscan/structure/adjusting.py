@@ -50,7 +50,7 @@ def with_structure(
         markers = read_markers(other, names, progress)
         codes, chromosomes = markers.codes, markers.chromosomes
     elif settings.estimate:
-        codes, chromosomes = own_markers(features)
+        codes, chromosomes = own_markers(features, progress)
     key, seek = digest_of(codes, chromosomes), not settings.kinship
     found = remembered(
         (key, seek),
@@ -85,6 +85,7 @@ def with_structure(
         relatives = remembered((key, seek, digest), make)
     record: dict[str, Any] = {
         "estimated": settings.estimate,
+        "could_tell": found.components is not None,
         "markers": found.n_markers,
         "components": scores.shape[1],
         "group_sizes": [] if groups is None else np.bincount(groups)[1:].tolist(),
@@ -125,7 +126,7 @@ def _settle_samples(
         )
     if settings.loco:
         predictions = read_predictions(settings.loco, trait.name, _finder(trait, features))
-        has_all = np.isfinite(list(predictions.values())).all(axis=0)
+        has_all = np.asarray(np.isfinite(list(predictions.values())).all(axis=0))
         if not has_all.any():
             raise InputError(
                 f"{settings.loco} has no prediction for any analysed sample. Give that of {trait.name}."
@@ -136,7 +137,7 @@ def _settle_samples(
 
 
 def _finder(trait: Trait, features: Features) -> SampleFinder:
-    table = features.markers and features.markers.sample_table
+    table = features.markers.sample_table if features.markers else None
     return SampleFinder(
         trait.samples, trait.full_ids | ({} if table is None else full_ids(table, table.index))
     )

@@ -15,13 +15,12 @@ from gxgscan.models import single_threaded_algebra
 from gxgscan.models.mixed import DENSE_SAMPLES
 from gxgscan.settings import Progress
 from gxgscan.structure.ancestry import FEWEST_REGIONS, Components, find_components
-from gxgscan.structure.markers import is_widespread, prune, spans_chromosomes
+from gxgscan.structure.markers import FEWEST_SAMPLES, is_widespread, prune, spans_chromosomes
 from gxgscan.structure.relatives import MOST_SAMPLES, Comparison, compare_samples
 
 Value = TypeVar("Value")
 
 STAGE = "Estimating ancestry and kinship"
-FEWEST_SAMPLES = 50
 FEWEST_MARKERS = 20
 MANY_COMPONENTS = 10
 """So many components describe large families or lines, for which the mixed model is the better tool."""

@@ -186,7 +186,7 @@ def read_predictions(path: Path, trait: str, finder: SampleFinder) -> dict[str, 
     rows = finder.rows(header[1:])
     if (rows < 0).all():
         raise finder.refuse(path, "loco", header[1:])
-    predictions = {}
+    predictions: dict[str, Floats] = {}
     for number, line in lines:
         chrom, *cells = line.replace("NA", "nan").split()
         try:

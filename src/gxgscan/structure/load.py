@@ -58,7 +58,9 @@ def _rare_codes(features: Features, of_snps: bool) -> SparseCodes:
     if "overlap" in table:  # A gene counts once, whatever its masks.
         is_gene = is_gene & (table["overlap"].isna() | ~table["overlap"].duplicated()).to_numpy()
     chromosomes, carriers = chromosome_numbers(table["chrom"]), _carriers(features.codes)
-    is_rare = of_snps & is_snp & (carriers <= np.where(chromosomes < 0, RARE_CARRIERS, 2 * RARE_MAF) * n_samples)
+    is_rare = (
+        of_snps & is_snp & (carriers <= np.where(chromosomes < 0, RARE_CARRIERS, 2 * RARE_MAF) * n_samples)
+    )
     if not is_widespread(np.bincount(chromosomes[is_rare & (chromosomes >= 0)])):
         is_rare &= chromosomes < 0  # The rare SNPs of a few regions lie on a few haplotypes.
     rows = np.flatnonzero((is_gene | is_rare) & (carriers > 0))

@@ -28,6 +28,7 @@ from gxgscan.settings import Progress, QcSettings
 
 Singles: TypeAlias = NDArray[np.float32]
 
+FEWEST_SAMPLES = 50
 LINKED = 0.45
 """Two markers are in LD if their correlation passes this, which is the usual r² of 0.2."""
 LD_SAMPLES = 2000
@@ -40,8 +41,11 @@ WIDESPREAD = 5
 CALLS_AT_A_TIME = 4_000_000
 
 
-def own_markers(features: Features) -> tuple[Codes, Integers]:
-    """Return the markers' codes and chromosomes: those kept while decoding, or the common SNP features."""
+def own_markers(features: Features, progress: Progress | None) -> tuple[Codes, Integers]:
+    """Return the markers' codes and chromosomes: those kept while decoding, or the common SNP features.
+
+    Variants that were chosen from an array may be few or close together, so the whole array serves.
+    """
     table, limit = features.table, marker_limit(len(features.samples))
     rows = np.flatnonzero(
         (table["kind"] == "snp").to_numpy() & ~table["chrom"].isin(NOT_AUTOSOMES).to_numpy()
@@ -52,7 +56,10 @@ def own_markers(features: Features) -> tuple[Codes, Integers]:
     common = [some[_is_common(features.dense(some))] for some in np.split(rows, range(step, len(rows), step))]
     rows = np.concatenate(common)
     rows = rows[evenly(len(rows), limit)]
-    if (kept := features.markers) and len(kept.codes) > len(rows):
+    kept = features.markers
+    if kept and kept.whole_files and len(features.samples) >= FEWEST_SAMPLES:
+        kept = read_markers(kept.whole_files, features.samples, progress)
+    if kept and len(kept.codes) > len(rows):
         return on_samples(kept, features.samples), kept.chromosomes
     return np.ascontiguousarray(features.dense(rows)), chromosome_numbers(table["chrom"].iloc[rows])
 

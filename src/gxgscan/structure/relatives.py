@@ -116,7 +116,7 @@ class _Chance:
 
 def _halves(sizes: Integers) -> Flags:
     """Flag the earlier regions that hold about half of the markers."""
-    return np.arange(len(sizes)) <= np.abs(np.cumsum(sizes) - sizes.sum() / 2).argmin()
+    return np.arange(len(sizes)) <= int(np.abs(np.cumsum(sizes) - sizes.sum() / 2).argmin())
 
 
 def _compare_rows(values: Singles, start: int, cutoff: float) -> Floats:
@@ -161,7 +161,7 @@ def _distant_share(halves: list[Singles], one: Floats, two: Floats, n_components
 
     def mean_product(a: int, b: int) -> float:
         whole = (lengths(halves[a] @ halves[b].T).astype(np.float64) ** 2).sum()
-        return float(whole - own[a] @ own[b] - 2 * close[a] @ close[b]) / (n_samples * (n_samples - 1))
+        return float((whole - own[a] @ own[b] - 2 * close[a] @ close[b]) / (n_samples * (n_samples - 1)))
 
     first, second, both = mean_product(0, 0), mean_product(1, 1), mean_product(0, 1)
     variance = first + second + 2 * both

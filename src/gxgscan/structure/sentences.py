@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from gxgscan.result.words import counted
-from gxgscan.structure.estimate import FEWEST_MARKERS, FEWEST_SAMPLES, Estimate
+from gxgscan.structure.estimate import FEWEST_MARKERS, Estimate
+from gxgscan.structure.markers import FEWEST_SAMPLES
 from gxgscan.structure.relatives import MOST_SAMPLES
 
 _SOURCES = {"genotypes": "the genotypes", "pedigree": "the pedigree", "kinship": "the --kinship file"}
