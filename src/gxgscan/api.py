@@ -113,7 +113,8 @@ def scan(
         The error rate: a corrected p is significant if it is at most this.
     scale
         The scale that decides the verdict: `"raw"`, `"rank"` or `"log"` for a quantitative trait, and
-        `"odds"` or `"risk"` for a binary one. By default an `interaction` must hold on every scale tried.
+        `"odds"`, `"probit"` or `"risk"` for a binary one. By default an `interaction` must hold on every
+        scale that is tried.
     folds
         The number of stratified folds (0 for none), or each sample's fold. By default 10.
     top

@@ -36,7 +36,7 @@ Progress = Callable[[str, float], None]
 Scheme = Literal["maf", "functional", "conservation", "effect"]
 Subsets = Literal["variants", "domains", "consequences"]
 NullDraws = Literal["auto", "complete", "sampled"]
-SCALES = ("raw", "rank", "log", "odds", "risk")
+SCALES = ("raw", "rank", "log", "odds", "probit", "risk")
 
 
 class Help(NamedTuple):
@@ -546,6 +546,18 @@ class SearchSettings:
                 f"`{given[0]}` and `{given[1]}` each restrict the search; give only one of them."
             )
         self._tidy_targets()
+        self._refuse_idle_settings()
+
+    def _refuse_idle_settings(self) -> None:
+        if self.scale and not (self.follow_up and max(self.orders) > 1):
+            cause = "`order=1`" if self.follow_up else "`follow_up=False`"
+            raise InputError(
+                f"`scale` is that of the interaction test, and {cause} runs none. Leave one out."
+            )
+        if self.null == "sampled" and not self.n_permutations:
+            raise InputError(
+                '`null="sampled"` needs null draws, and `n_permutations=0` gives none. Leave one out.'
+            )
 
     def _tidy_targets(self) -> None:
         def names(entries: Any) -> tuple[str, ...]:

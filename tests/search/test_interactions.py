@@ -178,7 +178,7 @@ def test_main_effects_change_no_figure_of_the_papers():
 def test_past_the_limit_of_candidates_the_strongest_are_kept_and_the_run_says_so(monkeypatch):
     codes, values, _ = cohort(5, binary=False)
     whole = gx.scan(codes.T, values, top=1, n_permutations=0, folds=0)
-    for module in (topk, gx.search.packed, gx.assembly):
+    for module in (topk, gx.search.packed, gx.assembly.record):
         monkeypatch.setattr(module, "MAX_CANDIDATES", 4)
     cut = gx.scan(codes.T, values, top=1, n_permutations=0, folds=0)
     assert (whole.run["interactions"]["complete"], cut.run["interactions"]["complete"]) == (True, False)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from gxgscan.analysis import saving
 from gxgscan.analysis.clock import StageClock
 from gxgscan.analysis.restricting import restrict_search
-from gxgscan.assembly import follow_up, kept_rows
+from gxgscan.assembly import follow_up
 from gxgscan.data import Features, Integers, Trait
 from gxgscan.errors import InputError
 from gxgscan.execution import check_cluster, thread_count
@@ -75,9 +75,8 @@ def analyse(
             ranking = Ranking(plan, searched.found)
             if conclude:
                 return conclude(ranking)
-            rows = kept_rows(ranking)
         with clock.stage("follow_up"), saving.follow_up_tasks(plan, checkpoint_file, execution) as tasks:
-            result = follow_up(ranking, rows, execution, tasks)
+            result = follow_up(ranking, execution, tasks)
         record = inputs.origin | {"seconds": clock.record(searched.earlier_seconds)}
         return saving.save(replace(result, run=result.run | record), plan, execution)
 

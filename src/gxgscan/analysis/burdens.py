@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gxgscan.assembly import observed_features
+from gxgscan.assembly.tables import observed_features
 from gxgscan.data import Trait
 from gxgscan.result import Result, save_folder, write_tsv
 from gxgscan.result.folder import BURDENS_FILE, BURDENS_RECORD
