@@ -144,3 +144,10 @@ def test_overlapping_and_nested_genes_meet_each_variant_once(spans, sites):
     assert set(pairs) == expected
     single_bases = [pair for pair in pairs if sites[pair[1]][1] == sites[pair[1]][2]]
     assert len(single_bases) == len(set(single_bases))
+
+
+@pytest.mark.parametrize("header", ["FID IID bmi", "Sample ID,bmi,age", "id,bmi,age"])
+def test_a_table_of_traits_is_named_as_such(write, header):
+    separator = "," if "," in header else " "
+    with pytest.raises(InputError, match="a table of samples and names no genes"):
+        read_gene_files(write(f"{header}\n" + "a 1 20.5\nb 2 31.0\n".replace(" ", separator)))
