@@ -131,3 +131,11 @@ def test_info_fields_select_what_bcftools_selects(tmp_path, where):
 def test_a_bad_expression_gets_one_message(counted, where, message):
     with pytest.raises(InputError, match=message):
         counted(where=where)
+
+
+def test_loftee_is_heard_where_another_annotator_comes_first(tmp_path):
+    header = [*HEADER, '##INFO=<ID=ANN,Number=.,Type=String,Description="">']
+    rows = [record(np.eye(12, dtype=int)[at], at + 1, info=f"ANN={STOP}|A|a;{INFOS[at]}") for at in (0, 1)]
+    genotypes = read_genotypes(write_vcf(tmp_path / "both.vcf", rows, header=header), threads=1)
+    features = collapse(genotypes, trait_for(genotypes), max_maf=0.1, classes="HIGH")
+    assert features.variants["pos"].tolist() == [1]

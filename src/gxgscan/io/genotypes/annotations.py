@@ -331,14 +331,18 @@ _STANDARD_FIELDS = {
 
 
 def find_annotator(header: Sequence[str]) -> Annotator | None:
-    """Return the reader for the first of ANN, CSQ, BCSQ, EFF and ANNOVAR that the header declares."""
+    """Return the reader for the first of ANN, CSQ, BCSQ, EFF and ANNOVAR that the header declares.
+
+    One that holds LOFTEE's calls comes before the others, which would count its doubtful calls as sure.
+    """
     fields = declared_fields(header)
     # Without a reference genome, bcftools norm splits records but leaves their alleles as they are.
     norms = [line for line in header if line.startswith("##bcftools_normCommand")]
     only_split = bool(norms) and not any(
         re.search(r" (-[a-zA-Z]*f|--f|-a\b|--atomize)", line) for line in norms
     )
-    for name in (name for name in _READERS if name in fields):
+    declared = [name for name in _READERS if name in fields]
+    for name in sorted(declared, key=lambda name: "|LoF" not in fields[name].description):
         listed = re.split("Format:|annotations:", fields[name].description)[-1].replace("(", "|")
         stated = [cell.strip(" '\">)[]") for cell in listed.split("|")]
         for names in (stated, _STANDARD_FIELDS.get(name, [])):

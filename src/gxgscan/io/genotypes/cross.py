@@ -89,7 +89,7 @@ class Cross(InMemory):
         if _count_traits(rows[0].cells) >= first and _is_map(rows[0].cells[first:width], rows[1:], first):
             texts = pd.Series(rows.pop(0).cells[first:width], index=markers, dtype="str")
             column = Column(
-                "of positions", texts.replace("-", ""), str(path), "marker", texts.str.contains(",").any()
+                "of positions", texts.replace("-", ""), str(path), "marker", "," in "".join(texts)
             )
             self.centimorgans = {
                 name: cm for name, cm in zip(markers, column.numbers().tolist(), strict=True) if cm == cm
@@ -127,6 +127,8 @@ class Cross(InMemory):
         if id_name := first_known(columns, SAMPLE_ID_NAMES) or next(worded, None):
             self.samples = sample_ids(columns[id_name]).tolist()
             del table[id_name]
+        elif table.iloc[:, 0].is_unique and table.iloc[:, 0].str.isdecimal().all():
+            self.samples = table.iloc[:, 0].tolist()  # The column stays, since it may as well be a trait.
         else:
             self.samples = [str(number) for number in range(1, len(rows) + 1)]
         self.own_table = table.replace("-", "NA").set_axis(pd.Index(self.samples, dtype="str"))
