@@ -10,6 +10,7 @@ from gxgscan.engine.costs import (
     CYCLES_PER_SECOND,
     TileSizes,
     observed_bytes,
+    stratify_if_cheaper,
     tile_width,
     trait_dependent_cycles,
 )
@@ -82,6 +83,7 @@ __all__ = [
     "score_interactions",
     "score_rechosen",
     "state_levels",
+    "stratify_if_cheaper",
     "tile_width",
     "trait_dependent_cycles",
 ]

@@ -8,13 +8,19 @@ no result.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtrc, chdtri
 
 from gxgscan.data import Floats, Integers
+from gxgscan.engine.counting import BYTE_ROWS
 from gxgscan.engine.observed.counts import SUM_ROW
+from gxgscan.engine.observed.estimates import ESTIMATED_FROM_ORDER
 from gxgscan.engine.observed.margins import CACHED_MARGINS, count_cached_margins, count_lists_of
 from gxgscan.engine.observed.quantized import count_channels, words_per_channel
+from gxgscan.engine.packing import carrier_counts, count_states
 from gxgscan.engine.scores import Residuals
 from gxgscan.engine.simd import LANES, ROW_BITS
+from gxgscan.engine.statistics import DEVIANCE
+from gxgscan.engine.strata import fold_margin, stratified
 
 CYCLES_PER_SECOND = 3e9
 _BIT_ROW = 4.0
@@ -31,6 +37,16 @@ _SET_DIGITS = 7.0
 """How often a sample with quantized weights is counted: once for each binary digit that is set."""
 _USED_DIGITS = 14.0
 """How many lists one list then becomes: one for each binary digit that any of its samples has."""
+_PASS, _PASS_WORD = 110.0, 15.0
+"""The cycles to turn the bit planes of one stratum of a list into bytes, and to weight them for one word."""
+_EXACT_CARRIER, _EXACT_CELL = 5.0, 150.0
+"""The cycles to add one carrier to an exact table, and to score one of its cells on one split."""
+_FEWEST_FOR_STRATA = 10**6
+"""A smaller search takes a moment anyway, so it keeps to the bounds that need no margin."""
+_GAPS = (0.07, 0.1, 0.14, 0.2, 0.25, 0.3, 0.4, 0.5)
+"""The distances between strata that are tried, in standard deviations."""
+_CHANCE_CANDIDATES = 20.0
+"""About how many tests of 1 df reach the critical value for an interaction by chance, in any large search."""
 
 
 def tile_width(suffix_size: int, n_states: int) -> int:
@@ -44,10 +60,13 @@ def observed_bytes(order: int, n_states: int, residuals: Residuals) -> float:
     It is made before there is a block, so it supposes a full tile of single suffixes and two words for each
     channel.
     """
-    n_measures = 2 * count_channels(residuals) * (residuals.n_folds + 1)
+    n_measures = 2 * count_channels(residuals) * residuals.n_splits
     margin = 4 * n_measures * n_states ** (order - 1) * tile_width(1, n_states)
     n_tables = 2 + count_cached_margins(margin, CACHED_MARGINS) * (order > 2)
-    return float(margin * n_tables + 4 * n_measures * SUM_ROW * count_lists_of(order - 1, n_states))
+    passes = (
+        ROW_BITS * (len(residuals.group_starts) + len(residuals.fold) / BYTE_ROWS) * residuals.is_stratified
+    )
+    return float(margin * n_tables + 4 * n_measures * SUM_ROW * count_lists_of(order - 1, n_states) + passes)
 
 
 @dataclass(frozen=True)
@@ -79,7 +98,12 @@ class TileSizes:
 
 def _counting_cycles(rows: Floats, n_lists: int, residuals: Residuals) -> Floats:
     """Return the cycles to count `rows` samples that stand in `n_lists` lists."""
-    n_lists *= 2 * max(residuals.n_folds, 1)
+    sizes = np.diff(residuals.group_starts)
+    if residuals.is_stratified and not residuals.counts_only:
+        # A stratum of a list takes a pass unless it is empty.
+        n_passes = -n_lists * np.expm1(np.multiply.outer(rows / n_lists, -sizes / sizes.sum())).sum(axis=-1)
+        return np.asarray(rows * _BIT_ROW + n_passes * (_PASS + _PASS_WORD * 2 * count_channels(residuals)))
+    n_lists *= len(sizes)
     if residuals.counts_only:
         return rows * _BIT_ROW + n_lists * _LIST
     rows = rows * _SET_DIGITS
@@ -100,10 +124,61 @@ def _observed_cycles(tiles: TileSizes, residuals: Residuals) -> Floats:
         counting = (
             margins + partitioning + _counting_cycles(rows * rows / tiles.n_samples, n_lists, residuals)
         )
-    n_cells = tiles.n_states**tiles.order * (residuals.n_folds + 1)
-    return np.asarray(
-        counting + (tiles.suffixes_per_prefix + LANES / 2) * n_cells * _CELL * words_per_channel(residuals)
+    n_cells = tiles.n_states**tiles.order
+    bounding = n_cells * residuals.n_splits * _CELL * words_per_channel(residuals)
+    carriers = tiles.prefix_carriers * tiles.prefix_size + tiles.suffix_carriers
+    exact = carriers * _EXACT_CARRIER + n_cells * _EXACT_CELL * (1 + residuals.n_folds / 4)
+    scoring = tiles.suffixes_per_prefix * residuals.strata.share_scored * exact
+    return np.asarray(counting + (tiles.suffixes_per_prefix + LANES / 2) * bounding + scoring)
+
+
+def stratify_if_cheaper(
+    residuals: Residuals, level_counts: Integers, order: int, n_combinations: int, top: int
+) -> Residuals:
+    """Return the residuals with the strata that make a search's observed scan cheapest, or without any.
+
+    Fewer strata are counted faster, but need a wider margin, within which more is scored exactly.
+    `level_counts` are those of the features. `top` is the length of the top lists, and 0 if there are none.
+    """
+    is_possible = residuals.statistic == DEVIANCE and order > 1 and n_combinations >= _FEWEST_FOR_STRATA
+    if not is_possible or (residuals.counts_only and not residuals.n_folds):
+        return residuals
+    (n_states, n_levels), carriers = (
+        count_states(level_counts),
+        carrier_counts(level_counts).mean(keepdims=True),
     )
+    width = np.array([min(tile_width(1, n_states), len(level_counts))])
+    tile = TileSizes(
+        order, order - 1, n_states, len(residuals.response), width * 1.0, width, carriers, carriers
+    )
+    choices = [residuals]
+    for gap in _GAPS:
+        rounded = stratified(residuals, gap)
+        share = _share_scored(rounded, n_levels, order, n_combinations, top)
+        choices.append(rounded._replace(strata=rounded.strata._replace(share_scored=share)))
+    return min(choices, key=lambda each: float(_observed_cycles(tile, each)[0]))
+
+
+def _share_scored(residuals: Residuals, n_levels: int, order: int, n_combinations: int, top: int) -> float:
+    """Return the share of a search that comes within the strata's margins, if all scores are chance."""
+    strata, seen = residuals.strata, np.geomspace(1, n_combinations, 100)
+    df, highest_df = n_levels**order - 1, (n_levels - 1) ** order
+
+    def near(df: int, share_above: Floats | float, margin: float, shrinkage: float = 1.0) -> Floats:
+        """The chance of coming within `margin` of the threshold that this share of chi-squares reach."""
+        root = np.sqrt(shrinkage * chdtri(df, np.minimum(share_above, 1))) - margin
+        return np.asarray(chdtrc(df, np.maximum(root, 0) ** 2))
+
+    # The thresholds rise as combinations are seen, but the critical value does not.
+    root = np.sqrt(chdtri(1, _CHANCE_CANDIDATES / n_combinations)) - strata.margin
+    chance = np.full(len(seen), chdtrc(highest_df if order < ESTIMATED_FROM_ORDER else 1, max(root, 0) ** 2))
+    if top:
+        gain_df = highest_df if order == 2 else df + 1 - n_levels ** (order - 1)
+        chance += near(df, top / seen, strata.margin) + near(gain_df, top / seen, strata.margin)
+    if residuals.n_folds:  # The lowest of the folds' thresholds is about the third best score.
+        margin = fold_margin.py_func(strata.fold_share, strata.margin)  # type: ignore[attr-defined]
+        chance += near(df, 3 / seen, margin, 1 - strata.fold_share)
+    return float(np.trapezoid(np.minimum(chance, 1), seen) / n_combinations)
 
 
 def _permuted_cycles(tiles: TileSizes, residuals: Residuals, n_draws: int) -> Floats:

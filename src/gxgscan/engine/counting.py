@@ -24,14 +24,16 @@ from gxgscan.engine.simd import (
     store,
 )
 
-_BYTE_ROWS = 240
-"""The rows in one pass. With up to 15 left-over rows this makes 255, the most that eight bits can count."""
+BYTE_ROWS = 255
+"""The rows in one pass, which are the most that a byte can count."""
 _AHEAD = 32
 """Rows are fetched this far ahead, also from the next list, which usually follows in memory."""
 _LIST_AHEAD = 512
 """The list itself is fetched this many entries ahead."""
+N_SEGMENTS = 8
+"""A row has this many *segments* of `ROW_BYTES` columns."""
 ALL_SEGMENTS = 0xFF
-"""A row has eight *segments* of `ROW_BYTES` columns. This asks for the sums of them all."""
+"""It asks for the sums of every segment."""
 NOTHING = -1
 """Stands for no place in an array."""
 WHOLE_KEY = -1
@@ -112,13 +114,8 @@ def _to_nibbles(p0: Vector, p1: Vector, p2: Vector, p3: Vector) -> tuple[Vector,
 
 
 @inline
-def _write_counts(
-    planes: tuple[Vector, ...], is_long: bool, sums: Array, target: SumTarget, onto: int
-) -> None:
-    """Transpose eight bit planes into one byte for each column, and write those counts to `sums`.
-
-    Unless the list `is_long`, the upper four planes are zero.
-    """
+def _to_bytes(planes: tuple[Vector, ...], is_long: bool) -> tuple[Vector, ...]:
+    """Transpose eight bit planes into one byte for each column. The upper four are zero unless `is_long`."""
     p0, p1, p2, p3, p4, p5, p6, p7 = planes
     p0, p1, p2, p3 = _to_nibbles(p0, p1, p2, p3)
     if is_long:
@@ -126,54 +123,81 @@ def _write_counts(
     nibbles = 0x0F0F0F0F0F0F0F0F
     (p0, p4), (p1, p5) = _swap(p0, p4, 4, nibbles), _swap(p1, p5, 4, nibbles)
     (p2, p6), (p3, p7) = _swap(p2, p6, 4, nibbles), _swap(p3, p7, 4, nibbles)
-    counts = (p0, p1, p2, p3, p4, p5, p6, p7)
-    for segment in range(8):
-        if target.segments >> segment & 1:
-            column = segment * ROW_BYTES
-            low, high = spread_bytes(counts[segment], 0), spread_bytes(counts[segment], 1)
-            if target.weight != 1:
-                low, high = low * target.weight, high * target.weight
-            if onto != NOTHING:
-                low, high = low + load(sums, onto + column), high + load(sums, onto + column + LANES)
-            store(sums, target.at + column, low)
-            store(sums, target.at + column + LANES, high)
+    return p0, p1, p2, p3, p4, p5, p6, p7
+
+
+@inline
+def _row_before(matrix: Array, rows: Array, at: int, stop: int) -> Vector:
+    """Return the row of the sample `rows[at]`, or zeros unless `at` is below `stop`."""
+    return _row(matrix, rows, at) & ((at - stop) >> 63)
+
+
+@inline
+def _add_two_before(matrix: Array, rows: Array, at: int, stop: int, ones: Vector) -> tuple[Vector, Vector]:
+    """Add two such rows to a bit plane. Return the carry, worth two, and the plane."""
+    return _full_adder(ones, _row_before(matrix, rows, at, stop), _row_before(matrix, rows, at + 1, stop))
+
+
+@inline
+def _count_few(matrix: Array, rows: Array, at: int, stop: int) -> tuple[Vector, Vector, Vector]:
+    """Return the three bit planes of up to seven rows. It always adds seven, and so takes no branch."""
+    ones = _row_before(matrix, rows, at, stop)
+    a, ones = _add_two_before(matrix, rows, at + 1, stop, ones)
+    b, ones = _add_two_before(matrix, rows, at + 3, stop, ones)
+    c, ones = _add_two_before(matrix, rows, at + 5, stop, ones)
+    fours, twos = _full_adder(a, b, c)
+    return ones, twos, fours
+
+
+@inline
+def count_in_bytes(matrix: Array, rows: Array, start: int, stop: int) -> tuple[Vector, ...]:
+    """Count the set bits in each column, over at most `BYTE_ROWS` rows. Return each segment's bytes.
+
+    A carry-save adder keeps the counts in *bit planes*: p0 holds the ones digit of every column's count, p1
+    the twos, and so on. `rows` must be padded, as by `empty_list`.
+    """
+    first = start + ((stop - start) & 7)
+    p0, p1, p2 = _count_few(matrix, rows, start, first)
+    p3 = p4 = p5 = p6 = p7 = convert(0, np.uint64)
+    if (stop - start) & 8:
+        p3, p0, p1, p2 = _add_eight(matrix, rows, first, p0, p1, p2)
+        first += 8
+    for at in range(first, stop, 16):
+        prefetch(rows, at + _LIST_AHEAD)
+        ahead = min(at + _AHEAD, len(rows) - 16)
+        for step in range(16):
+            prefetch(matrix, rows[np.uint64(ahead + step)] * ROW_WORDS)
+        low, p0, p1, p2 = _add_eight(matrix, rows, at, p0, p1, p2)
+        high, p0, p1, p2 = _add_eight(matrix, rows, at + 8, p0, p1, p2)
+        carry, p3 = _full_adder(p3, low, high)
+        p4, carry = p4 ^ carry, p4 & carry
+        p5, carry = p5 ^ carry, p5 & carry
+        p6, carry = p6 ^ carry, p6 & carry
+        p7 = p7 ^ carry
+    return _to_bytes((p0, p1, p2, p3, p4, p5, p6, p7), first < stop)
 
 
 @routine
 def sum_bit_rows(matrix: Array, rows: Array, start: int, stop: int, sums: Array, target: SumTarget) -> None:
     """Count the set bits in each column of a bit matrix, over the rows `rows[start:stop]`.
 
-    The `ROW_BITS` counts go to the flat int32 array `sums`, as `target` says. A carry-save adder keeps the
-    counts in *bit planes*: p0 holds the ones digit of every column's count, p1 the twos, and so on.
+    The `ROW_BITS` counts go to the flat int32 array `sums`, as `target` says.
     """
-    nothing = convert(0, np.uint64)
-    p0 = p1 = p2 = p3 = nothing
-    first = start + (stop - start) % 16
-    for at in range(start, first):
-        carry = _row(matrix, rows, at)
-        p0, carry = p0 ^ carry, p0 & carry
-        p1, carry = p1 ^ carry, p1 & carry
-        p2, carry = p2 ^ carry, p2 & carry
-        p3 = p3 ^ carry
     onto = target.onto
     while True:
-        p4 = p5 = p6 = p7 = nothing
-        for at in range(first, min(first + _BYTE_ROWS, stop), 16):
-            prefetch(rows, at + _LIST_AHEAD)
-            ahead = min(at + _AHEAD, len(rows) - 16)
-            for step in range(16):
-                prefetch(matrix, rows[np.uint64(ahead + step)] * ROW_WORDS)
-            low, p0, p1, p2 = _add_eight(matrix, rows, at, p0, p1, p2)
-            high, p0, p1, p2 = _add_eight(matrix, rows, at + 8, p0, p1, p2)
-            carry, p3 = _full_adder(p3, low, high)
-            p4, carry = p4 ^ carry, p4 & carry
-            p5, carry = p5 ^ carry, p5 & carry
-            p6, carry = p6 ^ carry, p6 & carry
-            p7 = p7 ^ carry
-        _write_counts((p0, p1, p2, p3, p4, p5, p6, p7), first < stop, sums, target, onto)
-        p0 = p1 = p2 = p3 = nothing
-        first, onto = first + _BYTE_ROWS, target.at
-        if first >= stop:
+        counts = count_in_bytes(matrix, rows, start, min(start + BYTE_ROWS, stop))
+        for segment in range(N_SEGMENTS):
+            if target.segments >> segment & 1:
+                column = segment * ROW_BYTES
+                low, high = spread_bytes(counts[segment], 0), spread_bytes(counts[segment], 1)
+                if target.weight != 1:
+                    low, high = low * target.weight, high * target.weight
+                if onto != NOTHING:
+                    low, high = low + load(sums, onto + column), high + load(sums, onto + column + LANES)
+                store(sums, target.at + column, low)
+                store(sums, target.at + column + LANES, high)
+        start, onto = start + BYTE_ROWS, target.at
+        if start >= stop:
             return
 
 
@@ -202,7 +226,7 @@ def sum_value_rows(matrix: Array, rows: Array, start: int, stop: int, sums: Arra
 
 
 def empty_list(length: int, dtype: type[np.integer[Any]] = np.uint32) -> Array:
-    """Return zeros for a list, with room for the vectors that `pick` reads and writes past its end."""
+    """Return zeros for a list, with room for what `pick` and counting read or write past its end."""
     return np.zeros(length + LANES, dtype)
 
 

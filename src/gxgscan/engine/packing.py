@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.counting import locate_column
+from gxgscan.engine.counting import empty_list, locate_column
 from gxgscan.engine.jit import Array, inline, kernel, pasted, routine, zeros
 from gxgscan.engine.scores import Residuals
 from gxgscan.engine.simd import LANES, ROW_WORDS, at_least, bit_count, load, lowest_bit
@@ -22,6 +22,8 @@ from gxgscan.engine.simd import LANES, ROW_WORDS, at_least, bit_count, load, low
 MAX_LEVELS = 8
 _MISSING = -1
 _CHUNK_BYTES = 2**19
+_MULTIPLIER = 0x2545F4914F6CDD1D
+"""An odd number with well-mixed bits, for the digest by which identical features are recognised."""
 
 ReadCodes = Callable[[slice], Array]
 """Returns the int8 codes of a range of features, as features x samples, with -1 for a missing call."""
@@ -33,15 +35,17 @@ class Carriers(NamedTuple):
     """The carriers of every feature, as `pack` makes them."""
 
     rows: Array
-    """Sample numbers (uint32), by feature, then state, then fold side.
+    """Sample numbers (uint32), by feature, then state, then the group of `Residuals`.
 
     It is padded so that a vector can be read from any of them.
     """
     starts: Array
-    """Features x (states - 1) x (fold sides + 1): where each list starts in `rows`, and the last ends."""
+    """Features x (states - 1) x (groups + 1): where each list starts in `rows`, and the last ends."""
     n_states: int
     n_levels: int
     """The states that are calls: `n_states`, or one fewer if any call is missing."""
+    copy_numbers: Array
+    """For each feature, 1 plus the number before it that have the same carriers and are of its kind."""
 
 
 @inline
@@ -77,29 +81,39 @@ def _count_levels(codes: Array, padded: Array, counts: Array) -> None:
 
 @kernel
 def _list_carriers(
-    codes: Array, levels: Array, fold_sides: Array, padded: Array, flags: Array, starts: Array, rows: Array
+    codes: Array,
+    levels: Array,
+    groups: Array,
+    padded: Array,
+    flags: Array,
+    starts: Array,
+    rows: Array,
+    digests: Array,
 ) -> None:
     """Write the carriers of `codes` (features x samples) to `rows`, from `starts[feature, 0, 0]` on.
 
     It also fills in each feature's other `starts`. `levels` (features x (states - 1)) is the code of each
-    listed state, and `fold_sides` is from `_fold_side_flags`. `padded` and `flags` are scratch for one
-    feature's codes and bits.
+    listed state, and `groups` is from `_group_flags`. `padded` and `flags` are scratch for one
+    feature's codes and bits. Each feature's carriers are mixed into its entry of `digests`.
     """
     for feature in range(len(codes)):
         _copy(codes[feature], padded)
-        at = starts[feature, 0, 0]
+        at, digest = starts[feature, 0, 0], digests[feature]
         for state in range(levels.shape[1]):
             level = levels[feature, state]
             for word in range(len(flags)):
                 flags[word] = _from_level(padded, word, level) ^ _from_level(padded, word, level + 1)
-            for fold_side in range(len(fold_sides)):
-                starts[feature, state, fold_side] = at
+                digest = (digest ^ flags[word]) * _MULTIPLIER
+                digest ^= digest >> 29 & 0x7FFFFFFFF
+            for group in range(len(groups)):
+                starts[feature, state, group] = at
                 for word in range(len(flags)):
-                    members = flags[word] & fold_sides[fold_side, word]
+                    members = flags[word] & groups[group, word]
                     while members:
                         rows[np.uint64(at)] = 64 * word + lowest_bit(members)
                         at, members = at + 1, members & (members - 1)
-            starts[feature, state, len(fold_sides)] = at
+            starts[feature, state, len(groups)] = at
+        digests[feature] = digest
 
 
 def _chunks(n_features: int, n_samples: int) -> list[slice]:
@@ -144,38 +158,59 @@ def state_levels(level_counts: Array) -> Array:
 
 
 def pack(
-    read: ReadCodes, level_counts: Array, ranking: Array, residuals: Residuals, map_chunks: Map = map
+    read: ReadCodes,
+    level_counts: Array,
+    ranking: Array,
+    residuals: Residuals,
+    map_chunks: Map = map,
+    kinds: Array | int = 0,
 ) -> Carriers:
     """Return the `Carriers` of the features that `read` gives. `level_counts` is from `count_levels`.
 
     `ranking` lists the features in the sequence in which a scan takes them. Their lists are stored in that
-    sequence, so that the scan reads memory as one stream.
+    sequence, so that the scan reads memory as one stream. Features that share a number in `kinds` can stand
+    in for each other in any combination.
     """
     n_features, n_samples = len(level_counts), len(residuals.response)
     n_states, n_levels = count_states(level_counts)
     levels = np.full((n_features, n_states - 1), _MISSING)
     levels[:, : n_levels - 1] = state_levels(level_counts)[:, 1:]
-    fold_sides = _fold_side_flags(residuals)
+    groups = _group_flags(residuals)
     sizes = carrier_counts(level_counts)
-    starts = np.empty((n_features, n_states - 1, len(fold_sides) + 1), np.int64)
+    starts = np.empty((n_features, n_states - 1, len(groups) + 1), np.int64)
     starts[ranking, 0, 0] = np.cumsum(sizes[ranking]) - sizes[ranking]
-    rows = np.empty(sizes.sum() + LANES, np.uint32)
+    rows, digests = empty_list(sizes.sum()), (np.zeros(n_features, np.int64) + kinds) * _MULTIPLIER
 
     def fill(chunk: slice) -> None:
         codes, padded = _read(read, chunk)
         _list_carriers(
-            codes, levels[chunk], fold_sides, padded, np.empty_like(fold_sides[0]), starts[chunk], rows
+            codes,
+            levels[chunk],
+            groups,
+            padded,
+            np.empty_like(groups[0]),
+            starts[chunk],
+            rows,
+            digests[chunk],
         )
 
     list(map_chunks(fill, _chunks(n_features, n_samples)))
-    return Carriers(rows, starts, n_states, n_levels)
+    return Carriers(rows, starts, n_states, n_levels, _number_copies(digests))
 
 
-def _fold_side_flags(residuals: Residuals) -> Array:
-    """Return fold sides x 64-bit words, with one bit for each sample that is in the fold side."""
-    sizes = np.diff(residuals.fold_side_starts)
+def _number_copies(digests: Array) -> Array:
+    """Return, for each digest, 1 plus the number of equal ones before it."""
+    sequence, numbers = np.argsort(digests, kind="stable"), np.empty(len(digests))
+    rising = digests[sequence]
+    numbers[sequence] = np.arange(1, len(digests) + 1) - np.searchsorted(rising, rising)
+    return numbers
+
+
+def _group_flags(residuals: Residuals) -> Array:
+    """Return groups x 64-bit words, with one bit for each sample that is in the group."""
+    sizes = np.diff(residuals.group_starts)
     flags = np.zeros((len(sizes), -(-len(residuals.response) // 64) * 64), bool)
-    flags[np.repeat(np.arange(len(sizes)), sizes), residuals.by_fold_side] = True
+    flags[np.repeat(np.arange(len(sizes)), sizes), residuals.by_group] = True
     return np.packbits(flags, axis=1, bitorder="little").view(np.int64)
 
 

@@ -47,11 +47,24 @@ _EXACT_BITS = 51
 """Two fewer than float64's 53 bits, so that sums stay exact while the values' mean size is under 4."""
 
 
+class Strata(NamedTuple):
+    """Groups of samples whose residuals are nearly equal, as strata.py makes them."""
+
+    values: Array
+    """2 x strata: the rounded y, and the rounded mu. It is empty if nothing is rounded."""
+    margin: float
+    """How far rounding may lower the root of a chi-square."""
+    fold_share: float
+    """The largest fold's share of the variance."""
+    share_scored: float = 0.0
+    """The share of a search's combinations that the cost model expects to be scored exactly."""
+
+
 class Residuals(NamedTuple):
     """One trait's residuals under the null model, arranged for the kernels by `arrange_residuals`.
 
-    The samples are grouped into *fold sides*: 2f holds the positive samples of fold f, and 2f + 1 the
-    negative ones.
+    *Fold side* 2f holds the positive samples of fold f, and 2f + 1 the negative ones. Every list of samples
+    is sorted by *group*, which is the fold side or, if `is_stratified`, the stratum.
     """
 
     binary: bool
@@ -77,10 +90,19 @@ class Residuals(NamedTuple):
     """Each sample's fold."""
     n_folds: int
     """Zero without cross-validation, when all samples stand in fold 0."""
-    by_fold_side: Array
-    """The numbers of the samples, sorted by fold side."""
-    fold_side_starts: Array
-    """Where each fold side starts in `by_fold_side`, and then where the last one ends."""
+    fold_side: Array
+    """Each sample's fold side (uint8)."""
+    by_group: Array
+    """The numbers of the samples, sorted by group."""
+    group_starts: Array
+    """Where each group starts in `by_group`, and then where the last one ends."""
+    is_stratified: bool = False
+    strata: Strata = Strata(np.empty((2, 0)), 0.0, 0.0)
+
+    @property
+    def n_splits(self) -> int:
+        """The sets of samples that the observed scan counts. With strata it counts no training set."""
+        return 1 if self.is_stratified else self.n_folds + 1
 
 
 def arrange_residuals(
@@ -106,6 +128,7 @@ def arrange_residuals(
     squares = _summable(residual**2)
     terms[:, 0], terms[:, 1], terms[:, 2], terms[:, 3] = 1, residual, variance, squares
     totals = np.column_stack([np.bincount(fold_side, each, 2 * max(n_folds, 1)) for each in terms.T])
+    by_group, group_starts = group_samples(fold_side, len(totals))
     return Residuals(
         binary=bool(binary),
         statistic=statistic.code,
@@ -119,9 +142,16 @@ def arrange_residuals(
         totals=totals,
         fold=fold,
         n_folds=n_folds,
-        by_fold_side=np.argsort(fold_side.astype(np.uint8), kind="stable").astype(np.uint32),
-        fold_side_starts=np.concatenate([[0], np.cumsum(totals[:, 0], dtype=np.int64)]),
+        fold_side=fold_side.astype(np.uint8),
+        by_group=by_group,
+        group_starts=group_starts,
     )
+
+
+def group_samples(group_of: Array, n_groups: int) -> tuple[Array, Array]:
+    """Return the `by_group` and `group_starts` of `Residuals`, given each sample's group."""
+    by_group = np.argsort(group_of.astype(np.uint16), kind="stable").astype(np.uint32)
+    return by_group, np.concatenate([[0], np.cumsum(np.bincount(group_of, minlength=n_groups))])
 
 
 def _summable(values: Array) -> Array:

@@ -125,6 +125,17 @@ def _spread_bytes(_: Any, row: Any, half: Any) -> Any:
     return VectorType(types.int32)(row, half), emit
 
 
+def _weigh_halves(_: Any, values: Any, weights: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        factors = arguments[0], _coerce(context, builder, arguments[1], weights, values)
+        products = builder.mul(*(builder.sext(builder.bitcast(each, halves), wide) for each in factors))
+        places = (arguments[0].type(list(range(half, 2 * LANES, 2))) for half in (0, 1))
+        return builder.add(*(builder.shuffle_vector(products, products, each) for each in places))
+
+    return values(values, weights), emit
+
+
 def _choice_table(builder: Any) -> Any:
     """Return a constant table that gives, for each byte, the places of its set bits."""
     places = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
@@ -230,6 +241,8 @@ spread_bytes: Callable[[Vector, int], Vector] = intrinsic(prefer_literal=True)(_
 
 Byte 4w + k goes to place 16k + w, which takes only shifts and spares the slower shuffles.
 """
+weigh_halves: Callable[[Vector, int], Vector] = intrinsic(_weigh_halves)
+"""Take each int32 lane, and a number, as two int16. Return low x low + high x high in each lane."""
 append_chosen: Callable[[Array, int, Vector, int], int] = intrinsic(_append_chosen)
 """Write the 32-bit lanes whose bit is set from array[end] on, and return the new end.
 

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
 
-from gxgscan.engine.jit import Array, kernel, pasted, routine, zeros
-from gxgscan.engine.packing import Carriers, label_cells
+from gxgscan.engine.jit import Array, inline, kernel, pasted, routine, zeros
+from gxgscan.engine.packing import Carriers, in_state, label_cells
 from gxgscan.engine.scores import (
     MASS,
     N_MEASURES,
@@ -53,42 +52,50 @@ class ExactTables(NamedTuple):
     folds: Array
     """Folds x cells x measures, for the samples that each fold tests on."""
     fold_sides: Array
-    """Scratch: fold sides x (cells x `_CELL_SIZE`)."""
+    """Scratch: fold sides x cells x `_CELL_SIZE`, flattened."""
     cell_of: Array
     """Scratch: one number for each sample, left at zero."""
 
 
 def empty_exact_tables(layout: CellLayout, residuals: Residuals) -> ExactTables:
     tables = empty_tables(max(residuals.n_folds, 1) + 1, layout)
-    fold_sides = zeros((len(residuals.totals), tables.shape[1] * _CELL_SIZE), np.float64)
+    fold_sides = zeros((len(residuals.totals) * tables.shape[1] * _CELL_SIZE,), np.float64)
     return ExactTables(tables[0], tables[1:], fold_sides, np.zeros(len(residuals.fold), np.int32))
+
+
+@inline
+def _add_terms(tables: ExactTables, samples: Array, offset: int, residuals: Residuals) -> None:
+    """Add each sample's terms to the sums at its label plus `offset`, and clear that label."""
+    sums, cell_of, size = tables.fold_sides, tables.cell_of, len(tables.whole) * _CELL_SIZE
+    for at in range(len(samples)):
+        sample = samples[at]
+        place = residuals.fold_side[sample] * size + cell_of[sample] + offset + (at & 1) * TERMS
+        cell_of[sample] = 0
+        store(sums, place, load(sums, place) + load(residuals.terms, sample * TERMS))
 
 
 @pasted
 def _sum_fold_sides(tables: ExactTables, features: Array, carriers: Carriers, residuals: Residuals) -> None:
     """Sum `Residuals.terms` by fold side and cell, in time that is proportional to the carriers.
 
-    A sample's label is cleared when it is first added. If it carries a second feature it is then added to
-    cell 0, which does no harm, because cell 0 is overwritten at the end with the total less the other
-    cells.
+    Samples are labelled with their cell in all features but the first, whose state is known from its list.
+    A label is cleared when its sample is first added. If that carries a further feature it is then added to
+    cell 0, which does no harm, because cell 0 is overwritten at the end with the total less the other cells.
     """
-    cell_of, size = tables.cell_of, tables.fold_sides.shape[1]
-    tables.fold_sides[:] = 0
-    label_cells(carriers, features, int64(_CELL_SIZE), cell_of)
-    for fold_side in range(len(tables.fold_sides)):
-        sums = tables.fold_sides[fold_side]
-        for feature in features:
-            for starts in carriers.starts[feature]:
-                for at in range(starts[fold_side], starts[fold_side + 1]):
-                    sample = carriers.rows[np.uint64(at)]
-                    place, cell_of[sample] = cell_of[sample] + (at & 1) * TERMS, 0
-                    store(sums, place, load(sums, place) + load(residuals.terms, sample * TERMS))
-        rest = load(residuals.totals, (fold_side, 0))
-        for place in range(_CELL_SIZE, size, _CELL_SIZE):
+    sums, size = tables.fold_sides, len(tables.whole) * _CELL_SIZE
+    sums[:] = 0
+    label_cells(carriers, features[1:], carriers.n_states * _CELL_SIZE, tables.cell_of)
+    for digit in range(len(features)):
+        for state in range(1, carriers.n_states):
+            samples = in_state(carriers, features[digit], state)
+            _add_terms(tables, samples, 0 if digit else state * _CELL_SIZE, residuals)
+    for fold_side in range(len(residuals.totals)):
+        first, rest = fold_side * size, load(residuals.totals, (fold_side, 0))
+        for place in range(first + _CELL_SIZE, first + size, _CELL_SIZE):
             both = load(sums, place) + load(sums, place + TERMS)
             store(sums, place, both)
             rest -= both
-        store(sums, 0, rest)
+        store(sums, first, rest)
 
 
 @routine
@@ -97,8 +104,8 @@ def tabulate(tables: ExactTables, features: Array, carriers: Carriers, residuals
     _sum_fold_sides(tables, features, carriers, residuals)
     for fold in range(len(tables.folds)):
         for cell in range(len(tables.whole)):
-            positive = tables.fold_sides[2 * fold, cell * _CELL_SIZE :]
-            negative = tables.fold_sides[2 * fold + 1, cell * _CELL_SIZE :]
+            positive = tables.fold_sides[(2 * fold * len(tables.whole) + cell) * _CELL_SIZE :]
+            negative = positive[len(tables.whole) * _CELL_SIZE :]
             row = tables.folds[fold, cell]
             row[POSITIVES], row[NEGATIVES] = positive[0], negative[0]
             row[RESIDUAL], row[MASS] = positive[1] + negative[1], positive[1] - negative[1]

@@ -49,6 +49,17 @@ def _read_members(source: CodeSource, members: Integers, chunk: slice) -> Codes:
     return source(slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows)
 
 
+def _kinds(space: SearchSpace) -> Integers:
+    """Return a number for each member. Those that share one may be combined with the same features."""
+    if space.listed is not None:
+        return space.members
+    if space.overlap is None:
+        return space.sections
+    overlap = space.overlap[space.members]
+    is_shared = np.bincount(overlap)[overlap] > 1
+    return np.asarray(space.sections + (space.sections.max() + 1) * (overlap + 1) * is_shared)
+
+
 @dataclass(frozen=True)
 class PackedFeatures:
     """The members of a search space as lists of carriers, with the residuals that they are scored on."""
@@ -74,7 +85,9 @@ class PackedFeatures:
         if levels is None:
             levels = level_counts(source, space.members, len(residuals.response), threads)
         ranking, read = space.ranking(carrier_counts(levels)), partial(_read_members, source, space.members)
-        carriers = pack(read, levels, ranking, residuals, partial(map_in_order, threads=threads))
+        carriers = pack(
+            read, levels, ranking, residuals, partial(map_in_order, threads=threads), _kinds(space)
+        )
         return cls(space, ranking, carriers, residuals, levels)
 
     @cached_property
@@ -103,11 +116,12 @@ class PackedFeatures:
         thresholds: Floats,
         *,
         best_only: bool = False,
+        top: float = np.inf,
         critical: CriticalValues | None = None,
     ) -> Iterator[TopK]:
         """Yield, in batches, the combinations of a block that reach a threshold or a critical value."""
         block, data = self.for_engine(block), (self.carriers, self.residuals, self.quantized)
-        for hits in scan_observed(block, *data, thresholds, best_only=best_only, critical=critical):
+        for hits in scan_observed(block, *data, thresholds, best_only=best_only, top=top, critical=critical):
             if len(hits):
                 found = np.column_stack([block.prefixes[hits["prefix"]], block.suffixes[hits["suffix"]]])
                 yield TopK(np.sort(self.space.members[found], axis=1), hits)
@@ -143,7 +157,7 @@ class PackedFeatures:
         """Scan a block, raising the thresholds as the lists fill."""
         thresholds = thresholds.copy()
         parts, candidates = [TopK.empty(block.order)], [TopK.empty(block.order)]
-        for found in self.scan(block, thresholds, critical=critical):
+        for found in self.scan(block, thresholds, top=rule.top, critical=critical):
             if (is_candidate := found.hits["split"] == INTERACTION).any():
                 candidates.append(found.take(is_candidate))
                 found = found.take(~is_candidate)

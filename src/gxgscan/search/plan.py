@@ -17,7 +17,6 @@ from gxgscan import __version__
 from gxgscan.data import Features, Integers, Trait
 from gxgscan.engine import (
     DRAWS_PER_BATCH,
-    INFORMATION_GAIN,
     Residuals,
     carrier_counts,
     count_states,
@@ -157,7 +156,7 @@ def plan_interactions(plan: SearchPlan) -> SearchPlan:
     for number, stage in enumerate(plan.stages):
         if stage.scan_block is scan_trait and (order := stage.schedules[0].order) in search.testing:
             if len(search.adjusted_for):
-                schedule = _schedule(data, order, search.model.residuals(INFORMATION_GAIN))
+                schedule = _schedule(data, order, data.residuals_of(search.model))
                 stages.append(
                     replace(
                         stage, rule=plan.rule._replace(n_folds=0), schedules=[schedule], interactions=search

@@ -30,6 +30,7 @@ from gxgscan.engine import (
     chosen_burdens,
     draw_matrix,
     scan_permuted,
+    stratify_if_cheaper,
 )
 from gxgscan.errors import InputError
 from gxgscan.execution import map_in_order
@@ -94,7 +95,6 @@ class SearchData:
             raise InputError("A screen cannot follow effect-based collapsing; give one or the other.")
         self.model, self.settings, self.threads = model, settings, threads
         self.statistic = STATISTICS[settings.score]
-        self.residuals = model.residuals(self.statistic, folds)
         self.space = search_space(features, settings)
         self.n_samples = len(model.response)
         self.candidates = _candidates(features.selector, len(features)) if features.selector else None
@@ -106,7 +106,18 @@ class SearchData:
         self._given: CodeSource = partial(dense_rows, features.codes)
         self.given_levels = level_counts(self._given, self.space.members, self.n_samples, threads)
         """The level counts of the features as they were given, from which the work is planned."""
+        self.residuals = self._for_search(model.residuals(self.statistic, folds), settings.top)
         self._lasting, self._passing = RecentCache(6), RecentCache(2)
+
+    def _for_search(self, residuals: Residuals, top: int) -> Residuals:
+        """Give the residuals strata, if those make the scan of the highest order cheaper."""
+        order = max(self.settings.orders)
+        n_combinations = self.planned_space(order).index(order).size
+        return stratify_if_cheaper(residuals, self.given_levels, order, n_combinations, top)
+
+    def residuals_of(self, model: NullModel) -> Residuals:
+        """Return the residuals of another model, for a scan that looks only for interactions."""
+        return self._for_search(model.residuals(INFORMATION_GAIN), 0)
 
     @property
     def draws(self) -> NullDraws:
@@ -173,7 +184,7 @@ class SearchData:
         """Return the observed trait's features above order 1, packed with the residuals of another model."""
 
         def make() -> PackedFeatures:
-            space, residuals = self.packed(2).space, model.residuals(INFORMATION_GAIN)
+            space, residuals = self.packed(2).space, self.residuals_of(model)
             return PackedFeatures.of(
                 self.observed_codes, space, residuals, self.threads, self.packed(2).levels
             )

@@ -5,7 +5,8 @@ Each lane of a vector holds one suffix of the block's tile. For each prefix, the
 (bounds.py). Only the combinations whose bound reaches a threshold are scored exactly (exact.py).
 
 A *split* is a set of samples to score on. Split 0 is all samples, and split f + 1 is the training set of
-fold f.
+fold f. With strata (strata.py) the lanes hold a rounded trait on split 0 alone, and the thresholds for
+its bounds are lowered by margins.
 
 The same tables serve the search for interactions (interactions.py).
 """
@@ -15,14 +16,15 @@ from collections.abc import Iterator
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.jit import Array, kernel, pasted
+from gxgscan.engine.counting import NOTHING
+from gxgscan.engine.jit import Array, inline, kernel, pasted
 from gxgscan.engine.observed.bounds import (
     accuracy_may_reach,
     deviance_above,
     deviance_below,
     deviance_may_reach,
 )
-from gxgscan.engine.observed.exact import GAIN, HIT, ExactScorer, score_suffix
+from gxgscan.engine.observed.exact import GAIN, HIT, ExactScorer, copies_in, score_suffix
 from gxgscan.engine.observed.interactions import (
     CriticalValues,
     InteractionFinder,
@@ -40,8 +42,9 @@ from gxgscan.engine.observed.margins import (
 from gxgscan.engine.observed.quantized import MAIN_CHANNEL, QuantizedResiduals
 from gxgscan.engine.packing import Block, Carriers
 from gxgscan.engine.scores import Residuals, cell_layout, empty_tables
-from gxgscan.engine.simd import LANES, Vector, at_least, convert, larger, load, lowest_bit, smaller
+from gxgscan.engine.simd import LANES, Vector, at_least, convert, larger, load, lowest_bit, root, smaller
 from gxgscan.engine.statistics import ACCURACY, DEVIANCE
+from gxgscan.engine.strata import least_on_all_samples, less_margin
 from gxgscan.engine.tabulation import empty_exact_tables
 
 _FIRST_BATCH, _LARGEST_BATCH = 320, 4096
@@ -57,6 +60,7 @@ def scan_observed(
     thresholds: Array,
     *,
     best_only: bool = False,
+    top: float = np.inf,
     critical: CriticalValues | None = None,
 ) -> Iterator[Array]:
     """Yield arrays of `HIT`, for every combination whose score or gain reaches its threshold.
@@ -64,7 +68,8 @@ def scan_observed(
     `thresholds` (float64) has a score for each split, and then a gain. Nothing reaches an infinite one. The
     caller may raise them in place between batches. Only the best combination of a training set is wanted,
     so the scan itself raises that split's threshold with each hit. With `best_only`, it does the same for
-    all samples. With `critical`, it also yields the combinations that reach those values.
+    all samples. With `critical`, it also yields the combinations that reach those values. If only the
+    `top` best are wanted, it may leave out combinations that tie with that many before them.
     """
     layout = cell_layout(block.order, carriers.n_states, carriers.n_levels)
     margins = empty_marginal_tables(block, layout, carriers, residuals, quantized)
@@ -79,10 +84,12 @@ def scan_observed(
         layout=layout,
         thresholds=thresholds,
         best_only=best_only,
+        copies=copies_in(block, carriers, top),
         hits=hits,
         n_hits=n_hits,
         features=np.empty(layout.order, np.int64),
         tables=empty_exact_tables(layout, residuals),
+        tabulated=np.full(2, NOTHING),
         training=training,
         subset=subset,
     )
@@ -122,6 +129,25 @@ def _survivors(
     return survivors
 
 
+@inline
+def _least_with_strata(scorer: ExactScorer) -> float:
+    """Return what the rounded trait's D on all samples must reach, for the sake of any split's threshold."""
+    strata, of_folds = scorer.residuals.strata, np.inf
+    for fold in range(scorer.residuals.n_folds):
+        of_folds = min(of_folds, scorer.thresholds[fold + 1])
+    of_whole = less_margin(scorer.thresholds[0], strata.margin)
+    return min(of_whole, least_on_all_samples(of_folds, strata.fold_share, strata.margin))
+
+
+@inline
+def _less_margin(threshold: Vector, residuals: Residuals) -> Vector:
+    """Lower the root of each lane's threshold by the margin of the strata, if there is one."""
+    if not residuals.strata.margin:
+        return threshold
+    lowered = larger(root(larger(threshold, 0)) - residuals.strata.margin, 0)
+    return lowered * lowered
+
+
 @pasted
 def _scan_prefix(
     margins: MarginalTables, scorer: ExactScorer, finder: InteractionFinder, prefix: int
@@ -138,20 +164,24 @@ def _scan_prefix(
     first_margin = scorer.block.prefixes.shape[1] - 1
     second_margin = count_prefix(margins, scorer.block, prefix, scorer.carriers, groups)
     of_prefix = convert(0, np.float32)
+    with_strata = _least_with_strata(scorer) if scorer.residuals.is_stratified else np.inf
+    most_copies = scorer.copies.most
+    for feature in scorer.block.prefixes[prefix]:
+        most_copies /= scorer.copies.numbers[feature]
     prefix_critical = np.inf  # It stays infinite if there is no search for interactions.
     if len(finder.by_df):
         for feature in scorer.block.prefixes[prefix]:
-            prefix_critical = min(prefix_critical, finder.by_df[finder.is_main_effect[feature], 1])
+            prefix_critical = min(prefix_critical, finder.least_critical[finder.is_main_effect[feature]])
     for group in range(groups[0], groups[1]):
         first = group * LANES
         # One bit for each of the group's suffixes from `start` to `stop`.
         lanes = (1 << min(stop - first, LANES)) - (1 << max(start - first, 0))
-        for split in range(scorer.residuals.n_folds + 1):
+        for split in range(margins.lists.n_splits):
             if split and thresholds[split] == np.inf:
                 continue
             complete_channel(margins, second_margin, group, split, MAIN_CHANNEL)
             least_deviance = thresholds[split] if scorer.residuals.statistic == DEVIANCE else np.inf
-            threshold = convert(least_deviance, np.float32)
+            threshold = convert(with_strata if scorer.residuals.is_stratified else least_deviance, np.float32)
             if split == 0 and thresholds[GAIN] < np.inf and first_margin >= 0:
                 # The gain is at most D less what the subsets are known to explain.
                 if first_margin == 0 and group == groups[0]:
@@ -162,7 +192,7 @@ def _scan_prefix(
                     known = larger(known, load(lower_bounds, (second_margin, first)))
                 else:
                     known = known + of_prefix
-                threshold = smaller(threshold, known + thresholds[GAIN])
+                threshold = smaller(threshold, _less_margin(known + thresholds[GAIN], scorer.residuals))
             above = convert(0, np.float32)
             if not (split and scorer.residuals.statistic == ACCURACY):
                 above = deviance_above(table_of(margins, split), margins.called, margins.quantized.upper)
@@ -175,6 +205,8 @@ def _scan_prefix(
                         margins, scorer, finder, prefix, second_margin, group, near, above, critical
                     )
             survivors = lanes & _survivors(margins, scorer, second_margin, group, split, above, threshold)
+            if survivors:
+                survivors &= ~at_least(load(scorer.copies.of_suffixes, first), most_copies)
             while survivors:
                 suffix = first + lowest_bit(survivors)
                 survivors &= survivors - 1

@@ -1,7 +1,7 @@
 """Counting for the observed scan: sums over lists of samples, in every column of a tile's bit matrix.
 
-A list holds the samples in one cell of a prefix, sorted by fold side. Summing its rows of the bit matrix
-gives, for every suffix at once, how the list's samples fall into the suffix's cells.
+A list holds the samples in one cell of a prefix, sorted by fold side or stratum. Summing its rows of the
+bit matrix gives, for every suffix at once, how the list's samples fall into the suffix's cells.
 """
 
 from typing import NamedTuple
@@ -9,11 +9,33 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.counting import NOTHING, WHOLE_KEY, SumTarget, empty_list, look_up, pick, sum_bit_rows
-from gxgscan.engine.jit import Array, inline, pasted, routine
+from gxgscan.engine.counting import (
+    BYTE_ROWS,
+    N_SEGMENTS,
+    NOTHING,
+    WHOLE_KEY,
+    SumTarget,
+    count_in_bytes,
+    empty_list,
+    look_up,
+    pick,
+    sum_bit_rows,
+)
+from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
 from gxgscan.engine.observed.quantized import HALF_WORD, QuantizedResiduals, words_per_channel
 from gxgscan.engine.scores import Residuals
-from gxgscan.engine.simd import LANES, ROW_BITS, ROW_BYTES, load, lowest_bit, store
+from gxgscan.engine.simd import (
+    LANES,
+    ROW_BITS,
+    ROW_BYTES,
+    ROW_WORDS,
+    convert,
+    load,
+    lowest_bit,
+    spread_bytes,
+    store,
+    weigh_halves,
+)
 
 TOTAL = ROW_BITS
 """The place in a row of sums for the sum over the whole list, which fills one vector."""
@@ -34,6 +56,12 @@ class ListSums(NamedTuple):
     """As in `QuantizedResiduals`. `keys` and `picked` are scratch lists for summing them."""
     keys: Array
     picked: Array
+    pass_counts: Array
+    """Scratch for one list's strata: passes x segments x `ROW_WORDS`. It is empty without strata."""
+    pass_weights: Array
+    """Scratch: words x passes (int16), the weights of each pass's stratum."""
+    paired_weights: Array
+    """The same memory as int32, so that each number holds two passes' weights."""
 
 
 class Partition(NamedTuple):
@@ -46,7 +74,7 @@ class Partition(NamedTuple):
     rows: Array
     """The samples of the lists."""
     starts: Array
-    """Lists x (fold sides + 1): where each list's fold sides start in `rows`, and where the last ends."""
+    """Lists x (groups + 1): where each list's groups start in `rows`, and where the last ends."""
 
 
 def empty_list_sums(
@@ -54,7 +82,22 @@ def empty_list_sums(
 ) -> ListSums:
     n_words, n_weighed = quantized.n_channels * words_per_channel(residuals), quantized.weights.shape[1]
     keys, picked = empty_list(n_weighed, np.int32), empty_list(n_weighed)
-    return ListSums(bits, sums, residuals.n_folds + 1, n_words, quantized.weights, keys, picked)
+    n_strata = residuals.strata.values.shape[1]
+    n_passes = (n_strata + len(residuals.response) // BYTE_ROWS + 2) // 2 * 2 if n_strata else 0
+    counts = zeros((n_passes, N_SEGMENTS, ROW_WORDS), np.uint64)
+    weights = np.zeros((n_words, n_passes), np.int16)
+    return ListSums(
+        bits,
+        sums,
+        residuals.n_splits,
+        n_words,
+        quantized.weights,
+        keys,
+        picked,
+        counts,
+        weights,
+        weights.view(np.int32),
+    )
 
 
 def empty_partition(n_depths: int, n_lists: int, residuals: Residuals) -> Partition:
@@ -63,7 +106,7 @@ def empty_partition(n_depths: int, n_lists: int, residuals: Residuals) -> Partit
         np.zeros((n_depths, n_samples), np.int16),
         empty_list(n_samples, np.int16),
         empty_list(n_samples),
-        np.zeros((n_lists, len(residuals.fold_side_starts)), np.int64),
+        np.zeros((n_lists, len(residuals.group_starts)), np.int64),
     )
 
 
@@ -73,19 +116,19 @@ def partition_by_cell(
 ) -> None:
     """Fill `partition` with one list for each state of a feature and each cell in a range.
 
-    `rows` and `starts` (states x (fold sides + 1)) are the feature's part of `Carriers`. The cells are
+    `rows` and `starts` (states x (groups + 1)) are the feature's part of `Carriers`. The cells are
     those of the prefix's first `depth` features.
     """
     first, end, number = starts[0, 0], 0, 0
     keys = partition.keys
     look_up(partition.cell_of[depth], rows[first : starts[-1, -1]], keys)
-    for fold_sides in starts:
+    for groups in starts:
         for cell in range(first_cell, stop_cell):
             partition.starts[number, 0] = end
-            for fold_side in range(1, len(fold_sides)):
-                start, stop = fold_sides[fold_side - 1] - first, fold_sides[fold_side] - first
+            for group in range(1, len(groups)):
+                start, stop = groups[group - 1] - first, groups[group] - first
                 end = pick(rows[first:], keys, start, stop, int64(WHOLE_KEY), cell, partition.rows, end)
-                partition.starts[number, fold_side] = end
+                partition.starts[number, group] = end
             number += 1
 
 
@@ -125,6 +168,57 @@ def _sum_weights(
             lists.sums[row : row + SUM_ROW] = 0
 
 
+@inline
+def _weigh_passes(lists: ListSums, n_passes: int, word: int, segment: int, at: int) -> None:
+    """Sum one segment's counts over the passes, weighted for `word` and the next, into two rows of sums.
+
+    The pass after the last must have weights of zero.
+    """
+    a_low = a_high = b_low = b_high = convert(0, np.int32)
+    for pair in range((n_passes + 1) // 2):
+        # Two passes share each lane, which halves the multiplications.
+        one = load(lists.pass_counts, (2 * pair, segment, 0))
+        other = load(lists.pass_counts, (2 * pair + 1, segment, 0))
+        low = spread_bytes(one, 0) | spread_bytes(other, 0) << HALF_WORD
+        high = spread_bytes(one, 1) | spread_bytes(other, 1) << HALF_WORD
+        a, b = lists.paired_weights[word, pair], lists.paired_weights[word + 1, pair]
+        a_low, a_high = a_low + weigh_halves(low, a), a_high + weigh_halves(high, a)
+        b_low, b_high = b_low + weigh_halves(low, b), b_high + weigh_halves(high, b)
+    first = at + word * SUM_ROW + segment * ROW_BYTES
+    store(lists.sums, first, a_low)
+    store(lists.sums, first + LANES, a_high)
+    store(lists.sums, first + SUM_ROW, b_low)
+    store(lists.sums, first + SUM_ROW + LANES, b_high)
+
+
+@routine
+def _sum_strata(lists: ListSums, rows: Array, starts: Array, at: int, segments: int) -> None:
+    """Sum each weight over one list, whose strata `starts` marks out, into the rows of sums from `at` on.
+
+    Each sample is counted once, in a *pass* of samples from one stratum. The passes' counts are kept as
+    bytes, and are multiplied by their weights at the end.
+    """
+    n_passes = 0
+    for stratum in range(len(starts) - 1):
+        start, stop = starts[stratum], starts[stratum + 1]
+        while start < stop:
+            counts = count_in_bytes(lists.bits, rows, start, min(start + BYTE_ROWS, stop))
+            for segment in range(N_SEGMENTS):
+                store(lists.pass_counts, (n_passes, segment, 0), counts[segment])
+            for word in range(lists.n_words):
+                lists.pass_weights[word, n_passes] = lists.weights[word, stratum]
+            start, n_passes = start + BYTE_ROWS, n_passes + 1
+    for word in range(lists.n_words):
+        lists.pass_weights[word, n_passes] = total = 0
+        for stratum in range(len(starts) - 1):
+            total += lists.weights[word, stratum] * (starts[stratum + 1] - starts[stratum])
+        store(lists.sums, at + word * SUM_ROW + TOTAL, total)
+    for word in range(0, lists.n_words, 2):
+        for segment in range(N_SEGMENTS):
+            if segments >> segment & 1:
+                _weigh_passes(lists, n_passes, word, segment, at)
+
+
 @pasted
 def _folds_to_splits(lists: ListSums, first: int, segments: int) -> None:
     """Turn one list's sums by fold, from `first` on, into sums by split."""
@@ -142,7 +236,7 @@ def _folds_to_splits(lists: ListSums, first: int, segments: int) -> None:
 
 @routine
 def count_lists(lists: ListSums, rows: Array, starts: Array, segments: int) -> None:
-    """Fill `lists.sums` for the lists of `rows` that `starts` (lists x (fold sides + 1)) marks out.
+    """Fill `lists.sums` for the lists of `rows` that `starts` (lists x (groups + 1)) marks out.
 
     Only the columns in `segments` are filled, as in `SumTarget`.
     """
@@ -152,6 +246,9 @@ def count_lists(lists: ListSums, rows: Array, starts: Array, segments: int) -> N
     per_case = per_control + 1 if shares_word else 1
     for number in range(len(starts)):
         first = number * lists.n_splits * step
+        if len(lists.pass_counts):
+            _sum_strata(lists, rows, starts[number], first, segments)
+            continue
         for fold in range(starts.shape[1] // 2):
             at = first + min(fold + 1, lists.n_splits - 1) * step
             fold_sides = starts[number, 2 * fold :]

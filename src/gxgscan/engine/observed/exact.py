@@ -1,8 +1,10 @@
 """Scores exactly the few combinations that no bound rules out, and records the hits."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from gxgscan.engine.jit import Array, inline, pasted, routine
 from gxgscan.engine.observed.contingency import SuffixTable, read_counts
@@ -21,6 +23,7 @@ from gxgscan.engine.scores import (
 )
 from gxgscan.engine.simd import LANES
 from gxgscan.engine.statistics import ACCURACY, DEVIANCE
+from gxgscan.engine.strata import least_on_all_samples
 from gxgscan.engine.tabulation import ExactTables, leave_out, tabulate
 
 GAIN = -1
@@ -47,6 +50,28 @@ is filled in.
 """
 
 
+class Copies(NamedTuple):
+    """Which combinations are too late among their equals to be kept, where features are identical.
+
+    Ties go to the features that come first. If k features have copy numbers whose product is P, then at least
+    P/k!^2 - 1 combinations before them have the same table. docs/engine.md counts them.
+    """
+
+    numbers: Array
+    """As in `Carriers`."""
+    of_suffixes: Array
+    """The product of each suffix's numbers (float32, padded)."""
+    most: float
+    """A combination whose product reaches this is not scored."""
+
+
+def copies_in(block: Block, carriers: Carriers, top: float) -> Copies:
+    """Return the `Copies` of a block, for lists that keep `top` combinations."""
+    products = np.ones(len(block.suffixes) + LANES, np.float32)
+    products[: len(block.suffixes)] = carriers.copy_numbers[block.suffixes].prod(axis=1)
+    return Copies(carriers.copy_numbers, products, float(top + 1) * math.factorial(block.order) ** 2)
+
+
 class ExactScorer(NamedTuple):
     """What is needed to score single combinations exactly. The first fields are from `scan_observed`."""
 
@@ -56,6 +81,7 @@ class ExactScorer(NamedTuple):
     layout: CellLayout
     thresholds: Array
     best_only: bool
+    copies: Copies
     hits: Array
     """Room for one batch of `HIT`."""
     n_hits: Array
@@ -63,6 +89,8 @@ class ExactScorer(NamedTuple):
     features: Array
     """Scratch: the combination being scored, its suffix first."""
     tables: ExactTables
+    tabulated: Array
+    """The prefix and suffix whose sums `tables` holds."""
     training: Array
     """Scratch: cells x measures, for a training set."""
     subset: Array
@@ -85,6 +113,15 @@ def list_features(block: Block, prefix: int, suffix: int, features: Array) -> No
         features[digit] = last[digit] if digit < len(last) else rest[digit - len(last)]
 
 
+@routine
+def _tabulate_once(scorer: ExactScorer, prefix: int, suffix: int) -> None:
+    """Fill `scorer.tables` for one combination, unless they hold it already."""
+    if scorer.tabulated[0] != prefix or scorer.tabulated[1] != suffix:
+        list_features(scorer.block, prefix, suffix, scorer.features)
+        tabulate(scorer.tables, scorer.features, scorer.carriers, scorer.residuals)
+        scorer.tabulated[0], scorer.tabulated[1] = prefix, suffix
+
+
 @pasted
 def exact_table(
     scorer: ExactScorer, table: SuffixTable, whole: SuffixTable, prefix: int, suffix: int, split: int
@@ -94,15 +131,14 @@ def exact_table(
     Counts of cases and controls are exact in the lanes, and are copied. Residuals are quantized there, so
     they are summed again.
     """
-    residuals, features, tables, training = scorer.residuals, scorer.features, scorer.tables, scorer.training
+    residuals, tables, training = scorer.residuals, scorer.tables, scorer.training
     if residuals.counts_only:
         if split:
             _copy_counts(table, suffix, residuals.case_rate, training)
         if residuals.statistic == ACCURACY or not split:
             _copy_counts(whole, suffix, residuals.case_rate, tables.whole)
     else:
-        list_features(scorer.block, prefix, suffix, features)
-        tabulate(tables, features, scorer.carriers, residuals)
+        _tabulate_once(scorer, prefix, suffix)
         if split:
             leave_out(tables, split - 1, training)
     return training if split else tables.whole
@@ -117,29 +153,57 @@ def new_hit(hits: Array, n_hits: Array, prefix: int, suffix: int, split: int, sc
     return number
 
 
+@inline
+def _keep_if_best(scorer: ExactScorer, prefix: int, suffix: int, split: int, score: float) -> None:
+    """Append a hit and raise the threshold, on a split of which only the best combination is wanted."""
+    if score >= scorer.thresholds[split]:
+        scorer.thresholds[split] = max(scorer.thresholds[split], score - NEAR_TIE)
+        new_hit(scorer.hits, scorer.n_hits, prefix, suffix, split, score)
+
+
+@inline
+def _keep_if_listed(scorer: ExactScorer, prefix: int, suffix: int, score: float, total: float) -> None:
+    """Append a hit if the score or the gain on all samples reaches its threshold. `total` is D."""
+    cells, called, thresholds = scorer.tables.whole, scorer.layout.called, scorer.thresholds
+    enough = np.inf if score >= thresholds[0] else total - thresholds[GAIN] + NEAR_TIE
+    gain = total - explained_by_subsets(cells, scorer.layout, scorer.residuals.binary, scorer.subset, enough)
+    if score >= thresholds[0] or gain >= thresholds[GAIN]:
+        hit = scorer.hits[new_hit(scorer.hits, scorer.n_hits, prefix, suffix, int64(0), score)]
+        hit.deviance, hit.gain = total, gain
+        hit.positives, hit.negatives = pooled(cells, called, POSITIVES), pooled(cells, called, NEGATIVES)
+
+
+@routine
+def _score_training_sets(scorer: ExactScorer, prefix: int, suffix: int, total: float) -> None:
+    """Score a combination on each training set whose threshold is near its D on all samples, `total`."""
+    residuals = scorer.residuals
+    for fold in range(residuals.n_folds):
+        if total >= least_on_all_samples(scorer.thresholds[fold + 1], residuals.strata.fold_share, 0.0):
+            _tabulate_once(scorer, prefix, suffix)
+            leave_out(scorer.tables, fold, scorer.training)
+            score = deviance(scorer.training, scorer.layout.called, residuals.binary)
+            _keep_if_best(scorer, prefix, suffix, fold + 1, score)
+
+
 @routine
 def score_suffix(
     scorer: ExactScorer, table: SuffixTable, whole: SuffixTable, prefix: int, suffix: int, split: int
 ) -> None:
     """Score one combination exactly, and append a hit if it reaches a threshold.
 
-    `table` is that of the split, and `whole` that of all samples.
+    `table` is that of the split, and `whole` that of all samples. With strata the lanes hold no training
+    set, so split 0 serves them all.
     """
-    residuals, called, thresholds = scorer.residuals, scorer.layout.called, scorer.thresholds
+    residuals, called = scorer.residuals, scorer.layout.called
     cells = exact_table(scorer, table, whole, prefix, suffix, split)
     is_listed = not (split or scorer.best_only)
     needs_deviance = is_listed or residuals.statistic == DEVIANCE
     score = total = deviance(cells, called, residuals.binary) if needs_deviance else 0.0
     if residuals.statistic == ACCURACY:
         score = accuracy_score(cells, called, mean_residual(scorer.tables.whole, called))
-    if not is_listed:
-        if score >= thresholds[split]:
-            thresholds[split] = max(thresholds[split], score - NEAR_TIE)
-            new_hit(scorer.hits, scorer.n_hits, prefix, suffix, split, score)
-        return
-    enough = np.inf if score >= thresholds[0] else total - thresholds[GAIN] + NEAR_TIE
-    gain = total - explained_by_subsets(cells, scorer.layout, residuals.binary, scorer.subset, enough)
-    if score >= thresholds[0] or gain >= thresholds[GAIN]:
-        hit = scorer.hits[new_hit(scorer.hits, scorer.n_hits, prefix, suffix, split, score)]
-        hit.deviance, hit.gain = total, gain
-        hit.positives, hit.negatives = pooled(cells, called, POSITIVES), pooled(cells, called, NEGATIVES)
+    if is_listed:
+        _keep_if_listed(scorer, prefix, suffix, score, total)
+    else:
+        _keep_if_best(scorer, prefix, suffix, split, score)
+    if residuals.is_stratified:
+        _score_training_sets(scorer, prefix, suffix, total)

@@ -10,7 +10,7 @@ import numpy as np
 from numba import int64
 
 from gxgscan.engine.interaction import InteractionFit, empty_interaction_fit, interaction_statistics
-from gxgscan.engine.jit import Array, inline, routine, zeros
+from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
 from gxgscan.engine.observed.bounds import deviance_may_reach, lower_orders_below
 from gxgscan.engine.observed.contingency import SuffixTable
 from gxgscan.engine.observed.estimates import (
@@ -48,8 +48,10 @@ class InteractionFinder(NamedTuple):
 
     by_df: Array
     is_main_effect: Array
+    least_critical: Array
+    """The two rows' critical values at 1 df, less any margin of the strata: what the bounds must reach."""
     suffix_critical: Array
-    """For each suffix, the critical value at 1 df that its own features call for (float32, padded)."""
+    """For each suffix, the one of those that its own features call for (float32, padded)."""
     rise: float
     """The least that each further df adds to a critical value."""
     levels: Array
@@ -64,19 +66,25 @@ def interaction_finder(
 ) -> InteractionFinder:
     """Prepare a block's search for interactions, or without `critical`, a placeholder for one."""
     suffix_critical = zeros((len(block.suffixes) + LANES,), np.float32)
-    rise = 0.0
+    least_critical, rise = np.empty(0), 0.0
     if critical:
         by_df, is_main_effect, levels = critical
-        suffix_critical[: len(block.suffixes)] = by_df[is_main_effect[block.suffixes].max(axis=1), 1]
+        lowered = np.maximum(np.sqrt(by_df) - residuals.strata.margin, 0) ** 2
+        least_critical = lowered[:, 1].copy()
+        suffix_critical[: len(block.suffixes)] = least_critical[is_main_effect[block.suffixes].max(axis=1)]
         most_df = (layout.n_levels - 1) ** layout.order
         # The values rise ever more slowly, so their chord lies below them.
-        rise = float((by_df[:, min(most_df, by_df.shape[1] - 1)] - by_df[:, 1]).min()) / max(most_df - 1, 1)
+        rise = float((lowered[:, min(most_df, by_df.shape[1] - 1)] - least_critical).min()) / max(
+            most_df - 1, 1
+        )
     else:
         by_df, is_main_effect, levels = np.empty((0, 0)), np.empty(0, np.int64), np.empty((0, 0), np.int64)
     in_lanes = zeros((layout.order, layout.n_levels, LANES), np.float32)
     room = zeros((ROOM_PER_CELL * len(layout.called) * bool(critical),), np.float32)
     fit = empty_interaction_fit(layout, levels, residuals)
-    return InteractionFinder(by_df, is_main_effect, suffix_critical, rise, in_lanes, room, fit)
+    return InteractionFinder(
+        by_df, is_main_effect, least_critical, suffix_critical, rise, in_lanes, room, fit
+    )
 
 
 @routine
@@ -120,7 +128,7 @@ def critical_in_lanes(finder: InteractionFinder, group: int, above: Vector, of_p
     return smaller(load(finder.suffix_critical, group * LANES), of_prefix) * variance_left(finder, above)
 
 
-@routine
+@pasted
 def find_in_group(
     margins: MarginalTables,
     scorer: ExactScorer,

@@ -16,7 +16,7 @@ import numpy as np
 from numba import boolean, int64
 
 from gxgscan.engine.counting import NOTHING, empty_list
-from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
+from gxgscan.engine.jit import CACHE_LINE, Array, inline, pasted, routine, zeros
 from gxgscan.engine.observed.bounds import deviance_below
 from gxgscan.engine.observed.contingency import PLAN_STEP, SuffixTable, TableShape, complete, subtraction_plan
 from gxgscan.engine.observed.counts import (
@@ -87,7 +87,7 @@ def empty_marginal_tables(
     """Allocate the cache for a block, and make its tile's bit matrix and its subtraction plans."""
     (n_prefixes, prefix_size), n_words = block.prefixes.shape, words_per_channel(residuals)
     width = -(-len(block.suffixes) // LANES) * LANES
-    n_layers = (residuals.n_folds + 1) * quantized.n_channels
+    n_layers = residuals.n_splits * quantized.n_channels
     gap, n_lists = LANES * (n_words - 1), count_lists_of(prefix_size, layout.n_states)
     shape = TableShape(block.suffixes.shape[1], layout.n_states, layout.n_levels, width, n_layers, gap)
     sizes = [width * shape.n_cells(depth) for depth in range(prefix_size)]
@@ -110,7 +110,7 @@ def empty_marginal_tables(
         cached_features=np.full(n_cached, NOTHING),
         n_made=np.zeros(1, np.int64),
         called=layout.called,
-        everyone=(np.concatenate([residuals.by_fold_side, empty_list(0)]), residuals.fold_side_starts[None]),
+        everyone=(np.concatenate([residuals.by_group, empty_list(0)]), residuals.group_starts[None]),
         lists=empty_list_sums(bits, buffer, residuals, quantized),
         partition=empty_partition(prefix_size, n_lists, residuals),
         quantized=quantized,
@@ -226,7 +226,9 @@ def count_prefix(
         second_margin = _find_second_margin(margins, carriers, features[last], last, groups)
     if last >= 0 and prefix + 1 < len(block.prefixes):
         # The features' lists stand in the sequence of the prefixes, but their starts do not.
-        prefetch(carriers.starts, block.prefixes[prefix + 1, last] * carriers.starts[0].size)
+        size = carriers.starts[0].size
+        for at in range(0, size, CACHE_LINE // carriers.starts.itemsize):
+            prefetch(carriers.starts, block.prefixes[prefix + 1, last] * size + at)
     _count(margins, carriers, features[last] if last >= 0 else 0, last + 1, last > 0, groups)
     return second_margin
 

@@ -4,7 +4,8 @@ A *channel* is a pair of sums, A and B, that is kept for every cell. For a binar
 the main channel has the cases and the samples, and nothing is rounded. Otherwise it has the residual,
 rounded to whole steps, and the variance, cut to its leading binary digits. If the score needs them, the
 count channel has the positives and the samples, and the mass channel has the sum of the residuals' sizes.
-docs/engine.md derives the constants.
+With strata, all of this is done for the strata's values in place of the samples' own. docs/engine.md derives
+the constants.
 """
 
 import math
@@ -35,8 +36,12 @@ _ROUNDING_SAFETY = 1.035
 
 At a D of 35, the bound is lowest for m = b/sqrt(35), which is near this.
 """
+_STRATA_SAFETY = 1.002
+"""The same for strata, whose values are rounded far more finely."""
 _VARIANCE_DIGITS = 4
 """The leading binary digits that a variance keeps. The true variance is at most 1 + 2^-3 times that."""
+_LARGEST_WEIGHT = 2**15 - 1
+"""A stratum's weights fit an int16, which makes multiplying by them cheap."""
 _LARGEST_SUM = 2.0**30
 """Steps are chosen so that no sum passes about half the range of an int32."""
 _TINY_VARIANCE = 1e-9
@@ -81,7 +86,10 @@ class QuantizedResiduals(NamedTuple):
     is_rounded: bool
     n_channels: int
     weights: Array
-    """(2 x channels) x samples: what a sample adds to each sum, without its sign. Empty unless rounded."""
+    """(2 x channels) x samples: what a sample adds to each sum, without its sign. Empty unless rounded.
+
+    With strata, it has a column for each stratum instead, and the residuals have their signs.
+    """
     residual_step: float
     """The residual that one unit of A stands for."""
     variance_step: float
@@ -105,7 +113,9 @@ def words_per_channel(residuals: Residuals) -> int:
 
 def quantize(residuals: Residuals) -> QuantizedResiduals:
     """Return the `QuantizedResiduals` of a trait."""
-    return _from_counts_only(residuals) if residuals.counts_only else _rounded(residuals)
+    if residuals.counts_only:
+        return _from_counts_only(residuals)
+    return _from_strata(residuals) if residuals.is_stratified else _from_samples(residuals)
 
 
 def _from_counts_only(residuals: Residuals) -> QuantizedResiduals:
@@ -119,34 +129,77 @@ def _from_counts_only(residuals: Residuals) -> QuantizedResiduals:
     return QuantizedResiduals(False, 1, np.empty((0, 0), np.int32), 1.0, variance, 0.0, upper, lower)
 
 
-def _rounded(residuals: Residuals) -> QuantizedResiduals:
-    """Quantize a trait that has covariates or is quantitative."""
-    binary, variance, mass = residuals.binary, residuals.weights[VARIANCE], residuals.weights[MASS]
-    step, n_channels = _residual_step(residuals), count_channels(residuals)
-    variance_step = float(variance.sum()) / _LARGEST_SUM if binary else 1.0
-    steps, shares = np.rint(mass / step), _leading_digits(variance / variance_step)
-    positive = residuals.weights[POSITIVES]
-    measures = [steps, shares, positive, np.ones_like(steps), steps, np.zeros_like(steps)]
-    weights = np.array(measures[: 2 * n_channels], np.int32)
+class _Rounding(NamedTuple):
+    """How residuals and variances become whole numbers. Arrays have a value for each sample or stratum."""
 
+    sizes: Array
+    """The number of samples that each stands for."""
+    residual: Array
+    fitted: Array
+    variance: Array
+    residual_step: float
+    variance_step: float
+    stretch: float
+    """A variance is at most this many times its whole number of steps, unless it is only a few steps."""
+    safety: float
+    """The 1 + m with which the upper bound covers the residuals' errors."""
+
+
+def _from_samples(residuals: Residuals) -> QuantizedResiduals:
+    """Quantize a trait that has covariates or is quantitative, with few binary digits for each sample."""
+    binary, variance, mass = residuals.binary, residuals.weights[VARIANCE], residuals.weights[MASS]
+    step, ones = _residual_step(residuals), np.ones_like(mass)
+    variance_step = float(variance.sum()) / _LARGEST_SUM if binary else 1.0
+    stretch = 1 + binary * 2.0 ** (1 - _VARIANCE_DIGITS)
+    steps, shares = np.rint(mass / step), _leading_digits(variance / variance_step)
+    measures = [steps, shares, residuals.weights[POSITIVES], ones, steps, 0 * ones]
+    rounding = _Rounding(
+        ones, mass, residuals.fitted, variance, step, variance_step, stretch, _ROUNDING_SAFETY
+    )
+    return _with_bounds(np.array(measures[: 2 * count_channels(residuals)], np.int32), rounding, binary)
+
+
+def _from_strata(residuals: Residuals) -> QuantizedResiduals:
+    """Quantize the values of a trait's strata, as finely as the sums allow."""
+    (response, fitted), sizes = residuals.strata.values, np.diff(residuals.group_starts)
+    residual, ones = response - fitted, np.ones_like(fitted)
+    variance = fitted * (1 - fitted) if residuals.binary else ones
+    step, variance_step = (
+        float(max(each.max() / _LARGEST_WEIGHT, each @ sizes / _LARGEST_SUM))
+        for each in (np.abs(residual), variance)
+    )
+    variance_step = variance_step if residuals.binary else 1.0
+    measures = [np.rint(residual / step), np.floor(variance / variance_step), residual > 0, ones]
+    rounding = _Rounding(
+        sizes, residual, fitted, variance, step, variance_step, _STRATA_SAFETY, _STRATA_SAFETY
+    )
+    weights = np.array(measures[: 2 * count_channels(residuals)], np.int32)
+    return _with_bounds(weights, rounding, residuals.binary)
+
+
+def _with_bounds(weights: Array, rounding: _Rounding, binary: bool) -> QuantizedResiduals:
+    """Return the `QuantizedResiduals` that have these `weights`."""
+    sizes, residual, fitted, variance, step, variance_step, stretch, rounding_safety = rounding
     # By the Cauchy-Schwarz inequality, the sum of error^2/V over any cells is at most that over the samples.
-    errors = np.abs(steps * step - mass)
-    root_error = math.sqrt((errors**2 / variance).sum())
+    errors = np.abs(weights[0] * step - residual)
+    root_error = math.sqrt((sizes * errors**2 / variance).sum())
     if binary:
-        risk = float(min(residuals.fitted.min(), 1 - residuals.fitted.max()))
-        skew, stretch, steepest = (1 - 2 * risk) / 3, 1 + 2.0 ** (1 - _VARIANCE_DIGITS), STEEPEST
+        risk = float(min(fitted.min(), 1 - fitted.max()))
+        skew, steepest = (1 - 2 * risk) / 3, STEEPEST
         # One quartic for any mix of the risks: |u| <= 1/8 + 2u^2, and c grows as the risk leaves 1/2.
         a, c, cap = 1 + skew / 8, quartic_bound(risk)[1] + 2 * skew, _cap(risk)
     else:
-        skew, stretch, steepest, a, c, cap = 0.0, 1.0, 1.0, 1.0, 0.0, 1.0
-    safety = SAFETY * _ROUNDING_SAFETY
-    slack = safety * (steepest * root_error) ** 2 / (_ROUNDING_SAFETY - 1) + MANY_ROUNDINGS
+        skew, steepest, a, c, cap = 0.0, 1.0, 1.0, 0.0, 1.0
+    safety = SAFETY * rounding_safety
+    slack = safety * (steepest * root_error) ** 2 / (rounding_safety - 1) + MANY_ROUNDINGS
     upper = _in_steps(UpperBound(0.0, a, 0.0, c, cap, slack), step, variance_step, safety)
-    lost = float(np.maximum(variance - stretch * variance_step * shares, 0).sum()) + _TINY_VARIANCE
-    scale = SAFETY / step**2
+    cut_off = np.maximum(variance - stretch * variance_step * weights[1], 0)
+    lost, scale = float((sizes * cut_off).sum()) + _TINY_VARIANCE, SAFETY / step**2
     lower = LowerBound(scale * stretch * variance_step, scale * step * skew, scale * lost, root_error)
-    total_error = float(errors.sum())
-    return QuantizedResiduals(True, n_channels, weights, step, variance_step, total_error, upper, lower)
+    total_error = float((sizes * errors).sum())
+    return QuantizedResiduals(
+        True, len(weights) // 2, weights, step, variance_step, total_error, upper, lower
+    )
 
 
 def _residual_step(residuals: Residuals) -> float:
