@@ -106,3 +106,10 @@ def test_counts_that_just_fit_half_a_word_and_just_do_not(n_samples):
     case = make_case(n_samples, 4, case_share=0.9)
     case.codes[:2] = 0
     assert_equals_twin(case, case.scan(order=3, top=2, folds=2, n_permutations=0), 3)
+
+
+@pytest.mark.parametrize("score", ["ig", "ba"])
+def test_quantitative_draws_of_common_features_are_scanned_in_parts(score):
+    case = make_case(2500, 4, trait="quantitative", missing=0.01)
+    case.codes[case.codes >= 0] = np.random.default_rng(0).binomial(2, 0.5, (case.codes >= 0).sum())
+    assert_equals_twin(case, case.scan(score=score, n_permutations=700), 2, checked_draws=7)

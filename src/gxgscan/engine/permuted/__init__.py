@@ -6,6 +6,7 @@ bounds.py), a coarse bound once its inner cells are counted (contingency.py), a 
 the exact score, which is found here.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ from gxgscan.engine.permuted.margins import (
     get_moments,
     list_prefix_carriers,
 )
-from gxgscan.engine.permuted.matrix import DRAWS_PER_BATCH, DrawMatrix, drawn_residual
+from gxgscan.engine.permuted.matrix import DRAWS_PER_BATCH, DrawMatrix, drawn_residual, some_draws
 from gxgscan.engine.scores import (
     NEGATIVES,
     POSITIVES,
@@ -55,6 +56,8 @@ from gxgscan.engine.statistics import ACCURACY, DEVIANCE
 
 PERMUTED_TILE_WIDTH = 64
 """The most suffixes in a tile. They are few, so that their margins stay in the CPU's cache."""
+_PART_DRAWS, _MANY_DOUBLE_CARRIERS = 256, 400
+"""These affect speed alone. See `_draws_at_a_time`."""
 
 
 class _DrawScan(NamedTuple):
@@ -107,6 +110,10 @@ def scan_permuted(
     its draw's threshold, and otherwise it may be too low, down to minus infinity. With `thresholds_rise`,
     each score that is found becomes its draw's threshold, so only the largest score of each draw is sure.
     """
+    parts = _draws_at_a_time(block, carriers, residuals, matrix)
+    if len(parts) > 1:
+        scan_part = partial(scan_permuted, block, carriers, residuals, thresholds_rise=thresholds_rise)
+        return np.hstack([scan_part(some_draws(matrix, part), thresholds[part]) for part in parts])
     order, width, n_samples = block.order, len(block.suffixes), len(residuals.response)
     layout = cell_layout(order, carriers.n_states, carriers.n_levels)
     scan = _DrawScan(
@@ -126,6 +133,25 @@ def scan_permuted(
     scorer = _DrawScorer(carriers, residuals, matrix, layout, padded, thresholds_rise, scores, *scratch)
     _scan(block, scan, scorer)
     return scores
+
+
+def _draws_at_a_time(
+    block: Block, carriers: Carriers, residuals: Residuals, matrix: DrawMatrix
+) -> list[slice]:
+    """Cut a batch into the parts that are scanned in turn.
+
+    A quantitative batch takes 2 kB for each sample, so a common prefix's rows leave the CPU's cache before
+    the next suffix needs them. A part stays there, but each part lists the double carriers again.
+    """
+    if residuals.binary or block.order == 1:
+        return [slice(None)]
+    prefix, suffix = (
+        (carriers.starts[features, -1, -1] - carriers.starts[features, 0, 0]).mean() for features in block[:2]
+    )
+    step = (
+        _PART_DRAWS if prefix * suffix / len(residuals.response) > _MANY_DOUBLE_CARRIERS else DRAWS_PER_BATCH
+    )
+    return [slice(first, min(first + step, matrix.n_draws)) for first in range(0, matrix.n_draws, step)]
 
 
 @inline

@@ -87,6 +87,16 @@ def draw_matrix(draws: NullDraws, first: int, count: int, residuals: Residuals) 
     return DrawMatrix(count, bits, rounded, picks, unit, largest, int(steps.sum()), rounding, mass)
 
 
+def some_draws(matrix: DrawMatrix, part: slice) -> DrawMatrix:
+    """Return a part of a quantitative batch. It must start at a multiple of `VALUE_COLUMNS`."""
+    return matrix._replace(
+        n_draws=part.stop - part.start,
+        rounded=matrix.rounded[part.start // VALUE_COLUMNS :],
+        donors=matrix.donors[part],
+        mass=matrix.mass[part.start :],
+    )
+
+
 def _pack_bits(cases: Array, matrices: Array) -> None:
     """Write `cases` (draws x samples, 0 or 1) into `matrices` (bit matrices x their bytes)."""
     for matrix, first in zip(matrices, range(0, len(cases), ROW_BITS), strict=True):
