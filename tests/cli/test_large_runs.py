@@ -17,13 +17,13 @@ import pytest
 from distributed import Client, LocalCluster
 
 from gxgscan.cli import search
+from gxgscan.execution import Tasks
 from gxgscan.result import load
 from gxgscan.search import running
 from gxgscan.search.running import Checkpoint
 from gxgscan.simulate import gene_cohort, snp_cohort
-from tests.cli.running import Written, refuse, succeed
+from tests.cli.running import Written, gxgscan, refuse, succeed
 
-COMPARED = ["results.tsv", "null.tsv", "features.tsv", "cells.tsv", "variants.tsv"]
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
@@ -34,7 +34,7 @@ class Search(NamedTuple):
 
 
 def tables_in(folder):
-    return {name: (folder / name).read_bytes() for name in COMPARED}
+    return {path.name: path.read_bytes() for path in [folder / "results.tsv", *folder.glob("*.tsv*")]}
 
 
 def on_each_block(monkeypatch, action):
@@ -104,6 +104,32 @@ def test_three_parts_merged_in_any_order(job, tmp_path):
     for order in ["312", "213"]:
         succeed("merge", *(tmp_path / part for part in order), "--no-report", "--out", tmp_path / order)
         assert tables_in(tmp_path / order) == job.tables
+
+
+def test_a_stopped_follow_up_repeats_no_task(plain, tmp_path, monkeypatch):
+    done, answers, last = [], Tasks._answers, None
+
+    def counted(*arguments):
+        for answer in answers(*arguments):
+            if len(done) == last:
+                raise KeyboardInterrupt
+            done.append(arguments[1])
+            yield answer
+
+    monkeypatch.setattr(Tasks, "_answers", counted)
+    succeed(*plain.command, "--out", tmp_path / "whole")
+    whole, last = done.copy(), len(done) // 2
+    done.clear()
+    command = [*plain.command, "--out", tmp_path / "run"]
+    assert gxgscan(*command, "--threads", 1).status == 130
+    assert "saved blocks" in refuse(*command)
+    last = None
+    assert "different run" in refuse(*command, "--resume", "--alpha", 0.01)
+    succeed(*command, "--resume", "--threads", 2)
+    assert len(whole) > 4
+    assert done == whole
+    assert tables_in(tmp_path / "run") == plain.tables
+    assert not list(tmp_path.glob("run/*.checkpoint"))
 
 
 def test_dask(job, cluster, tmp_path):
