@@ -36,7 +36,7 @@ Progress = Callable[[str, float], None]
 Scheme = Literal["maf", "functional", "conservation", "effect"]
 Subsets = Literal["variants", "domains", "consequences"]
 NullDraws = Literal["auto", "complete", "sampled"]
-SCALES = ("raw", "rank", "log", "odds", "probit", "risk")
+SCALES = ("raw", "rank", "log", "odds", "probit", "risk", "hazard")
 
 
 class Help(NamedTuple):
