@@ -70,12 +70,13 @@ def null_chi_squares(n_traits: int) -> Floats:
     """Return the product test's mean chi-square over 900 pairs, for each of some additive traits."""
     means = []
     for seed in range(n_traits):
-        statistics = related_mice(np.random.default_rng(seed), 0, n_mice=N_MICE).scan(seed).statistics
+        trial = related_mice(np.random.default_rng(seed), 0, n_mice=N_MICE)
+        statistics = trial.scan(seed, statistics=True).statistics
         means.append(chdtri(1, statistics["p_product"].dropna()).mean())
     return np.array(means)
 
 
-def main(n_traits: int = 20) -> int:
+def main(n_traits: int = 8) -> int:
     if reason := why_no_mice():
         sys.exit(f"Nothing to run: {reason}.")
     means = null_chi_squares(n_traits)

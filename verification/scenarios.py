@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import gxgscan as gx
+from gxgscan.assembly import judging
 from gxgscan.result.rows import combinations_of
 from gxgscan.settings import SIGNIFICANCE
 from gxgscan.simulate import gene_cohort
@@ -45,9 +47,15 @@ class Scenario:
     """The only seeds to use, where runs are compared with recorded ones."""
 
 
-def scanned(study: Study, seed: int, **options: Any) -> gx.Result:
-    """There are no draws unless `options` ask for them: an `interaction` verdict does not depend on them."""
-    return gx.scan(*study, seed=seed, threads=1, **{"folds": 0, "n_permutations": 0} | options)
+def scanned(study: Study, seed: int, *, statistics: bool = True, **options: Any) -> gx.Result:
+    """There are no draws unless `options` ask for them: an `interaction` verdict does not depend on them.
+
+    The sample for the QQ plot takes longer than a small search and decides nothing, so it has one row.
+    Without `statistics`, a targeted search tests only its candidates, as a genome-wide one does.
+    """
+    limits = {"CALIBRATION_ROWS": 1} | ({} if statistics else {"MOST_STATISTICS": 0})
+    with patch.multiple(judging, **limits):
+        return gx.scan(*study, seed=seed, threads=1, **{"folds": 0, "n_permutations": 0} | options)
 
 
 def row_of(table: pd.DataFrame, names: Sequence[str]) -> dict[Any, Any]:

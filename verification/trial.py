@@ -36,14 +36,14 @@ class Trial:
     """Searching only some pairs saves time where hundreds of SNPs are needed to estimate structure."""
     exposure: Floats | None = None
 
-    def scan(self, seed: int, n_permutations: int = 0) -> gx.Result:
+    def scan(self, seed: int, n_permutations: int = 0, *, statistics: bool = False) -> gx.Result:
         values = self.model.values if self.observed is None else self.observed
         covariates = (
             pd.DataFrame(self.covariates).set_axis(self.features.samples) if self.covariates else None
         )
         trait = trait_from_values(values, covariates, samples=self.features.samples)
         search = {"between": self.between, "exposure": self.exposure, "n_permutations": n_permutations}
-        return scanned((self.features, trait), seed, top=TOP, **search)
+        return scanned((self.features, trait), seed, top=TOP, statistics=statistics, **search)
 
     def gxgscan_finds(self, seed: int) -> bool:
         return row_of(self.scan(seed).table, self.pair).get("verdict") == "interaction"
