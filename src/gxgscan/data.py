@@ -156,6 +156,8 @@ class Features:
     some samples. A file without an index is read to its end, so ask for all regions at once."""
     pairs: Integers | None = None
     """Pairs x 2 rows of `table`, each rising. If set, the search combines only these."""
+    exposure: Floats | None = None
+    """Each sample's value of a continuous exposure. The last feature is then that exposure, in bins."""
     markers: Markers | None = None
     """What the files show of ancestry and kinship, by sample ID. Without it, the features are the markers."""
 
@@ -179,6 +181,7 @@ class Features:
             self,
             samples=self.samples[kept],
             codes=self.codes[:, columns],
+            exposure=None if self.exposure is None else self.exposure[columns],
             selector=selector and selector._replace(minor_counts=selector.minor_counts[:, columns]),
             minor_counts=None if self.minor_counts is None else self.minor_counts[:, columns],
             excluded=pd.concat(
@@ -205,7 +208,9 @@ class Features:
             raise InputError(f"No feature is called {names[rows.argmin()]!r}. Their names are in .names.")
         columns: dict[str, Any] = {}
         for name, kind, codes in zip(names, self.table["kind"].iloc[rows], self.dense(rows), strict=True):
-            if kind == "exposure":
+            if kind == "exposure" and self.exposure is not None:
+                columns[name] = self.exposure
+            elif kind == "exposure":
                 columns[name] = pd.Categorical.from_codes(codes, pd.Index(self.levels[name]))
             else:
                 columns[name] = pd.arrays.IntegerArray(codes, codes == MISSING)

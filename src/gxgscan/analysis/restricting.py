@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gxgscan.data import Features
+from gxgscan.errors import InputError
 from gxgscan.features.arrays import with_exposure
 from gxgscan.features.pathways import pair_pathways
 from gxgscan.features.targets import find_targets
@@ -26,6 +27,11 @@ def restrict_search(
     if settings.exposure:
         features = with_exposure(features, inputs.columns["exposure"])
         exposure = (features.names[-1],)
+        if features.exposure is not None and max(settings.orders) > 2:
+            raise InputError(
+                f"The continuous exposure {exposure[0]} is tested with one feature at a time, so `order` can "
+                "be at most 2. For a higher order, group it into a few categories."
+            )
     if exact.anchor and (exposure or inputs.genes_against_snps):
         # Partners are of another kind, so an anchor that is itself a common SNP goes with the burdens.
         anchor_kinds = set(kinds[names.isin(exact.anchor)])

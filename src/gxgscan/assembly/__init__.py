@@ -26,6 +26,8 @@ def follow_up(ranking: Ranking, execution: Execution, tasks: Tasks) -> Result:
         execution.report_progress("pointwise", 0.0)
         rows = rows._replace(table=rows.table.assign(p_perm=pointwise_column(plan, rows, signals)))
         execution.report_progress("pointwise", 1.0)
+    record = run_record(ranking, rows, judged.run, execution)
+    exposure = judged.run.exposure_record() if judged.run else None
     return Result(
         table=rows.table,
         signals=signals,
@@ -39,6 +41,6 @@ def follow_up(ranking: Ranking, execution: Execution, tasks: Tasks) -> Result:
         variants=features.variants,
         variant_counts=variant_counts(combinations_of(signals), features, plan.trait),
         excluded=pd.concat([plan.features.excluded, plan.data.model.excluded], ignore_index=True),
-        run=run_record(ranking, rows, judged.run, execution),
+        run=record | {"counts": record["counts"] | judged.counts, "exposure": exposure},
         **judged.unranked,
     )

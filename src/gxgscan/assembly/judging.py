@@ -28,9 +28,11 @@ class Judged:
     found: followup.FollowUp = field(default_factory=followup.FollowUp)
     run: followup.RunTests | None = None
     unranked: dict[str, pd.DataFrame] = field(default_factory=dict)
-    """`statistics` or `calibration`, under its name in `Result`."""
+    """`statistics` or `calibration`, and `gene_pairs`, under their names in `Result`."""
     single_effects: dict[str, Floats] = field(default_factory=dict)
     """More columns of `features.tsv`."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """More counts of `run.json`."""
 
     @property
     def columns(self) -> pd.DataFrame:
@@ -52,8 +54,12 @@ def judge(ranking: Ranking, features: Features, tasks: Tasks) -> Judged:
         statistics, unranked = _test_unranked(plan, features, run, tasks)
         single_effects = followup.single_effects(plan.data.space.members, features, run, tasks)
     rows = kept_rows(_with_all_that_pass(ranking, statistics) if statistics else ranking)
-    found = _judge_rows(ranking, rows, features, run, statistics, tasks)
-    return Judged(rows, found, run, unranked, single_effects)
+    search = _search_found(ranking, rows, features, run, statistics)
+    found, counts = followup.follow_up(search, tasks), {}
+    if "gene" in features.table and 2 in plan.settings.orders:
+        p, space = found.columns["p_interaction"].to_numpy(), plan.data.packed(2).space
+        unranked["gene_pairs"], counts["gene_pairs"] = followup.gene_pair_table(search, p, space, tasks)
+    return Judged(rows, found, run, unranked, single_effects, counts)
 
 
 def _prepare_tests(ranking: Ranking, features: Features) -> followup.RunTests:
@@ -83,6 +89,7 @@ def _test_unranked(
     orders = [order for order in settings.orders if order > 1]
     is_targeted = plan.features.pairs is not None or bool(set(settings.restrictions) - {"screen"})
     is_complete = is_targeted and sum(plan.n_combinations[order] for order in orders) <= MOST_STATISTICS
+    is_complete |= features.exposure is not None  # Its bins cannot tell which features are worth testing.
     if search is None or not (is_complete or settings.n_permutations):
         return None, {}
     if is_complete:
@@ -124,18 +131,17 @@ def _with_all_that_pass(ranking: Ranking, statistics: followup.Tested) -> Rankin
     return replace(ranking, found=replace(ranking.found, candidates=ranking.found.candidates | added))
 
 
-def _judge_rows(
+def _search_found(
     ranking: Ranking,
     rows: Rows,
     features: Features,
     run: followup.RunTests,
     statistics: followup.Tested | None,
-    tasks: Tasks,
-) -> followup.FollowUp:
-    """Tell `followup.follow_up` what the search found."""
+) -> followup.Search:
+    """Return what the follow-up needs to know of the search."""
     plan, data, settings = ranking.plan, ranking.plan.data, ranking.plan.settings
     significant = {each for each in ranking.significant if len(each) < max(settings.orders)}
-    search = followup.Search(
+    return followup.Search(
         rows=rows.table,
         combinations=rows.combinations,
         features=features,
@@ -148,4 +154,3 @@ def _judge_rows(
         statistics=statistics,
         alpha=settings.alpha,
     )
-    return followup.follow_up(search, tasks)

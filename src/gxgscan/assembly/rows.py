@@ -108,6 +108,9 @@ def _positions(plan: SearchPlan, combinations: list[Combination]) -> dict[str, A
 
 def count_carriers(plan: SearchPlan, combinations: list[Combination]) -> Integers:
     """Count, for each combination, the samples that are above level 0 in every one of its features."""
+    if plan.features.exposure is not None:  # Everyone has a value of it, so only the other features count.
+        last = len(plan.features) - 1
+        combinations = [each[:-1] if each[-1] == last and len(each) > 1 else each for each in combinations]
     width = max(map(len, combinations), default=1)
     # Naming a feature twice changes no count, so shorter combinations are padded with their first.
     padded = np.array([each + each[:1] * (width - len(each)) for each in combinations], np.int64)

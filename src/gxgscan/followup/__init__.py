@@ -2,6 +2,7 @@
 
 from gxgscan.followup.effects import count_joint_carriers, describe_combination, joint_carriers, named
 from gxgscan.followup.effort import Tested
+from gxgscan.followup.gene_pairs import gene_pair_table
 from gxgscan.followup.interaction import InteractionTest, interaction_test
 from gxgscan.followup.kept_rows import FollowUp, Search, follow_up
 from gxgscan.followup.preparation import RunTests
@@ -16,6 +17,7 @@ __all__ = [
     "count_joint_carriers",
     "describe_combination",
     "follow_up",
+    "gene_pair_table",
     "interaction_test",
     "joint_carriers",
     "named",

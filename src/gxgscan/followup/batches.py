@@ -47,10 +47,18 @@ class Batches:
 
     @cached_property
     def ordered(self) -> Flags:
-        """Whether a combination's levels have an order. More than two categories of an exposure have none."""
+        """Whether a combination's levels have an order. More than two categories of an exposure have none.
+
+        Nor do the bins of a continuous exposure, since its product is that of its own values.
+        """
         exposures = np.flatnonzero(self.features.table["kind"] == "exposure").tolist()
-        unordered = {row for row in exposures if self.features.dense([row]).max() > 1}
+        unordered = {row for row in exposures if self.features.dense([row]).max() > 1 or self.has_bins}
         return np.array([unordered.isdisjoint(each) for each in self.combinations], dtype=bool)
+
+    @property
+    def has_bins(self) -> bool:
+        """Whether the last feature is a continuous exposure, which the tables hold in bins."""
+        return self.features.exposure is not None
 
     def cells(self, rows: Sequence[int]) -> Cells:
         """Return the cells of some rows of one order."""
@@ -143,6 +151,8 @@ class Batches:
         for start in range(0, len(members), step):
             chunk = slice(start, start + step)
             found[chunk] = np.abs(dosages(self.features.dense(members[chunk]), n_samples).T @ of_lead)
+        if self.has_bins:  # Sharing the exposure does not make two rows proxies of each other.
+            found[members == len(self.features) - 1] = 0
         return np.maximum.reduceat(found[places], np.cumsum(sizes) - sizes) if len(rows) else found
 
     def _by_order(self, rows: Integers) -> list[tuple[int, list[int]]]:

@@ -71,7 +71,7 @@ def describe_batch(
         f"level_{place}": np.broadcast_to(each, cells.counts.shape)
         for place, each in enumerate(cells.levels.T, 1)
     }
-    return levels | {"n": cells.counts} | per_cell, effects
+    return levels | {"n": cells.counts} | per_cell, tests.unbinned(effects, cells, ordered)
 
 
 def count_joint_carriers(codes: Codes, variants: pd.DataFrame, minor_counts: SparseCodes | None) -> int:

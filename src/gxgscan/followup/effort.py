@@ -83,7 +83,7 @@ class Tested:
         if "beta" in self.columns:
             return self
         names = ["beta", "se", "n", "joint_carriers"]
-        sizes = self.apply(ESTIMATING, InteractionModel.effects, names, effort, wanted)
+        sizes = self.apply(ESTIMATING, lambda test, *batch: test.effects(*batch), names, effort, wanted)
         return replace(self, columns=self.columns | sizes)
 
     def looked_up(self, batches: Batches) -> Tested:

@@ -23,9 +23,6 @@ from gxgscan.models.cells import Cells, degrees_of_freedom, orthogonal_to, paddi
 from gxgscan.models.links import Link, misfits
 from gxgscan.models.regression import Columns, Comparison, Fit, Regression
 
-LARGEST_EXACT_FIT = 200_000
-"""A regression with more numbers than this takes its family's approximation of the covariates."""
-
 
 @dataclass(frozen=True)
 class InteractionModel:
@@ -71,11 +68,19 @@ class InteractionModel:
         """Return the test that allows for the null model alone."""
         return replace(self, nuisance=None, by_level=False)
 
+    def given(self, cells: Cells, ordered: Flags) -> InteractionModel:
+        """Return the test that also holds whatever of a signal's lead its cells do not show."""
+        return self
+
+    def unbinned(self, effects: Columns, cells: Cells, ordered: Flags) -> Columns:
+        """Return a batch's effect sizes, with those of a continuous exposure in place of its bins'."""
+        return effects
+
     @cached_property
     def fitted(self) -> NullModel:
         """The model that the regressions are fitted on: `model`, or its approximation."""
         model = self.model
-        if not self.approximate and model.family.numbers_per_fit(model, 9) <= LARGEST_EXACT_FIT:
+        if not self.approximate and model.family.numbers_per_fit(model, 9) <= model.family.largest_exact_fit:
             return model
         fitted: NullModel = self._once("approximate", lambda: model.family.approximate(model) or model)
         return fitted

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gxgscan.data import Codes, Combination, Features, Integers, Trait
 from gxgscan.followup.effort import Effort
+from gxgscan.followup.exposure import ExposureModel
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.linkage import LINKED_DISTANCE, UNPLACED, places
 from gxgscan.followup.nuisance import curved_terms, dosages
@@ -72,17 +74,26 @@ class RunTests:
 
         curved = curved_terms(covariates, independent)
         described = (curved and base.with_covariate(np.hstack(list(curved.values())))) or base
+        terms, ancestry = (trait.structure.terms, trait.structure.groups) if trait.structure else ({}, None)
+        covariates = covariates.reset_index(drop=True).assign(
+            **{k: v for k, v in terms.items() if k not in covariates}
+        )
+        if features.exposure is not None:
+            # A variant that is conditioned on keeps its interactions, so it modifies no effect.
+            modifiers = covariates.drop(columns=list(trait.condition_terms))
+            test = ExposureModel.extending(test, features.exposure, described, modifiers)
         sizes = tests = Effort.of(test, described)
         searched = search.model if search else base
         if search and len(search.adjusted_for):
             tested = described.with_covariate(search.summed_effects) if curved else searched
             tests = Effort.of(test, tested or described)
         plain = tests.quick.on(searched).plain()
-        terms, ancestry = (trait.structure.terms, trait.structure.groups) if trait.structure else ({}, None)
-        covariates = covariates.reset_index(drop=True).assign(
-            **{k: v for k, v in terms.items() if k not in covariates}
-        )
         return cls(base, tests, sizes, plain, covariates, ancestry, list(curved), list(leads))
+
+    def exposure_record(self) -> dict[str, Any] | None:
+        """Return the entry of `run.json` for a continuous exposure, or None if the run has none."""
+        test = self.tests.exact
+        return test.exposure.record() if isinstance(test, ExposureModel) else None
 
 
 def _nearby_leads(

@@ -95,16 +95,18 @@ def find_signals(
             signals[near] = len(leads)
             left = np.setdiff1d(left, near)
             continue
-        model, retest = conditioned, replace(retest, tests=tests.on(conditioned))
+        given = retest.tests.on(conditioned).given(batches.cells(leads[-1:]), batches.ordered[leads[-1:]])
+        model, retest = conditioned, replace(retest, tests=given)
         scores = batches.table_statistics(model, rows[near])
         fall = strength[near] - scores.of_cells
         strength[near] = scores.of_cells
-        p[near] = _table_p(scores)
+        p[near] = table_p(scores)
         needs_test[near] = True
         # A proxy belongs to the signal that took the most from it.
         signals[near[fall > largest_fall[near]]] = len(leads)
         largest_fall[near] = np.maximum(largest_fall[near], fall)
-        stays = _table_p(scores, ROOT_MARGIN) <= thresholds[near]
+        stays = table_p(scores, ROOT_MARGIN) <= thresholds[near]
+        stays |= batches.has_bins  # Bins lose too much of a row's strength to rule it out.
         # The rows that lost most of their strength are settled now. The others can wait for their turn.
         weakened = stays & (fall > scores.of_cells)
         stays[weakened] = retest.passes(near[weakened])
@@ -120,7 +122,7 @@ def _could_be_proxies(batches: Batches, lead: int, chi_square: float, rows: Inte
     return np.asarray((r_squared.max(axis=1) >= IN_LD) | (r_squared.prod(axis=1) * chi_square >= 1))
 
 
-def _table_p(scores: InteractionScores, margin: float = 0.0) -> Floats:
+def table_p(scores: InteractionScores, margin: float = 0.0) -> Floats:
     """Return the smaller p of each table's two chi-squares, with `margin` added to their square roots."""
     of_cells, of_product = ((np.sqrt(each) + margin) ** 2 for each in (scores.of_cells, scores.of_product))
     p = np.minimum(chdtrc(np.maximum(scores.df, 1), of_cells), chdtrc(1, of_product))

@@ -27,6 +27,8 @@ class Family(ABC):
     """The name of the scale on which its regressions add effects."""
     sparse_cell: ClassVar[int]
     """A cell with fewer samples than this is sparse: one or two people could sway its test."""
+    largest_exact_fit: ClassVar[float] = 200_000
+    """A regression with more numbers than this always takes the family's approximation."""
 
     def cases(self, values: Floats) -> Flags | None:
         """Return who is a case, or None if this family does not divide samples into cases and controls.

@@ -6,12 +6,12 @@ of events, 0 or 1, less the number that the model expects in the time for which 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.special import betaincinv, chdtrc, gammaincinv, log_expit, logit
+from scipy.special import betaincinv, gammaincinv, log_expit, logit
 
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
@@ -19,6 +19,7 @@ from gxgscan.models.binary import ALWAYS_EXACT_SAMPLES, FEW_OUTCOMES, Z, logisti
 from gxgscan.models.cells import Cells, degrees_of_freedom, product_term, reciprocal
 from gxgscan.models.cox import PartialLikelihood, RiskSets, had_event, maximise, poisson_likelihood
 from gxgscan.models.family import Family
+from gxgscan.models.links import Link, powers_of_exponential
 from gxgscan.models.null import NullModel
 from gxgscan.models.regression import (
     UPPER_QUANTILE,
@@ -50,6 +51,7 @@ class Survival(Family):
     name = "survival"
     scale = "hazard"
     sparse_cell = 10
+    largest_exact_fit = np.inf  # The approximation shrinks a large effect if events are common.
 
     def fit(self, values: Floats, design: Floats, offset: Floats | None) -> NullModel:
         sets, covariates = RiskSets(values), np.ascontiguousarray(design[:, 1:])
@@ -78,10 +80,14 @@ class Survival(Family):
         return [model.response]
 
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
+        events = np.column_stack([had_event(model.values), expected_events(model)])
         if model.groups is not None:
-            return PoissonRegression
+            return partial(PoissonRegression, events=events)
         covariates = np.ascontiguousarray(model.design[:, 1:])
-        return partial(CoxRegression, sets=RiskSets(model.values), covariates=covariates)
+        return partial(CoxRegression, events=events, sets=RiskSets(model.values), covariates=covariates)
+
+    def links(self, model: NullModel) -> dict[str, Sequence[Link]]:
+        return {"hazard^k": powers_of_exponential()}
 
     def approximate(self, model: NullModel) -> NullModel | None:
         """Hold the slopes and the baseline hazard fixed, which leaves one group of samples in each cell."""
@@ -137,13 +143,14 @@ def event_coins(model: NullModel, samples: Integers) -> tuple[Integers, Floats, 
 class PoissonRegression(Regression):
     """Regression of the cells' events on their expected numbers under the null model.
 
-    It is a fast stand-in for `CoxRegression`, and gives that its starting point.
+    It is a fast stand-in for `CoxRegression`, and gives that its starting point. `events` has two columns:
+    whether each sample had the event, and its expected events.
     """
 
-    def __init__(self, model: NullModel, cells: Cells) -> None:
-        self.cells, self._had_event = cells, cells.sizes * had_event(model.values)
-        self._null_expected = cells.sizes * expected_events(model)
-        self._events, self._expected = cells.sums(self._had_event), cells.sums(self._null_expected)
+    def __init__(self, model: NullModel, cells: Cells, *, events: Floats) -> None:
+        self.cells, (self._had_event, self._null_expected) = cells, events.T
+        totals = cells.totals(events, np.full(2, self._had_event.sum())) * (cells.counts > 0)[:, :, None]
+        self._events, self._expected = totals[:, :, 0], totals[:, :, 1].clip(min=0)
         no_covariates = np.zeros((len(cells), cells.n_cells, 0))
         self.contrasts, _ = estimable(cells, no_covariates, np.zeros((len(cells), 0, 0)))
 
@@ -153,7 +160,7 @@ class PoissonRegression(Regression):
         full = self.fit(assumed)
         df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
         statistic = np.where(df > 0, np.maximum(reduced.deviance - full.deviance, 0), np.nan)
-        return Comparison(full, reduced, statistic, chdtrc(np.maximum(df, 1), statistic))
+        return Comparison(full, reduced, statistic, self.tail(statistic, df))
 
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
         n_rows, n_cells = self._events.shape
@@ -172,24 +179,29 @@ class PoissonRegression(Regression):
 
     def predict(self, fit: Fit) -> Floats:
         """Return each sample's expected number of events, as combinations x samples."""
-        return np.asarray(self._null_expected * np.exp(self.cells.spread(fit.effects)))
+        return np.asarray(self.cells.sizes * self._null_expected * np.exp(self.cells.spread(fit.effects)))
 
     def loss(self, fit: Fit) -> Floats:
         """Return minus each sample's log likelihood, up to a constant."""
         expected = self.predict(fit)
-        return np.asarray(expected - np.log(np.where(self._had_event > 0, expected, 1)))
+        return np.asarray(expected - np.log(np.where(self._had_event * expected > 0, expected, 1)))
 
     def working(self, fit: Fit) -> tuple[Floats, Floats]:
         """Return each sample's expected events and its martingale residual."""
         expected = self.predict(fit)
-        return expected, self._had_event - expected
+        return expected, self.cells.sizes * self._had_event - expected
+
+    def cell_predictors(self, fit: Fit) -> tuple[Floats, Floats]:
+        """Return each cell's log hazard at equal covariates, and one over its events."""
+        return fit.effects, (self.cells.counts > 0) / (self.cells.sums(self.predict(fit)) + RIDGE)
 
     def _fit_row(self, row: int, zeroed: Floats) -> tuple[Floats, float, Floats]:
         """Return one combination's parameters, its deviance and its information matrix."""
         zeros = np.zeros(len(zeroed))
+        own_ratios = (self._events[row] + 10 * RIDGE) / (self._expected[row] + 10 * RIDGE)
         effects, found = maximise(
             partial(poisson_likelihood, self._events[row], self._expected[row]),
-            zeros,
+            zeros if zeroed.any() else np.log(own_ratios),
             centre=zeros,
             penalty=RIDGE * np.eye(len(zeros)),
             zeroed=zeroed,
@@ -200,11 +212,11 @@ class PoissonRegression(Regression):
 class CoxRegression(PoissonRegression):
     """Cox's proportional hazards regression. `covariates` is samples x covariates."""
 
-    def __init__(self, model: NullModel, cells: Cells, *, sets: RiskSets, covariates: Floats) -> None:
-        super().__init__(model, cells)
-        means = np.zeros((len(cells), cells.n_cells, covariates.shape[1]))
-        for position, covariate in enumerate(covariates.T):
-            means[:, :, position] = cells.means(covariate)
+    def __init__(
+        self, model: NullModel, cells: Cells, *, events: Floats, sets: RiskSets, covariates: Floats
+    ) -> None:
+        super().__init__(model, cells, events=events)
+        means = cells.totals(covariates) * reciprocal(cells.counts)[:, :, None]
         products = np.array([(covariates.T * sizes) @ covariates for sizes in cells.sizes])
         scatter = products - means.mT @ (means * cells.counts[:, :, None])
         self.contrasts, self._aliased = estimable(cells, means, scatter)

@@ -1,0 +1,111 @@
+"""What could fake the product of a feature and a continuous exposure, and the terms that allow for it.
+
+- The exposure's effect is curved, and the feature is correlated with the exposure. A spline allows for that.
+- The exposure's effect differs with a covariate that predicts the feature. So the exposure is multiplied by
+  each covariate.
+- The feature's effect differs with a covariate that predicts the exposure. So that prediction is multiplied
+  by each covariate here, and by the feature in `slopes`.
+
+Every test holds all these terms. The model of the effect sizes holds them only if the data call for them.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from gxgscan.data import Floats
+from gxgscan.errors import InputError
+from gxgscan.followup.nuisance import CURVED_P, natural_spline
+from gxgscan.models.cox import had_event
+from gxgscan.models.mixed import Covariance
+from gxgscan.models.null import NullModel, project
+from gxgscan.models.survival import RIDGE, SURVIVAL, expected_events
+
+KNOTS = (0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99)
+"""The quantiles at which the exposure's spline bends."""
+OWN_SHARE = 0.99
+"""A covariate of which the exposure explains this share, such as its square, is a form of the exposure."""
+_ALIASED = 1e-8
+
+
+@dataclass(frozen=True)
+class ExposureTerms:
+    """An exposure, and the terms that its tests with all features share."""
+
+    model: NullModel
+    """The null model with the exposure, and with the groups of terms that `evident` names."""
+    exposure: Floats
+    """With mean 0 and variance 1."""
+    predicted: Floats
+    """The exposure as the covariates predict it."""
+    design: Floats
+    """The columns of `model.design`, and then all other shared terms."""
+    evident: tuple[str, ...]
+    """Which of "curve" and "covariates" explain the trait beyond doubt."""
+    relatives: Covariance | None
+
+    @classmethod
+    def of(
+        cls, model: NullModel, values: Floats, covariates: Floats, relatives: Covariance | None = None
+    ) -> ExposureTerms:
+        """Add an exposure's `values` to a model, whose `covariates` (samples x terms) may modify effects."""
+        exposure = (values - values.mean()) / values.std()
+        model, intercept = _extended(model, exposure[:, None]), np.ones((len(values), 1))
+        curve = np.column_stack([exposure**2, natural_spline(exposure, KNOTS)])
+        # A form of the exposure would predict it, and so hide its interactions.
+        rest = covariates - project(covariates, with_columns(intercept, np.column_stack([exposure, curve])))
+        is_other = rest.var(axis=0) > (1 - OWN_SHARE) * covariates.var(axis=0)
+        modifiers = with_columns(intercept, (covariates - covariates.mean(axis=0))[:, is_other])[:, 1:]
+        predicted = project(exposure, modifiers)
+        products = np.hstack([modifiers * exposure[:, None], modifiers * predicted[:, None]])
+        evident = []
+        for name, columns in {"curve": curve, "covariates": products}.items():
+            if _score_p(model, columns) < CURVED_P:
+                model = _extended(model, columns)
+                evident.append(name)
+        design = with_columns(model.design, np.hstack([curve, products]))
+        return cls(model, exposure, predicted, design, tuple(evident), relatives)
+
+
+def with_columns(design: Floats, columns: Floats) -> Floats:
+    """Return a design like `NullModel.design` that starts with `design`, and spans `columns` too."""
+    sizes = np.sqrt((columns**2).mean(axis=0))
+    rest = columns[:, sizes > 0] / sizes[sizes > 0]
+    for _ in range(2):  # One pass leaves rounding errors, which the division below would magnify.
+        rest -= project(rest, design)
+        variances, directions = np.linalg.eigh(rest.T @ rest / len(rest))
+        rest = rest @ (directions[:, variances > _ALIASED] / np.sqrt(variances[variances > _ALIASED]))
+    return np.hstack([design, rest])
+
+
+def _extended(model: NullModel, columns: Floats) -> NullModel:
+    design = with_columns(model.design, columns)
+    if (model.values - project(model.values, design)).var() > _ALIASED * model.values.var():
+        with suppress(InputError):  # A family refuses covariates that leave it no residuals.
+            return model.family.fit(model.values, design, model.offset)
+    raise InputError(
+        "The `exposure` and the covariates predict the trait perfectly, so nothing is left for genotypes "
+        "to explain. Give an exposure that does not repeat the trait."
+    )
+
+
+def null_working(model: NullModel) -> tuple[Floats, Floats]:
+    """Return each sample's weight and residual in a score test of the null model."""
+    if model.family == SURVIVAL:
+        expected = expected_events(model)
+        return expected, had_event(model.values) - expected
+    return model.variances, model.family.score_residuals(model)[0]
+
+
+def _score_p(model: NullModel, columns: Floats) -> float:
+    """Return the p of the score test of adding `columns` to the model."""
+    design, (weights, residuals) = with_columns(model.design, columns), null_working(model)
+    df = design.shape[1] - model.design.shape[1]
+    gram, scores = (design.T * weights) @ design, residuals @ design
+    return (
+        float(chdtrc(df, scores @ np.linalg.solve(gram + RIDGE * np.eye(len(gram)), scores))) if df else 1.0
+    )
