@@ -118,6 +118,13 @@ def test_a_dry_run_writes_nothing(command, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_scale_that_a_later_trait_lacks_is_refused_at_once(command, decodings, tmp_path):
+    assert "the trait height" in refuse(
+        *command, "--trait", "ill,height", "--scale", "risk", "--out", tmp_path
+    )
+    assert not decodings
+
+
 def test_a_name_stays_text_in_a_path(command, tmp_path):
     succeed(*command, "--trait", "../up,ill", "--out", tmp_path / "run")
     assert [path.name for path in tmp_path.iterdir()] == ["run"]

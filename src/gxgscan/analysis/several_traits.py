@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+import numpy as np
+
 from gxgscan.analysis import analyse, saving
 from gxgscan.errors import InputError
 from gxgscan.inputs import Inputs, open_files
@@ -14,6 +16,7 @@ from gxgscan.result import Result, claim_folder
 from gxgscan.result.folder import RUN_FILE, TRAITS_FILE, TRAITS_RECORD
 from gxgscan.result.traits import TraitResults, folder_names, save_summary
 from gxgscan.search import Estimate
+from gxgscan.search.interactions import check_scale
 from gxgscan.settings import Execution, RunConfig, SearchSettings
 
 
@@ -34,15 +37,16 @@ def analyse_traits(
     names = [inputs.trait.name for inputs in each_trait]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two of the traits are called {repeated[0]}. Give each once, with its own name.")
+    for inputs in each_trait:  # Only the family is judged here, as the samples are not yet settled.
+        with _naming(inputs.trait.name):
+            check_scale(inputs.trait.family, np.ones(1), settings.scale)
     executions = [_in_subfolder(execution, folder) for folder in folder_names(names)]
     outcomes: dict[str, Result | Estimate | None] = {}
     with _claim_folders(each_trait, execution, executions), decoding_once():
         for name, inputs, own in zip(names, each_trait, executions, strict=True):
             execution.say(f"\nTrait {len(outcomes) + 1} of {len(names)}: {name}")
-            try:
+            with _naming(name):
                 outcomes[name] = analyse(inputs, settings, own)
-            except InputError as error:
-                raise type(error)(f"For the trait {name}: {error}") from error
         if execution.dry_run:
             return _total([each for each in outcomes.values() if isinstance(each, Estimate)])
         if execution.part:
@@ -51,6 +55,14 @@ def analyse_traits(
         if execution.out:
             save_summary(results, execution.out, force=execution.force or execution.resume)
         return results
+
+
+@contextmanager
+def _naming(trait: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"For the trait {trait}: {error}") from error
 
 
 def _in_subfolder(execution: Execution, name: str) -> Execution:

@@ -17,7 +17,7 @@ from scipy.special import chdtrc, chdtri
 from gxgscan.data import MISSING, Codes, Features, Flags, Floats, Integers
 from gxgscan.engine import CriticalValues
 from gxgscan.errors import InputError
-from gxgscan.models import NullModel
+from gxgscan.models import Family, NullModel
 from gxgscan.models.cells import reciprocal
 from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.selection import SearchData
@@ -97,7 +97,7 @@ class InteractionSearch:
 
 def prepare_interactions(data: SearchData, features: Features) -> InteractionSearch:
     """Find the main effects, and from them the null model and the correction of the interaction tests."""
-    _check_scale(data.model, data.settings.scale)
+    check_scale(data.model.family, data.model.values, data.settings.scale)
     main_effects, alpha = _find_main_effects(data)
     # A pathway holds its product with any of its genes, so adjusting for it could fake an interaction.
     kinds = features.table["kind"].to_numpy()[main_effects]
@@ -130,12 +130,13 @@ def prepare_interactions(data: SearchData, features: Features) -> InteractionSea
     )
 
 
-def _check_scale(model: NullModel, scale: str | None) -> None:
-    names = model.family.scale_names(model.values)
+def check_scale(family: Family, values: Floats, scale: str | None) -> None:
+    """Refuse a scale that a trait of this family, with these values, does not have."""
+    names = family.scale_names(values)
     if scale is not None and scale not in names:
-        cause = " with a value of 0 or less" if (scale, model.family.scale) == ("log", "raw") else ""
+        cause = " with a value of 0 or less" if (scale, family.scale) == ("log", "raw") else ""
         raise InputError(
-            f'A {model.family.name} trait{cause} has no `scale="{scale}"`. Choose from: {", ".join(names)}.'
+            f'A {family.name} trait{cause} has no `scale="{scale}"`. Choose from: {", ".join(names)}.'
         )
 
 
