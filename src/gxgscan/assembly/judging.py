@@ -53,6 +53,9 @@ def judge(ranking: Ranking, features: Features, tasks: Tasks) -> Judged:
         run = _prepare_tests(ranking, features)
         statistics, unranked = _test_unranked(plan, features, run, tasks)
         single_effects = followup.single_effects(plan.data.space.members, features, run, tasks)
+        if statistics:
+            own_p = pd.Series(single_effects["p"], plan.data.space.members)
+            unranked["statistics"]["p_all_scales"] = followup.p_on_all_scales(statistics, run, own_p)
     rows = kept_rows(_with_all_that_pass(ranking, statistics) if statistics else ranking)
     search = _search_found(ranking, rows, features, run, statistics)
     found, counts = followup.follow_up(search, tasks), {}

@@ -6,7 +6,7 @@ from gxgscan.followup.gene_pairs import gene_pair_table
 from gxgscan.followup.interaction import InteractionTest, interaction_test
 from gxgscan.followup.kept_rows import FollowUp, Search, follow_up
 from gxgscan.followup.preparation import RunTests
-from gxgscan.followup.statistics import single_effects, statistics_table, test_combinations
+from gxgscan.followup.statistics import p_on_all_scales, single_effects, statistics_table, test_combinations
 
 __all__ = [
     "FollowUp",
@@ -21,6 +21,7 @@ __all__ = [
     "interaction_test",
     "joint_carriers",
     "named",
+    "p_on_all_scales",
     "single_effects",
     "statistics_table",
     "test_combinations",

@@ -102,6 +102,13 @@ class InteractionModel:
         scales = self.by_scale(cells, ordered, links=True)
         return {"p_worst": np.max([each["p_interaction"] for each in scales.values()], axis=0)}
 
+    def test_all_scales(self, cells: Cells, ordered: Flags) -> Columns:
+        """Return `p_all_scales`: the largest `p_product` on any scale, or 1 if the scales' signs differ."""
+        scales = self.by_scale(cells, ordered, links=True).values()
+        signs = np.sign([each["beta"] for each in scales if "beta" in each] or [np.zeros(len(cells))])
+        largest = np.max([each["p_product"] for each in scales], axis=0)
+        return {"p_all_scales": np.maximum(largest, np.ptp(signs, axis=0) > 0)}
+
     def by_scale(
         self, cells: Cells, ordered: Flags, *, links: bool, also: str | None = None
     ) -> dict[str, Columns]:
@@ -115,6 +122,7 @@ class InteractionModel:
             each.adjust(contrasts)
         found = {name: each.p() for name, each in tests.items()}
         if links and len(cells.shape) > 1:
+            found = {name: found[name] | {"beta": each.beta} for name, each in tests.items()}
             own = tests[self.model.family.scale]
             found |= {name: own.p_on(each) for name, each in self._links.items()}
         return found
@@ -207,6 +215,10 @@ class _Tests:
         unchanged = after[1] == before[1]
         self._p = np.where(unchanged, self._p[0], tails[0]), np.where(unchanged, self._p[1], tails[1])
         self._statistics, self._adjusted = (statistics[0], statistics[1]), adjusted
+
+    @property
+    def beta(self) -> Floats:
+        return self._adjusted.wald()[1]
 
     def p(self) -> Columns:
         return self._columns(*self._p)

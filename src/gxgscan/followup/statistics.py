@@ -13,9 +13,11 @@ from gxgscan.data import Combination, Features, Floats, Integers
 from gxgscan.execution import Tasks
 from gxgscan.followup.batches import CODES_PER_BATCH, Batches
 from gxgscan.followup.effects import joint_carriers, named
-from gxgscan.followup.effort import ESTIMATING, P_COLUMNS, Tested, test_rows
+from gxgscan.followup.effort import ESTIMATING, P_COLUMNS, TESTING, Tested, test_rows
+from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.preparation import RunTests
 from gxgscan.models.binary import Z
+from gxgscan.settings import SIGNIFICANCE
 
 NOTABLE_P = 0.001
 """Below this p a combination is tested with care, even if it is far from passing."""
@@ -56,6 +58,19 @@ def statistics_table(tested: Tested, highest_order: int) -> pd.DataFrame:
         table = table.assign(n=found["n"].astype(np.int64), joint_carriers=carriers)
         table = table.assign(beta=found["beta"], se=found["se"])
     return table.assign(**{name: found[name] for name in P_COLUMNS[:3]})
+
+
+def p_on_all_scales(tested: Tested, run: RunTests, own_p: pd.Series[float]) -> Floats:
+    """Return each row's `p_product` on its least favourable scale, which a meta-analysis pools.
+
+    A change of scale can explain a product only if two of its features have effects of their own.
+    `own_p` has the p of each feature, by its row.
+    """
+    associated = set(own_p.index[own_p <= SIGNIFICANCE])
+    wanted = np.array([len(associated.intersection(each)) > 1 for each in tested.batches.combinations], bool)
+    wanted &= run.tests.exact.scale is None
+    found = tested.apply(TESTING, InteractionModel.test_all_scales, ["p_all_scales"], run.tests, wanted)
+    return np.asarray(np.fmax(found["p_all_scales"], tested.columns["p_product"]))
 
 
 def single_effects(members: Integers, features: Features, run: RunTests, tasks: Tasks) -> dict[str, Floats]:
