@@ -16,6 +16,7 @@ from gxgscan.cli.options import (
     Out,
     RunFolder,
     Selection,
+    Structure,
     Threads,
 )
 from gxgscan.cli.progress import answer, say, show_progress
@@ -30,6 +31,7 @@ def sets(
     genes: Annotated[Keywords, Group(CollapseSettings, "Genes", without=_ONLY_FOR_BURDENS)],
     qc: GeneQc,
     tests: Annotated[Keywords, Group(SetSettings, "Tests")],
+    structure: Structure,
     out: Out,
     pairs: Annotated[
         list[Path] | None,
@@ -50,12 +52,15 @@ def sets(
     genotypes, trait, _ = open_cohort(files, threads)
     inputs = [
         *files_named(files, genotypes),
-        *existing_files(pairs, genes.get("genes"), genes.get("conservation")),
+        *existing_files(pairs, genes.get("genes"), genes.get("conservation"), tests.get("condition")),
+        *existing_files(*(structure.get(name) for name in ("structure", "kinship", "loco"))),
     ]
     with claim_folder(out / settests.RECORD_FILE, settests.TABLE_FILES.values(), force=force, inputs=inputs):
         with show_progress() as progress:
             options: Keywords = genes | tests | {"pairs": pairs, "qc": QcSettings.for_genes(**qc)}
-            result = settests.set_tests(genotypes, trait, progress=progress, **options)
+            result = settests.set_tests(
+                genotypes, trait, progress=progress, **options, **structure_keywords(structure)
+            )
         result.save(out, force=force)
     say(result.account)
     answer(result)

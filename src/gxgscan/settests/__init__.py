@@ -101,7 +101,7 @@ def set_tests(
     beta: tuple[float, float] = SetSettings.beta,
     n_permutations: int = SetSettings.n_permutations,
     seed: int = SetSettings.seed,
-    alpha: float = SIGNIFICANCE,
+    alpha: float = SetSettings.alpha,
     condition: FilePath | Sequence[FilePath] | None = None,
     structure: StructureKeyword = None,
     kinship: FilePath | None = None,
@@ -150,9 +150,9 @@ def set_tests(
         `.table` has one row per set, and `.save(folder)` writes it.
     """
     names = tuple(name.lower().replace("-", "") for name in split_names(tests))
-    settings = SetSettings(names, beta, n_permutations, seed)
+    settings = SetSettings(names, beta, n_permutations, seed, checked_alpha(alpha))
     check_settings(settings, len(trait.samples))
-    alpha, files = checked_alpha(alpha), StructureFiles.from_keywords(structure, kinship, loco)
+    files = StructureFiles.from_keywords(structure, kinship, loco)
     listed = None if pairs is None else _read_pairs(pairs)
     qc, gene_options = qc or QcSettings.for_genes(), _with_scheme(gene_options)
 
@@ -192,11 +192,7 @@ def set_tests(
 
     counts = burdens.counts | pair_counts | {"events": trait.n_events}
     counts |= {"samples": len(trait.samples), "cases": model.n_cases, "sets": len(sets)}
-    options = (
-        gene_options
-        | asdict(settings)
-        | {"tests": list(names), "alpha": alpha, "condition": list(conditions)}
-    )
+    options = gene_options | asdict(settings) | {"tests": list(names), "condition": list(conditions)}
     run = {
         "inputs": [*genotypes.paths, *files.paths],
         "settings": genotypes.settings | asdict(qc) | options | as_json(files.settings),
