@@ -44,7 +44,7 @@ def test_ld_is_neither_ancestry_nor_kinship(rng, correlation, shuffled):
 def test_causal_snps_of_cases_and_controls_are_no_component(rng):
     people = unrelated(rng, 100_000, 60)
     liability = (people - people.mean(axis=0)).sum(axis=1)
-    liability = 0.8 * liability / liability.std() + 0.6 * rng.standard_normal(len(people))
+    liability = liability / liability.std() + 0.2 * rng.standard_normal(len(people))
     chosen = np.append(np.argsort(liability)[-1000:], np.arange(1000))
     assert len(find_components(people[chosen].T, np.arange(60) // 5)) == 1  # The genotypes alone show one.
     assert finds_nothing(people[chosen], np.arange(2000) < 1000)

@@ -167,7 +167,9 @@ def test_single_snps_of_the_mice_agree_with_gemma(tmp_path):
     ours, theirs = -np.log10(both["p"]), -np.log10(both["p_wald"])
     assert np.corrcoef(ours, theirs)[0, 1] > 0.98
     assert np.median(both["se_x"] / both["se_y"]) == pytest.approx(1, abs=0.05)
-    assert np.corrcoef(both["score"], theirs)[0, 1] > 0.8
+    # The score has a second degree of freedom, for dominance, which GEMMA does not test.
+    dominance = both["score"] - chi2.isf(both["p_wald"], 1)
+    assert dominance.mean() == pytest.approx(1, abs=0.4)
     assert both["score"].median() == pytest.approx(chi2.median(2), rel=0.3)
     lead = result.table.iloc[0]
     assert (lead["chrom_1"], 30e6 < lead["pos_1"] < 40e6, lead["p_adj"]) == ("17", True, 0.01)

@@ -18,6 +18,7 @@ from gxgscan.cli.options import (
     Selection,
     Structure,
     Threads,
+    structure_keywords,
 )
 from gxgscan.cli.progress import answer, say, show_progress
 from gxgscan.settings import CollapseSettings, QcSettings, SetSettings

@@ -32,7 +32,6 @@ from gxgscan.result.words import counted, format_p
 from gxgscan.settests.tester import SetTester, check_settings, run_tests
 from gxgscan.settings import (
     SET_TESTS,
-    SIGNIFICANCE,
     FilePath,
     Progress,
     QcSettings,

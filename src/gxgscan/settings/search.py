@@ -179,3 +179,7 @@ class SetSettings:
     ] = (1.0, 25.0)
     n_permutations: Annotated[int, Help("N", "Null draws for SPA.")] = SearchSettings.n_permutations
     seed: Annotated[int, Help("N", "The seed of every random choice.")] = SearchSettings.seed
+    alpha: Annotated[float, Help("F", "The error rate at which a corrected p is significant.")] = SIGNIFICANCE
+    condition: Annotated[
+        tuple[str, ...], Help("NAMES", "Adjust for these variants or genes: A,B or a file of names.", "Trait")
+    ] = ()

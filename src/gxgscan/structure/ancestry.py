@@ -19,6 +19,7 @@ ACROSS_REGIONS = 1.5
 """A component's variance must be so many times what it would be if the regions were independent."""
 STRONGEST_MARKERS = 8
 """A component must stand above noise without so many of its strongest markers."""
+PARTNERS = 4
 BEYOND_SELECTION = 3.0
 """Choosing samples by their trait correlates its causal SNPs, but never to this strength."""
 MOST_GROUPS = 6
@@ -117,4 +118,17 @@ def _is_spread(values: Singles, eigenvalue: float, loadings: Singles, regions: I
         eigenvalue * shares[others].sum() > _noise_edge(sizes[others].sum(), n_samples)
         and eigenvalue * weaker.sum() > _noise_edge(n_markers - STRONGEST_MARKERS, n_samples)
         and eigenvalue > ACROSS_REGIONS * np.vdot(by_region, by_region)
+        and eigenvalue > ACROSS_REGIONS * _among_partners(values, loadings)
     )
+
+
+def _among_partners(values: Singles, loadings: Singles) -> float:
+    """Return a component's variance if each marker were correlated with only its `PARTNERS` closest.
+
+    Weak LD among markers that stand in no order passes the test of regions, but it has no more than that.
+    """
+    strongest = np.argsort(-np.abs(loadings))[: _WHOLE_DECOMPOSITION // 2]
+    parts = values[strongest] * loadings[strongest, None]
+    covariances = parts @ parts.T
+    np.fill_diagonal(covariances, 0)
+    return 1 + float(np.sort(covariances, axis=1)[:, -PARTNERS:].sum())

@@ -91,7 +91,7 @@ def estimate(
                 if has_many := len(components) >= MANY_COMPONENTS and n_samples <= DENSE_SAMPLES:
                     components = _before_last_gap(components)
                 comparison = compare_samples(
-                    pruned, regions, components.scores, threads, lambda share: report(0.3 + 0.69 * share)
+                    pruned, regions, components, threads, lambda share: report(0.3 + 0.69 * share)
                 )
                 if comparison:
                     # Without chromosomes, weak LD between the halves could pass for distant kinship.

@@ -149,7 +149,8 @@ def pedigree_pairs(table: pd.DataFrame | None, samples: pd.Index[str]) -> Pairs 
     own = family + ids
     elsewhere = dict(zip(ids, own, strict=True)) if ids.is_unique else {}
     parents = [
-        each.map(elsewhere).fillna(family + each).mask(each.isin(_NO_PARENT)) for each in (fathers, mothers)
+        each.map(elsewhere).astype(str).fillna(family + each).mask(each.isin(_NO_PARENT))
+        for each in (fathers, mothers)
     ]
     people, everyone = pd.factorize(pd.concat([own, *parents]))
     child, parent = np.tile(people[: len(own)], 2), people[len(own) :]

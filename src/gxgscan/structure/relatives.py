@@ -10,8 +10,9 @@ from scipy.special import gammaincc, gammainccinv
 
 from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
 from gxgscan.execution import stream_in_order
+from gxgscan.structure.ancestry import Components
 from gxgscan.structure.kinship import Pairs, without_ancestry
-from gxgscan.structure.markers import CALLS_AT_A_TIME, Singles, evenly, is_widespread, lengths
+from gxgscan.structure.markers import CALLS_AT_A_TIME, FEWEST_SAMPLES, Singles, evenly, is_widespread, lengths
 
 MOST_SAMPLES = 50_000
 """Comparing every two samples takes minutes beyond this, and is left to KING or plink2."""
@@ -27,6 +28,7 @@ IDENTICAL = 0.707
 MOST_DISCORDANT = 0.03
 """Two runs of one person's DNA differ in at most this share of their calls."""
 _LOOSEST_P = 1e-3
+_CHANCE_SAMPLES = 400
 _TILE = 512
 
 
@@ -42,9 +44,9 @@ class Comparison:
 
 
 def compare_samples(
-    codes: Codes, regions: Integers, scores: Floats, threads: int, report: Callable[[float], None]
+    codes: Codes, regions: Integers, components: Components, threads: int, report: Callable[[float], None]
 ) -> Comparison | None:
-    """Compare every two samples at the pruned markers, after removing the components' `scores`.
+    """Compare every two samples at the pruned markers, after removing the components.
 
     The regions are dealt into two halves. Relatives are alike in both, while LD makes people alike in one.
     Returns None if the markers are too few to show even identical twins.
@@ -52,6 +54,7 @@ def compare_samples(
     n_samples, sizes = codes.shape[1], np.bincount(regions)
     if not is_widespread(sizes):
         return None
+    scores = components.scores
     rows = evenly(len(codes), MOST_CALLS // n_samples)
     in_first = _halves(sizes)[regions[rows]]
     values = without_ancestry(codes[rows[np.argsort(~in_first, kind="stable")]], scores)
@@ -64,7 +67,14 @@ def compare_samples(
         found.append(some)
         report(1 - (1 - len(found) / len(starts)) ** 2)
     first, second, correlations = np.hstack(found)
-    alike = correlations >= chance.reaching(_largest_discovery(chance, correlations, n_pairs)) - 1e-9
+    p, groups = chance.of(correlations), components.groups() if len(components) else np.zeros(0, np.int64)
+    # Fewer markers may vary within one population, so that its members are more alike by chance.
+    for group in np.flatnonzero(np.bincount(groups) >= FEWEST_SAMPLES):
+        inside = (groups[first.astype(int)] == group) & (groups[second.astype(int)] == group)
+        members = np.flatnonzero(groups == group)
+        own = _Chance(values[:, members[evenly(len(members), _CHANCE_SAMPLES)]])
+        p[inside] = np.maximum(p[inside], own.of(correlations[inside]))
+    alike = _discoveries(p, n_pairs)
     pairs = Pairs.of(n_samples, first[alike], second[alike], correlations[alike].clip(max=1))
     halves, share = np.split(values, [in_first.sum()]), in_first.mean()
     one, two = (_products(half, pairs) for half in halves)
@@ -92,7 +102,7 @@ class _Chance:
     """
 
     def __init__(self, values: Singles) -> None:
-        some = values[:, evenly(values.shape[1], 400)]
+        some = values[:, evenly(values.shape[1], _CHANCE_SAMPLES)]
         squares = some * some
         second, third = (
             squares.mean(axis=1, dtype=np.float64),
@@ -133,11 +143,11 @@ def _compare_rows(values: Singles, start: int, cutoff: float) -> Floats:
     return pairs[:, pairs[0] < pairs[1]]
 
 
-def _largest_discovery(chance: _Chance, correlations: Floats, n_pairs: float) -> float:
-    """Return the largest p-value that counts as a pair of relatives, or 0."""
-    rising = chance.of(np.sort(correlations)[::-1]).clip(min=1e-100)
-    rates = rising * n_pairs / np.arange(1, len(rising) + 1)
-    return float(rising[rates <= FALSE_PAIRS].max()) if (rates <= ANY_RELATIVES).any() else 0.0
+def _discoveries(p: Floats, n_pairs: float) -> Flags:
+    """Flag the smallest of `n_pairs` p-values that count as pairs of relatives."""
+    rising = np.sort(p)
+    rates = rising * n_pairs / np.arange(1, len(p) + 1)
+    return p <= (rising[rates <= FALSE_PAIRS].max() if (rates <= ANY_RELATIVES).any() else -1)
 
 
 def _products(values: Singles, pairs: Pairs) -> Floats:
