@@ -45,7 +45,8 @@ def test_causal_snps_of_cases_and_controls_are_no_component(rng):
     people = unrelated(rng, 100_000, 60)
     liability = (people - people.mean(axis=0)).sum(axis=1)
     liability = liability / liability.std() + 0.2 * rng.standard_normal(len(people))
-    chosen = np.append(np.argsort(liability)[-1000:], np.arange(1000))
+    cases = np.argsort(liability)[-1000:]
+    chosen = np.append(cases, np.setdiff1d(np.arange(2000), cases)[:1000])
     assert len(find_components(people[chosen].T, np.arange(60) // 5)) == 1  # The genotypes alone show one.
     assert finds_nothing(people[chosen], np.arange(2000) < 1000)
 

@@ -76,9 +76,9 @@ def test_plink2_finds_the_same_relatives(families, tmp_path):
     assert not read_kinship(tmp_path / "k.kin0", SampleFinder(SAMPLES, {}))
 
 
-def test_the_answer_says_what_the_data_could_not_tell(families, tmp_path):
+def test_the_run_says_what_the_data_could_not_tell(families, tmp_path):
     whole, few, _ = families
-    said = " ".join(succeed("snps", few, "--no-report", "--out", tmp_path / "few").out.split())
+    said = " ".join(succeed("snps", few, *QUICK, "--no-report", "--out", tmp_path / "few").err.split())
     assert "cannot tell ancestry or kinship" in said
     (tmp_path / "list").write_text("rs0\nrs1\n")
     chosen = search("snps", whole, "--extract", tmp_path / "list", *QUICK, out=tmp_path / "chosen")
