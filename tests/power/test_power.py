@@ -7,18 +7,19 @@ from statsmodels.stats.proportion import proportion_confint
 import gxgscan as gx
 from gxgscan.power import paper_study, pooled, power_study, study
 from gxgscan.power.replicates import (
-    _search,
     best_combinations,
     fixed_burdens,
     rare_variants,
-    reaches_interaction,
+    run_replicate,
     significant_pairs,
 )
-from gxgscan.power.scenario import METHODS, SCHEMES
+from gxgscan.power.scenario import METHODS, SCHEMES, PlannedSearch, Scenario
+from gxgscan.power.verdict import reaches_interaction, search_codes
 from gxgscan.result import read_tsv
-from gxgscan.simulate import gene_cohort, get_model, snp_cohort
+from gxgscan.result.detectable import Levels, detectable_effect, smallest_effect
+from gxgscan.simulate import Design, gene_cohort, get_model, snp_cohort
 from gxgscan.simulate.genome import Genes
-from tests.cli.running import gxgscan
+from tests.cli.running import gxgscan, row_of
 
 
 def rates(result):
@@ -73,17 +74,85 @@ def test_the_planned_verdict_agrees_with_whole_scans():
         table = gx.scan(cohort.features, cohort.trait, n_permutations=200, folds=0, top=20).table
         scanned = table.query("verdict == 'interaction'")[["feature_1", "feature_2"]].to_numpy().tolist()
         pair = cohort.features.dense([cohort.features.names.index(name) for name in cohort.truth["causal"]])
-        planned = reaches_interaction(pair, cohort.trait, 40)
+        planned = reaches_interaction(pair, cohort.trait, PlannedSearch.of_pairs(40))
         verdicts.append((cohort.truth["causal"] in scanned, planned))
     assert 4 <= sum(scanned for scanned, _ in verdicts) <= 22
     assert sum(scanned != planned for scanned, planned in verdicts) <= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "odds_ratio", "search"),
+    [
+        ("gene-gene", 3.5, PlannedSearch.of_pairs(12, 1)),
+        ("gene-exposure", 1.7, PlannedSearch.of_two_sets(12, 1)),
+    ],
+)
+def test_the_planned_verdict_agrees_with_targeted_scans(name, odds_ratio, search):
+    rates = (0.1, 0.3) if name == "gene-gene" else 0.1
+    model, verdicts = get_model(name, odds_ratio=odds_ratio, carrier_rate=rates, main_effect=(2, 1.3)), []
+    for seed in range(12):
+        cohort = gene_cohort(2000, 12, model=model, case_fraction=0.2, seed=seed)
+        names = cohort.truth["effects"][0]["features"]
+        target = {"anchor": names[0]} if cohort.exposure is None else {"exposure": cohort.exposure}
+        table = gx.scan(cohort.features, cohort.trait, n_permutations=0, folds=0, **target).table
+        codes = cohort.features.dense([cohort.features.names.index(each) for each in names[: model.order]])
+        planned = reaches_interaction(codes, cohort.trait, search, cohort.exposure)
+        verdicts.append((row_of(table, names)["verdict"] == "interaction", planned))
+    assert 0 < sum(scanned for scanned, _ in verdicts) < 12
+    assert sum(scanned != planned for scanned, planned in verdicts) <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "levels", "quantitative"),
+    [
+        ("gene-gene", {"carrier_rate": (0.1, 0.3)}, [Levels.of_gene(0.1), Levels.of_gene(0.3)], False),
+        ("gene-snp", {"carrier_rate": 0.1, "maf": 0.3}, [Levels.of_gene(0.1), Levels.of_snp(0.51)], True),
+        ("gene-exposure", {"carrier_rate": 0.1}, [Levels.of_gene(0.1), Levels.of_exposure()], False),
+    ],
+)
+def test_the_calculated_smallest_effect_has_its_power_in_simulation(name, options, levels, quantitative):
+    beta = smallest_effect(levels, 5000, None if quantitative else 0.1, 0.05 / 200)
+    model = get_model(name, odds_ratio=np.exp(beta), **options)
+    design = Design(case_fraction=0.1, quantitative=quantitative)
+    scenario = Scenario(
+        model, "gene", 5000, ("interaction",), design=design, targeted=PlannedSearch.of_size(200)
+    )
+    hits = sum(run_replicate(scenario, 1, number)[0] for number in range(60))
+    assert stats.binomtest(hits, 60, 0.8).pvalue > 0.01
+
+
+def test_a_run_says_what_it_could_have_found():
+    cohort = gene_cohort(3000, 20, carrier_rates=(0.05, 0.4))
+    result = gx.scan(cohort.features, cohort.trait, n_permutations=0, folds=0)
+    genes = [Levels.of_gene(each / 3000) for each in result.features["carriers"].sort_values(ascending=False)]
+    found = detectable_effect(result)
+    assert found.best == smallest_effect(genes[:2], 3000, 0.5, 0.05 / 190) < found.typical
+    rarest = result.features["feature"][result.features["carriers"].idxmin()]
+    anchored = gx.scan(cohort.features, cohort.trait, anchor=rarest, n_permutations=0, folds=0)
+    assert detectable_effect(anchored).best == smallest_effect([genes[-1], genes[0]], 3000, 0.5, 0.05 / 19)
+    assert detectable_effect(gx.scan(cohort.features, cohort.trait, order=1, n_permutations=0)) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "tests"),
+    [
+        ("gene-gene", {"genes": 100}, 4950),
+        ("gene-gene", {"genes": 100, "anchors": 3}, 3 * 97 + 3),
+        ("gene-snp", {"anchors": 2, "snps": [200]}, 400),
+        ("gene-exposure", {"genes": 20}, 20),
+        ("gxgrare-1", {"tests": 7}, 7),
+    ],
+)
+def test_a_design_is_corrected_for_its_own_tests(name, sizes, tests):
+    sizes = {"snps": [], "genes": None, "anchors": None, "tests": None} | sizes
+    assert [each.tests for each in study._planned_searches(get_model(name), **sizes)] == [tests]
 
 
 @pytest.mark.parametrize("score", ["ig", "ba"])
 def test_the_best_combinations_are_those_of_scan(score):
     cohort = snp_cohort(200, 40)
     result = gx.scan(cohort.features, cohort.trait, score=score, folds=5, n_permutations=0)
-    best = _search(cohort.features.codes, cohort.trait, best_combinations, score=score, folds=5, top=1)
+    best = search_codes(cohort.features.codes, cohort.trait, best_combinations, score=score, folds=5, top=1)
     by_score, by_folds = ([cohort.features.names[row] for row in each] for each in best)
     assert by_score == result.table.loc[0, ["feature_1", "feature_2"]].tolist()
     assert by_folds == result.run["best_models"]["mdr"]["features"]
@@ -129,6 +198,14 @@ def test_a_thinned_paper_study_is_saved_with_its_figures(tmp_path, monkeypatch, 
         (["--model", "null", "--replicates", "0"], "replicates must"),
         (["--study", "entropy", "--samples", "100"], "fixes"),
         ([], "--model"),
+        (["--model", "gene-gene"], "--genes, or else --tests"),
+        (["--model", "gene-gene", "--genes", "5", "--anchors", "5"], "more than 5"),
+        (["--model", "gene-gene", "--genes", "5", "--tests", "5"], "takes the place"),
+        (["--model", "gene-gene", "--tests", "0"], "whole number from 1"),
+        (["--model", "gene-gene", "--tests", "5", "--methods", "skat"], "only with --methods interaction"),
+        (["--model", "gene-gene", "--tests", "5", "--carrier-rate", "0.1,0.2,0.3"], "one or two values"),
+        (["--model", "gene-exposure", "--tests", "5", "--maf", "0.1"], "has no --maf"),
+        (["--model", "gene-exposure", "--snps", "5"], "leave --snps out"),
     ],
 )
 def test_bad_requests_are_explained(tmp_path, options, message):

@@ -18,6 +18,9 @@ from gxgscan.cli.simulate import (
     CarrierRate,
     DesignOptions,
     Maf,
+    MainEffect,
+    numbers,
+    per_feature,
 )
 from gxgscan.errors import InputError
 from gxgscan.settings import POWER_DRAWS, POWER_REPLICATES, split_names
@@ -29,7 +32,7 @@ _grid = partial(Option, rich_help_panel="Grid (lists have commas between values)
 _METHODS_HELP = (
     "For SNPs: ig, mdr-ba, mdr-cvc. For genes: maf-ig, maf-ba, functional-ig, functional-ba, "
     "conservation-ig, conservation-ba, effect-ig, effect-ba, spa, skat, skato, burden. "
-    "For both: interaction. [default: the papers' methods; interaction with --genes]"
+    "For both: interaction. [default: the papers' methods; interaction for a plan]"
 )
 
 
@@ -46,10 +49,15 @@ class GridOptions:
     effective_ratio: Annotated[list[str] | None, _grid(metavar="F,F", help=RATIO_HELP)] = None
     carrier_rate: CarrierRate = None
     maf: Maf = None
+    main_effect: MainEffect = None
     genes: Annotated[
         int | None,
         Option(metavar="M", help="Plan a study of this many genes, corrected for all their pairs."),
     ] = None
+    anchors: Annotated[
+        int | None, Option(metavar="N", help="Plan to search only N known genes or SNPs against the rest.")
+    ] = None
+    tests: Annotated[int | None, Option(metavar="N", help="Plan a study of this many tests.")] = None
     permutations: Annotated[
         int | None, Option(metavar="N", help=f"Draws per test. [default: {POWER_DRAWS}]")
     ] = None
@@ -96,10 +104,12 @@ def power(
 def _grid_arguments(grid: GridOptions) -> dict[str, Any]:
     arguments = {
         "models": _models(grid),
-        "samples": _numbers(grid.samples or ["500,1000,2000"], int, "--samples"),
-        "snps": _numbers(grid.snps, int, "--snps"),
+        "samples": numbers(grid.samples or ["500,1000,2000"], int, "--samples"),
+        "snps": numbers(grid.snps, int, "--snps"),
         "methods": tuple(name.lower() for name in split_names(grid.methods)),
         "genes": grid.genes,
+        "anchors": grid.anchors,
+        "tests": grid.tests,
     }
     return arguments if grid.permutations is None else arguments | {"n_permutations": grid.permutations}
 
@@ -114,22 +124,12 @@ def _models(grid: GridOptions) -> "list[Model | None]":
         )
     axes = {
         "form": split_names(grid.form),
-        "odds_ratio": _numbers(grid.odds_ratio, float, "--odds-ratio"),
-        "effective_ratio": _numbers(grid.effective_ratio, float, "--effective-ratio"),
+        "odds_ratio": numbers(grid.odds_ratio, float, "--odds-ratio"),
+        "effective_ratio": numbers(grid.effective_ratio, float, "--effective-ratio"),
     }
     points = product(*(list(dict.fromkeys(values)) or [None] for values in axes.values()))
-    fixed: dict[str, Any] = {"carrier_rate": grid.carrier_rate, "maf": grid.maf}
-    options = [fixed | dict(zip(axes, point, strict=True)) for point in points]
+    options = [per_feature(grid) | dict(zip(axes, point, strict=True)) for point in points]
     # Beside other models, `null` is a baseline to which their options do not apply.
     baseline = [name for name in names if name.lower() == "null" and len(names) > 1]
     models = [get_model(name, **each) for name in names if name not in baseline for each in options]
     return [*models, None] if baseline else models
-
-
-def _numbers(texts: list[str] | None, kind: Callable[[str], Any], option: str) -> list[Any]:
-    try:
-        return [kind(each) for each in split_names(texts)]
-    except ValueError:
-        raise InputError(
-            f"{option} takes numbers with commas between them; got {','.join(texts or [])!r}."
-        ) from None

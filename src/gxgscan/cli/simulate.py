@@ -1,5 +1,6 @@
 """The command `simulate`, and the options that `power` shares with it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -7,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from gxgscan.cli.groups import option_name
 from gxgscan.cli.options import SEED, Force, Out, Seed, given
 from gxgscan.cli.progress import answer, say
 from gxgscan.errors import InputError
-from gxgscan.settings import split_names
+from gxgscan.settings import as_tuple, split_names
 
 if TYPE_CHECKING:
     from gxgscan.simulate import Model
@@ -19,15 +21,24 @@ _model = partial(Option, rich_help_panel="Model")
 _design = partial(Option, rich_help_panel="Study design")
 _own = partial(Option, rich_help_panel="Planting on your own genotypes")
 
-MODEL_HELP = "null, entropy-1 to entropy-8, gxgrare-1 to gxgrare-10, or a penetrance table."
+MODEL_HELP = (
+    "null, entropy-1 to entropy-8, gxgrare-1 to gxgrare-10, a penetrance table, or a product: gene-gene, "
+    "gene-snp, snp-snp, gene-exposure or snp-exposure."
+)
 FORM_HELP = "Of gxgrare models: multiplicative (the default), additive, min-threshold or max-threshold."
-ODDS_RATIO_HELP = "Of gxgrare models: 1 + theta. [default: 5; 2 for additive and max-threshold]"
+ODDS_RATIO_HELP = "Of the interaction. [default: 2; 5 for gxgrare's multiplicative and min-threshold]"
 RATIO_HELP = "Of gxgrare models: the share of variants with an effect. [default: 1]"
 CarrierRate = Annotated[
-    float | None,
-    _model(metavar="F", help="Of gxgrare models: carriers per causal gene. [default: about 0.15]"),
+    str | None,
+    _model(metavar="F[,F]", help="Of the causal genes, or of each. [default: 0.05; gxgrare: about 0.15]"),
 ]
-Maf = Annotated[float | None, _model(metavar="F", help="Of the causal SNPs. [default: the model's; 0.3]")]
+Maf = Annotated[
+    str | None, _model(metavar="F[,F]", help="Of the causal SNPs, or of each. [default: the model's; 0.3]")
+]
+MainEffect = Annotated[
+    str | None, _model(metavar="X[,X]", help="Of a product: its two features' own odds ratios. [default: 1]")
+]
+_BIOBANKS_HELP = "Share the genes' samples among N folders of regenie's files."
 
 DEFAULT_SAMPLES, DEFAULT_SNPS, DEFAULT_GENES = 1000, 100, 100
 
@@ -57,6 +68,23 @@ class ModelOptions:
     effective_ratio: Annotated[float | None, _model(metavar="F", help=RATIO_HELP)] = None
     carrier_rate: CarrierRate = None
     maf: Maf = None
+    main_effect: MainEffect = None
+
+
+def numbers(texts: list[str] | str | None, kind: Callable[[str], Any], option: str) -> list[Any]:
+    """Return the numbers in the lists that were typed for an option."""
+    try:
+        return [kind(each) for each in split_names(texts)]
+    except ValueError:
+        raise InputError(
+            f"{option} takes numbers with commas between them; got {','.join(as_tuple(texts))!r}."
+        ) from None
+
+
+def per_feature(options: Any) -> dict[str, Any]:
+    """Return the keywords of `get_model` that take a number for each feature, as far as they were typed."""
+    typed = {name: getattr(options, name) for name in ("carrier_rate", "maf", "main_effect")}
+    return {name: numbers(text, float, f"--{option_name(name)}") for name, text in typed.items() if text}
 
 
 @dataclass(frozen=True)
@@ -98,6 +126,7 @@ def simulate(
         int | None,
         Option(metavar="M", help=f"Genes, in place of SNPs. [default for gxgrare: {DEFAULT_GENES}]"),
     ] = None,
+    biobanks: Annotated[int | None, Option(metavar="N", help=_BIOBANKS_HELP)] = None,
     seed: Seed = SEED,
     force: Force = False,
 ) -> None:
@@ -111,30 +140,38 @@ def simulate(
     from gxgscan.inputs import existing_files
     from gxgscan.result import claim_folder
     from gxgscan.simulate import gene_cohort, get_model, snp_cohort
+    from gxgscan.simulate.biobanks import write_biobanks
 
-    chosen = get_model(model, **given(options))
+    chosen = get_model(model, **given(options) | per_feature(options))
     settings: dict[str, Any] = given(extra) | given(design) | {"model": chosen, "seed": seed}
     if snps is not None and genes is not None:
         raise InputError("A simulation has either SNPs or genes; give only one of --snps and --genes.")
     inputs = existing_files(model, own.genotypes, own.gene_file)
     if own.genotypes:
         with claim_folder(out / "truth.json", ["traits.tsv"], force=force, inputs=inputs):
-            return _plant(
-                own, chosen, settings | {"samples": samples, "snps": snps, "genes": genes}, out, force
-            )
+            sizes = {"samples": samples, "snps": snps, "genes": genes, "biobanks": biobanks}
+            return _plant(own, chosen, settings | sizes, out, force)
     if own.causal or own.gene_file:
         raise InputError("--causal and --gene-file describe your own genotypes; give those with --genotypes.")
 
     n_samples = DEFAULT_SAMPLES if samples is None else samples
     of_genes = genes is not None or (snps is None and chosen is not None and chosen.kind == "gene")
-    with claim_folder(out / "truth.json", ["traits.tsv"], force=force, inputs=inputs):
+    if biobanks is not None and not of_genes:
+        raise InputError("--biobanks writes exomes; add --genes, or choose a model of genes.")
+    with claim_folder(out / "truth.json", ["traits.tsv"] * (biobanks is None), force=force, inputs=inputs):
         if of_genes:
             cohort = gene_cohort(n_samples, DEFAULT_GENES if genes is None else genes, **settings)
         else:
             cohort = snp_cohort(n_samples, DEFAULT_SNPS if snps is None else snps, **settings)
-        paths = cohort.write(out, force=force)
-    command = ["gxgscan", "genes" if of_genes else "snps", paths["genotypes"]]
-    command += ["--pheno", paths["pheno"], "--trait", cohort.trait.name]
+        if biobanks is None:
+            files = cohort.write(out, force=force)
+            arguments = [files["genotypes"], "--pheno", files["pheno"]]
+        else:
+            first = write_biobanks(cohort, out, biobanks, force=force)[0]
+            arguments = [first / "exome.bed", "--genes", first / "sets.txt", "--pheno", first / "traits.tsv"]
+    command = ["gxgscan", "genes" if of_genes else "snps", *arguments, "--trait", cohort.trait.name]
+    if cohort.exposure is not None:
+        command += ["--exposure", str(cohort.exposure.name)]
     if cohort.truth["covariate_names"]:
         command += ["--covariates", ",".join(cohort.truth["covariate_names"])]
     _announce(cohort.truth, out)
@@ -147,7 +184,7 @@ def _plant(
     from gxgscan.io.genotypes import read_genotypes
     from gxgscan.simulate.planting import write_planted_trait
 
-    for name in ["samples", "snps", "genes", "covariates", "confounding", "missing"]:
+    for name in ["samples", "snps", "genes", "biobanks", "covariates", "confounding", "missing"]:
         if settings.pop(name, None) is not None:
             raise InputError(f"--{name} has no effect on your own genotypes; leave it out.")
     genotypes = read_genotypes(own.genotypes or [])

@@ -25,9 +25,9 @@ from gxgscan.plot.style import (
     short_name,
     styled,
 )
-from gxgscan.power.planning import TARGET_POWER
 from gxgscan.power.running import pooled
 from gxgscan.power.scenario import INTERACTION
+from gxgscan.result.detectable import TARGET_POWER
 from gxgscan.settings import SIGNIFICANCE
 
 MAX_PANELS = 40
@@ -53,6 +53,7 @@ _TITLES = {
     "odds_ratio": "odds ratio {:g}",
     "effective_ratio": "ratio {:g}",
     "features": "{:,.0f} features",
+    "tests": "{:,} tests",
     "samples": "{:,} samples",
 }
 _AXES = {"samples": "Samples", "effective_ratio": "Effective ratio", "group": "Group"}
@@ -82,7 +83,7 @@ def _figures(table: pd.DataFrame, study: str | None) -> dict[str, Figure]:
             "power": _panels(first, ["samples"], "effective_ratio", columns=5, bands=False),
             "settings": _panels(every, ["model"], "effective_ratio", columns=5, bands=False),
         }
-    varying = [name for name in list(_TITLES)[1:-1] if table[name].nunique() > 1]
+    varying = [name for name in list(_TITLES)[1:-1] if name in table and table[name].nunique() > 1]
     return {"power": _panels(table, ["model", *varying], "samples", columns=3)}
 
 

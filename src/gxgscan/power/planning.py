@@ -13,8 +13,8 @@ from scipy.special import logit
 from gxgscan.models import logistic_log_odds
 from gxgscan.power.running import Runner
 from gxgscan.power.scenario import INTERACTION, MAX_SAMPLES, Scenario
+from gxgscan.result.detectable import TARGET_POWER
 
-TARGET_POWER = 0.8
 _SCOUTING_REPLICATES = 12
 _SPREAD = (0.6, 0.8, 1.0, 1.3)
 _MOST_ROUNDS = 4

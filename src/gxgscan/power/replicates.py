@@ -2,36 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from math import comb
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence
+from functools import partial
+from typing import cast
 
 import numpy as np
-from scipy.special import chdtrc
 
-from gxgscan.analysis import analyse
-from gxgscan.data import Codes, Combination, EffectSelection, Features, Trait
+from gxgscan.data import Codes, Combination, EffectSelection, Trait
 from gxgscan.engine import BALANCED_ACCURACY
 from gxgscan.features import burden_codes
-from gxgscan.features.arrays import feature_table
-from gxgscan.followup import interaction_test
-from gxgscan.followup.verdicts import rests_on_sparse_cells
-from gxgscan.inputs import Inputs
-from gxgscan.models import fit_null_model, joint_cells
+from gxgscan.models import fit_null_model
 from gxgscan.power.scenario import INTERACTION, Scenario
+from gxgscan.power.verdict import reaches_interaction, search_codes
 from gxgscan.search import Ranking
-from gxgscan.search.interactions import MultipleTesting
 from gxgscan.search.pointwise import count_reaching
 from gxgscan.search.topk import best_first
 from gxgscan.settests import SetTester
-from gxgscan.settings import SET_TESTS, SIGNIFICANCE, CollapseSettings, Execution, SearchSettings, SetSettings
-from gxgscan.simulate import GenePair
-from gxgscan.simulate.cohort import trait_of
+from gxgscan.settings import RARE_MAF, SET_TESTS, SIGNIFICANCE, SearchSettings, SetSettings
+from gxgscan.simulate import GenePair, Product
+from gxgscan.simulate.cohort import exposure_of, trait_of
 from gxgscan.simulate.genome import Genes, causal_genes, causal_rows, fill_snps
 from gxgscan.simulate.sampling import sample_people
-
-Answer = TypeVar("Answer")
 
 FIXED_SCHEMES = ("maf", "functional", "conservation")
 _NO_EFFECT = GenePair("null", odds_ratio=1)
@@ -42,29 +33,9 @@ _DRAWS_AT_A_TIME = {"fixed": 1000, "effect": 50}
 def run_replicate(scenario: Scenario, seed: int, replicate: int) -> list[bool]:
     """Return whether each method of the scenario succeeds in one replicate."""
     run = _snp_replicate if scenario.kind == "snp" else _gene_replicate
+    run = _product_replicate if isinstance(scenario.model, Product) else run
     hits = run(scenario, scenario.rng(seed, replicate))
     return [hits[method] for method in scenario.methods]
-
-
-def _search(
-    codes: Codes,
-    trait: Trait,
-    conclude: Callable[[Ranking], Answer],
-    selector: EffectSelection | None = None,
-    **settings: Any,
-) -> Answer:
-    """Analyse features x samples codes, which are named by their numbers, without draws, folds or tables."""
-    features = Features(_numbered_features(len(codes)), trait.samples, codes, selector=selector)
-    settings = {"n_permutations": 0, "folds": 0, "follow_up": False} | settings
-    return cast(
-        Answer,
-        analyse(
-            Inputs(trait, lambda _: features), SearchSettings(**settings), Execution(threads=1), conclude
-        ),
-    )
-
-
-_numbered_features = cache(lambda count: feature_table(list(map(str, range(count)))))
 
 
 def _snp_replicate(scenario: Scenario, rng: np.random.Generator) -> dict[str, bool]:
@@ -74,14 +45,13 @@ def _snp_replicate(scenario: Scenario, rng: np.random.Generator) -> dict[str, bo
     trait, seed, hits = trait_of(people, design), int(rng.integers(2**62)), {}
     own_rng, search_rng = rng.spawn(2)
     if INTERACTION in scenario.methods:
-        hits[INTERACTION] = reaches_interaction(
-            fill_snps(people, np.arange(2), 2, design, own_rng), trait, n_snps
-        )
+        pair = fill_snps(people, np.arange(2), 2, design, own_rng)
+        hits[INTERACTION] = reaches_interaction(pair, trait, scenario.planned_search)
     if not scenario.searches:
         return hits
     rows = causal_rows(len(people.loci), n_snps, search_rng)
     codes = fill_snps(people, rows, n_snps, design, search_rng)
-    search = partial(_search, codes, trait, orders=scenario.order, top=1, seed=seed)
+    search = partial(search_codes, codes, trait, orders=scenario.order, top=1, seed=seed)
     for score, methods in {"ig": {"ig"}, "ba": {"mdr-ba", "mdr-cvc"}}.items():
         if not (wanted := methods.intersection(scenario.methods)):
             continue
@@ -123,15 +93,28 @@ def _gene_replicate(scenario: Scenario, rng: np.random.Generator) -> dict[str, b
         result = SetTester(fit_null_model(trait), settings).test(genes.minor_counts)
         hits |= {name: result[f"p_{name}"] <= SIGNIFICANCE for name in tests}
     if INTERACTION in scenario.methods:
-        hits[INTERACTION] = reaches_interaction(burdens[:2], trait, scenario.n_features or 0)
+        hits[INTERACTION] = reaches_interaction(burdens[:2], trait, scenario.planned_search)
     return hits
+
+
+def _product_replicate(scenario: Scenario, rng: np.random.Generator) -> dict[str, bool]:
+    """Ask whether a product of two features gets the interaction verdict."""
+    model, design = cast(Product, scenario.model), scenario.design
+    people = sample_people([model], scenario.n_samples, design, rng)
+    loci, trait = causal_genes(people, design, rng), trait_of(people, design)
+    codes = burden_codes(loci.minor_counts, loci.starts, np.ones(loci.starts[-1])).toarray()
+    for row in np.flatnonzero(np.array(model.kinds) == "snp"):
+        codes[row] = loci.minor_counts[[loci.starts[row]]].toarray()
+    return {
+        INTERACTION: reaches_interaction(codes, trait, scenario.planned_search, exposure_of(people, trait))
+    }
 
 
 def rare_variants(genes: Genes) -> Genes:
     """Return the variants that `gxgscan genes` would keep: those seen in the sample, and rare there."""
     calls = genes.minor_counts.toarray()
     copies, called = np.maximum(calls, 0).sum(axis=1), (calls >= 0).sum(axis=1)
-    kept = np.flatnonzero((copies > 0) & (copies < 2 * called * CollapseSettings.max_maf))
+    kept = np.flatnonzero((copies > 0) & (copies < 2 * called * RARE_MAF))
     starts = np.searchsorted(kept, genes.starts)
     return Genes(genes.minor_counts[kept], starts, genes.conservation[kept], genes.functional[kept])
 
@@ -154,11 +137,11 @@ def significant_pairs(
     for score in ("ig", "ba"):
         if f"effect-{score}" in methods:
             selector = EffectSelection(genes.minor_counts, genes.starts, bins=2)
-            hits[f"effect-{score}"] = _search(burdens[:2], trait, conclude, selector, score=score, seed=seed)[
-                0, 1
-            ]
+            hits[f"effect-{score}"] = search_codes(
+                burdens[:2], trait, conclude, selector, score=score, seed=seed
+            )[0, 1]
         if any(f"{scheme}-{score}" in methods for scheme in FIXED_SCHEMES):
-            passes = _search(burdens, trait, conclude, combinations=pairs, score=score, seed=seed)
+            passes = search_codes(burdens, trait, conclude, combinations=pairs, score=score, seed=seed)
             hits |= {
                 f"{scheme}-{score}": passes[pair] for scheme, pair in zip(FIXED_SCHEMES, pairs, strict=True)
             }
@@ -178,26 +161,3 @@ def _passes_pointwise(ranking: Ranking, n_draws: int) -> dict[Combination, bool]
         if not (passes := (1 + reached) / (1 + n_draws) <= SIGNIFICANCE).any():
             break
     return dict(zip(pairs, passes.tolist(), strict=True))
-
-
-def reaches_interaction(pair: Codes, trait: Trait, n_features: int) -> bool:
-    """Return whether 2 x samples codes would be called an interaction among `n_features` features.
-
-    The other features are taken to have no effect, and are not simulated.
-    """
-
-    def judge(ranking: Ranking) -> bool:
-        own_p = map(_chi_square_p, pair[:, None], ranking.singles.hits["score"])
-        strong, searched = sum(p * n_features <= SIGNIFICANCE for p in own_p), comb(n_features, 2)
-        testing = MultipleTesting(searched, searched - comb(n_features - strong, 2))
-        test, correction = interaction_test(pair, ranking.plan.data.model), testing.correction(strong > 0)
-        is_sparse = rests_on_sparse_cells(np.array(test.p_without_sparse_cells), correction)
-        return bool(test.p * correction <= SIGNIFICANCE and not is_sparse)
-
-    return _search(pair, trait, judge)
-
-
-def _chi_square_p(codes: Codes, score: float) -> float:
-    cells = joint_cells(codes)[0]
-    n_cells = np.count_nonzero(np.bincount(cells[cells >= 0]))
-    return float(chdtrc(n_cells - 1, max(score, 0))) if n_cells > 1 else 1.0

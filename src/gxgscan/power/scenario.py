@@ -5,13 +5,14 @@ from __future__ import annotations
 import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from math import comb
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gxgscan.errors import InputError, LimitError
 from gxgscan.settings import POWER_DRAWS
-from gxgscan.simulate import Design, GenePair, Kind, Model
+from gxgscan.simulate import Design, GenePair, Kind, Model, Product
 
 SCHEMES = ("maf", "functional", "conservation", "effect")
 INTERACTION = "interaction"
@@ -27,6 +28,30 @@ MAX_SAMPLES = 1_000_000
 MAX_SEARCHED_CALLS = 10**9
 
 
+class PlannedSearch(NamedTuple):
+    """The search that a causal pair would be part of, as far as it decides the pair's correction."""
+
+    features: int
+    tests: int
+    with_each: tuple[int, int]
+    """How many of the tests hold the pair's first feature, and how many its second."""
+
+    @classmethod
+    def of_pairs(cls, features: int, anchors: int | None = None) -> PlannedSearch:
+        """Return the search of all pairs, or of those that hold an anchor. The first feature is one."""
+        anchors = features - 1 if anchors is None else anchors
+        return cls(features, comb(features, 2) - comb(features - anchors, 2), (features - 1, anchors))
+
+    @classmethod
+    def of_two_sets(cls, first: int, second: int) -> PlannedSearch:
+        return cls(first + second, first * second, (second, first))
+
+    @classmethod
+    def of_size(cls, tests: int) -> PlannedSearch:
+        """Return a search whose tests all get the same share of the error rate."""
+        return cls(tests + 1, tests, (tests, tests))
+
+
 @dataclass(frozen=True)
 class Scenario:
     """A model, a study design, and the methods to try on each replicate."""
@@ -40,6 +65,8 @@ class Scenario:
     """The SNPs searched, or the genes that the interaction verdict is corrected for."""
     design: Design = field(default_factory=Design)
     n_permutations: int = POWER_DRAWS
+    targeted: PlannedSearch | None = None
+    """What the interaction verdict is corrected for, if not all pairs of `n_features`."""
 
     def __post_init__(self) -> None:
         known = METHODS[self.kind] + OTHER_METHODS[self.kind]
@@ -55,9 +82,10 @@ class Scenario:
             raise InputError(
                 f"{min(untested)} is measured on a causal pair, and null has none; leave one out."
             )
-        if (self.kind == "snp" or INTERACTION in self.methods) and (self.n_features or 0) < max(
-            self.order, 2
-        ):
+        if (self.targeted or isinstance(self.model, Product)) and self.methods != (INTERACTION,):
+            raise InputError('A product model, `anchors` and `tests` go only with `methods="interaction"`.')
+        needs_features = not self.targeted and (self.kind == "snp" or INTERACTION in self.methods)
+        if needs_features and (self.n_features or 0) < max(self.order, 2):
             raise InputError(
                 f"Give the number of features, as `snps` or `genes`: at least {max(self.order, 2)}."
             )
@@ -71,7 +99,11 @@ class Scenario:
 
     @property
     def order(self) -> int:
-        return self.model.order if self.model else 2
+        return 2 if self.model is None or isinstance(self.model, Product) else self.model.order
+
+    @property
+    def planned_search(self) -> PlannedSearch:
+        return self.targeted or PlannedSearch.of_pairs(self.n_features or 2)
 
     @property
     def searches(self) -> bool:
@@ -83,9 +115,10 @@ class Scenario:
         return {
             "model": self.model.name if self.model else "null",
             "form": genes and genes.form,
-            "odds_ratio": genes and genes.odds_ratio,
+            "odds_ratio": getattr(self.model, "odds_ratio", None),
             "effective_ratio": genes and genes.effective_ratio,
             "features": self.n_features,
+            **({"tests": self.targeted.tests} if self.targeted else {}),
             "samples": self.n_samples,
         }
 
@@ -96,6 +129,7 @@ class Scenario:
     @cached_property
     def _key(self) -> int:
         labels = self.labels() | {"features": self.n_features if self.kind == "snp" else None}
+        labels.pop("tests", None)
         return zlib.crc32(
             " ".join(f"{v:g}" if isinstance(v, float) else str(v) for v in labels.values()).encode()
         )

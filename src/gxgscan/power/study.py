@@ -12,12 +12,14 @@ from typing import Any
 import pandas as pd
 
 from gxgscan.errors import InputError
-from gxgscan.power.planning import TARGET_POWER, size_for_power
+from gxgscan.power.planning import size_for_power
 from gxgscan.power.running import pooled, runner
-from gxgscan.power.scenario import INTERACTION, METHODS, NEED_AN_EFFECT, Scenario
+from gxgscan.power.scenario import INTERACTION, METHODS, NEED_AN_EFFECT, PlannedSearch, Scenario
 from gxgscan.result import claim_folder, save_folder, write_tsv
+from gxgscan.result.detectable import TARGET_POWER
+from gxgscan.result.words import counted
 from gxgscan.settings import POWER_DRAWS, POWER_REPLICATES, Progress, SearchSettings
-from gxgscan.simulate import ENTROPY_MODELS, FORMS, GXGRARE_MODELS, Design, Kind, Model, get_model
+from gxgscan.simulate import ENTROPY_MODELS, FORMS, GXGRARE_MODELS, Design, Kind, Model, Product, get_model
 
 DEFAULT_SNPS = 100
 NULL_REPLICATES_FACTOR = 10
@@ -59,6 +61,8 @@ def power_study(
     methods: Sequence[str] | None = None,
     snps: Sequence[int] | None = None,
     genes: int | None = None,
+    anchors: int | None = None,
+    tests: int | None = None,
     replicates: int = POWER_REPLICATES,
     n_permutations: int = POWER_DRAWS,
     seed: int = SearchSettings.seed,
@@ -83,6 +87,10 @@ def power_study(
         The numbers of SNPs in a study of a SNP model.
     genes
         The genes of a planned study. The default method is then `interaction`.
+    anchors
+        Search only the pairs that hold one of this many features. The model's first feature is one of them.
+    tests
+        Correct the verdict for this many tests, in place of `snps`, `genes` and `anchors`.
     replicates, n_permutations, seed
         The data sets for each point of the grid, the null draws for each test, and the seed of both.
     progress
@@ -100,14 +108,30 @@ def power_study(
     chosen, study = [get_model(model) for model in models], Design(**design)
     if not chosen or not len(samples):
         raise InputError("A power study needs at least one model and one sample size.")
-    kind = _kind(chosen, methods, snps, genes)
-    wanted = tuple(dict.fromkeys(methods or ((INTERACTION,) if genes is not None else METHODS[kind])))
-    counts: Sequence[int | None] = list(dict.fromkeys(snps or [DEFAULT_SNPS])) if kind == "snp" else [genes]
     sizes = sorted(set(samples))
-    scenarios = [
-        Scenario(model, kind, size, _methods_for(model, wanted), count, study, n_permutations)
-        for model, count, size in product(chosen, counts, sizes)
-    ]
+    is_targeted = (
+        anchors is not None or tests is not None or any(isinstance(each, Product) for each in chosen)
+    )
+    if is_targeted:
+        wanted = tuple(dict.fromkeys(methods or (INTERACTION,)))
+        scenarios = [
+            Scenario(
+                model, model.kind if model else "gene", size, wanted, None, study, n_permutations, search
+            )
+            for model in chosen
+            for search in _planned_searches(model, snps or [], genes, anchors, tests)
+            for size in sizes
+        ]
+    else:
+        kind = _kind(chosen, methods, snps, genes)
+        wanted = tuple(dict.fromkeys(methods or ((INTERACTION,) if genes is not None else METHODS[kind])))
+        counts: Sequence[int | None] = (
+            list(dict.fromkeys(snps or [DEFAULT_SNPS])) if kind == "snp" else [genes]
+        )
+        scenarios = [
+            Scenario(model, kind, size, _methods_for(model, wanted), count, study, n_permutations)
+            for model, count, size in product(chosen, counts, sizes)
+        ]
     planned = [each for each in scenarios[:: len(sizes)] if INTERACTION in each.methods]
     with runner(workers, seed, progress) as running:
         table = running.run(scenarios, replicates)
@@ -190,6 +214,38 @@ def _kind(
     return kinds.pop() if kinds else "gene"
 
 
+def _planned_searches(
+    model: Model | None, snps: Sequence[int], genes: int | None, anchors: int | None, tests: int | None
+) -> list[PlannedSearch]:
+    """Return the search of a targeted study, once for each number of SNPs."""
+    if model is None:
+        raise InputError("The verdict's power is measured on a causal pair, and null has none; leave it out.")
+    kinds = model.kinds if isinstance(model, Product) else [model.kind] * 2
+    counts = {"genes": [] if genes is None else [genes], "snps": list(dict.fromkeys(snps))}
+    given: dict[str, Sequence[int | None]] = {**counts, "anchors": [anchors], "tests": [tests]}
+    for name, values in given.items():
+        if strays := [
+            each for each in values if each is not None and not (1 <= each < 1e18 and each % 1 == 0)
+        ]:
+            raise InputError(f"`{name}` must be a whole number from 1; got {strays[0]}.")
+    if tests is not None:
+        if snps or genes or anchors:
+            raise InputError("`tests` takes the place of `genes`, `snps` and `anchors`; leave those out.")
+        return [PlannedSearch.of_size(int(tests))]
+    if unused := [name for name, values in counts.items() if values and name[:-1] not in kinds]:
+        raise InputError(f"The model {model.name} has no {unused[0]}; leave `{unused[0]}` out.")
+    firsts, seconds = (counts.get(f"{kind}s", [1]) for kind in kinds)
+    if not seconds or not (firsts or anchors):
+        absent = f"{kinds[1] if not seconds else kinds[0]}s"
+        raise InputError(f"Give the size of the search: `{absent}`, or else `tests`.")
+    if kinds[0] != kinds[1]:
+        sizes = product([anchors] if anchors else firsts, seconds)
+        return [PlannedSearch.of_two_sets(int(first), int(second)) for first, second in sizes]
+    if min(firsts) <= (anchors or 1):
+        raise InputError(f"`{kinds[0]}s` must be more than {anchors or 1:,}, so that there are partners.")
+    return [PlannedSearch.of_pairs(int(count), anchors) for count in firsts]
+
+
 def _methods_for(model: Model | None, wanted: tuple[str, ...]) -> tuple[str, ...]:
     return wanted if model else tuple(method for method in wanted if method not in NEED_AN_EFFECT) or wanted
 
@@ -197,7 +253,7 @@ def _methods_for(model: Model | None, wanted: tuple[str, ...]) -> tuple[str, ...
 # A power study in a few lines of text.
 
 
-_LABELS = ["model", "form", "odds_ratio", "effective_ratio", "features", "samples"]
+_LABELS = ["model", "form", "odds_ratio", "effective_ratio", "features", "tests", "samples"]
 
 
 def summarise(result: PowerResult) -> str:
@@ -210,7 +266,11 @@ def summarise(result: PowerResult) -> str:
             by = ["model"] if title == "Power" else ["samples"]
             parts.append(f"{title}, %:\n{_side_by_side(pooled(rows, by), by)}")
         elif len(rows):
-            shown = rows[[*_LABELS, "method"]].dropna(axis=1, how="all").assign(percent=_with_interval(rows))
+            shown = (
+                rows.filter([*_LABELS, "method"])
+                .dropna(axis=1, how="all")
+                .assign(percent=_with_interval(rows))
+            )
             parts.append(f"{title}, with 95% interval:\n{shown.to_string(index=False)}")
     if len(result.sample_sizes):
         lines = [_size_in_words(row) for _, row in result.sample_sizes.iterrows()]
@@ -235,8 +295,11 @@ def _size_in_words(row: pd.Series) -> str:
             f" ({row['form']}, odds ratio {row['odds_ratio']:g}, effective ratio {row['effective_ratio']:g})"
         )
         noun = "genes"
+    elif pd.notna(row["odds_ratio"]):
+        name += f" (odds ratio {row['odds_ratio']:g})"
+    among = counted(row["tests"], "test") if "tests" in row else f"{row['features']:,} {noun}"
     amount = "about" if row["enough"] else "more than"
     return (
-        f"  {name} among {row['features']:,} {noun} needs {amount} {row['samples']:,} samples "
+        f"  {name} among {among} needs {amount} {row['samples']:,} samples "
         f"({row['hits']} of {row['replicates']} replicates reached it at that size)."
     )

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 from statistics import NormalDist
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -113,27 +113,24 @@ def detectable_effect(result: Result) -> Detectable | None:
     if not orders or not record.follow_up or 3 ** min(orders) > _LARGEST_TABLE:
         return None
     order, n_samples = min(orders), record.samples
-    alpha = result.run["settings"].get("alpha", 0.05) / (record.searched[order] * len(orders))
+    alpha = record.alpha / (record.searched[order] * len(orders))
     cases = record.cases or result.run["counts"].get("events")
     table = result.features.set_index("feature")
     rates = (table["carriers"] / n_samples).fillna(0)
 
     def levels(name: str) -> Levels:
         kind = table["kind"][name]
-        if kind == "exposure" and _is_continuous(result):
+        if kind == "exposure" and result.run.get("exposure"):
             return Levels.of_exposure()
         return Levels.of_snp(rates[name]) if kind == "snp" else Levels.of_gene(rates[name])
 
     spread = (rates * (1 - rates)).where(table["kind"] != "snp", 2 * (1 - rates) ** 0.5 - 2 * (1 - rates))
+    variances = {str(name): value for name, value in spread.sort_values(ascending=False).items()}
     best, typical = (
         smallest_effect([levels(name) for name in names], n_samples, cases and cases / n_samples, alpha)
-        for names in _best_and_typical(result, order, spread.sort_values(ascending=False).to_dict())
+        for names in _best_and_typical(result, order, variances)
     )
     return Detectable(order, min(best, typical), typical)
-
-
-def _is_continuous(result: Result) -> bool:
-    return False
 
 
 def _best_and_typical(result: Result, order: int, variances: dict[str, float]) -> list[Sequence[str]]:
@@ -158,19 +155,24 @@ def _best_and_typical(result: Result, order: int, variances: dict[str, float]) -
     return chosen
 
 
+def _by_cell(factors: list[Any]) -> Any:
+    """Return the products of one entry, or one row, of each feature's array: one for each cell."""
+    return reduce(np.kron, factors)
+
+
 class _ExpectedTable:
     """The cells of some features, and the logistic model of everything below their product."""
 
     def __init__(self, features: Sequence[Levels], case_share: float) -> None:
         self._case_share = case_share
-        self._shares: Floats = reduce(np.kron, [each.shares for each in features])
-        self._product: Floats = reduce(np.kron, [each.values for each in features])
+        self._shares = _by_cell([each.shares for each in features])
+        self._product = _by_cell([each.values for each in features])
         terms = [
             np.vander(each.values, 2 if each.is_linear else len(each.values), increasing=True)
             for each in features
         ]
-        is_highest = reduce(np.kron, [np.arange(each.shape[1]) > 0 for each in terms])
-        self._lower_orders: Floats = reduce(np.kron, terms)[:, ~is_highest]
+        is_highest = _by_cell([np.arange(each.shape[1]) > 0 for each in terms])
+        self._lower_orders = _by_cell(terms)[:, ~is_highest]
 
     def chi_square(self, beta: float) -> float:
         """Return one sample's share of the likelihood-ratio statistic, if the product term is `beta`."""

@@ -10,6 +10,7 @@ from gxgscan.simulate.models import (
     Kind,
     Model,
     Penetrance,
+    Product,
     get_model,
 )
 from gxgscan.simulate.planting import plant
@@ -26,6 +27,7 @@ __all__ = [
     "Kind",
     "Model",
     "Penetrance",
+    "Product",
     "demo_cohort",
     "gene_cohort",
     "get_model",

@@ -13,12 +13,14 @@ import pandas as pd
 from gxgscan.data import Codes, Features, Floats, Integers, SparseCodes, Trait
 from gxgscan.errors import InputError, LimitError
 from gxgscan.models import BINARY, QUANTITATIVE
+from gxgscan.result import save_folder
 from gxgscan.simulate import writers
 from gxgscan.simulate.genome import SNP_MAF, Genes, causal_rows, chromosomes, fill_genes, fill_snps
-from gxgscan.simulate.models import Carriers, Effect, Kind, Model, get_model
+from gxgscan.simulate.models import Carriers, Effect, Kind, Model, Product, get_model, has_exposure
 from gxgscan.simulate.sampling import Design, People, prevalence_of, sample_people
 
 GENE_CARRIER_RATES = (0.003, 0.2)
+EXPOSURE = "score"
 MAX_BYTES = 8e9
 _VARIANT_SPACING = 30
 
@@ -35,6 +37,8 @@ class Cohort:
     """Every simulated variant, whether or not anyone carries it."""
     minor_counts: Codes | SparseCodes
     """The minor-allele counts of those variants, variants x samples."""
+    exposure: pd.Series[float] | None = None
+    """Each sample's value of the model's exposure, if it has one. It is the column `score` in the files."""
 
     def write(self, folder: str | Path, *, force: bool = False) -> dict[str, Path]:
         """Write PLINK files for SNPs or an annotated VCF for genes, a trait table and `truth.json`.
@@ -53,7 +57,8 @@ class Cohort:
         """
         folder, counts = Path(folder), self.minor_counts
         name = "genotypes.bed" if isinstance(counts, np.ndarray) else "genotypes.vcf.gz"
-        with writers.simulation_folder(folder, self.trait, self.truth, force=force) as staging:
+        with save_folder(folder / writers.TRUTH_FILE, self.truth, force=force) as staging:
+            writers.write_traits(staging / writers.TRAIT_FILE, self.trait, self.exposure)
             if isinstance(counts, np.ndarray):
                 writers.write_bed(staging / name, self.variants, counts, self.trait)
             else:
@@ -113,7 +118,14 @@ def snp_cohort(
     variants = _variant_table(table, mac, called).assign(variant=table["feature"])
     trait = trait_of(people, study)
     truth = describe_truth(effects, list(table["feature"].iloc[rows]), trait, seed) | asdict(study)
-    return Cohort(Features(table, trait.samples, codes, variants), trait, truth, variants, codes)
+    return Cohort(
+        Features(table, trait.samples, codes, variants),
+        trait,
+        truth,
+        variants,
+        codes,
+        exposure_of(people, trait),
+    )
 
 
 def gene_cohort(
@@ -176,7 +188,9 @@ def gene_cohort(
         for row, locus in zip(rows, people.loci, strict=True)
     ]
     truth["effective_variants"] = [name for names in acting for name in names]
-    return Cohort(Features(table, trait.samples, codes, carried), trait, truth, variants, genes.minor_counts)
+    counts = genes.minor_counts[np.flatnonzero(variants["mac"])]
+    features = Features(table, trait.samples, codes, carried, minor_counts=counts)
+    return Cohort(features, trait, truth, variants, genes.minor_counts, exposure_of(people, trait))
 
 
 def demo_cohort(seed: int = 1) -> Cohort:
@@ -199,6 +213,10 @@ def planned_effects(
     kind: Kind, model: Model | None, pair: float | None, hub: float | Sequence[float], carrier_rate: float
 ) -> list[Effect]:
     """Return the effects to plant: the model or the pair first, and then the hubs."""
+    if isinstance(model, Product) and len(set(model.kinds[: model.order])) > 1:
+        raise InputError(
+            f"A simulated study has either genes or SNPs, so {model.name} serves only gxgscan power."
+        )
     if model is not None and model.kind != kind:
         raise InputError(f"{model.name} is a model of {model.kind}s, and cannot be planted on {kind}s.")
     if model is not None and pair is not None:
@@ -214,7 +232,7 @@ def describe_truth(effects: Sequence[Effect], names: list[str], trait: Trait, se
     truth: dict[str, Any] = {"model": "null", "causal": [], "main_effects": [], "effects": []}
     remaining = iter(names)
     for effect in effects:
-        own = [next(remaining) for _ in range(effect.order)]
+        own = [next(remaining) for _ in range(effect.order)] + [EXPOSURE] * has_exposure(effect)
         truth["effects"].append({"features": own, **effect.describe()})
         if isinstance(effect, Carriers) and effect.order == 1:
             truth["main_effects"] += own
@@ -271,6 +289,15 @@ def trait_of(people: People, design: Design) -> Trait:
     if design.confounding:
         covariates["ancestry"] = np.array(["A", "B"])[people.ancestry]
     return simulated_trait(pd.Index(_numbered("S", n_samples)), people.values, design, covariates)
+
+
+def exposure_of(people: People, trait: Trait) -> pd.Series[float] | None:
+    """Return the people's exposure by sample ID, or None if no effect has one."""
+    return (
+        pd.Series(people.exposures[0].round(4), trait.samples, name=EXPOSURE)
+        if len(people.exposures)
+        else None
+    )
 
 
 def _feature_table(kind: Kind, sizes: Integers) -> pd.DataFrame:

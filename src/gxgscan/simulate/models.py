@@ -1,15 +1,18 @@
 """Disease models: how the genotypes at some loci move the log-odds of disease.
 
-An *effect* is a `Carriers`, a `Penetrance` or a `GenePair`. Each acts on `order` loci and has three methods:
+An *effect* is a `Carriers`, a `Penetrance`, a `GenePair` or a `Product`. Each acts on `order` loci and has
+three methods:
 
 - `loci(rng, frequencies)` gives its loci, with the given allele frequencies or with its own.
 - `log_odds(burdens)` takes the weighted minor-allele counts, loci x samples, and gives each sample's term.
+  For a `Product` with an exposure, one more row holds the exposure.
 - `describe()` gives its entry in `truth.json`.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
@@ -59,6 +62,32 @@ def _plain_locus(frequencies: Floats, rng: np.random.Generator) -> Locus:
     return annotate(frequencies, np.ones(len(frequencies), dtype=bool), 1.0, rng)
 
 
+def _even_frequencies(kind: str, carrier_rate: float) -> Floats:
+    """Return the frequency of a SNP, or those of enough equal rare variants, to give this carrier rate."""
+    hits = -math.log1p(-carrier_rate) / 2
+    count = 1 if kind == "snp" else max(VARIANTS_PER_GENE, math.ceil(hits / 0.004))
+    return np.full(count, -math.expm1(-hits / count))
+
+
+def _check_carrier_rate(carrier_rate: float) -> None:
+    if not 0 < carrier_rate <= 0.75:
+        raise InputError(f"A carrier rate must be above 0 and at most 0.75; got {carrier_rate}.")
+
+
+def _check_maf(maf: float) -> None:
+    if not 0 < maf <= 0.5:
+        raise InputError(f"`maf` must be above 0 and at most 0.5; got {maf}.")
+
+
+def _one_each(keyword: str, values: float | Sequence[float], count: int) -> tuple[float, ...]:
+    """Return a value for each of `count` features, given one for all of them or one for each."""
+    given = tuple(map(float, np.atleast_1d(values)))
+    if len(given) not in (1, count):
+        allowed = "one value" if count == 1 else "one or two values"
+        raise InputError(f"This model takes {allowed} for `{keyword}`; got {len(given)}.")
+    return given if len(given) == count else given * count
+
+
 def _check_odds_ratio(odds_ratio: float) -> None:
     if not 1e-6 <= odds_ratio <= 1e6:
         raise InputError(f"An odds ratio must be from 0.000001 to 1,000,000; got {odds_ratio}.")
@@ -78,14 +107,10 @@ class Carriers:
 
     def __post_init__(self) -> None:
         _check_odds_ratio(self.odds_ratio)
-        if not 0 < self.carrier_rate <= 0.75:
-            raise InputError(f"A carrier rate must be above 0 and at most 0.75; got {self.carrier_rate}.")
+        _check_carrier_rate(self.carrier_rate)
 
     def loci(self, rng: np.random.Generator, frequencies: list[Floats] | None = None) -> list[Locus]:
-        if frequencies is None:
-            hits = -math.log1p(-self.carrier_rate) / 2
-            count = 1 if self.kind == "snp" else max(VARIANTS_PER_GENE, math.ceil(hits / 0.004))
-            frequencies = [np.full(count, -math.expm1(-hits / count))] * self.order
+        frequencies = frequencies or [_even_frequencies(self.kind, self.carrier_rate)] * self.order
         return [_plain_locus(each, rng) for each in frequencies]
 
     def log_odds(self, burdens: Floats) -> Floats:
@@ -112,8 +137,7 @@ class Penetrance:
     def __post_init__(self) -> None:
         if set(self.table.shape) != {3} or not ((self.table >= 0) & (self.table <= 1)).all():
             raise InputError(f"{self.name}: give a risk from 0 to 1 for genotypes 0, 1 and 2 of every SNP.")
-        if not 0 < self.maf <= 0.5:
-            raise InputError(f"`maf` must be above 0 and at most 0.5; got {self.maf}.")
+        _check_maf(self.maf)
         if not 1e-4 <= self.prevalence <= 1 - 1e-4:
             raise InputError(
                 f"{self.name}: the prevalence is {self.prevalence:.2g}, which leaves too few cases or "
@@ -160,8 +184,8 @@ class GenePair:
     """Each gene also has an effect of its own."""
     bidirectional: bool = False
     """Half of the effective variants protect."""
-    carrier_rate: float | None = None
-    """Scales the variants' frequencies so that this share of people carry one in each gene."""
+    carrier_rate: float | tuple[float, ...] | None = None
+    """Scales the variants' frequencies so that this share of people carry one: in both genes, or in each."""
     order: int = 2
     kind: Kind = "gene"
 
@@ -169,18 +193,22 @@ class GenePair:
         _check_odds_ratio(self.odds_ratio)
         if not 0 < self.effective_ratio <= 1:
             raise InputError(f"`effective_ratio` must be above 0 and at most 1; got {self.effective_ratio}.")
-        if self.carrier_rate is not None and not 0 < self.carrier_rate <= 0.2:
+        if strays := [rate for rate in self.carrier_rates if not 0 < rate <= 0.2]:
             raise InputError(
                 f"{VARIANTS_PER_GENE} rare variants give a carrier rate above 0 and at most 0.2; "
-                f"got {self.carrier_rate}."
+                f"got {strays[0]}. The model gene-gene goes up to 0.75."
             )
+
+    @property
+    def carrier_rates(self) -> tuple[float, ...]:
+        return () if self.carrier_rate is None else _one_each("carrier_rate", self.carrier_rate, self.order)
 
     def loci(self, rng: np.random.Generator, frequencies: list[Floats] | None = None) -> list[Locus]:
         if frequencies is None:
             frequencies = [rng.uniform(*RARE_MAF, VARIANTS_PER_GENE) for _ in range(self.order)]
-            if self.carrier_rate is not None:
-                hits = -math.log1p(-self.carrier_rate) / 2
-                frequencies = [-np.expm1(-hits * each / each.sum()) for each in frequencies]
+            for gene, rate in enumerate(self.carrier_rates):
+                hits = -math.log1p(-rate) / 2
+                frequencies[gene] = -np.expm1(-hits * frequencies[gene] / frequencies[gene].sum())
         return [self._gene(each, rng) for each in frequencies]
 
     def _gene(self, frequencies: Floats, rng: np.random.Generator) -> Locus:
@@ -217,7 +245,73 @@ class GenePair:
         }
 
 
-Model: TypeAlias = Penetrance | GenePair
+@dataclass(frozen=True)
+class Product:
+    """Two features whose product acts on the log-odds, so that the log odds ratio is the `beta` of a run.
+
+    A gene counts 1 for a carrier, a SNP counts its minor alleles, and an exposure is standard normal.
+    """
+
+    name: str
+    """The kinds of the two features: one of `PRODUCT_MODELS`."""
+    odds_ratio: float = 2.0
+    carrier_rate: float | tuple[float, ...] = 0.05
+    """Of both genes, or of each."""
+    maf: float | tuple[float, ...] = 0.3
+    """Of both SNPs, or of each."""
+    main_effect: float | tuple[float, ...] = 1.0
+    """The odds ratio of both features, or of each, where the other is 0."""
+
+    def __post_init__(self) -> None:
+        for odds_ratio in (self.odds_ratio, *_one_each("main_effect", self.main_effect, 2)):
+            _check_odds_ratio(odds_ratio)
+        for rate in self._of_each("gene"):
+            _check_carrier_rate(rate)
+        for maf in self._of_each("snp"):
+            _check_maf(maf)
+
+    @property
+    def kinds(self) -> list[str]:
+        return self.name.split("-")
+
+    @property
+    def kind(self) -> Kind:
+        return "gene" if self.kinds[0] == "gene" else "snp"
+
+    @property
+    def order(self) -> int:
+        """The number of loci. An exposure is none."""
+        return 2 - self.kinds.count("exposure")
+
+    def _of_each(self, kind: Kind) -> tuple[float, ...]:
+        """Return the carrier rate of each gene, or the MAF of each SNP."""
+        keyword, count = "carrier_rate" if kind == "gene" else "maf", self.kinds.count(kind)
+        return _one_each(keyword, getattr(self, keyword), count) if count else ()
+
+    def loci(self, rng: np.random.Generator, frequencies: list[Floats] | None = None) -> list[Locus]:
+        genes = [_even_frequencies("gene", rate) for rate in self._of_each("gene")]
+        snps = [np.array([maf]) for maf in self._of_each("snp")]
+        return [_plain_locus(each, rng) for each in frequencies or genes + snps]
+
+    def log_odds(self, burdens: Floats) -> Floats:
+        a, b = (
+            1.0 * (row > 0) if kind == "gene" else row for kind, row in zip(self.kinds, burdens, strict=True)
+        )
+        first, second = np.log(_one_each("main_effect", self.main_effect, 2))
+        return np.asarray(first * a + second * b + math.log(self.odds_ratio) * a * b)
+
+    def describe(self) -> dict[str, Any]:
+        frequencies = {"carrier_rate": self._of_each("gene"), "maf": self._of_each("snp")}
+        sizes = {"odds_ratio": self.odds_ratio, "main_effect": _one_each("main_effect", self.main_effect, 2)}
+        return sizes | {name: values for name, values in frequencies.items() if values}
+
+
+def has_exposure(effect: Effect | None) -> bool:
+    """Return whether an effect is that of a locus and a continuous exposure."""
+    return isinstance(effect, Product) and "exposure" in effect.kinds
+
+
+Model: TypeAlias = Penetrance | GenePair | Product
 Effect: TypeAlias = Model | Carriers
 
 # Yee et al. 2013, Table 2: MAF, prevalence, and odds ratios with rows BB, Bb, bb and columns AA, Aa, aa.
@@ -249,6 +343,7 @@ _GXGRARE_SETTINGS = {
 }
 ENTROPY_MODELS = tuple(_ENTROPY_TABLES)
 GXGRARE_MODELS = tuple(_GXGRARE_SETTINGS)
+PRODUCT_MODELS = ("gene-gene", "gene-snp", "snp-snp", "gene-exposure", "snp-exposure")
 FORMS = tuple(FORM_ODDS_RATIOS)
 
 
@@ -258,47 +353,67 @@ def get_model(
     form: str | None = None,
     odds_ratio: float | None = None,
     effective_ratio: float | None = None,
-    carrier_rate: float | None = None,
-    maf: float | None = None,
+    carrier_rate: float | Sequence[float] | None = None,
+    maf: float | Sequence[float] | None = None,
+    main_effect: float | Sequence[float] | None = None,
 ) -> Model | None:
     """Look up a disease model by name, or read one from a penetrance table.
 
     Parameters
     ----------
     name
-        `null`, `entropy-1` to `entropy-8`, `gxgrare-1` to `gxgrare-10`, or a penetrance table's path.
-    form, odds_ratio, effective_ratio, carrier_rate
+        `null`, `entropy-1` to `entropy-8`, `gxgrare-1` to `gxgrare-10`, a penetrance table's path, or a
+        product of two features: `gene-gene`, `gene-snp`, `snp-snp`, `gene-exposure` or `snp-exposure`.
+    form, effective_ratio
         Changes to a `gxgrare` model; see `GenePair`.
-    maf
-        The minor allele frequency of the causal SNPs of an `entropy` model or a penetrance table.
+    odds_ratio
+        That of the interaction, in a `gxgrare` model or a product.
+    carrier_rate, maf
+        The share of carriers of the causal genes, and the minor allele frequency of the causal SNPs. In a
+        `gxgrare` model or a product, each of two features may have its own.
+    main_effect
+        In a product, the features' own odds ratios: one for both, or one for each.
 
     Returns
     -------
-    Penetrance, GenePair or None
-        A model of SNPs, a model of genes, or None for `null`.
+    Penetrance, GenePair, Product or None
+        The model, or None for `null`.
     """
     model = _look_up(name) if isinstance(name, str | Path) else name
-    of_genes = {"odds_ratio": odds_ratio, "effective_ratio": effective_ratio, "carrier_rate": carrier_rate}
-    takes = {GenePair: {"form", *of_genes}, Penetrance: {"maf"}, type(None): set()}[type(model)]
-    for option, value in {"form": form, **of_genes, "maf": maf}.items():
-        if value is not None and option not in takes:
-            raise InputError(f"The model {model.name if model else 'null'} has no `{option}`; leave it out.")
-    if isinstance(model, Penetrance):
-        return model if maf is None else replace(model, maf=maf)
-    if model is None:
-        return None
+    options: dict[str, Any] = {"form": form, "odds_ratio": odds_ratio, "effective_ratio": effective_ratio}
+    options |= {"carrier_rate": carrier_rate, "maf": maf, "main_effect": main_effect}
+    changes = {option: _number_or_tuple(value) for option, value in options.items() if value is not None}
+    if strays := [option for option in changes if option not in _options_of(model)]:
+        raise InputError(f"The model {model.name if model else 'null'} has no `{strays[0]}`; leave it out.")
+    if isinstance(model, Penetrance) and maf is not None:
+        changes["maf"] = _one_each("maf", maf, 1)[0]
     if form is not None:
         if form not in FORMS:
             raise InputError(f"`form` must be one of {', '.join(FORMS)}; got {form!r}.")
-        model = replace(model, form=form, odds_ratio=FORM_ODDS_RATIOS[form])
-    changes: dict[str, Any] = {option: value for option, value in of_genes.items() if value is not None}
-    return replace(model, **changes)
+        changes = {"odds_ratio": FORM_ODDS_RATIOS[form]} | changes
+    return model and replace(model, **changes)
+
+
+def _number_or_tuple(value: Any) -> Any:
+    return value if not np.ndim(value) else value[0] if len(value) == 1 else tuple(value)
+
+
+def _options_of(model: Model | None) -> set[str]:
+    """Return the keywords of `get_model` that apply to a model."""
+    if isinstance(model, Product):
+        frequencies = {"gene": "carrier_rate", "snp": "maf"}
+        return {"odds_ratio", "main_effect", *(frequencies[kind] for kind in model.kinds[: model.order])}
+    if isinstance(model, GenePair):
+        return {"form", "odds_ratio", "effective_ratio", "carrier_rate"}
+    return {"maf"} if model else set()
 
 
 def _look_up(name: str | Path) -> Model | None:
     key = str(name).lower()
     if key == "null":
         return None
+    if key in PRODUCT_MODELS:
+        return Product(key)
     if key in _GXGRARE_SETTINGS:
         return _GXGRARE_SETTINGS[key]
     if key in _ENTROPY_TABLES:
@@ -309,7 +424,7 @@ def _look_up(name: str | Path) -> Model | None:
         return read_penetrance(Path(name))
     raise InputError(
         f"There is no model or file named {str(name)!r}. Give null, entropy-1 to entropy-8, "
-        "gxgrare-1 to gxgrare-10, or the path of a penetrance table."
+        f"gxgrare-1 to gxgrare-10, {', '.join(PRODUCT_MODELS)}, or the path of a penetrance table."
     )
 
 

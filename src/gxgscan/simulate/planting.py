@@ -15,10 +15,11 @@ from gxgscan.features import gene_variants
 from gxgscan.features.snps import snp_features
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.tables import examples
+from gxgscan.result import save_folder
 from gxgscan.simulate.cohort import describe_truth, planned_effects, simulated_trait
-from gxgscan.simulate.models import Effect, Kind, Model
+from gxgscan.simulate.models import Effect, Kind, Model, has_exposure
 from gxgscan.simulate.sampling import Design, diagnose, genetic_log_odds, measure
-from gxgscan.simulate.writers import simulation_folder
+from gxgscan.simulate.writers import TRAIT_FILE, TRUTH_FILE, write_traits
 
 
 def plant(
@@ -69,6 +70,8 @@ def plant(
 
 
 def _log_odds(effect: Effect, genotypes: Sequence[Codes] | Codes, rng: np.random.Generator) -> Floats:
+    if has_exposure(effect):
+        raise InputError("A model with an exposure cannot be planted on your own genotypes. Choose another.")
     if len(genotypes) != effect.order:
         raise InputError(f"This effect needs {effect.order} causal features; got {len(genotypes)}.")
     blocks = [np.maximum(np.atleast_2d(each), 0) for each in genotypes]
@@ -76,7 +79,7 @@ def _log_odds(effect: Effect, genotypes: Sequence[Codes] | Codes, rng: np.random
     n_samples = counts.shape[1]
     loci = effect.loci(rng, [np.maximum(block.sum(axis=1), 1) / (2 * n_samples) for block in blocks])
     alleles = np.repeat(np.nonzero(counts), counts[counts > 0], axis=1)
-    return genetic_log_odds([effect], loci, alleles, n_samples)
+    return genetic_log_odds([effect], loci, alleles, np.empty((0, n_samples)))
 
 
 def write_planted_trait(
@@ -124,8 +127,11 @@ def write_planted_trait(
         effect.pop("maf", None)
         effect.pop("carrier_rate", None)
     truth["prevalence"] = None if quantitative else case_fraction
-    with simulation_folder(out, trait, truth, force=force, inputs=[*genotypes.paths, *(genes or [])]):
-        return truth
+    with save_folder(
+        out / TRUTH_FILE, truth, force=force, inputs=[*genotypes.paths, *(genes or [])]
+    ) as staging:
+        write_traits(staging / TRAIT_FILE, trait)
+    return truth
 
 
 def _causal_counts(

@@ -15,7 +15,7 @@ import numpy as np
 
 from gxgscan.data import MISSING, Codes, Floats, Integers, SparseCodes
 from gxgscan.errors import InputError
-from gxgscan.simulate.models import Effect, Locus, Penetrance
+from gxgscan.simulate.models import Effect, Locus, Penetrance, has_exposure
 
 _CHUNK_CALLS = 1 << 21
 PREVALENCE = 0.1
@@ -152,6 +152,8 @@ class People:
     """The loci of the first effect, then those of the second, and so on."""
     alleles: Integers
     """The alleles at those loci, whose variants are numbered in the same order."""
+    exposures: Floats
+    """Exposures x samples: one standard normal exposure if an effect has one, and otherwise none."""
 
 
 def sample_people(
@@ -167,14 +169,15 @@ def sample_people(
         """Draw people at random. Their `values` are log-odds without an intercept."""
         ancestry = rng.integers(2, size=size) if design.confounding else np.zeros(size, dtype=np.int64)
         alleles = draw_alleles(frequencies, ancestry, rng)
-        log_odds = genetic_log_odds(effects, loci, alleles, size)
+        exposures = rng.standard_normal((int(any(map(has_exposure, effects))), size))
+        log_odds = genetic_log_odds(effects, loci, alleles, exposures)
         covariates = rng.standard_normal((design.covariates, size))
         if design.covariates:
             covariates[1:2] = np.sign(covariates[1:2])  # sex
             log_odds += _COVARIATE_SD / math.sqrt(design.covariates) * covariates.sum(axis=0)
         if design.confounding:
             log_odds += design.confounding * (ancestry - 0.5)
-        return People(log_odds, ancestry, covariates, loci, alleles)
+        return People(log_odds, ancestry, covariates, loci, alleles, exposures)
 
     if design.quantitative:
         people = population(n_samples)
@@ -202,9 +205,10 @@ def prevalence_of(effects: Sequence[Effect]) -> float:
 
 
 def genetic_log_odds(
-    effects: Sequence[Effect], loci: list[Locus], alleles: Integers, n_samples: int
+    effects: Sequence[Effect], loci: list[Locus], alleles: Integers, exposures: Floats
 ) -> Floats:
-    """Return the sum of the effects on each sample's log-odds."""
+    """Return the sum of the effects on each sample's log-odds. `exposures` is as in `People`."""
+    n_samples = exposures.shape[1]
     log_odds = np.zeros(n_samples)
     if not loci:
         return log_odds
@@ -214,7 +218,8 @@ def genetic_log_odds(
     places = locus_of[variant] * n_samples + sample
     burdens = np.bincount(places, weights[variant], len(loci) * n_samples).reshape(len(loci), -1)
     for effect, end in zip(effects, np.cumsum([effect.order for effect in effects]), strict=True):
-        log_odds += effect.log_odds(burdens[end - effect.order : end].astype(np.float64, copy=False))
+        own = burdens[end - effect.order : end].astype(np.float64, copy=False)
+        log_odds += effect.log_odds(np.vstack([own, exposures]) if has_exposure(effect) else own)
     return log_odds
 
 
@@ -258,7 +263,7 @@ def _subset(people: People, kept: Integers) -> People:
     variant, sample = people.alleles[0], place[people.alleles[1]]
     alleles = np.stack(np.divmod(np.sort((variant * len(kept) + sample)[sample >= 0]), len(kept)))
     values, ancestry, covariates = people.values[kept], people.ancestry[kept], people.covariates[:, kept]
-    return People(values, ancestry, covariates, people.loci, alleles)
+    return People(values, ancestry, covariates, people.loci, alleles, people.exposures[:, kept])
 
 
 def _joined(parts: list[People]) -> People:
@@ -270,4 +275,5 @@ def _joined(parts: list[People]) -> People:
         np.hstack([part.covariates for part in parts]),
         parts[0].loci,
         np.hstack([np.add(part.alleles, [[0], [firsts[i]]]) for i, part in enumerate(parts)]),
+        np.hstack([part.exposures for part in parts]),
     )

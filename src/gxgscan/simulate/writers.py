@@ -5,16 +5,13 @@ from __future__ import annotations
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes, SparseCodes, Trait
+from gxgscan.data import Codes, SparseCodes, Trait, dense_rows
 from gxgscan.models import BINARY
-from gxgscan.result import save_folder
 
 TRAIT_FILE = "traits.tsv"
 TRUTH_FILE = "truth.json"
@@ -32,26 +29,26 @@ Annotation_Impact | Gene_Name | Gene_ID'">
 """
 
 
-@contextmanager
-def simulation_folder(
-    folder: Path, trait: Trait, truth: dict[str, Any], *, force: bool, inputs: Iterable[str | Path] = ()
-) -> Iterator[Path]:
-    """Yield a folder for any genotypes, and then save those with the trait table and `truth.json`."""
+def write_traits(
+    path: Path, trait: Trait, exposure: pd.Series[float] | None = None, *, with_fid: bool = False
+) -> None:
+    """Write the trait, its covariates and any exposure, which is indexed by sample ID."""
+    ids = dict.fromkeys(["FID", "IID"] if with_fid else ["IID"], trait.samples)
     values = trait.values.astype(int) if trait.family == BINARY else trait.values
-    table = pd.concat([pd.DataFrame({"IID": trait.samples, trait.name: values}), trait.covariates], axis=1)
-    with save_folder(folder / TRUTH_FILE, truth, force=force, inputs=inputs) as staging:
-        # This is an input file, so sample IDs are written exactly as the genotype file has them.
-        table.to_csv(staging / TRAIT_FILE, sep="\t", index=False)
-        yield staging
+    table = pd.concat([pd.DataFrame(ids | {trait.name: values}), trait.covariates], axis=1)
+    # This is an input file, so sample IDs are written exactly as the genotype file has them.
+    (table if exposure is None else table.join(exposure, on="IID")).to_csv(path, sep="\t", index=False)
 
 
-def write_bed(path: Path, variants: pd.DataFrame, codes: Codes, trait: Trait) -> None:
+def write_bed(path: Path, variants: pd.DataFrame, codes: Codes | SparseCodes, trait: Trait) -> None:
     """Write a PLINK 1 file set from `codes`, variants x samples, with the trait in the .fam."""
     with path.open("wb") as file:
         file.write(b"\x6c\x1b\x01")
         step = max(1, (1 << 22) // codes.shape[1])
-        for first in range(0, len(codes), step):
-            bits = np.pad(_BED_BITS[codes[first : first + step]], [(0, 0), (0, -codes.shape[1] % 4)])
+        for first in range(0, codes.shape[0], step):
+            bits = np.pad(
+                _BED_BITS[dense_rows(codes, slice(first, first + step))], [(0, 0), (0, -codes.shape[1] % 4)]
+            )
             file.write(
                 (bits[:, ::4] | bits[:, 1::4] << 2 | bits[:, 2::4] << 4 | bits[:, 3::4] << 6).tobytes()
             )
