@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gxgscan.io.genotypes import read_genotypes as read_genotypes
     from gxgscan.io.genotypes.store import save_variants as save_variants
     from gxgscan.io.traits import read_column as read_column, read_trait as read_trait
+    from gxgscan.meta_analysis import meta as meta
     from gxgscan.replication import replicate as replicate
     from gxgscan.report import write_report as write_report
     from gxgscan.result import Result as Result, load as load
@@ -37,6 +38,7 @@ _HOMES = {
     "io.genotypes": ["read_genotypes"],
     "io.genotypes.store": ["save_variants"],
     "io.traits": ["read_column", "read_trait"],
+    "meta_analysis": ["meta"],
     "replication": ["replicate"],
     "api": ["scan", "scan_traits"],
     "search": ["Estimate"],
@@ -53,7 +55,7 @@ def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"gxgscan.{home}"), name)
-    if name in __all__:
+    if name in [*__all__, "estimators"]:  # That one needs scikit-learn, so `import *` leaves it out.
         return import_module(f"gxgscan.{name}")
     raise AttributeError(f"module 'gxgscan' has no attribute {name!r}")
 

@@ -285,6 +285,97 @@ def test_a_run_without_hits_and_traits_that_do_not_fit(tmp_path):
     assert "no finished run" in refuse("replicate", tmp_path, tmp_path / "second.vcf")
 
 
+def test_named_combinations_are_tested_whatever_the_run_found(snp_run, tmp_path):
+    counts, _ = snp_study(2)
+    described = gx.load(snp_run).cells
+    unseen = next(pair for n in range(3, 12) if rows_of(described, pair := ("rs2", f"rs{n}")).empty)
+    product = (counts[0] - 1) * (counts[1] - 1) + (counts[2] - 1) * (counts[int(unseen[1][2:])] - 1)
+    study = counts, diagnose(np.random.default_rng(0), 1.2 * product)
+    (tmp_path / "pairs.txt").write_text(f"RS1 rs0\n{' '.join(unseen)}\nrs0 rs1\nrs0 other\n")
+    table, _, told = replicated(
+        snp_run, tmp_path, snp_sites(), study, "--combinations", tmp_path / "pairs.txt"
+    )
+    assert table["verdict"].tolist() == ["replicated", "significant"]
+    assert "3 of 4 entries matched" in told
+
+    second = pd.DataFrame(counts.T, columns=snp_sites()["id"]), study[1]
+    assert gx.replicate(gx.load(snp_run), *second, combinations=[SNPS]).table["p"][0] == pytest.approx(
+        table["p"][0]
+    )
+    for keywords, message in [
+        ({"combinations": [("rs0", "x")]}, "not among"),
+        ({"combinations": [SNPS], "top": 1}, "only one"),
+    ]:
+        with pytest.raises(gx.InputError, match=message):
+            gx.replicate(gx.load(snp_run), *second, **keywords)
+
+
+def test_features_in_memory_are_aligned_by_their_alleles(snp_run, tmp_path):
+    counts, _ = snp_study(2)
+    counts[0] = np.random.default_rng(0).binomial(2, 0.6, 1200)
+    ill = diagnose(np.random.default_rng(1), 1.2 * (counts[0] - 1) * (counts[1] - 1))
+    trait = gx.read_trait(write_trait(tmp_path / "ill.csv", ill)[1])
+    features = gx.snp_features(gx.read_genotypes(write_vcf(tmp_path / "b.vcf", snp_sites(), counts)), trait)
+    assert gx.replicate(gx.load(snp_run), features, trait).table["verdict"][0] == "replicated"
+
+
+def test_the_second_cohorts_ancestry_cannot_fake_a_replication(snp_run, tmp_path):
+    first, group, numbers, verdicts = gx.load(snp_run), np.arange(1500) % 2, np.arange(220), []
+    sites = pd.DataFrame({"chrom": (numbers % 22 + 1).astype(str), "pos": 5_000_000 * (1 + numbers // 22)})
+    sites = sites.assign(id=[f"rs{number}" for number in numbers], ref="A", alt="G")
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        frequencies = rng.uniform(0.15, 0.85, (220, 2))
+        frequencies[:2] = [0.4, 0.4], [0.05, 0.75]
+        counts = rng.binomial(2, frequencies[:, group])
+        # rs0 acts one way in each group, and rs1 only marks the group.
+        ill = diagnose(rng, 2.0 * (counts[0] - 1) * (group - 0.5))
+        second = pd.DataFrame(counts.T, columns=sites["id"]), ill
+        if seed == 1:
+            genotypes = gx.read_genotypes(write_vcf(tmp_path / "b.vcf", sites, counts))
+            second = genotypes, gx.read_trait(write_trait(tmp_path / "ill.csv", ill)[1])
+        assert gx.replicate(first, *second, structure=False, top=1).table["verdict"][0] == "replicated"
+        verdicts.append(gx.replicate(first, *second, top=1).table["verdict"][0])
+    assert "replicated" not in verdicts
+    assert "confounded" in verdicts
+
+
+def test_a_time_to_an_event_and_a_continuous_exposure():
+    def cohort(seed, sign=1, unit=1):
+        rng = np.random.default_rng(seed)
+        snps, score = rng.binomial(2, 0.3, (1200, 4)), rng.normal(size=1200)
+        times = rng.exponential(np.exp(-0.5 * sign * snps[:, 1] * score))
+        return snps, times.clip(max=1), {"event": (times < 1).astype(int), "exposure": unit * score}
+
+    snps, times, columns = cohort(1)
+    first = gx.scan(snps, times, n_permutations=0, folds=0, **columns)
+    for (snps, times, columns), verdict, beta in [
+        (cohort(2, unit=10), "replicated", 0.05),
+        (cohort(3, -1), "opposite", -0.5),
+        (cohort(1), "same-cohort", 0.5),
+    ]:
+        row = gx.replicate(first, snps, times, **columns).table.iloc[0]
+        assert (row["verdict"], row["beta"]) == (verdict, pytest.approx(beta, abs=3 * row["se"]))
+
+
+def test_a_pathway_under_several_limits_is_made_again_without_its_partner(tmp_path):
+    def study(seed):
+        counts, _ = gene_study(seed)
+        carriers = counts.reshape(N_GENES, PER_GENE, -1).any(axis=1)
+        return counts, diagnose(np.random.default_rng(seed), 2.0 * (carriers[0] & carriers[1:3].any(axis=0)))
+
+    (tmp_path / "sets.gmt").write_text("WNT\t.\tG0\tG1\tG2\nOTHER\t.\tG5\tG6\n")
+    options = ["--pathways", tmp_path / "sets.gmt", "--max-maf", "0.02,0.005", "--anchor", "G0"]
+    run = first_run(tmp_path, "genes", gene_sites(), study(1), *options)
+    counts, ill = study(2)
+    table, variants, _ = replicated(run, tmp_path, gene_sites(), (counts, ill))
+    carriers = counts.reshape(N_GENES, PER_GENE, -1).any(axis=1)
+    assert table["verdict"][0] == "replicated"
+    assert table["feature_2"][0].startswith("WNT")
+    assert table["joint_carriers"][0] == (carriers[0] & carriers[1:3].any(axis=0)).sum()
+    assert {name[:2] for name in variants["feature"]} == {"G0", "G1", "G2"}
+
+
 def test_p_and_direction_are_calibrated_under_main_effects_alone(snp_run):
     cells, (counts, _) = rows_of(gx.load(snp_run).cells, SNPS), snp_study(2)
     rng, tests = np.random.default_rng(0), []

@@ -28,7 +28,7 @@ TOPICS = {
     "Analyse": (
         "The manual describes [targeted searches](scaling.md#targeted-searches), "
         "[replication](replication.md) and [set tests](sets.md).",
-        ["scan", "scan_traits", "Estimate", "replicate", "set_tests"],
+        ["scan", "scan_traits", "Estimate", "replicate", "meta", "set_tests"],
     ),
     "Results": (
         "The manual describes [each table's columns](results.md).",

@@ -15,7 +15,7 @@ from gxgscan.plot.ranking import cut_off
 from gxgscan.result.rows import combinations_of, rows_of, significant_rows
 from tests.result.saved import example, genes
 
-PLOTS = [getattr(plot, name) for name in plot.__all__ if name != "interaction_graph"]
+PLOTS = [getattr(plot, name) for name in plot.__all__ if name not in ("interaction_graph", "forest")]
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from tests.result.saved import example
 
 N = 400
 FAMILIES = ["binary", "quantitative"]
-PLOTS = [getattr(gx.plot, name) for name in gx.plot.__all__ if name != "interaction_graph"]
+PLOTS = [getattr(gx.plot, name) for name in gx.plot.__all__ if name not in ("interaction_graph", "forest")]
 
 
 def cohort(family, seed=0, *, maf=None):

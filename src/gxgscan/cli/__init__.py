@@ -23,7 +23,8 @@ from gxgscan.errors import GxgscanError
 
 COMMANDS = {
     **dict.fromkeys(["demo", "genes", "snps", "merge"], "search"),
-    **dict.fromkeys(["sets", "replicate", "report", "decode"], "commands"),
+    **dict.fromkeys(["sets", "report", "decode"], "commands"),
+    **dict.fromkeys(["replicate", "meta"], "meta"),
     "simulate": "simulate",
     "power": "power",
 }

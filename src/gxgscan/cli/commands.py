@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Context, Option
+from typer import Option
 
 from gxgscan.cli.groups import Group, Keywords
 from gxgscan.cli.options import (
-    QC_HEADING,
     CohortOptions,
     Force,
     GeneQc,
@@ -66,65 +65,6 @@ def sets(
     say(result.account)
     answer(result)
     say(f"Every set is in {out / settests.TABLE_FILES['table']}.")
-
-
-def replicate(
-    context: Context,
-    folder: RunFolder,
-    cohort: CohortOptions,
-    qc: Annotated[Keywords, Group(QcSettings, QC_HEADING, show_defaults=False)],
-    out: Annotated[Path | None, Option(metavar="DIR", help="Also save the tables in this folder.")] = None,
-    force: Force = False,
-    top: Annotated[
-        int | None, Option(metavar="N", help="Test the N leading rows. [default: the run's hits]")
-    ] = None,
-    genes: Annotated[
-        list[str] | None, Option(metavar="FILE", help="The second cohort's gene files. [default: the run's]")
-    ] = None,
-    same_variants: Annotated[
-        bool, Option("--same-variants", help="Leave the second cohort's own rare variants out of burdens.")
-    ] = False,
-    exposure: Annotated[
-        str | None, Option(metavar="NAME", help="The exposure's column. [default: the run's]")
-    ] = None,
-    threads: Threads = None,
-) -> None:
-    """Test a finished run's hits in a second cohort.
-
-    The trait's and covariates' names and the QC thresholds are the run's, unless given here.
-    """
-    from contextlib import nullcontext
-
-    from gxgscan import replication
-    from gxgscan.inputs import existing_files, files_named, open_cohort
-    from gxgscan.result import account, load
-
-    result = load(folder)
-    files = cohort.files(
-        **replication.trait_keywords(result, with_covariates="covariates" not in cohort.trait)
-    )
-    exposure = exposure or result.run["settings"].get("exposure")
-    genotypes, trait, columns = open_cohort(files, threads, **({"exposure": exposure} if exposure else {}))
-    inputs = [*files_named(files, genotypes), *existing_files(genes)]
-    with replication.Replication.claim(out, force=force, inputs=inputs) if out else nullcontext():
-        with show_progress() as progress:
-            outcome = replication.replicate(
-                result,
-                genotypes,
-                trait,
-                top=top,
-                genes=genes,
-                same_variants=same_variants,
-                exposure=columns.get("exposure"),
-                qc=QcSettings(**result.run["settings"].get("qc", {}) | qc),
-                progress=progress,
-            )
-        outcome.run["command"] = context.obj["command"]
-        if out:
-            outcome.save(out, force=force)
-    say(account.as_text(account.account_of_samples(outcome.run["counts"], outcome.run["trait"])) + "\n")
-    answer(f"{outcome}\n")
-    say(f"Tables: {out}" if out else "Nothing was saved. Add --out DIR to keep the tables.")
 
 
 def report(

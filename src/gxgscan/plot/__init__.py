@@ -4,12 +4,14 @@ Like the report, they leave out whatever would reveal the trait of a few people;
 """
 
 from gxgscan.plot.cells import grid, risk
+from gxgscan.plot.forest_plot import forest
 from gxgscan.plot.overview import carriers, manhattan, qc
 from gxgscan.plot.pairs import gain, interaction_graph, mds, network
 from gxgscan.plot.ranking import null_maxima, scree
 
 __all__ = [
     "carriers",
+    "forest",
     "gain",
     "grid",
     "interaction_graph",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +14,35 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gxgscan.analysis import analyse
+from gxgscan.assembly import follow_up
 from gxgscan.data import Features, Trait
 from gxgscan.errors import InputError
+from gxgscan.execution import Tasks
 from gxgscan.features.arrays import Matrix
-from gxgscan.inputs import Inputs, in_memory
+from gxgscan.features.targets import FeatureFinder
+from gxgscan.inputs import Inputs, existing_files, in_memory
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.sample_tables import rename_samples
+from gxgscan.io.structure_files import StructureFiles, StructureKeyword
 from gxgscan.io.traits import align, read_trait
 from gxgscan.replication.outcome import Replication, retest_hits
-from gxgscan.replication.transfer import gene_files, transfer_columns, transfer_variants, with_first_exposure
+from gxgscan.replication.transfer import (
+    gene_files,
+    transfer_columns,
+    transfer_variants,
+    variant_outcomes,
+    with_first_exposure,
+)
 from gxgscan.result import Result
 from gxgscan.result.account import describe_trait
 from gxgscan.result.rows import by_interest, combinations_of, is_proxy
 from gxgscan.result.words import counted
 from gxgscan.search import Ranking
-from gxgscan.settings import Execution, FilePath, Progress, QcSettings, SearchSettings
+from gxgscan.settings import Execution, FilePath, Progress, QcSettings, SearchSettings, as_tuple
 
 __all__ = ["Replication", "replicate", "trait_keywords"]
 
-HITS = ["interaction", "linked", "associated", "unresolved"]
+HITS = ["interaction", "linked", "scale-dependent", "confounded", "associated", "unresolved"]
 ROWS_WITHOUT_A_HIT = 10
 
 
@@ -41,11 +52,18 @@ def replicate(
     trait: Trait | pd.DataFrame | pd.Series[Any] | ArrayLike,
     *,
     covariates: ArrayLike | pd.DataFrame | None = None,
+    event: ArrayLike | pd.Series[Any] | None = None,
     top: int | None = None,
+    combinations: FilePath | Sequence[FilePath | Sequence[str]] | None = None,
+    alpha: float | None = None,
     genes: FilePath | Sequence[FilePath] | None = None,
     same_variants: bool = False,
     exposure: ArrayLike | pd.Series[Any] | None = None,
+    structure: StructureKeyword = None,
+    kinship: FilePath | None = None,
+    loco: FilePath | None = None,
     qc: QcSettings | None = None,
+    threads: int | None = None,
     progress: Progress | None = None,
 ) -> Replication:
     """Test a run's hits in a second cohort, with the run's settings, alleles and chosen variants.
@@ -61,21 +79,30 @@ def replicate(
     genotypes
         The second cohort, which must share no one with the first. It comes from `read_genotypes`; or it is
         a DataFrame or matrix as `scan` takes it, whose columns are named and coded as the run's features.
-    trait, covariates
+    trait, covariates, event
         From `read_trait`; or a DataFrame with the run's trait and covariates; or, as in `scan`, a value
-        for each sample and samples x covariates.
+        for each sample, samples x covariates, and for a time whether it ended in the event.
     top
         Test this many leading rows, significant or not. By default, each signal's lead, and every other
         significant row that is no proxy and that lower orders do not explain; or the ten leading rows if
         there is none.
+    combinations
+        Test these instead, whatever the run found: sequences of its features' names, or a file with one
+        combination on each line.
+    alpha
+        The error rate. By default, that of the run.
     genes
         Gene files for the second cohort. By default, those of the run.
     same_variants
         Whether to leave the second cohort's own rare variants out of the burdens.
     exposure
-        Each sample's category, if the run had an exposure.
+        Each sample's category or value, if the run had an exposure.
+    structure, kinship, loco
+        The second cohort's, as in `scan`. By default its ancestry and kinship come from its genotypes.
     qc
         By default, that of the run.
+    threads
+        By default, the CPUs that this process may use.
     progress
         It is called with a stage's name and the share of it that is done.
 
@@ -85,74 +112,106 @@ def replicate(
         `.table` has a row for each hit, `.variants` says what became of each variant, and `.save(folder)`
         writes both.
     """
-    hits, notes = _choose_hits(result, top)
-    combinations = tuple(combinations_of(hits))
-    exposure_name = result.run["settings"].get("exposure")
-    if (exposure_name is None) != (exposure is None):
-        cause = f"searched against {exposure_name}: give" if exposure_name else "had no exposure: leave out"
+    if top is not None and combinations is not None:
+        raise InputError("`top` and `combinations` each say which rows to test; give only one of them.")
+    hits, notes = _choose_hits(result, top) if combinations is None else _named_hits(result, combinations)
+    first, listed = result.record, tuple(combinations_of(hits))
+    if (first.exposure is None) != (exposure is None):
+        cause = f"searched against {first.exposure}: give" if first.exposure else "had no exposure: leave out"
         raise InputError(f"The run {cause} the second cohort's `exposure`.")
-    condition = tuple(result.record.condition)
-    names = [name for name in dict.fromkeys(sum(combinations, ()) + condition) if name != exposure_name]
-    qc = qc or QcSettings(**result.run["settings"].get("qc", {}))
+    settings = SearchSettings(
+        combinations=listed,
+        condition=tuple(first.condition),
+        n_permutations=0,
+        folds=0,
+        alpha=first.alpha if alpha is None else alpha,
+        scale=first.scale if max(map(len, listed)) > 1 else None,
+    )
+    names = [name for name in dict.fromkeys(chain(*listed, first.condition)) if name != first.exposure]
+    qc, files = qc or QcSettings(**first.qc or {}), StructureFiles.from_keywords(structure, kinship, loco)
     if isinstance(trait, pd.DataFrame):
         trait = read_trait(trait, **trait_keywords(result))
+    columns = {} if exposure is None else {"exposure": exposure}
     if isinstance(genotypes, Genotypes):
-        if not isinstance(trait, Trait) or covariates is not None:
+        if not isinstance(trait, Trait) or covariates is not None or event is not None:
             raise InputError("With genotype files, give the trait and its covariates from read_trait.")
-        transfer = partial(transfer_variants, result, names, genotypes, qc, genes, same_variants, progress)
-        aligned = (
-            {}
-            if exposure is None
-            else {"exposure": align(exposure, trait.samples, "The exposure", labelled=True)}
-        )
-        trait = rename_samples(trait, genotypes.samples, genotypes.own_table)
-        columns = {role: column.set_axis(trait.samples) for role, column in aligned.items()}
-        paths = [*genotypes.inputs, *gene_files(result, genes)]
-        inputs = Inputs(trait, transfer, columns, paths=paths, genotypes=[genotypes])
+        options: dict[str, Any] = {
+            "qc": qc,
+            "genes": genes,
+            "same_variants": same_variants,
+            "structure": files,
+        }
+        transfer = partial(transfer_variants, result, names, genotypes, progress=progress, **options)
+        inputs = _from_files(genotypes, trait, columns, transfer, gene_files(result, genes))
     else:
-        inputs = in_memory(
-            genotypes, trait, {} if exposure is None else {"exposure": exposure}, covariates=covariates
-        )
-        given = inputs.make_features
+        given = in_memory(genotypes, trait, columns, covariates=covariates, event=event)
         inputs = replace(
-            inputs, make_features=lambda analysed: transfer_columns(result, names, given(analysed))
+            given, make_features=lambda each: transfer_columns(result, names, given.make_features(each))
         )
     _check_same_trait(result, inputs.trait)
-    if exposure_name:
+    paths = [
+        *inputs.paths,
+        *files.paths,
+        *existing_files([each for each in as_tuple(combinations) if isinstance(each, str | Path)]),
+    ]
+    inputs = replace(inputs, structure=files, paths=paths)
+    if first.exposure:
         without, column = inputs.make_features, inputs.columns["exposure"]
         inputs = replace(
-            inputs, make_features=lambda analysed: with_first_exposure(result, without(analysed), column)
+            inputs, make_features=lambda each: with_first_exposure(result, without(each), column)
         )
+    execution = Execution(threads=threads, progress=progress)
 
     def conclude(ranking: Ranking) -> Replication:
-        features, model = ranking.plan.features, ranking.plan.data.model
+        features, model, analysed = ranking.plan.features, ranking.plan.data.model, ranking.plan.trait
+        second = follow_up(ranking, execution, Tasks(ranking.plan.data.threads, progress))
         # The hits are searched as a list of combinations, which is no list that the user gave.
         reading = [note for note in features.counts["notes"] if not note.startswith("--combinations")]
+        found = analysed.structure.record if analysed.structure else {"sentences": []}
         record = {
             "first_run": {name: result.run.get(name) for name in ["command", "fingerprint"]},
             "directory": str(Path.cwd()),
-            "inputs": [str(path) for path in inputs.paths],
-            "trait": describe_trait(ranking.plan.trait),
+            "inputs": [str(path) for path in paths],
+            "trait": describe_trait(analysed),
             "qc": asdict(qc),
+            "alpha": settings.alpha,
             "counts": {name: count for name, count in features.counts.items() if name != "notes"},
-            "notes": notes + reading,
+            "structure": found,
+            "notes": notes + reading + found["sentences"],
         }
-        excluded = pd.concat([features.excluded, model.excluded])
-        return Replication(retest_hits(result, hits, features, model), features.variants, excluded, record)
+        table = retest_hits(result, hits, second, features, model)
+        return Replication(table, variant_outcomes(features, names), second.excluded, record)
 
-    settings = SearchSettings(
-        combinations=combinations, condition=condition, n_permutations=0, folds=0, follow_up=False
-    )
-    outcome = analyse(inputs, settings, Execution(), conclude)
+    outcome = analyse(inputs, settings, execution, conclude)
     assert isinstance(outcome, Replication)
     return outcome
+
+
+def _from_files(
+    genotypes: Genotypes,
+    trait: Trait,
+    columns: dict[str, Any],
+    transfer: Callable[[Trait], Features],
+    other_paths: list[Path],
+) -> Inputs:
+    """Return the inputs of a second cohort, with its sample IDs as its genotypes spell them."""
+    aligned = {
+        role: align(column, trait.samples, f"The {role}", labelled=True) for role, column in columns.items()
+    }
+    trait = rename_samples(trait, genotypes.samples, genotypes.own_table)
+    aligned = {role: column.set_axis(trait.samples) for role, column in aligned.items()}
+    return Inputs(trait, transfer, aligned, paths=[*genotypes.inputs, *other_paths], genotypes=[genotypes])
 
 
 def trait_keywords(result: Result, *, with_covariates: bool = True) -> dict[str, Any]:
     """Return the keywords with which `read_trait` reads a run's trait from a second cohort's table."""
     run = result.run
-    typed = run["recipe"]["cohort"]["trait"] if "recipe" in run else {"trait": run["trait"]["name"]}
-    kept = ["trait", "trait_type", "case"] + ["categorical"] * with_covariates
+    typed = (
+        run["recipe"]["cohort"]["trait"]
+        if "recipe" in run
+        else {"trait": run["trait"]["name"], "event": run["trait"].get("event")}
+    )
+    kept = ["trait", "trait_type", "case", "event"] + ["categorical"] * with_covariates
     return {name: typed[name] for name in kept if name in typed} | {
         "covariates": run["settings"]["covariates"]
     }
@@ -182,11 +241,28 @@ def _choose_hits(result: Result, top: int | None) -> tuple[pd.DataFrame, list[st
     return hits.reset_index(drop=True), notes
 
 
+def _named_hits(result: Result, combinations: Any) -> tuple[pd.DataFrame, list[str]]:
+    """Return the named rows with what the run's table says of them, and notes on any absent names."""
+    finder = FeatureFinder(result.features["feature"].tolist(), among="the run's features")
+    place = {name: row for row, name in enumerate(result.features["feature"])}
+    entries = SearchSettings(combinations=combinations).combinations or ()
+    # The run's tables name a combination's features in the order of its input.
+    listed = list(
+        dict.fromkeys(tuple(sorted(each, key=place.__getitem__)) for each in finder.combinations(entries))
+    )
+    row_of = {names: row for row, names in enumerate(combinations_of(result.table))}
+    known = result.table.drop(columns=result.table.filter(regex=r"^(order|feature_\d+)$").columns)
+    known = known.reindex([row_of.get(names, -1) for names in listed]).reset_index(drop=True)
+    named = pd.DataFrame(listed, dtype="str").rename(columns=lambda column: f"feature_{column + 1}")
+    notes = [note for note in finder.notes if "entries matched" in note and finder.absent]
+    return pd.concat([pd.Series(map(len, listed), name="order"), named, known], axis=1), notes
+
+
 def _check_same_trait(result: Result, trait: Trait) -> None:
     first, family = result.run["trait"], result.record.family.name
     if trait.family.name != family:
         raise InputError(f"The run's trait was {family}, and {trait.name} is not. Give the same trait.")
-    if trait.case_label and (trait.case_label, trait.control_label) == (
+    if trait.control_label and (trait.case_label, trait.control_label) == (
         first["control_label"],
         first["case_label"],
     ):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
@@ -14,14 +15,16 @@ from gxgscan.data import MISSING, Integers, SparseCodes, Trait
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Sites, drop
 from gxgscan.io.genotypes.selection import VariantSelection
-from gxgscan.io.genotypes.table import UNNAMED_ALLELES
+from gxgscan.io.genotypes.spelling import UNNAMED_ALLELES
 from gxgscan.io.variants import Site, find_variants, trimmed
 from gxgscan.qc import NoVariantsError, Variants, quality_control
+from gxgscan.qc.markers import Markers
 from gxgscan.settings import Progress, QcSettings
 
 ELSEWHERE = "not at a site of the hits in the first cohort"
 FREQUENCY_GAP = 0.2
 """If the counted allele has become the major one by a larger step, it is probably the other allele."""
+_OUTCOMES = ["used", "status", "frequency", "chrom_here", "pos_here"]
 _OTHER_STRAND = str.maketrans("ACGT", "TGCA")
 
 
@@ -31,24 +34,34 @@ class Match(NamedTuple):
     how: str
 
 
+class Located(NamedTuple):
+    """The first cohort's variants in the second."""
+
+    counts: SparseCodes
+    """Variants x samples: copies of the first cohort's allele. An unused variant has an empty row."""
+    outcomes: pd.DataFrame
+    """Each variant's `used`, `status`, that allele's `frequency`, and its `chrom_here` and `pos_here`."""
+    notes: list[str]
+    markers: Markers | None
+    """The samples' sex and pedigree, if any variant was found."""
+
+
 def locate(
     wanted: pd.DataFrame, genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None
-) -> tuple[SparseCodes, pd.DataFrame, list[str]]:
+) -> Located:
     """Decode the first cohort's variants `wanted` in a second cohort, on the samples of `trait`.
 
-    `wanted` has the columns of a run's `variants`, and `in_burden`. Returns variants x samples copies of
-    the first cohort's allele; a table of each variant's `used`, `status` and that allele's `frequency`; and
-    the notes on the files and lists. The row of a variant that is not used is empty.
+    `wanted` has the columns of a run's `variants`, and `in_burden`.
     """
     narrowed = replace(genotypes, selection=_Wanted.of(wanted, genotypes.selection))
     try:
         decoded = quality_control(narrowed, trait, qc, keep_ploidy=True, progress=progress)
     except NoVariantsError:
         # That ends a search, but here a gene may still have variants of the second cohort's own.
-        nothing = {"used": False, "status": "absent, or failed QC", "frequency": np.nan}
+        nothing = {"used": False, "status": "absent, or failed QC"}
         counts = cast(SparseCodes, csr_array((len(wanted), len(trait.samples)), dtype=np.int8))
-        return counts, pd.DataFrame(nothing, index=wanted.index), genotypes.notes
-    return *_recount(wanted, decoded), decoded.counts["notes"]
+        return Located(counts, pd.DataFrame(nothing, wanted.index, _OUTCOMES), genotypes.notes, None)
+    return Located(*_recount(wanted, decoded), decoded.counts["notes"], decoded.markers)
 
 
 def _recount(wanted: pd.DataFrame, decoded: Variants) -> tuple[SparseCodes, pd.DataFrame]:
@@ -60,18 +73,18 @@ def _recount(wanted: pd.DataFrame, decoded: Variants) -> tuple[SparseCodes, pd.D
         row = csr_array((1, codes.shape[1]), dtype=np.int8)
         if match := found.get(entry):
             there = decoded.table.iloc[match.row]
-            recount = (_counts_ref(variant) != match.swapped) != there["minor_is_ref"]
+            recount = (counts_ref(variant) != match.swapped) != there["minor_is_ref"]
             frequency = 1 - there["maf"] if recount else there["maf"]
-            used = not _is_doubtful(variant, frequency)
+            used = not is_doubtful(variant, frequency)
             if used:
                 row = _other_allele(decoded, codes, match.row) if recount else codes[[match.row]]
             status = match.how if used else "the counted allele is the common one here"
-            outcomes.append((used, status, frequency))
+            outcomes.append((used, status, frequency, there["chrom"], there["pos"]))
         else:
             status = dropped["reason"][lost[entry].row] if entry in lost else "absent"
-            outcomes.append((False, status, np.nan))
+            outcomes.append((False, status, np.nan, None, np.nan))
         rows.append(row)
-    table = pd.DataFrame(outcomes, columns=["used", "status", "frequency"], index=wanted.index)
+    table = pd.DataFrame(outcomes, columns=_OUTCOMES, index=wanted.index)
     return vstack(rows, format="csr"), table
 
 
@@ -115,18 +128,40 @@ def _trimmed_sites(table: pd.DataFrame) -> list[Site]:
     return [Site(chrom, *trimmed(int(pos), ref, alt)) for chrom, pos, ref, alt in known.to_numpy().tolist()]
 
 
-def _counts_ref(variant: dict[Any, Any]) -> bool:
-    """A table that names no alleles keeps its own codes, which count ALT."""
+def counts_ref(variant: dict[Any, Any]) -> bool:
+    """Return whether a variant's levels count REF. A table that names no alleles keeps its own codes."""
     return bool(variant["minor_allele"] == variant["ref"] and variant["alt"] != UNNAMED_ALLELES[1])
 
 
-def _is_doubtful(variant: dict[Any, Any], frequency: float) -> bool:
-    """Letters cannot orient A/T and C/G SNPs, indels or unnamed alleles; nor is a common allele a burden."""
-    ref, alt = variant["ref"].upper(), variant["alt"].upper()
-    ambiguous = ref.translate(_OTHER_STRAND) == alt or len(ref) > 1 or len(alt) > 1
-    was_minor = _counts_ref(variant) == (variant["minor_allele"] == variant["ref"])
-    minor_now = frequency if was_minor else 1 - frequency
-    return bool((ambiguous or variant["in_burden"]) and minor_now > max(0.5, variant["maf"] + FREQUENCY_GAP))
+def is_doubtful(variant: dict[Any, Any], frequency: float) -> bool:
+    """Return whether the counted allele's `frequency` in another cohort says that it is the other allele.
+
+    Letters cannot orient A/T and C/G SNPs, indels or unnamed alleles; nor is a common allele a burden.
+    """
+    ambiguous = is_palindromic(variant) or len(variant["ref"]) > 1 or len(variant["alt"]) > 1
+    return bool(ambiguous or variant.get("in_burden")) and has_turned(counted_frequency(variant), frequency)
+
+
+def has_turned(first: float, second: float) -> bool:
+    """Return whether an allele is the minor one at one frequency, and clearly the major one at the other."""
+    return bool((first <= 0.5) != (second <= 0.5) and abs(first - second) > FREQUENCY_GAP)
+
+
+def is_palindromic(variant: dict[Any, Any]) -> bool:
+    """Return whether a SNP has the same two letters on both strands, as A/T and C/G have."""
+    return bool(variant["ref"].upper().translate(_OTHER_STRAND) == variant["alt"].upper())
+
+
+def counted_frequency(variant: dict[Any, Any]) -> float:
+    """Return the frequency of the allele that a variant's levels count."""
+    is_minor = counts_ref(variant) == (variant["minor_allele"] == variant["ref"])
+    return float(variant["maf"] if is_minor else 1 - variant["maf"])
+
+
+def genotype_label(label: str) -> str:
+    """Spell a genotype of two letters in one way, so that AG, GA and A/G are the same label."""
+    letters = re.fullmatch(r"([ACGT])[/| ]?([ACGT])", label.upper())
+    return "".join(sorted(letters.groups())) if letters else label
 
 
 def _other_allele(decoded: Variants, codes: SparseCodes, row: int) -> SparseCodes:

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import MISSING, Codes, Features, Floats
-from gxgscan.followup import count_joint_carriers, describe_combination
+from gxgscan.followup import describe_combination
 from gxgscan.models import NullModel
+from gxgscan.models.binary import Z
 from gxgscan.result import Result, claim_folder, save_folder, write_tsv
 from gxgscan.result.rows import Names, combinations_of, rows_of, signal_numbers
 from gxgscan.result.words import (
@@ -27,47 +28,90 @@ from gxgscan.result.words import (
     listed,
 )
 from gxgscan.search.mdr import risk_maps
-from gxgscan.settings import SIGNIFICANCE
 
 SAME_PEOPLE = "the same cell table as in the first cohort"
+DOUBTS = ("confounded", "scale-dependent")
+"""The verdicts of the second cohort's own run that stand in the place of a replication."""
 _COLUMNS = ["n", "joint_carriers", "beta_first", "beta", "se", "direction", "p", "p_adj", "ba_first", "ba"]
 
 
-def retest_hits(result: Result, hits: pd.DataFrame, features: Features, model: NullModel) -> pd.DataFrame:
-    """Return the table of a replication. `features` and `model` are the second cohort's."""
-    tests = pd.DataFrame([_retest_hit(result, names, features, model) for names in combinations_of(hits)])
-    tests = tests.reindex(columns=[*_COLUMNS, "note"]).assign(ba_first=hits["ba_test"])
+def retest_hits(
+    first: Result, hits: pd.DataFrame, second: Result, features: Features, model: NullModel
+) -> pd.DataFrame:
+    """Return the table of a replication.
+
+    `second` is the second cohort's run of just the hits, and `features` and `model` are that run's.
+    """
+    tests = pd.DataFrame(
+        [_retest_hit(first, second, names, features, model) for names in combinations_of(hits)]
+    )
+    tests = tests.reindex(columns=[*_COLUMNS, "note", "doubt"]).assign(ba_first=hits["ba_test"])
     tests = tests.astype({"n": "Int64", "joint_carriers": "Int64", "direction": "str", "note": "str"})
     tests["p_adj"] = holm(tests["p"].to_numpy(np.float64))
-    passes = tests["p_adj"] <= SIGNIFICANCE
+    passes, doubts = tests["p_adj"] <= second.record.alpha, tests.pop("doubt")
     outcomes = {
         "same-cohort": tests["note"] == SAME_PEOPLE,
         "untestable": tests["p"].isna(),
-        "replicated": passes & (tests["direction"] == "same"),
         "opposite": passes & (tests["direction"] == "opposite"),
+        **{doubt: (doubts == doubt) & (tests["direction"] != "opposite") for doubt in DOUBTS},
+        "replicated": passes & (tests["direction"] == "same"),
+        "significant": passes,
     }
     verdict = np.select(list(outcomes.values()), list(outcomes), "not-replicated")
     head = hits.filter(regex=r"^(order|feature_\d+)$").assign(verdict=verdict, verdict_first=hits["verdict"])
     return pd.concat([head, tests, signal_numbers(hits).astype("Int64")], axis=1)
 
 
-def _retest_hit(result: Result, names: Names, features: Features, model: NullModel) -> dict[str, Any]:
-    row: dict[str, Any] = {"beta_first": rows_of(result.effects, names)["beta"].iloc[0]}
+def _retest_hit(
+    first: Result, second: Result, names: Names, features: Features, model: NullModel
+) -> dict[str, Any]:
+    before = _row_of(first.table, names) | _row_of(first.statistics, names) | _row_of(first.effects, names)
+    row: dict[str, Any] = {"beta_first": before.get("beta", np.nan)}
     codes = features.dense([features.names.index(name) for name in names])
     if absent := [name for name, levels in zip(names, codes, strict=True) if (levels == MISSING).all()]:
         return row | {"note": f"no usable variant of {listed(absent, 6)}"}
     if (codes != MISSING).all(axis=0).any():
-        is_rounded = result.run["format_version"] == 1 and model.n_cases is None
+        is_rounded = first.run["format_version"] == 1 and model.n_cases is None
+        exposure, cells = first.record.exposure, rows_of(first.cells, names)
+        is_continuous = exposure in names and bool(first.run.get("exposure"))
         # More than two categories of an exposure have no order, so their product has no meaning.
-        exposure = result.record.exposure
-        ordered = exposure not in names or len(result.run["levels"][exposure]) <= 2
-        row |= retest(codes, rows_of(result.cells, names), model, is_rounded=is_rounded, ordered=ordered)
-        if features.minor_counts is not None:
-            variants = features.variants[features.variants["feature"].isin(names) & features.variants["used"]]
-            row["joint_carriers"] = count_joint_carriers(codes, variants, features.minor_counts)
+        ordered = exposure not in names or is_continuous or len(first.run["levels"][exposure]) <= 2
+        row |= retest(codes, cells, model, is_rounded=is_rounded, ordered=ordered)
+        # The run's own test also knows of curved covariates, lead variants and an exposure's exact values.
+        if tested := _row_of(second.statistics, names):
+            row |= {name: tested[name] for name in ("joint_carriers", "beta", "se")}
+            row["p"] = np.maximum(
+                tested["p_interaction"], 0 if is_continuous else row["p_without_sparse_cells"]
+            )
+        # Cell means know nothing of confounders, so an adjusted product term that is clear in both decides.
+        is_clear = abs(row["beta"]) > Z * row["se"] and abs(row["beta_first"]) > Z * before.get("se", np.nan)
+        if (
+            is_continuous
+            or cells.empty
+            or (is_clear and tested.get("p_product", 1) <= tested.get("p_cells", 0))
+        ):
+            row["direction"] = _direction(row["beta"] * row["beta_first"])
+        if row["n"] == before.get("n") and np.isclose(row["beta"], row["beta_first"], rtol=1e-9, atol=0):
+            row["note"] = SAME_PEOPLE
     if np.isnan(row.get("p", np.nan)):
-        row["note"] = "too few samples in the joint cells"
+        return row | {"note": "too few samples in the joint cells"}
+    judged = _row_of(second.table, names)
+    if judged.get("verdict") in DOUBTS and not row["note"]:
+        reason = second.signals.set_index("signal")["reason"].get(judged["signal"])
+        row |= {"doubt": judged["verdict"], "note": reason}
+    if cells.empty and not row["direction"]:
+        row["note"] = row["note"] or "the first run has no effect to compare with"
     return row
+
+
+def _row_of(table: pd.DataFrame, names: Names) -> dict[Any, Any]:
+    """Return a table's row about one combination, or nothing if it has none."""
+    rows = rows_of(table, names)
+    return rows.iloc[0].to_dict() if len(rows) else {}
+
+
+def _direction(agreement: float) -> str | None:
+    return "same" if agreement > 0 else "opposite" if agreement < 0 else None
 
 
 def retest(
@@ -84,7 +128,9 @@ def retest(
     `ordered` is as in `interaction_test`.
     """
     levels = [f"level_{place + 1}" for place in range(len(codes))]
-    first = first_cells.astype(dict.fromkeys(levels, int))
+    first = first_cells.reindex(columns=[*levels, "n", "estimate", "predicted", "high_risk"]).astype(
+        dict.fromkeys(levels, int)
+    )
     test, cells, effects = describe_combination(codes, model, ordered=ordered)
     second = cells[[*levels, "n", "estimate", "predicted"]]
     # As in the search, a few people in one cell must not be able to make a result.
@@ -98,8 +144,9 @@ def retest(
         "joint_carriers": int(effects["joint_carriers"]),
         "beta": effects["beta"],
         "se": effects["se"],
-        "direction": None if np.isnan(test.p) or not agreement else "same" if agreement > 0 else "opposite",
+        "direction": None if np.isnan(test.p) else _direction(agreement),
         "p": p,
+        "p_without_sparse_cells": test.p_without_sparse_cells,
         "ba": _accuracy(first, levels, risk_maps([codes], model)[0]),
         "note": SAME_PEOPLE if is_unchanged else None,
     }
