@@ -60,7 +60,9 @@ class Exposure:
         model = self.terms.model
         if model.family != QUANTITATIVE:
             return {}
-        return transformations(model, self.main_effects, "log" if model.values.min() > 0 else None)
+        scales = transformations(model, self.main_effects, "log" if model.values.min() > 0 else None)
+        # The residual ranks are scaled by a spread that follows the exposure, which tilts a main effect.
+        return {name: values for name, values in scales.items() if name != "residual rank"}
 
     def scales(self, also: str | None) -> list[str]:
         """Return the trait's own scale, and then the transformations that are tested."""

@@ -30,6 +30,8 @@ FEWEST_CARRIERS = 4
 """Fewer leave nothing beside their own intercept and slopes by which to judge them."""
 LARGEST_SHIFT = 0.05
 """If the non-carriers' linear predictors move by more than this, their sums alone no longer serve."""
+SMALLEST_ROOT = 0.2
+"""Nearer to 0, the saddlepoint correction is a ratio of rounding errors."""
 _SMALL_RIDGE = 1e-9
 _SHRINKAGE = 4
 """A level's variance is drawn towards that of all carriers as if by this many samples."""
@@ -247,12 +249,25 @@ class LinearSlopeTest(SlopeTest):
         return Slope(beta, se * np.sqrt(inflation), p_plain, 2 * stdtr(df, -abs(z)), np.sign(z), most, *means)
 
 
+class _Comparison(NamedTuple):
+    """Two fits, without a last term and with it. Their parameters are changes from the null model."""
+
+    reduced: Floats
+    full: Floats
+    se: float
+    root: float
+    """The size of r*: the root of the likelihood ratio's chi-square, with the saddlepoint correction."""
+    weights: Floats
+    residuals: Floats
+    """Those of the samples in the reduced fit."""
+
+
 class LikelihoodSlopeTest(SlopeTest):
     """Logistic or Cox regression, by maximum likelihood.
 
     The test is the score test with every adjustment. With few cases among the carriers, its normal tail is
     too thin. So it is scaled down by what the saddlepoint approximation r* (Barndorff-Nielsen 1986) takes
-    from the score test of the plain model.
+    from the score test without the unfitted terms.
 
     The carriers' likelihood is exact, and that of the others is its quadratic expansion at the null model.
     Under Cox's model the baseline hazard then keeps its shape, so the carriers' events are Poisson counts.
@@ -286,33 +301,46 @@ class LikelihoodSlopeTest(SlopeTest):
         )
         start = np.log((observed + 0.5) / (expected + 0.5))[1:][np.bincount(levels)[1:] > 0]
 
-        rest = rest_gram[:k, :k], rest_scores[:k]
-        reduced, at_reduced, weights = self._fit(
-            carriers, columns[:, plain[:-1]], rest, np.r_[np.zeros(k), start]
-        )
-        if reduced[:k] @ rest[0] @ reduced[:k] > LARGEST_SHIFT**2 * self._gram[0, 0]:
+        rest, start = (rest_gram[:k, :k], rest_scores[:k]), np.r_[np.zeros(k), start]
+        of_plain = found = self._compare(carriers, columns[:, plain], rest, start)
+        if of_plain.reduced[:k] @ rest[0] @ of_plain.reduced[:k] > LARGEST_SHIFT**2 * self._gram[0, 0]:
             return None
-        full, at_full, _ = self._fit(carriers, columns[:, plain], rest, np.append(reduced, 0))
-        beta, se = full[-1], np.sqrt(np.linalg.inv(at_full.information)[-1, -1])
+        # All of the feature's own terms are fitted, since a few carriers are far from a quadratic likelihood.
+        fitted = np.r_[:k, len(rest_gram) : columns.shape[1]]
+        if own[:, -2].any():
+            found = self._compare(carriers, columns[:, fitted], rest, np.append(of_plain.reduced, 0))
+        beta, se = (of_plain.full[-1], of_plain.se) if of_plain.se < UNBOUNDED_SE else (np.nan, np.nan)
+        p_plain = 2 * ndtr(-of_plain.root)
 
-        gram, scores = (columns.T * weights[0]) @ columns, weights[1] @ columns
+        gram, scores = (columns.T * found.weights) @ columns, found.residuals @ columns
         gram[: len(rest_gram), : len(rest_gram)] += rest_gram
-        scores[: len(rest_gram)] += rest_scores - rest_gram[:, :k] @ reduced[:k]
-        unadjusted, adjusted = _solve(gram[np.ix_(plain, plain)], scores[plain]), _solve(gram, scores)
-        if unadjusted is None or adjusted is None:
-            return Slope()
-        z_plain, z = (each[0][-1] / np.sqrt(each[1][-1]) for each in (unadjusted, adjusted))
-        root = np.sqrt(max(at_reduced.deviance - at_full.deviance, 0))
-        if root > 1:  # Nearer to 0, r* is a ratio of rounding errors and the normal distribution serves.
-            volumes = [np.linalg.slogdet(each.information)[1] for each in (at_full, at_reduced)]
-            log_wald = np.log(abs(beta)) + (volumes[0] - volumes[1]) / 2
-            root += np.clip((log_wald - np.log(root)) / root, -1, 1)
-            z *= root / max(abs(z_plain), root, 1e-9)
+        scores[: len(rest_gram)] += rest_scores - rest_gram[:, :k] @ found.reduced[:k]
+        before, adjusted = _solve(gram[np.ix_(fitted, fitted)], scores[fitted]), _solve(gram, scores)
+        if before is None or adjusted is None:
+            return Slope(beta, se, p_plain)
+        z_before, z = (each[0][-1] / np.sqrt(each[1][-1]) for each in (before, adjusted))
         inflation = self._inflation(carriers, adjusted[1])
-        most = samples[np.argmax(np.sign(z) * (columns @ adjusted[1]) * weights[1])]
-        beta, se = (beta, se * np.sqrt(inflation)) if se < UNBOUNDED_SE else (np.nan, np.nan)
-        p_plain, p = 2 * ndtr([-root, -abs(z) / np.sqrt(inflation)])
-        return Slope(beta, se, p_plain, p, np.sign(z), most, *self._means(carriers, weights[0], full))
+        z *= found.root / max(abs(z_before), found.root, 1e-9)
+        if self._risk_sets:  # Times vary as counts do not, which in simulations costs half a carrier a term.
+            z *= np.sqrt(max(1 - own.shape[1] / (2 * (levels > 0).sum()), 0))
+        p = 2 * ndtr(-abs(z) / np.sqrt(inflation))
+        most = samples[np.argmax(np.sign(z) * (columns @ adjusted[1]) * found.residuals)]
+        means = self._means(carriers, of_plain.weights, of_plain.full)
+        return Slope(beta, se * np.sqrt(inflation), p_plain, p, np.sign(z), most, *means)
+
+    def _compare(
+        self, carriers: _Carriers, columns: Floats, rest: tuple[Floats, Floats], start: Floats
+    ) -> _Comparison:
+        """Fit without the last of `columns`, and then with it. `rest` is from `_of_the_rest`."""
+        reduced, at_reduced, working = self._fit(carriers, columns[:, :-1], rest, start)
+        full, at_full, _ = self._fit(carriers, columns, rest, np.append(reduced, 0))
+        root = np.sqrt(max(at_reduced.deviance - at_full.deviance, 0))
+        if root > SMALLEST_ROOT:
+            volumes = [np.linalg.slogdet(each.information)[1] for each in (at_full, at_reduced)]
+            log_wald = np.log(abs(full[-1])) + (volumes[0] - volumes[1]) / 2
+            # Where the estimate is infinite, r* has no value, so its correction is bounded.
+            root = max(root + np.clip((log_wald - np.log(root)) / root, -1, 1), 0)
+        return _Comparison(reduced, full, np.sqrt(np.linalg.inv(at_full.information)[-1, -1]), root, *working)
 
     def _fit(
         self, carriers: _Carriers, columns: Floats, rest: tuple[Floats, Floats], start: Floats
