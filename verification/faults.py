@@ -146,11 +146,17 @@ def _loaded_genes(n: int, share: float, factor: float, rates: tuple[float, float
 
 
 def probit_risk(rng: Generator, size: float) -> Trial:
-    """The risk is Phi(-3.2 + 0.8 g1 + 0.66 g2), in 20,000 people."""
-    features = population(20_000, n_loci=3).snps
+    """The risk is Phi(-3.2 + 0.8 g1 + 0.66 g2), in 20,000 people.
+
+    The pair is g1 and a third SNP. A product of g1 and g2 that the oracle only just finds adds up on the scale
+    of some power of the odds, so no test that is not told the scale could call it an interaction.
+    """
+    features, names = population(20_000, n_loci=3).snps, ["rs0_0", "rs2_0"]
     first, second = levels(features, SNP_PAIR)
-    liability = -3.2 + 0.8 * first + 0.66 * second + size * first * second + rng.standard_normal(20_000)
-    return Trial(features, SNP_PAIR, TrueModel((liability > 0).astype(float), "probit"))
+    # Cases carry about 1.3 alleles of g1, so among them the third SNP has no effect of its own.
+    liability = -3.2 + 0.8 * first + 0.66 * second + size * (first - 1.3) * (levels(features, names)[1] - 0.6)
+    values = (liability + rng.standard_normal(20_000) > 0).astype(float)
+    return Trial(features, names, TrueModel(values, "probit", genetic_terms=[second]))
 
 
 def trait_with_a_floor(rng: Generator, size: float) -> Trial:

@@ -49,11 +49,10 @@ def run(codes, values, combinations, covariates=None, *, p_study=0.001, testing=
     tests = RunTests.of(
         features, trait, model, None, candidates=[], scale=options.pop("scale", None), alpha=0.05
     )
-    main_effects = {each[0] for each in significant if len(each) == 1}
-    search = Search(rows, combinations, features, tests, main_effects, significant, among, **options)
+    search = Search(rows, combinations, features, tests, significant, among, **options)
     return follow_up(search, tasks)
 
 
 def plain_test(codes, model):
     """The family's own regression, with no nuisance terms and one variance."""
-    return interaction_test(codes, InteractionModel.of(model).plain())
+    return interaction_test(codes, InteractionModel(model).plain())

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit, ndtri
 
-from gxgscan.followup import effort, interaction_test
+from gxgscan.followup import interaction_test, kept_rows
+from gxgscan.followup.effort import Allowance
 from gxgscan.followup.verdicts import Findings, rests_on_sparse_cells, verdicts
 from gxgscan.search.interactions import MultipleTesting
 from tests.followup import twin
@@ -63,8 +64,7 @@ def test_batches_give_each_row_its_own_test_on_any_threads(binary):
 
 
 def test_a_large_study_approximates_only_what_cannot_matter(monkeypatch):
-    for name in ("SECONDS_FOR_ALL", "SECONDS_FOR_TOUCHED"):
-        monkeypatch.setattr(effort, name, 0)
+    monkeypatch.setattr(kept_rows, "FOR_ROWS", Allowance(0, 0))
     rng = np.random.default_rng(3)
     covariates = rng.normal(size=(5000, 3))
     codes = (rng.random((61, 5000)) < 0.12).astype(np.int8)

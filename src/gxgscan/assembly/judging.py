@@ -149,7 +149,6 @@ def _search_found(
         combinations=rows.combinations,
         features=features,
         run=run,
-        main_effects=set(plan.interactions.main_effects.tolist() if plan.interactions else ()),
         significant=significant,
         with_significant_part={
             k: data.packed(k).space.count_containing(k, significant) for k in settings.orders

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from gxgscan.data import Combination, Features, Flags, Floats, Integers
 from gxgscan.engine import INFORMATION_GAIN, InteractionScores
 from gxgscan.execution import Tasks, map_in_order
-from gxgscan.followup.nuisance import dosages
 from gxgscan.models import NullModel
-from gxgscan.models.cells import Cells
+from gxgscan.models.cells import Cells, dosages
 from gxgscan.models.regression import Columns
 from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.space import SearchSpace

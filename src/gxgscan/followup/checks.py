@@ -78,7 +78,7 @@ class Checks:
         tests["covariate"] = replace(plain, nuisance=replace(alone, covariates=nuisance.covariates))
         tests["lead variant"] = replace(plain, nuisance=replace(alone, leads=nuisance.leads))
         if run.curved:
-            tests["curvature"] = run.tests.quick.plain()
+            tests["curvature"] = run.sizes.quick.plain()
         if related := plain.model.relatedness:
             tests["relatives"] = replace(plain.on(related.independent), nuisance=nothing)
 

@@ -1,9 +1,8 @@
-"""Decides which rows get the exact test, and which a quick one.
+"""Decides how much effort each row's test gets.
 
-One strong gene can make thousands of pairs significant, and a targeted search reports up to a million. The
-quick test has no nuisance terms, and takes the covariates and the relatives as one prediction. A row gets the
-exact test if that could change its verdict, and whenever it is affordable. The choice follows from the sizes
-of the data alone, so it is the same on every machine.
+One strong gene can make thousands of pairs significant, and a targeted search reports up to a million. So the
+test comes at three levels. A row gets the highest if that could change its verdict, and otherwise the highest
+that is affordable. The choice follows from the sizes of the data alone, so it is the same on every machine.
 """
 
 from __future__ import annotations
@@ -11,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from gxgscan.data import Flags, Floats
+from gxgscan.data import Flags, Floats, Integers
 from gxgscan.followup.batches import Batches
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.models import NullModel
@@ -23,36 +23,47 @@ from gxgscan.models.regression import Columns
 
 TESTING, ESTIMATING = "testing interactions", "estimating effects"
 P_COLUMNS = ("p_product", "p_cells", "p_interaction", "p_best")
-SECONDS_FOR_ALL, SECONDS_FOR_TOUCHED, SECONDS_FOR_STATISTICS = 1.0, 10.0, 240.0
-"""The modelled time that may go on exact tests that change no verdict: of any rows, of rows that the nuisance
-terms or relatives touch, and of the table of statistics."""
+QUICK, ADJUSTED, EXACT = range(3)
 NEAR, NEAR_IF_TOUCHED = 3, 30
-"""A quick p within this factor of the one that matters is tested exactly."""
+"""A p within this factor of the one that matters is worked out exactly. The second factor is for a quick test
+of a row that the nuisance terms or relatives touch."""
 STRONGEST = 200
 """So many of the rows that pass beyond doubt are tested exactly too, since they will lead the signals."""
 
 
-@dataclass(frozen=True)
-class Effort:
-    """The same test at two levels of effort."""
+class Allowance(NamedTuple):
+    """The modelled seconds that may go on testing all rows exactly, and on adjusting those that need it."""
 
-    exact: InteractionModel
+    exact: float
+    adjusted: float
+
+
+FOR_ROWS, FOR_CALIBRATION, FOR_STATISTICS = Allowance(2, 10), Allowance(0, 10), Allowance(15, 240)
+
+
+class Effort(NamedTuple):
+    """The same test at three levels of effort."""
+
     quick: InteractionModel
+    """It takes the covariates, and any relatives, as one prediction, and has no nuisance terms."""
+    adjusted: InteractionModel
+    """It starts from that fit, and adjusts it for the covariates, the nuisance terms and relatives."""
+    exact: InteractionModel
+    """It fits the covariates in full first, unless the study is too large for that to matter."""
 
     @classmethod
     def of(cls, test: InteractionModel, model: NullModel) -> Effort:
         """Return `test` on a model that may hold the prediction from relatives."""
         exact = test.on(model.relatedness.independent if model.relatedness else model)
-        return cls(exact, replace(exact.on(model).without_nuisance(), approximate=True))
-
-    def seconds(self, order: int, *, is_touched: bool) -> float:
-        """Return the modelled time of one exact test."""
-        return seconds_per_row(self.exact.fitted, order) + is_touched * adjustment_seconds(self.exact, order)
+        adjusted = replace(exact, approximate=True)
+        return cls(adjusted.on(model).without_nuisance(), adjusted, exact)
 
     def affordable(self, n_rows: int, order: int) -> InteractionModel:
-        """Return the exact test, unless it would take too long for so many rows."""
-        is_affordable = n_rows * self.seconds(order, is_touched=True) <= SECONDS_FOR_TOUCHED
-        return self.exact if is_affordable else self.quick
+        """Return the most careful test that does not take too long for so many rows."""
+        adjusting = adjustment_seconds(self.exact, order)
+        if n_rows * (seconds_per_row(self.exact.fitted, order) + adjusting) <= FOR_ROWS.exact:
+            return self.exact
+        return self.adjusted if n_rows * adjusting <= FOR_ROWS.adjusted else self.quick
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,8 @@ class Tested:
     batches: Batches
     columns: Columns
     """`P_COLUMNS`, and after `with_sizes` also `beta`, `se`, `n` and `joint_carriers`."""
-    is_exact: Flags
+    levels: Integers
+    """Each row's place in `Effort`."""
 
     def apply(
         self,
@@ -74,7 +86,8 @@ class Tested:
     ) -> Columns:
         """Return some columns of a method of the test, in each wanted row with the effort that its p had."""
         columns = self.batches.empty(*names)
-        for test, rows in [(effort.exact, self.is_exact), (effort.quick, ~self.is_exact)]:
+        for level, test in enumerate(effort):
+            rows = self.levels == level
             columns = self.batches.fill(stage, columns, partial(method, test), test.fitted, wanted & rows)
         return columns
 
@@ -91,7 +104,7 @@ class Tested:
         known = {each: at for at, each in enumerate(self.batches.combinations)}
         places = np.array([known.get(each, -1) for each in batches.combinations], dtype=np.int64)
         columns = {name: np.append(values, np.nan)[places] for name, values in self.columns.items()}
-        return Tested(batches, columns, np.append(self.is_exact, False)[places])
+        return Tested(batches, columns, np.append(self.levels, QUICK)[places])
 
 
 def seconds_per_row(model: NullModel, order: int) -> float:
@@ -117,29 +130,29 @@ def test_rows(
     always_exact: Flags,
     thresholds: Floats,
     matters: Floats,
-    is_complete: bool,
+    allowance: Allowance,
 ) -> Tested:
     """Test the wanted rows.
 
     `thresholds` holds the p at which each row passes, and `matters` the largest that changes its verdict.
-    `is_complete` says that the rows are every combination of a targeted search.
     """
-    exact, quick, nuisance = effort.exact, effort.quick, effort.exact.nuisance
-    touched, order = wanted, int(batches.orders.max(initial=1))
-    if nuisance and not nuisance.relatives:
-        touched = batches.holding(TESTING, nuisance.touches, quick.fitted, wanted)
-    for_touched = touched.sum() * effort.seconds(order, is_touched=True)
-    for_all = for_touched + (wanted & ~touched).sum() * effort.seconds(order, is_touched=False)
-    is_exact = wanted & always_exact
-    if for_all <= (SECONDS_FOR_STATISTICS if is_complete else SECONDS_FOR_ALL):
-        is_exact = wanted
-    elif for_touched <= (SECONDS_FOR_STATISTICS if is_complete else SECONDS_FOR_TOUCHED):
-        is_exact = is_exact | touched
-    p = batches.fill(TESTING, batches.empty(*P_COLUMNS), quick.test, quick.fitted, wanted & ~is_exact)
+    exact, order = effort.exact, int(batches.orders.max(initial=1))
+    touched = wanted
+    if exact.nuisance and not exact.nuisance.relatives:
+        touched = batches.holding(TESTING, exact.nuisance.touches, effort.quick.fitted, wanted)
+    adjusting = touched.sum() * adjustment_seconds(exact, order)
+    levels = np.where(touched & (adjusting <= allowance.adjusted), ADJUSTED, QUICK)
+    levels[
+        always_exact | (wanted.sum() * seconds_per_row(exact.fitted, order) + adjusting <= allowance.exact)
+    ] = EXACT
+    p = batches.empty(*P_COLUMNS)
+    for level, test in enumerate(effort[:EXACT]):
+        p = batches.fill(TESTING, p, test.test, test.fitted, wanted & (levels == level))
 
-    beyond_doubt = (p["p_interaction"] < thresholds / NEAR) & ~touched
+    is_rough = touched & (levels == QUICK)
+    beyond_doubt = (p["p_interaction"] < thresholds / NEAR) & ~is_rough
     beyond_doubt[np.argsort(p["p_interaction"], kind="stable")[:STRONGEST]] = False
-    is_exact = is_exact | (
-        (p["p_best"] <= matters * np.where(touched, NEAR_IF_TOUCHED, NEAR)) & ~beyond_doubt
+    levels[(p["p_best"] <= matters * np.where(is_rough, NEAR_IF_TOUCHED, NEAR)) & ~beyond_doubt] = EXACT
+    return Tested(
+        batches, batches.fill(TESTING, p, exact.test, exact.fitted, wanted & (levels == EXACT)), levels
     )
-    return Tested(batches, batches.fill(TESTING, p, exact.test, exact.fitted, is_exact), is_exact)

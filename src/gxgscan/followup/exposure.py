@@ -125,7 +125,9 @@ class ExposureModel(InteractionModel):
         related = model.relatedness
         model, relatives = (related.independent, related.covariance) if related else (model, None)
         exposure = Exposure(values, model, covariates, relatives, test.main_effects)
-        return cls(test.model, test.nuisance, test.main_effects, test.scale, exposure=exposure)
+        return cls(
+            test.model, test.nuisance, test.main_effects, test.scale, test.residuals, exposure=exposure
+        )
 
     def plain(self) -> InteractionModel:
         return replace(self, nuisance=None, by_level=False, is_plain=True)

@@ -24,10 +24,10 @@ from gxgscan.execution import Tasks
 from gxgscan.followup.batches import Batches
 from gxgscan.followup.kept_rows import Search, follow_up
 from gxgscan.followup.linkage import LINKED_DISTANCE, UNPLACED
-from gxgscan.followup.nuisance import dosages
 from gxgscan.followup.signals import table_p
 from gxgscan.followup.statistics import test_combinations
 from gxgscan.models import single_threaded_algebra
+from gxgscan.models.cells import dosages
 from gxgscan.search.space import SearchSpace
 
 MOST_SNP_PAIRS = 500_000

@@ -9,19 +9,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import chdtrc
 
 from gxgscan.data import Codes, Flags, Floats, Integers
 from gxgscan.followup.adjustment import Contrasts, adjusted_contrasts, carried_over
-from gxgscan.followup.nuisance import Nuisance, dosages
+from gxgscan.followup.nuisance import Nuisance
 from gxgscan.models import NullModel, single_threaded_algebra
-from gxgscan.models.cells import Cells, degrees_of_freedom, orthogonal_to, padding, product_term, reciprocal
+from gxgscan.models.cells import (
+    Cells,
+    degrees_of_freedom,
+    dosages,
+    orthogonal_to,
+    padding,
+    product_term,
+    reciprocal,
+)
 from gxgscan.models.links import Link, misfits
 from gxgscan.models.regression import Columns, Comparison, Fit, Regression
+
+OWN_EFFECT_P = 0.01
+"""Up to this p, a feature's own effect is large enough for a change of scale to make an interaction."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,8 @@ class InteractionModel:
     """The levels of the lead variants, strongest first, on which the latent scale is fitted."""
     scale: str | None = None
     """The one scale that decides. By default a p-value is the largest over the trait's transformations."""
+    residuals: Floats | None = None
+    """Samples x 2: the residuals from the covariates alone, which show own effects, and their variances."""
     by_level: bool = True
     """Whether the variance may differ between a feature's levels."""
     with_trend: bool = False
@@ -55,7 +69,9 @@ class InteractionModel:
         model = related.independent if related else model
         covariates = np.ascontiguousarray(model.design[:, 1:])
         columns = np.ascontiguousarray(dosages(leads, len(model.values)))
-        return cls(model, Nuisance(covariates, columns, related.covariance if related else None), leads)
+        nuisance = Nuisance(covariates, columns, related.covariance if related else None)
+        residuals = np.column_stack([model.response - model.fitted, model.variances])
+        return cls(model, nuisance, leads, residuals=residuals)
 
     def on(self, model: NullModel) -> InteractionModel:
         """Return the same test on another null model."""
@@ -86,7 +102,10 @@ class InteractionModel:
         return fitted
 
     def test(self, cells: Cells, ordered: Flags) -> Columns:
-        """Return `p_product`, `p_cells`, `p_interaction`, its least over the scales as `p_best`, and `df`."""
+        """Return `p_product`, `p_cells`, `p_interaction` and `df`.
+
+        `p_best` is `p_interaction` on its most favourable scale, where the scale can matter.
+        """
         scales = self.by_scale(cells, ordered, links=self.scale in self._links)
         if self.scale:
             scales = {self.scale: scales[self.scale]}
@@ -94,20 +113,41 @@ class InteractionModel:
             np.array([each[name] for each in scales.values()])
             for name in ("p_product", "p_cells", "p_interaction", "df")
         )
+        matters = np.ones(len(cells), dtype=bool)
+        if len(scales) > 1:
+            # The trait's own scale is weak under skew. Where scales cannot differ, half its evidence will do.
+            matters = self.scale_matters(cells)
+            product[0, ~matters] **= 2
+            of_cells[0, ~matters] **= 2
         p = _shared_p(product.max(axis=0), of_cells.max(axis=0), df[0])
-        return p | {"p_best": shared.min(axis=0), "df": df[0]}
-
-    def test_links(self, cells: Cells, ordered: Flags) -> Columns:
-        """Return `p_worst`: the largest `p_interaction` on any scale, the family's links included."""
-        scales = self.by_scale(cells, ordered, links=True)
-        return {"p_worst": np.max([each["p_interaction"] for each in scales.values()], axis=0)}
+        return p | {"p_best": np.where(matters, shared.min(axis=0), p["p_interaction"]), "df": df[0]}
 
     def test_all_scales(self, cells: Cells, ordered: Flags) -> Columns:
-        """Return `p_all_scales`: the largest `p_product` on any scale, or 1 if the scales' signs differ."""
-        scales = self.by_scale(cells, ordered, links=True).values()
-        signs = np.sign([each["beta"] for each in scales if "beta" in each] or [np.zeros(len(cells))])
-        largest = np.max([each["p_product"] for each in scales], axis=0)
-        return {"p_all_scales": np.maximum(largest, np.ptp(signs, axis=0) > 0)}
+        """Return the largest p-values on any scale, links included; or NaN where the scale cannot matter.
+
+        `p_worst` is that of `p_interaction`. `p_all_scales` is that of `p_product`, or 1 if its sign changes.
+        """
+        found = {name: np.full(len(cells), np.nan) for name in ("p_worst", "p_all_scales")}
+        if len(rows := np.flatnonzero(self.scale_matters(cells))):
+            scales = self.by_scale(cells.take(rows), ordered[rows], links=True).values()
+            signs = np.sign([each["beta"] for each in scales if "beta" in each])
+            largest = np.max([each["p_product"] for each in scales], axis=0)
+            found["p_all_scales"][rows] = np.maximum(largest, np.ptp(signs, axis=0) > 0 if len(signs) else 0)
+            found["p_worst"][rows] = np.max([each["p_interaction"] for each in scales], axis=0)
+        return found
+
+    def scale_matters(self, cells: Cells) -> Flags:
+        """Return whether a change of scale could make an interaction. In a pair, both features must act."""
+        if len(cells.shape) != 2 or self.residuals is None:
+            return np.ones(len(cells), dtype=bool)
+        totals = cells.totals(self.residuals, self._once("totals", partial(self.residuals.sum, axis=0)))
+        p = []
+        for feature in range(2):
+            sums, variances = np.moveaxis(cells.by_level(totals, feature), 2, 0)
+            is_seen = cells.by_level(cells.counts, feature) > 0
+            df = is_seen.sum(axis=1) - 1
+            p.append(chdtrc(df.clip(min=1), np.vecdot(sums**2, reciprocal(variances * is_seen))))
+        return np.asarray(np.max(p, axis=0) <= OWN_EFFECT_P)
 
     def by_scale(
         self, cells: Cells, ordered: Flags, *, links: bool, also: str | None = None

@@ -21,7 +21,7 @@ from gxgscan.execution import Tasks
 from gxgscan.followup.batches import Batches
 from gxgscan.followup.checks import CHECKING, Check, Checks, confounded_reason, scale_reason
 from gxgscan.followup.effects import cell_table, describe_batch, effect_table
-from gxgscan.followup.effort import P_COLUMNS, TESTING, Tested, test_rows
+from gxgscan.followup.effort import FOR_ROWS, P_COLUMNS, TESTING, Tested, test_rows
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.linkage import linkage
 from gxgscan.followup.preparation import RunTests
@@ -58,8 +58,6 @@ class Search:
     """Each row's features, as rows of `features`."""
     features: Features
     run: RunTests
-    main_effects: Set[int]
-    """The features that are significant alone."""
     significant: Set[Combination]
     """The combinations of every order below the highest that are associated with the trait."""
     with_significant_part: Mapping[int, int]
@@ -154,7 +152,7 @@ def _test(search: Search, thresholds: Floats, chance_level: Floats, tasks: Tasks
             always_exact=_best_by_columns(rows, DESCRIBED_BY_COLUMN),
             thresholds=thresholds,
             matters=np.where(is_associated, chance_level, thresholds),
-            is_complete=False,
+            allowance=FOR_ROWS,
         )
     # At order 1 only a gene is tested, for an interaction among its own variants.
     is_gene = (search.features.table["kind"] == "gene").to_numpy()
@@ -174,17 +172,16 @@ def _find_explanations(
     thresholds = search.alpha / corrections
     passes = (p["p_interaction_adj"] <= search.alpha) & is_several
 
-    plain, asked = run.plain, np.flatnonzero(rows["is_candidate"].to_numpy() & ~passes)
+    # The search for candidates allowed for these main effects, so their rows may pass the plain test too.
+    is_modified = np.array([not run.modified.isdisjoint(each) for each in search.combinations], dtype=bool)
+    is_modified &= is_several & ~np.isnan(p["p_interaction"])
+    plain, asked = run.plain, np.flatnonzero((rows["is_candidate"].to_numpy() | is_modified) & ~passes)
     p_plain = np.full(n_rows, np.nan)
     p_plain[asked] = batches.columns(CHECKING, plain.test, plain.fitted, asked).get("p_interaction", [])
 
-    # No change of scale can make an interaction without a main effect to act on.
-    has_main = has_part | np.array(
-        [not search.main_effects.isdisjoint(each) for each in search.combinations], bool
-    )
-    scale_dependent = is_several & has_main & clearly_fails(p["p_interaction"], p["p_best"], thresholds)
+    scale_dependent = is_several & clearly_fails(p["p_interaction"], p["p_best"], thresholds)
     if run.tests.exact.has_links:
-        worst = tested.apply(CHECKING, InteractionModel.test_links, ["p_worst"], run.tests, passes & has_main)
+        worst = tested.apply(CHECKING, InteractionModel.test_all_scales, ["p_worst"], run.tests, passes)
         scale_dependent |= worst["p_worst"] > thresholds
     confounded = clearly_fails(p["p_interaction"], p_plain, thresholds)
 

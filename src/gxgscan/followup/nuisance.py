@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
+from gxgscan.data import Flags, Floats, Integers
 from gxgscan.models import NullModel
 from gxgscan.models.cells import Cells, degrees_of_freedom, highest_order_contrasts, padding, reciprocal
 
@@ -125,15 +125,6 @@ class Terms:
         slopes = slopes[occupied] if beyond_trend else np.arange(len(counts))[None] @ slopes
         predictions = slopes @ self.nuisance.covariates.T if in_trend or beyond_trend else slopes[:0]
         return [(None, False), *((each, False) for each in own), *((each, True) for each in predictions)]
-
-
-def dosages(features: Sequence[Codes] | Codes, n_samples: int) -> Floats:
-    """Return samples x features: the levels at mean 0 and variance 1. A missing call counts as the mean."""
-    codes = np.array(features, dtype=np.int8).reshape(-1, n_samples)
-    called = codes != MISSING
-    means = codes.sum(axis=1, where=called, keepdims=True) / called.sum(axis=1, keepdims=True).clip(min=1)
-    centred = (codes - means) * called
-    return np.asarray(centred.T * reciprocal(np.sqrt(np.vecdot(centred, centred) / n_samples)))
 
 
 def curved_terms(covariates: pd.DataFrame, model: NullModel) -> dict[str, Floats]:

@@ -15,10 +15,12 @@ from gxgscan.followup.effort import Effort
 from gxgscan.followup.exposure import ExposureModel
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.linkage import LINKED_DISTANCE, UNPLACED, places
-from gxgscan.followup.nuisance import curved_terms, dosages
+from gxgscan.followup.nuisance import curved_terms
 from gxgscan.models import NullModel
+from gxgscan.models.cells import dosages
 from gxgscan.models.null import covariate_design
-from gxgscan.search.interactions import InteractionSearch, select_forwards
+from gxgscan.search.interactions import InteractionSearch
+from gxgscan.search.main_effects import select_forwards
 
 NEARBY = 2 * LINKED_DISTANCE
 """Common variants within this distance of a gene are searched for a lead variant."""
@@ -40,6 +42,8 @@ class RunTests:
     """The user's covariates and the terms of the samples' structure, from which features are predicted."""
     ancestry: Integers | None
     """Each sample's ancestry group, if the cohort has several."""
+    modified: set[int]
+    """The main effects that differ with the covariates."""
     curved: list[str]
     leads: list[str]
     """The covariates that got a spline, and the lead variants."""
@@ -83,12 +87,12 @@ class RunTests:
             modifiers = covariates.drop(columns=list(trait.condition_terms))
             test = ExposureModel.extending(test, features.exposure, described, modifiers)
         sizes = tests = Effort.of(test, described)
-        searched = search.model if search else base
         if search and len(search.adjusted_for):
-            tested = described.with_covariate(search.summed_effects) if curved else searched
+            tested = described.with_covariate(search.summed_effects) if curved else search.model
             tests = Effort.of(test, tested or described)
-        plain = tests.quick.on(searched).plain()
-        return cls(base, tests, sizes, plain, covariates, ancestry, list(curved), list(leads))
+        plain = tests.quick.on(search.plain_model if search else base).plain()
+        modified = set(search.modified.tolist() if search else ())
+        return cls(base, tests, sizes, plain, covariates, ancestry, modified, list(curved), list(leads))
 
     def exposure_record(self) -> dict[str, Any] | None:
         """Return the entry of `run.json` for a continuous exposure, or None if the run has none."""

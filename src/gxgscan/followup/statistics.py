@@ -5,6 +5,8 @@ A meta-analysis needs the effect of every combination, and a QQ plot needs p-val
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
@@ -13,7 +15,16 @@ from gxgscan.data import Combination, Features, Floats, Integers
 from gxgscan.execution import Tasks
 from gxgscan.followup.batches import CODES_PER_BATCH, Batches
 from gxgscan.followup.effects import joint_carriers, named
-from gxgscan.followup.effort import ESTIMATING, P_COLUMNS, TESTING, Tested, test_rows
+from gxgscan.followup.effort import (
+    ESTIMATING,
+    FOR_CALIBRATION,
+    FOR_STATISTICS,
+    P_COLUMNS,
+    TESTING,
+    Effort,
+    Tested,
+    test_rows,
+)
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.preparation import RunTests
 from gxgscan.models.binary import Z
@@ -44,7 +55,7 @@ def test_combinations(
         always_exact=~everything,
         thresholds=thresholds,
         matters=np.maximum(thresholds, NOTABLE_P),
-        is_complete=is_complete,
+        allowance=FOR_STATISTICS if is_complete else FOR_CALIBRATION,
     )
     return tested.with_sizes(run.sizes, everything) if is_complete else tested
 
@@ -63,13 +74,14 @@ def statistics_table(tested: Tested, highest_order: int) -> pd.DataFrame:
 def p_on_all_scales(tested: Tested, run: RunTests, own_p: pd.Series[float]) -> Floats:
     """Return each row's `p_product` on its least favourable scale, which a meta-analysis pools.
 
-    A change of scale can explain a product only if two of its features have effects of their own.
-    `own_p` has the p of each feature, by its row.
+    It differs from `p_product` only if two of the features have effects of their own. `own_p` has the p of
+    each feature, by its row.
     """
     associated = set(own_p.index[own_p <= SIGNIFICANCE])
     wanted = np.array([len(associated.intersection(each)) > 1 for each in tested.batches.combinations], bool)
     wanted &= run.tests.exact.scale is None
-    found = tested.apply(TESTING, InteractionModel.test_all_scales, ["p_all_scales"], run.tests, wanted)
+    every_row = Effort(*(replace(each, residuals=None) for each in run.tests))
+    found = tested.apply(TESTING, InteractionModel.test_all_scales, ["p_all_scales"], every_row, wanted)
     return np.asarray(np.fmax(found["p_all_scales"], tested.columns["p_product"]))
 
 

@@ -22,7 +22,7 @@ class Findings:
     confounded: Flags
     """It passes the plain test, and clearly fails the full one."""
     scale_dependent: Flags
-    """It holds a main effect, and passes on some scales but not on all."""
+    """Its features have effects of their own, and it passes on some scales but not on all."""
     linked: Flags
     sparse: Flags
     """It rests on cells of a few samples."""

@@ -35,7 +35,7 @@ FEW_OUTCOMES_SHARE = 0.2
 SMALLEST_RISK = 1e-7
 """A category without cases has a fitted risk of zero, but the score divides by the risk's variance."""
 RISK_GROUPS = 32
-ALWAYS_EXACT_SAMPLES = 2000
+ALWAYS_EXACT_SAMPLES = 500
 """A study of up to this size is fast enough without the approximation by risk groups."""
 CONVERGED = 1e-9
 LONGEST_STEP = 4.0

@@ -12,6 +12,7 @@ for columns of zeros that pad it to the width of the batch.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -194,6 +195,15 @@ class Cells:
         )
         cell = np.tile(np.arange(self.n_cells).repeat(n_groups), (len(self), 1))
         return Cells(self.shape, cell, sizes), sums
+
+
+def dosages(features: Sequence[Codes] | Codes, n_samples: int) -> Floats:
+    """Return samples x features: the levels at mean 0 and variance 1. A missing call counts as the mean."""
+    codes = np.array(features, dtype=np.int8).reshape(-1, n_samples)
+    called = codes != MISSING
+    means = codes.sum(axis=1, where=called, keepdims=True) / called.sum(axis=1, keepdims=True).clip(min=1)
+    centred = (codes - means) * called
+    return np.asarray(centred.T * reciprocal(np.sqrt(np.vecdot(centred, centred) / n_samples)))
 
 
 def reciprocal(values: Floats) -> Floats:

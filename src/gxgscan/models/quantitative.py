@@ -75,8 +75,7 @@ class Quantitative(Family):
 
     def links(self, model: NullModel) -> dict[str, Sequence[Link]]:
         """Effects on a count usually multiply its mean, which no transformation of the counts can undo."""
-        is_count = model.values.min() == 0 and (model.values % 1 == 0).all()
-        return {"mean^k": powers()} if is_count else {}
+        return {"mean^k": powers()} if _is_count(model.values) else {}
 
     def numbers_per_fit(self, model: NullModel, n_cells: int) -> int:
         n_variables: int = model.design.shape[1] + 10
@@ -106,7 +105,13 @@ QUANTITATIVE = Quantitative()
 def transformations(model: NullModel, main_effects: Sequence[Codes], also: str | None) -> dict[str, Floats]:
     """Return the trait on each scale that is tested, by the scale's name. See `Family.prepare_scales`."""
     rest = _less_offset(model.values, model.offset)
-    scales = {Quantitative.scale: _clipped(rest, model.design), "rank": inverse_normal(rest)}
+    # A count's variance grows with its mean, so its outliers are judged on the scale of its root.
+    own = (
+        _clipped(np.sqrt(rest + 1), model.design) ** 2 - 1
+        if _is_count(rest)
+        else _clipped(rest, model.design)
+    )
+    scales = {Quantitative.scale: own, "rank": inverse_normal(rest)}
     if model.design.shape[1] > 1:
         scales["residual rank"] = model.response
     latent = latent_residuals(rest, project(scales["rank"], model.design), main_effects)
@@ -123,6 +128,10 @@ def transformations(model: NullModel, main_effects: Sequence[Codes], also: str |
 def inverse_normal(values: Floats, tolerance: float = 0.0) -> Floats:
     """Return the rank inverse-normal transform. Values within `tolerance` share their mean rank."""
     return np.asarray(ndtri(rank_shares(values, tolerance)))
+
+
+def _is_count(values: Floats) -> bool:
+    return bool(values.min() == 0 and (values % 1 == 0).all())
 
 
 def _own_scale(variables: Variables, scale: str, model: NullModel, cells: Cells) -> Regression:

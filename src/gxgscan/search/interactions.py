@@ -7,21 +7,20 @@ search is handed to the follow-up, which tests it by regression. None of this de
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtrc, chdtri
+from scipy.special import chdtri
 
-from gxgscan.data import MISSING, Codes, Features, Flags, Floats, Integers
+from gxgscan.data import Features, Flags, Floats, Integers
 from gxgscan.engine import CriticalValues
 from gxgscan.errors import InputError
 from gxgscan.models import Family, NullModel
-from gxgscan.models.cells import reciprocal
+from gxgscan.search.main_effects import find_main_effects, modified_effects, select_forwards, summed_effects
 from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.selection import SearchData
-from gxgscan.settings import FEWEST_PEOPLE, SIGNIFICANCE
+from gxgscan.settings import SIGNIFICANCE
 
 MAIN_EFFECT_SHARE = 0.25
 """The share of the error rate that is set aside for the combinations that hold a main effect."""
@@ -78,7 +77,11 @@ class InteractionSearch:
     leads: Integers
     """The main effects that are no proxies of stronger ones, strongest first."""
     summed_effects: Floats
-    """Each sample's sum of the effects of `adjusted_for`."""
+    """Samples x terms: what `model` adds to the trait's null model."""
+    modified: Integers
+    """The leads whose effects differ with the covariates. `model` holds those differences too."""
+    plain_model: NullModel
+    """`model` without them."""
 
     def corrections(self, combinations: Integers) -> Floats:
         """Return each combination's correction. `combinations` is n x order, and holds rows of `Features`."""
@@ -98,7 +101,7 @@ class InteractionSearch:
 def prepare_interactions(data: SearchData, features: Features) -> InteractionSearch:
     """Find the main effects, and from them the null model and the correction of the interaction tests."""
     check_scale(data.model.family, data.model.values, data.settings.scale)
-    main_effects, alpha = _find_main_effects(data)
+    main_effects, alpha = find_main_effects(data)
     # A pathway holds its product with any of its genes, so adjusting for it could fake an interaction.
     kinds = features.table["kind"].to_numpy()[main_effects]
     tried = main_effects[kinds != "pathway"][:_MOST_MAIN_EFFECTS_TRIED].tolist()
@@ -106,8 +109,11 @@ def prepare_interactions(data: SearchData, features: Features) -> InteractionSea
     leads, explained = select_forwards(
         ((each, data.observed_codes(slice(each, each + 1))[0]) for each in tried), model, alpha
     )
-    summed_effects = _summed_effects(list(leads.values()), model)
-    adjusted = data.model.with_covariate(summed_effects) if explained >= WORTH_ADJUSTING else None
+    sums = [summed_effects(list(leads.values()), model)] if leads else []
+    with_leads = data.model.with_covariate(sums[0]) if explained >= WORTH_ADJUSTING else None
+    modified = modified_effects(leads, data, with_leads or data.model)
+    sums += [np.sum(list(modified.values()), axis=0)] if modified else []
+    adjusted = data.model.with_covariate(np.column_stack(sums)) if modified else with_leads
     chosen = np.array(list(leads), dtype=np.int64)
     orders = [order for order in data.settings.orders if order > 1]
     parts = [(feature,) for feature in main_effects.tolist()]
@@ -126,7 +132,9 @@ def prepare_interactions(data: SearchData, features: Features) -> InteractionSea
         main_effects=np.sort(main_effects),
         testing=testing,
         leads=chosen,
-        summed_effects=summed_effects,
+        summed_effects=np.column_stack(sums) if adjusted else np.empty((data.n_samples, 0)),
+        modified=np.array(list(modified), dtype=np.int64),
+        plain_model=with_leads or data.model,
     )
 
 
@@ -138,62 +146,3 @@ def check_scale(family: Family, values: Floats, scale: str | None) -> None:
         raise InputError(
             f'A {family.name} trait{cause} has no `scale="{scale}"`. Choose from: {", ".join(names)}.'
         )
-
-
-def _find_main_effects(data: SearchData) -> tuple[Integers, float]:
-    """Return the features that are significant alone, strongest first, and the p that they had to reach."""
-    singles = data.singles.on_all_samples()
-    features, deviances = singles.combinations[:, 0], singles.hits["deviance"]
-    counts = data.observed_levels[data.all_features.locate(features), 1:]
-    df = np.count_nonzero(counts, axis=1) - 1
-    if data.candidates:  # Effect-based collapsing spends a df on each variant that it could have chosen.
-        df = np.maximum(df, np.diff(data.candidates.gene_starts)[features])
-    alpha = data.settings.alpha / len(features)
-    p = chdtrc(df.clip(min=1), deviances.clip(min=0))
-    # If one or two people made a main effect, every p-value in the report would move with their trait.
-    p[counts.sum(axis=1) - counts.max(axis=1) < FEWEST_PEOPLE] = 1
-    strongest_first = features[np.lexsort([features, -deviances])]
-    return strongest_first[np.isin(strongest_first, features[p <= alpha])], alpha
-
-
-def select_forwards(
-    features: Iterable[tuple[int, Codes]], model: NullModel, alpha: float
-) -> tuple[dict[int, Codes], float]:
-    """Select among some features, each a number and its levels. Return those chosen, and the share explained.
-
-    They come strongest first. One is chosen if its p is at most `alpha` on the residuals of those before it,
-    so the LD partners of a main effect are not.
-    """
-    chosen = {}
-    residuals = model.response - model.fitted
-    total = residuals @ residuals
-    for feature, codes in features:
-        sums = _sum_by_level(codes, residuals)
-        variances = _sum_by_level(codes, model.variances)
-        # This is a score test, whose variances shrink with the residuals' sum of squares.
-        chi_square = sums**2 @ reciprocal(variances) * total / max(residuals @ residuals, 1e-9 * total)
-        if chdtrc(np.count_nonzero(variances) - 1, chi_square) <= alpha:
-            residuals = residuals - _level_means(codes, residuals)
-            chosen[feature] = codes
-    return chosen, float(1 - residuals @ residuals / total)
-
-
-def _summed_effects(features: list[Codes], model: NullModel) -> Floats:
-    """Return each sample's sum of some features' effects, on the trait's own scale."""
-    if not features:
-        return np.zeros(0)
-    residuals = start = model.family.score_residuals(model)[0]
-    for codes in features * 2:  # Fitting each in turn, twice, lets them settle.
-        residuals = residuals - _level_means(codes, residuals)
-    return np.asarray(start - residuals)
-
-
-def _sum_by_level(codes: Codes, values: Floats) -> Floats:
-    """Sum a value for each sample by the feature's level, without the missing calls."""
-    return np.asarray(np.bincount(codes - MISSING, values, minlength=2)[1:], dtype=np.float64)
-
-
-def _level_means(codes: Codes, values: Floats) -> Floats:
-    """Return, for each sample, the mean of `values` at its level; 0 for a missing call."""
-    means = _sum_by_level(codes, values) * reciprocal(_sum_by_level(codes, np.ones(len(values))))
-    return np.append(means, 0)[codes]
