@@ -175,12 +175,12 @@ def counts_that_multiply(rng: Generator, size: float) -> Trial:
     return Trial(features, SNP_PAIR, TrueModel(values.astype(float), "poisson"))
 
 
-def curved_covariate(rng: Generator, size: float) -> Trial:
-    """y = 0.5 c + 0.2 c^2 + e. Two SNPs each explain a fifth of the covariate c."""
-    features = population(3000, n_loci=20).snps
+def curved_covariate(rng: Generator, size: float, *, share: float = 0.2, n: int = 3000) -> Trial:
+    """y = 0.5 c + 0.2 c^2 + e. Two SNPs each explain a `share` of the covariate c."""
+    features = population(n, n_loci=20).snps
     pair = levels(features, SNP_PAIR)
-    covariate = np.sqrt(0.2) * zscore(pair, axis=1).sum(axis=0) + rng.normal(0, np.sqrt(0.6), 3000)
-    values = 0.5 * covariate + 0.2 * covariate**2 + size * centred_product(pair) + rng.standard_normal(3000)
+    covariate = np.sqrt(share) * zscore(pair, axis=1).sum(axis=0) + rng.normal(0, np.sqrt(1 - 2 * share), n)
+    values = 0.5 * covariate + 0.2 * covariate**2 + size * centred_product(pair) + rng.standard_normal(n)
     model = TrueModel(values, covariates=[covariate, covariate**2])
     return Trial(features, SNP_PAIR, model, covariates={"c": covariate})
 
