@@ -13,8 +13,9 @@ from scipy.special import expit
 import gxgscan as gx
 from gxgscan.analysis import analyse
 from gxgscan.engine import INFORMATION_GAIN, INTERACTION, CriticalValues
-from gxgscan.followup import RunTests, interaction_test
+from gxgscan.followup import RunTests
 from gxgscan.inputs import in_memory
+from gxgscan.models.cells import Cells
 from gxgscan.search import topk
 from gxgscan.search.interactions import MultipleTesting
 from gxgscan.search.packed import PackedFeatures
@@ -112,7 +113,7 @@ def significant_by_testing_all(codes, values, covariates, order):
         plan.features, plan.trait, plan.data.model, search, candidates=[], scale=None, alpha=0.05
     )
     rows = np.array(list(combinations(range(len(codes)), order)))
-    p = np.array([interaction_test(codes[row], run.tests.exact).p for row in rows])
+    p = run.tests.exact.test(Cells.of(codes[rows]), np.ones(len(rows), bool))["p_interaction"]
     return set(map(tuple, rows[p * search.corrections(rows) <= 0.05].tolist()))
 
 
