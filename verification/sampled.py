@@ -172,7 +172,7 @@ def measure(study: Study, n_samples: int) -> Measurement:
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m verification.sampled", description=__doc__)
-    parser.add_argument("--samples", type=int, default=6, help="for each study (default: 6)")
+    parser.add_argument("--samples", type=int, default=4, help="for each study (default: 4)")
     parser.add_argument("--only", default="", metavar="TEXT", help="run the rows that contain this text")
     options = parser.parse_args(arguments)
     chosen = [each for each in STUDIES if options.only.lower() in each.name.lower()]

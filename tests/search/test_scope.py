@@ -153,7 +153,7 @@ def test_a_search_past_the_limits_is_refused(order, message):
         ({"order": 6}, "no combination of order 6"),
         ({"folds": 500}, "got 500 for 80 samples"),
         ({"folds": [0, 1]}, "2 values were given for 80 samples"),
-        ({"exposure": np.arange(80)}, "80 different values"),
+        ({"exposure": [f"c{n}" for n in range(80)]}, "80 categories"),
         ({"threads": 0}, "at least 1"),
     ],
 )

@@ -101,6 +101,7 @@ class SearchPlan:
         tables = features.table, features.variants, trait.covariates
         arrays: list[Any] = [pd.util.hash_pandas_object(table).to_numpy() for table in tables]
         arrays += [trait.values, 0 if trait.offset is None else trait.offset, self.data.residuals.fold]
+        arrays += [] if features.exposure is None else [features.exposure]
         # A saved task is known by its number alone, so its blocks must be cut in the same way.
         for schedule in (each for stage in self.stages for each in stage.schedules):
             arrays += schedule.layout
