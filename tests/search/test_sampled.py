@@ -11,7 +11,7 @@ import gxgscan as gx
 from gxgscan.engine import INFORMATION_GAIN
 from gxgscan.features.arrays import features_from_values
 from gxgscan.search import plan_search, run_search, sampled
-from gxgscan.search.null_maxima import SAFETY, fit_tail
+from gxgscan.search.null_maxima import fit_tail
 from gxgscan.settings import Execution, SearchSettings
 from tests.search import twin
 from tests.search.cases import make_case
@@ -53,7 +53,7 @@ def test_the_fit_recovers_a_known_tail(df, scale):
     ]
     for p in (0.05, 1e-5):
         cutoff = np.array([scale * stats.chi2.isf(-np.log1p(-p) / (50_000 * 8 * 800), df)])
-        errors = np.log([tail.p(cutoff)[0] / p / SAFETY for tail in tails])
+        errors = np.log([tail.p(cutoff)[0] / p for tail in tails])
         assert abs(errors.mean()) < 0.15
         assert errors.std() < 0.4
 

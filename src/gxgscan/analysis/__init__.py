@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from gxgscan.analysis import saving
 from gxgscan.analysis.clock import StageClock
+from gxgscan.analysis.estimate import check_limits, estimate, past_memory_limit
 from gxgscan.analysis.restricting import restrict_search
 from gxgscan.assembly import follow_up
 from gxgscan.data import Features, Integers, Trait
@@ -17,17 +18,7 @@ from gxgscan.features.conditioning import conditioned, find_conditions
 from gxgscan.inputs import Inputs
 from gxgscan.models import NullModel, fit_null_model
 from gxgscan.result import Result, account
-from gxgscan.search import (
-    Estimate,
-    Ranking,
-    SearchPlan,
-    check_limits,
-    estimate,
-    past_memory_limit,
-    plan_interactions,
-    plan_search,
-    run_search,
-)
+from gxgscan.search import Estimate, Ranking, SearchPlan, plan_interactions, plan_search, run_search
 from gxgscan.search.estimates import account_of_pairs
 from gxgscan.search.mdr import labelled_folds, stratified_folds
 from gxgscan.settings import Execution, SearchSettings
@@ -64,10 +55,10 @@ def analyse(
             model = fit_null_model(trait, execution.max_memory_gb)
             plan = _plan(features, trait, model, settings, inputs, execution)
             if execution.dry_run:
-                return estimate(plan, execution, clock.elapsed())
+                return estimate(plan, inputs, execution, clock.elapsed())
             if execution.out and not checkpoint_file:  # A finished run is being resumed.
                 return saving.reopen(plan, execution.out, execution)
-            _check_and_announce_search(plan, execution)
+            _check_and_announce_search(plan, inputs, execution, clock.elapsed())
             searched = run_search(plan, execution, checkpoint_file)
             if execution.part and checkpoint_file:
                 saving.record_part(checkpoint_file, inputs, execution)
@@ -104,7 +95,9 @@ def _plan(
     folds = _choose_folds(model, trait, settings, inputs)
     plan = plan_search(features, trait, model, folds, settings, thread_count(execution.threads))
     # Planning the interactions packs the features. A search that is too large for that will be refused.
-    return plan_interactions(plan) if execution.merge or not past_memory_limit(plan, execution) else plan
+    return (
+        plan_interactions(plan) if execution.merge or not past_memory_limit(plan, inputs, execution) else plan
+    )
 
 
 def _choose_folds(
@@ -124,10 +117,12 @@ def _announce_inputs(features: Features, trait: Trait, execution: Execution) -> 
         execution.say(account.as_text(account.account_of_features(features, trait) + lines))
 
 
-def _check_and_announce_search(plan: SearchPlan, execution: Execution) -> None:
+def _check_and_announce_search(
+    plan: SearchPlan, inputs: Inputs, execution: Execution, seconds: float
+) -> None:
     """Refuse a search that is past its limits, or else tell the user how large it is."""
     if not execution.merge:
-        check_limits(plan, execution)
+        check_limits(plan, inputs, execution, seconds)
     if (execution.min_count or 0) > plan.data.n_samples:
         raise InputError(
             f"`min_count={execution.min_count}` is more than the {plan.data.n_samples:,} samples, so a "

@@ -1,6 +1,6 @@
 """The exhaustive search: planning it, running it in blocks, and ranking what it finds."""
 
-from gxgscan.search.estimates import Estimate, check_limits, estimate, past_memory_limit
+from gxgscan.search.estimates import Estimate
 from gxgscan.search.plan import SearchPlan, plan_interactions, plan_search
 from gxgscan.search.ranking import Ranking
 from gxgscan.search.running import run_search
@@ -9,9 +9,6 @@ __all__ = [
     "Estimate",
     "Ranking",
     "SearchPlan",
-    "check_limits",
-    "estimate",
-    "past_memory_limit",
     "plan_interactions",
     "plan_search",
     "run_search",

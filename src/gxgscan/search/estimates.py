@@ -1,9 +1,10 @@
-"""What a search will take in time and memory, and the limits on both."""
+"""What a search will take in time and memory. `analysis/estimate.py` adds the rest of a run."""
 
 from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,21 +16,19 @@ from gxgscan.engine import (
     N_MEASURES,
     Block,
     carrier_counts,
+    compile_clock,
     count_states,
     observed_bytes,
 )
-from gxgscan.errors import LimitError
-from gxgscan.execution import duration, memory_limit_gb
+from gxgscan.execution import duration
 from gxgscan.models import covariate_bytes
 from gxgscan.result import account
 from gxgscan.result.words import counted, listed, order_noun
 from gxgscan.search.plan import SearchPlan
-from gxgscan.search.tasks import Piece, Stage
-from gxgscan.settings import Execution
+from gxgscan.search.tasks import Piece, Stage, scan_batch
 
 _SAMPLED_TASKS = 8
 _SAMPLED_CYCLES = 1e8
-_WAYS_OUT = "Narrow it with `screen` or `anchor`, lower `order` or `n_permutations`, "
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,11 +42,13 @@ class Estimate:
     testable_pairs : int
         The pairs that chance alone would give five double carriers.
     seconds : float
-        The time of the run, or of one part of it, on `threads` threads here. NaN if memory is too short.
+        The time of the whole run, or of one part of it, on `threads` threads here. NaN if memory is short.
     memory_gb : float
-        The memory of the search itself.
+        The peak memory, with the libraries and the features.
     refusal : str or None
         Why the run would be refused, if it is past a limit.
+    null : str or None
+        Whether the null draws would be `complete` or `sampled`. None if there are none.
     """
 
     combinations: dict[int, int]
@@ -57,16 +58,19 @@ class Estimate:
     threads: int
     n_parts: int
     refusal: str | None
+    null: str | None
 
     def __repr__(self) -> str:
         sizes = [counted(count, order_noun(order, "feature")) for order, count in self.combinations.items()]
         lines = [("Search", listed(sizes, 6)), *account_of_pairs(self.combinations, self.testable_pairs)]
+        if self.null == "sampled":
+            lines.append(("Draws", "sampled, with a fitted tail"))
         if not math.isnan(self.seconds):
             each = "" if self.n_parts == 1 else f", for each of {self.n_parts:,} parts"
             lines.append(
                 ("Time", f"about {duration(self.seconds)} on {counted(self.threads, 'thread')} here{each}")
             )
-            lines.append(("Memory", f"about {max(self.memory_gb, 0.1):,.1f} GB"))
+        lines.append(("Memory", f"about {max(self.memory_gb, 0.1):,.1f} GB"))
         if self.refusal:
             lines.append(("Limit", f"This run would be refused. {self.refusal}"))
         return account.as_text(lines)
@@ -80,60 +84,7 @@ def account_of_pairs(combinations: dict[int, int], testable: int) -> list[tuple[
     return [("Testable", f"{share} with enough double carriers for an interaction test")]
 
 
-def estimate(plan: SearchPlan, execution: Execution, seconds_so_far: float) -> Estimate:
-    """Estimate a run by timing short pieces of it. `seconds_so_far` were spent on reading and planning."""
-    seconds, threads = math.nan, plan.data.threads
-    if not (too_large := past_memory_limit(plan, execution)):
-        started = time.perf_counter()
-        plan.data.packed(max(plan.orders))
-        seconds = seconds_so_far + time.perf_counter() - started
-        seconds += (
-            sum(s.cycles * _seconds_per_cycle(plan, s) for s in plan.stages) / threads / execution.n_parts
-        )
-    refusal = too_large or _past_time_limit(plan, execution)
-    return Estimate(
-        plan.n_combinations,
-        plan.testable_pairs,
-        seconds,
-        memory_gb(plan),
-        threads,
-        execution.n_parts,
-        refusal,
-    )
-
-
-def check_limits(plan: SearchPlan, execution: Execution) -> None:
-    """Refuse a search that is past a limit. Only the cost model is used, so a refusal comes at once."""
-    if refusal := _past_time_limit(plan, execution) or past_memory_limit(plan, execution):
-        raise LimitError(refusal)
-
-
-def _past_time_limit(plan: SearchPlan, execution: Execution) -> str | None:
-    threads = plan.data.threads
-    workers = max(sum(execution.client.nthreads().values()), 1) if execution.client else threads  # type: ignore[no-untyped-call]
-    pointwise = 20.0 * plan.settings.pointwise * plan.data.n_samples
-    hours = (plan.cycles / workers / execution.n_parts + pointwise / threads) / CYCLES_PER_SECOND / 3600
-    if hours <= execution.max_hours:
-        return None
-    return (
-        f"This search would take about {hours:,.3g} hours on {workers} threads, and the limit is "
-        f"{execution.max_hours:g}. {_WAYS_OUT}spread it with `part` or `client`, or raise `max_hours`."
-    )
-
-
-def past_memory_limit(plan: SearchPlan, execution: Execution) -> str | None:
-    """Return why the search needs too much memory, or None if it does not."""
-    needed = memory_gb(plan)
-    limit = memory_limit_gb(execution.max_memory_gb)
-    if needed <= limit:
-        return None
-    return (
-        f"This search would need about {needed:,.3g} GB, and the limit is {limit:.3g}. "
-        f"{_WAYS_OUT}use fewer `threads` or `folds`, or raise `max_memory_gb`."
-    )
-
-
-def memory_gb(plan: SearchPlan) -> float:
+def search_bytes(plan: SearchPlan) -> float:
     """Return the size of the search's own arrays. The features that it is given are not counted."""
     data, order, n_folds, n_draws = (
         plan.data,
@@ -143,7 +94,7 @@ def memory_gb(plan: SearchPlan) -> float:
     )
     n_states, batch = count_states(data.given_levels)[0], min(n_draws, DRAWS_PER_BATCH)
     carriers = 4.0 * carrier_counts(data.given_levels).sum()
-    carriers += 8.0 * len(data.given_levels) * (n_states - 1) * (2 * max(n_folds, 1) + 1)
+    carriers += 8.0 * len(data.given_levels) * (n_states - 1) * len(data.residuals.group_starts)
     has_cases = plan.trait.n_cases is not None
     draws = data.n_samples * batch * (1.5 if has_cases else 6) * (1 + (n_draws > batch))
     draws += n_draws * (8 * len(plan.orders) * (data.threads + 2) + 8 * (data.screen_size or 0))
@@ -154,7 +105,30 @@ def memory_gb(plan: SearchPlan) -> float:
     rows = n_rows * (HIT.itemsize * (data.threads + 2) + 24 * n_folds + 1000) * len(plan.orders)
     carriers *= 1 + any(stage.is_adjusted for stage in plan.stages)
     covariates = covariate_bytes(*data.model.design.shape)
-    return float(covariates + carriers + draws + each_thread * data.threads + rows) / 1e9
+    return float(covariates + carriers + draws + each_thread * data.threads + rows)
+
+
+def search_seconds(plan: SearchPlan) -> tuple[float, float]:
+    """Time short pieces of the search. Return the seconds that each process spends first, and those of all tasks."""
+    data = plan.data
+    once = timed(lambda: data.packed(max(plan.orders)))
+    if (search := plan.interactions) and len(search.adjusted_for):
+        once += timed(lambda: data.packed_for(search.model))
+    if batched := [stage for stage in plan.stages if stage.scan_block is scan_batch]:
+        once += timed(lambda: data.draw_batch(0)) * batched[0].n_repeats
+    shared = rate = 0.0
+    for stage in plan.stages:
+        rate = rate if stage.subsample else _seconds_per_cycle(plan, stage)  # The subsamples are alike.
+        shared += rate * stage.cycles
+    return once, shared
+
+
+def timed(work: Callable[[], object]) -> float:
+    """Return the seconds that `work` takes, without compiling, which a later run is spared."""
+    started = time.perf_counter()
+    with compile_clock() as compiling:
+        work()
+    return time.perf_counter() - started - compiling()
 
 
 def _seconds_per_cycle(plan: SearchPlan, stage: Stage) -> float:
@@ -164,14 +138,12 @@ def _seconds_per_cycle(plan: SearchPlan, stage: Stage) -> float:
     # A first round loads the kernels and raises the thresholds, as the start of a real run does.
     known = plan.nothing_found()
     known = known.merged(stage.scan(pieces, *stage.thresholds(0, known)), plan.rule)
-    sampled = sum(piece.cycles for piece in pieces)
+    sampled, (thresholds, first_draw) = sum(piece.cycles for piece in pieces), stage.thresholds(0, known)
     if plan.rule.statistic.is_deviance:
-        # A chi-square's maximum grows by 2 for each factor of e in the combinations.
-        for maxima in known.maxima.values():
-            maxima += 2 * max(math.log(stage.cycles / stage.n_repeats / sampled) - 1, 0)
-    started = time.perf_counter()
-    stage.scan(pieces, *stage.thresholds(0, known))
-    scanning = (time.perf_counter() - started) / sampled
+        # The best chi-squares grow by 2 for each factor of e in the combinations.
+        rise = 2 * max(math.log(stage.cycles / stage.n_repeats / sampled) - 1, 0)
+        thresholds = {order: each + rise for order, each in thresholds.items()}
+    scanning = timed(lambda: stage.scan(pieces, thresholds, first_draw)) / sampled
     return max(scanning, stage.setup_cycles * stage.n_repeats / stage.cycles / CYCLES_PER_SECOND)
 
 

@@ -17,8 +17,12 @@ from gxgscan.search.mixed_cells import MixedCells
 SMALLEST_P = 1e-300
 _TRUSTED_DRAWS = 10
 """Where all combinations were scanned, a p-value is counted from the draws if this many reach the score."""
-SAFETY = 1.15
-"""A sample's p-values are raised by this factor, which is about the error of one fit."""
+SAFETY, _SMALL_SHARE = 1.15, 1 / 50
+"""A sample's p-values are raised by this factor, which is about the error of one fit.
+
+A small share needs none. Its subsamples have few features in common, so they understate how alike the whole
+search's scores are, and that errs on the safe side already.
+"""
 _LOWEST_POWER = 0.85
 """Real LD gives powers from 0.88. A lower one comes from a few large scores, and would not carry far."""
 
@@ -92,7 +96,12 @@ def fit_tail(maxima: Floats, share: float, df: int, statistic: Statistic) -> Tai
     scale = float(np.exp(minimize_scalar(loss, bounds=(lowest, max(guess, lowest) + 1)).x))
     n_tests, n_apart = (_count_tests(each / scale, df).sum() for each in (joined, values))
     power = max(1 - np.log(n_apart / n_tests) / np.log(max(len(values), 2)), _LOWEST_POWER)
-    return Tail(float(n_tests / share**power * (SAFETY if share < 1 else 1)), scale, df, statistic.is_deviance)
+    return Tail(
+        float(n_tests / share**power * (SAFETY if _SMALL_SHARE < share < 1 else 1)),
+        scale,
+        df,
+        statistic.is_deviance,
+    )
 
 
 def _count_tests(maxima: Floats, df: int) -> Floats:

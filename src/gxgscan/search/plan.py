@@ -71,6 +71,15 @@ class SearchPlan:
         return PartialResult(maxima={order: np.full(size, -np.inf) for order, size in sizes.items() if size})
 
     @property
+    def is_targeted(self) -> bool:
+        """Whether the user chose the combinations, as opposed to searching all or a screen's."""
+        return self.features.pairs is not None or bool(set(self.settings.restrictions) - {"screen"})
+
+    @property
+    def null_method(self) -> str | None:
+        return ("sampled" if self.is_sampled else "complete") if self.settings.n_permutations else None
+
+    @property
     def sampled_shares(self) -> dict[int, float]:
         """In a run with sampled draws, the share of each order's combinations that they scan."""
         shares = {order: sample.share for order, sample in self.samples.items()}

@@ -53,7 +53,7 @@ class Ranking:
             return None
         shares, tails = self.plan.sampled_shares, self.null.tails
         return {
-            "method": "sampled" if self.plan.is_sampled else "complete",
+            "method": self.plan.null_method,
             "doubt": doubt_about_sampling(self.plan.data) if self.plan.samples else None,
             "share": {str(order): shares.get(order, 1.0) for order in self.plan.settings.orders},
             "tails": {

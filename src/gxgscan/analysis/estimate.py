@@ -1,0 +1,235 @@
+"""One estimate of a whole run's time and memory. A dry run prints it, and the limits are held against it.
+
+What has been done already is measured. The search and the tests of the follow-up are timed on small samples
+of their work. Only starting, writing and the report are taken from constants.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from gxgscan import followup
+from gxgscan.assembly.judging import CALIBRATION_ROWS, MOST_STATISTICS
+from gxgscan.assembly.tables import observed_features
+from gxgscan.data import Codes, SparseCodes
+from gxgscan.engine import CYCLES_PER_SECOND
+from gxgscan.errors import LimitError
+from gxgscan.execution import Tasks, available_threads, memory_limit_gb
+from gxgscan.followup.effort import Effort
+from gxgscan.inputs import Inputs
+from gxgscan.models import single_threaded_algebra
+from gxgscan.search import Estimate, SearchPlan
+from gxgscan.search.estimates import search_bytes, search_seconds, timed
+from gxgscan.settings import Execution
+
+START_SECONDS, WRITING_SECONDS, REPORT_SECONDS = 1.0, 0.7, 2.5
+"""The time to import the libraries, to write a small run's tables, and to draw its report."""
+_SECONDS_PER_ROW, _SECONDS_PER_CALL = 3e-5, 3e-7
+"""The time to write one row of a long table, and one call of `burdens.tsv`."""
+_LIBRARY_BYTES = 0.3e9
+_FOLLOW_UP_BYTES_PER_SAMPLE, _BYTES_PER_STATISTIC = 1000, 600
+_KEPT_ROWS_TESTED, _ROWS_DESCRIBED, _FITS_PER_DESCRIPTION = 100, 25, 4
+"""A run without main effects tests about so many kept rows. It describes fewer, with several fits each."""
+_LONG_ENOUGH = 0.1
+"""The seconds for which a sample of tests must run."""
+_SURELY_WITHIN = 30
+"""A run is not timed if its limit is this many times what the engine's cost model gives, plus ten minutes."""
+_WAYS_OUT = "Narrow it with `screen` or `anchor`, lower `order` or `n_permutations`, "
+
+
+def estimate(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: float) -> Estimate:
+    """Estimate the whole run, and say whether it would be refused. It has `spent` seconds so far."""
+    seconds = math.nan
+    if not (refusal := past_memory_limit(plan, inputs, execution)):
+        seconds = _seconds(plan, inputs, execution, spent)
+        refusal = _past_time_limit(seconds, plan, execution) or past_memory_limit(plan, inputs, execution)
+    return Estimate(
+        combinations=plan.n_combinations,
+        testable_pairs=plan.testable_pairs,
+        seconds=seconds,
+        memory_gb=_memory_gb(plan, inputs),
+        threads=_search_threads(plan, execution),
+        n_parts=execution.n_parts,
+        refusal=refusal,
+        null=plan.null_method,
+    )
+
+
+def check_limits(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: float) -> None:
+    """Refuse a run whose estimate is past a limit. One that is far within its time is spared the timing."""
+    modelled = plan.cycles / CYCLES_PER_SECOND / _search_threads(plan, execution) / execution.n_parts
+    if _SURELY_WITHIN * (modelled + _pointwise_seconds(plan) + 600) + spent < 3600 * execution.max_hours:
+        refusal = past_memory_limit(plan, inputs, execution)
+    else:
+        refusal = estimate(plan, inputs, execution, spent).refusal
+    if refusal:
+        raise LimitError(refusal)
+
+
+def past_memory_limit(plan: SearchPlan, inputs: Inputs, execution: Execution) -> str | None:
+    """Return why the run needs too much memory, or None if it does not."""
+    needed, limit = _memory_gb(plan, inputs), memory_limit_gb(execution.max_memory_gb)
+    if needed <= limit:
+        return None
+    return (
+        f"This search would need about {needed:,.3g} GB, and the limit is {limit:.3g}. "
+        f"{_WAYS_OUT}use fewer `threads` or `folds`, or raise `max_memory_gb`."
+    )
+
+
+def _past_time_limit(seconds: float, plan: SearchPlan, execution: Execution) -> str | None:
+    if (hours := seconds / 3600) <= execution.max_hours:
+        return None
+    in_draws = sum(stage.cycles for stage in plan.stages if stage.draws_per_repeat) > plan.cycles / 2
+    can_sample = in_draws and not plan.is_sampled and not plan.data.is_trait_dependent(max(plan.orders))
+    sampling = 'give `null="sampled"`, ' * can_sample
+    return (
+        f"This search would take about {hours:,.3g} hours on {_search_threads(plan, execution)} threads, and the "
+        f"limit is {execution.max_hours:g}. {_WAYS_OUT}{sampling}spread it with `part` or `client`, or raise `max_hours`."
+    )
+
+
+def _is_command(inputs: Inputs) -> bool:
+    """Return whether the run is a whole process. In Python, start-up and the session's memory do not count."""
+    return bool(inputs.origin.get("command"))
+
+
+def _search_threads(plan: SearchPlan, execution: Execution) -> int:
+    """Return the threads that really work at once. A cluster that has no worker yet is taken to get one."""
+    if execution.client:
+        return max(sum(execution.client.nthreads().values()), 1)  # type: ignore[no-untyped-call]
+    return min(plan.data.threads, available_threads())
+
+
+def _seconds(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: float) -> float:
+    once, shared = search_seconds(plan)
+    seconds = START_SECONDS * _is_command(inputs) + spent + once
+    seconds += shared / _search_threads(plan, execution) / execution.n_parts
+    if execution.part:  # The merge does the rest.
+        return seconds
+    follow_up = _follow_up_seconds(plan) if plan.settings.follow_up else 0.0
+    seconds += (follow_up + _pointwise_seconds(plan)) / min(plan.data.threads, available_threads())
+    if execution.out or _is_command(inputs):
+        n_rows = len(plan.features) + len(plan.features.variants) + _count_statistics(plan)
+        seconds += WRITING_SECONDS + _SECONDS_PER_ROW * n_rows + REPORT_SECONDS * execution.report
+        seconds += _SECONDS_PER_CALL * len(plan.features) * plan.data.n_samples * execution.save_burdens
+    return seconds
+
+
+def _pointwise_seconds(plan: SearchPlan) -> float:
+    return 20.0 * plan.settings.pointwise * plan.data.n_samples / CYCLES_PER_SECOND
+
+
+def _count_statistics(plan: SearchPlan) -> int:
+    """Return the number of rows of `statistics.tsv.gz`."""
+    n_combinations = sum(count for order, count in plan.n_combinations.items() if order > 1)
+    return n_combinations * (
+        plan.settings.follow_up and plan.is_targeted and n_combinations <= MOST_STATISTICS
+    )
+
+
+@dataclass(frozen=True)
+class _StandingFor(Effort):
+    """Makes the follow-up treat a sample of rows as it would treat all, which it may not afford to fit exactly."""
+
+    rows_per_row: float
+
+    def seconds(self, order: int, *, is_touched: bool) -> float:
+        return self.rows_per_row * super().seconds(order, is_touched=is_touched)
+
+
+def _follow_up_seconds(plan: SearchPlan) -> float:
+    """Time the follow-up's tests on one thread. How many signals it will find cannot be known."""
+    features, settings, order, tasks = (
+        observed_features(plan),
+        plan.settings,
+        max(plan.settings.orders),
+        Tasks(1),
+    )
+    space, members = plan.data.packed(order).space, plan.data.space.members
+
+    def standing_for(rows_per_row: float) -> followup.RunTests:
+        tests, sizes = (_StandingFor(each.exact, each.quick, rows_per_row) for each in (run.tests, run.sizes))
+        return replace(run, tests=tests, sizes=sizes)
+
+    def test(count: int, rows_per_row: float, *, is_complete: bool = False) -> None:
+        rows = [tuple(each) for each in space.sample(order, count, settings.seed).tolist()]
+        tests = standing_for(rows_per_row)
+        followup.test_combinations(rows, np.zeros(len(rows)), features, tests, tasks, is_complete=is_complete)
+
+    def estimate_singles(count: int, rows_per_row: float) -> None:
+        some = members[np.linspace(0, len(members) - 1, count).astype(np.int64)]
+        followup.single_effects(some, features, standing_for(rows_per_row), tasks)
+
+    with single_threaded_algebra():
+        started = time.perf_counter()
+        run = followup.RunTests.of(
+            features,
+            plan.trait,
+            plan.data.model,
+            plan.interactions,
+            candidates=[],
+            scale=settings.scale,
+            alpha=settings.alpha,
+        )
+        seconds = time.perf_counter() - started + _time_for(len(members), estimate_singles)
+        if not plan.interactions:
+            return seconds
+        n_searched, n_associated = space.size(order), plan.interactions.testing[order].with_main_effect
+        if n_statistics := _count_statistics(plan):
+            seconds += _time_for(n_statistics, partial(test, is_complete=True))
+        else:
+            seconds += _time_for(min(CALIBRATION_ROWS, n_searched) * bool(settings.n_permutations), test)
+            seconds += _time_for(min(_KEPT_ROWS_TESTED + min(n_associated, settings.top), n_searched), test)
+        n_described = min(_ROWS_DESCRIBED * (1 + bool(n_associated)), n_searched)
+        return seconds + _FITS_PER_DESCRIPTION * _time_for(n_described, lambda count, _: test(count, 0))
+
+
+def _time_for(n_rows: int, work: Callable[[int, float], None]) -> float:
+    """Return the time of `work` for `n_rows`. It is given how many rows to do, and how many each stands for."""
+    count = 2
+    while count := min(count, n_rows):
+        seconds = timed(partial(work, count, n_rows / count))
+        # The first call also fits what all rows share.
+        if count == n_rows or (seconds >= _LONG_ENOUGH and count > 2):
+            return seconds * n_rows / count
+        count *= 4 if seconds < _LONG_ENOUGH else 2
+    return 0.0
+
+
+def _memory_gb(plan: SearchPlan, inputs: Inputs) -> float:
+    """Return the peak of the search and the follow-up, or that of a command's reading if it was higher."""
+    features, related, n_samples = plan.features, plan.data.model.relatedness, plan.data.n_samples
+    held = _LIBRARY_BYTES + _bytes(features.codes) + _bytes(features.minor_counts) + search_bytes(plan)
+    if related and not related.covariance.kinship.is_sparse:
+        held += 3 * 8 * n_samples**2
+    if plan.settings.follow_up:
+        held += _FOLLOW_UP_BYTES_PER_SAMPLE * n_samples * plan.data.threads
+        held += _BYTES_PER_STATISTIC * _count_statistics(plan)
+    return max(held, _peak_bytes() * _is_command(inputs)) / 1e9
+
+
+def _bytes(matrix: Codes | SparseCodes | None) -> int:
+    if matrix is None:
+        return 0
+    return matrix.nbytes if isinstance(matrix, np.ndarray) else matrix.data.nbytes + matrix.indices.nbytes
+
+
+def _peak_bytes() -> int:
+    """Return the most memory that this process has held, or 0 if the system does not say.
+
+    `resource.getrusage` would count the peak of the program that started this one too.
+    """
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return 1024 * int(found[1])
+    return 0
