@@ -1,9 +1,11 @@
 """A job that is too large, or a cluster that cannot do it, is refused in one plain message."""
 
 import os
+import re
 import resource
 import subprocess
 import sys
+import time
 import tracemalloc
 from functools import partial
 
@@ -63,6 +65,38 @@ def test_the_default_memory_is_the_job_s(own, files, variables, ulimit, expected
         resource, "getrlimit", lambda kind: (ulimit if kind == resource.RLIMIT_AS else -1, -1)
     )
     assert execution.memory_limit_gb() == expected / 1e9
+
+
+@pytest.fixture
+def timed_by_cpu(monkeypatch):
+    """Other work on the machine then changes no time."""
+    monkeypatch.setattr(time, "perf_counter", time.process_time)
+
+
+def test_the_limits_use_the_dry_run_s_estimate(array, timed_by_cpu):
+    scan = partial(gx.scan, array.cohort.features, array.cohort.trait, threads=1, pointwise=10**9)
+    estimate = scan(dry_run=True)
+    with pytest.raises(gx.LimitError, match="hours") as refusal:
+        scan(max_hours=0.99 * estimate.seconds / 3600)
+    assert float(re.search(r"about (\S+) hours", str(refusal.value))[1]) == pytest.approx(
+        estimate.seconds / 3600, rel=0.01
+    )
+    with pytest.raises(gx.LimitError, match="GB"):
+        scan(max_memory_gb=0.99 * estimate.memory_gb)
+    within = {"max_hours": 1.01 * estimate.seconds / 3600, "max_memory_gb": 1.01 * estimate.memory_gb}
+    assert scan(dry_run=True, **within).refusal is None
+
+
+@pytest.mark.parametrize(
+    ("n_samples", "n_snps", "settings"),
+    [(1000, 1000, {"follow_up": False}), (5000, 300, {"anchor": "SNP001", "n_permutations": 0})],
+    ids=["mostly search", "mostly follow-up"],
+)
+def test_the_estimate_is_within_a_factor_of_two(n_samples, n_snps, settings, timed_by_cpu):
+    cohort = gx.simulate.snp_cohort(n_samples, n_snps, covariates=4)
+    scan = partial(gx.scan, cohort.features, cohort.trait, threads=1, **settings)
+    seconds = scan().run["seconds"]
+    assert 0.5 < scan(dry_run=True).seconds / (seconds["total"] - seconds["compile"]) < 2
 
 
 def test_a_merge_of_one_part_in_a_billion_is_refused_at_once(array, tmp_path):

@@ -93,13 +93,14 @@ def _past_time_limit(seconds: float, plan: SearchPlan, execution: Execution) -> 
     can_sample = in_draws and not plan.is_sampled and not plan.data.is_trait_dependent(max(plan.orders))
     sampling = 'give `null="sampled"`, ' * can_sample
     return (
-        f"This search would take about {hours:,.3g} hours on {_search_threads(plan, execution)} threads, and the "
-        f"limit is {execution.max_hours:g}. {_WAYS_OUT}{sampling}spread it with `part` or `client`, or raise `max_hours`."
+        f"This search would take about {hours:,.3g} hours on {_search_threads(plan, execution)} threads, "
+        f"and the limit is {execution.max_hours:g}. {_WAYS_OUT}{sampling}spread it with `part` or `client`, "
+        "or raise `max_hours`."
     )
 
 
 def _is_command(inputs: Inputs) -> bool:
-    """Return whether the run is a whole process. In Python, start-up and the session's memory do not count."""
+    """In Python, unlike in a command, the start-up and the process's other memory do not count."""
     return bool(inputs.origin.get("command"))
 
 
@@ -139,7 +140,7 @@ def _count_statistics(plan: SearchPlan) -> int:
 
 @dataclass(frozen=True)
 class _StandingFor(Effort):
-    """Makes the follow-up treat a sample of rows as it would treat all, which it may not afford to fit exactly."""
+    """Makes the follow-up spend on each row of a sample what it could afford for each of all the rows."""
 
     rows_per_row: float
 
@@ -195,7 +196,7 @@ def _follow_up_seconds(plan: SearchPlan) -> float:
 
 
 def _time_for(n_rows: int, work: Callable[[int, float], None]) -> float:
-    """Return the time of `work` for `n_rows`. It is given how many rows to do, and how many each stands for."""
+    """Return the time of `work` for `n_rows`. It is told how many to do, and how many each stands for."""
     count = 2
     while count := min(count, n_rows):
         seconds = timed(partial(work, count, n_rows / count))

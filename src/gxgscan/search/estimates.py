@@ -109,7 +109,7 @@ def search_bytes(plan: SearchPlan) -> float:
 
 
 def search_seconds(plan: SearchPlan) -> tuple[float, float]:
-    """Time short pieces of the search. Return the seconds that each process spends first, and those of all tasks."""
+    """Time short pieces. Return the seconds that every process spends first, and those of all the tasks."""
     data = plan.data
     once = timed(lambda: data.packed(max(plan.orders)))
     if (search := plan.interactions) and len(search.adjusted_for):
