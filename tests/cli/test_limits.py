@@ -89,7 +89,7 @@ def test_the_limits_use_the_dry_run_s_estimate(array, timed_by_cpu):
 
 @pytest.mark.parametrize(
     ("n_samples", "n_snps", "settings"),
-    [(1000, 1000, {"follow_up": False}), (5000, 300, {"anchor": "SNP001", "n_permutations": 0})],
+    [(1000, 1000, {"follow_up": False}), (3000, 120, {"anchor": "SNP001", "n_permutations": 0})],
     ids=["mostly search", "mostly follow-up"],
 )
 def test_the_estimate_is_within_a_factor_of_two(n_samples, n_snps, settings, timed_by_cpu):

@@ -43,6 +43,8 @@ _LONG_ENOUGH = 0.1
 """The seconds for which a sample of tests must run."""
 _SURELY_WITHIN = 30
 """A run is not timed if its limit is this many times what the engine's cost model gives, plus ten minutes."""
+_HOPELESS_SECONDS = 365 * 86400
+"""A search that the cost model puts above this is not timed, so that it is refused at once."""
 _WAYS_OUT = "Narrow it with `screen` or `anchor`, lower `order` or `n_permutations`, "
 
 
@@ -66,7 +68,7 @@ def estimate(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: floa
 
 def check_limits(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: float) -> None:
     """Refuse a run whose estimate is past a limit. One that is far within its time is spared the timing."""
-    modelled = plan.cycles / CYCLES_PER_SECOND / _search_threads(plan, execution) / execution.n_parts
+    generous = _SURELY_WITHIN * (_modelled_seconds(plan, execution) + _pointwise_seconds(plan) + 600)
     if _SURELY_WITHIN * (modelled + _pointwise_seconds(plan) + 600) + spent < 3600 * execution.max_hours:
         refusal = past_memory_limit(plan, inputs, execution)
     else:
@@ -112,6 +114,8 @@ def _search_threads(plan: SearchPlan, execution: Execution) -> int:
 
 
 def _seconds(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: float) -> float:
+    if (modelled := _modelled_seconds(plan, execution)) > _HOPELESS_SECONDS:
+        return modelled
     once, shared = search_seconds(plan)
     seconds = START_SECONDS * _is_command(inputs) + spent + once
     seconds += shared / _search_threads(plan, execution) / execution.n_parts
@@ -124,6 +128,10 @@ def _seconds(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: floa
         seconds += WRITING_SECONDS + _SECONDS_PER_ROW * n_rows + REPORT_SECONDS * execution.report
         seconds += _SECONDS_PER_CALL * len(plan.features) * plan.data.n_samples * execution.save_burdens
     return seconds
+
+
+def _modelled_seconds(plan: SearchPlan, execution: Execution) -> float:
+    return plan.cycles / CYCLES_PER_SECOND / _search_threads(plan, execution) / execution.n_parts
 
 
 def _pointwise_seconds(plan: SearchPlan) -> float:

@@ -90,8 +90,7 @@ def _test_unranked(
     """
     settings, search = plan.settings, plan.interactions
     orders = [order for order in settings.orders if order > 1]
-    is_targeted = plan.features.pairs is not None or bool(set(settings.restrictions) - {"screen"})
-    is_complete = is_targeted and sum(plan.n_combinations[order] for order in orders) <= MOST_STATISTICS
+    is_complete = plan.is_targeted and sum(plan.n_combinations[order] for order in orders) <= MOST_STATISTICS
     is_complete |= features.exposure is not None  # Its bins cannot tell which features are worth testing.
     if search is None or not (is_complete or settings.n_permutations):
         return None, {}
