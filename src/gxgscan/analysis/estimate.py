@@ -69,7 +69,7 @@ def estimate(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: floa
 def check_limits(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: float) -> None:
     """Refuse a run whose estimate is past a limit. One that is far within its time is spared the timing."""
     generous = _SURELY_WITHIN * (_modelled_seconds(plan, execution) + _pointwise_seconds(plan) + 600)
-    if _SURELY_WITHIN * (modelled + _pointwise_seconds(plan) + 600) + spent < 3600 * execution.max_hours:
+    if spent + generous < 3600 * execution.max_hours:
         refusal = past_memory_limit(plan, inputs, execution)
     else:
         refusal = estimate(plan, inputs, execution, spent).refusal
