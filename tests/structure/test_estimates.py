@@ -60,6 +60,12 @@ def test_two_populations_are_one_component_and_two_groups(rng, n_snps, fst):
     assert trait.structure.relatives is None
 
 
+def test_cases_and_controls_of_two_populations_are_refused(rng):
+    origin = np.arange(400) < 200
+    with pytest.raises(gx.InputError, match=r"structure \(PC1\) predicts .* perfectly"):
+        gx.scan(sibships(rng, 400, 300, 1, origin)[0], origin)
+
+
 def test_a_component_is_that_of_a_plain_decomposition(rng):
     genotypes = sibships(rng, 300, 200, 1, rng.random(300), 0.1)[0]
     z = (genotypes - genotypes.mean(axis=0)) / genotypes.std(axis=0)

@@ -196,7 +196,17 @@ def fit_null_model(trait: Trait, max_memory_gb: float | None = None) -> NullMode
         raise InputError(f"The offset must be one finite number for each of the {len(values):,} samples.")
     structure, (design, excluded) = trait.structure, covariate_design(trait, max_memory_gb)
     with single_threaded_algebra():
-        model = base = replace(trait.family.fit(values, design, offset), excluded=excluded)
+        try:
+            model = base = replace(trait.family.fit(values, design, offset), excluded=excluded)
+        except InputError as error:
+            if not (structure and structure.terms):
+                raise
+            fit_null_model(replace(trait, structure=None), max_memory_gb)  # The covariates may be at fault.
+            raise InputError(
+                f"The samples' structure ({', '.join(structure.terms)}) predicts {trait.name} perfectly, as "
+                "when cases and controls differ in ancestry or batch, so no effect could be told from it. "
+                "Analyse samples that are alike; or `structure=False` searches without adjusting."
+            ) from error
         if structure and structure.predictions:
             model = replace(base.with_covariate(structure.whole_prediction) or base, excluded=excluded)
         if structure and structure.kinship:

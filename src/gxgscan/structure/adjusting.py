@@ -17,6 +17,7 @@ from gxgscan.io.sample_tables import full_ids
 from gxgscan.models import Structure, fit_null_model, single_threaded_algebra
 from gxgscan.settings import Progress, StructureSettings
 from gxgscan.structure import sentences
+from gxgscan.structure.ancestry import Components
 from gxgscan.structure.estimate import STAGE, Estimate, digest_of, estimate, remembered
 from gxgscan.structure.files import SampleFinder, pedigree_pairs, read_kinship, read_predictions
 from gxgscan.structure.kinship import Genomic, Pairs, Relatives
@@ -51,43 +52,35 @@ def with_structure(
         codes, chromosomes = markers.codes, markers.chromosomes
     elif settings.estimate:
         codes, chromosomes = own_markers(features, progress)
-    key, seek = digest_of(codes, chromosomes), not settings.kinship
-    found = remembered(
-        (key, seek),
-        partial(estimate, codes, chromosomes, seek_relatives=seek, threads=threads, progress=progress),
-    )
-    pairs, source, said = _known_pairs(trait, features, settings, found)
-    identical = pairs.where(are_identical(pairs, codes if seek else codes[:0]))
+    key = digest_of(codes, chromosomes, not settings.kinship)
+    found = remembered(key, partial(estimate, codes, chromosomes, not settings.kinship, threads, progress))
+
+    pairs, source, remarks = _known_pairs(trait, features, settings, found)
+    identical = pairs.where(are_identical(pairs, codes))
     kept = ~_duplicates(identical, trait.values)
-    if not kept.all():
-        pairs, predictions = pairs.take(np.flatnonzero(kept)), {k: v[kept] for k, v in predictions.items()}
-        trait, features = _only(trait, features, kept, DUPLICATE)
-
-    components = found.components and replace(found.components, scores=found.components.scores[kept])
-    with single_threaded_algebra():
-        if components and not found.all_related:  # That relationship matrix leaves them all out.
-            components = components.beyond_selection(fit_null_model(_alone(trait)).response)
-        scores = components.scores if components else np.zeros((len(trait.samples), 0))
-        terms = {f"PC{number}": column for number, column in enumerate(scores.T, 1)}
-        groups = components.groups() if components else None
-        sex, has_sex_chromosomes = _sex(trait, features)
-        terms |= sex
-        fit = partial(fit_null_model, replace(trait, structure=Structure(terms)))
-        # Where all are related, a rare SNP marks a family, which the mixed model allows for.
-        loads = rare_loads(features, fit, of_snps=not found.all_related) if settings.estimate else {}
-    for name, load in loads.items():
-        terms |= {name: load, f"{name}, squared": load**2}
-
-    digest = digest_of(kept, pairs.first, pairs.second, pairs.relationship.round(4), *predictions.values())
-    relatives: Relatives | None = None
+    trait, features = _only(trait, features, kept, DUPLICATE)
+    pairs, predictions = pairs.take(np.flatnonzero(kept)), {k: v[kept] for k, v in predictions.items()}
+    key = digest_of(key, kept, pairs.first, pairs.second)
+    relatives = None
     if found.all_related or len(pairs):
         make = partial(_relatives, found, codes, kept, pairs, progress)
-        relatives = remembered((key, seek, digest), make)
+        relatives = remembered(digest_of(key, pairs.relationship), make)
+
+    with single_threaded_algebra():
+        components = _components(found, kept, trait)
+        terms = {f"PC{number}": column for number, column in enumerate(components.scores.T, 1)}
+        groups = components.groups() if components else None
+        sex, lacks_sex = _sex(trait, features)
+        fit = partial(fit_null_model, replace(trait, structure=Structure(terms | sex)))
+        # Where all are related, a rare SNP marks a family, which the mixed model allows for.
+        loads = rare_loads(features, fit, of_snps=not found.all_related) if settings.estimate else {}
+    terms |= sex | loads | {f"{name}, squared": load**2 for name, load in loads.items()}
+
     record: dict[str, Any] = {
         "estimated": settings.estimate,
         "could_tell": found.components is not None,
         "markers": found.n_markers,
-        "components": scores.shape[1],
+        "components": len(components),
         "group_sizes": [] if groups is None else np.bincount(groups)[1:].tolist(),
         "related_pairs": len(pairs),
         "identical_pairs": int((kept[identical.first] & kept[identical.second]).sum()),
@@ -98,12 +91,12 @@ def with_structure(
         "sex": bool(sex),
         "loco": bool(predictions),
     }
-    lacks_sex = has_sex_chromosomes and not sex
-    record["sentences"] = sentences.describe(record, found, len(trait.samples), lacks_sex=lacks_sex) + said
-    digest = f"{key} {digest} {list(terms)}" if terms or relatives or predictions else ""
-    return replace(
-        trait, structure=Structure(terms, relatives, groups, predictions, record, digest)
-    ), features
+    record["sentences"] = sentences.describe(record, found, len(trait.samples), lacks_sex=lacks_sex) + remarks
+    # Estimates stay out of the digest, since their last bits differ between the processors of a cluster.
+    given = [*predictions.values(), pairs.relationship if settings.kinship else 0]
+    digest = digest_of(key, repr(list(terms)), *given) if terms or relatives or predictions else ""
+    structure = Structure(terms, relatives, groups, predictions, record, digest)
+    return replace(trait, structure=structure), features
 
 
 def _settle_samples(
@@ -202,28 +195,32 @@ def _relatives(
     return relatives
 
 
+def _components(found: Estimate, kept: Flags, trait: Trait) -> Components:
+    """Return the components to adjust for, on the samples that are `kept`."""
+    if not found.components:
+        return Components(np.zeros((len(trait.samples), 0)), np.zeros(0))
+    components = replace(found.components, scores=found.components.scores[kept])
+    if found.all_related:  # That relationship matrix leaves them all out, so none may be dropped.
+        return components
+    alone = replace(trait, covariates=pd.DataFrame(), offset=None, structure=None)
+    return components.beyond_selection(fit_null_model(alone).response)
+
+
 def _sex(trait: Trait, features: Features) -> tuple[dict[str, Floats], bool]:
-    """Return the term for sex if it is needed and known, and whether it is needed."""
+    """Return the term for sex if a feature lies on X or Y, and whether it is needed but not known."""
     markers, table = features.markers, features.table
-    if not (
-        table["chrom"].isin(["X", "Y"]).any()
-        or features.variants.get("chrom", table["chrom"]).isin(["X", "Y"]).any()
+    if not any(
+        each["chrom"].isin(["X", "Y"]).any() for each in (table, features.variants) if "chrom" in each
     ):
         return {}, False
-    if not markers or markers.male is None:
+    if not markers or markers.male is None or np.isnan(markers.male).all():
         return {}, not any("sex" in name.casefold() for name in trait.own_covariates)
     male = markers.male[markers.samples.get_indexer(features.samples)]
     known = ~np.isnan(male)
-    if not known.any():
-        return {}, not any("sex" in name.casefold() for name in trait.own_covariates)
+    if len(np.unique(male[known])) < 2:
+        return {}, False
     # Sex may itself be the trait or the exposure.
     for values in [trait.values, *features.dense(np.flatnonzero(table["kind"] == "exposure"))]:
-        if np.ptp(male[known]) == 0 or (
-            np.ptp(values[known]) and np.corrcoef(male[known], values[known])[0, 1] ** 2 > 0.9
-        ):
+        if np.ptp(values[known]) and np.corrcoef(male[known], values[known])[0, 1] ** 2 > 0.9:
             return {}, False
-    return {"sex": np.where(known, male, male[known].mean())}, True
-
-
-def _alone(trait: Trait) -> Trait:
-    return replace(trait, covariates=pd.DataFrame(), offset=None, structure=None)
+    return {"sex": np.where(known, male, male[known].mean())}, False

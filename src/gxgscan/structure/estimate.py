@@ -48,7 +48,7 @@ def digest_of(*arrays: Any) -> str:
     digest = hashlib.sha256()
     for array in map(np.ascontiguousarray, arrays):
         digest.update(repr(array.shape).encode())
-        digest.update(array.ravel().data)
+        digest.update(array.ravel().view(np.uint8).data)
     return digest.hexdigest()
 
 
@@ -66,7 +66,7 @@ def remembered(key: Hashable, make: Callable[[], Value]) -> Value:
 
 
 def estimate(
-    codes: Codes, chromosomes: Integers, *, seek_relatives: bool, threads: int, progress: Progress | None
+    codes: Codes, chromosomes: Integers, seek_relatives: bool, threads: int, progress: Progress | None
 ) -> Estimate:
     """Estimate ancestry and kinship from markers x samples."""
     n_markers, n_samples = codes.shape

@@ -129,7 +129,10 @@ def _read_matrix(
             f"{path} does not fit the {len(ids):,} IDs of {id_path.name}. One of them is truncated or from "
             "another data set; copy both again."
         )
-    return rows[places[:, 0]], rows[places[:, 1]], np.nan_to_num(entries[:, 2])
+    # An inbred line has 2 with itself, and so twice as much with the others.
+    values, spreads, is_own = np.nan_to_num(entries[:, 2]), np.ones(len(ids)), places[:, 0] == places[:, 1]
+    spreads[places[is_own, 0]] = np.sqrt(values[is_own].clip(min=0.1))
+    return rows[places[:, 0]], rows[places[:, 1]], values / spreads[places].prod(axis=1)
 
 
 def pedigree_pairs(table: pd.DataFrame | None, samples: pd.Index[str]) -> Pairs | None:

@@ -21,6 +21,8 @@ RARE_CARRIERS = 0.1
 ASSOCIATED_Z = 3.3
 DISPERSED_Z = 4.5
 """A load is used if it is associated with the trait, or varies between people, by so many standard errors."""
+STANDS_OUT = 0.002
+"""A feature that leaves the load by chance becomes a false hit, so this error rate adds to the search's."""
 
 
 def rare_loads(features: Features, fit: Callable[[], NullModel], *, of_snps: bool) -> dict[str, Floats]:
@@ -98,7 +100,7 @@ def _stand_out(codes: SparseCodes, residuals: Floats) -> Flags:
     """Flag the features that are significant, by Bonferroni's correction, beside the load and its square."""
     load = _total(codes)
     rest = _less(_less(residuals, load), _less(load**2, load))
-    return np.asarray(np.abs(_z_scores(codes, rest / rest.std())) > -ndtri(0.025 / codes.shape[0]))
+    return np.asarray(np.abs(_z_scores(codes, rest / rest.std())) > -ndtri(STANDS_OUT / 2 / codes.shape[0]))
 
 
 def _z_scores(codes: SparseCodes, residuals: Floats) -> Floats:

@@ -36,7 +36,9 @@ def describe(record: dict[str, Any], found: Estimate, n_samples: int, *, lacks_s
             f"Adjusted for ancestry: {counted(record['components'], 'principal component')} of "
             f"{found.n_markers:,} markers."
         )
-    else:
+    elif found.components:
+        said.append("The markers' weak principal components only follow the trait, so none was adjusted for.")
+    elif not record["all_related"]:
         said.append(f"No difference in ancestry was found in {found.n_markers:,} markers.")
     said += _relatives(record, found, n_samples)
     if record["duplicates"]:
