@@ -5,6 +5,7 @@ combinations on the trait, and `scan_permuted` scores it on a batch of `NullDraw
 glossary, a worked example and the proofs of the bounds.
 """
 
+from gxgscan.engine.cell_totals import totals_outside_first_cell
 from gxgscan.engine.collapsing import Candidates, choose_variants, chosen_burdens, score_rechosen
 from gxgscan.engine.costs import (
     CYCLES_PER_SECOND,
@@ -85,5 +86,6 @@ __all__ = [
     "state_levels",
     "stratify_if_cheaper",
     "tile_width",
+    "totals_outside_first_cell",
     "trait_dependent_cycles",
 ]
