@@ -160,7 +160,7 @@ def test_one_quartic_serves_all_milder_risks_and_its_root_is_not_too_steep(risk)
     )
     quantized = quantize(residuals)
     upper, per_u = quantized.upper, quantized.variance_step / quantized.residual_step
-    scale = bounds.SAFETY * quantizing._ROUNDING_SAFETY * quantized.residual_step / per_u
+    scale = upper.cap / quantizing._cap(min(risk, 1 - risk, 0.499))
 
     def factor(u):
         return np.minimum(upper.a + upper.c * (u * per_u) ** 2, upper.cap) / scale
@@ -172,11 +172,14 @@ def test_one_quartic_serves_all_milder_risks_and_its_root_is_not_too_steep(risk)
     assert np.gradient(u * np.sqrt(factor(u)), u).max() < quantizing.STEEPEST
 
 
-def test_the_rounding_safety_is_near_the_best_for_a_score_of_35():
-    def bound(safety):
-        return safety * 35 + safety / (safety - 1) * (quantizing.STEEPEST * quantizing._ROOT_ERROR) ** 2
-
-    assert bound(quantizing._ROUNDING_SAFETY) < bound(np.linspace(1.001, 1.2, 200)).min() + 0.01
+def test_the_allowance_for_rounding_is_exact_at_the_usual_threshold_and_ample_elsewhere():
+    response = np.random.default_rng(0).normal(size=5000)
+    residuals = arrange_residuals(response, np.zeros(5000), None, binary=False, statistic=INFORMATION_GAIN)
+    quantized, scores = quantize(residuals), np.array([0, 1, 10, quantizing._USUAL_THRESHOLD, 100, 1e4])
+    bound = quantized.upper.a / quantized.residual_step**2 * scores + quantized.upper.slack
+    needed = bounds.SAFETY * (np.sqrt(scores) + quantized.lower.root_error) ** 2
+    assert_at_most(needed, bound * (1 + bounds.MANY_ROUNDINGS))
+    assert bound[3] == pytest.approx(needed[3])
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(0, 0.1), (0, 3), (-2, 1), (-5, 3), (4, 1)])

@@ -34,8 +34,8 @@ def use_strata(monkeypatch, gap=0.3):
 def rounded_trait(residuals):
     """Each sample's y and mu, as its stratum has them."""
     stratum_of = np.empty(len(residuals.response), int)
-    sizes = np.diff(residuals.group_starts)
-    stratum_of[residuals.by_group] = np.repeat(np.arange(len(sizes)), sizes)
+    sizes = np.diff(residuals.sublist_starts)
+    stratum_of[residuals.by_sublist] = np.repeat(np.arange(len(sizes)), sizes)
     return residuals.strata.values[:, stratum_of]
 
 
@@ -106,7 +106,7 @@ def test_the_weights_of_strata_fit_their_types_in_a_million_samples():
     residuals = stratified(residuals, 0.2)
     weights = np.abs(quantize(residuals).weights)
     assert weights.max() < 2**15
-    assert (weights @ np.diff(residuals.group_starts)).max() < 2**31
+    assert (weights @ np.diff(residuals.sublist_starts)).max() < 2**31
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from gxgscan.engine.observed.estimates import ESTIMATED_FROM_ORDER
 from gxgscan.engine.observed.margins import CACHED_MARGINS, count_cached_margins, count_lists_of
 from gxgscan.engine.observed.quantized import count_channels, words_per_channel
 from gxgscan.engine.packing import carrier_counts, count_states
-from gxgscan.engine.scores import Residuals
+from gxgscan.engine.scores import VARIANCE, Residuals
 from gxgscan.engine.simd import LANES, ROW_BITS
 from gxgscan.engine.statistics import DEVIANCE
 from gxgscan.engine.strata import fold_margin, stratified
@@ -41,8 +41,12 @@ _PASS, _PASS_WORD = 110.0, 15.0
 """The cycles to turn the bit planes of one stratum of a list into bytes, and to weight them for one word."""
 _EXACT_CARRIER, _EXACT_CELL = 5.0, 150.0
 """The cycles to add one carrier to an exact table, and to score one of its cells on one split."""
+_PACKED_WORD = 4.0
+"""The cycles to look for one sublist's carriers among 64 samples."""
 _FEWEST_FOR_STRATA = 10**6
 """A smaller search takes a moment anyway, so it keeps to the bounds that need no margin."""
+_LEAST_VARIANCE_FOR_STRATA = 25.0
+"""With fewer cases or controls than about this, the scores are too unlike chi-squares to foresee the cost."""
 _GAPS = (0.07, 0.1, 0.14, 0.2, 0.25, 0.3, 0.4, 0.5)
 """The distances between strata that are tried, in standard deviations."""
 _CHANCE_CANDIDATES = 20.0
@@ -64,7 +68,7 @@ def observed_bytes(order: int, n_states: int, residuals: Residuals) -> float:
     margin = 4 * n_measures * n_states ** (order - 1) * tile_width(1, n_states)
     n_tables = 2 + count_cached_margins(margin, CACHED_MARGINS) * (order > 2)
     passes = (
-        ROW_BITS * (len(residuals.group_starts) + len(residuals.fold) / BYTE_ROWS) * residuals.is_stratified
+        ROW_BITS * (len(residuals.sublist_starts) + len(residuals.fold) / BYTE_ROWS) * residuals.is_stratified
     )
     return float(margin * n_tables + 4 * n_measures * SUM_ROW * count_lists_of(order - 1, n_states) + passes)
 
@@ -98,7 +102,7 @@ class TileSizes:
 
 def _counting_cycles(rows: Floats, n_lists: int, residuals: Residuals) -> Floats:
     """Return the cycles to count `rows` samples that stand in `n_lists` lists."""
-    sizes = np.diff(residuals.group_starts)
+    sizes = np.diff(residuals.sublist_starts)
     if residuals.is_stratified and not residuals.counts_only:
         # A stratum of a list takes a pass unless it is empty.
         n_passes = -n_lists * np.expm1(np.multiply.outer(rows / n_lists, -sizes / sizes.sum())).sum(axis=-1)
@@ -141,6 +145,7 @@ def stratify_if_cheaper(
     `level_counts` are those of the features. `top` is the length of the top lists, and 0 if there are none.
     """
     is_possible = residuals.statistic == DEVIANCE and order > 1 and n_combinations >= _FEWEST_FOR_STRATA
+    is_possible &= residuals.weights[VARIANCE].sum() >= _LEAST_VARIANCE_FOR_STRATA
     if not is_possible or (residuals.counts_only and not residuals.n_folds):
         return residuals
     (n_states, n_levels), carriers = (
@@ -156,7 +161,13 @@ def stratify_if_cheaper(
         rounded = stratified(residuals, gap)
         share = _share_scored(rounded, n_levels, order, n_combinations, top)
         choices.append(rounded._replace(strata=rounded.strata._replace(share_scored=share)))
-    return min(choices, key=lambda each: float(_observed_cycles(tile, each)[0]))
+    # Packing goes through every feature's bits once for each sublist.
+    per_sublist = len(level_counts) * (n_states - 1) * len(residuals.response) / 64 * _PACKED_WORD
+    costs = [
+        _observed_cycles(tile, each)[0] * n_combinations / width[0] + per_sublist * len(each.sublist_starts)
+        for each in choices
+    ]
+    return choices[int(np.argmin(costs))]
 
 
 def _share_scored(residuals: Residuals, n_levels: int, order: int, n_combinations: int, top: int) -> float:

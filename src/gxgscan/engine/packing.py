@@ -35,12 +35,12 @@ class Carriers(NamedTuple):
     """The carriers of every feature, as `pack` makes them."""
 
     rows: Array
-    """Sample numbers (uint32), by feature, then state, then the group of `Residuals`.
+    """Sample numbers (uint32), by feature, then state, then sublist: see `Residuals`.
 
     It is padded so that a vector can be read from any of them.
     """
     starts: Array
-    """Features x (states - 1) x (groups + 1): where each list starts in `rows`, and the last ends."""
+    """Features x (states - 1) x (sublists + 1): where each list starts in `rows`, and the last ends."""
     n_states: int
     n_levels: int
     """The states that are calls: `n_states`, or one fewer if any call is missing."""
@@ -83,7 +83,7 @@ def _count_levels(codes: Array, padded: Array, counts: Array) -> None:
 def _list_carriers(
     codes: Array,
     levels: Array,
-    groups: Array,
+    sublists: Array,
     padded: Array,
     flags: Array,
     starts: Array,
@@ -93,7 +93,7 @@ def _list_carriers(
     """Write the carriers of `codes` (features x samples) to `rows`, from `starts[feature, 0, 0]` on.
 
     It also fills in each feature's other `starts`. `levels` (features x (states - 1)) is the code of each
-    listed state, and `groups` is from `_group_flags`. `padded` and `flags` are scratch for one
+    listed state, and `sublists` is from `_sublist_flags`. `padded` and `flags` are scratch for one
     feature's codes and bits. Each feature's carriers are mixed into its entry of `digests`.
     """
     for feature in range(len(codes)):
@@ -105,14 +105,14 @@ def _list_carriers(
                 flags[word] = _from_level(padded, word, level) ^ _from_level(padded, word, level + 1)
                 digest = (digest ^ flags[word]) * _MULTIPLIER
                 digest ^= digest >> 29 & 0x7FFFFFFFF
-            for group in range(len(groups)):
-                starts[feature, state, group] = at
+            for sublist in range(len(sublists)):
+                starts[feature, state, sublist] = at
                 for word in range(len(flags)):
-                    members = flags[word] & groups[group, word]
+                    members = flags[word] & sublists[sublist, word]
                     while members:
                         rows[np.uint64(at)] = 64 * word + lowest_bit(members)
                         at, members = at + 1, members & (members - 1)
-            starts[feature, state, len(groups)] = at
+            starts[feature, state, len(sublists)] = at
         digests[feature] = digest
 
 
@@ -175,9 +175,9 @@ def pack(
     n_states, n_levels = count_states(level_counts)
     levels = np.full((n_features, n_states - 1), _MISSING)
     levels[:, : n_levels - 1] = state_levels(level_counts)[:, 1:]
-    groups = _group_flags(residuals)
+    sublists = _sublist_flags(residuals)
     sizes = carrier_counts(level_counts)
-    starts = np.empty((n_features, n_states - 1, len(groups) + 1), np.int64)
+    starts = np.empty((n_features, n_states - 1, len(sublists) + 1), np.int64)
     starts[ranking, 0, 0] = np.cumsum(sizes[ranking]) - sizes[ranking]
     rows, digests = empty_list(sizes.sum()), (np.zeros(n_features, np.int64) + kinds) * _MULTIPLIER
 
@@ -186,9 +186,9 @@ def pack(
         _list_carriers(
             codes,
             levels[chunk],
-            groups,
+            sublists,
             padded,
-            np.empty_like(groups[0]),
+            np.empty_like(sublists[0]),
             starts[chunk],
             rows,
             digests[chunk],
@@ -206,11 +206,11 @@ def _number_copies(digests: Array) -> Array:
     return numbers
 
 
-def _group_flags(residuals: Residuals) -> Array:
-    """Return groups x 64-bit words, with one bit for each sample that is in the group."""
-    sizes = np.diff(residuals.group_starts)
+def _sublist_flags(residuals: Residuals) -> Array:
+    """Return sublists x 64-bit words, with one bit for each sample that is in the sublist."""
+    sizes = np.diff(residuals.sublist_starts)
     flags = np.zeros((len(sizes), -(-len(residuals.response) // 64) * 64), bool)
-    flags[np.repeat(np.arange(len(sizes)), sizes), residuals.by_group] = True
+    flags[np.repeat(np.arange(len(sizes)), sizes), residuals.by_sublist] = True
     return np.packbits(flags, axis=1, bitorder="little").view(np.int64)
 
 

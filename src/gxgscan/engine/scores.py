@@ -64,7 +64,7 @@ class Residuals(NamedTuple):
     """One trait's residuals under the null model, arranged for the kernels by `arrange_residuals`.
 
     *Fold side* 2f holds the positive samples of fold f, and 2f + 1 the negative ones. Every list of samples
-    is sorted by *group*, which is the fold side or, if `is_stratified`, the stratum.
+    is sorted by *sublist*, which is the fold side or, if `is_stratified`, the stratum.
     """
 
     binary: bool
@@ -92,10 +92,10 @@ class Residuals(NamedTuple):
     """Zero without cross-validation, when all samples stand in fold 0."""
     fold_side: Array
     """Each sample's fold side (uint8)."""
-    by_group: Array
-    """The numbers of the samples, sorted by group."""
-    group_starts: Array
-    """Where each group starts in `by_group`, and then where the last one ends."""
+    by_sublist: Array
+    """The numbers of the samples, sorted by sublist."""
+    sublist_starts: Array
+    """Where each sublist starts in `by_sublist`, and then where the last one ends."""
     is_stratified: bool = False
     strata: Strata = Strata(np.empty((2, 0)), 0.0, 0.0)
 
@@ -128,7 +128,7 @@ def arrange_residuals(
     squares = _summable(residual**2)
     terms[:, 0], terms[:, 1], terms[:, 2], terms[:, 3] = 1, residual, variance, squares
     totals = np.column_stack([np.bincount(fold_side, each, 2 * max(n_folds, 1)) for each in terms.T])
-    by_group, group_starts = group_samples(fold_side, len(totals))
+    by_sublist, sublist_starts = sort_into_sublists(fold_side, len(totals))
     return Residuals(
         binary=bool(binary),
         statistic=statistic.code,
@@ -143,15 +143,15 @@ def arrange_residuals(
         fold=fold,
         n_folds=n_folds,
         fold_side=fold_side.astype(np.uint8),
-        by_group=by_group,
-        group_starts=group_starts,
+        by_sublist=by_sublist,
+        sublist_starts=sublist_starts,
     )
 
 
-def group_samples(group_of: Array, n_groups: int) -> tuple[Array, Array]:
-    """Return the `by_group` and `group_starts` of `Residuals`, given each sample's group."""
-    by_group = np.argsort(group_of.astype(np.uint16), kind="stable").astype(np.uint32)
-    return by_group, np.concatenate([[0], np.cumsum(np.bincount(group_of, minlength=n_groups))])
+def sort_into_sublists(sublist_of: Array, n_sublists: int) -> tuple[Array, Array]:
+    """Return the `by_sublist` and `sublist_starts` of `Residuals`, given each sample's sublist."""
+    by_sublist = np.argsort(sublist_of.astype(np.uint16), kind="stable").astype(np.uint32)
+    return by_sublist, np.concatenate([[0], np.cumsum(np.bincount(sublist_of, minlength=n_sublists))])
 
 
 def _summable(values: Array) -> Array:

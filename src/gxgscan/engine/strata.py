@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from gxgscan.engine.jit import Array, inline
-from gxgscan.engine.scores import VARIANCE, Residuals, Strata, group_samples
+from gxgscan.engine.scores import VARIANCE, Residuals, Strata, sort_into_sublists
 
 MARGIN_PER_GAP = 3.0
 """Rounding errors have a standard deviation of 1/sqrt(6) gaps, so this is 7.3 standard deviations."""
@@ -42,8 +42,10 @@ def stratified(residuals: Residuals, gap: float) -> Residuals:
     variances = np.bincount(residuals.fold, residuals.weights[VARIANCE])
     fold_share = float(variances.max() / variances.sum()) if residuals.n_folds else 0.0
     strata = Strata(np.ascontiguousarray(values), MARGIN_PER_GAP * gap, fold_share)
-    by_group, group_starts = group_samples(stratum_of, len(occupied))
-    return residuals._replace(is_stratified=True, strata=strata, by_group=by_group, group_starts=group_starts)
+    by_sublist, sublist_starts = sort_into_sublists(stratum_of, len(occupied))
+    return residuals._replace(
+        is_stratified=True, strata=strata, by_sublist=by_sublist, sublist_starts=sublist_starts
+    )
 
 
 def _grid(values: Array, longest_step: float) -> tuple[Array, float]:

@@ -94,7 +94,7 @@ def search_bytes(plan: SearchPlan) -> float:
     )
     n_states, batch = count_states(data.given_levels)[0], min(n_draws, DRAWS_PER_BATCH)
     carriers = 4.0 * carrier_counts(data.given_levels).sum()
-    carriers += 8.0 * len(data.given_levels) * (n_states - 1) * len(data.residuals.group_starts)
+    carriers += 8.0 * len(data.given_levels) * (n_states - 1) * len(data.residuals.sublist_starts)
     has_cases = plan.trait.n_cases is not None
     draws = data.n_samples * batch * (1.5 if has_cases else 6) * (1 + (n_draws > batch))
     draws += n_draws * (8 * len(plan.orders) * (data.threads + 2) + 8 * (data.screen_size or 0))

@@ -74,7 +74,7 @@ class Partition(NamedTuple):
     rows: Array
     """The samples of the lists."""
     starts: Array
-    """Lists x (groups + 1): where each list's groups start in `rows`, and where the last ends."""
+    """Lists x (sublists + 1): where each list's sublists start in `rows`, and where the last ends."""
 
 
 def empty_list_sums(
@@ -106,7 +106,7 @@ def empty_partition(n_depths: int, n_lists: int, residuals: Residuals) -> Partit
         np.zeros((n_depths, n_samples), np.int16),
         empty_list(n_samples, np.int16),
         empty_list(n_samples),
-        np.zeros((n_lists, len(residuals.group_starts)), np.int64),
+        np.zeros((n_lists, len(residuals.sublist_starts)), np.int64),
     )
 
 
@@ -116,19 +116,19 @@ def partition_by_cell(
 ) -> None:
     """Fill `partition` with one list for each state of a feature and each cell in a range.
 
-    `rows` and `starts` (states x (groups + 1)) are the feature's part of `Carriers`. The cells are
+    `rows` and `starts` (states x (sublists + 1)) are the feature's part of `Carriers`. The cells are
     those of the prefix's first `depth` features.
     """
     first, end, number = starts[0, 0], 0, 0
     keys = partition.keys
     look_up(partition.cell_of[depth], rows[first : starts[-1, -1]], keys)
-    for groups in starts:
+    for sublists in starts:
         for cell in range(first_cell, stop_cell):
             partition.starts[number, 0] = end
-            for group in range(1, len(groups)):
-                start, stop = groups[group - 1] - first, groups[group] - first
+            for sublist in range(1, len(sublists)):
+                start, stop = sublists[sublist - 1] - first, sublists[sublist] - first
                 end = pick(rows[first:], keys, start, stop, int64(WHOLE_KEY), cell, partition.rows, end)
-                partition.starts[number, group] = end
+                partition.starts[number, sublist] = end
             number += 1
 
 
@@ -236,7 +236,7 @@ def _folds_to_splits(lists: ListSums, first: int, segments: int) -> None:
 
 @routine
 def count_lists(lists: ListSums, rows: Array, starts: Array, segments: int) -> None:
-    """Fill `lists.sums` for the lists of `rows` that `starts` (lists x (groups + 1)) marks out.
+    """Fill `lists.sums` for the lists of `rows` that `starts` (lists x (sublists + 1)) marks out.
 
     Only the columns in `segments` are filled, as in `SumTarget`.
     """

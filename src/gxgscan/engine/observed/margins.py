@@ -110,7 +110,7 @@ def empty_marginal_tables(
         cached_features=np.full(n_cached, NOTHING),
         n_made=np.zeros(1, np.int64),
         called=layout.called,
-        everyone=(np.concatenate([residuals.by_group, empty_list(0)]), residuals.group_starts[None]),
+        everyone=(np.concatenate([residuals.by_sublist, empty_list(0)]), residuals.sublist_starts[None]),
         lists=empty_list_sums(bits, buffer, residuals, quantized),
         partition=empty_partition(prefix_size, n_lists, residuals),
         quantized=quantized,

@@ -31,13 +31,10 @@ _ROOT_ERROR = 0.1
 """About what rounding the residuals may add to the root of D. Halving it costs one more binary digit."""
 _ACCURACY_ROOT_ERROR = 0.025
 """The same under balanced accuracy, whose bound needs finer steps."""
-_ROUNDING_SAFETY = 1.035
-"""The 1 + m of (a + b)^2 <= (1 + m)a^2 + (1 + 1/m)b^2, where b is `STEEPEST` x `_ROOT_ERROR`.
-
-At a D of 35, the bound is lowest for m = b/sqrt(35), which is near this.
-"""
-_STRATA_SAFETY = 1.002
-"""The same for strata, whose values are rounded far more finely."""
+_USUAL_THRESHOLD = 35.0
+"""The m of (a + e)^2 <= (1 + m)a^2 + (1 + 1/m)e^2 is chosen so that the bound is lowest at this D."""
+_STRATA_STRETCH = 1.002
+"""A stratum's variance is at most this times its whole number of steps, if those are 500 or more."""
 _VARIANCE_DIGITS = 4
 """The leading binary digits that a variance keeps. The true variance is at most 1 + 2^-3 times that."""
 _LARGEST_WEIGHT = 2**15 - 1
@@ -141,8 +138,6 @@ class _Rounding(NamedTuple):
     variance_step: float
     stretch: float
     """A variance is at most this many times its whole number of steps, unless it is only a few steps."""
-    safety: float
-    """The 1 + m with which the upper bound covers the residuals' errors."""
 
 
 def _from_samples(residuals: Residuals) -> QuantizedResiduals:
@@ -153,15 +148,13 @@ def _from_samples(residuals: Residuals) -> QuantizedResiduals:
     stretch = 1 + binary * 2.0 ** (1 - _VARIANCE_DIGITS)
     steps, shares = np.rint(mass / step), _leading_digits(variance / variance_step)
     measures = [steps, shares, residuals.weights[POSITIVES], ones, steps, 0 * ones]
-    rounding = _Rounding(
-        ones, mass, residuals.fitted, variance, step, variance_step, stretch, _ROUNDING_SAFETY
-    )
+    rounding = _Rounding(ones, mass, residuals.fitted, variance, step, variance_step, stretch)
     return _with_bounds(np.array(measures[: 2 * count_channels(residuals)], np.int32), rounding, binary)
 
 
 def _from_strata(residuals: Residuals) -> QuantizedResiduals:
     """Quantize the values of a trait's strata, as finely as the sums allow."""
-    (response, fitted), sizes = residuals.strata.values, np.diff(residuals.group_starts)
+    (response, fitted), sizes = residuals.strata.values, np.diff(residuals.sublist_starts)
     residual, ones = response - fitted, np.ones_like(fitted)
     variance = fitted * (1 - fitted) if residuals.binary else ones
     step, variance_step = (
@@ -170,16 +163,14 @@ def _from_strata(residuals: Residuals) -> QuantizedResiduals:
     )
     variance_step = variance_step if residuals.binary else 1.0
     measures = [np.rint(residual / step), np.floor(variance / variance_step), residual > 0, ones]
-    rounding = _Rounding(
-        sizes, residual, fitted, variance, step, variance_step, _STRATA_SAFETY, _STRATA_SAFETY
-    )
+    rounding = _Rounding(sizes, residual, fitted, variance, step, variance_step, _STRATA_STRETCH)
     weights = np.array(measures[: 2 * count_channels(residuals)], np.int32)
     return _with_bounds(weights, rounding, residuals.binary)
 
 
 def _with_bounds(weights: Array, rounding: _Rounding, binary: bool) -> QuantizedResiduals:
     """Return the `QuantizedResiduals` that have these `weights`."""
-    sizes, residual, fitted, variance, step, variance_step, stretch, rounding_safety = rounding
+    sizes, residual, fitted, variance, step, variance_step, stretch = rounding
     # By the Cauchy-Schwarz inequality, the sum of error^2/V over any cells is at most that over the samples.
     errors = np.abs(weights[0] * step - residual)
     root_error = math.sqrt((sizes * errors**2 / variance).sum())
@@ -190,8 +181,9 @@ def _with_bounds(weights: Array, rounding: _Rounding, binary: bool) -> Quantized
         a, c, cap = 1 + skew / 8, quartic_bound(risk)[1] + 2 * skew, _cap(risk)
     else:
         skew, steepest, a, c, cap = 0.0, 1.0, 1.0, 0.0, 1.0
-    safety = SAFETY * rounding_safety
-    slack = safety * (steepest * root_error) ** 2 / (rounding_safety - 1) + MANY_ROUNDINGS
+    error = steepest * root_error
+    safety = SAFETY * (1 + error / math.sqrt(_USUAL_THRESHOLD))
+    slack = safety * error * math.sqrt(_USUAL_THRESHOLD) + MANY_ROUNDINGS
     upper = _in_steps(UpperBound(0.0, a, 0.0, c, cap, slack), step, variance_step, safety)
     cut_off = np.maximum(variance - stretch * variance_step * weights[1], 0)
     lost, scale = float((sizes * cut_off).sum()) + _TINY_VARIANCE, SAFETY / step**2
