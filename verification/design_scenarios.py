@@ -70,7 +70,7 @@ def false_hit(design: str, family: str, seed: int) -> bool:
 
 
 def false_interaction(design: str, family: str, seed: int) -> bool:
-    result = scanned(study(design, family, seed, main_effects(design)), seed, top=1)
+    result = scanned(study(design, family, seed, main_effects(design)), seed, top=1, statistics=False)
     return bool((result.table["verdict"] == "interaction").any())
 
 
@@ -83,7 +83,9 @@ def planted_pair_is_found(design: str, seed: int) -> bool:
         partner, size = carriers(design, 1, BROAD), 2.5
         wanted, options = {f"GENE0.{BROAD}.0.01", f"GENE1.{BROAD}.0.01"}, {}
     effects = main_effects(design) + size * carriers(design, 0, BROAD) * partner
-    table = scanned(study(design, "quantitative", seed, effects), seed, top=1, **options).table
+    table = scanned(
+        study(design, "quantitative", seed, effects), seed, top=1, statistics=False, **options
+    ).table
     return wanted in map(set, combinations_of(table[table["verdict"] == "interaction"]))
 
 
