@@ -18,7 +18,6 @@ from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
 
 from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
 
@@ -108,8 +107,7 @@ class Cells:
         """Combinations x cells: the number of samples."""
         if self.group_sizes is not None:
             return self.sums(self.group_sizes)
-        found = np.bincount(self._outside_first_cell[1], minlength=len(self) * (self.n_cells + 1))
-        return self._with_first_cell(found.astype(np.float64), np.array(float(self.cell.shape[1])))
+        return self._totals(np.empty((self.cell.shape[1], 0)), np.array([[self.cell.shape[1]]]))[:, :, 0, 0]
 
     @property
     def joint_carriers(self) -> Floats:
@@ -122,24 +120,15 @@ class Cells:
         Only the samples outside the first cell are read, which are few where carriers are rare. The first
         cell gets the rest of `whole`: each variable's total over all samples, by default 0.
         """
-        samples, slots = self._outside_first_cell
-        shape = len(self) * (self.n_cells + 1), len(values)
-        found = np.asarray(coo_array((np.ones(len(samples)), (slots, samples)), shape=shape) @ values)
-        return self._with_first_cell(found, np.zeros(values.shape[1]) if whole is None else whole)
+        of_all = np.append(len(values), np.zeros(values.shape[1]) if whole is None else whole)
+        return self._totals(values, of_all[None])[:, :, 0, 1:]
 
-    @cached_property
-    def _outside_first_cell(self) -> tuple[Integers, Integers]:
-        """The samples that are not in cell 0, and their slots.
+    def _totals(self, values: Floats, whole: Floats, groups: Integers | None = None) -> Floats:
+        """Return combinations x cells x groups x (a count, then the sums). `whole` has the last two axes."""
+        from gxgscan.engine import totals_outside_first_cell
 
-        Each combination has a slot for each cell and a last one for the samples that are left out. The
-        samples rise, so that their values are read from memory once for the whole batch.
-        """
-        samples, rows = np.divmod(np.flatnonzero((self.cell != 0).T), len(self))
-        cell = self.cell[rows, samples]
-        return samples, rows * (self.n_cells + 1) + np.where(cell == LEFT_OUT, self.n_cells, cell)
-
-    def _with_first_cell(self, by_slot: Floats, whole: Floats) -> Floats:
-        totals = by_slot.reshape(len(self), self.n_cells + 1, *whole.shape)
+        groups = np.zeros(len(values), np.int64) if groups is None else groups
+        totals: Floats = totals_outside_first_cell(self.cell, self.n_cells, groups, len(whole), values)
         totals[:, 0] = whole - totals.sum(axis=1)
         return totals[:, :-1]
 
@@ -184,16 +173,10 @@ class Cells:
         `groups` and `values` have an entry per sample, and `whole` has two rows: each group's size and its
         sum of `values`. Returns the units, and each one's sum of `values`.
         """
-        samples, slots = self._outside_first_cell
-        n_groups = whole.shape[1]
-        units, n_units = slots * n_groups + groups[samples], len(self) * (self.n_cells + 1) * n_groups
-        sizes, sums = (
-            self._with_first_cell(np.bincount(units, weights, n_units).astype(float), total).reshape(
-                len(self), -1
-            )
-            for weights, total in zip([None, values[samples]], whole, strict=True)
+        sizes, sums = np.moveaxis(self._totals(values[:, None], whole.T, groups), 3, 0).reshape(
+            2, len(self), -1
         )
-        cell = np.tile(np.arange(self.n_cells).repeat(n_groups), (len(self), 1))
+        cell = np.tile(np.arange(self.n_cells).repeat(whole.shape[1]), (len(self), 1))
         return Cells(self.shape, cell, sizes), sums
 
 
