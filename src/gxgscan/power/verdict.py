@@ -93,11 +93,7 @@ def _judge(ranking: Ranking, search: PlannedSearch) -> bool:
     cells = pair.cells([0])
     if not test.test(cells, pair.ordered)["p_interaction"] * correction <= SIGNIFICANCE:
         return False
-    if (
-        is_strong.any()
-        and test.has_links
-        and test.test_links(cells, pair.ordered)["p_worst"] * correction > SIGNIFICANCE
-    ):
+    if test.has_links and test.test_all_scales(cells, pair.ordered)["p_worst"] * correction > SIGNIFICANCE:
         return False
     without_sparse_cells = cells.at_least(plan.trait.family.sparse_cell)
     return np.array_equal(without_sparse_cells.counts, cells.counts) or not rests_on_sparse_cells(
