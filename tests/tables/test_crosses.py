@@ -109,7 +109,7 @@ def test_the_listeria_cross_maps_survival_to_chromosomes_5_and_13(public_data):
     assert set(chrom[result.table["feature_1"][:5]]) == {"5", "13"}
 
 
-HAPMAP = "rs#\talleles\tchrom\tpos\tstrand\tassembly#\tcenter\tprotLSID\tassayLSID\tpanelLSID\tQCcode\ta\tb\tc\td\n"
+HAPMAP = "rs# alleles chrom pos strand assembly# center protLSID assayLSID panelLSID QCcode a b c d\n"
 
 
 def hapmap(*markers):
@@ -117,7 +117,7 @@ def hapmap(*markers):
         f"m{at} {text.replace(' ', f' 24 {at + 1} + NA NA NA NA NA NA ', 1)}\n"
         for at, text in enumerate(markers)
     )
-    return HAPMAP + "".join(rows).replace(" ", "\t")
+    return (HAPMAP + "".join(rows)).replace(" ", "\t")
 
 
 @pytest.mark.parametrize(

@@ -18,11 +18,9 @@ from gxgscan.errors import InputError
 from gxgscan.io.genotypes.calls import new_sites
 from gxgscan.io.genotypes.source import FileOptions, InMemory
 from gxgscan.io.genotypes.spelling import (
-    MINUS_ONE_ADVICE as MINUS_ONE_ADVICE,
-    UNNAMED_ALLELES as UNNAMED_ALLELES,
+    UNNAMED_ALLELES,
     Reading,
     check_coding,
-    code_labels as code_labels,
     is_no_call,
     read_counts,
     read_letters,
