@@ -150,9 +150,12 @@ class ExposureModel(InteractionModel):
                 key: np.full(len(cells), np.nan) for key in ("p_product", "p_cells", "p_interaction", "df")
             }
             found[name] = columns = {key: values.copy() for key, values in others.get(name, columns).items()}
-            # The product is the only test, so it stands for the test of all cells too.
+            # The product is the only test, so it stands for the test of all cells too. Its p already
+            # allows for a change of sign, so `beta` need show none.
             for key, values in columns.items():
-                values[list(exposed)] = 1 if key == "df" else [p.get(name, p[own]) for p in each_row.values()]
+                values[list(exposed)] = (
+                    1 if key in ("df", "beta") else [p.get(name, p[own]) for p in each_row.values()]
+                )
         return found
 
     def _p_by_scale(self, codes: Codes, links: bool, also: str | None) -> dict[str, float]:

@@ -28,6 +28,7 @@ from gxgscan.models.survival import RIDGE, SURVIVAL, UNBOUNDED_SE
 
 FEWEST_CARRIERS = 4
 """Fewer leave nothing beside their own intercept and slopes by which to judge them."""
+MANY_CARRIERS = 100
 LARGEST_SHIFT = 0.05
 """If the non-carriers' linear predictors move by more than this, their sums alone no longer serve."""
 SMALLEST_ROOT = 0.2
@@ -305,9 +306,10 @@ class LikelihoodSlopeTest(SlopeTest):
         of_plain = found = self._compare(carriers, columns[:, plain], rest, start)
         if of_plain.reduced[:k] @ rest[0] @ of_plain.reduced[:k] > LARGEST_SHIFT**2 * self._gram[0, 0]:
             return None
-        # All of the feature's own terms are fitted, since a few carriers are far from a quadratic likelihood.
-        fitted = np.r_[:k, len(rest_gram) : columns.shape[1]]
-        if own[:, -2].any():
+        # A few carriers' likelihood is far from quadratic, so all their own terms are fitted.
+        fitted = plain
+        if own[:, -2].any() and (len(samples) < MANY_CARRIERS or len(samples) == len(self._basis)):
+            fitted = np.r_[:k, len(rest_gram) : columns.shape[1]]
             found = self._compare(carriers, columns[:, fitted], rest, np.append(of_plain.reduced, 0))
         beta, se = (of_plain.full[-1], of_plain.se) if of_plain.se < UNBOUNDED_SE else (np.nan, np.nan)
         p_plain = 2 * ndtr(-of_plain.root)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -290,6 +291,10 @@ def _text_or_numbers(values: pd.Series[Any]) -> pd.Series[Any]:
     """Return numbers as floats, durations as days, and anything else as text."""
     if values.dtype.kind == "m":
         return pd.Series(values.to_numpy() / np.timedelta64(1, "D"), values.index)
+    if isinstance(values.dtype, pd.StringDtype):
+        return _as_text(values)
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
+        return values.astype(np.float64)
     kind = pd.api.types.infer_dtype(values.dropna().to_numpy())
     if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
         return pd.Series(values.astype(object).to_numpy(np.float64, na_value=np.nan), values.index)
@@ -297,6 +302,13 @@ def _text_or_numbers(values: pd.Series[Any]) -> pd.Series[Any]:
 
 
 def _as_text(values: pd.Series[Any]) -> pd.Series[str]:
+    if values.dtype == "str":
+        with suppress(TypeError):  # A missing value cannot be joined.
+            if (
+                len((joined := "".join(np.asarray(values.array))).split(maxsplit=1)) == 1
+                and joined == joined.strip()
+            ):
+                return values
     return values.astype(object).astype("str").fillna("").str.strip()
 
 
@@ -329,7 +341,8 @@ def _counts_rows(cells: pd.Series[str]) -> bool:
 
 def _check_quotes(column: Column) -> None:
     """Refuse a stray quotation mark in a column that is used, where it would make a value of its own."""
-    for cell in column.cells.tolist() if column.is_text else ():
+    cells = np.asarray(column.cells.array).tolist() if column.is_text else []
+    for cell in cells if '"' in "".join(cells) else ():
         if cell.startswith('"') and cell.count('"') % 2:
             raise column.refuse(cell, "starts with a quotation mark that is not closed. Mend that cell.")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +28,7 @@ _EVENT_WORDS = _CASE_WORDS | {"event", "dead", "died", "death", "deceased", "fai
 _CENSORED_WORDS = _CONTROL_WORDS | {"censored", "alive", "living", "none", "noevent"}
 _MOST_OUTCOMES = 20
 """A column with more values than this is not one of kinds of event."""
+_PLAIN_NUMBERS = re.compile(r"[-+.eE0-9]*")
 _MISSING_CODES = (-9, -99, -999, -9999)
 _FEW_VALUES = 4
 """So few whole numbers may be a binary trait with codes for missing."""
@@ -207,7 +209,7 @@ def _numbers(table: SampleTable, column: Column, notes: list[str]) -> Floats:
     In text, -9, -99, -999 and -9999 mean missing if they are at least twice as far below zero as every
     other value. So -9 is missing among z-scores down to -4, but is a measurement beside -7.
     """
-    values = column.numbers()
+    values = _parsed(column)
     is_code = np.isin(values, _MISSING_CODES)
     lowest = np.nanmin(values[~is_code], initial=0)
     for code in map(int, np.unique(values[is_code]) if column.is_text else ()):
@@ -226,6 +228,18 @@ def _numbers(table: SampleTable, column: Column, notes: list[str]) -> Floats:
                 f"{column.name} is {code} for {coded.sum():,} of the samples, which counts as {taken}."
             )
     return values
+
+
+def _parsed(column: Column) -> Floats:
+    """Return `column.numbers()`, but at once if every cell is a number in its plainest spelling."""
+    if column.is_text and not column.decimal_comma:
+        cells, values = np.asarray(column.cells.array)[~column.missing], np.full(len(column.cells), np.nan)
+        if _PLAIN_NUMBERS.fullmatch("".join(cells)):
+            with suppress(ValueError):
+                values[~column.missing] = cells.astype(np.float64)
+                if not np.isinf(values).any():
+                    return values
+    return column.numbers()
 
 
 def _holds_dates(column: Column) -> bool:

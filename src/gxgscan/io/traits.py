@@ -243,10 +243,11 @@ def align(
         raise InputError(f"{what} must be one value per sample; got shape {np.shape(values)}.")
     series: pd.Series[Any] = pd.Series(values)
     labels = series.index
-    numbers_rows = labels.equals(pd.RangeIndex(len(series))) and set(map(str, labels)) != set(samples)
-    if numbers_rows or not labelled or not isinstance(values, pd.Series):
+    if not labelled or not isinstance(values, pd.Series) or _only_numbers_rows(labels, samples):
         if len(series) != len(samples):
             raise InputError(f"{what}: {len(series):,} values were given for {len(samples):,} samples.")
+        return series.set_axis(samples)
+    if labels.dtype == samples.dtype and labels.equals(samples):
         return series.set_axis(samples)
     own = _as_ids(labels, what)
     if not own.isin(samples).any():
@@ -257,7 +258,15 @@ def align(
     return series.set_axis(own).reindex(samples)
 
 
+def _only_numbers_rows(labels: pd.Index[Any], samples: pd.Index[str]) -> bool:
+    """Return whether an index is 0, 1, 2 and so on, while the samples have other IDs."""
+    if not labels.equals(pd.RangeIndex(len(labels))):
+        return False
+    return "0" not in samples or set(map(str, range(len(labels)))) != set(samples.tolist())
+
+
 def _as_ids(labels: Iterable[object], source: str) -> pd.Index[str]:
+    labels = labels.tolist() if isinstance(labels, pd.Index) else labels
     return sample_ids(Column("index", pd.Series([str(each) for each in labels], dtype="str"), source, "row"))
 
 
