@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lifelines import CoxPHFitter
-from scipy.stats import binomtest, chi2
+from scipy.stats import binom, binomtest, chi2
 from statsmodels.duration.hazard_regression import PHReg
 
 import gxgscan as gx
@@ -14,6 +14,8 @@ from gxgscan.models import fit_null_model
 from gxgscan.models.cells import Cells
 from gxgscan.models.cox import signed_times
 from gxgscan.models.survival import SURVIVAL, event_coins, expected_events
+from gxgscan.settests import SetTester
+from gxgscan.settings import SetSettings
 from tests.models.traits import model_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::Warning:lifelines")
@@ -127,6 +129,17 @@ def test_coins_have_the_residuals_variance():
     model, samples = fitted(cohort())[0], np.arange(0, 600, 7)
     owners, chances, size = event_coins(model, samples)
     assert np.bincount(owners, chances * size**2, len(samples)) == pytest.approx(model.variances[samples])
+
+
+def test_set_tests_hold_their_level_with_rare_events_and_rare_variants():
+    rng, n, n_genes = np.random.default_rng(0), 5000, 1000
+    age = rng.normal(size=n)
+    time, end = rng.exponential(np.exp(4.3 - 0.4 * age)), rng.uniform(0, 2, n) * np.exp(0.5 * age)
+    model = model_of(signed_times(np.minimum(time, end), time < end), age, family=SURVIVAL)
+    tester = SetTester(model, SetSettings(("burden",)))
+    found = pd.DataFrame(tester.test((rng.random((3, n)) < 0.001).astype(np.int8)) for _ in range(n_genes))
+    allowed = binom.isf(0.001, n_genes, 0.002)
+    assert (found["p_burden"] <= 0.002).sum() <= allowed < (found["p_burden_asymptotic"] <= 0.002).sum()
 
 
 @pytest.mark.parametrize("repeated", ["time", "died"])

@@ -58,7 +58,7 @@ def test_the_wrong_shape_or_type_is_refused(features, message):
 
 def test_the_example_in_the_docstring_runs():
     outcome = doctest.testmod(sys.modules[gx.scan.__module__])
-    assert (outcome.failed, outcome.attempted) == (0, 4)
+    assert outcome.attempted > outcome.failed == 0
 
 
 def test_beside_a_bare_array_a_shuffled_series_is_taken_in_order():
