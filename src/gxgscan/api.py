@@ -170,7 +170,8 @@ def scan(
     >>> scan(snps, cases).table.loc[0, ["feature_1", "feature_2", "verdict"]].tolist()
     ['3', '7', 'interaction']
     """
-    if isinstance(trait, list | tuple) and any(isinstance(each, Trait) for each in trait):
+    has_columns = isinstance(trait, pd.DataFrame) and trait.shape[1] > 1
+    if has_columns or (isinstance(trait, list | tuple) and any(isinstance(each, Trait) for each in trait)):
         raise InputError("scan takes one trait. Give several to scan_traits.")
     keywords = dict(locals())
     return analyse(_inputs(features, [trait], keywords)[0], *_settings(keywords))

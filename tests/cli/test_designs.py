@@ -63,6 +63,21 @@ def test_the_saved_burdens_give_the_effect_in_another_program(command, tmp_path,
     assert not list(tmp_path.glob("burdens.*"))
 
 
+def test_the_optional_tables_are_read_back_whole_and_damage_is_named(exome, tmp_path):
+    features = gx.collapse(gx.read_genotypes(exome.genotypes), exome.cohort.trait)
+    result = gx.scan(features, exome.cohort.trait, anchor=exome.pair[0], n_permutations=0, folds=0)
+    result.save(tmp_path)
+    loaded = gx.load(tmp_path)
+    for name in ["statistics", "checks", "subgroups", "variant_counts"]:
+        assert len(getattr(result, name))
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(result, name), check_exact=True)
+    assert loaded.gene_pairs.empty
+    path = tmp_path / "statistics.tsv.gz"
+    path.write_bytes(path.read_bytes()[:-5])
+    with pytest.raises(gx.InputError, match=r"statistics\.tsv\.gz is not as gxgscan wrote it"):
+        gx.load(tmp_path)
+
+
 def test_a_table_of_the_users_is_not_overwritten_by_the_burdens(command, tmp_path):
     (tmp_path / "burdens.tsv").write_text("mine")
     assert "would be overwritten" in refuse(*command, "--save-burdens", "--force", "--out", tmp_path)

@@ -111,6 +111,11 @@ def test_a_finished_trait_is_kept_unless_forced(command, together, tmp_path, dec
     assert tables(tmp_path) == tables(together)
 
 
+def test_one_trait_and_several_do_not_share_a_folder(command, together):
+    assert "several traits" in refuse(*command, "--trait", "ill", "--force", "--out", together)
+    assert "single trait" in refuse(*command, "--trait", "ill,rare", "--force", "--out", together / "ill")
+
+
 def test_a_dry_run_writes_nothing(command, tmp_path):
     told = succeed(*command, "--trait", "ill,height", "--dry-run", "--out", tmp_path / "run")
     assert "Trait 2 of 2: height" in told.err

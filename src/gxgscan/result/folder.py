@@ -86,6 +86,8 @@ def claim_run_folder(
     `resume` deletes the old checkpoint itself, once its search can start. `part` is (I, N) for part I
     of N, and `report` and `burdens` say whether a report and `burdens.tsv` will be written.
     """
+    if (folder / TRAITS_RECORD).exists() and (folder / TRAITS_FILE).exists():
+        raise InputError(f"{folder} holds the runs of several traits. Choose another folder for this one.")
     checkpoint = folder / ("part-{}-of-{}.checkpoint".format(*part) if part else CHECKPOINT_FILE)
     names, inputs = [*TABLE_FILES.values(), *OPTIONAL_FILES.values(), WORKBOOK_FILE], list(inputs)
     with claim_folder(
