@@ -95,8 +95,8 @@ def test_the_limits_use_the_dry_run_s_estimate(array, timed_by_cpu):
 def test_the_estimate_is_within_a_factor_of_two(n_samples, n_snps, settings, timed_by_cpu):
     cohort = gx.simulate.snp_cohort(n_samples, n_snps, covariates=4)
     scan = partial(gx.scan, cohort.features, cohort.trait, threads=1, **settings)
-    seconds = scan().run["seconds"]
-    assert 0.5 < scan(dry_run=True).seconds / (seconds["total"] - seconds["compile"]) < 2
+    scan()  # This loads the kernels and the libraries.
+    assert 0.5 < scan(dry_run=True).seconds / scan().run["seconds"]["total"] < 2
 
 
 def test_a_merge_of_one_part_in_a_billion_is_refused_at_once(array, tmp_path):

@@ -11,7 +11,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +24,8 @@ from gxgscan.data import Codes, SparseCodes
 from gxgscan.engine import CYCLES_PER_SECOND
 from gxgscan.errors import LimitError
 from gxgscan.execution import Tasks, available_threads, memory_limit_gb
-from gxgscan.followup.effort import Effort
+from gxgscan.followup.batches import Batches
+from gxgscan.followup.effort import FOR_CALIBRATION, FOR_ROWS, FOR_STATISTICS, Allowance, Effort, test_rows
 from gxgscan.inputs import Inputs
 from gxgscan.models import single_threaded_algebra
 from gxgscan.search import Estimate, SearchPlan
@@ -146,38 +147,35 @@ def _count_statistics(plan: SearchPlan) -> int:
     )
 
 
-@dataclass(frozen=True)
-class _StandingFor(Effort):
-    """Makes the follow-up spend on each row of a sample what it could afford for each of all the rows."""
-
-    rows_per_row: float
-
-    def seconds(self, order: int, *, is_touched: bool) -> float:
-        return self.rows_per_row * super().seconds(order, is_touched=is_touched)
-
-
 def _follow_up_seconds(plan: SearchPlan) -> float:
     """Time the follow-up's tests on one thread. How many signals it will find cannot be known."""
-    features, settings, order, tasks = (
-        observed_features(plan),
-        plan.settings,
-        max(plan.settings.orders),
-        Tasks(1),
-    )
+    features, settings, order = observed_features(plan), plan.settings, max(plan.settings.orders)
     space, members = plan.data.packed(order).space, plan.data.space.members
 
-    def standing_for(rows_per_row: float) -> followup.RunTests:
-        tests, sizes = (_StandingFor(each.exact, each.quick, rows_per_row) for each in (run.tests, run.sizes))
-        return replace(run, tests=tests, sizes=sizes)
-
-    def test(count: int, rows_per_row: float, *, is_complete: bool = False) -> None:
-        rows = [tuple(each) for each in space.sample(order, count, settings.seed).tolist()]
-        tests = standing_for(rows_per_row)
-        followup.test_combinations(rows, np.zeros(len(rows)), features, tests, tasks, is_complete=is_complete)
-
-    def estimate_singles(count: int, rows_per_row: float) -> None:
+    def estimate_singles(count: int) -> None:
         some = members[np.linspace(0, len(members) - 1, count).astype(np.int64)]
-        followup.single_effects(some, features, standing_for(rows_per_row), tasks)
+        test = run.sizes.affordable(len(members), 1)
+        followup.single_effects(some, features, replace(run, sizes=Effort(test, test, test)), Tasks(1))
+
+    def testing(n_rows: int, allowance: Allowance, *, with_sizes: bool = False) -> float:
+        """Return the time of `n_rows` tests. A sample gets its share of the allowance."""
+
+        def test(count: int) -> None:
+            rows = [tuple(each) for each in space.sample(order, count, settings.seed).tolist()]
+            wanted, nothing = np.ones(len(rows), bool), np.zeros(len(rows))
+            tested = test_rows(
+                Batches(rows, features, Tasks(1)),
+                run.tests,
+                wanted,
+                always_exact=~wanted,
+                thresholds=nothing,
+                matters=nothing,
+                allowance=Allowance(*(each * count / n_rows for each in allowance)),
+            )
+            if with_sizes:
+                tested.with_sizes(run.sizes, wanted)
+
+        return _time_for(n_rows, test)
 
     with single_threaded_algebra():
         started = time.perf_counter()
@@ -195,19 +193,21 @@ def _follow_up_seconds(plan: SearchPlan) -> float:
             return seconds
         n_searched, n_associated = space.size(order), plan.interactions.testing[order].with_main_effect
         if n_statistics := _count_statistics(plan):
-            seconds += _time_for(n_statistics, partial(test, is_complete=True))
+            seconds += testing(n_statistics, FOR_STATISTICS, with_sizes=True)
         else:
-            seconds += _time_for(min(CALIBRATION_ROWS, n_searched) * bool(settings.n_permutations), test)
-            seconds += _time_for(min(_KEPT_ROWS_TESTED + min(n_associated, settings.top), n_searched), test)
+            seconds += testing(
+                min(CALIBRATION_ROWS, n_searched) * bool(settings.n_permutations), FOR_CALIBRATION
+            )
+            seconds += testing(min(_KEPT_ROWS_TESTED + min(n_associated, settings.top), n_searched), FOR_ROWS)
         n_described = min(_ROWS_DESCRIBED * (1 + bool(n_associated)), n_searched)
-        return seconds + _FITS_PER_DESCRIPTION * _time_for(n_described, lambda count, _: test(count, 0))
+        return seconds + _FITS_PER_DESCRIPTION * testing(n_described, Allowance(math.inf, math.inf))
 
 
-def _time_for(n_rows: int, work: Callable[[int, float], None]) -> float:
-    """Return the time of `work` for `n_rows`. It is told how many to do, and how many each stands for."""
+def _time_for(n_rows: int, work: Callable[[int], None]) -> float:
+    """Return the time of `work` for `n_rows`. It is called with a smaller number, for long enough."""
     count = 2
     while count := min(count, n_rows):
-        seconds = timed(partial(work, count, n_rows / count))
+        seconds = timed(partial(work, count))
         # The first call also fits what all rows share.
         if count == n_rows or (seconds >= _LONG_ENOUGH and count > 2):
             return seconds * n_rows / count
