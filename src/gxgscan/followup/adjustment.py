@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -81,33 +82,49 @@ def adjusted_contrasts(
     found = [replace(each, values=each.values.copy(), covariance=each.covariance.copy()) for each in found]
     cells, contrasts = terms.cells, fits[0][0].contrasts
     working = [regression.working(full) for regression, full in fits]
-    is_estimated = bool(np.isfinite(fits[0][1].residual_df).all())
+    residual_df = fits[0][0].residual_df
     for row in np.flatnonzero(wanted).tolist():
-        occupied = np.flatnonzero(cells.counts[row])
-        indicators = cells.cell[row] == occupied[:, None]
-        columns = np.vstack([indicators, covariates.T, *terms.columns(row)])
-        tested, left_out = contrasts[row, occupied], cells.cell[row] == LEFT_OUT
+        occupied, own_terms = np.flatnonzero(cells.counts[row]), terms.columns(row)
+        columns = np.vstack([cells.cell[row] == occupied[:, None], covariates.T, *own_terms])
+        in_cells, tested = columns[: len(occupied)], contrasts[row, occupied]
+        df = np.inf if residual_df is None else max(residual_df[row] - len(own_terms), 1)
+        step = partial(_step, columns, cells.cell[row] == LEFT_OUT, terms.nuisance.relatives, df)
         # Scales whose weights differ only by a factor share the costly products.
         alike = defaultdict(list)
         for scale, (weights, _) in enumerate(working):
             alike[(weights[row] / weights[row].max()).astype(np.float32).tobytes()].append(scale)
         for scales in alike.values():
             weights = working[scales[0]][0][row]
-            responses = np.array(
-                [working[each][1][row] * reciprocal(working[each][0][row]) for each in scales]
-            )
+            responses = np.array([working[k][1][row] * reciprocal(working[k][0][row]) for k in scales])
             # Firth's penalty leaves a cell's residuals off centre, and the step must not undo the penalty.
-            in_cells = columns[: len(occupied)]
             responses -= (responses * weights) @ in_cells.T * reciprocal(in_cells @ weights) @ in_cells
-            step = least_squares_step(
-                columns, weights, responses, left_out, terms.nuisance.relatives, is_estimated=is_estimated
-            )
-            covariance = tested.T @ step.covariance[: len(occupied), : len(occupied)] @ tested
-            for scale, changes, dispersion in zip(scales, step.changes, step.dispersions, strict=True):
-                factor = dispersion * weights.max() / working[scale][0][row].max()
+            for scale, response, (changes, covariance) in zip(
+                scales, responses, step(weights, responses), strict=True
+            ):
+                again = fits[scale][0].reweighted(row, response - changes @ columns) if own_terms else None
+                if again is not None:
+                    [(changes, covariance)] = step(again, response[None])
                 found[scale].values[row] += changes[: len(occupied)] @ tested
-                found[scale].covariance[row] = factor * covariance + padding(contrasts[row : row + 1])[0]
+                of_cells = covariance[: len(occupied), : len(occupied)]
+                found[scale].covariance[row] = tested.T @ of_cells @ tested + padding(tested[None])[0]
     return found
+
+
+def _step(
+    columns: Floats,
+    left_out: Flags,
+    relatives: Covariance | None,
+    df: float,
+    weights: Floats,
+    responses: Floats,
+) -> list[tuple[Floats, Floats]]:
+    """Return each response's changes and their covariance. `df` is infinite if the variance is known."""
+    is_estimated = bool(np.isfinite(df))
+    step = least_squares_step(columns, weights, responses, left_out, relatives, is_estimated=is_estimated)
+    variances = step.dispersions * (
+        responses**2 @ weights / df + np.finfo(float).eps ** 2 if is_estimated else 1
+    )
+    return [(changes, each * step.covariance) for changes, each in zip(step.changes, variances, strict=True)]
 
 
 def least_squares_step(

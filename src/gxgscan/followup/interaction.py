@@ -63,13 +63,15 @@ class InteractionModel:
     """What is costly to make from `model`. Copies that differ only in the other fields share it."""
 
     @classmethod
-    def of(cls, model: NullModel, leads: Sequence[Codes] = ()) -> InteractionModel:
+    def of(
+        cls, model: NullModel, leads: Sequence[Codes] = (), within_genes: Sequence[Codes] = ()
+    ) -> InteractionModel:
         """Return the test that allows for all that `model` knows, and for some lead variants."""
         related = model.relatedness
         model = related.independent if related else model
         covariates = np.ascontiguousarray(model.design[:, 1:])
-        columns = np.ascontiguousarray(dosages(leads, len(model.values)))
-        nuisance = Nuisance(covariates, columns, related.covariance if related else None)
+        columns = np.ascontiguousarray(dosages([*leads, *within_genes], len(model.values)))
+        nuisance = Nuisance(covariates, columns, related.covariance if related else None, len(within_genes))
         residuals = np.column_stack([model.response - model.fitted, model.variances])
         return cls(model, nuisance, leads, residuals=residuals)
 

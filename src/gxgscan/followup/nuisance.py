@@ -50,6 +50,8 @@ class Nuisance:
     leads: Floats
     """The lead variants' `dosages`."""
     relatives: Covariance | None = None
+    n_within_genes: int = 0
+    """The last so many leads belong to a gene, whose noise they lessen even if they mimic no interaction."""
 
     def touches(self, features: Cells) -> Flags:
         """Return whether each of some single features is related to the covariates or to a lead variant."""
@@ -62,7 +64,9 @@ class Nuisance:
         by_level = [(cells.by_level(cells.counts, k), cells.by_level(sums, k)) for k in range(order)]
         predicted = np.array([_is_predicted(*each) for each in by_level]).transpose(2, 0, 1)
         lead_sums = cells.totals(self.leads)
-        leads = self._related_leads(cells, lead_sums) & _mimics_interaction(cells, lead_sums)[:, None]
+        is_within = np.arange(self.leads.shape[1])[::-1] < self.n_within_genes
+        leads = self._related_leads(cells, lead_sums)
+        leads &= is_within | _mimics_interaction(cells, lead_sums)[:, None]
         return Terms(self, cells, by_level, predicted & (order > 1), leads & (order > 1))
 
     def _related_leads(self, cells: Cells, sums: Floats) -> Flags:

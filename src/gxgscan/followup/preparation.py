@@ -4,27 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes, Combination, Features, Integers, Trait
+from gxgscan.data import Combination, Features, Integers, Trait
 from gxgscan.followup.effort import Effort
 from gxgscan.followup.exposure import ExposureModel
 from gxgscan.followup.interaction import InteractionModel
-from gxgscan.followup.linkage import LINKED_DISTANCE, UNPLACED, places
+from gxgscan.followup.leads import leads_within_genes, nearby_leads
 from gxgscan.followup.nuisance import curved_terms
 from gxgscan.models import NullModel
-from gxgscan.models.cells import dosages
 from gxgscan.models.null import covariate_design
 from gxgscan.search.interactions import InteractionSearch
-from gxgscan.search.main_effects import select_forwards
-
-NEARBY = 2 * LINKED_DISTANCE
-"""Common variants within this distance of a gene are searched for a lead variant."""
-_CODES_AT_A_TIME = 2**22
 
 
 @dataclass(frozen=True)
@@ -64,8 +57,12 @@ class RunTests:
         independent = base.relatedness.independent if base.relatedness else base
         rows = [] if search is None else search.leads.tolist()
         leads = dict(zip(features.table["feature"].iloc[rows], features.dense(rows), strict=True))
-        leads |= _nearby_leads(features, candidates, independent, alpha)
-        test = replace(InteractionModel.of(base, list(leads.values())), scale=scale)
+        leads |= nearby_leads(features, candidates, independent, alpha)
+        within_genes = leads_within_genes(features, candidates, independent, alpha)
+        within_genes = {name: codes for name, codes in within_genes.items() if name not in leads}
+        test = replace(
+            InteractionModel.of(base, list(leads.values()), list(within_genes.values())), scale=scale
+        )
 
         # An exposure that is also a covariate is predicted from the other covariates.
         exposures = set(features.table["feature"][features.table["kind"] == "exposure"])
@@ -92,44 +89,11 @@ class RunTests:
             tests = Effort.of(test, tested or described)
         plain = tests.quick.on(search.plain_model if search else base).plain()
         modified = set(search.modified.tolist() if search else ())
-        return cls(base, tests, sizes, plain, covariates, ancestry, modified, list(curved), list(leads))
+        return cls(
+            base, tests, sizes, plain, covariates, ancestry, modified, list(curved), [*leads, *within_genes]
+        )
 
     def exposure_record(self) -> dict[str, Any] | None:
         """Return the entry of `run.json` for a continuous exposure, or None if the run has none."""
         test = self.tests.exact
         return test.exposure.record() if isinstance(test, ExposureModel) else None
-
-
-def _nearby_leads(
-    features: Features, candidates: Sequence[Combination], model: NullModel, alpha: float
-) -> dict[str, Codes]:
-    """Select forwards among the common variants near those candidate genes whose partner may be linked.
-
-    Two features on different chromosomes cannot both tag one variant, so their genes need no reading.
-    """
-    pairs = {pair for each in candidates for pair in combinations(each, 2)}
-    if features.nearby is None or not pairs:
-        return {}
-    found = places(features, sorted({row for pair in pairs for row in pair}))
-    regions = {
-        (chrom, max(np.nanmin(spans) - NEARBY, 1), np.nanmax(spans) + NEARBY)
-        for first, second in pairs
-        for chrom in (found[first].spans.keys() & found[second].spans.keys()) - {UNPLACED}
-        for spans in (found[row].spans[chrom] for row in (first, second) if found[row].kind == "gene")
-        if np.isfinite(spans).any()
-    }
-    if not regions:
-        return {}
-    table = pd.DataFrame(sorted(regions), columns=["chrom", "start", "end"]).astype(
-        {"start": int, "end": int}
-    )
-    common = features.nearby(table, features.samples)
-    n_samples, residuals = len(features.samples), model.response - model.fitted
-    step = max(_CODES_AT_A_TIME // n_samples, 1)
-    chunks = (common.dense(slice(at, at + step)) for at in range(0, len(common), step))
-    scores = np.concatenate([[], *(residuals @ dosages(chunk, n_samples) for chunk in chunks)])
-    # Those with a chi-square below 9 cannot pass any correction.
-    tried = np.argsort(-np.abs(scores), kind="stable")[: (scores**2 > 9 * (residuals @ residuals)).sum()]
-    levels = ((row, common.dense([row])[0]) for row in tried.tolist())
-    chosen, _ = select_forwards(levels, model, alpha / max(len(common), 1))
-    return {common.names[row]: codes for row, codes in chosen.items()}

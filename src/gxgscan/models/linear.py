@@ -101,7 +101,7 @@ class LinearRegression(Regression):
     """Least squares on one scale of the trait. With `by_level`, the variance may differ between levels."""
 
     def __init__(self, model: NullModel, moments: Moments, scale: str, by_level: bool = True) -> None:
-        self.cells, self.contrasts = moments.cells, moments.contrasts
+        self.cells, self.contrasts, self.residual_df = moments.cells, moments.contrasts, moments.residual_df
         self._model, self._moments, self._scale, self._by_level = model, moments, scale, by_level
         variables, information = moments.variables, moments.information
         self._place = variables.scales.index(scale)
@@ -157,6 +157,14 @@ class LinearRegression(Regression):
         weights = self.cells.spread(reciprocal(variances)) * self.cells.sizes
         return weights, weights * self._residuals(fit)
 
+    def reweighted(self, row: int, residuals: Floats) -> Floats | None:
+        """A level may have varied more only because of a term that the `residuals` no longer hold."""
+        if np.ptp(self._level_variances[0][row]) == 0:
+            return None
+        cells = self.cells.take([row])
+        factors = self._with_tails(self._by_levels(cells, cells.means(residuals**2))[0], self._effects[[row]])
+        return np.asarray((cells.spread(1 / factors) * cells.sizes)[0])
+
     def cell_predictors(self, fit: Fit) -> tuple[Floats, Floats]:
         means, variances = super().cell_predictors(fit)
         return means + self._model.values.mean(), variances
@@ -170,10 +178,12 @@ class LinearRegression(Regression):
     @cached_property
     def _cell_factors(self) -> Floats:
         """Combinations x cells: the variance of one sample in the cell, over the pooled variance."""
-        factors = self._level_variances[0]
+        return self._with_tails(self._level_variances[0], self._effects)
+
+    def _with_tails(self, factors: Floats, effects: Floats) -> Floats:
         if (grid := self._moments.variables.tail_factors.get(self._scale)) is None:
             return factors
-        widened = np.interp(self._effects, *grid)
+        widened = np.interp(effects, *grid)
         # Both factors grow with the mean of a trait that is mostly zeros, so only the larger one counts.
         return np.asarray(np.where(factors > 1, np.maximum(factors, widened), factors * widened))
 
@@ -183,14 +193,20 @@ class LinearRegression(Regression):
 
     @cached_property
     def _level_variances(self) -> tuple[Floats, Floats]:
-        """Each cell's variance over the pooled one, and one over the degrees of freedom of those ratios."""
-        cells, variables, means = self.cells, self._moments.variables, self._moments.means
-        factors, noise = np.ones_like(cells.counts), np.zeros(len(cells))
         if not self._by_level:
-            return factors, noise
-        variance = variables.variances[self._place]
-        mean_squares = means[:, :, self._column + len(variables.scales)] + variance
-        within = (mean_squares - means[:, :, self._column] ** 2).clip(min=variables.rounding[self._place])
+            return np.ones_like(self.cells.counts), np.zeros(len(self.cells))
+        variables, means = self._moments.variables, self._moments.means
+        mean_squares = means[:, :, self._column + len(variables.scales)] + variables.variances[self._place]
+        return self._by_levels(self.cells, mean_squares - means[:, :, self._column] ** 2)
+
+    def _by_levels(self, cells: Cells, within: Floats) -> tuple[Floats, Floats]:
+        """Return each cell's variance over the pooled one, and one over those ratios' degrees of freedom.
+
+        `within` holds each cell's mean squared residual about its own mean.
+        """
+        variables = self._moments.variables
+        factors, noise = np.ones_like(cells.counts), np.zeros(len(cells))
+        within = within.clip(min=variables.rounding[self._place])
         for feature, levels in enumerate(cells.levels.T):
             counts = cells.by_level(cells.counts, feature)
             df = cells.by_level((cells.counts - 1).clip(min=0), feature)

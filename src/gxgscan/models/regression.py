@@ -123,6 +123,8 @@ class Regression(ABC):
     cells: Cells
     contrasts: Floats
     """The highest-order contrasts that these samples can tell apart from the covariates."""
+    residual_df: Floats | None = None
+    """The full model's residual degrees of freedom, if the variance is estimated."""
 
     @abstractmethod
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
@@ -160,6 +162,10 @@ class Regression(ABC):
     def with_one_variance(self) -> Regression:
         """Return the regression that takes the variance to be the same at every level of a feature."""
         return self
+
+    def reweighted(self, row: int, residuals: Floats) -> Floats | None:
+        """Return one combination's weights, up to a factor, if smaller `residuals` would change them."""
+        return None
 
     def cell_predictors(self, fit: Fit) -> tuple[Floats, Floats]:
         """Return each cell's mean linear predictor, covariates included, and the variance of that mean."""
