@@ -213,13 +213,45 @@ def test_a_signal_has_its_effect_in_each_category():
     assert (abs(groups["beta"][["F", "M"]] - [0, 0.6]) < 3 * groups["se"][["F", "M"]]).all()
 
 
-def test_a_signal_that_rests_on_one_variant_says_which():
-    rng = np.random.default_rng(13)
+def two_genes(rng):
+    """Genes A and B of three variants each, their variants' counts, and their levels."""
     counts = (rng.random((6, 6000)) < 0.08).astype(np.int8)
     variants = pd.DataFrame({"feature": np.repeat(["A", "B"], 3), "variant": list("abcdef")})
     table = pd.DataFrame({"feature": ["A", "B"], "kind": "gene", "chrom": ["1", "2"], "start": 1, "end": 2})
     codes, samples = counts.reshape(2, 3, -1).max(axis=1), pd.Index(np.arange(6000).astype(str))
-    features = Features(table, samples, codes, variants, minor_counts=csr_array(counts))
+    return Features(table, samples, codes, variants, minor_counts=csr_array(counts)), counts, codes
+
+
+def test_a_variant_that_acts_unlike_its_gene_is_adjusted_for():
+    rng = np.random.default_rng(14)
+    features, counts, codes = two_genes(rng)
+    values = 3.0 * counts[1] + codes.prod(axis=0) + rng.uniform(-2, 2, 6000)
+    result = scan(features, values)
+    fit = sm.OLS(values, np.column_stack([np.ones(6000), *codes, counts[1], codes.prod(axis=0)])).fit()
+    assert "b" in result.run["interactions"]["lead_variants"]
+    assert lead_of(result)["beta"] == pytest.approx(fit.params[-1], abs=0.1 * fit.bse[-1])
+    assert lead_of(result)["se"] == pytest.approx(fit.bse[-1], rel=0.03)
+
+
+def test_two_genes_on_the_haplotypes_of_a_common_variant_are_confounded_by_it():
+    rng = np.random.default_rng(15)
+    common = rng.binomial(2, 0.15, 20_000).astype(np.int8)
+    codes = (rng.binomial(common, 0.3, (2, 20_000)) > 0).astype(np.int8)
+    samples, places = pd.Index(np.arange(20_000).astype(str)), [1_000_000, 2_500_000]
+    table = pd.DataFrame(
+        {"feature": ["A", "B"], "kind": "gene", "chrom": "1", "start": places, "end": places}
+    )
+    nearby = Features(pd.DataFrame({"feature": ["rs1"]}), samples, common[None])
+    features = Features(table, samples, codes, nearby=lambda regions, samples: nearby)
+    values = common + rng.normal(size=20_000)
+    lead = lead_of(scan(features, values))
+    assert (lead["verdict"], "rs1" in lead["reason"]) == ("confounded", True)
+    assert lead_of(scan(replace(features, nearby=None), values))["p_interaction_adj"] < 1e-6
+
+
+def test_a_signal_that_rests_on_one_variant_says_which():
+    rng = np.random.default_rng(13)
+    features, counts, codes = two_genes(rng)
     values = 2.0 * counts[1] * codes[1] + rng.normal(size=6000)
     check = scan(features, values).checks.set_index("check").loc["without variant"]
     without = np.array([counts[[0, 2]].max(axis=0), codes[1]])

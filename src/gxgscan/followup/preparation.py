@@ -57,11 +57,14 @@ class RunTests:
         independent = base.relatedness.independent if base.relatedness else base
         rows = [] if search is None else search.leads.tolist()
         leads = dict(zip(features.table["feature"].iloc[rows], features.dense(rows), strict=True))
+        main_effects = list(leads.values())
         leads |= nearby_leads(features, candidates, independent, alpha)
         within_genes = leads_within_genes(features, candidates, independent, alpha)
         within_genes = {name: codes for name, codes in within_genes.items() if name not in leads}
         test = replace(
-            InteractionModel.of(base, list(leads.values()), list(within_genes.values())), scale=scale
+            InteractionModel.of(base, list(leads.values()), list(within_genes.values())),
+            main_effects=main_effects,
+            scale=scale,
         )
 
         # An exposure that is also a covariate is predicted from the other covariates.
