@@ -1,7 +1,7 @@
 """Error rates in cohorts with faults, and the power that is left there beside the oracle's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from numpy.random import Generator, default_rng
@@ -9,7 +9,7 @@ from numpy.random import Generator, default_rng
 from verification import faults
 from verification.mice import related_mice, why_no_mice
 from verification.scenarios import ERROR_RATE, N_PERMUTATIONS, Scenario
-from verification.trial import Trial
+from verification.trial import SNP_PAIR, Trial
 
 FALSE_INTERACTION, FALSE_HIT, TWIN = "fault: any interaction", "fault: any hit", "fault: planted pair"
 SHARE_OF_ORACLE = 0.85
@@ -72,10 +72,10 @@ FAULTS = [
     Fault("few exposed, twice the spread", faults.few_exposed, 1.02),
     Fault("few cases carry many variants", faults.few_cases_carry_many, 3.18, nothing_acts=True),
     Fault("cases carry 20% more variants", faults.cases_carry_more, 1.93, nothing_acts=True),
-    Fault("probit risk", faults.probit_risk, 0.172),
-    Fault("trait with a floor", faults.trait_with_a_floor, 0.209),
+    Fault("probit risk", faults.probit_risk, 0.135),
+    Fault("trait with a floor", faults.trait_with_a_floor, 0.215),
     Fault("counts that multiply", faults.counts_that_multiply, 0.21),
-    Fault("curved covariate", faults.curved_covariate, 0.0944),
+    Fault("curved covariate", faults.curved_covariate, 0.029),
     Fault("only the tails genotyped", faults.only_tails_genotyped, 0.148, nothing_acts=True),
     _real("combined, SNPs, quantitative", partial(_snps, binary=False), 0.138),
     _real("combined, SNPs, binary", partial(_snps, binary=True), 0.195),
@@ -89,4 +89,16 @@ FAULTS = [
         True,
     ),
 ]
+COSTS = [
+    Fault("probit risk, the two main effects", partial(faults.probit_risk, pair=SNP_PAIR), 0.185),
+    Fault(
+        "trait with a floor, the two main effects", partial(faults.trait_with_a_floor, pair=SNP_PAIR), 0.209
+    ),
+    Fault(
+        "each SNP is a fifth of the covariate", partial(faults.curved_covariate, share=0.2, n=3000), 0.0944
+    ),
+]
+"""Pairs that look much like the fault itself. Only a test that is told the truth can keep them apart from it,
+so their power is measured, but has no mark."""
 SCENARIOS = [scenario for fault in FAULTS for scenario in fault.scenarios()]
+SCENARIOS += [replace(each.scenarios()[-1], group="fault: cost of a guard", at_least=0) for each in COSTS]

@@ -4,6 +4,7 @@ Each takes a random generator and the `size` of a planted pair, which is 0 for t
 are simulated once, and the trait anew in each run. g counts a feature's alleles, and e is normal noise.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -15,6 +16,8 @@ from gxgscan.data import MISSING, Features, Flags, Floats
 from verification.oracle import TrueModel, with_families, with_spread
 from verification.population import Genome, population
 from verification.trial import EXPOSURE, GENE_PAIR, SNP_PAIR, Trial, cases, centred_product, halves, levels
+
+OTHER_SNPS = ("rs2_0", "rs3_0")
 
 
 def relatives(rng: Generator, size: float, *, twins: bool) -> Trial:
@@ -145,26 +148,22 @@ def _loaded_genes(n: int, share: float, factor: float, rates: tuple[float, float
     return Genome(people.variants, counts, people.is_male).genes, is_loaded
 
 
-def probit_risk(rng: Generator, size: float) -> Trial:
-    """The risk is Phi(-3.2 + 0.8 g1 + 0.66 g2), in 20,000 people.
-
-    The pair is g1 and a third SNP. A product of g1 and g2 that the oracle only just finds adds up on the scale
-    of some power of the odds, so no test that is not told the scale could call it an interaction.
-    """
-    features, names = population(20_000, n_loci=3).snps, ["rs0_0", "rs2_0"]
+def probit_risk(rng: Generator, size: float, *, pair: Sequence[str] = OTHER_SNPS) -> Trial:
+    """The risk is Phi(-3.2 + 0.8 g1 + 0.66 g2), in 20,000 people."""
+    features = population(20_000, n_loci=4).snps
     first, second = levels(features, SNP_PAIR)
-    # Cases carry about 1.3 alleles of g1, so among them the third SNP has no effect of its own.
-    liability = -3.2 + 0.8 * first + 0.66 * second + size * (first - 1.3) * (levels(features, names)[1] - 0.6)
+    liability = -3.2 + 0.8 * first + 0.66 * second + size * levels(features, pair).prod(axis=0)
     values = (liability + rng.standard_normal(20_000) > 0).astype(float)
-    return Trial(features, names, TrueModel(values, "probit", genetic_terms=[second]))
+    return Trial(features, pair, TrueModel(values, "probit", genetic_terms=[first, second]))
 
 
-def trait_with_a_floor(rng: Generator, size: float) -> Trial:
+def trait_with_a_floor(rng: Generator, size: float, *, pair: Sequence[str] = OTHER_SNPS) -> Trial:
     """y = max(0, -1.3 + 0.7 g1 + 0.7 g2 + e), so that about 60% of it is 0."""
     features = population(3000, n_loci=20).snps
     first, second = levels(features, SNP_PAIR)
-    hidden = -1.3 + 0.7 * (first + second) + size * first * second + rng.standard_normal(3000)
-    return Trial(features, SNP_PAIR, TrueModel(np.maximum(hidden, 0), "floor"))
+    hidden = -1.3 + 0.7 * (first + second) + size * levels(features, pair).prod(axis=0)
+    values = np.maximum(hidden + rng.standard_normal(3000), 0)
+    return Trial(features, pair, TrueModel(values, "floor", genetic_terms=[first, second]))
 
 
 def counts_that_multiply(rng: Generator, size: float) -> Trial:
@@ -175,7 +174,7 @@ def counts_that_multiply(rng: Generator, size: float) -> Trial:
     return Trial(features, SNP_PAIR, TrueModel(values.astype(float), "poisson"))
 
 
-def curved_covariate(rng: Generator, size: float, *, share: float = 0.2, n: int = 3000) -> Trial:
+def curved_covariate(rng: Generator, size: float, *, share: float = 0.05, n: int = 25_000) -> Trial:
     """y = 0.5 c + 0.2 c^2 + e. Two SNPs each explain a `share` of the covariate c."""
     features = population(n, n_loci=20).snps
     pair = levels(features, SNP_PAIR)
