@@ -114,10 +114,19 @@ def test_the_weights_of_strata_fit_their_types_in_a_million_samples():
     [(10**9, 10, True), (10**9, 0, True), (10**5, 10, False), (10**9, 2, False)],
 )
 def test_strata_are_for_large_searches_whose_folds_are_small(n_combinations, n_folds, expected):
-    case = make_case(4000, 200, trait="adjusted")
+    case = make_case(4000, 3, trait="adjusted")
     residuals = case.model.residuals(INFORMATION_GAIN, case.folds(n_folds))
-    counts = np.column_stack([(case.codes == level).sum(axis=1) for level in range(-1, 3)])
+    counts = np.tile([20, 2200, 1500, 280], (200, 1))
     assert stratify_if_cheaper(residuals, counts, 2, n_combinations, 1000).is_stratified == expected
+
+
+def test_rare_genes_keep_to_proved_bounds_for_their_folds():
+    case = make_case(1000, 3, trait="quantitative")
+    carriers = np.geomspace(3, 200, 500).astype(int)
+    counts = np.column_stack([0 * carriers, 1000 - carriers, carriers])
+    for n_folds in (0, 10):
+        residuals = case.model.residuals(INFORMATION_GAIN, case.folds(n_folds))
+        assert stratify_if_cheaper(residuals, counts, 2, 10**8, 1000).is_stratified == (n_folds == 0)
 
 
 def repeated_case(n_distinct, n_features):

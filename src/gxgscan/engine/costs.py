@@ -1,8 +1,8 @@
-"""A model of what blocks cost, in CPU cycles and bytes.
+"""A model of what blocks cost, in CPU cycles and bytes, and the choice of strata by it.
 
 It depends on the data alone, so that every process cuts a search into the same blocks. Its numbers are
 fitted to timings. Changing one changes the blocks, and so makes saved checkpoints unusable, but it changes
-no result.
+no score.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from gxgscan.engine.packing import carrier_counts, count_states
 from gxgscan.engine.scores import VARIANCE, Residuals
 from gxgscan.engine.simd import LANES, ROW_BITS
 from gxgscan.engine.statistics import DEVIANCE
-from gxgscan.engine.strata import fold_margin, stratified
+from gxgscan.engine.strata import stratified
 
 CYCLES_PER_SECOND = 3e9
 _BIT_ROW = 4.0
@@ -67,9 +67,8 @@ def observed_bytes(order: int, n_states: int, residuals: Residuals) -> float:
     n_measures = 2 * count_channels(residuals) * residuals.n_splits
     margin = 4 * n_measures * n_states ** (order - 1) * tile_width(1, n_states)
     n_tables = 2 + count_cached_margins(margin, CACHED_MARGINS) * (order > 2)
-    passes = (
-        ROW_BITS * (len(residuals.sublist_starts) + len(residuals.fold) / BYTE_ROWS) * residuals.is_stratified
-    )
+    n_passes = len(residuals.sublist_starts) + len(residuals.fold) / BYTE_ROWS
+    passes = ROW_BITS * n_passes * residuals.is_stratified
     return float(margin * n_tables + 4 * n_measures * SUM_ROW * count_lists_of(order - 1, n_states) + passes)
 
 
@@ -148,21 +147,18 @@ def stratify_if_cheaper(
     is_possible &= residuals.weights[VARIANCE].sum() >= _LEAST_VARIANCE_FOR_STRATA
     if not is_possible or (residuals.counts_only and not residuals.n_folds):
         return residuals
-    (n_states, n_levels), carriers = (
-        count_states(level_counts),
-        carrier_counts(level_counts).mean(keepdims=True),
-    )
-    width = np.array([min(tile_width(1, n_states), len(level_counts))])
-    tile = TileSizes(
-        order, order - 1, n_states, len(residuals.response), width * 1.0, width, carriers, carriers
-    )
+    n_states, n_levels = count_states(level_counts)
+    n_samples, sizes = len(residuals.response), carrier_counts(level_counts)
+    width, carriers = np.array([min(tile_width(1, n_states), len(sizes))]), sizes.mean(keepdims=True)
+    tile = TileSizes(order, order - 1, n_states, n_samples, width * 1.0, width, carriers, carriers)
+    joint_carriers = n_samples * (float(np.quantile(sizes, 0.25)) / n_samples) ** order
     choices = [residuals]
     for gap in _GAPS:
-        rounded = stratified(residuals, gap)
+        rounded = stratified(residuals, gap, joint_carriers)
         share = _share_scored(rounded, n_levels, order, n_combinations, top)
         choices.append(rounded._replace(strata=rounded.strata._replace(share_scored=share)))
     # Packing goes through every feature's bits once for each sublist.
-    per_sublist = len(level_counts) * (n_states - 1) * len(residuals.response) / 64 * _PACKED_WORD
+    per_sublist = len(sizes) * (n_states - 1) * n_samples / 64 * _PACKED_WORD
     costs = [
         _observed_cycles(tile, each)[0] * n_combinations / width[0] + per_sublist * len(each.sublist_starts)
         for each in choices
@@ -187,8 +183,7 @@ def _share_scored(residuals: Residuals, n_levels: int, order: int, n_combination
         gain_df = highest_df if order == 2 else df + 1 - n_levels ** (order - 1)
         chance += near(df, top / seen, strata.margin) + near(gain_df, top / seen, strata.margin)
     if residuals.n_folds:  # The lowest of the folds' thresholds is about the third best score.
-        margin = fold_margin.py_func(strata.fold_share, strata.margin)  # type: ignore[attr-defined]
-        chance += near(df, 3 / seen, margin, 1 - strata.fold_share)
+        chance += near(df, 3 / seen, strata.rounded_fold_margin, 1 - strata.fold_share)
     return float(np.trapezoid(np.minimum(chance, 1), seen) / n_combinations)
 
 

@@ -55,7 +55,11 @@ class Strata(NamedTuple):
     margin: float
     """How far rounding may lower the root of a chi-square."""
     fold_share: float
-    """The largest fold's share of the variance."""
+    """The largest fold's share f of the variance."""
+    fold_margin: float
+    """How far the root of D on all samples may lie below that of (1 - f) times a training set's D."""
+    rounded_fold_margin: float
+    """The same for the rounded trait's D."""
     share_scored: float = 0.0
     """The share of a search's combinations that the cost model expects to be scored exactly."""
 
@@ -97,7 +101,7 @@ class Residuals(NamedTuple):
     sublist_starts: Array
     """Where each sublist starts in `by_sublist`, and then where the last one ends."""
     is_stratified: bool = False
-    strata: Strata = Strata(np.empty((2, 0)), 0.0, 0.0)
+    strata: Strata = Strata(np.empty((2, 0)), 0.0, 0.0, 0.0, 0.0)
 
     @property
     def n_splits(self) -> int:

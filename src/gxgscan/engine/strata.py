@@ -18,13 +18,18 @@ from gxgscan.engine.scores import VARIANCE, Residuals, Strata, sort_into_sublist
 MARGIN_PER_GAP = 3.0
 """Rounding errors have a standard deviation of 1/sqrt(6) gaps, so this is 7.3 standard deviations."""
 _FOLD_DEVIATIONS = 5.0
-"""The margin for a fold, in standard deviations. It is narrower, since only one row of each fold matters."""
+"""The least margin for a fold, in standard deviations. Only one row of each fold is at stake."""
+_SMALL_CELL = 100.0
+"""Small cells give a fold's effect long tails, so the margin grows by this over the joint carriers."""
 _LOG_ODDS_PER_GAP = 2.0
 """A unit of log odds moves a risk by at most half its standard deviation."""
 
 
-def stratified(residuals: Residuals, gap: float) -> Residuals:
-    """Return the residuals with `Strata` whose values lie `gap` standard deviations apart, or less."""
+def stratified(residuals: Residuals, gap: float, joint_carriers: float = math.inf) -> Residuals:
+    """Return the residuals with `Strata` whose values lie `gap` standard deviations apart, or less.
+
+    `joint_carriers` is how many samples carry all of a rather rare combination. It sets the folds' margin.
+    """
     response, fitted = residuals.response, residuals.fitted
     if residuals.counts_only:  # Cases and controls are two strata already.
         places, values, gap = 1 - response.astype(np.int64), np.empty((2, 0)), 0.0
@@ -41,7 +46,11 @@ def stratified(residuals: Residuals, gap: float) -> Residuals:
         values = values[:, occupied]
     variances = np.bincount(residuals.fold, residuals.weights[VARIANCE])
     fold_share = float(variances.max() / variances.sum()) if residuals.n_folds else 0.0
-    strata = Strata(np.ascontiguousarray(values), MARGIN_PER_GAP * gap, fold_share)
+    # A binary trait's sample counts in full only if its risk is one half.
+    weight = variances.sum() / len(response) * (4 if residuals.binary else 1)
+    deviations = _FOLD_DEVIATIONS + _SMALL_CELL / max(joint_carriers * weight, 1e-3)
+    fold_margins = (deviations * math.sqrt(fold_share + each**2 / 6) for each in (0.0, gap))
+    strata = Strata(np.ascontiguousarray(values), MARGIN_PER_GAP * gap, fold_share, *fold_margins)
     by_sublist, sublist_starts = sort_into_sublists(stratum_of, len(occupied))
     return residuals._replace(
         is_stratified=True, strata=strata, by_sublist=by_sublist, sublist_starts=sublist_starts
@@ -68,15 +77,3 @@ def less_margin(threshold: float, margin: float) -> float:
     """Return the chi-square whose root lies `margin` below that of `threshold`, or -inf if there is none."""
     root = math.sqrt(max(threshold, 0.0)) - margin
     return root * root if root > 0 else -np.inf
-
-
-@inline
-def fold_margin(fold_share: float, margin: float) -> float:
-    """Return the margin that covers both a fold's own samples, and rounding with this `margin`."""
-    return _FOLD_DEVIATIONS * math.sqrt(fold_share + (margin / MARGIN_PER_GAP) ** 2 / 6)
-
-
-@inline
-def least_on_all_samples(threshold: float, fold_share: float, margin: float) -> float:
-    """Return the D that a combination has on all samples, at least, if a training set gives `threshold`."""
-    return less_margin(threshold * (1 - fold_share), fold_margin(fold_share, margin))

@@ -44,7 +44,7 @@ from gxgscan.engine.packing import Block, Carriers
 from gxgscan.engine.scores import Residuals, cell_layout, empty_tables
 from gxgscan.engine.simd import LANES, Vector, at_least, convert, larger, load, lowest_bit, root, smaller
 from gxgscan.engine.statistics import ACCURACY, DEVIANCE
-from gxgscan.engine.strata import least_on_all_samples, less_margin
+from gxgscan.engine.strata import less_margin
 from gxgscan.engine.tabulation import empty_exact_tables
 
 _FIRST_BATCH, _LARGEST_BATCH = 320, 4096
@@ -136,7 +136,7 @@ def _least_with_strata(scorer: ExactScorer) -> float:
     for fold in range(scorer.residuals.n_folds):
         of_folds = min(of_folds, scorer.thresholds[fold + 1])
     of_whole = less_margin(scorer.thresholds[0], strata.margin)
-    return min(of_whole, least_on_all_samples(of_folds, strata.fold_share, strata.margin))
+    return min(of_whole, less_margin(of_folds * (1 - strata.fold_share), strata.rounded_fold_margin))
 
 
 @inline

@@ -23,7 +23,7 @@ from gxgscan.engine.scores import (
 )
 from gxgscan.engine.simd import LANES
 from gxgscan.engine.statistics import ACCURACY, DEVIANCE
-from gxgscan.engine.strata import least_on_all_samples
+from gxgscan.engine.strata import less_margin
 from gxgscan.engine.tabulation import ExactTables, leave_out, tabulate
 
 GAIN = -1
@@ -176,9 +176,9 @@ def _keep_if_listed(scorer: ExactScorer, prefix: int, suffix: int, score: float,
 @routine
 def _score_training_sets(scorer: ExactScorer, prefix: int, suffix: int, total: float) -> None:
     """Score a combination on each training set whose threshold is near its D on all samples, `total`."""
-    residuals = scorer.residuals
+    residuals, strata = scorer.residuals, scorer.residuals.strata
     for fold in range(residuals.n_folds):
-        if total >= least_on_all_samples(scorer.thresholds[fold + 1], residuals.strata.fold_share, 0.0):
+        if total >= less_margin(scorer.thresholds[fold + 1] * (1 - strata.fold_share), strata.fold_margin):
             _tabulate_once(scorer, prefix, suffix)
             leave_out(scorer.tables, fold, scorer.training)
             score = deviance(scorer.training, scorer.layout.called, residuals.binary)
