@@ -41,6 +41,7 @@ def test_the_twin_tests_pass_with_bounds_checks_and_without_avx512():
         "tests/search/test_engine_twin.py",
         "tests/search/test_rebuilding.py",
         "tests/search/test_shared_work.py",
+        "tests/search/test_strata.py::test_a_search_with_strata_equals_the_twin",
     ]
     quick = "not 200_000 and not million and not tile_edges and not many_features and not more_siblings"
     assert " passed" in output_of(

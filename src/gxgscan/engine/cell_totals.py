@@ -18,9 +18,9 @@ def totals_outside_first_cell(
     """
     totals = np.zeros((len(cells), n_cells + 1, n_groups, 1 + values.shape[1]))
     _add_up(
-        np.require(cells, np.int32, "CW"),
-        np.require(groups, np.int64, "CW"),
-        np.require(values, np.float64, "CW"),
+        np.require(cells, np.int32, ["C", "W"]),
+        np.require(groups, np.int64, ["C", "W"]),
+        np.require(values, np.float64, ["C", "W"]),
         totals,
     )
     return totals
