@@ -17,7 +17,8 @@ from gxgscan.structure.markers import CALLS_AT_A_TIME, count_flags, is_widesprea
 FEWEST_FEATURES = 50
 """A load over fewer genes would absorb their own effects."""
 RARE_CARRIERS = 0.1
-"""A column of an array may be a gene's burden. It counts if at most this share of the samples carries it."""
+"""A column of an array may be a gene's burden. It counts if at most this share of the samples carries it,
+or if most columns are nearly as rare."""
 ASSOCIATED_Z = 3.3
 DISPERSED_Z = 4.5
 """A load is used if it is associated with the trait, or varies between people, by so many standard errors."""
@@ -60,9 +61,9 @@ def _rare_codes(features: Features, of_snps: bool) -> SparseCodes:
     if "overlap" in table:  # A gene counts once, whatever its masks.
         is_gene = is_gene & (table["overlap"].isna() | ~table["overlap"].duplicated()).to_numpy()
     chromosomes, carriers = chromosome_numbers(table["chrom"]), _carriers(features.codes)
-    is_rare = (
-        of_snps & is_snp & (carriers <= np.where(chromosomes < 0, RARE_CARRIERS, 2 * RARE_MAF) * n_samples)
-    )
+    # A limit within the range of an array's burdens would leave out the very ones that a shift had raised.
+    unplaced = 0.5 if np.median(carriers) <= 2 * RARE_CARRIERS * n_samples else RARE_CARRIERS
+    is_rare = of_snps & is_snp & (carriers <= np.where(chromosomes < 0, unplaced, 2 * RARE_MAF) * n_samples)
     if not is_widespread(np.bincount(chromosomes[is_rare & (chromosomes >= 0)])):
         is_rare &= chromosomes < 0  # The rare SNPs of a few regions lie on a few haplotypes.
     rows = np.flatnonzero((is_gene | is_rare) & (carriers > 0))
