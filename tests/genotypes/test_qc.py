@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import stats
 
+import gxgscan as gx
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import read_genotypes
 from gxgscan.io.genotypes.calls import Calls, from_dense, new_sites
@@ -16,6 +17,7 @@ from gxgscan.qc.filters import filter_by_counts, filter_by_trait, fisher_p, hard
 from gxgscan.qc.ploidy import Sexes
 from gxgscan.qc.variants import NoVariantsError, decode_variants
 from tests.genotypes.helpers import codes_of, reasons_of, record, snps_of, variants_of, write_vcf
+from tests.structure.cohorts import write_plink
 
 
 def test_hardy_weinberg_equals_the_reference_and_plink(reference):
@@ -249,3 +251,16 @@ def test_no_match_shows_both_sides_and_the_likely_cause(tmp_path, in_genotypes, 
 def test_a_cohort_too_small_for_any_rare_variant_is_told_so(tmp_path, calls, advice):
     with pytest.raises(InputError, match=advice):
         variants_of(write_vcf(tmp_path / "a.vcf", [record(calls)]), max_maf=0.01)
+
+
+def test_a_bad_plate_and_unequal_capture_show_in_the_table_of_variants(tmp_path):
+    calls = np.random.default_rng(1).binomial(2, 0.3, (600, 3)).astype(np.int8)
+    is_case = np.arange(600) < 300
+    calls[:96, 1], calls[:30, 2] = 2, -1
+    genotypes = gx.read_genotypes(write_plink(tmp_path / "c.bed", calls, 1 + is_case))
+    table = gx.snp_features(genotypes, gx.read_trait(genotypes, "PHENO1")).variants
+    for column, members in [("p_hwe_cases", is_case), ("p_hwe", ~is_case)]:
+        expected = [hardy_weinberg_p(*np.bincount(each[each >= 0])) for each in calls[members].T]
+        assert table[column].tolist() == pytest.approx(expected, abs=0)
+    assert (table["p_hwe_cases"] < 1e-6).tolist() == [False, True, False]
+    assert table[["call_rate_cases", "call_rate_controls"]].to_numpy().tolist() == [[1, 1], [1, 1], [0.9, 1]]

@@ -77,3 +77,14 @@ def test_a_burden_z_of_13_9_is_not_given_a_p_of_1e_12():
     exact = stats.hypergeom.sf(14, 20_000, 200, 103)
     assert exact / 10 < result["p_burden"] < min(10 * exact, 1e-12)
     assert "p_burden" not in result["upper_bounds"]
+
+
+def test_a_large_set_is_simulated_as_a_small_one_is(monkeypatch):
+    rng = np.random.default_rng(2)
+    counts = (rng.random((30, 1000)) < 0.003).astype(np.int8)
+    cases = rng.random(1000) < 0.05 + 0.15 * counts.any(axis=0)
+    tester = SetTester(model_of(cases, {"age": rng.standard_normal(1000)}), SetSettings(("skato",)))
+    dense = tester.test(counts)
+    monkeypatch.setattr("gxgscan.settests.splitting._DENSE_VARIANTS", 0)
+    assert dense["p_skato"] > dense["p_skato_asymptotic"]
+    assert tester.test(counts)["p_skato"] == pytest.approx(dense["p_skato"], rel=1e-6)

@@ -142,3 +142,16 @@ def test_python_gives_the_commands_table(cohort, tmp_path, options):
     assert result.account in run.err
     every_variant = gx.set_tests(genotypes, trait, pairs=listed, tests=["burden"])
     assert 0 < result.table["n_variants"].sum() < every_variant.table["n_variants"].sum()
+
+
+def test_processes_change_no_byte(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr("gxgscan.settests.tester.PROCESS_SECONDS", 0)
+    for threads in (1, 2):
+        assert gxgscan("sets", *cohort[1], "--threads", threads, "--out", tmp_path / str(threads)).status == 0
+    assert (tmp_path / "1/sets.tsv").read_bytes() == (tmp_path / "2/sets.tsv").read_bytes()
+
+
+def test_conditioning_on_a_gene_removes_its_signal(cohort, tmp_path):
+    hub, arguments = cohort
+    run = gxgscan("sets", *arguments, "--condition", hub, "--tests", "burden", "--out", tmp_path)
+    assert "0 of 12 sets" in run.out

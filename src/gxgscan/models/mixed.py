@@ -96,6 +96,8 @@ class Covariance:
 
     @cached_property
     def precision(self) -> Matrix:
+        from gxgscan.models.null import single_threaded_algebra
+
         inverse = self.power(-1)
         if self.kinship.is_sparse:
             vectors = inverse.vectors
@@ -105,9 +107,10 @@ class Covariance:
             return csr_array(inverse.base * identity + vectors @ diags_array(inverse.weights) @ vectors.T)
         if len(inverse.vectors) > DENSE_SAMPLES:
             return inverse
-        product = (inverse.vectors * inverse.weights.astype(np.float32)) @ inverse.vectors.T
-        whole = np.asarray(product + product.T, np.float64)
-        whole /= 2
+        # No eigenvalue of K is below `rest`, so no weight is positive.
+        scaled = inverse.vectors * np.sqrt((-inverse.weights).clip(min=0)).astype(np.float32)
+        with single_threaded_algebra():
+            whole = np.negative(scaled @ scaled.T, dtype=np.float64)
         whole[np.diag_indices_from(whole)] += inverse.base
         return whole
 

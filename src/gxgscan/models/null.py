@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,6 +28,7 @@ MAX_COVARIATE_TERMS = 500
 COLLINEAR = 1e-7
 """A term is dropped if the terms before it leave less than this share of its length unexplained."""
 
+_TERMS_AT_A_TIME = 16
 _MATCHING_DRAWS = 16
 _CALLS_AT_A_TIME = 2_000_000
 _thread_pools = cache(ThreadpoolController)
@@ -81,7 +83,7 @@ class NullModel:
     @cached_property
     def weighted_basis(self) -> Floats:
         """Samples x terms: columns that span `design`, and are orthonormal with `variances` as weights."""
-        root = np.linalg.cholesky(self.design.T @ (self.design * self.variances[:, None]))
+        root = np.linalg.cholesky(_weighted_products(self.design, self.variances))
         return np.ascontiguousarray(np.linalg.solve(root, self.design.T).T)
 
     def regression(self, cells: Cells) -> Regression:
@@ -229,7 +231,7 @@ def covariate_design(trait: Trait, max_memory_gb: float | None = None) -> tuple[
 def _widened(design: Floats, terms: Iterable[Floats]) -> Floats:
     """Return the design with a column for each term that adds to it; or the design itself, if none does."""
     for term in terms:
-        if (direction := _new_direction(term - term[0], design)) is not None:
+        if (direction := _new_direction(term - term[0], design, (term - term[0]).std())) is not None:
             design = np.column_stack([design, direction])
     return design
 
@@ -291,7 +293,7 @@ def minimise(
     ridge = 1e-15 * len(design) * np.eye(design.shape[1])
     for _ in range(100):
         gradient = design.T @ slopes
-        step = np.linalg.solve(design.T @ (design * curvatures[:, None]) + ridge, gradient)
+        step = np.linalg.solve(_weighted_products(design, curvatures) + ridge, gradient)
         change = design @ step
         if gradient @ step < 1e-9:
             return np.asarray(predictor - change)
@@ -301,6 +303,15 @@ def minimise(
         predictor = predictor - change
         total, slopes, curvatures = trial
     return predictor
+
+
+def _weighted_products(design: Floats, weights: Floats) -> Floats:
+    """Return X'WX. A few rows at a time stay in the cache, and a symmetric product takes half the work."""
+    products, roots, step = np.zeros((design.shape[1],) * 2), np.sqrt(weights), 100_000 // design.shape[1]
+    for first in range(0, len(design), step):
+        rows = design[first : first + step] * roots[first : first + step, None]
+        products += rows.T @ rows
+    return products
 
 
 def _covariate_design(
@@ -316,18 +327,25 @@ def _covariate_design(
             f"GB, and the limit is {limit:.3g}. Use fewer covariates, merge their categories, or {more}."
         )
     design = np.ones((n_samples, n_terms), order="F")
-    width = 1
-    dropped = {}
-    for name, column in covariates.items():
-        width_before = width
-        for term in _terms(column):
-            new = _new_direction(term, design[:, :width])
-            if new is not None:
+    width, used = 1, set()
+    terms = (
+        (place, term) for place in range(covariates.shape[1]) for term in _terms(covariates.iloc[:, place])
+    )
+    while block := list(islice(terms, _TERMS_AT_A_TIME)):
+        # Gram and Schmidt's method, in blocks: one matrix product takes out all the earlier blocks.
+        rests, start = np.array([term for _, term in block]), width if width > 1 else 0
+        for _ in range(2 * bool(start)):
+            rests -= rests @ design[:, :start] / n_samples @ design[:, :start].T
+        for (place, term), rest in zip(block, rests, strict=True):
+            if (new := _new_direction(rest, design[:, start:width], term.std())) is not None:
                 design[:, width] = new
                 width += 1
-        if width == width_before:
-            reason = "constant" if column.nunique() == 1 else "collinear with the covariates before it"
-            dropped[str(name)] = reason
+                used.add(place)
+    dropped = {
+        str(name): "constant" if column.nunique() == 1 else "collinear with the covariates before it"
+        for place, (name, column) in enumerate(covariates.items())
+        if place not in used
+    }
     return np.ascontiguousarray(design[:, :width]), dropped
 
 
@@ -364,9 +382,9 @@ def _terms(column: pd.Series) -> Iterator[Floats]:
     return iter([values - values[0]])
 
 
-def _new_direction(term: Floats, basis: Floats) -> Floats | None:
-    """Return the part of `term` that is orthogonal to `basis`, at variance 1, or None if there is none."""
+def _new_direction(term: Floats, basis: Floats, own_spread: float) -> Floats | None:
+    """Return the part of `term` that is orthogonal to `basis`, at variance 1, or None if it is negligible."""
     rest = term - project(term, basis)
     rest -= project(rest, basis)  # One pass leaves rounding errors that grow with the columns.
     spread = rest.std()
-    return rest / spread if spread > COLLINEAR * term.std() else None
+    return rest / spread if spread > COLLINEAR * own_spread else None

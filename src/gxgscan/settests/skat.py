@@ -1,6 +1,6 @@
 """Burden, SKAT (Wu et al. 2011) and SKAT-O (Lee et al. 2012), by their large-sample distributions.
 
-Each test has two methods. `statistic` takes score vectors along the last axis, and is larger for more
+Each test has two methods. `statistic` takes the `sums` of score vectors, and is larger for more
 extreme ones. `p_value` takes one score vector, and gives NaN if the set has no variance to test.
 """
 
@@ -39,14 +39,14 @@ class Burden:
     def __init__(self, scores: Scores) -> None:
         self.scores = scores
 
-    def statistic(self, u: Floats) -> Floats:
-        return np.asarray(u.sum(axis=-1) ** 2)
+    def statistic(self, total: Floats, squares: Floats) -> Floats:
+        return total**2
 
     def p_value(self, u: Floats) -> float:
         variance = self.scores.v.sum()
         if variance <= self.scores.noise:
             return math.nan
-        return max(float(chdtrc(1, self.statistic(u) / variance)), SMALLEST_P)
+        return max(float(chdtrc(1, self.statistic(*sums(u)) / variance)), SMALLEST_P)
 
 
 class Skat:
@@ -55,13 +55,13 @@ class Skat:
     def __init__(self, scores: Scores) -> None:
         self.eigenvalues = _spectrum(scores, 0)
 
-    def statistic(self, u: Floats) -> Floats:
-        return np.asarray(np.einsum("...i,...i", u, u))
+    def statistic(self, total: Floats, squares: Floats) -> Floats:
+        return squares
 
     def p_value(self, u: Floats) -> float:
         if not len(self.eigenvalues):
             return math.nan
-        return float(mixture_tail(self.statistic(u), self.eigenvalues)[0])
+        return float(mixture_tail(self.statistic(*sums(u)), self.eigenvalues)[0])
 
 
 class SkatO:
@@ -78,17 +78,17 @@ class SkatO:
         freedom = squares**2 / fourths
         return total, freedom, np.sqrt(squares / freedom)
 
-    def statistic(self, u: Floats) -> Floats:
+    def statistic(self, total: Floats, squares: Floats) -> Floats:
         """Return the largest normal deviate over rho, by Wilson and Hilferty's cube root."""
         mean, freedom, scale = self._chi_squares
-        chi_square = (_mixed_statistics(u) - mean) / scale + freedom
+        chi_square = (_mixed_statistics(total, squares) - mean) / scale + freedom
         spread = 2 / (9 * freedom)
         return np.asarray(((np.cbrt(chi_square / freedom) - 1 + spread) / np.sqrt(spread)).max(axis=-1))
 
     def p_value(self, u: Floats) -> float:
         if not len(self.spectra[0]):
             return math.nan
-        statistics = _mixed_statistics(u)
+        statistics = _mixed_statistics(*sums(u))
         if len(self.spectra[0]) == 1 or self.scores.v.sum() <= self.scores.noise:
             return float(mixture_tail(statistics[0], self.spectra[0])[0])
         smallest = min(mixture_tail(*pair)[0] for pair in zip(statistics, self.spectra, strict=True))
@@ -102,13 +102,13 @@ class SkatO:
         Each Q is tau times one chi-square(1) variable, plus (1 - rho) times an independent rest. Both parts
         are the same for every rho, so the chance is an integral over the chi-square alone.
         """
-        sums = self.scores.v.sum(axis=1)
-        total = sums.sum()
+        by_row = self.scores.v.sum(axis=1)
+        total = by_row.sum()
         # The rest is V less its regression on the burden, which in the tridiagonal form is the first axis.
         diagonal, beside = self.scores.tridiagonal
         rest = np.append(diagonal[1] - beside[0] ** 2 / diagonal[0], diagonal[2:])
         weights = _eigenvalues(rest, beside[1:], self.scores.noise)
-        taus = RHOS * total + (1 - RHOS) * (sums @ sums) / total
+        taus = RHOS * total + (1 - RHOS) * (by_row @ by_row) / total
         if not len(weights) or quantiles.min() <= 0:
             return 1.0
         variance = 2 * weights @ weights
@@ -162,10 +162,14 @@ def _cumulant(s: NDArray[np.complex128], scaled: Floats) -> NDArray[np.complex12
     return np.asarray(-logs / 4 - 0.5j * angles)
 
 
-def _mixed_statistics(u: Floats) -> Floats:
+def sums(u: Floats) -> tuple[Floats, Floats]:
+    """Return the sum of the scores and that of their squares, on which alone each statistic depends."""
+    return np.asarray(u.sum()), np.asarray(np.einsum("i,i", u, u))
+
+
+def _mixed_statistics(total: Floats, squares: Floats) -> Floats:
     """Return Q = (1 - rho) x SKAT's statistic + rho x the burden's, with a last axis for rho."""
-    squares, total = np.einsum("...i,...i", u, u)[..., None], u.sum(axis=-1)[..., None]
-    return np.asarray((1 - RHOS) * squares + RHOS * total**2)
+    return np.asarray((1 - RHOS) * squares[..., None] + RHOS * total[..., None] ** 2)
 
 
 def _spectrum(scores: Scores, rho: float) -> Floats:

@@ -10,10 +10,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from gxgscan.data import Flags, Floats
@@ -27,7 +26,22 @@ N_DRAWS = 1000
 _KEPT_SHARE = 0.2
 _SWEEPS = 2
 _COINS = 8
-_DENSE_VARIANTS = 300
+_DENSE_VARIANTS = 100
+
+Statistic: TypeAlias = Callable[[Floats, Floats], Floats]
+
+
+class _Draws(NamedTuple):
+    """Score vectors u = w + S a, where S spans the covariates' part. A carrier changes only a few of w."""
+
+    states: Flags
+    """Draws x sources: which are on."""
+    parts: Floats
+    """Variants x draws: w."""
+    linear: Floats
+    """For each draw: the sum of u, then a, then a + 2 S'w."""
+    squares: Floats
+    """The sum of the squares of each w."""
 
 
 class SimulatedScores:
@@ -56,18 +70,21 @@ class SimulatedScores:
         # A source's effect on the scores is its own few variants, plus a part along `span`.
         own = vstack([size * variants.weighted[:, carriers].T, csr_array((len(coins), len(variants)))], "csr")
         along = np.concatenate([-size * model.weighted_basis[carriers] @ triangle.T, coins])[order]
-        self._own, self._along, self._span = own[order].astype(np.float32), along, span.T
-        self._effects = None
+        self._own: Any = own[order]
         if len(variants) <= _DENSE_VARIANTS:
-            self._effects = (self._own.toarray() + along @ span.T).astype(np.float32)
-        self.states = self._draw(slice(None))
-        self.scores = self._sum(self.states, slice(None)) - self._sum(self.chances[None], slice(None))
+            self._own, along, span = self._own.toarray() + along @ span.T, along[:, :0], span[:, :0]
+        totals = self._own.sum(axis=1) + along @ span.sum(axis=0)
+        self._linear = np.column_stack([totals, along, along + 2 * (self._own @ span)])
+        states = self._draw(slice(None))
+        centred = states - self.chances.astype(np.float64)
+        parts = np.ascontiguousarray(self._own.T @ centred.T)
+        self._draws = _Draws(states, parts, centred @ self._linear, np.einsum("ij,ij->j", parts, parts))
 
-    def tail(self, statistic: Callable[[Floats], Floats], observed: float) -> tuple[float, bool]:
+    def tail(self, statistic: Statistic, observed: float) -> tuple[float, bool]:
         """Return the chance of a statistic of at least `observed`, and whether it is only an upper bound."""
-        states, scores, share = self.states, self.scores, 1.0
-        values = statistic(scores)
-        observed -= 1e-5 * abs(observed)  # The sums are in single precision, and a tie must count.
+        draws, share = self._draws, 1.0
+        values = statistic(*_sums(draws.linear, draws.squares))
+        observed -= 1e-5 * abs(observed)  # The risks are in single precision, and a tie must count.
         while share > SMALLEST_SIMULATED_P:
             level = np.sort(values)[-round(_KEPT_SHARE * N_DRAWS) - 1]
             kept = np.flatnonzero(values > level + 1e-5 * abs(level))
@@ -77,31 +94,37 @@ class SimulatedScores:
                 return max(p, SMALLEST_SIMULATED_P), not reached or p <= SMALLEST_SIMULATED_P
             share *= len(kept) / N_DRAWS
             copies = np.resize(self.rng.permutation(kept), N_DRAWS)
-            states, scores = states[copies], scores[copies]
-            self._wander(states, scores, statistic, level + 1e-5 * abs(level), share)
-            values = statistic(scores)
+            parts = draws.parts.take(copies, axis=1)
+            draws = _Draws(draws.states[copies], parts, draws.linear[copies], draws.squares[copies])
+            self._wander(draws, statistic, level + 1e-5 * abs(level), share)
+            values = statistic(*_sums(draws.linear, draws.squares))
         return SMALLEST_SIMULATED_P, True
 
-    def _wander(
-        self, states: Flags, scores: Floats, statistic: Callable[[Floats], Floats], level: float, share: float
-    ) -> None:
+    def _wander(self, draws: _Draws, statistic: Statistic, level: float, share: float) -> None:
         """Redraw one block of sources at a time, keeping each change that stays above `level`."""
         # The further out, the more of a draw's sources must stay as they are, so the smaller the blocks.
         size = math.ceil(len(self.chances) / (3 - 1.5 * math.log(share)))
         for _ in range(_SWEEPS):
             for first in range(-int(self.rng.integers(size)), len(self.chances), size):
                 block = slice(max(first, 0), first + size)
-                redrawn = self._draw(block)
-                proposed = scores + self._sum(redrawn.view(np.int8) - states[:, block].view(np.int8), block)
-                accepted = statistic(proposed) > level
-                states[accepted, block], scores[accepted] = redrawn[accepted], proposed[accepted]
+                redrawn, own, touched = self._draw(block), self._own[block], np.s_[:]
+                if not isinstance(own, np.ndarray):
+                    own = own[:, touched := np.unique(own.indices)]
+                changes = np.subtract(redrawn, draws.states[:, block], dtype=np.float64)
+                steps, parts = own.T @ changes.T, draws.parts[touched]
+                linear = draws.linear + changes @ self._linear[block]
+                squares = draws.squares + np.einsum("ij,ij->j", steps, 2 * parts + steps)
+                accepted = statistic(*_sums(linear, squares)) > level
+                draws.parts[touched] = parts + steps * accepted
+                draws.states[accepted, block] = redrawn[accepted]
+                draws.linear[accepted], draws.squares[accepted] = linear[accepted], squares[accepted]
 
     def _draw(self, block: slice) -> Flags:
         chances = self.chances[block]
         return self.rng.random((N_DRAWS, len(chances)), dtype=np.float32) < chances
 
-    def _sum(self, states: NDArray[Any], block: slice) -> Floats:
-        states = states.astype(np.float32)
-        if self._effects is not None:
-            return np.asarray(states @ self._effects[block], dtype=np.float64)
-        return np.asarray(states @ self._along[block] @ self._span + states @ self._own[block])
+
+def _sums(linear: Floats, squares: Floats) -> tuple[Floats, Floats]:
+    """Return each draw's sum of scores and sum of squared scores, from the fields of `_Draws`."""
+    width = linear.shape[1] // 2
+    return linear[:, 0], squares + np.vecdot(linear[:, 1 : 1 + width], linear[:, 1 + width :])

@@ -15,7 +15,7 @@ from gxgscan.data import Codes, Integers, SparseCodes
 from gxgscan.errors import InputError, LimitError
 from gxgscan.models import SURVIVAL, NullModel, single_threaded_algebra
 from gxgscan.settests.scores import Scores, VariantSet
-from gxgscan.settests.skat import SMALLEST_P, Burden, Skat, SkatO
+from gxgscan.settests.skat import SMALLEST_P, Burden, Skat, SkatO, sums
 from gxgscan.settests.spa import SPA_COLUMNS, null_residuals, spa_test
 from gxgscan.settests.splitting import SimulatedScores
 from gxgscan.settings import SET_TESTS, SetSettings
@@ -111,7 +111,7 @@ class SetTester:
                     simulated = simulated or SimulatedScores(variants, unrelated, self.model, seed)
                     statistic = (_SCORE_TESTS[name](unrelated) if self._mixed else test).statistic
                     observed = scores.u * _as_if_unrelated(scores, unrelated, name)
-                    tail, is_bound = simulated.tail(statistic, float(statistic(observed)))
+                    tail, is_bound = simulated.tail(statistic, float(statistic(*sums(observed))))
                     checks.append(tail)
                     if is_bound:
                         floors[f"p_{name}"] = tail

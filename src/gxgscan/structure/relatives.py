@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import gammaincc, gammainccinv
 
 from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
-from gxgscan.execution import stream_in_order
+from gxgscan.execution import map_in_order, stream_in_order
 from gxgscan.structure.ancestry import Components
 from gxgscan.structure.kinship import Pairs, without_ancestry
 from gxgscan.structure.markers import CALLS_AT_A_TIME, FEWEST_SAMPLES, Singles, evenly, is_widespread, lengths
@@ -80,7 +80,7 @@ def compare_samples(
     one, two = (_products(half, pairs) for half in halves)
     # Each half must show a third of its own part of the resemblance.
     related = (one > (one + two) * share / 3) & (two > (one + two) * (1 - share) / 3)
-    distant = _distant_share(halves, one[related], two[related], scores.shape[1])
+    distant = _distant_share(halves, one[related], two[related], scores.shape[1], threads)
     return Comparison(pairs.where(related), least_visible, distant)
 
 
@@ -160,7 +160,7 @@ def _products(values: Singles, pairs: Pairs) -> Floats:
     return sums
 
 
-def _distant_share(halves: list[Singles], one: Floats, two: Floats, n_components: int) -> float:
+def _distant_share(halves: list[Singles], one: Floats, two: Floats, n_components: int, threads: int) -> float:
     """Return `Comparison.distant_share`, by Mantel's test of the two halves' correlations between samples.
 
     `one` and `two` are those of the close pairs, which are left out. A sum over all pairs of samples equals
@@ -169,11 +169,12 @@ def _distant_share(halves: list[Singles], one: Floats, two: Floats, n_components
     n_samples, share = halves[0].shape[1], len(halves[0]) / sum(map(len, halves))
     own, close = [lengths(half.T).astype(np.float64) ** 2 for half in halves], [one, two]
 
-    def mean_product(a: int, b: int) -> float:
+    def mean_product(which: tuple[int, int]) -> float:
+        a, b = which
         whole = (lengths(halves[a] @ halves[b].T).astype(np.float64) ** 2).sum()
         return float((whole - own[a] @ own[b] - 2 * close[a] @ close[b]) / (n_samples * (n_samples - 1)))
 
-    first, second, both = mean_product(0, 0), mean_product(1, 1), mean_product(0, 1)
+    both, first, second = map_in_order(mean_product, [(0, 1), (0, 0), (1, 1)], threads)
     variance = first + second + 2 * both
     # Taking out the mean and the components makes the halves a little alike.
     induced = (1 + n_components) / n_samples**2 + 2 * n_components * variance**2
