@@ -100,3 +100,12 @@ def test_correlated_snps_without_positions_do_not_count():
     _, table = pairs_of(replace(features, table=table), 0.6 * snps["A0"] * snps["A5"] + noise)
     assert table["verdict"].tolist() == ["linked"]
     assert not table["p_adj"].iloc[0] <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("genes", "n_rows"), [([None] * 17, 0), (["A"] * 17, 0), (["A", *[None] * 9, "C", *[None] * 6], 1)]
+)
+def test_few_genes_give_few_rows(genes, n_rows):
+    features, _, noise = cohort()
+    result, table = pairs_of(replace(features, table=features.table.assign(gene=genes)), noise, top=200)
+    assert len(table) == result.run["counts"]["gene_pairs"] == n_rows

@@ -104,9 +104,8 @@ def gene_pair_table(
     `p_of_rows` holds the `p_interaction` of the search's rows, and `space` is its space of pairs.
     """
     features = search.features
-    labels = (
-        features.table["gene"].reset_index(drop=True).iloc[space.members].dropna().str.split(",").explode()
-    )
+    labels = features.table["gene"].astype("str").reset_index(drop=True).iloc[space.members]
+    labels = labels.dropna().str.split(",").explode()
     genes = pd.DataFrame({"row": labels.index.to_numpy(np.int64), "gene": labels.to_numpy(object)})
     if space.listed is None:
         has_gene = np.isin(space.members, genes["row"])
@@ -121,21 +120,14 @@ def gene_pair_table(
         every = _between_genes(
             _snp_pairs(space.combinations(2) if len(space.members) > 1 else []), genes, features
         )
-        n_searched, snps_of = (
-            every.groupby(_GENES).ngroups,
-            partial(_listed_snps, every, every.groupby(_GENES).indices),
-        )
+        places = every.groupby(_GENES).indices
+        n_searched, snps_of = len(places), partial(_listed_snps, every, places)
         pairs = pd.concat([pairs, _best_by_table(every, known, search, n_searched, tasks)])
     else:
-        n_searched, snps_of = (
-            _count_gene_pairs(genes, space),
-            partial(_searched_snps, genes, genes.groupby("gene").indices, space),
-        )
-    pairs = _of_best_genes(
-        pairs.dropna(subset="p_interaction").drop_duplicates([*_GENES, *_SNPS]),
-        "p_interaction",
-        search.alpha / max(n_searched, 1),
-    )
+        n_searched = _count_gene_pairs(genes, space)
+        snps_of = partial(_searched_snps, genes, genes.groupby("gene").indices, space)
+    pairs = pairs.dropna(subset="p_interaction").drop_duplicates([*_GENES, *_SNPS])
+    pairs = _of_best_genes(pairs, "p_interaction", search.alpha / max(n_searched, 1))
     if pairs.empty:
         return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS), n_searched
 
