@@ -24,7 +24,7 @@ from gxgscan.models.cox import Evaluation, PartialLikelihood, RiskSets, had_even
 from gxgscan.models.links import Link, misfits
 from gxgscan.models.mixed import LowRank
 from gxgscan.models.null import minimise, project
-from gxgscan.models.survival import RIDGE, SURVIVAL, UNBOUNDED_SE
+from gxgscan.models.survival import RIDGE, SURVIVAL, UNBOUNDED_SE, event_chances
 
 FEWEST_CARRIERS = 4
 """Fewer leave nothing beside their own intercept and slopes by which to judge them."""
@@ -280,8 +280,7 @@ class LikelihoodSlopeTest(SlopeTest):
         self._risk_sets = RiskSets(model.values) if model.family == SURVIVAL else None
         if self._risk_sets:
             self._outcomes, self._null = had_event(model.values) * 1.0, np.log(weights.clip(min=1e-100))
-            # Expected events follow a sample's own time, so they are averaged among samples like it.
-            variances = (np.bincount(model.strata, weights) / np.bincount(model.strata))[model.strata]
+            variances = event_chances(model)
             offset = 0 if model.offset is None else model.offset
             self._predictor = model.design @ np.asarray(model.coefficients) + offset
         else:

@@ -80,7 +80,7 @@ class Survival(Family):
         return [model.response]
 
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
-        events = np.column_stack([had_event(model.values), expected_events(model)])
+        events = np.column_stack([had_event(model.values), expected_events(model), event_chances(model)])
         if model.groups is not None:
             return partial(PoissonRegression, events=events)
         covariates = np.ascontiguousarray(model.design[:, 1:])
@@ -124,6 +124,14 @@ def expected_events(model: NullModel) -> Floats:
     return np.asarray(model.variances * (had_event(model.values).sum() / model.variances.sum()))
 
 
+def event_chances(model: NullModel) -> Floats:
+    """Return each sample's chance of an event, given its covariates but not its own time."""
+    expected = expected_events(model)
+    # One average sample is added to each stratum, which keeps a small one from having a chance near 0.
+    means = (np.bincount(model.strata, expected) + expected.mean()) / (np.bincount(model.strata) + 1)
+    return np.asarray(means[model.strata])
+
+
 def event_coins(model: NullModel, samples: Integers) -> tuple[Integers, Floats, float]:
     """Return coins whose sums are distributed as some samples' residuals are under the null model.
 
@@ -143,13 +151,15 @@ def event_coins(model: NullModel, samples: Integers) -> tuple[Integers, Floats, 
 class PoissonRegression(Regression):
     """Regression of the cells' events on their expected numbers under the null model.
 
-    It is a fast stand-in for `CoxRegression`, and gives that its starting point. `events` has two columns:
-    whether each sample had the event, and its expected events.
+    It is a fast stand-in for `CoxRegression`, and gives that its starting point. `events` has three columns:
+    whether each sample had the event, its expected events, and its `event_chances`.
     """
 
     def __init__(self, model: NullModel, cells: Cells, *, events: Floats) -> None:
-        self.cells, (self._had_event, self._null_expected) = cells, events.T
-        totals = cells.totals(events, np.full(2, self._had_event.sum())) * (cells.counts > 0)[:, :, None]
+        self.cells, (self._had_event, self._null_expected, self._chances) = cells, events.T
+        totals = (
+            cells.totals(events[:, :2], np.full(2, self._had_event.sum())) * (cells.counts > 0)[:, :, None]
+        )
         self._events, self._expected = totals[:, :, 0], totals[:, :, 1].clip(min=0)
         no_covariates = np.zeros((len(cells), cells.n_cells, 0))
         self.contrasts, _ = estimable(cells, no_covariates, np.zeros((len(cells), 0, 0)))
@@ -187,9 +197,15 @@ class PoissonRegression(Regression):
         return np.asarray(expected - np.log(np.where(self._had_event * expected > 0, expected, 1)))
 
     def working(self, fit: Fit) -> tuple[Floats, Floats]:
-        """Return each sample's expected events and its martingale residual."""
-        expected = self.predict(fit)
-        return expected, self.cells.sizes * self._had_event - expected
+        """Return each sample's weight and its martingale residual.
+
+        An early event has next to no expected events, and its residual over their root would swamp those of
+        its relatives. So a cell's expected events are shared out by its samples' chances of an event.
+        """
+        cells, expected = self.cells, self.predict(fit)
+        chances = cells.sizes * self._chances
+        weights = chances * cells.spread(cells.sums(expected) * reciprocal(cells.sums(chances)))
+        return weights, self.cells.sizes * self._had_event - expected
 
     def cell_predictors(self, fit: Fit) -> tuple[Floats, Floats]:
         """Return each cell's log hazard at equal covariates, and one over its events."""
