@@ -1,10 +1,13 @@
 """What the figures draw is what the result holds."""
 
+from dataclasses import replace
+
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
 import gxgscan as gx
@@ -13,9 +16,11 @@ from gxgscan.errors import InputError
 from gxgscan.plot.pairs import classical_scaling
 from gxgscan.plot.ranking import cut_off
 from gxgscan.result.rows import combinations_of, rows_of, significant_rows
-from tests.result.saved import example, genes
+from tests.report.studies import example
+from tests.result.saved import genes
 
-PLOTS = [getattr(plot, name) for name in plot.__all__ if name not in ("interaction_graph", "forest")]
+NOT_OF_EVERY_RUN = {"interaction_graph", "forest", "partners"}
+PLOTS = [getattr(plot, name) for name in plot.__all__ if name not in NOT_OF_EVERY_RUN]
 
 
 @pytest.fixture
@@ -55,15 +60,18 @@ def test_each_plot_returns_the_axes_given_or_makes_its_own(draw, ax):
 def test_exactly_the_significant_rows_lie_above_the_cut_off(name, measure):
     result = example(name)
     for order, rows in result.table.groupby("order"):
-        above = rows[measure] > cut_off(result, order, measure) + 1e-9
-        assert above.equals(rows["p_adj"] <= 0.05)
+        # Without its rows, the line comes from the draws alone.
+        for known in [result, replace(result, table=result.table.head(0))]:
+            for within_order, p in [(True, "p_adj"), (False, "p_study")]:
+                above = rows[measure] > cut_off(known, order, measure, within_order=within_order) + 1e-9
+                assert above.equals(rows[p] <= 0.05)
 
 
 @pytest.mark.parametrize(
     ("order", "n_above", "leader"), [(1, 0, "X1"), (2, 3, "X1 X8"), (4, 17, "X1 X6 X8 X9")]
 )
 def test_scree_plots_show_the_entropy_papers_figure_3(mdr, ax, order, n_above, leader):
-    plot.scree(mdr, ax, order=order)
+    plot.scree(mdr, ax, order=order, within_order=True)
     assert (ax.lines[0].get_ydata() > line(ax, "5% cut-off").get_ydata()[0]).sum() == n_above
     assert texts(ax)[0].split()[::2] == leader.split()
 
@@ -93,7 +101,8 @@ def test_the_grid_puts_each_cell_in_its_place_and_shades_high_risk(ax):
     np.testing.assert_allclose(corners[:, 0], (cells["level_1"] + 3.25 * cells["level_3"]).astype(float))
     np.testing.assert_allclose(corners[:, 1], cells["level_2"].astype(float))
     heights = [[np.ptp(path.vertices[:, 1]) for path in bars.get_paths()] for bars in (positive, negative)]
-    sums = cells[["positive", "negative"]].abs().to_numpy().T
+    sums = cells[["cases", "controls"]].to_numpy(int).T
+    assert texts(ax)[: sums.size] == list(map(str, sums.ravel()))
     np.testing.assert_allclose(heights / np.max(heights), sums / sums.max(), atol=1e-12)
     assert list(shaded.get_facecolor()[:, 0] < 0.9) == list(cells["cases"] >= cells["controls"])
 
@@ -139,6 +148,74 @@ def test_the_manhattan_plot_orders_chromosomes_by_number_and_names_the_highest(a
     assert texts(ax)[0] == result.run["hubs"][0]["feature"]
 
 
+def chromosome_under(axis, place):
+    """The label nearest to a place on an axis, in either row."""
+    labels = {
+        tick.get_loc(): tick.label1.get_text() for tick in [*axis.get_major_ticks(), *axis.get_minor_ticks()]
+    }
+    return labels[min(labels, key=lambda at: abs(at - place))]
+
+
+@pytest.mark.parametrize("inches", [3.3, 5.8])
+@pytest.mark.parametrize("position", ["start", "cm"])
+def test_every_peak_stands_over_its_own_chromosomes_label_however_short_that_is(inches, position):
+    result = example("hub only")
+    chrom = [*["1"] * 9, *map(str, range(2, 23))]
+    places = {"start": np.nan, position: [*np.linspace(1, 2e8, 9), *[5e6] * 21]}
+    features = result.features.assign(chrom=chrom, **places)
+    ax = plot.manhattan(replace(result, features=features), Figure((inches, 2)).add_axes((0, 0, 1, 1)))
+    points = np.vstack([line.get_xydata() for line in ax.lines[:2]])
+    for name, score in features.loc[9:, ["chrom", "score"]].to_numpy():
+        assert name in [chromosome_under(ax.xaxis, x) for x, y in points if y == float(f"{score:.3g}")]
+    assert ("cM" in ax.get_xlabel()) == (position == "cm")
+
+
+def test_the_map_puts_a_signal_at_its_two_chromosomes(ax):
+    result = example("genes")
+    plot.signal_map(result, ax)
+    (point,) = line(ax, "interaction").get_xydata()
+    shown = [chromosome_under(axis, at) for axis, at in zip((ax.xaxis, ax.yaxis), point, strict=True)]
+    assert shown == sorted(result.signals.loc[0, ["chrom_1", "chrom_2"]], key=int)
+
+
+def test_an_anchors_partners_stand_at_their_p_values(ax):
+    result = example("anchor")
+    plot.partners(result, ax)
+    heights = np.concatenate([each.get_ydata() for each in ax.lines[:2]])
+    exact = -np.log10(result.statistics.query("joint_carriers >= 5")["p_interaction"].dropna())
+    np.testing.assert_allclose(np.sort(heights), np.sort(exact), atol=0.003)
+    assert line(ax, "interaction").get_ydata() == [heights.max()]
+    assert texts(ax)[0] == genes().truth["causal"][1]
+
+
+@pytest.mark.parametrize(
+    ("test", "table", "column"), [("features", "features", "p"), ("interactions", "calibration", "p_product")]
+)
+def test_a_qq_plot_gives_the_inflation_that_was_put_in(test, table, column, ax):
+    result = example("confounded")
+    rows = getattr(result, table)
+    quantiles = (np.arange(len(rows)) + 0.5) / len(rows)
+    rows = rows.assign(**{column: stats.chi2.sf(1.5 * stats.chi2.isf(quantiles, 1), 1)})
+    plot.qq(replace(result, **{table: rows}), ax, test=test)
+    assert float(ax.get_title("left").split()[-1]) == pytest.approx(1.5, abs=0.03)
+    x, y = line(ax, "p-values").get_xydata().T
+    np.testing.assert_allclose(
+        [np.sort(x), np.sort(y)], np.sort(-np.log10([quantiles, rows[column]])), atol=0.003
+    )
+
+
+def test_cells_are_labelled_with_alleles_and_the_minor_one_counts(ax):
+    result = example("two SNPs")
+    variants = result.variants.assign(ref="C", alt="T", minor_allele=["T", "C"])
+    plot.grid(replace(result, variants=variants), ax)
+    assert [text for text in texts(ax) if "/" in text] == ["C/C", "C/T", "T/T", "T/T", "T/C", "C/C"]
+
+
+def test_with_covariates_the_grids_bars_are_called_residuals(ax):
+    plot.grid(example("genes"), ax)
+    assert ax.get_legend().get_texts()[0].get_text() == "positive residuals"
+
+
 @pytest.mark.parametrize(
     ("draw", "name", "options", "message"),
     [
@@ -147,6 +224,11 @@ def test_the_manhattan_plot_orders_chromosomes_by_number_and_names_the_highest(a
         (plot.grid, "genes", {"combination": ["GENE01", "nowhere"]}, "no cell table for GENE01"),
         (plot.scree, "genes", {"order": 3}, "did not search order 3"),
         (plot.scree, "quantitative", {"measure": "rig"}, "no rig"),
+        (plot.partners, "genes", {}, "no anchor"),
+        (plot.partners, "anchor", {"anchor": "nowhere"}, "`anchor` must be GENE"),
+        (plot.signal_map, "proxies", {}, "with positions"),
+        (plot.qq, "scores only", {}, "follow-up"),
+        (plot.qq, "genes", {"test": "pairs"}, "`test` must be"),
         (plot.mds, "order 1", {}, "no pairs"),
         (plot.network, "order 1", {}, "order 2 or above"),
     ],

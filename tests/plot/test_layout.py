@@ -12,10 +12,10 @@ from matplotlib.text import Text
 from gxgscan import plot
 from gxgscan.plot.labels import label_points
 from gxgscan.plot.privacy import protect
+from gxgscan.report.cards import card_rows
 from gxgscan.report.figures import draw_figure, plan_figures
-from gxgscan.report.tables import card_rows
 from gxgscan.result.rows import combinations_of
-from tests.result.saved import RECIPES, example
+from tests.report.studies import EVERY_NAME, example
 
 
 def drawn_texts(figure, monkeypatch):
@@ -37,10 +37,13 @@ def overlapping(texts):
     return [(a, b) for (a, box), (b, other) in combinations(texts, 2) if box.padded(-1).overlaps(other)]
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", EVERY_NAME)
 def test_the_figures_of_a_report(name, monkeypatch):
     result = protect(example(name))
-    for plan in plan_figures(result, combinations_of(card_rows(result))):
+    plans = plan_figures(result, combinations_of(card_rows(result)))
+    if name in ("anchor", "odd names"):
+        plans += [plan.for_phone() for plan in plans if plan.panel_size[0] > 4 or len(plan.panels) > 1]
+    for plan in plans:
         figure = draw_figure(plan)
         saved = figure.get_tightbbox().padded(0.01).transformed(figure.dpi_scale_trans)
         texts = drawn_texts(figure, monkeypatch)

@@ -1,11 +1,14 @@
 """The page as a reader uses it, in headless Chromium."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from gxgscan.plot.privacy import protect
+from tests.report.test_privacy import page_of
 from tests.result.saved import ODD_NAMES, example
 
 VISIBLE_ROWS = "#table tbody tr:visible"
@@ -32,7 +35,7 @@ def page(browser, odd_report, tmp_path):
     yield page
     page.close()
     assert trouble == []
-    assert [url for url in requests if not url.startswith("data:")] == [address]
+    assert {url for url in requests if not url.startswith(("data:", "about:"))} == {address}
 
 
 def column(page, name):
@@ -49,7 +52,7 @@ def test_sorting_covers_every_row_and_puts_missing_values_last(page):
 
 
 def test_filtering_by_name_verdict_and_order(page):
-    page.fill("#filter", "É/../")
+    page.fill("#filter", ODD_NAMES[2].upper())
     assert len(column(page, "Combination")) == 10
     assert all(ODD_NAMES[2] in name for name in column(page, "Combination"))
     page.select_option("#order", "1")
@@ -80,7 +83,90 @@ def test_names_appear_as_typed_and_every_figure_loads(page):
     assert page.evaluate("document.images.length > 9 && [...document.images].every(i => i.naturalWidth)")
 
 
-def test_the_page_fits_a_phone(page):
-    page.set_viewport_size({"width": 360, "height": 700})
+def test_every_row_with_a_cell_table_opens_it(page):
+    while page.is_visible("#more"):
+        page.click("#more")
+    links = page.locator("#table a")
+    assert links.count() == len(protect(example("odd names")).cell_notes) > 12
+    card = page.locator(links.last.get_attribute("href"))
+    assert not card.is_visible()
+    links.last.click()
+    assert card.locator("summary .name").first.inner_text() == links.last.inner_text()
+    assert card.get_by_text("predicted by its parts").is_visible()
+
+
+def test_the_filter_takes_whole_names_and_pairs(browser):
+    result = example("nothing")
+    names = {f"GENE{number:02d}": f"X{number}" for number in range(1, 31)}
+    tables = ["table", "features", "cells", "effects", "pairs", "variants", "calibration"]
+    result = replace(result, **{name: getattr(result, name).replace(names) for name in tables})
+    page = browser.new_page()
+    page.set_content(page_of(result))
+    page.evaluate("dispatchEvent(new Event('pageshow'))")
+
+    def found(text):
+        page.fill("#filter", text)
+        while page.is_visible("#more"):
+            page.click("#more")
+        return [set(label.split()[::2]) for label in column(page, "Combination")]
+
+    with_x1 = found("x1")
+    assert with_x1
+    assert all("X1" in pair for pair in with_x1)
+    assert len(found("X1*")) > len(with_x1)
+    (other,) = with_x1[0] - {"X1"}
+    for between in [" ", ",", ", ", " x ", " \N{MULTIPLICATION SIGN} "]:
+        assert found(f"{other}{between}X1") == with_x1[:1]
+    page.close()
+
+
+@pytest.mark.parametrize("leave", ["card", "page"])
+def test_the_filter_and_the_order_survive_back(page, leave):
+    page.fill("#filter", ODD_NAMES[2])
+    page.select_option("#order", "2")
+    page.get_by_role("button", name="gain").click()
+    before = column(page, "Combination")
+    if leave == "card":
+        page.locator(f"{VISIBLE_ROWS} a").first.click()
+    else:
+        page.goto("about:blank")
+    page.go_back()
+    assert page.input_value("#filter") == ODD_NAMES[2]
+    assert page.locator("#table th[aria-sort]").inner_text() == "gain"
+    assert page.locator(f"{VISIBLE_ROWS} td:first-child").all_text_contents() == before
+
+
+def test_a_figure_is_saved_from_the_page(page, odd_report):
+    saved = {}
+    for kind in ("SVG", "PNG"):
+        with page.expect_download() as download:
+            page.locator("[data-name=network]").get_by_role("button", name=kind).click()
+        saved[download.value.suggested_filename] = download.value.path()
+    assert saved["network.svg"].read_bytes() == (odd_report / "figures" / "network.svg").read_bytes()
+    with Image.open(saved["network.png"]) as ours, Image.open(odd_report / "figures" / "network.png") as file:
+        assert ours.size == pytest.approx(file.size, abs=3)
+        assert ours.convert("L").getextrema()[0] < 100
+
+
+def test_on_a_phone_the_page_fits_and_every_figure_is_whole_and_legible(page):
+    page.set_viewport_size({"width": 390, "height": 700})
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.wait_for_function("[...document.images].every(i => i.complete && i.naturalWidth < 500)")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    widths = page.evaluate(
+        "[...document.images].map(i => [i.clientWidth, i.naturalWidth, i.parentNode.clientWidth])"
+    )
+    for shown, natural, room in widths:
+        assert 7 * 96 / 72 * shown / natural >= 8  # The height of a label of 7 points, in pixels.
+        assert shown <= room + 25
+
+
+def test_in_print_nothing_is_cut_off_and_closed_cards_open(page):
+    page.set_viewport_size({"width": 680, "height": 1000})  # A4, less its margins.
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator("#hit-2 img").first.is_visible()
+    cut_off = """[...document.querySelectorAll('main *')].filter(each => each.checkVisibility() && (
+        each.getBoundingClientRect().right > 681
+        || getComputedStyle(each).overflowY != 'visible' && each.scrollHeight > each.clientHeight + 1))"""
+    assert page.evaluate(f"{cut_off}.map(each => each.outerHTML.slice(0, 80))") == []

@@ -11,15 +11,18 @@ import pytest
 from gxgscan.errors import InputError, OutputError
 from gxgscan.plot.privacy import protect
 from gxgscan.report import write_report
+from gxgscan.report.cards import card_rows
 from gxgscan.report.methods import methods_paragraph
 from gxgscan.report.page import render_page
-from gxgscan.report.tables import MOST_ROWS, card_rows, results_table
+from gxgscan.report.tables import MOST_ROWS, results_table
 from gxgscan.result import load
 from gxgscan.result.files import REPORT_FILES
 from tests.cli.running import gxgscan
-from tests.result.saved import FORMAT_1, ODD_NAMES, RECIPES, example
+from tests.report.studies import EVERY_NAME, example
+from tests.result.saved import FORMAT_1, ODD_NAMES
 
 OVERVIEW = {"scree_z", "scree_rig", "null_maxima", "mds", "gain", "network", "manhattan", "qc"}
+OVERVIEW |= {"qq_features", "qq_interactions", "signal_map"}
 
 
 def test_every_figure_is_written_under_a_name_that_force_knows(odd_report):
@@ -95,7 +98,7 @@ def test_a_full_disk_leaves_the_earlier_report(odd_report, tmp_path, monkeypatch
     assert {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")} == before
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", EVERY_NAME)
 def test_no_page_shows_a_raw_missing_value(name):
     result = protect(example(name))
     page = render_page(result, card_rows(result), {})
@@ -117,6 +120,9 @@ def test_a_long_table_keeps_the_best_by_gain_as_well_as_by_score():
     [
         ({}, "more than 5% of calls", "conservation"),
         ({"bins": 3, "max_maf": 0.02}, "below 0.02 were collapsed per gene, as 0, 1, or 2", "non-carrier"),
+        ({"max_maf": [0.01, 0.001, "singleton"]}, "0.01 or 0.001, and singletons, were", "mask M"),
+        ({"scheme": "functional", "mask": "M1,M3"}, "in the masks M1 and M3", "annotated"),
+        ({"where": "LoF == HC"}, "met the condition LoF == HC", "mask"),
         ({"scheme": "functional"}, "annotated as HIGH or MODERATE", "conservation"),
         ({"scheme": "conservation", "threshold": 2.5}, "score of at least 2.5", "annotated"),
         ({"scheme": "effect"}, "anew in every permutation", "annotated"),

@@ -14,14 +14,15 @@ from scipy import stats
 import gxgscan as gx
 from gxgscan.errors import InputError
 from gxgscan.plot.privacy import protect
+from gxgscan.report.cards import card_rows
 from gxgscan.report.page import render_page
-from gxgscan.report.tables import card_rows
 from gxgscan.result.rows import combinations_of, rows_of
 from tests.result.saved import example
 
 N = 400
 FAMILIES = ["binary", "quantitative"]
-PLOTS = [getattr(gx.plot, name) for name in gx.plot.__all__ if name not in ("interaction_graph", "forest")]
+NOT_OF_EVERY_RUN = {"interaction_graph", "forest", "partners"}
+PLOTS = [getattr(gx.plot, name) for name in gx.plot.__all__ if name not in NOT_OF_EVERY_RUN]
 
 
 def cohort(family, seed=0, *, maf=None):
@@ -284,7 +285,7 @@ def test_a_card_does_not_list_private_variants_or_what_the_trait_made_of_them(sc
     page = page_of(result)
     assert "2 of 3 variants are listed" in page
     assert "private" not in page
-    assert ("<th>mac</th>" in page) == (scheme == "maf")
+    assert ("<th>MAF</th>" in page) == (scheme == "maf")
     if scheme == "effect":
         assert result.variants.set_index("variant").loc["private", "direction"] == 1
 
@@ -320,7 +321,8 @@ def test_a_table_without_small_cells_and_its_effect_sizes_are_exact(family):
     np.testing.assert_array_equal(
         shown.cells_of(None).rows[columns], rows_of(result.cells, ("A", "B"))[columns]
     )
-    assert f"{rows_of(result.effects, ('A', 'B'))['beta'].item():#.3g} (" in page_of(result)
+    beta = rows_of(result.effects, ("A", "B"))["beta"].item()
+    assert f"{np.exp(beta) if family == 'binary' else beta:#.3g} (" in page_of(result)
     assert "What is left out" not in page_of(result)
 
 
@@ -362,7 +364,7 @@ def test_min_count_hides_a_small_number_of_cases():
 def test_a_min_count_that_would_weaken_the_rule_or_makes_no_sense_is_refused(min_count, tmp_path):
     for attempt in [lambda: gx.write_report(example("genes"), tmp_path, min_count=min_count)] + [
         lambda draw=draw: draw(example("genes"), min_count=min_count)
-        for draw in [*PLOTS, gx.plot.interaction_graph]
+        for draw in [*PLOTS, gx.plot.interaction_graph, gx.plot.partners]
     ]:
         with pytest.raises(InputError, match="`min_count`"):
             attempt()
@@ -405,7 +407,7 @@ def test_no_kind_of_search_puts_a_lone_carriers_feature_in_its_results(options):
     genotypes, trait = cohort("quantitative")
     result = scan(lone_carrier(genotypes), trait, **{"order": 2, **options})
     assert any("H" in names for names in combinations_of(result.table))
-    assert not re.search(r"\bH\b", page_of(result).partition("<h2>Results")[2].partition("<h2>Methods")[0])
+    assert not re.search(r"\bH\b", re.sub(r"each containing H|anchor=.*|<td.*anchor.*", "", page_of(result)))
 
 
 def test_the_page_shows_the_notes_but_not_those_on_the_trait():

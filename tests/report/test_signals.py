@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 import gxgscan as gx
 from gxgscan.plot.privacy import protect
+from gxgscan.report.cards import card_rows
 from gxgscan.report.methods import methods_paragraph
-from gxgscan.report.tables import card_rows
 from gxgscan.result.rows import by_interest, combinations_of, is_proxy, rows_of
 from gxgscan.result.summary import summarize, summary_table
 from tests.report.test_privacy import page_of
@@ -36,7 +36,7 @@ def test_a_pair_and_its_proxies_are_one_finding_one_card_and_one_edge(name):
     result = example(name)
     assert (result.table["verdict"] == "interaction").sum() == 17
     assert summarize(result).headline == HEADLINE
-    assert "(with 15 proxies)" in summarize(result).found[0]
+    assert "(with 15 proxies)" in summarize(result).interactions[0].title
     assert summary_table(result).query("verdict == 'interaction'")["proxies"].tolist() == ["15", "0"]
     assert combinations_of(card_rows(protect(result))) == LEADS
     edges = gx.plot.interaction_graph(result).edges(data=True)
@@ -64,7 +64,6 @@ def test_an_interaction_needs_no_significant_score():
     result = example("proxies")
     result = replace(result, table=result.table.assign(p_study=0.6))
     assert summarize(result).headline == HEADLINE
-    assert "significant too" not in repr(result)
     assert combinations_of(card_rows(protect(result))) == LEADS
 
 
@@ -121,7 +120,8 @@ def test_a_withheld_lead_gives_the_page_of_a_run_in_which_its_best_proxy_leads()
     assert combinations_of(shown.signals) == [best, ("C", "D")]
     assert shown.signals["n_rows"].tolist() == [12, 1]
 
-    # Here A0 has no effect at all.
+    # Here A0 has no effect at all. Only a lead has checks, so they are left out of both.
+    result = replace(result, checks=pd.DataFrame(), variant_counts=pd.DataFrame())
     table, signals = result.table.copy(), result.signals.copy()
     table.loc[table["feature_1"] == "A0", ["signal", "verdict"]] = [pd.NA, "not-significant"]
     signals.loc[0, ["feature_1", "feature_2", "n_rows", "reason"]] = [*best, 12, "Another."]
@@ -140,10 +140,10 @@ def test_a_signal_takes_the_place_of_the_proxy_that_stands_in_for_its_lead():
 def test_the_exact_columns_are_dropped_and_the_tests_have_three_digits(min_count):
     shown = protect(example("proxies"), min_count)
     for table in (shown.table, shown.signals):
-        assert not {"beta", "se", "joint_carriers", "carriers", "reason", "pos_1"} & set(table)
+        assert not {"beta", "se", "joint_carriers", "carriers", "pos_1"} & set(table)
         p = table[["p_product", "p_cells", "p_interaction"]].dropna().to_numpy().ravel()
         assert p.tolist() == [float(f"{each:.3g}") for each in p]
-    assert set(shown.run["interactions"]) == {"adjusted_for", "complete"}
+    assert not {"main_effects", "candidates"} & set(shown.run["interactions"])
 
 
 def test_where_gaps_would_tell_only_significant_rows_keep_either_test():
@@ -196,7 +196,7 @@ def test_a_run_of_format_1_is_told_by_its_rows():
     assert "signal" not in summary_table(result)
     page = page_of(result)
     assert "both corrected p-values" in page
-    assert "<h3>Signals</h3>" not in page
+    assert "signal 1" not in page
     assert len(card_rows(protect(result)))
 
 

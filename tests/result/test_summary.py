@@ -48,7 +48,10 @@ def test_no_other_verdict_is_told_as_an_interaction(verdict):
 def test_a_feature_that_is_significant_alone_is_told_though_no_pair_is():
     result = example("nothing")
     features = result.features.assign(p_adj=[0.01] + [1.0] * 29)
-    assert summarize(replace(result, features=features)).found[-1].endswith(": GENE01.")
+    assert (
+        "Significant in a test of single features: GENE01."
+        in summarize(replace(result, features=features)).found
+    )
 
 
 def test_a_notebook_shows_names_as_text():
@@ -79,7 +82,7 @@ def test_many_main_effects_raise_the_question_of_ancestry(significant):
     result = example("genes")
     features = result.features.assign(p_adj=[0.01] * significant + [0.5] * (30 - significant))
     told = " ".join(summarize(replace(result, features=features)).found)
-    assert ("of the 30 genes are significant alone. Differences in ancestry" in told) == (significant == 5)
+    assert ("of the 30 genes are significant alone. Linkage" in told) == (significant == 5)
 
 
 @pytest.mark.parametrize("testable", [0, 1])

@@ -5,8 +5,10 @@ Like the report, they leave out whatever would reveal the trait of a few people;
 
 from gxgscan.plot.cells import grid, risk
 from gxgscan.plot.forest_plot import forest
-from gxgscan.plot.overview import carriers, manhattan, qc
+from gxgscan.plot.genome import manhattan, partners, signal_map
+from gxgscan.plot.overview import carriers, qc
 from gxgscan.plot.pairs import gain, interaction_graph, mds, network
+from gxgscan.plot.quantiles import qq
 from gxgscan.plot.ranking import null_maxima, scree
 
 __all__ = [
@@ -19,7 +21,10 @@ __all__ = [
     "mds",
     "network",
     "null_maxima",
+    "partners",
     "qc",
+    "qq",
     "risk",
     "scree",
+    "signal_map",
 ]

@@ -33,7 +33,6 @@ from gxgscan.plot.style import (
 )
 from gxgscan.result import Result
 from gxgscan.result.rows import CellTable
-from gxgscan.result.summary import covariates_used
 
 _HIGH_RISK = "#B9C0C8"
 _MOST_NUMBERED_CELLS = 36
@@ -60,8 +59,8 @@ def grid(
 ) -> Axes:
     """Draw the GMDR grid of one combination.
 
-    Each cell has two bars: the sums of its people's positive and negative residuals. Without covariates,
-    those of a binary trait are in proportion to its cases and controls. High-risk cells are dark.
+    Each cell has two bars: the sums of its people's positive and negative residuals. If a binary trait was
+    adjusted for nothing, they are its cases and controls, as in MDR. High-risk cells are dark.
 
     Parameters
     ----------
@@ -88,18 +87,19 @@ def grid(
     _boxes(ax, every_x.ravel(), every_y.ravel(), 1, 1, facecolor="white", edgecolor=PALE, lw=0.5)
     shades = np.where(cells.rows["high_risk"].to_numpy(bool), _HIGH_RISK, FAINT)
     _boxes(ax, x, y, 1, 1, facecolor=list(shades), edgecolor=GREY, lw=0.5)
-    sums = cells.rows[["positive", "negative"]].abs().to_numpy(float)
+    are_counts = shows_counts(result, cells)
+    sums = cells.rows[["cases", "controls"] if are_counts else ["positive", "negative"]].abs().to_numpy(float)
     # With rare variants one cell holds nearly everyone, and on its scale the others would be flat.
     own_scales = bool(sums.sum(axis=1).max(initial=0) > 0.5 * sums.sum())
-    _bars(ax, x, y, sums, own_scales, numbered=every_x.size <= _MOST_NUMBERED_CELLS)
+    _bars(ax, x, y, sums, own_scales, numbered=every_x.size <= _MOST_NUMBERED_CELLS, whole=are_counts)
     ax.set(xlim=(0, across[-1] + 1), ylim=(down[-1] + 1, 0))
     ax.set_axis_off()
     _name_levels(ax, cells, across, 0)
     _name_levels(ax, cells, down, 1)
     high, low = result.record.family.cell_classes
     handles = [
-        Patch(facecolor=BLUE, label="positive residuals"),
-        Patch(facecolor=ORANGE, label="negative residuals"),
+        Patch(facecolor=BLUE, label="cases" if are_counts else "positive residuals"),
+        Patch(facecolor=ORANGE, label="controls" if are_counts else "negative residuals"),
         Patch(facecolor=_HIGH_RISK, edgecolor=GREY, lw=0.5, label=high),
         Patch(facecolor=FAINT, edgecolor=GREY, lw=0.5, label=low),
     ]
@@ -109,7 +109,19 @@ def grid(
     return ax
 
 
-def _bars(ax: Axes, x: Floats, y: Floats, sums: Floats, own_scales: bool, *, numbered: bool) -> None:
+def shows_counts(result: Result, cells: CellTable) -> bool:
+    """Return whether a grid's residuals only count cases and controls, as they do without any adjustment."""
+    record, rows = result.record, cells.rows
+    if not record.cases or "cases" not in rows:
+        return False
+    share = record.cases / record.samples
+    expected = rows[["cases", "controls"]].to_numpy(float) * [1 - share, share]
+    return np.allclose(rows[["positive", "negative"]].abs().to_numpy(float), expected, rtol=1e-4, atol=1e-4)
+
+
+def _bars(
+    ax: Axes, x: Floats, y: Floats, sums: Floats, own_scales: bool, *, numbered: bool, whole: bool
+) -> None:
     """Draw two bars in each cell. `x` and `y` are its top left corner, and `sums` is cells x 2."""
     tallest = sums.max(axis=1 if own_scales else None, keepdims=True, initial=1e-12)
     heights = sums / tallest * (0.68 if numbered else 0.9)
@@ -117,14 +129,14 @@ def _bars(ax: Axes, x: Floats, y: Floats, sums: Floats, own_scales: bool, *, num
         left, tops = x + 0.11 + 0.45 * side, y + 1 - heights[:, side]
         _boxes(ax, left, tops, 0.33, heights[:, side], facecolor=colour, lw=0)
         for middle, top, value in zip(left + 0.165, tops, sums[:, side], strict=True) if numbered else ():
-            text = f"{value:.1f}" if value < 99.95 else f"{value:.0f}"
-            ax.text(middle, top - 0.02, text, size=SMALL - 1, ha="center", va="bottom", in_layout=False)
+            text = f"{value:.1f}" if value < 99.95 and not whole else f"{value:.0f}"
+            ax.text(middle, top - 0.02, text, size=SMALL - 0.5, ha="center", va="bottom", in_layout=False)
 
 
 def risk_size(cells: CellTable) -> tuple[float, float]:
     """Return the width and height of a combination's risk plot, in inches."""
     rows = min(len(cells.rows), _MOST_RISK_ROWS)
-    return 2.7, max(1.7, 0.2 + 0.135 * rows)
+    return 2.1, max(1.7, 0.2 + 0.135 * rows)
 
 
 @styled()
@@ -163,7 +175,7 @@ def risk(
     places = np.arange(len(rows))
     ax.hlines(places, rows["lower"], rows["upper"], color=BLUE, linewidth=1)
     parts = {1: "the covariates", 2: "main effects"}.get(len(cells.names), "lower orders")
-    if len(cells.names) == 1 and not (covariates_used(result) or result.record.condition):
+    if len(cells.names) == 1 and np.ptp(rows["predicted"]) < 1e-9:
         parts = "the overall mean"
     hollow: dict[str, Any] = {"mfc": "none", "mec": VERMILION, "ms": 5, "mew": 0.9}
     handles = [
@@ -171,13 +183,15 @@ def risk(
         *ax.plot(rows["predicted"], places, "D", label=f"predicted by {parts} alone", **hollow),
     ]
     labels = cells.labels()
-    ticks = [f"{_joined(labels[row])}  (n = {n:,})" for row, n in zip(rows.index, rows["n"], strict=True)]
+    ticks = [
+        f"{_joined(labels[row], ',  ')}  (n = {n:,})" for row, n in zip(rows.index, rows["n"], strict=True)
+    ]
     name_ticks(ax.yaxis, places, ticks)
     ax.set_xlabel(result.record.family.estimate_label.format(trait=short_name(result.record.trait)))
     ax.set_ylim(len(rows) - 0.4, -0.6)
-    ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
+    ax.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
     ax.tick_params(axis="y", length=0)
-    heading = _joined(cells.names, " /\n" if sum(map(len, cells.names)) > 24 else " / ")
+    heading = _joined(cells.names, ",\n" if sum(map(len, cells.names)) > 24 else ",  ")
     _beside(ax, heading, (0, 1), (-3.5, 2), ha="right", va="bottom", weight="bold")
     if len(rows) < len(cells.rows):
         note = f"The {len(rows)} largest of {len(cells.rows)} cells"
@@ -186,7 +200,7 @@ def risk(
     return ax
 
 
-def _joined(texts: Sequence[str], separator: str = " / ") -> str:
+def _joined(texts: Sequence[str], separator: str) -> str:
     return separator.join(map(short_name, texts))
 
 
@@ -218,10 +232,12 @@ def _name_levels(ax: Axes, cells: CellTable, starts: Floats, side: int) -> None:
         if side == 0:
             _beside(ax, text, (at, 1), (0, away), ha="center", va="bottom", weight=weight)
         else:
-            turn = 90 if len(text) > 2 or away > 3 else 0
+            turn = 90 if len(text) > 3 or away > 3 else 0
             _beside(ax, text, (0, 1 - at), (-away, 0), ha="right", va="center", weight=weight, rotation=turn)
 
     step, extent = 1, starts[-1] + 1
+    # Short names of rows, such as A/G, stay level, and need more room than turned ones.
+    extra = 8 * (side == 1 and any(len(text) == 3 for each in cells.levels[1:2] for text in each.values()))
     letters_per_cell = grid_size(cells)[side] / extent * _LETTERS_PER_INCH
     for band, (name, levels) in enumerate(zip(cells.names[side::2], cells.levels[side::2], strict=True)):
         middles = (starts.reshape(-1, step).mean(axis=1) + 0.5) / extent
@@ -231,11 +247,15 @@ def _name_levels(ax: Axes, cells: CellTable, starts: Floats, side: int) -> None:
                 write(short_name(level, room), at, 3, "normal")
             else:
                 level = short_name(level, room // 2)
-                write(f"{short_name(name, room - len(level) - 2)}: {level}", at, 14 + 13 * band, "bold")
+                write(
+                    f"{short_name(name, room - len(level) - 2)}: {level}", at, 14 + extra + 13 * band, "bold"
+                )
         step *= len(levels)
         for at in middles.reshape(-1, step).mean(axis=1) if band == 0 else ():
             alone = step == len(starts)
-            write(short_name(name, int(step * letters_per_cell)), at, 14, "bold" if alone else "normal")
+            write(
+                short_name(name, int(step * letters_per_cell)), at, 14 + extra, "bold" if alone else "normal"
+            )
 
 
 def _boxes(ax: Axes, x: ArrayLike, y: ArrayLike, width: float, height: ArrayLike, **look: Any) -> None:

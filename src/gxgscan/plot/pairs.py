@@ -35,14 +35,15 @@ from gxgscan.plot.style import (
     styled,
 )
 from gxgscan.result import Result
-from gxgscan.result.rows import combinations_of, distinct_rows, is_significant
+from gxgscan.result.rows import combinations_of, distinct_rows, is_significant, significant_hubs
 from gxgscan.result.words import combination_label, format_number
 
-MDS_SIZE = (4.0, 3.4)
-GAIN_SIZE = (3.4, 3.4)
+MDS_SIZE = (3.2, 2.8)
+GAIN_SIZE = (2.9, 2.9)
 _LARGEST_AREA = 260.0
 _NO_PAIRS = "This run has no pairs that a figure may show; search order 2 or above, among commoner features."
 NETWORK_SIZE = (5.2, 3.2)
+NETWORK_ROWS = 30
 _FEWEST_ROWS = 10
 _MOST_PER_HUB = 8
 _JUNCTION = "combination"
@@ -148,12 +149,12 @@ def gain(result: Result, ax: Axes | None = None, *, top: int = 20, min_count: in
     ax.set(ylim=(len(values), 0), aspect="equal", frame_on=False)
     ax.tick_params(length=0)
     # Two features fill the whole square, so their colour bar has to stand outside it.
-    place = ax.inset_axes((0.86 if len(values) > 3 else 1.05, 0.55, 0.035, 0.43))
+    place = ax.inset_axes((0.8 if len(values) > 3 else 1.05, 0.55, 0.035, 0.43))
     ax.figure.colorbar(mesh, cax=place, label="Gain", ticks=MaxNLocator(4, symmetric=True))
     place.tick_params(labelsize=SMALL, colors=INK, width=0.6, length=2.5)
     place.spines[:].set(color=GREY, linewidth=0.4)
     if marked and len(values) > 3:
-        ax.legend(handles=[key("interaction", marker="o", markersize=3, color=INK)], loc=(0.5, 0.91))
+        ax.legend(handles=[key("interaction", marker="o", markersize=3, color=INK)], loc=(0.38, 0.91))
     return ax
 
 
@@ -210,7 +211,9 @@ def interaction_graph(result: Result, *, min_count: int | None = None) -> nx.Gra
 
 
 @styled()
-def network(result: Result, ax: Axes | None = None, *, top: int = 30, min_count: int | None = None) -> Axes:
+def network(
+    result: Result, ax: Axes | None = None, *, top: int = NETWORK_ROWS, min_count: int | None = None
+) -> Axes:
     """Draw the leading combinations as a network of features.
 
     An edge's style shows the verdict, and hubs are filled. Three or more features meet at a square.
@@ -233,10 +236,9 @@ def network(result: Result, ax: Axes | None = None, *, top: int = 30, min_count:
         The axes that were drawn on.
     """
     result = protect(result, min_count)
-    rows = _network_rows(result)
-    if rows.empty:
+    if _network_rows(result).empty:
         raise InputError(_NO_PAIRS)
-    graph = _graph_of(result, _thinned(rows, result.record.hubs).head(top))
+    graph = _graph_of(result, drawn_rows(result, top)[0])
     places = dict(zip(graph, _layout(graph), strict=True))
     ax = axes_or_new(ax, NETWORK_SIZE)
     handles, lines = [], []
@@ -267,20 +269,26 @@ def network(result: Result, ax: Axes | None = None, *, top: int = 30, min_count:
     return ax
 
 
+def drawn_rows(result: Result, top: int = NETWORK_ROWS) -> tuple[pd.DataFrame, int]:
+    """Return the rows that `network` draws, and the number of those that `interaction_graph` has."""
+    rows = _network_rows(result)
+    return _thinned(rows, significant_hubs(result)).head(top), len(rows)
+
+
 def _node_kind(values: dict[str, Any]) -> str:
     return _JUNCTION if values["kind"] == _JUNCTION else "hub" if values["hub"] else "feature"
 
 
 def _network_rows(result: Result) -> pd.DataFrame:
     rows = distinct_rows(result).query("order > 1")
-    significant = rows[is_significant(rows)]
+    significant = rows[is_significant(rows, result.record.alpha)]
     return significant if len(significant) else rows[rows["order"] == rows["order"].min()].head(_FEWEST_ROWS)
 
 
 def _thinned(rows: pd.DataFrame, hubs: list[str]) -> pd.DataFrame:
     """Drop the rows that would crowd the network: those of higher orders, and most of a hub's pairs.
 
-    Interactions and linked rows always stay.
+    The leads of signals always stay.
     """
     drawn: Counter[str] = Counter()
     keep, lowest = [], rows["order"].min()
@@ -289,7 +297,7 @@ def _thinned(rows: pd.DataFrame, hubs: list[str]) -> pd.DataFrame:
         # A partner of three hubs would be placed on the lines between them.
         room = [most if name in hubs or not hubs else 2 for name in names]
         has_room = len(names) == lowest and all(drawn[name] < n for name, n in zip(names, room, strict=True))
-        keep.append(verdict in ("interaction", "linked") or has_room)
+        keep.append(verdict in ("interaction", "linked", "scale-dependent", "confounded") or has_room)
         drawn.update(names if keep[-1] else ())
     return rows.loc[keep]
 
@@ -299,7 +307,7 @@ def _graph_of(result: ProtectedResult, rows: pd.DataFrame) -> nx.Graph:
     names = list(dict.fromkeys(name for each in combinations for name in each))
     features = result.features.set_index("feature").loc[names, ["kind", "carriers", "score", "p_adj"]]
     features = features.drop(columns="carriers") if result.min_count else features.astype({"carriers": int})
-    hubs, graph = set(result.record.hubs), nx.Graph()
+    hubs, graph = set(significant_hubs(result)), nx.Graph()
     for name, values in zip(names, features.to_dict("records"), strict=True):
         graph.add_node(name, name=name, hub=name in hubs, **_known(values))
     rows = rows.astype({"signal": "Int64", "proxies": "Int64"})

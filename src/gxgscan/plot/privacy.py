@@ -3,12 +3,14 @@
 A run's tables are exact, so they give away the trait of a person who alone carries a variant. The page
 and every figure are therefore made from `protect(result)`, and never from the result itself.
 docs/report.md states the rule and its limits. This module leaves out features, variants and rows;
-`small_cells` treats the cell tables. In both, `fewest` is 5 or the user's `min_count`.
+`small_cells` treats the cell tables, and `small_groups` a signal's variants, checks and subgroups.
+In all three, `fewest` is 5 or the user's `min_count`.
 """
 
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,9 +21,12 @@ import pandas as pd
 
 from gxgscan.data import Flags
 from gxgscan.errors import InputError
+from gxgscan.plot import small_groups
 from gxgscan.plot.small_cells import is_small, power_of_ten_above, protected_cells
-from gxgscan.result import Result
+from gxgscan.qc.filters import CALL_CHECKS
+from gxgscan.result import Record, Result
 from gxgscan.result.rows import (
+    WEAK_VERDICTS,
     CellTable,
     Names,
     by_interest,
@@ -32,11 +37,11 @@ from gxgscan.result.rows import (
     signal_numbers,
 )
 from gxgscan.result.words import combination_label
-from gxgscan.settings import FEWEST_PEOPLE, HUB_ROWS, MAPPED_FEATURES, SIGNIFICANCE
+from gxgscan.settings import FEWEST_PEOPLE, HUB_ROWS, MAPPED_FEATURES
 
-_INTERACTION_TESTS = ["p_interaction", "p_interaction_adj", "p_product", "p_cells"]
-_STATISTICS = ["score", "gain", "ig", "rig", "z", "ba_train", "ba_test", *_INTERACTION_TESTS]
-_EXACT_COLUMNS = r"^(beta|se|joint_carriers|carriers|(chrom|pos)_\d+)$"
+_INTERACTION_TESTS = ["p_interaction", "p_interaction_adj", "p_product", "p_cells", "p_plain"]
+_STATISTICS = ["score", "gain", "ig", "rig", "z", "ba_train", "ba_test", "p", *_INTERACTION_TESTS]
+_EXACT_COLUMNS = r"^(beta.*|se|joint_carriers|carriers|(chrom|pos)_\d+)$"
 """The columns of `table` that are dropped. Effect sizes and counts are shown only as `small_cells` allows,
 and a gene's position is that of its first variant, which may be one person's."""
 _SAFE_EXPECTATION = 3
@@ -45,7 +50,7 @@ _SAFE_EXPECTATION = 3
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ProtectedResult(Result):
-    """A result without what must not be sent on. Its `cells` is empty, and `cell_tables` takes its place."""
+    """A result without what must not be sent on."""
 
     min_count: int | None
     left_out: int
@@ -56,6 +61,8 @@ class ProtectedResult(Result):
     """The tables that may be shown, from the most notable combination to the least."""
     cell_notes: dict[Names, str]
     """For each combination that may have a card, how its table was changed, or why it is withheld."""
+    suspect_calls: pd.DataFrame
+    """The features whose calls look faulty, as `small_groups.suspect_calls` gives them."""
 
     def cells_of(self, combination: Sequence[str] | None) -> CellTable:
         """Return the cells of `combination`, by default the leading one, or raise if none may be shown."""
@@ -84,7 +91,8 @@ def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
     table, pairs = (rows[_may_show(rows, result, hidden, fewest)] for rows in (result.table, result.pairs))
     features = result.features.assign(carriers=result.features["carriers"].astype(float))
     is_hidden = features["feature"].isin(hidden)
-    features.loc[is_hidden, ["score", "ig", "rig", "p_adj"]] = np.nan
+    features.loc[is_hidden, features.columns.intersection(["score", "ig", "rig", "p", "p_adj"])] = np.nan
+    features = features.drop(columns=features.filter(regex=r"^(beta.*|se)$").columns)
     if min_count or record.scheme == "effect":
         features.loc[is_hidden, "carriers"] = np.nan
     table = table.assign(rank=table["rank"].groupby(table["order"]).rank().astype("Int64"))
@@ -106,23 +114,100 @@ def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
         alike = excluded.groupby(["kind", "reason"])["kind"].transform("size")
         excluded = excluded[(excluded["kind"] != "sample") | (alike >= min_count)]
     table = _three_digits(table.drop(columns=table.filter(regex=_EXACT_COLUMNS).columns))
+    cell_tables = {names: cells for names, cells, *_ in described if cells}
+    variants = _protected_variants(result, min_count)
+    signals = _signal_table(replace(result, table=table, signals=leads), _reasons(result, hidden))
     return ProtectedResult(
         table=table,
         features=_three_digits(features),
         null=null,
-        cells=result.cells.head(0),
+        cells=_joined_cells(cell_tables, min_count),
         effects=pd.DataFrame([effect for *_, effect in described]),
         pairs=_three_digits(pairs),
-        variants=_protected_variants(result, min_count),
+        variants=variants,
         excluded=excluded,
         run=run,
-        signals=_signal_table(replace(result, table=table, signals=leads)),
+        signals=signals,
+        **_tables_of_signals(result, signals, cell_tables, variants, hidden, min_count),
+        statistics=_protected_tests(result.statistics, result, hidden, fewest),
+        calibration=_protected_tests(result.calibration, result, hidden, fewest),
+        gene_pairs=_protected_gene_pairs(result, table),
+        suspect_calls=small_groups.suspect_calls(
+            result.variants, {name for names, *_ in described for name in names}, Record.from_run(run), fewest
+        ),
         min_count=min_count,
         left_out=len(hidden),
         is_partial=bool(hidden) or len(table) < len(result.table),
-        cell_tables={names: cells for names, cells, *_ in described if cells},
+        cell_tables=cell_tables,
         cell_notes={names: note for names, _, note, _ in described},
     )
+
+
+def _joined_cells(tables: dict[Names, CellTable], min_count: int | None) -> pd.DataFrame:
+    """Return `cells`, from which the answer counts carriers. `min_count` rounds some too roughly."""
+    parts = [
+        cells.rows.assign(**{f"feature_{place}": name for place, name in enumerate(names, 1)})
+        for names, cells in tables.items()
+        if not min_count or small_groups.is_exact(cells)
+    ]
+    joined = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+    return joined.reindex(columns=sorted({*joined.columns, "cases"}))
+
+
+def _tables_of_signals(
+    result: Result,
+    signals: pd.DataFrame,
+    cell_tables: dict[Names, CellTable],
+    variants: pd.DataFrame,
+    hidden: set[str],
+    min_count: int | None,
+) -> dict[str, pd.DataFrame]:
+    """Return `variant_counts`, `checks` and `subgroups` of the leads in `signals`."""
+    fewest, record = min_count or FEWEST_PEOPLE, result.record
+    shown = dict(zip(combinations_of(signals), signals.get("signal", []), strict=True))
+    tables = {number: cell_tables.get(names) for names, number in shown.items()}
+    leads = zip(result.signals.get("signal", []), combinations_of(result.signals), strict=True)
+    numbers = {old: shown[names] for old, names in leads if names in shown}
+
+    def renumbered(rows: pd.DataFrame) -> pd.DataFrame:
+        rows = rows[rows["signal"].isin(numbers)] if len(rows) else rows
+        return rows.assign(signal=rows["signal"].map(numbers)) if len(rows) else pd.DataFrame()
+
+    counts, checks, subgroups = map(renumbered, (result.variant_counts, result.checks, result.subgroups))
+    found = dict.fromkeys(["variant_counts", "checks", "subgroups"], pd.DataFrame())
+    listed = variants[variants["feature"].isin({name for each in cell_tables for name in each})]
+    named = set(variants.loc[variants["named"], "variant"])
+    # As with allele counts, these would tell which variants the trait chose.
+    if len(counts) and not min_count and record.scheme != "effect":
+        holders = listed.groupby("variant")["feature"].agg("\t".join).to_dict()
+        genes = set(result.features["feature"]) - hidden  # These stand for the variants of a pathway.
+        counted = small_groups.protected_variant_counts(counts, tables, holders, fewest)
+        is_named = counted["variant"].isin(named | genes) & (counted["carriers"] >= fewest)
+        found["variant_counts"] = counted[is_named]
+    if len(checks):
+        found["checks"] = small_groups.protected_checks(checks, tables, counts, hidden, named, fewest)
+    if len(subgroups):
+        groups = small_groups.protected_subgroups(subgroups, tables, fewest)
+        found["subgroups"] = groups.drop(columns=["n", "joint_carriers"] * bool(min_count), errors="ignore")
+    return found
+
+
+def _protected_tests(rows: pd.DataFrame, result: Result, hidden: set[str], fewest: int) -> pd.DataFrame:
+    """Return the names and p-values of those rows of `statistics` or `calibration` that may be shown."""
+    if rows.empty:
+        return rows
+    rows = rows[_may_show(rows.assign(carriers=rows.get("joint_carriers", np.nan)), result, hidden, fewest)]
+    return _three_digits(rows.filter(regex=r"^(feature_\d+|p_.*)$"))
+
+
+def _protected_gene_pairs(result: Result, table: pd.DataFrame) -> pd.DataFrame:
+    """Return the pairs of genes whose best pair of SNPs is a row that is shown with its test."""
+    pairs, shown = (
+        result.gene_pairs,
+        set(map(frozenset, combinations_of(table.dropna(subset="p_interaction")))),
+    )
+    stays = np.array([frozenset(names) in shown for names in combinations_of(pairs)], bool)
+    return _three_digits(pairs[stays]) if len(pairs) else pairs
 
 
 def _checked(min_count: Any, result: Result) -> int | None:
@@ -139,13 +224,11 @@ def _checked(min_count: Any, result: Result) -> int | None:
 
 def _three_digits(rows: pd.DataFrame) -> pd.DataFrame:
     """Round the statistics as the page prints them, so that coordinates and sorting keys hold no more."""
-    return rows.assign(
-        **{
-            name: [float(f"{value:.3g}") for value in rows[name].tolist()]
-            for name in _STATISTICS
-            if name in rows
-        }
-    )
+    rounded = {}
+    for name in rows.columns.intersection(_STATISTICS):
+        values, places = np.unique(rows[name].to_numpy(float), return_inverse=True)
+        rounded[name] = np.array([float(f"{value:.3g}") for value in values.tolist()])[places]
+    return rows.assign(**rounded)
 
 
 def _regrouped(table: pd.DataFrame, signals: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -157,22 +240,29 @@ def _regrouped(table: pd.DataFrame, signals: pd.DataFrame) -> tuple[pd.DataFrame
     leads = table[signal_numbers(table).notna() & ~is_proxy(table, signals)]
     if set(combinations_of(leads)) == set(combinations_of(signals)):
         return table, leads
-    leads = leads.assign(is_weak=leads["verdict"] == "unresolved")
+    leads = leads.assign(is_weak=leads["verdict"].isin(WEAK_VERDICTS))
     leads = leads.sort_values(["is_weak", "p_interaction"], kind="stable")
     numbers = {old: new for new, old in enumerate(leads["signal"], 1)}
     return table.assign(signal=table["signal"].map(numbers).astype("Int64")), leads
 
 
-def _signal_table(shown: Result) -> pd.DataFrame:
-    """Return `signals`, made from the rows that are shown and nothing else.
+def _reasons(result: Result, hidden: set[str]) -> dict[Names, str]:
+    """Return the reason for each lead's verdict, unless it may name a hidden feature."""
+    signals, checks = result.signals, result.checks.reindex(columns=["signal", "detail"]).dropna()
+    telling = {signal for signal, detail in checks.to_numpy() if not hidden.isdisjoint(detail.split(", "))}
+    signals = signals[~signals["signal"].isin(telling)] if telling else signals
+    return dict(zip(combinations_of(signals), signals.get("reason", []), strict=True))
 
-    It has no `reason`: that can tell of a small cell, and a proxy that stands in for its lead has none.
-    """
+
+def _signal_table(shown: Result, reasons: dict[Names, str]) -> pd.DataFrame:
+    """Return `signals`, made from the rows shown. A proxy that stands in for its lead has no reason."""
     if "signal" not in shown.table:
         return pd.DataFrame()
     leads = distinct_rows(shown).dropna(subset="signal")
     columns = ["signal", "order", *leads.filter(regex=r"^feature_\d+$"), "verdict", *_INTERACTION_TESTS]
-    signals = leads[columns].assign(n_rows=leads["proxies"] + 1)
+    signals = leads.filter(columns).assign(
+        n_rows=leads["proxies"] + 1, reason=[reasons.get(names) for names in combinations_of(leads)]
+    )
     return signals.astype({"signal": "int64", "n_rows": "int64"}).reset_index(drop=True)
 
 
@@ -181,7 +271,7 @@ def _protected_run(
 ) -> dict[str, Any]:
     """Return the run's record, with only the features, best models, notes and counts that may be shown."""
     record, run = result.record, result.run
-    hits = table[(table["p_study"] <= SIGNIFICANCE) & (table["order"] > 1)]
+    hits = table[(table["p_study"] <= record.alpha) & (table["order"] > 1)]
     rows_with = Counter(name for names in combinations_of(hits) for name in names)
     hubs = features[features["feature"].isin([name for name in record.hubs if rows_with[name] >= HUB_ROWS])]
     won = set(combinations_of(table.dropna(subset="cvc")))
@@ -193,18 +283,36 @@ def _protected_run(
     counts = {name: value for name, value in run["counts"].items() if name != "notes"}
     if min_count and min(record.cases or min_count, record.controls or min_count) < min_count:
         counts |= {"cases": None, "controls": None}
+    if min_count and record.events and min(record.events, record.samples - record.events) < min_count:
+        counts["events"] = None
     # A note on the trait can quote one person's value, and any note can hold a small count.
     private = record.notes if min_count else record.trait_notes
     return run | {
         "hubs": [{"feature": name} for name in hubs.sort_values("score", ascending=False)["feature"]],
         "interactions": {
             "adjusted_for": [name for name in record.adjusted_for if name not in hidden],
+            "lead_variants": [name for name in record.lead_variants if name not in hidden],
+            "curved_covariates": record.curved_covariates,
             "complete": record.is_complete,
         },
+        "structure": _protected_structure(record.structure, min_count),
         "best_models": models,
         "counts": counts,
         "notes": [note for note in record.notes if note not in private],
     }
+
+
+def _protected_structure(structure: dict[str, Any], min_count: int | None) -> dict[str, Any]:
+    """Return the record of sample structure, with no count of relatives or duplicates below `min_count`."""
+    if not min_count or not structure:
+        return structure
+
+    def blurred(found: re.Match[str]) -> str:
+        is_few = int(found[1].replace(",", "")) < min_count
+        return f"fewer than {min_count} {found[2]}{'s' * (found[2] != 'of them')}" if is_few else found[0]
+
+    counts = re.compile(r"(\d[\d,]*) (pair|duplicated sample|of them)s?")
+    return structure | {"sentences": [counts.sub(blurred, text) for text in structure["sentences"]]}
 
 
 # Which features, variants and rows are left out.
@@ -247,13 +355,13 @@ def _protected_variants(result: Result, min_count: int | None) -> pd.DataFrame:
     """
     variants, features = result.variants, result.features
     if "mac" not in variants:
-        return pd.DataFrame()
+        return pd.DataFrame(columns=["feature", "variant"], dtype="str").assign(named=False)
     is_gene = variants["feature"].isin(features.loc[features["kind"] == "gene", "feature"])
     named = ~(is_gene & _may_have_few_carriers(variants["mac"], min_count or FEWEST_PEOPLE))
     # Where the trait chose the variants, a gene's carriers less these counts would tell which it chose.
     counts = ["mac", "maf"] if min_count or result.record.scheme == "effect" else []
-    details = variants[named].drop(columns=["feature", "variant", *counts]).convert_dtypes()
-    return variants[["feature", "variant"]].assign(named=named).join(details)
+    details = variants[named].drop(columns=["feature", "variant", *counts, *CALL_CHECKS], errors="ignore")
+    return variants[["feature", "variant"]].assign(named=named).join(details.convert_dtypes())
 
 
 def _with_joint_carriers(result: Result) -> Result:
@@ -282,9 +390,8 @@ def _may_show(rows: pd.DataFrame, result: Result, hidden: set[str], fewest: int)
     since that verdict is given only if the test holds without the smallest cells.
     """
     names = rows.filter(regex=r"^feature_\d+$")
-    own = names.apply(lambda column: column.map(result.features.set_index("feature")["carriers"])).astype(
-        float
-    )
+    carriers = result.features.set_index("feature")["carriers"]
+    own = names.apply(lambda column: column.map(carriers)).astype(float)
     joint, orders, samples = (
         rows["carriers"].to_numpy(float),
         names.count(axis="columns"),
@@ -297,8 +404,9 @@ def _may_show(rows: pd.DataFrame, result: Result, hidden: set[str], fewest: int)
     interactions = set(
         map(frozenset, combinations_of(result.table[result.table["verdict"] == "interaction"]))
     )
-    stays = np.array(
-        [len(each) == 1 or frozenset(each) in interactions for each in combinations_of(rows)], bool
+    stays, asked = (orders == 1).to_numpy(copy=True), np.flatnonzero(small) if interactions else []
+    stays[asked] |= np.array(
+        [frozenset(each) in interactions for each in combinations_of(rows.iloc[asked])], bool
     )
     return np.asarray(~names.isin(hidden).any(axis="columns") & (stays | ~small), bool)
 
@@ -321,14 +429,14 @@ def _close_gaps(result: Result, hidden: set[str]) -> tuple[pd.DataFrame, pd.Data
     length = table["order"].map(lengths)
     by_score = (table["rank"] <= length).fillna(False).astype(bool)
     by_gain = table.groupby("order")["gain"].rank(method="first", ascending=False) <= length
-    significant = is_significant(table)
+    significant = is_significant(table, record.alpha)
     notable = significant & (table["verdict"] != "lower-order")
     table = table.assign(rank=table["rank"].where(by_score), cvc=np.nan, wcvc=np.nan, p_perm=np.nan)
     table.loc[~significant, table.columns.intersection(_INTERACTION_TESTS)] = np.nan
     # The correction grows if a hidden feature is significant, so the corrected p is only bounded.
     corrected = table["p_interaction_adj"]
     bound = power_of_ten_above(corrected)
-    table["p_interaction_adj"] = np.where(corrected <= SIGNIFICANCE, np.minimum(bound, SIGNIFICANCE), bound)
+    table["p_interaction_adj"] = np.where(corrected <= record.alpha, np.minimum(bound, record.alpha), bound)
     with_cells = table[notable | (significant & table["rank"].eq(1).fillna(False))]
     table = table[by_score | by_gain | notable]
 

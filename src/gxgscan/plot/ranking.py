@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,29 +14,27 @@ from gxgscan.errors import InputError
 from gxgscan.plot.labels import label_points
 from gxgscan.plot.privacy import protect
 from gxgscan.plot.style import (
-    INK,
+    CUT_OFF_LOOK,
     NO_VERDICT,
     PALE,
     PROXY,
-    VERDICT_STYLES,
     VERMILION,
     axes_or_new,
     key,
     legend_below,
     short_label,
     styled,
+    verdict_points,
 )
 from gxgscan.result import Result
 from gxgscan.result.rows import combinations_of, distinct_rows, is_proxy
 from gxgscan.result.summary import feature_noun
-from gxgscan.result.words import counted, format_p, listed, order_noun
-from gxgscan.settings import SIGNIFICANCE
+from gxgscan.result.words import counted, listed, order_noun, p_equals
 
 Measure = Literal["rig", "z", "score"]
 
 SCREE_SIZE = (3.0, 2.1)
 _NO_ROWS = "Too few people carry the combinations of this run for a figure to show them; see results.tsv."
-CUT_OFF_LOOK: dict[str, Any] = {"color": INK, "linestyle": (0, (3, 2)), "linewidth": 0.7}
 
 
 @styled()
@@ -47,11 +45,13 @@ def scree(
     order: int | None = None,
     measure: Measure | None = None,
     top: int = 100,
+    within_order: bool = False,
     min_count: int | None = None,
 ) -> Axes:
     """Draw the best combinations of one order against their rank.
 
-    A point's marker shows its verdict, or that it is a proxy. Above the dashed line, `p_adj` is at most 0.05.
+    A point's marker shows its verdict, or that it is a proxy. Above the dashed line, its score is
+    significant after correcting for the whole search.
 
     Parameters
     ----------
@@ -65,6 +65,8 @@ def scree(
         `z`, `rig` or `score`. By default `z`, or `score` if no permutations were run.
     top
         How many combinations to show.
+    within_order
+        Draw the line of `p_adj`, which allows for this order alone, as Yee et al. (2013) do.
     min_count
         Show no count of fewer than this many people, as in `write_report`.
 
@@ -84,15 +86,10 @@ def scree(
     proxies = is_proxy(result.table, result.signals).loc[rows.index].to_numpy()
     verdicts = np.where(proxies, PROXY, rows["verdict"].fillna(NO_VERDICT))
     ax.plot(*points.T, color=PALE, linewidth=0.7)
-    handles = []
-    for verdict, look in reversed(VERDICT_STYLES.items()):
-        if (shown := verdicts == verdict).any():
-            style: dict[str, Any] = look | {"ls": "", "mew": 0}
-            handles += ax.plot(*points[shown].T, label=verdict, **style)
-    handles.reverse()
-    lines = []
-    if (cut := cut_off(result, order, measure)) is not None:
-        handles.append(ax.axhline(cut, label="5% cut-off", **CUT_OFF_LOOK))
+    handles, lines = verdict_points(ax, points, verdicts), []
+    if (cut := cut_off(result, order, measure, within_order=within_order)) is not None:
+        label = cut_off_label(result) + " of this order alone" * within_order
+        handles.append(ax.axhline(cut, label=label, **CUT_OFF_LOOK))
         lines.append([(0, cut), (len(rows) + 1, cut)])
     ax.margins(x=0.04, y=0.12)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
@@ -109,7 +106,7 @@ def scree(
 
 
 def null_size(result: Result) -> tuple[float, float]:
-    return 5.2, 0.9 + 0.55 * len(result.record.searched)
+    return 3.2, 0.45 + 0.7 * len(result.record.searched)
 
 
 @styled()
@@ -152,9 +149,8 @@ def null_maxima(result: Result, ax: Axes | None = None, *, min_count: int | None
         ax.plot(
             *np.transpose(lines[-1]), color=VERMILION, linewidth=1, marker="v", markersize=5, markevery=[0]
         )
-        labels.append(
-            f"{short_label(combinations_of(best)[0], 44)}\ncorrected p = {format_p(best['p_adj'].iloc[0])}"
-        )
+        p = p_equals(best["p_study"].iloc[0], result.record.alpha)
+        labels.append(f"{short_label(combinations_of(best)[0], 34)}\ncorrected {p}")
     ax.use_sticky_edges = False
     ax.margins(x=0.06)
     ax.set_yticks(np.arange(len(orders)) - 0.3, [f"Order {order}" for order in orders])
@@ -162,17 +158,38 @@ def null_maxima(result: Result, ax: Axes | None = None, *, min_count: int | None
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     label_points(ax, points, labels, lines=lines)
-    draws = counted(result.record.n_permutations, "permutation")
-    handles = [Patch(color="#AEB7C0", label=f"best in each of {draws}"), key("5% cut-off", **CUT_OFF_LOOK)]
+    draws = counted(result.record.n_permutations, "draw")
+    handles = [
+        Patch(color="#AEB7C0", label=f"best in each of {draws}"),
+        key(cut_off_label(result), **CUT_OFF_LOOK),
+    ]
     legend_below(ax, [*handles, key("best observed", color=VERMILION, marker="v")])
     return ax
 
 
-def cut_off(result: Result, order: int, measure: Measure) -> float | None:
-    """Return the value above which `p_adj` is at most 0.05, or None if there are too few permutations."""
+def cut_off(result: Result, order: int, measure: Measure, *, within_order: bool = False) -> float | None:
+    """Return the value above which `p_study` is significant, or None if there are too few draws.
+
+    With `within_order`, it is that of `p_adj`.
+    """
     maxima = _maxima(result, order, measure)
-    allowed = int(SIGNIFICANCE * (len(maxima) + 1))
-    return float(np.sort(maxima)[-allowed]) if allowed else None
+    allowed = int(result.record.alpha * (len(maxima) + 1) + 1e-9)
+    if not allowed:
+        return None
+    cut = float(np.sort(maxima)[-allowed])
+    if not within_order and len(result.record.searched) > 1:
+        scores = result.null.pivot(index="draw", columns="order", values="max_score")
+        largest = ((scores - scores.mean()) / scores.std()).max(axis="columns").fillna(0)
+        cut = float(maxima.mean() + np.nan_to_num(maxima.std()) * np.sort(largest)[-allowed])
+    # A fitted tail's p-values are not quite those of its saved draws, and the rows have the last word.
+    rows = result.table[result.table["order"] == order]
+    p = rows["p_adj" if within_order else "p_study"]
+    below, above = rows[measure][p > result.record.alpha].max(), rows[measure][p <= result.record.alpha].min()
+    return float(np.fmin(np.fmax(cut, below), above - 1e-8))
+
+
+def cut_off_label(result: Result) -> str:
+    return f"{100 * result.record.alpha:g}% cut-off"
 
 
 def measure_name(result: Result, measure: Measure) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -16,12 +15,13 @@ from scipy.special import stdtrit
 
 from gxgscan.data import Flags, Floats, Integers
 from gxgscan.models import wilson_interval
+from gxgscan.models.survival import event_rates
 from gxgscan.result import Result
-from gxgscan.result.rows import CellTable, Names, cell_table, combinations_of
+from gxgscan.result.rows import CellTable, Names, cell_table, combinations_of, name_levels, places_of
 from gxgscan.result.words import listed
 from gxgscan.settings import FEWEST_PEOPLE
 
-_CELL_SUMS = ["n", "cases", "controls", "positive", "negative"]
+_CELL_SUMS = ["n", "cases", "controls", "events", "time", "positive", "negative"]
 
 
 def is_small(counts: ArrayLike, fewest: int) -> Flags:
@@ -34,6 +34,14 @@ def power_of_ten_above(p: ArrayLike) -> Floats:
     return np.asarray(10.0 ** np.ceil(np.log10(np.maximum(p, 1e-300))))
 
 
+def rounded_effect(beta: float, se: float) -> tuple[float, float]:
+    """Round `se` to one digit, and `beta` to half of that."""
+    if not 0 < se < math.inf:
+        return math.nan, math.nan
+    se = float(f"{se:.1g}")
+    return float(np.rint(2 * beta / se) * se / 2), se
+
+
 def protected_cells(
     result: Result, combinations: list[Names], min_count: int | None
 ) -> Iterator[tuple[Names, CellTable | None, str, dict[str, Any]]]:
@@ -42,16 +50,15 @@ def protected_cells(
     Of two tables that could differ by a few people, the one that comes first in `combinations` stays exact.
     """
     fewest, samples = min_count or FEWEST_PEOPLE, result.record.samples
-    places = defaultdict(list)
-    for place, names in enumerate(combinations_of(result.cells)):
-        places[names].append(place)
+    places = places_of(result.cells)
     effects = dict(zip(combinations_of(result.effects), result.effects.to_dict("records"), strict=True))
     features = result.features[result.features["feature"].isin({name for each in places for name in each})]
     twins = _possible_twins(features, result.pairs, fewest)
+    level_names = name_levels(features, result.variants, result.record)
     shown: set[str] = set()
     exact: dict[Names, int] = {}
     for names in filter(places.__contains__, combinations):
-        whole = cell_table(replace(result, cells=result.cells.iloc[places[names]], features=features), names)
+        whole = cell_table(result.cells.iloc[places[names]], level_names)
         cells, effect, n = _pooled(whole, min_count), effects[names], int(whole.rows["n"].sum())
         has_twin = any((name, other) in twins for name in names for other in shown - set(names))
         if cells is None or has_twin:
@@ -106,13 +113,12 @@ def _protected_effect(effect: dict[Any, Any], sizes: list[str], *, rounded: bool
     """Return one row of `effects`, with only the effect `sizes` that are named."""
     always = ["df", "explained_by", *(name for name in effect if name.startswith("feature_"))]
     shown = {name: effect[name] for name in [*always, *sizes] if name in effect}
-    if rounded and 0 < effect["se"] < math.inf:
-        se = float(f"{effect['se']:.1g}")
-        shown |= {"beta": np.rint(2 * effect["beta"] / se) * se / 2, "se": se}
+    if rounded:
+        shown["beta"], shown["se"] = rounded_effect(effect["beta"], effect["se"])
     # This test and the whole one differ by one person, so only its power of ten is given.
     if sizes:
         shown["p_without_influential"] = float(power_of_ten_above(effect["p_without_influential"]))
-    return shown
+    return shown | {"rounded": rounded}
 
 
 def _pooled(cells: CellTable, min_count: int | None) -> CellTable | None:
@@ -122,7 +128,10 @@ def _pooled(cells: CellTable, min_count: int | None) -> CellTable | None:
     """
     columns = [f"level_{place + 1}" for place in range(len(cells.names))]
     rows, original = cells.rows, cells.rows[columns].to_numpy(int)
-    counts = rows[["n", "cases", "controls"] if min_count else ["n"]].fillna(0).to_numpy(float)
+    people = (
+        rows.assign(cases=rows["events"], controls=rows["n"] - rows["events"]) if "events" in rows else rows
+    )
+    counts = people[["n", "cases", "controls"] if min_count else ["n"]].fillna(0).to_numpy(float)
 
     def small_counts(levels: Integers) -> int:
         sums = pd.DataFrame(counts).groupby(list(levels.T)).sum()
@@ -155,12 +164,15 @@ def _pooled(cells: CellTable, min_count: int | None) -> CellTable | None:
 
 
 def _summed(rows: pd.DataFrame, levels: list[str]) -> pd.DataFrame:
-    """Merge the cells that have the same `levels`. Adjusted odds ratios cannot be merged, and are dropped."""
+    """Merge the cells that have the same `levels`. Adjusted ratios cannot be merged, and are dropped."""
     n, keys = rows["n"].astype(float), [rows[name] for name in levels]
-    merged = rows[_CELL_SUMS].groupby(keys).sum(min_count=1)
+    merged = rows.filter(_CELL_SUMS).groupby(keys).sum(min_count=1)
+    weight = "time" if "time" in rows else "n"
     for name in ("estimate", "predicted"):
-        merged[name] = (rows[name] * n).groupby(keys).sum(min_count=1) / merged["n"]
-    if merged["cases"].notna().all():
+        merged[name] = (rows[name] * rows[weight]).groupby(keys).sum(min_count=1) / merged[weight]
+    if "events" in rows:
+        merged = merged.assign(**event_rates(*merged[["events", "time"]].to_numpy(float).T))
+    elif merged["cases"].notna().all():
         merged["lower"], merged["upper"] = wilson_interval(merged["cases"], merged["n"])
     else:
         mean = (rows["estimate"] * n).groupby(keys).transform("sum") / n.groupby(keys).transform("sum")
@@ -186,6 +198,14 @@ def _rounded(rows: pd.DataFrame, min_count: int | None) -> pd.DataFrame:
     if min_count:
         n = np.rint(n / min_count) * min_count
     people = np.maximum(min_count or FEWEST_PEOPLE, np.rint(np.sqrt(n) / 2))
+    sums = {name: np.rint(rows[name] / people) * people for name in ("positive", "negative")}
+    values = _rounded_rates(rows, people) if "events" in rows else _rounded_means(rows, n, people)
+    return rows.filter(regex=r"^(level_\d+|high_risk)$").assign(
+        n=n.astype(int), rounded=True, **values, **sums
+    )
+
+
+def _rounded_means(rows: pd.DataFrame, n: Floats, people: Floats) -> dict[str, Any]:
     has_cases = rows["cases"].notna().all()
     sd = 1.0 if has_cases else float(f"{np.sqrt(np.average(_variances(rows), weights=n)):.1g}") or 1.0
     step = people * sd / n
@@ -194,10 +214,23 @@ def _rounded(rows: pd.DataFrame, min_count: int | None) -> pd.DataFrame:
         values = {name: value.clip(0, 1) for name, value in values.items()}
         values["lower"] = wilson_interval(n * (values["estimate"] - step / 2).clip(0), n)[0]
         values["upper"] = wilson_interval(n * (values["estimate"] + step / 2).clip(0, 1), n)[1]
-    else:
-        margin = stdtrit(n - 1, 0.975) * sd / np.sqrt(n) + step / 2
-        values |= {"lower": values["estimate"] - margin, "upper": values["estimate"] + margin}
-    sums = {name: np.rint(rows[name] / people) * people for name in ("positive", "negative")}
-    return rows.filter(regex=r"^(level_\d+|high_risk)$").assign(
-        n=n.astype(int), rounded=True, **values, **sums
+        return values
+    margin = stdtrit(n - 1, 0.975) * sd / np.sqrt(n) + step / 2
+    return values | {"lower": values["estimate"] - margin, "upper": values["estimate"] + margin}
+
+
+def _rounded_rates(rows: pd.DataFrame, people: Floats) -> dict[str, Any]:
+    """Round the events and the times of follow-up, and give the rates of those."""
+    step = people * float(f"{rows['time'].sum() / rows['n'].sum():.1g}")
+    time = np.maximum(np.rint(rows["time"].to_numpy(float) / step), 1) * step
+    events, expected = (
+        np.rint(each.to_numpy(float) / people) * people
+        for each in (rows["events"], rows["predicted"] * rows["time"])
     )
+    return {
+        "events": events,
+        "estimate": events / time,
+        "predicted": expected / time,
+        "lower": event_rates((events - people / 2).clip(0), time + step / 2)["lower"],
+        "upper": event_rates(events + people / 2, time - step / 2)["upper"],
+    }

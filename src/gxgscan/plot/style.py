@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -15,6 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
+from gxgscan.data import Floats, Integers
 from gxgscan.result.words import combination_label
 
 INK = "#1F2933"
@@ -28,6 +30,7 @@ GREEN = "#009E73"
 PURPLE = "#CC79A7"
 SKY = "#56B4E9"
 
+MINUS_LOG = "\N{MINUS SIGN}log\N{SUBSCRIPT ONE}\N{SUBSCRIPT ZERO} p"
 SMALL = 7.0
 """The size of labels and legends, in points."""
 
@@ -47,6 +50,10 @@ VERDICT_STYLES: dict[str, dict[str, Any]] = {
     NO_VERDICT: {"color": GREY, "marker": "o", "ms": 2.6, "ls": (0, (1, 2)), "lw": 1.0},
 }
 """Matplotlib's keywords for the point, and for the network's edge, of each verdict and of a proxy."""
+
+CUT_OFF_LOOK: dict[str, Any] = {"color": INK, "linestyle": (0, (3, 2)), "linewidth": 0.7}
+LETTER_WIDTH = 0.062
+"""About how wide a digit or letter of size `SMALL` is, in inches."""
 
 _RC: dict[Any, Any] = {
     "font.family": "sans-serif",
@@ -100,6 +107,32 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float]) -> Axes:
     return ax
 
 
+def width_of(ax: Axes) -> float:
+    """Return the width of the axes, in inches."""
+    return float(ax.bbox.width / ax.figure.dpi)
+
+
+def verdict_points(ax: Axes, points: Floats, verdicts: ArrayLike) -> list[Line2D]:
+    """Draw points in their verdicts' styles, and return the markers, the most newsworthy first."""
+    drawn = []
+    for verdict, look in reversed(VERDICT_STYLES.items()):
+        if (shown := np.asarray(verdicts) == verdict).any():
+            style: dict[str, Any] = look | {"ls": "", "mew": 0}
+            drawn += ax.plot(*points[shown].T, label=verdict, clip_on=False, **style)
+    return drawn[::-1]
+
+
+def one_per_spot(points: Floats, columns: int, rows: int) -> Integers:
+    """Return the index of one point in each occupied square of a grid; the rest would be drawn over it."""
+    spots = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-12) * [columns, rows]
+    return np.unique(spots.astype(int) @ [rows + 1, 1], return_index=True)[1]
+
+
+def minus_log(p: ArrayLike) -> Floats:
+    """Return -log10 of p-values, which may have underflowed to zero."""
+    return np.asarray(-np.log10(np.maximum(np.asarray(p, float), 1e-300)))
+
+
 def name_ticks(axis: Axis, places: ArrayLike, names: Sequence[str], **look: Any) -> None:
     """Label ticks with the user's names, in which a dollar sign must not start a formula."""
     axis.set_ticks(places, names, parse_math=False, **look)
@@ -114,8 +147,12 @@ def legend_below(
     middle: float = 0.5,
     title: str | None = None,
 ) -> None:
-    """Put a legend `drop` points below the axes, where it hides nothing."""
+    """Put a legend `drop` points below the axes, where it hides nothing, in at most `columns` columns."""
     if handles:
+        widths = [0.42 + 0.9 * LETTER_WIDTH * len(str(each.get_label())) for each in handles]
+        room = max(2 * middle * width_of(ax) + 0.5, 3.2)
+        while columns > 1 and sum(each.max(initial=0) for each in np.array_split(widths, columns)) > room:
+            columns -= 1
         below = ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
         ax.legend(
             handles=handles,

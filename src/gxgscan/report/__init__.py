@@ -8,9 +8,9 @@ import networkx as nx
 
 from gxgscan.plot import interaction_graph
 from gxgscan.plot.privacy import protect
+from gxgscan.report.cards import card_rows
 from gxgscan.report.figures import plan_figures, save_figure
 from gxgscan.report.page import render_page
-from gxgscan.report.tables import card_rows
 from gxgscan.result import Result, save_folder
 from gxgscan.result.files import FIGURES_FOLDER, REPORT_FILE, REPORT_RECORD
 from gxgscan.result.rows import combinations_of

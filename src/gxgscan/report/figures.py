@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,24 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from gxgscan import plot
-from gxgscan.plot.cells import grid_size, risk_size
-from gxgscan.plot.overview import CARRIERS_SIZE, MANHATTAN_SIZE, qc_size
-from gxgscan.plot.pairs import GAIN_SIZE, MDS_SIZE, NETWORK_SIZE
+from gxgscan.plot.cells import grid_size, risk_size, shows_counts
+from gxgscan.plot.genome import MANHATTAN_SIZE, MAP_SIZE, anchors_of, mapped_pairs
+from gxgscan.plot.overview import CARRIERS_SIZE, qc_size
+from gxgscan.plot.pairs import GAIN_SIZE, MDS_SIZE, NETWORK_SIZE, drawn_rows
 from gxgscan.plot.privacy import ProtectedResult
+from gxgscan.plot.quantiles import QQ_SIZE, tested_p
 from gxgscan.plot.ranking import SCREE_SIZE, Measure, null_size
 from gxgscan.plot.style import VERDICT_STYLES, legend_below, styled
-from gxgscan.result.rows import Names
+from gxgscan.result.rows import Names, is_significant
 from gxgscan.result.summary import feature_noun
+from gxgscan.result.words import counted
 
 PNG_DPI = 300
-_PANEL_GAP = 0.75
+_PANEL_GAP = 0.85
+_MOST_ANCHORS = 4
+_PHONE_WIDTH = 4.25
+"""A wider figure, in inches, is drawn again for a phone, whose screen would shrink its labels too much."""
+_NARROW_PANEL = 3.3
 # Without dates, the same result gives the same files.
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "svg": {"metadata": {"Date": None}},
@@ -44,17 +52,28 @@ class FigurePlan:
     panels: Sequence[Callable[[Axes], Axes]]
     panel_size: tuple[float, float]
     share_y: bool = False
+    columns: int = 2
+    can_narrow: bool = True
+    """Whether the panels can be drawn less wide."""
+
+    def for_phone(self) -> FigurePlan:
+        width, height = self.panel_size
+        return replace(self, panel_size=(min(width, _NARROW_PANEL), height), columns=1)
 
 
 def plan_figures(result: ProtectedResult, hits: list[Names]) -> list[FigurePlan]:
     """Return every figure that the result has the data for. `hits` are the combinations with a card."""
     cards = (plan for number, names in enumerate(hits, 1) for plan in _card_figures(result, number, names))
-    return [*_pair_figures(result), *_ranking_figures(result), *_feature_figures(result), *cards]
+    kinds = (_test_figures, _pair_figures, _ranking_figures, _feature_figures)
+    return [*(plan for kind in kinds for plan in kind(result)), *cards]
 
 
 @styled()
 def save_figure(plan: FigurePlan, folder: Path, formats: Sequence[str]) -> dict[str, Any]:
-    """Write a figure in each format, and return what the page needs: its `plan`, `svg` and `width`."""
+    """Write a figure in each format, and return what the page needs: its `plan`, `svg` and `width`.
+
+    The page's `narrow_svg`, if there is one, and its `narrow_width` are for phones.
+    """
     figure = draw_figure(plan)
     # Measured once here, the margins cost each format no drawing pass of its own.
     box = figure.get_tightbbox().padded(0.08)
@@ -62,13 +81,20 @@ def save_figure(plan: FigurePlan, folder: Path, formats: Sequence[str]) -> dict[
         figure.savefig(
             folder / f"{plan.name}.{suffix}", dpi=PNG_DPI, bbox_inches=box, **_SAVE_OPTIONS[suffix]
         )
-    return {"plan": plan, "svg": (folder / f"{plan.name}.svg").read_bytes(), "width": box.width}
+    saved = {"plan": plan, "svg": (folder / f"{plan.name}.svg").read_bytes(), "width": box.width}
+    narrow = io.BytesIO()
+    if box.width > _PHONE_WIDTH and plan.can_narrow:
+        figure = draw_figure(plan.for_phone())
+        box = figure.get_tightbbox().padded(0.04)
+        figure.savefig(narrow, format="svg", dpi=PNG_DPI, bbox_inches=box, **_SAVE_OPTIONS["svg"])
+    return saved | {"narrow_svg": narrow.getvalue(), "narrow_width": box.width}
 
 
 @styled()
 def draw_figure(plan: FigurePlan) -> Figure:
-    """Draw the panels at their exact size, two to a row. Their labels reach outside the figure's edge."""
-    columns, rows = min(len(plan.panels), 2), (len(plan.panels) + 1) // 2
+    """Draw the panels at their exact size. Their labels reach outside the figure's edge."""
+    columns = min(len(plan.panels), plan.columns)
+    rows = -(-len(plan.panels) // columns)
     width, height = plan.panel_size
     size = (columns * (width + _PANEL_GAP) - _PANEL_GAP, rows * (height + _PANEL_GAP) - _PANEL_GAP)
     figure = Figure(figsize=size, dpi=PNG_DPI)
@@ -78,7 +104,7 @@ def draw_figure(plan: FigurePlan) -> Figure:
     )
     axes = [draw(figure.add_subplot(places[number])) for number, draw in enumerate(plan.panels)]
     if len(axes) > 1:
-        _share_legend(axes)
+        _share_legend(axes, columns)
     if plan.share_y:
         limits = [limit for ax in axes for limit in ax.get_ylim()]
         for ax in axes:
@@ -86,16 +112,44 @@ def draw_figure(plan: FigurePlan) -> Figure:
     return figure
 
 
-def _share_legend(axes: list[Axes]) -> None:
+def _share_legend(axes: list[Axes], columns: int) -> None:
     entries: dict[Any, Artist] = {}
     for ax in axes:
         if legend := ax.get_legend():
             entries |= {entry.get_label(): entry for entry in ax.get_legend_handles_labels()[0]}
             legend.remove()
-    last_row = axes[(len(axes) - 1) // 2 * 2]
+    last_row = axes[(len(axes) - 1) // columns * columns]
     in_order = sorted(entries, key=lambda label: [*VERDICT_STYLES, label].index(label))
     middle = 0.5 / last_row.get_position().width
     legend_below(last_row, [entries[label] for label in in_order], columns=len(entries), middle=middle)
+
+
+def _test_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
+    noun = feature_noun(result)
+    if len(tested_p(result, "interactions")):
+        how = (
+            "The product test, not corrected. If the test is calibrated, the points follow the line, and "
+            "\N{GREEK SMALL LETTER LAMDA} is near 1. Below 1, it is cautious."
+        )
+        how += "" if len(result.statistics) else " A random sample need not hold the signals."
+        panels = [partial(plot.qq, result, test="interactions")]
+        yield FigurePlan("qq_interactions", "QQ plot of the interaction test", how, panels, QQ_SIZE)
+    if len(tested_p(result, "features")) > 1:
+        how = (
+            f"Each {noun} on its own. A few points far above the line are main effects. If most lie above "
+            "it, look for ancestry, batches or linkage disequilibrium."
+        )
+        panels = [partial(plot.qq, result, test="features")]
+        yield FigurePlan("qq_features", "QQ plot of main effects", how, panels, QQ_SIZE)
+    if anchors := anchors_of(result):
+        how = "The interaction test with each partner, not corrected. Coloured markers belong to signals."
+        if len(anchors) > _MOST_ANCHORS:
+            how += f" These are the {_MOST_ANCHORS} strongest of {len(anchors):,} anchors."
+        panels = [partial(plot.partners, result, anchor=name) for name in anchors[:_MOST_ANCHORS]]
+        yield FigurePlan("partners", "Partners along the genome", how, panels, MANHATTAN_SIZE, columns=1)
+    if len(mapped_pairs(result)):
+        how = f"Each point joins two {noun}s of a signal. Those near the diagonal are neighbours."
+        yield FigurePlan("signal_map", "Map of signals", how, [partial(plot.signal_map, result)], MAP_SIZE)
 
 
 def _ranking_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
@@ -106,8 +160,8 @@ def _ranking_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
     if panels := screes("z"):
         how = (
             "The best combinations by rank. z is the distance from the best score that chance gives, so it "
-            "can be compared between orders. Points above the dashed line are significant within "
-            "their order. An interaction has a test of its own, so it can lie below the line."
+            "can be compared between orders. Points above the dashed line are significant after correcting "
+            "for the whole search. An interaction has a test of its own, so it can lie below the line."
         )
         yield FigurePlan("scree_z", "Scree plot of z", how, panels, SCREE_SIZE, share_y=True)
     has_rig = result.table["rig"].notna().any() and result.record.score == "ig"
@@ -120,7 +174,7 @@ def _ranking_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
         yield FigurePlan("scree_rig", f"Scree plot of {name}", how, panels, SCREE_SIZE)
     if len(result.null) and result.table["rank"].notna().any():
         how = (
-            "The grey heap is the best value of the whole search on each permuted trait. "
+            "The grey heap is the best value of the whole search in each null draw. "
             "A score is significant only if it lies beyond nearly all of that heap. An interaction has a "
             "test of its own."
         )
@@ -131,12 +185,17 @@ def _ranking_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
 def _pair_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
     noun = feature_noun(result)
     if (result.table["order"] > 1).any():
+        drawn, n_rows = drawn_rows(result)
+        which = f"{len(drawn):,} of the {counted(n_rows, 'significant combination')}; network.graphml has all"
+        if not is_significant(drawn, result.record.alpha).any():
+            which = f"{counted(len(drawn), 'leading combination')}, none of them significant"
+        elif len(drawn) == n_rows:
+            which = f"the {counted(n_rows, 'significant combination')}".replace("the 1 ", "the one ")
         how = (
-            f"Each line joins {noun}s that stand out together, and its style is the verdict: only a "
-            f"thick, solid line is an interaction. A star of other lines is usually one {noun}'s own "
-            "effect. The leading combinations are drawn; network.graphml has more."
+            f"It shows {which}. A line's style is the verdict: only a thick, solid one is an interaction. "
+            f"A star of other lines is usually one {noun}'s own effect."
         )
-        how += " A signal is drawn once, without its proxies." if len(result.signals) else ""
+        how += " Proxies are left out." if len(result.signals) else ""
         yield FigurePlan("network", "Interaction network", how, [partial(plot.network, result)], NETWORK_SIZE)
     if len(result.pairs) > 1:
         how = (
@@ -159,7 +218,7 @@ def _feature_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
     if searched["score"].notna().any():
         yield FigurePlan("manhattan", "Main effects", how, [partial(plot.manhattan, result)], MANHATTAN_SIZE)
     how = (
-        f"Left: what was kept (blue), and why the rest was dropped (orange). Right: how many people "
+        f"What was kept (blue), why the rest was dropped (orange), and how many people "
         f"carry each {noun}. A pair can be tested only if enough people carry both."
     )
     panels = [partial(plot.qc, result)]
@@ -173,11 +232,15 @@ def _card_figures(result: ProtectedResult, number: int, names: Names) -> Iterato
         return
     cells, family = result.cell_tables[names], result.record.family
     how = (
-        f"The bars sum {family.residuals}. A cell is dark where the blue bar is at least as tall; "
-        "a white cell is empty."
+        f"The bars are not counts: they sum {family.residuals}. A cell is dark if its blue bar is at "
+        "least as tall."
     )
+    if shows_counts(result, cells):
+        how = (
+            "The bars count cases and controls. A cell is dark if its share of cases is at least the study's."
+        )
     panels = [partial(plot.grid, result, combination=names)]
-    yield FigurePlan(f"grid_{number}", "GMDR grid", how, panels, grid_size(cells))
+    yield FigurePlan(f"grid_{number}", "GMDR grid", how, panels, grid_size(cells), can_narrow=False)
     how = "A diamond far outside its cell's interval marks a cell that the parts alone do not explain."
     panels = [partial(plot.risk, result, combination=names)]
-    yield FigurePlan(f"risk_{number}", family.estimate_title, how, panels, risk_size(cells))
+    yield FigurePlan(f"risk_{number}", family.estimate_title, how, panels, risk_size(cells), can_narrow=False)

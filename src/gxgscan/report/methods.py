@@ -5,8 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gxgscan.result import Record, Result
-from gxgscan.result.summary import covariates_used, describe_samples, describe_search, tests_interactions
-from gxgscan.result.words import counted, listed
+from gxgscan.result.summary import (
+    covariates_used,
+    describe_samples,
+    describe_search,
+    describe_share,
+    tests_interactions,
+)
+from gxgscan.result.words import capitalised, counted, listed
 
 REFERENCES = [
     "Yee J, Kwon M-S, Park T, Park M (2013). A modified entropy-based approach for identifying gene-gene "
@@ -33,6 +39,8 @@ def methods_paragraph(result: Result) -> str:
         f"with gxgscan {record.versions['gxgscan']}.",
         *_quality_control(record),
         *_collapsing(record),
+        *_designs(result),
+        *_structure(record),
         *_search(result),
         *_significance(result),
         *_interactions(result),
@@ -63,11 +71,20 @@ def _collapsing(record: Record) -> Iterator[str]:
         levels = f"cut at {listed([f'{cut:g}' for cut in cuts])}"
     else:
         levels = "as carrier or non-carrier" if record.bins == 2 else "as 0, 1, or 2 or more minor alleles"
-    rare = f"Variants with a minor allele frequency below {record.max_maf:g}"
-    yield f"{rare} were collapsed {unit}, {levels} (Kwon et al., 2018)."
+    given = record.max_maf if isinstance(record.max_maf, list | tuple) else [record.max_maf]
+    kinds = ["singletons"] * ("singleton" in given)
+    if limits := [f"{limit:g}" for limit in given if limit != "singleton"]:
+        kinds.insert(0, f"variants with a minor allele frequency below {listed(limits, 9, 'or')}")
+    chosen = capitalised(", and ".join(kinds)) + "," * (len(kinds) > 1)
+    yield f"{chosen} were collapsed {unit}, {levels} (Kwon et al., 2018)."
+    masks = record.mask.split(",") if record.mask else []
+    if len(given) > 1 or len(masks) > 1:
+        yield "Each mask and limit gave a burden of its own, and no gene was paired with itself."
     if record.scheme == "functional":
         classes = listed(record.classes or ["HIGH", "MODERATE"], 20, "or")
-        chosen = f"in the mask {record.mask}" if record.mask else f"annotated as {classes}"
+        chosen = (
+            f"in the mask{'s' * (len(masks) > 1)} {listed(masks, 20)}" if masks else f"annotated as {classes}"
+        )
         yield f"Only variants {chosen} were counted."
     elif record.scheme == "conservation" and cuts:
         yield "Each variant was weighted by its conservation score."
@@ -75,6 +92,57 @@ def _collapsing(record: Record) -> Iterator[str]:
         yield f"Only variants with a conservation score of at least {record.threshold:g} were counted."
     elif record.scheme == "effect":
         yield "Each gene's variants were chosen on the trait, anew in every permutation and fold."
+
+
+def _designs(result: Result) -> Iterator[str]:
+    record = result.record
+    if record.where:
+        yield f"Only variants that met the condition {record.where} were used."
+    if (result.features["kind"] == "pathway").any():
+        yield (
+            "A pathway's burden was the number of its genes in which a sample carried a variant, cut near "
+            "its tertiles, and left out the gene that it was paired with."
+        )
+    if record.has_continuous_exposure:
+        yield (
+            f"Each feature's product with the unbinned {record.exposure} was tested, allowing for a spline "
+            "of it and for its products with the covariates."
+        )
+    if not result.gene_pairs.empty:
+        yield (
+            "Each pair of genes got one p-value from its best pair of SNPs, allowing for the effective "
+            "number of such pairs, with a Bonferroni correction for the pairs of genes."
+        )
+
+
+def _structure(record: Record) -> Iterator[str]:
+    """Say what the null model knew of the samples. No count of people is given, since it could be small."""
+    if not (found := record.structure):
+        return
+    markers = counted(found["markers"], "independent common marker")
+    if found["components"]:
+        components = counted(found["components"], "principal component")
+        yield f"We adjusted for ancestry with {components} of {markers}."
+    elif not found["estimated"]:
+        yield "Ancestry was not estimated from the genotypes."
+    elif found.get("could_tell"):
+        yield f"No difference in ancestry was found in {markers}."
+    else:
+        yield "The genotypes were too few to estimate ancestry or kinship."
+    if found["all_related"] or found["related_pairs"]:
+        among = (
+            "the genomic relationship of all samples" if found["all_related"] else "the kinship of relatives"
+        )
+        yield f"A mixed model allowed for {among}, and interactions were tested by generalised least squares."
+    if found["duplicates"]:
+        yield "Duplicated samples were removed."
+    terms = {
+        "load": "each sample's load of rare variants and its square",
+        "sex": "sex",
+        "loco": "a whole-genome prediction of the trait",
+    }
+    if added := [text for name, text in terms.items() if found[name]]:
+        yield f"The null model also held {listed(added)}."
 
 
 def _search(result: Result) -> Iterator[str]:
@@ -103,16 +171,37 @@ def _significance(result: Result) -> Iterator[str]:
     if not record.n_permutations:
         yield "No permutations were run, so the scores were not tested for significance."
         return
-    how = (
-        record.family.adjusted_draws if covariates_used(result) or record.condition else "shuffled at random"
+    is_adjusted = any(
+        record.structure.get(name) for name in ("components", "load", "sex", "loco", "all_related")
     )
+    is_adjusted = is_adjusted or bool(covariates_used(result) or record.condition)
+    how = record.family.adjusted_draws if is_adjusted else "shuffled at random"
+    if record.structure.get("related_pairs") and not record.structure["all_related"]:
+        how = "drawn so that relatives stay alike"
     orders = ", across all orders" if len(record.searched) > 1 else ""
     yield (
         f"Family-wise p-values compared each score with the highest score of the whole search in each of "
         f"{counted(record.n_permutations, 'null trait')} ({how}; seed {record.seed}){orders}."
     )
+    if record.sampled_shares:
+        shares = [describe_share(share, order) for order, share in record.sampled_shares.items() if share < 1]
+        yield (
+            f"Each null trait scanned a random sample ({listed(shares) or 'here all'}), in blocks that keep "
+            "linkage disequilibrium, and the p-values come from a scaled chi-square tail that was fitted to "
+            f"those maxima and extended to the whole search; those below {1 / record.n_permutations:.1g} are "
+            "extrapolated."
+        )
     if pointwise := record.pointwise:
         yield f"Pointwise p-values, not corrected for the search, used {counted(pointwise, 'draw')}."
+
+
+def _allowances(record: Record) -> Iterator[str]:
+    allowed = ["effects that differ with a covariate", "the main effects of significant variants nearby"]
+    allowed += ["a variance that differs by genotype"] * (not record.family.is_ratio)
+    allowed += [f"curved effects of {listed(record.curved_covariates)}"] * bool(record.curved_covariates)
+    yield f"Where they applied, the tests allowed for {listed(allowed)}."
+    if record.scale:
+        yield f"The {record.scale} scale was chosen to decide."
 
 
 def _interactions(result: Result) -> Iterator[str]:
@@ -125,6 +214,8 @@ def _interactions(result: Result) -> Iterator[str]:
             "searched, by a Bonferroni correction that gives more weight to those with a significant main "
             "effect."
         )
+        if "p_plain" in result.table:
+            yield from _allowances(record)
         if record.adjusted_for:
             yield (
                 "The interaction tests were also adjusted for the main effects of "
@@ -133,9 +224,11 @@ def _interactions(result: Result) -> Iterator[str]:
         if not record.is_complete:
             yield "Too many combinations came near significance for all to be tested; the strongest were."
         yield (
-            "A combination was called an interaction if that corrected p-value was at most 0.05, the test "
-            "held without its smallest cells, and its features were not linked. Significant combinations "
-            "were grouped into independent signals by conditioning on the strongest in turn."
+            "A combination was called an interaction if that corrected p-value was at most "
+            f"{record.alpha:g}, the test held without its smallest cells, and its features were not linked. "
+            "One that passed only without those allowances was called confounded, and one that held a main "
+            "effect and passed on only some scales of the trait was called scale-dependent. Significant "
+            "combinations were grouped into independent signals by conditioning on the strongest in turn."
         )
     elif "signal" not in result.table and record.n_permutations and result.table["p_interaction"].count():
         # These were the rules of format 1.

@@ -11,16 +11,20 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gxgscan.plot.privacy import ProtectedResult
+from gxgscan.report.cards import make_cards, other_card_rows
 from gxgscan.report.methods import REFERENCES, methods_paragraph
-from gxgscan.report.tables import Listing, make_cards, results_table, signal_listing
-from gxgscan.result.rows import VERDICTS, combinations_of, significant_rows
-from gxgscan.result.summary import feature_noun, summarize
-from gxgscan.result.words import combination_label, format_count, format_number, format_p, listed
+from gxgscan.report.results import describe_inflation, results_paragraph
+from gxgscan.report.tables import Listing, gene_pair_listing, results_table, signal_table
+from gxgscan.result.rows import VERDICTS, combinations_of
+from gxgscan.result.summary import DOUBTED_HEADING, describe_samples, feature_noun, mdr_table, summarize
+from gxgscan.result.words import format_count, listed
 from gxgscan.settings import FEWEST_PEOPLE
+
+MOST_SIGNALS = 200
 
 
 def render_page(result: ProtectedResult, hits: pd.DataFrame, figures: dict[str, Any]) -> str:
-    """Return the page. `hits` are the rows that get a card, and `figures` are from `save_figure`, by name."""
+    """Return the page. `hits` are from `card_rows`, and `figures` are from `save_figure`, by name."""
     environment = Environment(
         loader=PackageLoader("gxgscan.report"),
         autoescape=True,
@@ -29,21 +33,29 @@ def render_page(result: ProtectedResult, hits: pd.DataFrame, figures: dict[str, 
         lstrip_blocks=True,
     )
     environment.filters |= {"base64": lambda data: b64encode(data).decode(), "count": format_count}
+    summary, with_cards = summarize(result, MOST_SIGNALS), pd.concat([hits, other_card_rows(result, hits)])
+    numbers = {names: number for number, names in enumerate(combinations_of(with_cards), 1)}
     page = environment.get_template("report.html").render(
         trait=result.record.trait,
-        summary=summarize(result),
+        samples=describe_samples(result),
+        summary=summary,
         result=result,
         fewest=result.min_count or FEWEST_PEOPLE,
         noun=feature_noun(result),
-        has_interaction=significant_rows(result)["verdict"].eq("interaction").any(),
-        signals=signal_listing(result),
-        table=results_table(result, hits),
+        interactions=signal_table(summary.interactions, numbers),
+        doubted=signal_table(summary.doubted, numbers),
+        doubted_heading=DOUBTED_HEADING,
+        mdr=_mdr_listing(result),
+        inflation=describe_inflation(result),
+        table=results_table(result, with_cards),
+        gene_pairs=gene_pair_listing(result),
         verdicts=VERDICTS,
-        cards=make_cards(result, hits),
+        cards=make_cards(result, with_cards, len(hits)),
+        n_leading=len(hits),
         figures=figures,
         exclusions=_exclusions(result),
         methods=methods_paragraph(result),
-        best_models=_best_models(result),
+        results=results_paragraph(result),
         references=REFERENCES,
         command=_command(result),
         provenance=_provenance(result),
@@ -66,25 +78,14 @@ def _exclusions(result: ProtectedResult) -> Listing:
     return Listing("Dropped", ["what", "why", "how many"], rows, text_columns=2, note=note)
 
 
-def _best_models(result: ProtectedResult) -> Listing:
-    models = result.record.best_models
-    rows: list[tuple[str, ...]] = []
-    highest = result.table.dropna(subset="z").nlargest(1, "z")
-    for names, z, p in zip(combinations_of(highest), highest["z"], highest["p_study"], strict=True):
-        rows.append(
-            ("Highest z", combination_label(names), f"z {format_number(z)}, corrected p {format_p(p)}")
-        )
-    by_order = models.get("mdr_by_order") or {}
-    rules = {"MDR": models.get("mdr")} | {
-        f"MDR, order {k}": by_order[k] for k in by_order if len(by_order) > 1
-    }
-    for rule, best in rules.items():
-        if best:
-            support = f"folds won {best['cvc']}, held-out accuracy {format_number(best['ba_test'])}"
-            rows.append((rule, combination_label(best["features"]), support))
-    note = "These rules name a model even in pure noise; the verdict says whether to believe it."
-    headings = ["rule", "combination", "support"]
-    return Listing("The best model by each paper's rule", headings, rows, 3, note if rows else "")
+def _mdr_listing(result: ProtectedResult) -> Listing:
+    table = mdr_table(result)
+    note = (
+        "Accuracies are balanced, and p_study is the corrected p of the accuracy. MDR names a model even in "
+        "pure noise; the verdict says whether to believe it."
+    )
+    rows = list(table.itertuples(index=False, name=None))
+    return Listing("MDR's best model of each order", table.columns.tolist(), rows, 3, note if rows else "")
 
 
 def _command(result: ProtectedResult) -> str:
@@ -92,12 +93,13 @@ def _command(result: ProtectedResult) -> str:
     record = result.record
     if record.command:
         return shlex.join(record.command)
-    names = ["score", "n_permutations", "folds", "top", "pointwise", "seed", "follow_up"]
+    names = ["score", "n_permutations", "folds", "top", "pointwise", "seed", "follow_up", "alpha", "null"]
     targets = [] if record.exposure else ["screen", "anchor", "between", "combinations"]
-    names += [name for name in targets if getattr(record, name)]
+    names += [name for name in [*targets, "scale", "condition"] if getattr(record, name)]
     arguments = [
         "features",
         "trait",
+        *["event=event"] * bool(record.event),
         *["exposure=exposure"] * bool(record.exposure),
         f"order={list(record.orders)}",
     ]

@@ -24,6 +24,8 @@ def account_of_features(features: Features, trait: Trait) -> Account:
     lines = _samples(counts, described) + _variants("Variants", counts)
     if "genes" in counts:
         lines += _genes(counts)
+    if pathways := int((features.table["kind"] == "pathway").sum()):
+        lines.append(("Pathways", f"{pathways:,} formed"))
     if "joined" in counts:
         lines += _variants("SNPs", counts["joined"])
     if absent := counts.get("targets_absent"):
@@ -53,6 +55,8 @@ def _samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:
             f"{counted(cases, 'case')} (value {trait['case_label']}), "
             f"{counted(trait['samples'] - cases, 'control')} (value {trait['control_label']})"
         )
+    elif (events := trait.get("events")) is not None:
+        values = f"time to an event; {counted(events, 'event')} ({trait['event']} = {trait['case_label']})"
     lines.append(("Trait", f"{trait['name']}: {values}"))
     if trait["covariates"]:
         lines.append(("Covariates", listed(trait["covariates"], 20)))
@@ -65,6 +69,8 @@ def describe_trait(trait: Trait) -> dict[str, Any]:
         "name": trait.name,
         "samples": len(trait.samples),
         "cases": trait.n_cases,
+        "events": trait.n_events,
+        "event": trait.event,
         "case_label": trait.case_label,
         "control_label": trait.control_label,
         "covariates": [_covariate(trait, name) for name in trait.own_covariates],

@@ -41,6 +41,7 @@ REPORT_RECORD = "report.json"
 FIGURES_FOLDER = "figures"
 
 _FIGURES = ["scree_rig", "scree_z", "null_maxima", "mds", "network", "gain", "manhattan", "qc"]
+_FIGURES += ["qq_features", "qq_interactions", "signal_map", "partners"]
 _FIGURES += [f"{kind}_{card}" for kind in ("grid", "risk") for card in range(1, 11)]
 REPORT_FILES = [REPORT_FILE, f"{FIGURES_FOLDER}/network.graphml"]
 REPORT_FILES += [f"{FIGURES_FOLDER}/{name}.{kind}" for name in _FIGURES for kind in ("svg", "png", "pdf")]

@@ -23,6 +23,10 @@ class FamilyWording:
     estimate_title: str
     effect_scale: str
     """The unit of `beta`."""
+    effect_name: str
+    """What is reported of an effect, where `{trait}` stands for the trait's name."""
+    is_ratio: bool
+    """Whether that is the exponential of `beta`."""
     cell_classes: tuple[str, str]
     """The names of a cell whose `high_risk` is true, and of one where it is false."""
     residuals: str
@@ -44,9 +48,10 @@ FAMILY_WORDINGS = {
         estimate_label="Share of cases",
         estimate_title="Share of cases in each cell",
         effect_scale="log odds",
+        effect_name="odds ratio",
+        is_ratio=True,
         cell_classes=("high risk", "low risk"),
-        residuals="the residuals above and below what the covariates predict (without covariates: cases "
-        "and controls)",
+        residuals="how far each case lies above its predicted risk, and each control below",
         information_score="information gain (Yee et al., 2013)",
         null_model="logistic",
         adjusted_draws="drawn from that model, with the number of cases fixed",
@@ -60,6 +65,8 @@ FAMILY_WORDINGS = {
         estimate_label="Mean of {trait}",
         estimate_title="Trait mean in each cell",
         effect_scale="trait units",
+        effect_name="difference in {trait}",
+        is_ratio=False,
         cell_classes=("high trait", "low trait"),
         residuals="the transformed trait's residuals above and below zero",
         information_score="the between-cell sum of squares of the rank inverse-normal transformed trait",
@@ -75,6 +82,8 @@ FAMILY_WORDINGS = {
         estimate_label="Events per unit of {trait}",
         estimate_title="Rate of events in each cell",
         effect_scale="log hazard ratio",
+        effect_name="hazard ratio",
+        is_ratio=True,
         cell_classes=("high hazard", "low hazard"),
         residuals="the martingale residuals above and below zero",
         information_score="the between-cell sum of squares of the null Cox model's martingale residuals",
@@ -113,9 +122,13 @@ class Record:
     """For a feature with named levels, such as an exposure, the name of each level."""
     structure: dict[str, Any]
     """What was found of ancestry and relatives. Its `sentences` say so. It is empty for a run of format 1."""
+    has_continuous_exposure: bool
     hubs: list[str]
     adjusted_for: list[str]
     """The features whose main effects the interaction tests were adjusted for."""
+    lead_variants: list[str]
+    """The significant variants that a test was adjusted for, if they lie near its features."""
+    curved_covariates: list[str]
     is_complete: bool
     """Whether every combination that could have passed the interaction test was given it."""
     sampled_shares: dict[int, float]
@@ -159,6 +172,7 @@ class Record:
     cut_points: Sequence[float] | None = None
     classes: Sequence[str] | None = None
     mask: str | None = None
+    where: str | None = None
     threshold: float | None = None
     within_gene: bool = False
 
@@ -184,8 +198,11 @@ class Record:
             testable_pairs=counts.get("testable_pairs"),
             levels=run.get("levels", {}),
             structure=run.get("structure") or {},
+            has_continuous_exposure=bool((run.get("exposure") or {}).get("continuous")),
             hubs=[hub["feature"] for hub in run.get("hubs", [])],
             adjusted_for=interactions.get("adjusted_for", []),
+            lead_variants=interactions.get("lead_variants", []),
+            curved_covariates=interactions.get("curved_covariates", []),
             is_complete=interactions.get("complete", True),
             sampled_shares={int(order): share for order, share in shares.items()},
             sampling_doubt=null.get("doubt"),

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from gxgscan.errors import InputError
-from gxgscan.result.words import combination_label
-from gxgscan.settings import SIGNIFICANCE
-
 if TYPE_CHECKING:
-    from gxgscan.result import Result
+    from gxgscan.result import Record, Result
 
 
 Names = tuple[str, ...]
+_UNKNOWN_ALLELES = {"", ".", "0", "ref", "alt"}
 
 VERDICTS = {
     "interaction": "Its parts do not explain it: the interaction test passes its correction for the search.",
@@ -34,12 +31,22 @@ VERDICTS = {
     "not-significant": "No better than the best that chance gives in a search of this size.",
 }
 """What each verdict means, from the most to the least newsworthy."""
+WEAK_VERDICTS = ["unresolved", "scale-dependent", "confounded"]
+"""Those of a signal's rows that do not pass the interaction test soundly."""
 
 
 def combinations_of(table: pd.DataFrame) -> list[Names]:
     """Return the feature names of each row of a table with `feature_1`, `feature_2`, ... columns."""
     columns = [table[name].tolist() for name in table.columns if re.fullmatch(r"feature_\d+", name)]
     return [tuple(name for name in row if isinstance(name, str)) for row in zip(*columns, strict=True)]
+
+
+def places_of(table: pd.DataFrame) -> dict[Names, list[int]]:
+    """Return the positions of each combination's rows in a long table, such as `cells`."""
+    places = defaultdict(list)
+    for place, names in enumerate(combinations_of(table)):
+        places[names].append(place)
+    return dict(places)
 
 
 def rows_of(table: pd.DataFrame, names: Names) -> pd.DataFrame:
@@ -55,23 +62,23 @@ def signal_numbers(table: pd.DataFrame) -> pd.Series[float]:
     return table.reindex(columns=["signal"])["signal"].astype(float)
 
 
-def is_significant(table: pd.DataFrame) -> pd.Series[bool]:
+def is_significant(table: pd.DataFrame, alpha: float) -> pd.Series[bool]:
     """Mark the rows that pass either test: that of their score, or that of their interaction."""
-    return (table["p_study"] <= SIGNIFICANCE) | signal_numbers(table).notna()
+    return (table["p_study"] <= alpha) | signal_numbers(table).notna()
 
 
 def is_proxy(table: pd.DataFrame, signals: pd.DataFrame | None = None) -> pd.Series[bool]:
     """Mark the rows that belong to a signal and do not lead it.
 
     `signals` names the leads. A signal whose lead is not named there, or is not in `table`, is led by its
-    strongest row, and by an `unresolved` one only if it has no other.
+    strongest row, and by one of `WEAK_VERDICTS` only if it has no other.
     """
     numbers = signal_numbers(table)
     rows, leads = table[numbers.notna()], set() if signals is None else set(combinations_of(signals))
     keys = pd.DataFrame(
         {
             "unnamed": [names not in leads for names in combinations_of(rows)],
-            "unresolved": rows["verdict"] == "unresolved",
+            "weak": rows["verdict"].isin(WEAK_VERDICTS),
             "p": rows["p_interaction"],
         },
         index=rows.index,
@@ -87,10 +94,8 @@ def by_interest(table: pd.DataFrame, signals: pd.DataFrame | None = None) -> pd.
     `VERDICTS` and then by strength of evidence. Proxies come last, since they only repeat their leads.
     """
     places = {verdict: place for place, verdict in enumerate(VERDICTS)}
-    tested = table["verdict"].isin(["interaction", "linked", "unresolved"])
-    # A row may lack a verdict because there was no follow-up, or because it was never tested at all.
-    without_verdict = table["p_study"].le(SIGNIFICANCE).map({True: "unresolved", False: "not-significant"})
-    verdicts = table["verdict"].astype(object).where(table["verdict"].notna(), without_verdict)
+    tested = table["verdict"].isin(["interaction", "linked", *WEAK_VERDICTS])
+    verdicts = table["verdict"].astype(object).where(table["verdict"].notna(), "not-significant")
     keys = pd.DataFrame(
         {
             "proxy": is_proxy(table, signals),
@@ -119,16 +124,41 @@ def distinct_rows(result: Result) -> pd.DataFrame:
 def significant_rows(result: Result) -> pd.DataFrame:
     """Return the significant ones of the `distinct_rows`."""
     rows = distinct_rows(result)
-    return rows[is_significant(rows)]
+    return rows[is_significant(rows, result.record.alpha)]
 
 
 def leading_rows(result: Result, limit: int = 10) -> pd.DataFrame:
-    """Return the first of the `distinct_rows`, without those that a hub explains."""
-    table = distinct_rows(result)
+    """Return the first of the `distinct_rows`: only significant ones, if there are any.
+
+    The rows that a hub explains are left out, unless there are no others.
+    """
+    rows = distinct_rows(result)
+    if (significant := is_significant(rows, result.record.alpha)).any():
+        rows = rows[significant]
     hubs = set(result.record.hubs)
-    has_hub = [len(names) > 1 and not hubs.isdisjoint(names) for names in combinations_of(table)]
-    explained = table["verdict"].isin(["lower-order", "not-significant"]) & pd.Series(has_hub, table.index)
-    return (table if explained.all() else table[~explained]).head(limit)
+    has_hub = [len(names) > 1 and not hubs.isdisjoint(names) for names in combinations_of(rows)]
+    explained = rows["verdict"].eq("lower-order") & pd.Series(has_hub, rows.index, dtype=bool)
+    return (rows if explained.all() else rows[~explained]).head(limit)
+
+
+def own_p(result: Result) -> pd.Series[float]:
+    """Return the corrected p-value of each feature's own score, by name.
+
+    If single features were part of the search, that is their rows' `p_study`, so that a feature has one
+    corrected p-value wherever it appears. One without a row scored lower than all that have one.
+    """
+    features = result.features.set_index("feature")
+    if 1 not in result.record.searched or len(result.record.searched) == 1:
+        return features["p_adj"]
+    singles = result.table[result.table["order"] == 1].set_index("feature_1")["p_study"]
+    others = features["p_adj"].clip(lower=singles.max() if singles.count() else None)
+    return singles.reindex(features.index).fillna(others)
+
+
+def significant_hubs(result: Result) -> list[str]:
+    """Return the hubs that are significant by `own_p`."""
+    p, record = own_p(result), result.record
+    return [name for name in record.hubs if not p[name] > record.alpha]
 
 
 @dataclass(frozen=True)
@@ -141,42 +171,39 @@ class CellTable:
     levels: list[dict[int, str]]
     """For each feature, the name of each level that occurs."""
 
+    @property
+    def joint_carriers(self) -> int:
+        """The number of samples above level 0 in every feature."""
+        return int(self.rows["n"][(self.rows.filter(regex=r"^level_\d+$").fillna(1) > 0).all(axis=1)].sum())
+
     def labels(self) -> list[list[str]]:
         """Return the level names of each row."""
         codes = self.rows[[f"level_{place + 1}" for place in range(len(self.names))]].to_numpy(int)
         return [[names[code] for names, code in zip(self.levels, row, strict=True)] for row in codes]
 
 
-def cell_table(result: Result, combination: Sequence[str] | None = None) -> CellTable:
-    """Return the cells of `combination`, or of the leading row that has them."""
-    if result.cells.empty:
-        raise InputError("This run has no cell tables; run it with the follow-up.")
-    if combination is None:
-        known = dict.fromkeys(combinations_of(result.cells))
-        leading = combinations_of(leading_rows(result, len(result.table)))
-        combination = next(names for names in [*leading, *known] if names in known)
-    wanted = (combination,) if isinstance(combination, str) else tuple(combination)
-    rows = rows_of(result.cells, wanted)
-    if rows.empty:
-        raise InputError(
-            f"This run has no cell table for {combination_label(wanted)}. Only the leading rows have one; "
-            "search this combination alone (with `combinations`) to get it."
-        )
+def cell_table(rows: pd.DataFrame, level_names: dict[str, list[str]]) -> CellTable:
+    """Return one combination's rows of `cells` as a table. `level_names` is from `name_levels`."""
     names = combinations_of(rows)[0]
     columns = [f"level_{place + 1}" for place in range(len(names))]
     rows = rows[rows["n"] > 0].astype(dict.fromkeys(columns, int)).sort_values(columns, ignore_index=True)
     levels = [
-        {code: _level_name(result, name, code) for code in sorted(set(rows[column]))}
+        {code: dict(enumerate(level_names[name])).get(code, str(code)) for code in sorted(set(rows[column]))}
         for name, column in zip(names, columns, strict=True)
     ]
     return CellTable(names, rows, levels)
 
 
-def _level_name(result: Result, feature: str, code: int) -> str:
-    record = result.record
-    if labels := record.levels.get(feature):
-        return str(labels[code])
-    is_gene = result.features.loc[result.features["feature"] == feature, "kind"].iloc[0] == "gene"
-    if is_gene and record.bins and not record.cut_points:
-        return (["none", "carrier"] if record.bins == 2 else ["0", "1", "2+"])[code]
-    return str(code)
+def name_levels(features: pd.DataFrame, variants: pd.DataFrame, record: Record) -> dict[str, list[str]]:
+    """Return the names of each feature's levels, such as A/A, A/G and G/G. Unknown ones are left out."""
+    alleles = variants.reindex(columns=["feature", "ref", "alt", "minor_allele"])
+    alleles = alleles[alleles["feature"].isin(features.loc[features["kind"] == "snp", "feature"])].dropna()
+    names: dict[str, list[str]] = {name: [] for name in features["feature"]}
+    for name, ref, alt, minor in alleles.itertuples(index=False):
+        major = ref if minor == alt else alt
+        if major != minor and not {major, minor} & _UNKNOWN_ALLELES:
+            names[name] = [f"{major}/{major}", f"{major}/{minor}", f"{minor}/{minor}"]
+    if record.bins and not record.cut_points:
+        burdens = ["none", "carrier"] if record.bins == 2 else ["0", "1", "2+"]
+        names |= dict.fromkeys(features.loc[features["kind"] == "gene", "feature"], burdens)
+    return names | {name: list(map(str, labels)) for name, labels in record.levels.items() if name in names}

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
+
+from gxgscan.settings import SIGNIFICANCE
 
 ABSENT = "\N{EN DASH}"
 TIMES = " \N{MULTIPLICATION SIGN} "
@@ -13,15 +16,19 @@ TIMES = " \N{MULTIPLICATION SIGN} "
 _ORDER_NOUNS = {2: "pair", 3: "triple", 4: "quadruple", 5: "quintuple", 6: "sextuple"}
 
 
-def format_p(p: Any) -> str:
-    """Write a p-value to two significant digits, or three where two would hide its side of 0.05."""
+def format_p(p: Any, alpha: float = SIGNIFICANCE) -> str:
+    """Write a p-value to two significant digits, or three where two would hide its side of `alpha`."""
     if pd.isna(p):
         return ABSENT
     if p < 1e-300:
         return "<1e-300"
-    if p < 0.000995:
-        return f"{p:.1e}".replace("e-0", "e-")
-    return f"{p:.3g}" if 0.0495 <= p < 0.0505 else f"{p:.2g}"
+    digits = 3 if p != alpha and float(f"{p:.2g}") == alpha else 2
+    return f"{p:.{digits - 1}e}".replace("e-0", "e-") if p < 0.000995 else f"{p:.{digits}g}"
+
+
+def p_equals(p: Any, alpha: float = SIGNIFICANCE) -> str:
+    """Return `p = 0.03`, or `p < 1e-300`."""
+    return f"p = {format_p(p, alpha)}".replace("= <", "< ")
 
 
 def format_number(value: Any, digits: int = 3) -> str:
@@ -31,6 +38,16 @@ def format_number(value: Any, digits: int = 3) -> str:
     if 10**digits - 0.5 <= abs(value) < 1e9:
         return f"{value:,.0f}"
     return f"{value + 0.0:#.{digits}g}".rstrip(".") if value else "0"
+
+
+def format_interval(value: Any, lower: Any, upper: Any, name: str = "") -> str:
+    """Return `5.31 (3.10 to 9.02)`, with `name` before the limits; or the value alone if it has none."""
+    limits = (
+        ""
+        if pd.isna(value) or pd.isna(lower)
+        else f" ({name}{format_number(lower)} to {format_number(upper)})"
+    )
+    return re.sub(r"\binf\b", "\N{INFINITY}", format_number(value) + limits)
 
 
 def format_count(count: Any) -> str:
@@ -47,6 +64,11 @@ def listed(items: Sequence[str], most: int = 5, last: str = "and") -> str:
     if len(items) > most:
         items = [*items[:most], f"{len(items) - most:,} more"]
     return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def capitalised(text: str) -> str:
+    """Return the text with a capital first letter. Unlike `str.capitalize`, this leaves `SNP` as it is."""
+    return text[:1].upper() + text[1:]
 
 
 def order_noun(order: int, feature_noun: str) -> str:

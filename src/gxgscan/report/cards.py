@@ -1,0 +1,336 @@
+"""A card for each row that has a cell table: its evidence, cells, checks, subgroups and variants."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from gxgscan.plot.privacy import ProtectedResult
+from gxgscan.report.tables import Listing, from_columns
+from gxgscan.result.findings import BIAS_WARNING, Finding, effect_size, findings, is_biased
+from gxgscan.result.rows import (
+    VERDICTS,
+    by_interest,
+    combinations_of,
+    distinct_rows,
+    is_proxy,
+    is_significant,
+    own_p,
+    signal_numbers,
+)
+from gxgscan.result.summary import pattern_note
+from gxgscan.result.words import (
+    ABSENT,
+    capitalised,
+    combination_label,
+    counted,
+    format_count,
+    format_interval,
+    format_number,
+    format_p,
+    listed,
+)
+from gxgscan.settings import FEWEST_PEOPLE
+
+MOST_CARDS = 10
+FEWEST_CARDS = 3
+MOST_VARIANTS = 10
+MOST_PROXIES = 10
+_AT_MOST = "\N{LESS-THAN OR EQUAL TO} "
+_CHECKS = {
+    "plain": "The plain test, without the allowances",
+    "scale": "On {}",
+    "variance": "Allowing each level its own variance",
+    "covariate": "Allowing effects to differ with {}",
+    "lead variant": "Adjusted for {}",
+    "curvature": "Allowing a curved effect of {}",
+    "relatives": "Allowing for relatives",
+    "without variant": "Without its most influential variant, {}",
+    "without sample": "Without its most influential sample",
+}
+_SCALES = {
+    "raw": "the trait's own scale",
+    "rank": "the trait's ranks",
+    "residual rank": "the ranks of its residuals",
+    "latent": "the scale that makes its errors normal",
+    "odds": "the log-odds scale",
+    "odds^k": "the worst scale between log odds and odds",
+    "hazard": "the log-hazard scale",
+    "hazard^k": "the worst scale between log hazard and hazard",
+    "mean^k": "the worst scale between the mean and its logarithm",
+}
+_UNNAMED = {
+    "covariate": "the covariates",
+    "lead variant": "nearby variants",
+    "without variant": "not named here",
+}
+
+
+@dataclass(frozen=True)
+class Card:
+    """All that the page says of one row."""
+
+    finding: Finding
+    tag: str
+    """Its part in a signal, if any."""
+    sentences: list[str]
+    warnings: list[str]
+    cells: Listing
+    side_by_side: list[Listing]
+    listings: list[Listing]
+    facts: dict[str, str]
+
+
+def card_rows(result: ProtectedResult) -> pd.DataFrame:
+    """Return the rows whose cards have figures: the leads, each order's best, and the most notable others.
+
+    If any row is significant, the others get none, since their figures would look just as convincing.
+    """
+    rows = distinct_rows(result)
+    rows = rows.loc[[names in result.cell_notes for names in combinations_of(rows)]]
+    if (significant := is_significant(rows, result.record.alpha)).any():
+        rows = rows[significant]
+    best_models = (result.record.best_models.get("mdr_by_order") or {}).values()
+    of_mdr = {tuple(model["features"]) for model in best_models if result.record.score == "ba"}
+    chosen = pd.Series(False, rows.index)
+    for wanted, most in [
+        (rows["verdict"] == "interaction", MOST_CARDS),
+        (rows["signal"].notna() | (rows["verdict"] == "linked"), MOST_CARDS),
+        (pd.Series([names in of_mdr for names in combinations_of(rows)], rows.index, bool), MOST_CARDS),
+        (rows["rank"].eq(1).fillna(False).astype(bool), MOST_CARDS),
+        (rows["verdict"] != "lower-order", FEWEST_CARDS),
+    ]:
+        chosen |= wanted & ((wanted & ~chosen).cumsum() <= most - chosen.sum())
+    return rows[chosen]
+
+
+def other_card_rows(result: ProtectedResult, hits: pd.DataFrame) -> pd.DataFrame:
+    """Return the other rows that have a cell table. Their cards have no figures, and open from the table."""
+    rows = by_interest(result.table, result.signals).drop(index=hits.index)
+    rows = rows.loc[[names in result.cell_notes for names in combinations_of(rows)]]
+    return rows.assign(
+        signal=signal_numbers(rows), proxies=distinct_rows(result)["proxies"].reindex(rows.index)
+    )
+
+
+def make_cards(result: ProtectedResult, rows: pd.DataFrame, n_leading: int) -> list[Card]:
+    """Return each row's card. Only signals and the first `n_leading` list their variants."""
+    named = {name for names in combinations_of(rows) for name in names}
+    result = replace(result, variants=result.variants[result.variants["feature"].isin(named)])
+    alone, proxies = own_p(result), result.table[is_proxy(result.table, result.signals)]
+    cards = []
+    for place, finding in enumerate(findings(result, rows)):
+        signal, n_proxies = finding.row["signal"], finding.row["proxies"]
+        is_lead, tag = not pd.isna(n_proxies), "" if pd.isna(signal) else f"a proxy of signal {signal:.0f}"
+        listings = [_variant_listing(result, finding, is_lead)] if is_lead or place < n_leading else []
+        beside = []
+        if is_lead:
+            tag = f"signal {signal:.0f}" + f", {counted(int(n_proxies), 'proxy', 'proxies')}" * (
+                n_proxies > 0
+            )
+            beside = [_check_listing(result, signal), _subgroup_listing(result, signal)]
+            listings.append(_proxy_listing(result, proxies[proxies["signal"] == signal]))
+        facts = {name: text for name, text in _facts(result, finding, alone).items() if text != ABSENT}
+        warnings, cells = list(_warnings(result, finding)), _cell_listing(result, finding)
+        cards.append(Card(finding, tag, _sentences(finding), warnings, cells, beside, listings, facts))
+    return cards
+
+
+def _sentences(finding: Finding) -> list[str]:
+    said = [VERDICTS["interaction"] if finding.verdict == "interaction" else finding.reason]
+    if counts := finding.counts():
+        said.append(f"{counts}.")
+    if estimate := finding.estimate():
+        said.append(f"Interaction {estimate}." if len(finding.names) > 1 else f"{capitalised(estimate)}.")
+    return list(filter(None, [*said, pattern_note(finding) if finding.verdict == "interaction" else ""]))
+
+
+def _warnings(result: ProtectedResult, finding: Finding) -> Iterator[str]:
+    if is_biased(finding.record):
+        yield BIAS_WARNING
+    suspects = result.suspect_calls
+    for name, row in suspects[suspects.index.isin(finding.names)].iterrows():
+        is_gene = (result.variants["feature"] == name).sum() > 1
+        subject = f"A variant of {name}" if is_gene else name
+        if not pd.isna(row["call_rate_cases"]):
+            yield (
+                f"{subject} is called in about {row['call_rate_cases']:.0%} of cases and "
+                f"{row['call_rate_controls']:.0%} of controls. Unequal genotyping can fake a signal."
+            )
+        if not pd.isna(row["p_hwe"]):
+            p = f"p {_AT_MOST}{format_p(row['p_hwe'])}"
+            if not pd.isna(row["p_hwe_cases"]):
+                p = f"p {_AT_MOST}{format_p(row['p_hwe_cases'])} in cases, {p} in controls"
+            yield (
+                f"{subject} departs from Hardy-Weinberg equilibrium ({p}). Mixed ancestry or a strong effect "
+                "can cause that, but so can miscalled genotypes."
+            )
+
+
+def _facts(result: ProtectedResult, finding: Finding, alone: pd.Series[float]) -> dict[str, str]:
+    row, effect, record = finding.row, finding.effect, finding.record
+    of_score = {
+        "Score": format_number(row["score"]),
+        "z": format_number(row["z"]),
+        "Corrected p of the score": format_p(row["p_study"], record.alpha),
+        "p of the score, not corrected": format_p(row["p_perm"]),
+        "Balanced accuracy, training": format_number(row["ba_train"]),
+        "Balanced accuracy, held out": format_number(row["ba_test"]),
+        "Folds won": ABSENT if pd.isna(row["cvc"]) else f"{row['cvc']:.0f} of {record.folds}",
+    }
+    if row["order"] == 1:
+        return of_score | {"Two or more variants against the trend, corrected p": finding.p}
+    reri, lower, upper = (effect.get(name) for name in ("reri", "reri_lower", "reri_upper"))
+    explained_by = effect.get("explained_by")
+    own = "corrected p" if 1 in record.searched else "p in a test of single features"
+    # A lead has this among its checks.
+    without = (
+        ABSENT
+        if row["proxies"] >= 0 and len(result.checks)
+        else format_p(effect.get("p_without_influential"))
+    )
+    return {
+        "Corrected p of the interaction": finding.p,
+        "Interaction p, not corrected": format_p(row["p_interaction"]),
+        "Product test p, not corrected": format_p(row.get("p_product")),
+        "All cells' p, not corrected": format_p(row.get("p_cells")),
+        "All cells' degrees of freedom": format_count(effect.get("df")),
+        "Interaction p without the most influential sample: at most": without,
+        f"Product term, {record.family.effect_scale}": format_number(effect.get("beta")),
+        "Its standard error": format_number(effect.get("se")),
+        "RERI (95% CI)": format_interval(reri, lower, upper),
+        "Gain over its parts": format_number(row["gain"]),
+        **of_score,
+        "Significant part": ABSENT if pd.isna(explained_by) else str(explained_by),
+        **{f"{name} alone, {own}": format_p(alone[name], record.alpha) for name in finding.names},
+    }
+
+
+def _cell_listing(result: ProtectedResult, finding: Finding) -> Listing:
+    note = result.cell_notes[finding.names]
+    if (cells := result.cell_tables.get(finding.names)) is None:
+        return Listing("Cells", [], [], note=note)
+    rows = {
+        name: values for name, values in cells.rows.to_dict("list").items() if not all(map(pd.isna, values))
+    }
+    numbers: dict[str, Iterable[str]] = {
+        name: map(format_count, rows[name]) for name in ("n", "cases", "controls", "events") if name in rows
+    }
+    for heading, parts in [
+        (finding.record.family.estimate, ["estimate", "lower", "upper"]),
+        ("odds ratio", ["odds_ratio", "or_lower", "or_upper"]),
+        ("hazard ratio", ["hazard_ratio", "hr_lower", "hr_upper"]),
+    ]:
+        if parts[0] in rows:
+            numbers[f"{heading} (95% CI)"] = map(format_interval, *(cells.rows[part] for part in parts))
+        if parts[0] == "estimate" and "predicted" in rows:
+            numbers["predicted by its parts"] = map(format_number, rows["predicted"])
+    if finding.record.has_continuous_exposure and finding.record.exposure in finding.names:
+        note += f" {finding.record.exposure} is cut into groups only here; the tests use its values."
+    levels = zip(cells.names, zip(*cells.labels(), strict=True), strict=True)
+    return from_columns("Cells", levels, numbers, note)
+
+
+def _of_signal(rows: pd.DataFrame, signal: float) -> pd.DataFrame:
+    return rows[rows["signal"] == signal] if len(rows) else rows
+
+
+def _check_listing(result: ProtectedResult, signal: float) -> Listing:
+    rows = []
+    for check, detail, p, passed in (
+        _of_signal(result.checks, signal).drop(columns="signal", errors="ignore").to_numpy()
+    ):
+        detail = _SCALES.get(detail, f"the {detail} scale") if check == "scale" else detail
+        text = _CHECKS.get(check, check).format(listed(detail.split(", "), 3) or _UNNAMED.get(check))
+        if pd.isna(p):
+            rows.append((text, ABSENT, "cannot tell"))
+        else:
+            rows.append(
+                (text, _AT_MOST * check.startswith("without") + format_p(p), "yes" if passed else "no")
+            )
+    note = "Each p is the interaction test's, not corrected. It passes if it would survive the correction."
+    return Listing("Checks", ["check", "p", "passes"], rows, note=note if rows else "")
+
+
+def _subgroup_listing(result: ProtectedResult, signal: float) -> Listing:
+    rows, record = _of_signal(result.subgroups, signal), result.record
+    if rows.empty or rows["beta"].isna().all():
+        return Listing("Effect by subgroup", [], [])
+    groups = [f"{name}: {group}" for name, group in rows[["covariate", "group"]].to_numpy()]
+    numbers: dict[str, Iterable[str]] = {}
+    if "n" in rows:
+        numbers = {"n": map(format_count, rows["n"]), "joint carriers": map(_few, rows["joint_carriers"])}
+    sizes = [
+        format_interval(*effect_size(record, beta, se)) for beta, se in rows[["beta", "se"]].to_numpy(float)
+    ]
+    numbers[f"{record.family.effect_name.format(trait=record.trait)} (95% CI)"] = sizes
+    notes = ["Some groups have too few carriers for an effect to be shown."] * bool(rows["beta"].isna().any())
+    notes += ["Some effects are rounded, to protect individuals."] * bool(rows["rounded"].any())
+    return from_columns("Effect by subgroup", [("group", groups)], numbers, " ".join(notes))
+
+
+def _few(count: Any) -> str:
+    """Write a count of carriers. A few are not counted, since their cell may be all cases."""
+    return f"<{FEWEST_PEOPLE}" if not pd.isna(count) and 0 < count < FEWEST_PEOPLE else format_count(count)
+
+
+def _proxy_listing(result: ProtectedResult, every: pd.DataFrame) -> Listing:
+    rows = every.sort_values("p_interaction", kind="stable").head(MOST_PROXIES)
+    words = {"combination": map(combination_label, combinations_of(rows)), "verdict": rows["verdict"]}
+    note = f"These are the strongest {len(rows):,} of {len(every):,} proxies; results.tsv has all."
+    p = [format_p(p, result.record.alpha) for p in rows["p_interaction_adj"]]
+    return from_columns("Proxies", words.items(), {"corrected p": p}, note if len(rows) < len(every) else "")
+
+
+def _variant_listing(result: ProtectedResult, finding: Finding, is_lead: bool) -> Listing:
+    """List the variants behind a row, and for a pathway its genes: those of most joint carriers first."""
+    every = result.variants[result.variants["feature"].isin(finding.names)]
+    rows = every[every["named"]]
+    counts = _of_signal(result.variant_counts, finding.row["signal"]) if is_lead else pd.DataFrame()
+    if len(counts):
+        counts = counts[counts["variant"].isin(rows["variant"]) | (counts["variant"] != counts["feature"])]
+        rows = rows.merge(counts, how="outer", on=["feature", "variant"])
+    by = ["feature", *rows.columns.intersection(["joint_carriers", "mac"])]
+    rows = rows.sort_values(by, ascending=[name == "feature" for name in by], kind="stable")
+    rows = rows.groupby("feature").head(MOST_VARIANTS).dropna(axis="columns", how="all")
+
+    def text(*names: str, between: str = "") -> Iterable[str]:
+        return [
+            ABSENT if pd.isna(each).any() else between.join(map(str, each))
+            for each in rows[list(names)].to_numpy(object)
+        ]
+
+    described = {"feature": ["feature"], "variant": ["variant"], "position": ["chrom", "pos"]}
+    described |= {"ref/alt": ["ref", "alt"], "consequence": ["consequence"], "chosen": ["chosen"]}
+    if len(rows) and rows["feature"].equals(rows["variant"]):
+        del described["feature"]
+    words = {
+        heading: text(*names, between=":" if heading == "position" else "/")
+        for heading, names in described.items()
+        if set(names) <= set(rows)
+    }
+    if "cases" in rows and finding.record.cases:
+        rows = rows.assign(controls=rows["carriers"] - rows["cases"])
+    formats: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "maf": ("MAF", format_number),
+        "weight": ("weight", format_number),
+        "carriers": ("carriers", format_count),
+        "cases": ("cases" if finding.record.events is None else "events", format_count),
+        "controls": ("controls", format_count),
+        "joint_carriers": ("double carriers" if len(finding.names) == 2 else "joint carriers", _few),
+    }
+    if "weight" in rows and rows["weight"].dropna().eq(1).all():
+        del formats["weight"]
+    numbers = {heading: map(write, rows[name]) for name, (heading, write) in formats.items() if name in rows}
+    notes, n_listed = [], int(rows["named"].count()) if "named" in rows else 0
+    if n_listed < len(every):
+        notes.append(
+            f"{n_listed:,} of {len(every):,} variants are listed: the leading ones, and never the rarest."
+        )
+    if "cases" in rows and rows["cases"].isna().any():
+        notes.append("Counts that would reveal a few people by subtraction are withheld.")
+    notes += [f"{'variant_counts' if len(counts) else 'variants'}.tsv has all."] * bool(notes)
+    return from_columns("Variants", words.items(), dict(numbers), " ".join(notes))

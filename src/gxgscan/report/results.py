@@ -1,0 +1,86 @@
+"""A results paragraph, for a paper."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gxgscan.plot.privacy import ProtectedResult
+from gxgscan.plot.quantiles import Test, describe_tested, inflation, tested_p
+from gxgscan.result.findings import Finding, is_biased, signal_findings
+from gxgscan.result.rows import significant_rows
+from gxgscan.result.summary import (
+    describe_power,
+    describe_samples,
+    describe_search,
+    mdr_table,
+    significant_alone,
+    tests_interactions,
+)
+from gxgscan.result.words import counted, listed, p_equals
+
+_TOLD_IN_FULL = 5
+_FEWEST_FOR_INFLATION = 50
+"""The median of fewer p-values varies too much to be worth stating."""
+
+
+def results_paragraph(result: ProtectedResult) -> str:
+    """Return a paragraph that states what the run found, for the results section of a paper."""
+    sentences = [
+        f"We searched {describe_search(result)}, for association with {result.record.trait} in "
+        f"{describe_samples(result)}.",
+        *_interactions(result),
+        *_associations(result),
+        describe_inflation(result),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def describe_inflation(result: ProtectedResult) -> str:
+    """Return a sentence on the inflation of the QQ plots, or nothing if they have few points."""
+    said = []
+    subjects: dict[Test, str] = {"interactions": "the interaction test", "features": "main effects"}
+    for test, subject in subjects.items():
+        if len(p := tested_p(result, test)) >= _FEWEST_FOR_INFLATION:
+            said.append(f"{inflation(p):.2f} for {subject} ({describe_tested(result, test, len(p))})")
+    return f"The inflation factor \N{GREEK SMALL LETTER LAMDA} was {listed(said)}." if said else ""
+
+
+def _interactions(result: ProtectedResult) -> Iterator[str]:
+    real, doubted = signal_findings(result, _TOLD_IN_FULL)
+    significant = significant_rows(result)
+    n_real = int((significant["verdict"] == "interaction").sum())
+    if real:
+        noun = "interaction" if n_real == 1 or "signal" not in result.table else "independent interaction"
+        count = f"One {noun} was" if n_real == 1 else f"In all, {counted(n_real, noun)} were"
+        strongest = f"; the {len(real)} strongest follow" * (len(real) < n_real)
+        yield f"{count} significant after correction for the whole search{strongest}."
+        yield from map(_tell, real)
+        if is_biased(result.record):
+            yield "Variants were chosen on the trait, so these effects are biased away from no effect."
+    elif tests_interactions(result) or result.table["p_interaction_adj"].count():
+        yield "No interaction was established after correction for the whole search."
+        yield from describe_power(result)
+    for each in doubted:
+        yield f"The signal {each.label} was classed as {each.verdict}. {each.reason}"
+    if (others := int(significant["signal"].count()) - n_real - len(doubted)) > 0:
+        yield f"Another {counted(others, 'signal')} could also have other causes."
+
+
+def _tell(finding: Finding) -> str:
+    p = "corrected " + p_equals(finding.row["p_interaction_adj"], finding.record.alpha)
+    estimate, counts = finding.estimate("of"), finding.counts()
+    text = f"{finding.label} had an interaction {estimate}, with " if estimate else f"{finding.label} had "
+    if estimate and not finding.is_product:
+        p += " by the test of all cells"
+    return f"{text}{p}{f'; {counts}' if counts else ''}."
+
+
+def _associations(result: ProtectedResult) -> Iterator[str]:
+    if alone := significant_alone(result):
+        yield f"{listed(alone)} {'was' if len(alone) == 1 else 'were each'} associated with the trait alone."
+    for model in mdr_table(result).to_dict("records"):
+        if (name := model["model"].removesuffix(" (best)")) != model["model"]:
+            yield (
+                f"MDR's best model was {name}, with a testing balanced accuracy of "
+                f"{model['testing accuracy']} and a cross-validation consistency of {model['consistency']}."
+            )

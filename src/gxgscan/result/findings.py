@@ -1,0 +1,197 @@
+"""A combination's carriers and effect size, as the answer, the report's cards and a paper state them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from gxgscan.result.rows import VERDICTS, Names, combinations_of, places_of, significant_rows
+from gxgscan.result.words import combination_label, counted, format_interval, format_p, listed
+
+if TYPE_CHECKING:
+    from gxgscan.result import Record, Result
+
+Z_95 = NormalDist().inv_cdf(0.975)
+BIAS_WARNING = (
+    "Each gene's variants were chosen on the trait, so effect sizes are biased away from no effect, and "
+    "their intervals are too narrow. Estimate them in a second cohort, with gxgscan replicate."
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One row of a result, with what a reader wants to know of it. A number that is not known is NaN."""
+
+    names: Names
+    row: dict[Any, Any]
+    """Its columns of `distinct_rows`."""
+    effect: dict[Any, Any]
+    """Its columns of `effects`."""
+    verdict: str
+    """Empty if the row has none."""
+    reason: str
+    carriers: float
+    """The samples that carry every feature."""
+    cases: float
+    """Those of them that are cases, or had the event."""
+    carried: str
+    """What they have in common, such as `carried both`."""
+    per: str
+    """The step that the effect belongs to, such as `per allele of each`. It is empty for carriers."""
+    is_rounded: bool
+    record: Record
+
+    @property
+    def label(self) -> str:
+        return combination_label(self.names)
+
+    @property
+    def title(self) -> str:
+        """The label, with the number of proxies if there are any."""
+        proxies = self.row["proxies"]
+        return self.label + (f" (with {counted(int(proxies), 'proxy', 'proxies')})" if proxies > 0 else "")
+
+    @property
+    def p(self) -> str:
+        """The interaction test's corrected p-value."""
+        return format_p(self.row["p_interaction_adj"], self.record.alpha)
+
+    @property
+    def size(self) -> tuple[float, float, float]:
+        """The odds ratio, difference or hazard ratio, and the limits of its 95% interval."""
+        numbers = self.row | self.effect
+        limits = (numbers.get(name, math.nan) for name in ("beta", "se", "beta_lower", "beta_upper"))
+        return effect_size(self.record, *limits)
+
+    @property
+    def is_product(self) -> bool:
+        """Whether the product of the levels, which `size` measures, is the stronger of the two tests."""
+        return not self.row.get("p_cells", math.nan) < self.row.get("p_product", math.nan)
+
+    def counts(self) -> str:
+        """Return a phrase such as `179 samples carried both (154 cases, 25 controls)`, or nothing."""
+        if pd.isna(self.carriers):
+            return ""
+        text = f"{counted(int(self.carriers), 'sample')} {self.carried}"
+        if pd.isna(self.cases):
+            return text
+        about, cases = "about " * self.is_rounded, int(self.cases)
+        if self.record.family.name == "survival":
+            return f"{text} ({about}{cases:,} had the event)"
+        return f"{text} ({about}{counted(cases, 'case')}, {counted(int(self.carriers) - cases, 'control')})"
+
+    def estimate(self, link: str = "") -> str:
+        """Return a phrase such as `odds ratio 5.31 (95% CI 3.10 to 9.02)`, with `link` before the number."""
+        if pd.isna(self.size[0]):
+            return ""
+        name = self.record.family.effect_name.format(trait=self.record.trait)
+        words = [name, link, "about" * self.is_rounded, format_interval(*self.size, "95% CI "), self.per]
+        return " ".join(filter(None, words)) + " [biased]" * is_biased(self.record)
+
+
+def is_biased(record: Record) -> bool:
+    """Return whether the trait chose the variants whose effects are estimated."""
+    return record.scheme == "effect"
+
+
+def effect_size(
+    record: Record, beta: float, se: float, lower: float = math.nan, upper: float = math.nan
+) -> tuple[float, float, float]:
+    """Return `beta` and its limits as they are reported: as ratios, or in the trait's units.
+
+    Format 1, subgroups and rounded effects have no limits of their own, and get Wald's.
+    """
+    if pd.isna(lower):
+        lower, upper = beta - Z_95 * se, beta + Z_95 * se
+    if lower == -math.inf and upper == math.inf:  # Empty cells leave the effect open in both directions.
+        return math.nan, math.nan, math.nan
+    if not record.family.is_ratio:
+        return beta, lower, upper
+    value, low, high = (math.inf if each > 700 else math.exp(each) for each in (beta, lower, upper))
+    return value, low, high
+
+
+def signal_findings(result: Result, limit: int) -> tuple[list[Finding], list[Finding]]:
+    """Return the first `limit` interactions, and as many signals that may have another cause."""
+    rows = significant_rows(result)
+    is_real = rows["verdict"] == "interaction"
+    is_doubted = ~is_real & (rows["signal"].notna() | (rows["verdict"] == "linked"))
+    real, doubted = (list(findings(result, rows[each].head(limit))) for each in (is_real, is_doubted))
+    return real, doubted
+
+
+def findings(result: Result, rows: pd.DataFrame) -> Iterator[Finding]:
+    """Describe some of the `distinct_rows`."""
+    record, combinations, places = result.record, combinations_of(rows), places_of(result.cells)
+    effects = dict(zip(combinations_of(result.effects), result.effects.to_dict("records"), strict=True))
+    reasons = dict(zip(combinations_of(result.signals), result.signals.get("reason", []), strict=False))
+    named = result.features[result.features["feature"].isin({name for each in combinations for name in each})]
+    kinds = dict(zip(named["feature"], named["kind"], strict=True))
+    for names, row in zip(combinations, rows.to_dict("records"), strict=True):
+        cells = result.cells.iloc[places.get(names, [])]
+        # An exposure has no carriers, unless it has just two values.
+        counts = [name for name in names if kinds[name] != "exposure" or _is_two_valued(record, name)]
+        carriers, cases = _joint_counts(cells, [names.index(name) for name in counts])
+        verdict, reason = "" if pd.isna(row["verdict"]) else row["verdict"], reasons.get(names)
+        yield Finding(
+            names=names,
+            row=row,
+            effect=effects.get(names, {}),
+            verdict=verdict,
+            reason=reason if isinstance(reason, str) else VERDICTS.get(verdict, ""),
+            carriers=carriers if len(cells) or counts != list(names) else row.get("carriers", math.nan),
+            cases=math.nan if record.family.name == "quantitative" else cases,
+            carried=_carried(record, {name: kinds[name] for name in counts}),
+            per=_per(record, {name: kinds[name] for name in names}),
+            is_rounded=effects.get(names, {}).get("rounded") is True,
+            record=record,
+        )
+
+
+def _is_two_valued(record: Record, exposure: str) -> bool:
+    return len(record.levels[exposure]) == 2 and not record.has_continuous_exposure
+
+
+def _joint_counts(cells: pd.DataFrame, places: list[int]) -> tuple[float, float]:
+    """Count the samples above level 0 in the features at `places`, and their cases or events."""
+    if cells.empty:
+        return math.nan, math.nan
+    joint = cells[(cells[[f"level_{place + 1}" for place in places]].to_numpy(float) > 0).all(axis=1)]
+    if "events" in cells:
+        cases = joint["events"].astype(float)
+    else:  # A rounded table has only shares.
+        cases = joint["cases"].astype(float).fillna(joint["n"] * joint["estimate"])
+    return float(joint["n"].sum()), round(float(cases.sum(skipna=False)), 0)
+
+
+def _carried(record: Record, kinds: dict[str, str]) -> str:
+    """Say what the samples above level 0 in these features have in common."""
+    genetic = [name for name, kind in kinds.items() if kind != "exposure"]
+    what = {1: genetic[0] if genetic else "", 2: "both"}.get(len(genetic), f"all {len(genetic)}")
+    if {kinds[name] for name in genetic} == {"snp"}:
+        what = f"a minor allele of {what}"
+    elif any(record.levels.get(name, ["0 genes"])[0] != "0 genes" for name in genetic):
+        return f"were above the lowest level of {what}"
+    exposed = [f"had {name} = {record.levels[name][1]}" for name in kinds if name not in genetic]
+    return " and ".join([f"carried {what}"] * bool(genetic) + exposed)
+
+
+def _per(record: Record, kinds: dict[str, str]) -> str:
+    """Name the step of each feature that has more than two levels."""
+    steps = {}
+    for name, kind in kinds.items():
+        n_levels = len(record.levels.get(name, ())) or len(record.cut_points or ()) + 1
+        if kind == "exposure" and record.has_continuous_exposure:
+            steps[name] = "unit"
+        elif kind == "snp":
+            steps[name] = "minor allele"
+        elif n_levels > 2 or (kind == "gene" and record.bins == 3 and not record.cut_points):
+            steps[name] = "level"
+    if len(steps) == len(kinds) and len(set(steps.values())) == 1:
+        return f"per {steps.popitem()[1]}" + " of each" * (len(kinds) > 1)
+    return listed([f"per {step} of {name}" for name, step in steps.items()], 6)
