@@ -8,10 +8,11 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 from scipy.special import expit
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from gxgscan.errors import InputError, LimitError
 from gxgscan.followup import interaction_test
-from gxgscan.models import BINARY, QUANTITATIVE
+from gxgscan.models import BINARY, QUANTITATIVE, single_threaded_algebra
 from gxgscan.models.quantitative import inverse_normal
 from tests.models.traits import model_of
 
@@ -137,3 +138,24 @@ def test_a_model_that_has_been_used_can_be_sent_to_a_worker(cases, covariates, b
 def test_the_models_load_without_numba():
     script = "import sys, gxgscan.models; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_blas_stays_on_one_thread_until_the_last_caller_leaves():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, user_api="blas"):
+        before, first, second = counts(), single_threaded_algebra(), single_threaded_algebra()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert counts() == {1}
+        assert counts() == before
+
+
+def test_a_wide_design_is_orthogonal_and_drops_what_repeats():
+    rng = np.random.default_rng(0)
+    columns = {f"c{number}": rng.standard_normal(300) + 50 for number in range(40)}
+    model = model_of(rng.standard_normal(300), columns | {"sum": columns["c1"] + columns["c35"]})
+    assert model.design.T @ model.design / 300 == pytest.approx(np.eye(41), abs=1e-12)
+    assert model.excluded["id"].tolist() == ["sum"]

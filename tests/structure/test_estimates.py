@@ -66,6 +66,13 @@ def test_cases_and_controls_of_two_populations_are_refused(rng):
         gx.scan(sibships(rng, 400, 300, 1, origin)[0], origin)
 
 
+def test_components_fitted_on_some_samples_serve_all_whatever_their_order(rng, monkeypatch):
+    monkeypatch.setattr("gxgscan.structure.ancestry.FITTED_SAMPLES", 200)
+    origin = np.arange(1000) % 5 == 0
+    scores = find_components(sibships(rng, 1000, 200, 1, origin)[0].T, np.arange(200) // 10).scores
+    assert np.corrcoef(scores[:, 0], origin)[0, 1] > 0.9
+
+
 def test_a_component_is_that_of_a_plain_decomposition(rng):
     genotypes = sibships(rng, 300, 200, 1, rng.random(300), 0.1)[0]
     z = (genotypes - genotypes.mean(axis=0)) / genotypes.std(axis=0)

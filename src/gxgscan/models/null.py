@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,8 @@ _TERMS_AT_A_TIME = 16
 _MATCHING_DRAWS = 16
 _CALLS_AT_A_TIME = 2_000_000
 _thread_pools = cache(ThreadpoolController)
+_limits: list[Any] = []
+_limit_lock = threading.Lock()
 _nothing_excluded = cache(no_exclusions)  # Making a DataFrame takes longer than a fit without covariates.
 
 
@@ -260,10 +263,21 @@ def covariate_bytes(n_samples: int, n_terms: int) -> int:
     return 3 * 8 * n_samples * n_terms
 
 
-def single_threaded_algebra() -> AbstractContextManager[object]:
-    """Hold BLAS to one thread, because the last bits of its sums depend on the thread count."""
-    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
-    return limit
+@contextmanager
+def single_threaded_algebra() -> Iterator[None]:
+    """Hold BLAS to one thread, because the last bits of its sums depend on the thread count.
+
+    The limit is the whole process's, so it is lifted only when the last thread that asked for it leaves.
+    """
+    with _limit_lock:
+        _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 def rank_shares(values: Floats, tolerance: float = 0.0) -> Floats:

@@ -76,7 +76,7 @@ class SimulatedScores:
         totals = self._own.sum(axis=1) + along @ span.sum(axis=0)
         self._linear = np.column_stack([totals, along, along + 2 * (self._own @ span)])
         states = self._draw(slice(None))
-        centred = states - self.chances.astype(np.float64)
+        centred: Floats = states - self.chances.astype(np.float64)
         parts = np.ascontiguousarray(self._own.T @ centred.T)
         self._draws = _Draws(states, parts, centred @ self._linear, np.einsum("ij,ij->j", parts, parts))
 
@@ -107,7 +107,8 @@ class SimulatedScores:
         for _ in range(_SWEEPS):
             for first in range(-int(self.rng.integers(size)), len(self.chances), size):
                 block = slice(max(first, 0), first + size)
-                redrawn, own, touched = self._draw(block), self._own[block], np.s_[:]
+                redrawn, own = self._draw(block), self._own[block]
+                touched: Any = slice(None)
                 if not isinstance(own, np.ndarray):
                     own = own[:, touched := np.unique(own.indices)]
                 changes = np.subtract(redrawn, draws.states[:, block], dtype=np.float64)

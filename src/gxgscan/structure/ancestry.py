@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gxgscan.data import Codes, Flags, Floats, Integers
-from gxgscan.structure.markers import CALLS_AT_A_TIME, Singles, centred, evenly, lengths, marker_means
+from gxgscan.structure.markers import CALLS_AT_A_TIME, Singles, at_most, centred, lengths, marker_means
 
 MOST_COMPONENTS = 20
 FITTED_SAMPLES = 25_000
@@ -49,7 +49,7 @@ class Components:
         from scipy.cluster.vq import kmeans, vq
 
         points = (self.scores * np.sqrt(self.strengths))[:, : MOST_GROUPS - 1]
-        centres = kmeans(points[evenly(len(points), 2000)], points.shape[1] + 1, iter=10, rng=0)[0]
+        centres = kmeans(at_most(points.T, 2000).T, points.shape[1] + 1, iter=10, rng=0)[0]
         nearest = vq(points, centres)[0]
         by_size = np.argsort(-np.bincount(nearest), kind="stable")
         return np.asarray(np.argsort(by_size)[nearest] + 1, np.int64)
@@ -57,7 +57,7 @@ class Components:
 
 def find_components(codes: Codes, regions: Integers) -> Components:
     """Return the components of pruned markers (markers x samples) that stand above noise and span regions."""
-    fitted = codes if codes.shape[1] <= FITTED_SAMPLES else codes[:, evenly(codes.shape[1], FITTED_SAMPLES)]
+    fitted = at_most(codes, FITTED_SAMPLES)
     means = marker_means(fitted)
     values = centred(fitted, means)
     spreads = lengths(values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from gxgscan.qc.variants import decode_variants
 from gxgscan.settings import Progress, QcSettings
 
 Singles: TypeAlias = NDArray[np.float32]
+Columns = TypeVar("Columns", bound=NDArray[Any])
 
 FEWEST_SAMPLES = 50
 LINKED = 0.45
@@ -100,6 +101,14 @@ def evenly(count: int, limit: int) -> Integers:
     return np.arange(min(count, limit)) * count // max(min(count, limit), 1)
 
 
+def at_most(values: Columns, limit: int) -> Columns:
+    """Return at most `limit` samples' columns. They are chosen at random, since an order may repeat."""
+    if values.shape[1] <= limit:
+        return values
+    chosen = np.sort(np.random.default_rng(0).choice(values.shape[1], limit, replace=False))
+    return cast(Columns, values.take(chosen, axis=1))
+
+
 def centred(codes: Codes, means: Floats | None = None) -> Singles:
     """Return the codes less each marker's mean, with 0 for a missing call."""
     values, missing = codes.astype(np.float32), codes == MISSING
@@ -125,7 +134,7 @@ def prune(codes: Codes, chromosomes: Integers) -> tuple[Integers, Integers]:
     A region is a chromosome. Where those are unknown or few, it is a stretch of the list of markers, with
     every marker that a chain of LD joins to it, wherever that stands in the list.
     """
-    first, second = _linked_pairs(codes[:, evenly(codes.shape[1], LD_SAMPLES)], chromosomes)
+    first, second = _linked_pairs(at_most(codes, LD_SAMPLES), chromosomes)
     kept, starts = np.ones(len(codes), dtype=bool), np.searchsorted(first, np.arange(len(codes) + 1))
     for marker in np.unique(first).tolist():
         if kept[marker]:

@@ -12,7 +12,15 @@ from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
 from gxgscan.execution import map_in_order, stream_in_order
 from gxgscan.structure.ancestry import Components
 from gxgscan.structure.kinship import Pairs, without_ancestry
-from gxgscan.structure.markers import CALLS_AT_A_TIME, FEWEST_SAMPLES, Singles, evenly, is_widespread, lengths
+from gxgscan.structure.markers import (
+    CALLS_AT_A_TIME,
+    FEWEST_SAMPLES,
+    Singles,
+    at_most,
+    evenly,
+    is_widespread,
+    lengths,
+)
 
 MOST_SAMPLES = 50_000
 """Comparing every two samples takes minutes beyond this, and is left to KING or plink2."""
@@ -72,7 +80,7 @@ def compare_samples(
     for group in np.flatnonzero(np.bincount(groups) >= FEWEST_SAMPLES):
         inside = (groups[first.astype(int)] == group) & (groups[second.astype(int)] == group)
         members = np.flatnonzero(groups == group)
-        own = _Chance(values[:, members[evenly(len(members), _CHANCE_SAMPLES)]])
+        own = _Chance(values[:, at_most(members[None], _CHANCE_SAMPLES)[0]])
         p[inside] = np.maximum(p[inside], own.of(correlations[inside]))
     alike = _discoveries(p, n_pairs)
     pairs = Pairs.of(n_samples, first[alike], second[alike], correlations[alike].clip(max=1))
@@ -102,7 +110,7 @@ class _Chance:
     """
 
     def __init__(self, values: Singles) -> None:
-        some = values[:, evenly(values.shape[1], _CHANCE_SAMPLES)]
+        some = at_most(values, _CHANCE_SAMPLES).copy()
         squares = some * some
         second, third = (
             squares.mean(axis=1, dtype=np.float64),
