@@ -168,6 +168,20 @@ def test_an_interaction_that_such_an_effect_cancels_is_still_found():
     assert lead["beta"] == pytest.approx(-0.25, abs=3 * lead["se"])
 
 
+@pytest.mark.parametrize("missing", [0, 0.1])
+@pytest.mark.parametrize("binary", [True, False])
+def test_a_feature_that_is_conditioned_on_keeps_its_interaction(binary, missing):
+    rng = np.random.default_rng(16)
+    snps = rng.binomial(2, 0.3, (4000, 6))
+    effect = 0.8 * snps[:, :2].prod(axis=1) - 0.5
+    values = rng.random(4000) < expit(effect) if binary else effect / 2 + rng.normal(size=4000)
+    snps = np.where((rng.random(snps.shape) < missing) & (np.arange(6) != 1), np.nan, snps)
+    result = scan(snps, values, condition="1", covariates=pd.DataFrame({"sex": np.arange(4000) % 2}))
+    assert [*lead_of(result)[["feature_1", "feature_2", "verdict"]]] == ["0", "1", "interaction"]
+    assert result.checks.set_index("check")["passed"]["without sample"]
+    assert (result.subgroups.query("covariate == 'sex'")["se"] < 2 * lead_of(result)["se"]).all()
+
+
 def test_a_curved_covariate_is_named():
     rng = np.random.default_rng(9)
     snps = rng.binomial(2, 0.4, (4000, 6))

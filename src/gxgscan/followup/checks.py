@@ -90,7 +90,7 @@ class Checks:
             Check(row, name, self._detail(row, name), values[at])
             for at, row in enumerate(self.leads.tolist())
             for name, values in found.items()
-            if name == "plain" or values[at] != found["plain"][at]
+            if name == "plain" or not np.isclose(values[at], found["plain"][at], rtol=1e-3, atol=0)
         ]
 
     def _detail(self, row: int, adjustment: str) -> str:

@@ -23,7 +23,14 @@ from scipy.special import chdtrc
 
 from gxgscan.data import Flags, Floats, Integers
 from gxgscan.models import NullModel
-from gxgscan.models.cells import Cells, degrees_of_freedom, highest_order_contrasts, padding, reciprocal
+from gxgscan.models.cells import (
+    LEFT_OUT,
+    Cells,
+    degrees_of_freedom,
+    highest_order_contrasts,
+    padding,
+    reciprocal,
+)
 
 if TYPE_CHECKING:
     from gxgscan.models.mixed import Covariance
@@ -125,10 +132,23 @@ class Terms:
         own: list[Any] = (
             [1.0 * (levels == level) for level in occupied] if len(self.cells.shape) == 2 else [1.0 * levels]
         )
-        slopes = _centred(counts, sums)
-        slopes = slopes[occupied] if beyond_trend else np.arange(len(counts))[None] @ slopes
-        predictions = slopes @ self.nuisance.covariates.T if in_trend or beyond_trend else slopes[:0]
+        predictions = np.empty((0, len(levels)))
+        if in_trend or beyond_trend:
+            centred = _centred(counts, sums)
+            slopes = np.linalg.lstsq(self._scatter(row, sums.sum(axis=0)), centred.T, rcond=1e-10)[0].T
+            shares = np.linalg.eigvals(slopes @ centred.T * reciprocal(counts)).real
+            # A feature that is itself a covariate gets no prediction, since its products are what is tested.
+            if shares.max() < REPEATED:
+                slopes = slopes[occupied] if beyond_trend else np.arange(len(counts))[None] @ slopes
+                predictions = slopes @ self.nuisance.covariates.T
         return [(None, False), *((each, False) for each in own), *((each, True) for each in predictions)]
+
+    def _scatter(self, row: int, sums: Floats) -> Floats:
+        """Return the covariates' centred cross-products among a row's samples, whose `sums` are given."""
+        covariates = self.nuisance.covariates
+        others = covariates[self.cells.cell[row] == LEFT_OUT]
+        products = len(covariates) * np.eye(len(sums)) - others.T @ others
+        return np.asarray(products - np.outer(sums, sums) / (len(covariates) - len(others)))
 
 
 def curved_terms(covariates: pd.DataFrame, model: NullModel) -> dict[str, Floats]:
@@ -183,17 +203,15 @@ def _is_predicted(counts: Floats, sums: Floats) -> tuple[Flags, Flags]:
     """Return whether the covariates predict a feature's trend, and whether they predict the rest of it.
 
     Sex predicts nothing of the trend on chrX, where a male has 0 or 2, but it predicts who is heterozygous.
-    A feature that is itself a covariate counts as not predicted, since its products are what is tested.
     """
     n_called, levels = counts.sum(axis=1), np.arange(counts.shape[1], dtype=np.float64)
     spread = counts @ levels**2 - (counts @ levels) ** 2 * reciprocal(n_called)
     of_trend = ((levels @ _centred(counts, sums)) ** 2).sum(axis=1) * reciprocal(spread)
     of_rest = _between(counts, sums).sum(axis=1) - of_trend
     n_levels, n_covariates = (counts > 0).sum(axis=1), sums.shape[2]
-    is_other = of_trend < REPEATED * n_called
     return (
-        is_other & _is_related(of_trend, (n_levels > 1) * n_covariates, n_called),
-        is_other & _is_related(of_rest, (n_levels - 2) * n_covariates, n_called),
+        _is_related(of_trend, (n_levels > 1) * n_covariates, n_called),
+        _is_related(of_rest, (n_levels - 2) * n_covariates, n_called),
     )
 
 

@@ -87,8 +87,8 @@ class RunTests:
             modifiers = covariates.drop(columns=list(trait.condition_terms))
             test = ExposureModel.extending(test, features.exposure, described, modifiers)
         sizes = tests = Effort.of(test, described)
-        if search and len(search.adjusted_for):
-            tested = described.with_covariate(search.summed_effects) if curved else search.model
+        if search and search.plain_model is not base:
+            tested = described.with_covariate(search.summed_effects) if curved else search.plain_model
             tests = Effort.of(test, tested or described)
         plain = tests.quick.on(search.plain_model if search else base).plain()
         modified = set(search.modified.tolist() if search else ())

@@ -67,7 +67,7 @@ class InteractionSearch:
     """The main effects of a run, and the null model and corrections that follow from them."""
 
     model: NullModel
-    """The null model of the interaction tests, which adjusts for `adjusted_for` too."""
+    """The null model of the search for candidates, which adjusts for `adjusted_for` too."""
     adjusted_for: Integers
     """The features, as rows of `Features`, whose main effects are adjusted for."""
     main_effects: Integers
@@ -77,11 +77,11 @@ class InteractionSearch:
     leads: Integers
     """The main effects that are no proxies of stronger ones, strongest first."""
     summed_effects: Floats
-    """Samples x terms: what `model` adds to the trait's null model."""
+    """Each sample's sum of the leads' effects."""
     modified: Integers
     """The leads whose effects differ with the covariates. `model` holds those differences too."""
     plain_model: NullModel
-    """`model` without them."""
+    """`model` without them, on which the candidates are tested."""
 
     def corrections(self, combinations: Integers) -> Floats:
         """Return each combination's correction. `combinations` is n x order, and holds rows of `Features`."""
@@ -109,11 +109,10 @@ def prepare_interactions(data: SearchData, features: Features) -> InteractionSea
     leads, explained = select_forwards(
         ((each, data.observed_codes(slice(each, each + 1))[0]) for each in tried), model, alpha
     )
-    sums = [summed_effects(list(leads.values()), model)] if leads else []
-    with_leads = data.model.with_covariate(sums[0]) if explained >= WORTH_ADJUSTING else None
-    modified = modified_effects(leads, data, with_leads or data.model)
-    sums += [np.sum(list(modified.values()), axis=0)] if modified else []
-    adjusted = data.model.with_covariate(np.column_stack(sums)) if modified else with_leads
+    summed = summed_effects(list(leads.values()), model)
+    adjusted = with_leads = data.model.with_covariate(summed) if explained >= WORTH_ADJUSTING else None
+    if modified := modified_effects(leads, data, with_leads or data.model):
+        adjusted = data.model.with_covariate(np.column_stack([summed, sum(modified.values())]))
     chosen = np.array(list(leads), dtype=np.int64)
     orders = [order for order in data.settings.orders if order > 1]
     parts = [(feature,) for feature in main_effects.tolist()]
@@ -132,7 +131,7 @@ def prepare_interactions(data: SearchData, features: Features) -> InteractionSea
         main_effects=np.sort(main_effects),
         testing=testing,
         leads=chosen,
-        summed_effects=np.column_stack(sums) if adjusted else np.empty((data.n_samples, 0)),
+        summed_effects=summed,
         modified=np.array(list(modified), dtype=np.int64),
         plain_model=with_leads or data.model,
     )
