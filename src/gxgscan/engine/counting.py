@@ -181,7 +181,7 @@ def count_in_bytes(matrix: Array, rows: Array, start: int, stop: int) -> tuple[V
 def sum_bit_rows(matrix: Array, rows: Array, start: int, stop: int, sums: Array, target: SumTarget) -> None:
     """Count the set bits in each column of a bit matrix, over the rows `rows[start:stop]`.
 
-    The `ROW_BITS` counts go to the flat int32 array `sums`, as `target` says.
+    The `ROW_BITS` counts go to the flat int32 array `sums`, as `target` says. `rows` must be padded.
     """
     onto = target.onto
     while True:

@@ -134,12 +134,18 @@ def _find_range(margins: DrawMargins, cell: int, n_draws: int) -> None:
 
 @routine
 def _fill_margin(
-    margins: DrawMargins, cell: int, rows: Array, residuals: Residuals, matrix: DrawMatrix
+    margins: DrawMargins,
+    cell: int,
+    rows: Array,
+    start: int,
+    stop: int,
+    residuals: Residuals,
+    matrix: DrawMatrix,
 ) -> None:
-    """Fill one cell of `margins` from its samples, `rows`."""
-    set_moments(margins.moments, cell, moments_of(rows, int64(0), len(rows), residuals))
+    """Fill one cell of `margins` from its samples, `rows[start:stop]`."""
+    set_moments(margins.moments, cell, moments_of(rows, start, stop, residuals))
     for first in range(0, matrix.n_draws, ROW_BITS):
-        sum_draws(matrix, first, rows, int64(0), len(rows), margins.sums, cell * MARGIN_STRIDE + first)
+        sum_draws(matrix, first, rows, start, stop, margins.sums, cell * MARGIN_STRIDE + first)
     _find_range(margins, cell, matrix.n_draws)
 
 
@@ -156,7 +162,8 @@ def fill_suffix_margins(
     for lane in range(len(suffixes)):
         for state in range(1, carriers.n_states):
             rows, column = in_state(carriers, suffixes[lane, 0], state), column_of(lane, state, len(suffixes))
-            _fill_margin(margins, column, rows, residuals, matrix)
+            starts = carriers.starts[suffixes[lane, 0], state - 1]
+            _fill_margin(margins, column, carriers.rows, starts[0], starts[-1], residuals, matrix)
             if len(doubles.columns):
                 for sample in rows:
                     doubles.columns[column // _WORD_BITS, sample] |= 1 << column % _WORD_BITS
@@ -204,8 +211,8 @@ def fill_prefix_margins(
     """Fill `margins` with the cells of the listed prefix. Cell 0 is what the others leave of all samples."""
     margins.sums[:DRAWS_PER_BATCH] = matrix.total
     for cell in range(1, len(doubles.prefix_ends)):
-        rows = doubles.prefix_rows[doubles.prefix_ends[cell - 1] : doubles.prefix_ends[cell]]
-        _fill_margin(margins, cell, rows, residuals, matrix)
+        start, stop = doubles.prefix_ends[cell - 1], doubles.prefix_ends[cell]
+        _fill_margin(margins, cell, doubles.prefix_rows, start, stop, residuals, matrix)
         total = minus(total, get_moments(margins.moments, cell))
         for lane in range(0, matrix.n_draws, LANES):
             in_cell = load(margins.sums, cell * MARGIN_STRIDE + lane)
