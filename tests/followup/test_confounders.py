@@ -86,7 +86,7 @@ def test_relatives_are_allowed_for_by_generalised_least_squares(is_sparse, missi
     spreads, vectors = np.linalg.eigh(kinship[:4, :4])
     vectors = block_diag(*[vectors] * (n // 4))
     vectors = csr_array(vectors) if is_sparse else vectors
-    relatives = Covariance(Kinship(np.tile(spreads, n // 4), vectors, 1.0), 0.8)
+    relatives = Covariance(Kinship(np.tile(spreads, n // 4), vectors, 0.5), 0.8)
     covariance = 0.8 * kinship + 0.2 * np.eye(n)
     codes = (rng.binomial(1, 0.4, (2, n // 4)).repeat(4, axis=1) + rng.binomial(1, 0.4, (2, n))).astype(
         np.int8
