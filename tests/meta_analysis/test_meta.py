@@ -198,6 +198,21 @@ def test_sparse_cohorts_make_no_effect_and_still_find_one():
     assert (sums["score"] / sums["weight"] ** 0.5 > 1.96).sum() > stats.binom.isf(1e-9, len(sums), 0.025)
 
 
+def test_a_cohort_without_an_event_counts_against_the_effect():
+    def run(seed, ratio):
+        rng = np.random.default_rng(seed)
+        genes = rng.random((2000, 2)) < 0.15
+        times = rng.exponential(10 / np.where(genes.all(axis=1), ratio, 1))
+        event = (times < 1).astype(int)
+        return gx.scan(genes.astype(np.int8), times.clip(max=1), event=event, anchor="0", **QUICK)
+
+    lucky, empty = run(1, 4), run(2, 1e-9)
+    row = gx.meta([lucky, empty]).table.iloc[0]
+    assert row["cohorts"] == 2
+    assert row["p_interaction"] > 0.05 > lucky.statistics["p_product"][0]
+    assert not row["beta"] > 1
+
+
 def test_what_the_runs_own_tests_reject_is_no_interaction(runs):
     def without_evidence(result):
         return replace(result, statistics=result.statistics.assign(p_product=0.5, p_all_scales=0.5))

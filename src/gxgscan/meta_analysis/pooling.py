@@ -28,21 +28,24 @@ def information(joint_carriers: Floats, case_share: float | None) -> dict[str, A
 
     A rule that looked at the cases would keep the cohorts in which chance gave many, and so make effects.
     `expected` is the number of cases (or of controls, if they are fewer) that chance gives the joint
-    carriers, `weight` is its variance, and `bias` is what Firth's penalty adds to it.
+    carriers, `weight` is its variance, and `bias` is what Firth's penalty adds to the test, in cases.
     """
     if case_share is None:
         expected, weight, bias = joint_carriers, joint_carriers, 0.0
     else:
         rarer = min(case_share, 1 - case_share)
-        expected, weight, bias = joint_carriers * rarer, joint_carriers * rarer * (1 - rarer), 0.5 - rarer
+        expected, weight = joint_carriers * rarer, joint_carriers * rarer * (1 - rarer)
+        # The penalty adds 1/2 - rarer of a case, and the skew of a likelihood ratio takes a third back.
+        bias = (0.5 - rarer) * 2 / 3
     return {"expected": expected, "weight": weight, "bias": bias, "sparse": expected < FEW_OUTCOMES}
 
 
 def pool(rows: pd.DataFrame, linked: Flags, n_tests: int, alpha: float) -> pd.DataFrame:
     """Return the columns of `meta.tsv` from `aligned_rows`, with a row for each combination in turn."""
-    rows = rows[
-        (rows[["beta", "se", "z"]].abs() < np.inf).all(axis=1) & (rows[["se", "weight"]] > 0).all(axis=1)
-    ]
+    rows = rows[rows["z"].notna() & (rows["weight"] > 0)]
+    has_effect = (rows[["beta", "se"]].abs() < np.inf).all(axis=1) & (rows["se"] > 0)
+    rows = rows.assign(beta=rows["beta"].where(has_effect, 0), se=rows["se"].where(has_effect, 1))
+    rows["sparse"] |= ~has_effect
     combination = rows["combination"].to_numpy()
 
     def total(values: Any) -> Floats:
@@ -51,16 +54,17 @@ def pool(rows: pd.DataFrame, linked: Flags, n_tests: int, alpha: float) -> pd.Da
     n_cohorts, joint_carriers, is_sparse = total(1), total(rows["joint_carriers"]), total(rows["sparse"]) > 0
     with np.errstate(divide="ignore", invalid="ignore"):
         # In a sparse cell, the standard error falls as the effect rises, so weights of 1/se^2 would bias it.
-        weights = np.where(is_sparse[combination], rows["weight"], rows["se"] ** -2)
+        weights = np.where(is_sparse[combination], rows["weight"] * has_effect, rows["se"] ** -2)
         beta = total(weights * rows["beta"]) / total(weights)
         se = np.sqrt(total((weights * rows["se"]) ** 2)) / total(weights)
         p_interaction, p_all_scales = (_pooled_tests(rows, z, total) for z in ("z", "z_all_scales"))
         heterogeneity = _heterogeneity(rows, total)
     p = 2 * ndtr(-np.abs(beta / se))
-    p = np.where(is_sparse, np.maximum(p, p_interaction), p)
+    p = np.where(is_sparse, np.fmax(p, p_interaction), p)
     p_adj = np.minimum(p_interaction * n_tests, 1)
     # Where chance gives a cohort less than one case, an estimate that is not significant is only the penalty.
-    is_empty = (total(rows["expected"]) < n_cohorts) & ~(p_interaction <= alpha)
+    # Nor does one mean much that leaves out the cohorts without a case.
+    is_empty = ((total(rows["expected"]) < n_cohorts) | (total(~has_effect) > 0)) & ~(p_interaction <= alpha)
     beta[is_empty] = se[is_empty] = np.nan
     passes = p_adj <= alpha
     verdicts = {
@@ -85,8 +89,8 @@ def pool(rows: pd.DataFrame, linked: Flags, n_tests: int, alpha: float) -> pd.Da
 def _pooled_tests(rows: pd.DataFrame, z: str, total: Total) -> Floats:
     """Return the p of the cohorts' signed z scores, each weighted by the root of its information.
 
-    Firth's penalty adds up to half a case to a sparse cell in every cohort, where one analysis of all the
-    people would add it once. The sum is therefore brought that much nearer to zero.
+    Firth's penalty adds its `bias` in every cohort, where one analysis of all the people would add it once.
+    The sum is therefore brought that much nearer to zero.
     """
     score = total(np.sqrt(rows["weight"]) * rows[z])
     surplus = total(rows["bias"]) * (1 - 1 / total(1))

@@ -144,7 +144,7 @@ def _heading(ax: Axes, y: float, pooled: pd.DataFrame) -> None:
     )
     tests = f"corrected p = {format_p(row['p_interaction_adj'])}".replace("= <", "< ")
     ax.text(1.03, y, tests, **look)
-    if pd.notna(row["p_heterogeneity"]):
+    if pd.notna(row["p_heterogeneity"]) and not row["sparse"]:  # It would leave out some of those shown.
         ax.text(1.42, y, f"heterogeneity p = {format_p(row['p_heterogeneity'])}".replace("= <", "< "), **look)
 
 
