@@ -126,7 +126,10 @@ def test_a_variant_on_x_is_coded_as_in_a_search_of_it():
         for number, row in enumerate(calls):
             site = f"X {10_000_000 + 300_000 * number} x{number} A G . . . GT "
             vcf.write((site + " ".join(CALLS[row]) + "\n").replace(" ", "\t"))
-    options = [*snps(), "--order", 1, "--condition", "x0"]
+    # A search of X adjusts for sex by itself, so the other search is given it.
+    people = pd.read_csv("people.tsv", sep="\t")
+    people.assign(man=(np.arange(N) < N // 2).astype(int)).to_csv("people.tsv", sep="\t", index=False)
+    options = [*snps(), "--order", 1, "--condition", "x0", "--covariates", "man"]
     inside, outside = search(*options, out="inside"), search(*options, "--not-chr", "X", out="outside")
     assert inside.run["counts"]["males_inferred"] == len(samples) // 2
     assert row_of(outside.table, ["rs1"])["score"] == pytest.approx(row_of(inside.table, ["rs1"])["score"])
