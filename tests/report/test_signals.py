@@ -50,6 +50,7 @@ def test_a_pair_and_its_proxies_are_one_finding_one_card_and_one_edge(name):
     page = page_of(result)
     assert "signal 1, 15 proxies" in page
     assert page.count(">proxy<") == 15
+    assert 'data-verdict="not-significant"' not in page.rpartition(">proxy<")[0]
 
 
 def test_leads_come_first_and_proxies_last_even_if_a_proxy_has_the_same_p():

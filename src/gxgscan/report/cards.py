@@ -12,6 +12,7 @@ from gxgscan.plot.privacy import ProtectedResult
 from gxgscan.report.tables import Listing, from_columns
 from gxgscan.result.findings import BIAS_WARNING, Finding, effect_size, findings, is_biased
 from gxgscan.result.rows import (
+    UNNAMED_ALLELES,
     VERDICTS,
     by_interest,
     combinations_of,
@@ -32,6 +33,7 @@ from gxgscan.result.words import (
     format_number,
     format_p,
     listed,
+    scale_in_words,
 )
 from gxgscan.settings import FEWEST_PEOPLE
 
@@ -50,17 +52,6 @@ _CHECKS = {
     "relatives": "Allowing for relatives",
     "without variant": "Without its most influential variant, {}",
     "without sample": "Without its most influential sample",
-}
-_SCALES = {
-    "raw": "the trait's own scale",
-    "rank": "the trait's ranks",
-    "residual rank": "the ranks of its residuals",
-    "latent": "the scale that makes its errors normal",
-    "odds": "the log-odds scale",
-    "odds^k": "the worst scale between log odds and odds",
-    "hazard": "the log-hazard scale",
-    "hazard^k": "the worst scale between log hazard and hazard",
-    "mean^k": "the worst scale between the mean and its logarithm",
 }
 _UNNAMED = {
     "covariate": "the covariates",
@@ -143,8 +134,10 @@ def _sentences(finding: Finding) -> list[str]:
     said = [VERDICTS["interaction"] if finding.verdict == "interaction" else finding.reason]
     if counts := finding.counts():
         said.append(f"{counts}.")
-    if estimate := finding.estimate():
-        said.append(f"Interaction {estimate}." if len(finding.names) > 1 else f"{capitalised(estimate)}.")
+    if len(finding.names) > 1:
+        said.append(finding.evidence())
+    elif estimate := finding.estimate():
+        said.append(f"{capitalised(estimate)}.")
     return list(filter(None, [*said, pattern_note(finding) if finding.verdict == "interaction" else ""]))
 
 
@@ -243,7 +236,7 @@ def _check_listing(result: ProtectedResult, signal: float) -> Listing:
     for check, detail, p, passed in (
         _of_signal(result.checks, signal).drop(columns="signal", errors="ignore").to_numpy()
     ):
-        detail = _SCALES.get(detail, f"the {detail} scale") if check == "scale" else detail
+        detail = scale_in_words(detail) if check == "scale" else detail
         text = _CHECKS.get(check, check).format(listed(detail.split(", "), 3) or _UNNAMED.get(check))
         if pd.isna(p):
             rows.append((text, ABSENT, "cannot tell"))
@@ -307,6 +300,8 @@ def _variant_listing(result: ProtectedResult, finding: Finding, is_lead: bool) -
     described |= {"ref/alt": ["ref", "alt"], "consequence": ["consequence"], "chosen": ["chosen"]}
     if len(rows) and rows["feature"].equals(rows["variant"]):
         del described["feature"]
+    if "ref" in rows and rows["ref"].isin(UNNAMED_ALLELES).all():
+        del described["ref/alt"]
     words = {
         heading: text(*names, between=":" if heading == "position" else "/")
         for heading, names in described.items()

@@ -13,7 +13,15 @@ import pandas as pd
 
 from gxgscan.plot.privacy import ProtectedResult
 from gxgscan.result.findings import Finding, is_biased
-from gxgscan.result.rows import VERDICTS, Names, by_interest, combinations_of, is_proxy, signal_numbers
+from gxgscan.result.rows import (
+    VERDICTS,
+    Names,
+    by_interest,
+    combinations_of,
+    is_proxy,
+    is_significant,
+    signal_numbers,
+)
 from gxgscan.result.summary import pattern_note
 from gxgscan.result.words import (
     ABSENT,
@@ -136,7 +144,7 @@ def _signal_note(found: list[Finding]) -> str:
         if len(carried) == 1
         else "Each card says who the carriers are."
     ]
-    if steps != {""}:
+    if steps != {""} and not all(pd.isna(each.size[0]) for each in found):
         notes.append(f"The effect is {steps.pop() if len(steps) == 1 else 'per level of each feature'}.")
     if any(each.is_rounded for each in found):
         notes.append("A value with ~ is rounded, to protect individuals; signals.tsv has it exactly.")
@@ -169,6 +177,7 @@ def results_table(result: ProtectedResult, hits: pd.DataFrame) -> dict[str, Any]
     ordered = ordered.assign(signal=signal_numbers(ordered), is_proxy=is_proxy(ordered, result.signals))
     orders = sorted(set(ordered["order"]))
     rows = ordered[_within_limit(ordered) | ordered.index.isin(hits.index)]
+    rows = rows.iloc[np.argsort(~is_significant(rows, result.record.alpha).to_numpy(), kind="stable")]
     columns = [column for column in COLUMNS if rows[column.name].notna().any()]
     cards = {row: number for number, row in enumerate(hits.index, 1)}
     places = {verdict: place for place, verdict in enumerate(VERDICTS)}

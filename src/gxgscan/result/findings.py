@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gxgscan.result.rows import VERDICTS, Names, combinations_of, places_of, significant_rows
-from gxgscan.result.words import combination_label, counted, format_interval, format_p, listed
+from gxgscan.result.words import combination_label, counted, format_interval, format_p, listed, p_equals
 
 if TYPE_CHECKING:
     from gxgscan.result import Record, Result
@@ -77,6 +77,8 @@ class Finding:
         """Return a phrase such as `179 samples carried both (154 cases, 25 controls)`, or nothing."""
         if pd.isna(self.carriers):
             return ""
+        if not self.carriers:
+            return f"No sample {self.carried}"
         text = f"{counted(int(self.carriers), 'sample')} {self.carried}"
         if pd.isna(self.cases):
             return text
@@ -92,6 +94,14 @@ class Finding:
         name = self.record.family.effect_name.format(trait=self.record.trait)
         words = [name, link, "about" * self.is_rounded, format_interval(*self.size, "95% CI "), self.per]
         return " ".join(filter(None, words)) + " [biased]" * is_biased(self.record)
+
+    def evidence(self) -> str:
+        """Return a sentence with the interaction's effect and its corrected p, as far as they are known."""
+        p, estimate = self.row["p_interaction_adj"], self.estimate()
+        corrected = "" if pd.isna(p) else f"corrected {p_equals(p, self.record.alpha)}"
+        if estimate:
+            return f"Interaction {'; '.join(filter(None, [estimate, corrected]))}."
+        return f"Interaction test: {corrected}." if corrected else ""
 
 
 def is_biased(record: Record) -> bool:

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 
 Names = tuple[str, ...]
-_UNKNOWN_ALLELES = {"", ".", "0", "ref", "alt"}
+UNNAMED_ALLELES = {"", ".", "0", "ref", "alt"}
+"""What stands for an allele that the file does not name."""
 
 VERDICTS = {
     "interaction": "Its parts do not explain it: the interaction test passes its correction for the search.",
@@ -201,7 +202,7 @@ def name_levels(features: pd.DataFrame, variants: pd.DataFrame, record: Record) 
     names: dict[str, list[str]] = {name: [] for name in features["feature"]}
     for name, ref, alt, minor in alleles.itertuples(index=False):
         major = ref if minor == alt else alt
-        if major != minor and not {major, minor} & _UNKNOWN_ALLELES:
+        if major != minor and not {major, minor} & UNNAMED_ALLELES:
             names[name] = [f"{major}/{major}", f"{major}/{minor}", f"{minor}/{minor}"]
     if record.bins and not record.cut_points:
         burdens = ["none", "carrier"] if record.bins == 2 else ["0", "1", "2+"]

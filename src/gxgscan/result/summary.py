@@ -137,11 +137,10 @@ def mdr_table(result: Result) -> pd.DataFrame:
 
 def tell_signal(finding: Finding) -> list[str]:
     """Return a signal's heading, and the sentences that go under it."""
-    signal, estimate = finding.row["signal"], finding.estimate()
+    signal = finding.row["signal"]
     heading = finding.title if pd.isna(signal) else f"Signal {signal:.0f}: {finding.title}"
-    p = "corrected " + p_equals(finding.row["p_interaction_adj"], finding.record.alpha)
     lines = [f"{counts}."] if (counts := finding.counts()) else []
-    lines.append(f"Interaction {estimate}; {p}." if estimate else f"Interaction test: {p}.")
+    lines.append(finding.evidence())
     if finding.verdict == "interaction":
         return [heading, *lines, *filter(None, [pattern_note(finding)])]
     return [f"{heading} is {finding.verdict}", finding.reason, *lines]

@@ -13,6 +13,17 @@ from gxgscan.settings import SIGNIFICANCE
 ABSENT = "\N{EN DASH}"
 TIMES = " \N{MULTIPLICATION SIGN} "
 
+_SCALES = {
+    "raw": "the trait's own scale",
+    "rank": "the trait's ranks",
+    "residual rank": "the ranks of its residuals",
+    "latent": "the scale that makes its errors normal",
+    "odds": "the log-odds scale",
+    "odds^k": "the worst scale between log odds and odds",
+    "hazard": "the log-hazard scale",
+    "hazard^k": "the worst scale between log hazard and hazard",
+    "mean^k": "the worst scale between the mean and its logarithm",
+}
 _ORDER_NOUNS = {2: "pair", 3: "triple", 4: "quadruple", 5: "quintuple", 6: "sextuple"}
 
 
@@ -74,6 +85,11 @@ def capitalised(text: str) -> str:
 def order_noun(order: int, feature_noun: str) -> str:
     """Return what one combination of this order is called."""
     return f"single {feature_noun}" if order == 1 else _ORDER_NOUNS[order]
+
+
+def scale_in_words(name: str) -> str:
+    """Return a phrase such as `the log-odds scale`, for a scale's name in `checks.tsv`."""
+    return _SCALES.get(name, f"the {name} scale")
 
 
 def combination_label(names: Sequence[str]) -> str:
