@@ -162,7 +162,7 @@ def _between_genes(pairs: pd.DataFrame, genes: pd.DataFrame, features: Features)
     )
     for snp, gene in zip(_SNPS, _GENES, strict=True):
         pairs = pairs.merge(genes.rename(columns={"row": snp, "gene": gene}), on=snp)
-    return pairs.query("gene_1 < gene_2").reset_index(drop=True)
+    return pd.DataFrame(pairs.query("gene_1 < gene_2").reset_index(drop=True))
 
 
 def _of_best_genes(pairs: pd.DataFrame, column: str, threshold: float) -> pd.DataFrame:
