@@ -175,8 +175,7 @@ def test_options_that_cannot_be_followed_are_refused(options, cause):
     assert cause in refuse(*three_snps(), *options, "--dry-run")
 
 
-def test_a_name_alone_among_combinations_says_what_order_1_covers():
+def test_a_name_alone_among_combinations_is_all_that_order_1_covers():
     Path("list.txt").write_text("rs0 rs1\nrs2\n")
     result = search(*three_snps(), "--combinations", "list.txt", out="run")
-    assert (result.table["order"] == 1).sum() == 3
-    assert any("lists rs2 alone" in note and "all 3 listed" in note for note in result.record.notes)
+    assert result.table.query("order == 1")["feature_1"].tolist() == ["rs2"]

@@ -41,7 +41,8 @@ def test_an_option_is_a_list_or_is_refused_when_repeated(command):
     for option in options_of(command):
         name, values = option.opts[0], [] if option.is_flag else ["1"] * option.nargs
         looks_like_a_list = "," in (option.metavar or "") or option.metavar == "NAMES"
-        assert option.multiple or not looks_like_a_list, name
+        one_for_each_feature = name in ("--carrier-rate", "--maf", "--main-effect")
+        assert option.multiple or one_for_each_feature or not looks_like_a_list, name
         if not option.multiple:
             assert f"{name} was given 2 times" in refuse(command, name, *values, name, *values)
 
@@ -50,7 +51,7 @@ def test_only_these_files_are_no_lists():
     files = {
         o.opts[0] for each in COMMANDS for o in options_of(each) if o.metavar == "FILE" and not o.multiple
     }
-    assert files == {"--pheno", "--sample", "--out"}
+    assert files == {"--pheno", "--sample", "--map", "--kinship", "--loco", "--out"}
 
 
 def test_lists_of_samples_add_up_and_are_accounted_for(array):

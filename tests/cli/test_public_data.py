@@ -37,6 +37,9 @@ def test_planted_gene_pair_ranks_first_in_1000_genomes(public_data, tmp_path):
     assert best["p_study"] == 1 / 1001
     assert best["verdict"] == "linked"  # The whole region spans under 1 Mb.
 
+    # The twin knows only the covariate, and not the structure that a run estimates by default.
+    options += ["--no-structure", "--permutations", 0, "--no-follow-up"]
+    result = search("genes", *files, "--genes", groups, *options, out=tmp_path / "plain")
     model = fit_null_model(gx.read_trait(tmp_path / "people.tsv", "ill", covariates=["super_pop"]))
     trait = gx.read_trait(tmp_path / "people.tsv", "ill")
     analysed = gx.collapse(gx.read_genotypes(files), trait, genes=groups)
