@@ -143,7 +143,8 @@ def prune(codes: Codes, chromosomes: Integers) -> tuple[Integers, Integers]:
     if spans_chromosomes(chromosomes):
         return rows, np.unique(chromosomes[rows], return_inverse=True)[1]
     stretch = (np.cumsum(kept) - 1) * STRETCHES // len(rows)
-    if len(first):
+    # Inbred lines share whole genomes, so their chains would join every stretch to every other.
+    if len(first) and np.median(_inbreeding(at_most(codes, LD_SAMPLES))) < INBRED:
         from scipy.sparse.csgraph import connected_components
 
         graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(codes),) * 2)
@@ -167,20 +168,25 @@ def _linked_pairs(codes: Codes, chromosomes: Integers) -> tuple[Integers, Intege
     Ancestry correlates markers too, but it also leaves each short of heterozygotes (Wahlund's effect), and LD
     does not. With an inbreeding coefficient F, it can explain a share 2F / (1 + F) of a marker's variance.
     """
-    values, frequency = centred(codes), marker_means(codes) / 2
+    values, inbreeding = centred(codes), _inbreeding(codes)
     values /= lengths(values)[:, None]
     correlations = values @ values.T
     np.abs(correlations, out=correlations)
     first, second = np.divmod(np.flatnonzero(correlations > LINKED), len(codes))
     first, second = first[first < second], second[first < second]
-    expected = 2 * frequency * (1 - frequency) * count_flags(codes != MISSING)
-    inbreeding = (1 - count_flags(codes == 1) / expected.clip(min=1e-9)).clip(min=0)
     shares = 2 * inbreeding / (1 + inbreeding) * (np.median(inbreeding) < INBRED)
     linked = correlations[first, second] > 1.2 * np.sqrt(shares[first] * shares[second])
     apart = (
         (chromosomes[first] != chromosomes[second]) & (chromosomes[first] >= 0) & (chromosomes[second] >= 0)
     )
     return first[linked & ~apart], second[linked & ~apart]
+
+
+def _inbreeding(codes: Codes) -> Floats:
+    """Return the share of each marker's expected heterozygotes that it lacks."""
+    frequency = marker_means(codes) / 2
+    expected = 2 * frequency * (1 - frequency) * count_flags(codes != MISSING)
+    return np.asarray((1 - count_flags(codes == 1) / expected.clip(min=1e-9)).clip(min=0))
 
 
 def _is_common(codes: Codes) -> NDArray[np.bool_]:
