@@ -182,6 +182,17 @@ def test_a_feature_that_is_conditioned_on_keeps_its_interaction(binary, missing)
     assert (result.subgroups.query("covariate == 'sex'")["se"] < 2 * lead_of(result)["se"]).all()
 
 
+def test_two_tags_of_an_untyped_variant_are_linked_through_a_third():
+    rng = np.random.default_rng(17)
+    tags = rng.random((2, 2, 8000)) < 0.5
+    third = np.where(rng.random((2, 8000)) < 0.5, *tags)
+    snps = np.vstack([tags.sum(axis=1), third.sum(axis=0)]).T
+    result = scan(snps, tags.all(axis=0).sum(axis=0) + rng.normal(size=8000))
+    assert abs(np.corrcoef(snps.T)[0, 1]) < 0.05
+    assert lead_of(result)["verdict"] == "linked"
+    assert "same main effect" in lead_of(result)["reason"]
+
+
 def test_a_curved_covariate_is_named():
     rng = np.random.default_rng(9)
     snps = rng.binomial(2, 0.4, (4000, 6))
@@ -198,7 +209,7 @@ def test_main_effects_that_add_as_risks_depend_on_the_scale():
     cases = rng.random(20_000) < 0.02 + 0.1 * snps[:, :2].sum(axis=1)
     result = scan(snps, cases)
     assert list(result.signals["verdict"]) == ["scale-dependent"]
-    assert "on the odds" in lead_of(result)["reason"]
+    assert "passes on the log-odds scale" in lead_of(result)["reason"]
     passed = result.checks.query("check == 'scale'").set_index("detail")["passed"]
     assert (passed["odds"], passed["risk"]) == (True, False)
     assert list(scan(snps, cases, scale="odds").signals["verdict"]) == ["interaction"]

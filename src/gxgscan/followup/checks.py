@@ -21,7 +21,7 @@ from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.preparation import RunTests
 from gxgscan.models.cells import Cells, reciprocal
 from gxgscan.models.regression import Columns
-from gxgscan.result.words import listed
+from gxgscan.result.words import listed, scale_in_words
 
 CHECKING = "checking signals"
 VARIANTS_TRIED = 3
@@ -223,7 +223,5 @@ def scale_reason(checks: list[Check], threshold: float) -> str:
     )
     if not passed or not failed:
         return "It passes on some scales only, so its main effects could explain it."
-    passed_on, failed_on = (f"{listed(each, 5)} scale{'s' * (len(each) > 1)}" for each in (passed, failed))
-    return (
-        f"It passes on the {passed_on} but not on the {failed_on}, where its main effects could explain it."
-    )
+    passed_on, failed_on = (listed(list(map(scale_in_words, each)), 5) for each in (passed, failed))
+    return f"It passes on {passed_on}. It does not on {failed_on}, where its main effects could explain it."

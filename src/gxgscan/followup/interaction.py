@@ -117,10 +117,12 @@ class InteractionModel:
         )
         matters = np.ones(len(cells), dtype=bool)
         if len(scales) > 1:
-            # The trait's own scale is weak under skew. Where scales cannot differ, half its evidence will do.
+            # Where the scales cannot differ in truth, half the evidence will do on the weaker ones.
             matters = self.scale_matters(cells)
-            product[0, ~matters] **= 2
-            of_cells[0, ~matters] **= 2
+            weaker = self._once("weaker", partial(self.model.family.weaker_scales, self.model))
+            lenient = np.outer([name in weaker for name in scales], ~matters)
+            product[lenient] **= 2
+            of_cells[lenient] **= 2
         p = _shared_p(product.max(axis=0), of_cells.max(axis=0), df[0])
         return p | {"p_best": np.where(matters, shared.min(axis=0), p["p_interaction"]), "df": df[0]}
 

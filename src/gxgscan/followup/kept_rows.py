@@ -190,7 +190,8 @@ def _find_explanations(
     without = np.where(passes, *(checked[name] for name in names))
     sparse = flagged & rests_on_sparse_cells(without, corrections, search.alpha)
     linked = np.full(n_rows, "", dtype=object)
-    linked[passes] = linkage(list(compress(search.combinations, passes)), search.features, run.null_model)
+    passing = list(compress(search.combinations, passes))
+    linked[passes] = linkage(passing, search.features, run.null_model, run.main_effects)
     explained = _explained_by_lower_orders(search, batches, p["p_interaction"] > chance_level, passes)
     explained |= np.isnan(p["p_interaction"]) & has_part
     found = Findings(passes, confounded, scale_dependent & ~sparse, linked != "", sparse, explained)

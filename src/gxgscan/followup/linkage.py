@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxgscan.data import MISSING, Combination, Features, Flags, Floats
+from gxgscan.data import MISSING, Combination, Features, Flags, Floats, Integers
 from gxgscan.models import NullModel
+from gxgscan.models.cells import dosages, reciprocal
 
 LINKED_DISTANCE = 1_000_000
 LINKED_CORRELATION = 0.1
@@ -25,6 +26,8 @@ LINKED_CM = 50
 """In a cross, whose map is in centimorgans, linkage reaches over most of a chromosome."""
 UNPLACED = "0"
 """PLINK's chromosome for a variant whose place is unknown."""
+_MOST_SAMPLES, _MOST_MAIN_EFFECTS = 10_000, 500
+"""Correlations with the main effects are worked out on an even spread of at most so many."""
 
 
 class Place(NamedTuple):
@@ -38,12 +41,52 @@ class Place(NamedTuple):
     cm: float
 
 
-def linkage(wanted: Sequence[Combination], features: Features, model: NullModel) -> list[str]:
+def linkage(
+    wanted: Sequence[Combination], features: Features, model: NullModel, main_effects: Integers
+) -> list[str]:
     """Return, for each combination, how two of its features are linked, or "" if none are."""
-    pairs = {pair for each in wanted for pair in combinations(each, 2)}
+    pairs = sorted({pair for each in wanted for pair in combinations(each, 2)})
     found = places(features, sorted({row for pair in pairs for row in pair})) if pairs else {}
-    linked = {pair: _pair_linkage(pair, found, features, model) for pair in pairs}
+    linked = {pair: _linkage_by_place(found[pair[0]], found[pair[1]]) for pair in pairs}
+    undecided = [pair for pair in pairs if linked[pair] is None]
+    partners = _main_effects_in_ld(
+        sorted({row for pair in undecided for row in pair}), main_effects, features, model
+    )
+    for pair in undecided:
+        if _in_disequilibrium(features.dense(list(pair)).astype(np.float64), model):
+            linked[pair] = "are correlated"
+        elif (partners[pair[0]] & partners[pair[1]]).any():
+            linked[pair] = "are correlated with the same main effect"
     return [next(filter(None, map(linked.get, combinations(each, 2))), "") for each in wanted]
+
+
+def _main_effects_in_ld(
+    rows: list[int], main_effects: Integers, features: Features, model: NullModel
+) -> dict[int, Flags]:
+    """Return, for each of some features, which main effects it is correlated with, given the covariates.
+
+    Only controls are used, since choosing cases correlates any two features that act together.
+    """
+    if not rows:
+        return {}
+    samples = np.flatnonzero(model.family.controls(model.values))
+    samples = samples[:: -(-len(samples) // _MOST_SAMPLES)]
+    basis = np.linalg.svd(model.design[samples], full_matrices=False)[0]
+
+    def residuals(chosen: Integers) -> Floats:
+        codes = [features.dense(each)[:, samples] for each in np.array_split(chosen, len(chosen) // 50 + 1)]
+        values = dosages(np.vstack(codes), len(samples))
+        values -= basis @ (basis.T @ values)
+        lengths = np.linalg.norm(values, axis=0)
+        return np.asarray(values * reciprocal(lengths * (lengths > 1e-6)))
+
+    main_effects = main_effects[features.table["kind"].isin(["snp", "gene"]).to_numpy()[main_effects]]
+    others = residuals(main_effects[:: len(main_effects) // _MOST_MAIN_EFFECTS + 1])
+    limit = max(LINKED_CORRELATION, LINKED_Z / np.sqrt(len(samples)))
+    chunks = np.array_split(np.array(rows), len(rows) // _MOST_MAIN_EFFECTS + 1)
+    return dict(
+        zip(rows, np.vstack([np.abs(residuals(each).T @ others) >= limit for each in chunks]), strict=True)
+    )
 
 
 def places(features: Features, rows: list[int]) -> dict[int, Place]:
@@ -82,11 +125,8 @@ def _are_close(first: Floats, second: Floats) -> bool:
     return bool((started > ended).any())
 
 
-def _pair_linkage(
-    pair: tuple[int, int], found: dict[int, Place], features: Features, model: NullModel
-) -> str:
-    """Return how two features are linked, as the end of a sentence, or "" if they are not."""
-    first, second = found[pair[0]], found[pair[1]]
+def _linkage_by_place(first: Place, second: Place) -> str | None:
+    """Return how two features are linked, to end a sentence; "" if they are not; None if in doubt."""
     if "exposure" in (first.kind, second.kind):
         return ""
     if first.variants & second.variants:
@@ -98,8 +138,7 @@ def _pair_linkage(
             return "lie within 1 Mb"
         if abs(first.cm - second.cm) <= LINKED_CM:
             return f"lie within {LINKED_CM} cM"
-    codes = features.dense(list(pair)).astype(np.float64)
-    return "are correlated" if _in_disequilibrium(codes, model) else ""
+    return None
 
 
 def _in_disequilibrium(codes: Floats, model: NullModel) -> bool:

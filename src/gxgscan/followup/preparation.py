@@ -35,8 +35,9 @@ class RunTests:
     """The user's covariates and the terms of the samples' structure, from which features are predicted."""
     ancestry: Integers | None
     """Each sample's ancestry group, if the cohort has several."""
+    main_effects: Integers
     modified: set[int]
-    """The main effects that differ with the covariates."""
+    """The features that are significant alone, and those whose effects differ with the covariates."""
     curved: list[str]
     leads: list[str]
     """The covariates that got a spline, and the lead variants."""
@@ -91,9 +92,19 @@ class RunTests:
             tested = described.with_covariate(search.summed_effects) if curved else search.plain_model
             tests = Effort.of(test, tested or described)
         plain = tests.quick.on(search.plain_model if search else base).plain()
+        significant = search.main_effects if search else np.empty(0, np.int64)
         modified = set(search.modified.tolist() if search else ())
         return cls(
-            base, tests, sizes, plain, covariates, ancestry, modified, list(curved), [*leads, *within_genes]
+            base,
+            tests,
+            sizes,
+            plain,
+            covariates,
+            ancestry,
+            significant,
+            modified,
+            list(curved),
+            [*leads, *within_genes],
         )
 
     def exposure_record(self) -> dict[str, Any] | None:

@@ -77,6 +77,10 @@ class Family(ABC):
         """
         return lambda cells: {self.scale: model.regression(cells)}
 
+    def weaker_scales(self, model: NullModel) -> set[str]:
+        """Return the transformations whose tests have less power than another's, and guard no tail."""
+        return set()
+
     def links(self, model: NullModel) -> dict[str, Sequence[Link]]:
         """Return the other scales on which the cells' means might add up. One name may stand for a range."""
         return {}

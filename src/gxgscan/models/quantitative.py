@@ -20,6 +20,8 @@ from gxgscan.models.null import NullModel, minimise, project, rank_shares
 from gxgscan.models.regression import UPPER_QUANTILE, Columns, Comparison, Regression
 
 SHUFFLE_STRATA = 10
+MANY_TIES = 0.1
+"""The share of the samples with one value from which a trait's ranks are no longer nearly normal."""
 CLIPPED_AT = 5
 """The tests on the trait's own scale clip its residuals at this many robust standard deviations."""
 _TILTS = np.concatenate([-np.geomspace(10, 0.01, 100), np.geomspace(0.01, 10, 100)])
@@ -72,6 +74,11 @@ class Quantitative(Family):
             return {name: LinearRegression(model, moments, name) for name in scales}
 
         return regressions
+
+    def weaker_scales(self, model: NullModel) -> set[str]:
+        """The residuals' ranks do better than the trait's, unless many ties leave a tail to be guarded."""
+        has_ties = np.unique(model.values, return_counts=True)[1].max() >= MANY_TIES * len(model.values)
+        return {self.scale, "rank"} if model.design.shape[1] > 1 and not has_ties else {self.scale}
 
     def links(self, model: NullModel) -> dict[str, Sequence[Link]]:
         """Effects on a count usually multiply its mean, which no transformation of the counts can undo."""
