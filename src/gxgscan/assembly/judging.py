@@ -141,7 +141,7 @@ def _search_found(
     statistics: followup.Tested | None,
 ) -> followup.Search:
     """Return what the follow-up needs to know of the search."""
-    plan, data, settings = ranking.plan, ranking.plan.data, ranking.plan.settings
+    data, settings = ranking.plan.data, ranking.plan.settings
     significant = {each for each in ranking.significant if len(each) < max(settings.orders)}
     return followup.Search(
         rows=rows.table,
