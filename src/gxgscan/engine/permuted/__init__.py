@@ -56,7 +56,7 @@ from gxgscan.engine.statistics import ACCURACY, DEVIANCE
 
 PERMUTED_TILE_WIDTH = 64
 """The most suffixes in a tile. They are few, so that their margins stay in the CPU's cache."""
-_PART_DRAWS, _MANY_DOUBLE_CARRIERS = 256, 400
+_PART_DRAWS, _MANY_DOUBLE_CARRIERS = 128, 400
 """These affect speed alone. See `_draws_at_a_time`."""
 
 

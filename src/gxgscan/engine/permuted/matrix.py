@@ -9,16 +9,14 @@ from gxgscan.engine.bounds import FEW_ROUNDINGS
 from gxgscan.engine.counting import (
     ALL_SEGMENTS,
     NOTHING,
-    VALUE_COLUMNS,
     SumTarget,
     locate_column,
     sum_bit_rows,
-    sum_value_rows,
 )
 from gxgscan.engine.draws import NullDraws
-from gxgscan.engine.jit import Array, inline, zeros
+from gxgscan.engine.jit import Array, inline, kernel, routine, zeros
 from gxgscan.engine.scores import Residuals
-from gxgscan.engine.simd import LANES, ROW_BITS, ROW_BYTES, ROW_WORDS
+from gxgscan.engine.simd import LANES, ROW_BITS, ROW_BYTES, ROW_WORDS, convert, load, prefetch, store
 from gxgscan.engine.statistics import ACCURACY
 
 DRAWS_PER_BATCH = LANES * LANES
@@ -29,6 +27,9 @@ It has as many groups as a vector has lanes, so one vector can bound them all.
 _DRAW_ROOT_ERROR = 0.03
 """About what rounding quantitative draws may add to the root of D. Coarser values add up faster."""
 _INT16 = np.iinfo(np.int16).max
+VALUE_COLUMNS = 4 * LANES
+"""The columns of a matrix of int16, which takes the place of a bit matrix for quantitative draws."""
+_ROWS_AT_A_TIME, _ROWS_AHEAD = 128, 8
 
 
 class DrawMatrix(NamedTuple):
@@ -79,12 +80,21 @@ def draw_matrix(draws: NullDraws, first: int, count: int, residuals: Residuals) 
     unit = max(_DRAW_ROOT_ERROR * np.sqrt(12 / n_samples), sizes.max() / _INT16, sizes.sum() / 2**30)
     steps = np.round(response / unit).astype(np.int16)
     for matrix, lane in zip(rounded, range(0, count, VALUE_COLUMNS), strict=False):
-        matrix.reshape(n_samples, -1)[:, : count - lane] = steps[picks[lane : lane + VALUE_COLUMNS]].T
+        _fill_values(steps, picks[lane : lane + VALUE_COLUMNS], matrix.reshape(n_samples, -1))
     mass[:count] = sizes.sum()
     # The second term is for float32, in which no sum is larger than the number of samples.
     rounding = np.sqrt(((steps * unit - response) ** 2).sum()) + FEW_ROUNDINGS * n_samples
     largest = max(int(np.abs(steps).max()), 1)
     return DrawMatrix(count, bits, rounded, picks, unit, largest, int(steps.sum()), rounding, mass)
+
+
+@kernel
+def _fill_values(steps: Array, donors: Array, matrix: Array) -> None:
+    """Write the `steps` of `donors` (draws x samples) into `matrix` (samples x draws), in bands of rows."""
+    for first in range(0, len(matrix), _ROWS_AT_A_TIME):
+        for draw in range(len(donors)):
+            for sample in range(first, min(first + _ROWS_AT_A_TIME, len(matrix))):
+                matrix[sample, draw] = steps[donors[draw, sample]]
 
 
 def some_draws(matrix: DrawMatrix, part: slice) -> DrawMatrix:
@@ -108,6 +118,23 @@ def _pack_bits(cases: Array, matrices: Array) -> None:
         matrix.reshape(-1, 16, 4)[...] = packed.reshape(4, 16, -1).T
 
 
+@routine
+def _sum_value_rows(values: Array, rows: Array, start: int, stop: int, sums: Array, at: int) -> None:
+    """Sum each column of a flat int16 matrix over the rows `rows[start:stop]`, into the int32 `sums[at:]`."""
+    a = b = c = d = convert(0, np.int32)
+    for place in range(start, stop):
+        row, ahead = (
+            rows[np.uint64(place)] * VALUE_COLUMNS,
+            rows[np.uint64(min(place + _ROWS_AHEAD, stop - 1))],
+        )
+        for part in range(0, VALUE_COLUMNS, LANES):
+            prefetch(values, ahead * VALUE_COLUMNS + part)
+        a, b = a + load(values, row), b + load(values, row + LANES)
+        c, d = c + load(values, row + 2 * LANES), d + load(values, row + 3 * LANES)
+    for part, total in enumerate((a, b, c, d)):
+        store(sums, at + part * LANES, total)
+
+
 @inline
 def sum_draws(
     matrix: DrawMatrix, first: int, rows: Array, start: int, stop: int, sums: Array, at: int
@@ -119,7 +146,7 @@ def sum_draws(
     else:
         for lane in range(0, min(matrix.n_draws - first, ROW_BITS), VALUE_COLUMNS):
             values = matrix.rounded[(first + lane) // VALUE_COLUMNS]
-            sum_value_rows(values, rows, start, stop, sums, at + lane, _INT16 // matrix.largest)
+            _sum_value_rows(values, rows, start, stop, sums, at + lane)
 
 
 @inline
