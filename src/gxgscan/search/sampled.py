@@ -1,6 +1,6 @@
 """Sampled null draws: when they are used, and which combinations they scan.
 
-Complete draws cost hundreds of times as much as the observed scan. Sampled draws scan a small share of the
+Complete draws cost over a hundred times as much as the observed scan. Sampled draws scan a small share of the
 combinations instead, and `null_maxima.py` scales their maxima up to the whole search. The sample is made of
 *boxes*. A box has one run of neighbouring features for each place in a combination, and holds every
 combination with one feature from each run. Neighbours are kept together because LD makes their scores
@@ -36,7 +36,7 @@ from gxgscan.search.selection import SearchData
 from gxgscan.search.space import SearchSpace
 
 BINARY_SHARE, QUANTITATIVE_SHARE = 1 / 800, 1 / 2400
-"""The share of a large search that is sampled. Either costs about half as much as the observed scan."""
+"""The share of a large search that is sampled. Either costs at most about half an observed scan."""
 SMALLEST_SAMPLE = 400_000
 """The fewest combinations in a sample. A search of under twice as many is scanned whole."""
 N_SUBSAMPLES = 8
