@@ -114,7 +114,7 @@ def test_the_default_samples_only_costly_searches_of_a_verified_kind(study, sett
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"n_permutations": 0}, "at least 50; got 0"), ({"screen": 4}, "cannot go with `screen`")],
+    [({"n_permutations": 9}, "at least 50; got 9"), ({"screen": 4}, "cannot go with `screen`")],
 )
 def test_what_cannot_be_sampled_is_refused(settings, message):
     with pytest.raises(gx.InputError, match=message):
