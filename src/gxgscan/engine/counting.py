@@ -38,8 +38,6 @@ NOTHING = -1
 """Stands for no place in an array."""
 WHOLE_KEY = -1
 """The mask with which `pick` compares every bit of a key."""
-VALUE_COLUMNS = 4 * LANES
-"""The columns of a matrix of int16, which takes the place of a bit matrix for quantitative draws."""
 
 
 class SumTarget(NamedTuple):
@@ -199,30 +197,6 @@ def sum_bit_rows(matrix: Array, rows: Array, start: int, stop: int, sums: Array,
         start, onto = start + BYTE_ROWS, target.at
         if start >= stop:
             return
-
-
-@inline
-def _widen(values: Vector, sums: Array, at: int, is_first: bool) -> None:
-    """Add int16 values to the int32 `sums[at:]`, or overwrite those if this `is_first`."""
-    store(sums, at, convert(values, np.int32) if is_first else load(sums, at) + values)
-
-
-@routine
-def sum_value_rows(matrix: Array, rows: Array, start: int, stop: int, sums: Array, at: int, run: int) -> None:
-    """Sum each column of an int16 matrix over the rows `rows[start:stop]`, into the int32 `sums[at:]`.
-
-    The matrix is samples x `VALUE_COLUMNS`, flattened. The sum of any `run` rows must fit an int16.
-    """
-    first = start
-    while first == start or first < stop:
-        a = b = c = d = convert(0, np.int16)
-        for place in range(first, min(first + run, stop)):
-            row = rows[np.uint64(place)] * VALUE_COLUMNS
-            a, b = a + load(matrix, row), b + load(matrix, row + LANES)
-            c, d = c + load(matrix, row + 2 * LANES), d + load(matrix, row + 3 * LANES)
-        for part, values in enumerate((a, b, c, d)):
-            _widen(values, sums, at + part * LANES, first == start)
-        first += run
 
 
 def empty_list(length: int, dtype: type[np.integer[Any]] = np.uint32) -> Array:
