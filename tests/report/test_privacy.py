@@ -68,6 +68,7 @@ def scan_genes(folder, carriers, genes, trait, **options):
         max_maf=0.5,
         qc=gx.QcSettings(),
         scheme=options.pop("scheme", "maf"),
+        pathways=options.pop("pathways", None),
     )
     return scan(features, trait, **options)
 

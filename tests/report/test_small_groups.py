@@ -128,6 +128,18 @@ def test_the_qq_plots_have_no_point_of_a_rare_feature_or_a_lone_double_carrier()
     assert not {"beta", "se", "beta_lower"} & {*shown.features, *shown.statistics}
 
 
+def test_a_pathway_that_adds_one_carrier_to_a_gene_or_to_another_pathway_is_left_out(tmp_path):
+    genotypes, trait = cohort("binary")
+    carriers = genotypes[list("ABCD")].assign(LONE=only(genotypes, 0), FEW=only(genotypes, 1))
+    (tmp_path / "sets.gmt").write_text("NEAR_A\tx\tA\tLONE\nCD\tx\tC\tD\nNEAR_CD\tx\tC\tD\tFEW\n")
+    genes = {name: [name] for name in carriers}
+    result = scan_genes(tmp_path, carriers, genes, trait, order=1, pathways=tmp_path / "sets.gmt")
+    cases = [rows_of(result.cells, (name,))["cases"].iloc[1:].sum() for name in ("NEAR_A", "A")]
+    assert cases[0] - cases[1] == trait[0]
+    shown = {name for (name,) in combinations_of(protect(result).table)}
+    assert shown == {*"ABCD", "CD"}
+
+
 def test_pooled_times_hold_the_pooled_peoples_events_and_rate():
     genotypes, time, event = times(maf=0.15)
     result = scan_times(genotypes[["A", "B"]], time, event=event)

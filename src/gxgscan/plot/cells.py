@@ -244,7 +244,7 @@ def _name_levels(ax: Axes, cells: CellTable, starts: Floats, side: int) -> None:
         room = int(step * letters_per_cell)
         for at, level in zip(middles, cycle(levels.values())):
             if band == 0:
-                write(short_name(level, room), at, 3, "normal")
+                write(short_name(level, int(1.25 * room)), at, 3, "normal")
             else:
                 level = short_name(level, room // 2)
                 write(

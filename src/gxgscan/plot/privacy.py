@@ -87,6 +87,7 @@ def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
     min_count = _checked(result.run["settings"].get("min_count") if min_count is None else min_count, result)
     fewest, record = min_count or FEWEST_PEOPLE, result.record
     hidden = _rare_features(result, fewest) | _nearly_equal_genes(result.variants, fewest)
+    hidden |= _nearly_equal_pathways(result, fewest)
     result = _with_joint_carriers(result)
     table, pairs = (rows[_may_show(rows, result, hidden, fewest)] for rows in (result.table, result.pairs))
     features = result.features.assign(carriers=result.features["carriers"].astype(float))
@@ -345,6 +346,29 @@ def _nearly_equal_genes(variants: pd.DataFrame, fewest: int) -> set[str]:
     common = both.groupby(["feature_x", "feature_y"])["mac_x"].transform("sum")
     differing = both["total_x"] + both["total_y"] - 2 * common
     return set(both.loc[(differing > 0) & _may_have_few_carriers(differing, fewest), "feature_x"])
+
+
+def _nearly_equal_pathways(result: Result, fewest: int) -> set[str]:
+    """Return the pathways that differ from a gene, or from another pathway, only by genes of few carriers."""
+    pathways = result.features[result.features["kind"] == "pathway"]
+    if pathways.empty:
+        return set()
+    used = result.variants[result.variants["weight"] != 0]
+    alleles = used.groupby("feature")["mac"].sum()
+    is_rare = _may_have_few_carriers(alleles, fewest)
+    rare = set(alleles.index[is_rare])
+    # Only sets with the same commoner genes can be nearly equal. A gene is the set of itself.
+    alike = {frozenset([gene]): [frozenset([gene])] for gene in alleles.index[~is_rare]}
+    hidden = set()
+    for name, listed in pathways[["feature", "genes"]].to_numpy():
+        genes = frozenset(listed.split(","))
+        earlier = alike.setdefault(genes - rare, [])
+        differing = pd.Series([alleles.reindex(list(genes ^ other)).sum() for other in earlier], dtype=float)
+        if ((differing > 0) & _may_have_few_carriers(differing, fewest)).any():
+            hidden.add(name)
+        else:
+            earlier.append(genes)
+    return hidden
 
 
 def _protected_variants(result: Result, min_count: int | None) -> pd.DataFrame:

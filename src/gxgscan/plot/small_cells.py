@@ -94,6 +94,7 @@ def _possible_twins(features: pd.DataFrame, pairs: pd.DataFrame, fewest: int) ->
     """Return the pairs of features, in both orders, whose carriers may be the same but for a few people.
 
     If the run did not count the people who carry both, the features' totals and chromosomes decide.
+    A feature without a chromosome, such as a pathway, may be the twin of any other.
     """
     joint = dict(zip(map(frozenset, combinations_of(pairs)), pairs["carriers"], strict=True))
     described = list(
@@ -103,7 +104,7 @@ def _possible_twins(features: pd.DataFrame, pairs: pd.DataFrame, fewest: int) ->
     for (a, n_a, chrom_a), (b, n_b, chrom_b) in product(described, repeat=2):
         both = joint.get(frozenset((a, b)), np.nan)
         if pd.isna(both):
-            both = min(n_a, n_b) if chrom_a == chrom_b else 0
+            both = min(n_a, n_b) if chrom_a == chrom_b or not (chrom_a and chrom_b) else 0
         if n_a + n_b - 2 * both < fewest:
             twins.add((a, b))
     return twins
