@@ -151,6 +151,7 @@ def test_where_gaps_would_tell_only_significant_rows_keep_either_test():
     shown = protect(with_few_carriers(example("no draws"), "H"))
     assert shown.table["signal"].count() == 17
     shown = protect(with_few_carriers(example("proxies"), "H"))
+    assert "corrected p \N{LESS-THAN OR EQUAL TO} 1.0e-" in page_of(shown)
     others = shown.table[shown.table["verdict"] == "not-significant"]
     assert len(others) > 10
     assert others[["p_product", "p_cells"]].isna().all(axis=None)

@@ -198,7 +198,10 @@ def test_a_card_warns_of_calls_that_differ_by_status(fault, tmp_path):
     result = scan(gx.snp_features(read, read_trait, qc=gx.QcSettings()), read_trait, order=2)
     card = section(result, "hits")
     assert ("A departs from Hardy-Weinberg" in card) == (fault == "miscalled")
-    rate = re.search(r"A is called in about (\d+)% of cases and 100% of controls", card)
+    rate = re.search(r"cases and controls for A \(about (\d+)% and 100%\)", card)
     assert bool(rate) == (fault == "missing")
     assert not rate or int(rate[1]) == pytest.approx(100 - 3000 / len(cases), abs=2)
+    hit = replace(result, features=result.features.assign(p_adj=0.01))
+    for text in [repr(hit), section(hit, "answer")]:
+        assert ("Call rates differ" in text) == (fault == "missing")
     assert not {"call_rate_cases", "p_hwe"} & set(protect(result).variants)

@@ -25,6 +25,7 @@ from gxgscan.plot import small_groups
 from gxgscan.plot.small_cells import is_small, power_of_ten_above, protected_cells
 from gxgscan.qc.filters import CALL_CHECKS
 from gxgscan.result import Record, Result
+from gxgscan.result.call_rates import unequal_call_rates
 from gxgscan.result.rows import (
     WEAK_VERDICTS,
     CellTable,
@@ -61,8 +62,8 @@ class ProtectedResult(Result):
     """The tables that may be shown, from the most notable combination to the least."""
     cell_notes: dict[Names, str]
     """For each combination that may have a card, how its table was changed, or why it is withheld."""
-    suspect_calls: pd.DataFrame
-    """The features whose calls look faulty, as `small_groups.suspect_calls` gives them."""
+    hardy_weinberg: pd.DataFrame
+    """The features that depart from equilibrium, as `small_groups.hardy_weinberg_departures` gives them."""
 
     def cells_of(self, combination: Sequence[str] | None) -> CellTable:
         """Return the cells of `combination`, by default the leading one, or raise if none may be shown."""
@@ -117,6 +118,9 @@ def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
     table = _three_digits(table.drop(columns=table.filter(regex=_EXACT_COLUMNS).columns))
     cell_tables = {names: cells for names, cells, *_ in described if cells}
     variants = _protected_variants(result, min_count)
+    with_cards = {name for names, *_ in described for name in names}
+    rates = unequal_call_rates(result.variants, features["feature"][~is_hidden], Record.from_run(run), fewest)
+    features = features.join(rates.astype(float), on="feature")
     signals = _signal_table(replace(result, table=table, signals=leads), _reasons(result, hidden))
     return ProtectedResult(
         table=table,
@@ -133,9 +137,7 @@ def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
         statistics=_protected_tests(result.statistics, result, hidden, fewest),
         calibration=_protected_tests(result.calibration, result, hidden, fewest),
         gene_pairs=_protected_gene_pairs(result, table),
-        suspect_calls=small_groups.suspect_calls(
-            result.variants, {name for names, *_ in described for name in names}, Record.from_run(run), fewest
-        ),
+        hardy_weinberg=small_groups.hardy_weinberg_departures(result.variants, with_cards, record, fewest),
         min_count=min_count,
         left_out=len(hidden),
         is_partial=bool(hidden) or len(table) < len(result.table),
@@ -461,6 +463,7 @@ def _close_gaps(result: Result, hidden: set[str]) -> tuple[pd.DataFrame, pd.Data
     corrected = table["p_interaction_adj"]
     bound = power_of_ten_above(corrected)
     table["p_interaction_adj"] = np.where(corrected <= record.alpha, np.minimum(bound, record.alpha), bound)
+    table["p_is_bound"] = corrected.notna()
     with_cells = table[notable | (significant & table["rank"].eq(1).fillna(False))]
     table = table[by_score | by_gain | notable]
 

@@ -13,11 +13,9 @@ import pandas as pd
 
 from gxgscan.data import Flags
 from gxgscan.plot.small_cells import is_small, power_of_ten_above, rounded_effect
-from gxgscan.qc.filters import CALL_CHECKS, fisher_p
 from gxgscan.result import Record
 from gxgscan.result.rows import CellTable
 
-SUSPECT_MISSING_P = 1e-4
 SUSPECT_HWE_P = 1e-6
 _FEW_VARIANTS = 6
 _NEARLY_THE_SAME = 0.02
@@ -70,31 +68,25 @@ def _safe_variants(rows: pd.DataFrame, fewest: int, *, is_all: bool) -> Flags:
     return np.asarray(safe)
 
 
-def suspect_calls(variants: pd.DataFrame, features: Set[str], record: Record, fewest: int) -> pd.DataFrame:
-    """Return, for some features, the worst signs of faulty calls among their variants.
+def hardy_weinberg_departures(
+    variants: pd.DataFrame, features: Set[str], record: Record, fewest: int
+) -> pd.DataFrame:
+    """Return `p_hwe` and `p_hwe_cases`, as powers of ten, of those features whose variants depart, by name.
 
-    The index is the feature. The columns are `call_rate_cases`, `call_rate_controls`, and as powers of ten
-    `p_hwe` and `p_hwe_cases`. A figure is NaN if it looks sound, or could rest on a few people.
+    A rare variant is not considered, since its p would tell the status of its few homozygotes.
     """
-    rows = variants.reindex(columns=["feature", "maf", *CALL_CHECKS]).set_index("feature").astype(float)
+    rows = (
+        variants.reindex(columns=["feature", "maf", "p_hwe", "p_hwe_cases"])
+        .set_index("feature")
+        .astype(float)
+    )
     is_tested = record.samples * rows["maf"] ** 2 >= fewest  # So many homozygotes are expected.
     departs = is_tested & (rows[["p_hwe", "p_hwe_cases"]].min(axis="columns") < SUSPECT_HWE_P)
     # If most of many variants depart, the samples are inbred lines or a cross, and nothing is wrong.
     is_by_design = departs.sum() > max(is_tested.sum() / 2, _FEW_VARIANTS)
     is_asked = rows.index.isin(features)
     found = rows.loc[departs & is_asked & (not is_by_design), ["p_hwe", "p_hwe_cases"]].groupby(level=0).min()
-    found = found.assign(**{name: power_of_ten_above(found[name]) for name in found})
-
-    names, rates = ["call_rate_cases", "call_rate_controls"], {}
-    sizes = np.array([record.cases or 0, record.controls or 0])
-    lacking = (1 - rows.loc[is_asked, names].dropna()).mul(sizes).round().astype(int)
-    lacking = lacking[lacking.sum(axis="columns") >= fewest]
-    p = np.array([fisher_p(a, record.cases, b, record.controls) for a, b in lacking.to_numpy().tolist()])
-    for row in np.argsort(-p)[np.sort(p)[::-1] < SUSPECT_MISSING_P]:
-        # The cells count the missing calls of both features, so an exact rate would count the difference.
-        step = np.ceil(100 * fewest / sizes) / 100
-        rates[lacking.index[row]] = (1 - np.rint(lacking.iloc[row].to_numpy() / sizes / step) * step).clip(0)
-    return found.join(pd.DataFrame.from_dict(rates, orient="index", columns=names), how="outer")
+    return found.assign(**{name: power_of_ten_above(found[name]) for name in ("p_hwe", "p_hwe_cases")})
 
 
 def protected_checks(

@@ -22,9 +22,10 @@ from gxgscan.result.rows import (
     own_p,
     signal_numbers,
 )
-from gxgscan.result.summary import pattern_note
+from gxgscan.result.summary import describe_call_rates, pattern_note
 from gxgscan.result.words import (
     ABSENT,
+    AT_MOST,
     capitalised,
     combination_label,
     counted,
@@ -41,7 +42,6 @@ MOST_CARDS = 10
 FEWEST_CARDS = 3
 MOST_VARIANTS = 10
 MOST_PROXIES = 10
-_AT_MOST = "\N{LESS-THAN OR EQUAL TO} "
 _CHECKS = {
     "plain": "The plain test, without the allowances",
     "scale": "On {}",
@@ -144,23 +144,17 @@ def _sentences(finding: Finding) -> list[str]:
 def _warnings(result: ProtectedResult, finding: Finding) -> Iterator[str]:
     if is_biased(finding.record):
         yield BIAS_WARNING
-    suspects = result.suspect_calls
-    for name, row in suspects[suspects.index.isin(finding.names)].iterrows():
-        is_gene = (result.variants["feature"] == name).sum() > 1
-        subject = f"A variant of {name}" if is_gene else name
-        if not pd.isna(row["call_rate_cases"]):
-            yield (
-                f"{subject} is called in about {row['call_rate_cases']:.0%} of cases and "
-                f"{row['call_rate_controls']:.0%} of controls. Unequal genotyping can fake a signal."
-            )
-        if not pd.isna(row["p_hwe"]):
-            p = f"p {_AT_MOST}{format_p(row['p_hwe'])}"
-            if not pd.isna(row["p_hwe_cases"]):
-                p = f"p {_AT_MOST}{format_p(row['p_hwe_cases'])} in cases, {p} in controls"
-            yield (
-                f"{subject} departs from Hardy-Weinberg equilibrium ({p}). Mixed ancestry or a strong effect "
-                "can cause that, but so can miscalled genotypes."
-            )
+    yield from describe_call_rates(result, finding.names)
+    departing = result.hardy_weinberg[result.hardy_weinberg.index.isin(finding.names)]
+    for name, of_controls, of_cases in departing.itertuples():
+        subject = f"A variant of {name}" if (result.variants["feature"] == name).sum() > 1 else name
+        p = f"p {AT_MOST}{format_p(of_controls)}"
+        if not pd.isna(of_cases):
+            p = f"p {AT_MOST}{format_p(of_cases)} in cases, {p} in controls"
+        yield (
+            f"{subject} departs from Hardy-Weinberg equilibrium ({p}). Mixed ancestry or a strong effect "
+            "can cause that, but so can miscalled genotypes."
+        )
 
 
 def _facts(result: ProtectedResult, finding: Finding, alone: pd.Series[float]) -> dict[str, str]:
@@ -242,7 +236,7 @@ def _check_listing(result: ProtectedResult, signal: float) -> Listing:
             rows.append((text, ABSENT, "cannot tell"))
         else:
             rows.append(
-                (text, _AT_MOST * check.startswith("without") + format_p(p), "yes" if passed else "no")
+                (text, AT_MOST * check.startswith("without") + format_p(p), "yes" if passed else "no")
             )
     note = "Each p is the interaction test's, not corrected. It passes if it would survive the correction."
     return Listing("Checks", ["check", "p", "passes"], rows, note=note if rows else "")

@@ -16,7 +16,7 @@ from gxgscan.result.summary import (
     significant_alone,
     tests_interactions,
 )
-from gxgscan.result.words import counted, listed, p_equals
+from gxgscan.result.words import counted, listed
 
 _TOLD_IN_FULL = 5
 _FEWEST_FOR_INFLATION = 50
@@ -67,7 +67,7 @@ def _interactions(result: ProtectedResult) -> Iterator[str]:
 
 
 def _tell(finding: Finding) -> str:
-    p = "corrected " + p_equals(finding.row["p_interaction_adj"], finding.record.alpha)
+    p = finding.corrected()
     estimate, counts = finding.estimate("of"), finding.counts()
     text = f"{finding.label} had an interaction {estimate}, with " if estimate else f"{finding.label} had "
     if estimate and not finding.is_product:

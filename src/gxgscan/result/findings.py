@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gxgscan.result.rows import VERDICTS, Names, combinations_of, places_of, significant_rows
-from gxgscan.result.words import combination_label, counted, format_interval, format_p, listed, p_equals
+from gxgscan.result.words import (
+    AT_MOST,
+    combination_label,
+    counted,
+    format_interval,
+    format_p,
+    listed,
+    p_equals,
+)
 
 if TYPE_CHECKING:
     from gxgscan.result import Record, Result
@@ -58,8 +66,19 @@ class Finding:
 
     @property
     def p(self) -> str:
-        """The interaction test's corrected p-value."""
-        return format_p(self.row["p_interaction_adj"], self.record.alpha)
+        """The interaction test's corrected p-value. The report sometimes has only a bound of it."""
+        bound = AT_MOST if self.row.get("p_is_bound") else ""
+        return bound + format_p(self.row["p_interaction_adj"], self.record.alpha)
+
+    def corrected(self) -> str:
+        """Return a phrase such as `corrected p = 0.003`, or nothing if the row was not tested."""
+        if pd.isna(p := self.row["p_interaction_adj"]):
+            return ""
+        return (
+            f"corrected p {self.p}"
+            if self.row.get("p_is_bound")
+            else f"corrected {p_equals(p, self.record.alpha)}"
+        )
 
     @property
     def size(self) -> tuple[float, float, float]:
@@ -97,8 +116,7 @@ class Finding:
 
     def evidence(self) -> str:
         """Return a sentence with the interaction's effect and its corrected p, as far as they are known."""
-        p, estimate = self.row["p_interaction_adj"], self.estimate()
-        corrected = "" if pd.isna(p) else f"corrected {p_equals(p, self.record.alpha)}"
+        estimate, corrected = self.estimate(), self.corrected()
         if estimate:
             return f"Interaction {'; '.join(filter(None, [estimate, corrected]))}."
         return f"Interaction test: {corrected}." if corrected else ""

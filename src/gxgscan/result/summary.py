@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import textwrap
+from collections.abc import Collection
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from gxgscan.result.call_rates import RATES, unequal_call_rates
 from gxgscan.result.detectable import detectable_effect
 from gxgscan.result.findings import BIAS_WARNING, Finding, is_biased, signal_findings
 from gxgscan.result.rows import (
@@ -32,6 +34,7 @@ from gxgscan.result.words import (
     order_noun,
     p_equals,
 )
+from gxgscan.settings import FEWEST_PEOPLE
 
 if TYPE_CHECKING:
     from gxgscan.result import Result
@@ -86,7 +89,8 @@ def summarize(result: Result, limit: int = PRINTED_SIGNALS) -> Summary:
             "tested. Only the strongest were, so interactions may be missing. Prune features in LD, adjust "
             "for ancestry, or search fewer features.",
         )
-    found += _low_call_rates(result)
+    notable = {name for each in interactions + doubted for name in each.names}
+    found += describe_call_rates(result, notable | set(significant_alone(result))) + _low_call_rates(result)
     structure = " ".join(result.record.structure.get("sentences", []))
     return Summary(headline, interactions, doubted, found, _searched(result), structure, meaning)
 
@@ -345,6 +349,21 @@ def _shown_rows(result: Result, limit: int = 10) -> pd.DataFrame:
     """Return the leading rows that were tested, if any were."""
     rows = leading_rows(result, limit)
     return rows[rows["p_study"].notna() | rows["signal"].notna()] if rows["p_study"].notna().any() else rows
+
+
+def describe_call_rates(result: Result, names: Collection[str]) -> list[str]:
+    """Return a warning if any of these features is called unequally in cases and controls."""
+    if RATES[0] in result.features:  # A protected result has them ready.
+        rates = result.features.set_index("feature")[RATES].dropna()
+    else:
+        rates = unequal_call_rates(result.variants, names, result.record, FEWEST_PEOPLE)
+    told = [
+        f"{name} (about {cases:.0%} and {controls:.0%})"
+        for name, cases, controls in rates[rates.index.isin(names)].itertuples()
+    ]
+    if not told:
+        return []
+    return [f"Call rates differ between cases and controls for {listed(told)}. That can fake a signal."]
 
 
 def _low_call_rates(result: Result) -> list[str]:

@@ -11,6 +11,7 @@ import pandas as pd
 from gxgscan.settings import SIGNIFICANCE
 
 ABSENT = "\N{EN DASH}"
+AT_MOST = "\N{LESS-THAN OR EQUAL TO} "
 TIMES = " \N{MULTIPLICATION SIGN} "
 
 _SCALES = {
@@ -33,6 +34,7 @@ def format_p(p: Any, alpha: float = SIGNIFICANCE) -> str:
         return ABSENT
     if p < 1e-300:
         return "<1e-300"
+    p = float(f"{p:.3g}")  # The report keeps three digits, and must read as the terminal does.
     digits = 3 if p != alpha and float(f"{p:.2g}") == alpha else 2
     return f"{p:.{digits - 1}e}".replace("e-0", "e-") if p < 0.000995 else f"{p:.{digits}g}"
 
