@@ -72,7 +72,7 @@ class Tested:
 
     batches: Batches
     columns: Columns
-    """`P_COLUMNS`, and after `with_sizes` also `beta`, `se`, `n` and `joint_carriers`."""
+    """`P_COLUMNS`, and after `with_sizes` also the columns of `InteractionModel.effects`."""
     levels: Integers
     """Each row's place in `Effort`."""
 
@@ -95,7 +95,7 @@ class Tested:
         """Add the effect sizes of the wanted rows, unless all rows have theirs."""
         if "beta" in self.columns:
             return self
-        names = ["beta", "se", "n", "joint_carriers"]
+        names = ["beta", "se", "direction", "n", "joint_carriers"]
         sizes = self.apply(ESTIMATING, lambda test, *batch: test.effects(*batch), names, effort, wanted)
         return replace(self, columns=self.columns | sizes)
 

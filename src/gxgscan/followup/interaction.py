@@ -178,12 +178,14 @@ class InteractionModel:
         return regression, regression.compare(regression.contrasts)
 
     def effects(self, cells: Cells, ordered: Flags) -> Columns:
-        """Return `beta` and `se` of the product, or of one feature's trend; and `n` and `joint_carriers`."""
+        """Return `beta` and `se` of the product, or of one feature's trend, with its counts."""
         regression, test = self.regression(cells)
         beta, se = regression.product_effect(test)
         shift, factor = self.effect_adjustment(regression, test)
         beta, se = np.where(ordered, [beta + shift, se * factor], np.nan)
-        return {"beta": beta, "se": se, "n": cells.counts.sum(axis=1), "joint_carriers": cells.joint_carriers}
+        direction = np.sign(Contrasts.of(regression, test.full).wald()[1])  # An infinite beta has one too.
+        counts = {"n": cells.counts.sum(axis=1), "joint_carriers": cells.joint_carriers}
+        return {"beta": beta, "se": se, "direction": direction} | counts
 
     def effect_adjustment(self, regression: Regression, test: Comparison) -> tuple[Floats, Floats]:
         """Return what the nuisance terms and relatives add to `beta`, and the factor by which `se` grows."""

@@ -68,6 +68,8 @@ def statistics_table(tested: Tested, highest_order: int) -> pd.DataFrame:
         carriers = joint_carriers(found["joint_carriers"].astype(np.int64), combinations, features)
         table = table.assign(n=found["n"].astype(np.int64), joint_carriers=carriers)
         table = table.assign(beta=found["beta"], se=found["se"])
+        if (is_unbounded := np.isnan(found["beta"]) & ~np.isnan(found["p_product"])).any():
+            table["direction"] = np.where(is_unbounded, found["direction"], np.sign(found["beta"]))
     return table.assign(**{name: found[name] for name in P_COLUMNS[:3]})
 
 

@@ -186,8 +186,8 @@ def aligned_rows(
     for place, cohort in enumerate(cohorts):
         own = cohort.statistics
         members, signs = _numbered(own, features[features["cohort"] == place], width)
-        # Cox regression has a test but no estimate if the joint carriers had no event, which is too few.
-        direction = np.sign(own["beta"].fillna(-1)) * signs
+        # A cell without events leaves a test but no estimate. For an exposure, that is the carriers' cell.
+        direction = own.get("direction", np.sign(own["beta"])).fillna(-1) * signs
         # Halving the smallest p that a float holds would give 0, and an infinite z.
         z, z_all_scales = (
             -ndtri(p.clip(lower=1e-300) / 2) * direction
