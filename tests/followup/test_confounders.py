@@ -228,6 +228,16 @@ def test_main_effects_that_multiply_are_an_interaction_only_on_the_raw_scale():
         scan(snps, values - 1, scale="log")
 
 
+def test_a_scale_dependent_pair_is_no_proxy_of_an_interaction_that_shares_a_feature():
+    rng = np.random.default_rng(18)
+    snps = rng.binomial(2, 0.4, (8000, 4))
+    logs = 0.4 * snps[:, :2].sum(axis=1) + 0.3 * (snps[:, [0, 2]] - 0.8).prod(axis=1)
+    signals = scan(snps, np.exp(logs + rng.normal(0, 0.4, 8000))).signals.set_index(
+        ["feature_1", "feature_2"]
+    )
+    assert list(signals["verdict"][[("0", "2"), ("0", "1")]]) == ["interaction", "scale-dependent"]
+
+
 def test_a_signal_has_its_effect_in_each_category():
     rng = np.random.default_rng(12)
     snps, is_male = rng.binomial(2, 0.4, (4000, 4)), rng.random(4000) < 0.5

@@ -89,7 +89,7 @@ def find_signals(
         lead, left = left[0], left[1:]
         leads.append(int(rows[lead]))
         signals[lead] = len(leads)
-        near = left[_could_be_proxies(batches, leads[-1], strength[lead], rows[left])]
+        near = left[_could_be_proxies(batches, leads[-1], strength[lead], rows[left], doubted[left])]
         if not len(near) or not (conditioned := _conditioned(batches, base, retest.tests, leads[-1])):
             # A lead that predicts the trait without error leaves nothing to test its proxies on.
             signals[near] = len(leads)
@@ -113,13 +113,18 @@ def find_signals(
         left = np.setdiff1d(left, near[~stays])
 
 
-def _could_be_proxies(batches: Batches, lead: int, chi_square: float, rows: Integers) -> Flags:
+def _could_be_proxies(
+    batches: Batches, lead: int, chi_square: float, rows: Integers, doubted: Flags
+) -> Flags:
     """Mark the rows that are correlated enough with a lead for it to explain some of their interaction.
 
-    Through LD alone, a row gets about the lead's chi-square times the product of their features' r².
+    Through LD alone, a row gets about the lead's chi-square times the product of their features' r². A `doubted`
+    row may fail its next test for reasons of its own, so sharing one feature with the lead is not enough.
     """
     r_squared = batches.correlations(lead, rows) ** 2
-    return np.asarray((r_squared.max(axis=1) >= IN_LD) | (r_squared.prod(axis=1) * chi_square >= 1))
+    return np.asarray(
+        ((r_squared.max(axis=1) >= IN_LD) & ~doubted) | (r_squared.prod(axis=1) * chi_square >= 1)
+    )
 
 
 def table_p(scores: InteractionScores, margin: float = 0.0) -> Floats:
