@@ -54,6 +54,7 @@ def nearby_leads(
     # Those with a chi-square below 9 cannot pass any correction.
     tried = np.argsort(-np.abs(scores), kind="stable")[: (scores**2 > 9 * (residuals @ residuals)).sum()]
     levels = ((row, common.dense([row])[0]) for row in tried.tolist())
+    levels = ((row, codes) for row, codes in levels if (codes > 0).sum() >= FEWEST_PEOPLE)
     chosen, _ = select_forwards(levels, model, alpha / max(len(common), 1))
     return {common.names[row]: codes for row, codes in chosen.items()}
 

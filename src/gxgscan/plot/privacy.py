@@ -121,7 +121,9 @@ def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
     with_cards = {name for names, *_ in described for name in names}
     rates = unequal_call_rates(result.variants, features["feature"][~is_hidden], Record.from_run(run), fewest)
     features = features.join(rates.astype(float), on="feature")
-    signals = _signal_table(replace(result, table=table, signals=leads), _reasons(result, hidden))
+    # A lead variant that is no feature was chosen on the trait of as few as five carriers.
+    unnamed = hidden | (set(record.lead_variants) - set(result.features["feature"]) if min_count else set())
+    signals = _signal_table(replace(result, table=table, signals=leads), _reasons(result, unnamed))
     return ProtectedResult(
         table=table,
         features=_three_digits(features),
@@ -133,7 +135,7 @@ def protect(result: Result, min_count: int | None = None) -> ProtectedResult:
         excluded=excluded,
         run=run,
         signals=signals,
-        **_tables_of_signals(result, signals, cell_tables, variants, hidden, min_count),
+        **_tables_of_signals(result, signals, cell_tables, variants, unnamed, min_count),
         statistics=_protected_tests(result.statistics, result, hidden, fewest),
         calibration=_protected_tests(result.calibration, result, hidden, fewest),
         gene_pairs=_protected_gene_pairs(result, table),
@@ -294,7 +296,7 @@ def _protected_run(
         "hubs": [{"feature": name} for name in hubs.sort_values("score", ascending=False)["feature"]],
         "interactions": {
             "adjusted_for": [name for name in record.adjusted_for if name not in hidden],
-            "lead_variants": [name for name in record.lead_variants if name not in hidden],
+            "lead_variants": [],
             "curved_covariates": record.curved_covariates,
             "complete": record.is_complete,
         },
