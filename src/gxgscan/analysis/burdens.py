@@ -8,6 +8,7 @@ import pandas as pd
 
 from gxgscan.assembly.tables import observed_features
 from gxgscan.data import Trait
+from gxgscan.models.cox import had_event
 from gxgscan.result import Result, save_folder, write_tsv
 from gxgscan.result.folder import BURDENS_FILE, BURDENS_RECORD
 from gxgscan.result.rows import by_interest, combinations_of
@@ -40,7 +41,7 @@ def _trait_columns(trait: Trait) -> dict[str, pd.DataFrame]:
     """Return the columns that are no features, by their role."""
     outcome = pd.DataFrame({trait.name: trait.values})
     if trait.event:  # A censored time is held as a negative value.
-        outcome = outcome.abs().assign(**{trait.event: (trait.values > 0).astype(int)})
+        outcome = outcome.abs().assign(**{trait.event: had_event(trait.values).astype(int)})
     loco = (
         {"loco": trait.structure.whole_prediction} if trait.structure and trait.structure.predictions else {}
     )

@@ -17,6 +17,7 @@ from scipy.sparse import csr_array, diags_array, eye_array
 from scipy.special import xlogy
 
 from gxgscan.data import MISSING, Codes, Floats, Integers
+from gxgscan.models.cox import had_event
 
 if TYPE_CHECKING:
     from gxgscan.models.null import NullModel
@@ -237,7 +238,7 @@ class SingleTests:
         if model.family.name == "quantitative":
             values = model.values - (0 if model.offset is None else model.offset)
         elif model.n_cases is None:  # The martingale residuals were divided by the root of the events' share.
-            unit = np.mean(model.values > 0) ** -0.5
+            unit = np.mean(had_event(model.values)) ** -0.5
         residuals, scale = self._adjusted(values - values.mean() * (model.n_cases is None))
         scores, information = (each.ravel() for each in self._scores(codes[:, None], codes, residuals))
         information[information <= _ROUNDING] = np.nan

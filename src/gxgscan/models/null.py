@@ -86,7 +86,9 @@ class NullModel:
     @cached_property
     def weighted_basis(self) -> Floats:
         """Samples x terms: columns that span `design`, and are orthonormal with `variances` as weights."""
-        root = np.linalg.cholesky(_weighted_products(self.design, self.variances))
+        # A category whose people were all censored before the first event has no weight.
+        ridge = 1e-14 * self.variances.sum() * np.eye(self.design.shape[1])
+        root = np.linalg.cholesky(_weighted_products(self.design, self.variances) + ridge)
         return np.ascontiguousarray(np.linalg.solve(root, self.design.T).T)
 
     def regression(self, cells: Cells) -> Regression:

@@ -139,8 +139,10 @@ def _best_and_typical(result: Result, order: int, variances: dict[str, float]) -
     `variances` has each searched feature, the most variable first.
     """
     record = result.record
-    if record.combinations:
-        listed = [names for names in record.combinations if len(names) == order]
+    # A pathway may be searched only under the name that it has without its partner gene.
+    if listed := [
+        each for each in record.combinations or () if len(each) == order and variances.keys() >= set(each)
+    ]:
         listed.sort(key=lambda names: -math.prod(variances[name] for name in names))
         return [listed[0], listed[len(listed) // 2]]
     sides = [set(side) for side in record.between or ([record.anchor] if record.anchor else [])]

@@ -24,7 +24,7 @@ from gxgscan.engine import (
     trait_dependent_cycles,
 )
 from gxgscan.errors import InputError
-from gxgscan.models import NullModel
+from gxgscan.models import NullModel, single_threaded_algebra
 from gxgscan.result.words import counted
 from gxgscan.search.interactions import InteractionSearch, prepare_interactions
 from gxgscan.search.sampled import N_SUBSAMPLES, Sample, SampleSchedule, draw_sample, uses_sampled_draws
@@ -162,7 +162,9 @@ def plan_interactions(plan: SearchPlan) -> SearchPlan:
     """
     if not plan.settings.follow_up or max(plan.settings.orders) == 1:
         return plan
-    data, search, stages = plan.data, prepare_interactions(plan.data, plan.features), list(plan.stages)
+    with single_threaded_algebra():
+        search = prepare_interactions(plan.data, plan.features)
+    data, stages = plan.data, list(plan.stages)
     for number, stage in enumerate(plan.stages):
         if stage.scan_block is scan_trait and (order := stage.schedules[0].order) in search.testing:
             if len(search.adjusted_for):
