@@ -24,9 +24,9 @@ from gxgscan.models.regression import Columns
 TESTING, ESTIMATING = "testing interactions", "estimating effects"
 P_COLUMNS = ("p_product", "p_cells", "p_interaction", "p_best")
 QUICK, ADJUSTED, EXACT = range(3)
-NEAR, NEAR_IF_TOUCHED = 3, 30
+NEAR, NEAR_IF_UNADJUSTED = 3, 30
 """A p within this factor of the one that matters is worked out exactly. The second factor is for a quick test
-of a row that the nuisance terms or relatives touch."""
+of a row that needs nuisance terms or has relatives."""
 STRONGEST = 200
 """So many of the rows that pass beyond doubt are tested exactly too, since they will lead the signals."""
 
@@ -137,11 +137,11 @@ def test_rows(
     `thresholds` holds the p at which each row passes, and `matters` the largest that changes its verdict.
     """
     exact, order = effort.exact, int(batches.orders.max(initial=1))
-    touched = wanted
+    needs_adjusting = wanted
     if exact.nuisance and not exact.nuisance.relatives:
-        touched = batches.holding(TESTING, exact.nuisance.touches, effort.quick.fitted, wanted)
-    adjusting = touched.sum() * adjustment_seconds(exact, order)
-    levels = np.where(touched & (adjusting <= allowance.adjusted), ADJUSTED, QUICK)
+        needs_adjusting = batches.holding(TESTING, exact.nuisance.is_related_to, effort.quick.fitted, wanted)
+    adjusting = needs_adjusting.sum() * adjustment_seconds(exact, order)
+    levels = np.where(needs_adjusting & (adjusting <= allowance.adjusted), ADJUSTED, QUICK)
     levels[
         always_exact | (wanted.sum() * seconds_per_row(exact.fitted, order) + adjusting <= allowance.exact)
     ] = EXACT
@@ -149,10 +149,12 @@ def test_rows(
     for level, test in enumerate(effort[:EXACT]):
         p = batches.fill(TESTING, p, test.test, test.fitted, wanted & (levels == level))
 
-    is_rough = touched & (levels == QUICK)
-    beyond_doubt = (p["p_interaction"] < thresholds / NEAR) & ~is_rough
+    is_unadjusted = needs_adjusting & (levels == QUICK)
+    beyond_doubt = (p["p_interaction"] < thresholds / NEAR) & ~is_unadjusted
     beyond_doubt[np.argsort(p["p_interaction"], kind="stable")[:STRONGEST]] = False
-    levels[(p["p_best"] <= matters * np.where(is_rough, NEAR_IF_TOUCHED, NEAR)) & ~beyond_doubt] = EXACT
+    levels[(p["p_best"] <= matters * np.where(is_unadjusted, NEAR_IF_UNADJUSTED, NEAR)) & ~beyond_doubt] = (
+        EXACT
+    )
     return Tested(
         batches, batches.fill(TESTING, p, exact.test, exact.fitted, wanted & (levels == EXACT)), levels
     )

@@ -24,7 +24,7 @@ from gxgscan.models import QUANTITATIVE, NullModel
 from gxgscan.models.binary import Z
 from gxgscan.models.cells import Cells
 from gxgscan.models.mixed import Covariance
-from gxgscan.models.quantitative import transformations
+from gxgscan.models.quantitative import less_offset, transformations
 from gxgscan.models.regression import Columns
 
 ALWAYS_ON_EVERYONE = 5000
@@ -73,7 +73,7 @@ class Exposure:
     def test(self, scale: str) -> SlopeTest:
         if scale not in self._tests:
             model = self.model
-            values = model.values - (0 if model.offset is None else model.offset)
+            values = less_offset(model.values, model.offset)
             self._tests[scale] = (
                 LinearSlopeTest(self.terms, values, self._transformed[scale])
                 if self._transformed

@@ -319,13 +319,6 @@ def _shared_p(p_product: Floats, p_cells: Floats, df: Integers) -> Columns:
     return {"p_product": p_product, "p_cells": p_cells, "p_interaction": p}
 
 
-def interaction_contrasts(regression: Regression) -> Floats:
-    """Return the contrasts of `p_cells`. Those of a single feature are its departures from a trend."""
-    if len(regression.cells.shape) > 1:
-        return regression.contrasts
-    return orthogonal_to(regression.contrasts, product_term(regression.cells))
-
-
 @dataclass(frozen=True)
 class InteractionTest:
     """The test of one combination. Its numbers are NaN where the cells leave nothing to test."""

@@ -60,7 +60,7 @@ class Nuisance:
     n_within_genes: int = 0
     """The last so many leads belong to a gene, whose noise they lessen even if they mimic no interaction."""
 
-    def touches(self, features: Cells) -> Flags:
+    def is_related_to(self, features: Cells) -> Flags:
         """Return whether each of some single features is related to the covariates or to a lead variant."""
         by_covariates = np.logical_or(*_is_predicted(features.counts, features.totals(self.covariates)))
         return by_covariates | self._related_leads(features, features.totals(self.leads)).any(axis=1)

@@ -23,7 +23,8 @@ from gxgscan.followup.exposure_terms import ExposureTerms, null_working, with_co
 from gxgscan.models.cox import Evaluation, PartialLikelihood, RiskSets, had_event, maximise
 from gxgscan.models.links import Link, misfits
 from gxgscan.models.mixed import LowRank
-from gxgscan.models.null import minimise, project
+from gxgscan.models.null import project
+from gxgscan.models.quantitative import fit_log_variance
 from gxgscan.models.survival import RIDGE, SURVIVAL, UNBOUNDED_SE, event_chances
 
 FEWEST_CARRIERS = 4
@@ -183,14 +184,9 @@ class LinearSlopeTest(SlopeTest):
         squares = np.maximum(residuals**2, 1e-8 * residuals.var() + 1e-300)
         squares *= len(design) / max(len(design) - design.shape[1], 1)
 
-        def gamma_loss(log_variance: Floats) -> tuple[float, Floats, Floats]:
-            ratio = squares * np.exp(-log_variance)
-            return (ratio + log_variance).sum(), 1 - ratio, ratio
-
         # The exposure's square lets the variance rise at both ends, and clipping keeps it from exploding.
         with_square = with_columns(terms.model.design, terms.exposure.clip(-3, 3)[:, None] ** 2)
-        start = np.full(len(design), np.log(squares.mean()))
-        self._variances, self._squares = np.exp(minimise(gamma_loss, with_square, start)), squares
+        self._variances, self._squares = np.exp(fit_log_variance(squares, with_square)), squares
         fitted = project(values, terms.model.design)
         super().__init__(terms, fitted, np.ones(len(design)), residuals, np.sqrt(self._variances))
         self._modelled, self._observed = ((design.T * each) @ design for each in (self._variances, squares))

@@ -39,7 +39,7 @@ class Quantitative(Family):
     sparse_cell = 10
 
     def fit(self, values: Floats, design: Floats, offset: Floats | None) -> NullModel:
-        rest = _less_offset(values, offset)
+        rest = less_offset(values, offset)
         if np.ptp(rest) <= ROUNDING * np.ptp(values):
             raise InputError("The offset repeats the trait, so nothing is left for genotypes to explain.")
         response, strata = inverse_normal(rest), np.zeros(len(values), dtype=np.int64)
@@ -51,13 +51,13 @@ class Quantitative(Family):
 
     def score_residuals(self, model: NullModel) -> list[Floats]:
         """Return the residuals of the trait and of its normalised response, each scaled to variance 1."""
-        scales = [_less_offset(model.values, model.offset), model.response]
+        scales = [less_offset(model.values, model.offset), model.response]
         residuals = [scale - project(scale, model.design) for scale in scales]
         residual_df = len(model.design) - model.design.shape[1]
         return [each / np.sqrt(each @ each / residual_df) for each in residuals]
 
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
-        variables = Variables.of(model.design, {self.scale: _less_offset(model.values, model.offset)})
+        variables = Variables.of(model.design, {self.scale: less_offset(model.values, model.offset)})
         return partial(_own_scale, variables, self.scale)
 
     def scale_names(self, values: Floats) -> list[str]:
@@ -111,7 +111,7 @@ QUANTITATIVE = Quantitative()
 
 def transformations(model: NullModel, main_effects: Sequence[Codes], also: str | None) -> dict[str, Floats]:
     """Return the trait on each scale that is tested, by the scale's name. See `Family.prepare_scales`."""
-    rest = _less_offset(model.values, model.offset)
+    rest = less_offset(model.values, model.offset)
     # A count's variance grows with its mean, so its outliers are judged on the scale of its root.
     own = (
         _clipped(np.sqrt(rest + 1), model.design) ** 2 - 1
@@ -177,8 +177,19 @@ def _tail_factors(ranks: Floats) -> Floats:
     return np.array([means, factors])
 
 
-def _less_offset(values: Floats, offset: Floats | None) -> Floats:
+def less_offset(values: Floats, offset: Floats | None) -> Floats:
+    """Return a trait without its known part."""
     return values if offset is None else values - offset
+
+
+def fit_log_variance(squares: Floats, design: Floats) -> Floats:
+    """Return each sample's log variance, from a Gamma regression of its squared residual on `design`."""
+
+    def loss(log_variance: Floats) -> tuple[float, Floats, Floats]:
+        ratio = squares * np.exp(-log_variance)
+        return (ratio + log_variance).sum(), 1 - ratio, ratio
+
+    return minimise(loss, design, np.full(len(squares), np.log(squares.mean())))
 
 
 def _normalise_residuals(normal: Floats, design: Floats) -> tuple[Floats, Integers]:
@@ -196,11 +207,7 @@ def _normalise_residuals(normal: Floats, design: Floats) -> tuple[Floats, Intege
     # A category of one sample has a residual of zero, which has no log variance.
     squares = np.maximum(residuals**2, 1e-8 * residuals.var())
 
-    def gamma_loss(log_variance: Floats) -> tuple[float, Floats, Floats]:
-        ratio = squares * np.exp(-log_variance)
-        return (ratio + log_variance).sum(), 1 - ratio, ratio
-
-    log_variance = minimise(gamma_loss, design, np.full(len(normal), np.log(squares.mean())))
+    log_variance = fit_log_variance(squares, design)
     renormalised = inverse_normal(residuals * np.exp(-log_variance / 2), ROUNDING)
     deciles = (rank_shares(means, ROUNDING) * SHUFFLE_STRATA).astype(np.int64)
     return renormalised - project(renormalised, design), np.unique(deciles, return_inverse=True)[1]
