@@ -118,8 +118,8 @@ def _could_be_proxies(
 ) -> Flags:
     """Mark the rows that are correlated enough with a lead for it to explain some of their interaction.
 
-    Through LD alone, a row gets about the lead's chi-square times the product of their features' r². A `doubted`
-    row may fail its next test for reasons of its own, so sharing one feature with the lead is not enough.
+    Through LD alone, a row gets about the lead's chi-square times the product of their features' r². A
+    `doubted` row may fail its next test for reasons of its own, so sharing one feature is not enough.
     """
     r_squared = batches.correlations(lead, rows) ** 2
     return np.asarray(

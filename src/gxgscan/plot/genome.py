@@ -79,7 +79,9 @@ class Genome:
         chrom = features["chrom"].astype(object).where(start.notna(), pd.Series(elsewhere, features.index))
         names = sorted(chrom.unique(), key=lambda name: (name in (_NO_PLACE, _PATHWAYS), _natural_key(name)))
         numbers = pd.Index(names).get_indexer(pd.Index(chrom)).astype(np.int64)
-        by_chromosome = start.where(start.notna(), chrom.groupby(numbers).cumcount()).groupby(numbers)
+        by_chromosome = start.where(start.notna(), chrom.groupby(numbers).cumcount().astype(float)).groupby(
+            numbers
+        )
         spans = (by_chromosome.max() - by_chromosome.min()).to_numpy()
         offsets = by_chromosome.transform(lambda each: each - (each.min() + each.max()) / 2).to_numpy()
         # A chromosome's share goes half by its span and half by its features, which may crowd into one locus.

@@ -184,7 +184,7 @@ def _tables_of_signals(
     named = set(variants.loc[variants["named"], "variant"])
     # As with allele counts, these would tell which variants the trait chose.
     if len(counts) and not min_count and record.scheme != "effect":
-        holders = listed.groupby("variant")["feature"].agg("\t".join).to_dict()
+        holders = {str(name): "\t".join(each) for name, each in listed.groupby("variant")["feature"]}
         genes = set(result.features["feature"]) - hidden  # These stand for the variants of a pathway.
         counted = small_groups.protected_variant_counts(counts, tables, holders, fewest)
         is_named = counted["variant"].isin(named | genes) & (counted["carriers"] >= fewest)
@@ -266,7 +266,8 @@ def _signal_table(shown: Result, reasons: dict[Names, str]) -> pd.DataFrame:
     leads = distinct_rows(shown).dropna(subset="signal")
     columns = ["signal", "order", *leads.filter(regex=r"^feature_\d+$"), "verdict", *_INTERACTION_TESTS]
     signals = leads.filter(columns).assign(
-        n_rows=leads["proxies"] + 1, reason=[reasons.get(names) for names in combinations_of(leads)]
+        n_rows=leads["proxies"] + 1,
+        reason=np.array([reasons.get(names) for names in combinations_of(leads)], object),
     )
     return signals.astype({"signal": "int64", "n_rows": "int64"}).reset_index(drop=True)
 
@@ -432,7 +433,7 @@ def _may_show(rows: pd.DataFrame, result: Result, hidden: set[str], fewest: int)
     interactions = set(
         map(frozenset, combinations_of(result.table[result.table["verdict"] == "interaction"]))
     )
-    stays, asked = (orders == 1).to_numpy(copy=True), np.flatnonzero(small) if interactions else []
+    stays, asked = (orders == 1).to_numpy(copy=True), np.flatnonzero(small & bool(interactions))
     stays[asked] |= np.array(
         [frozenset(each) in interactions for each in combinations_of(rows.iloc[asked])], bool
     )

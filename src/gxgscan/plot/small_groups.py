@@ -35,7 +35,7 @@ def protected_variant_counts(
     and whose cells are shown. The variants with the same holders have a total that subtraction can give, so
     they are judged together, and only once.
     """
-    counts = counts.assign(holders=[holders.get(*each) for each in counts[["variant", "feature"]].to_numpy()])
+    counts = counts.assign(holders=counts["variant"].map(holders).fillna(counts["feature"]))
     decided: dict[str, set[tuple[str, int]]] = {}
     shown = []
     for (signal, _), of_feature in counts.groupby(["signal", "feature"], sort=False):
@@ -132,7 +132,7 @@ def protected_subgroups(
             continue
         exact = of_signal.head(0)
         for _, rows in of_signal.groupby("covariate", sort=False):
-            smallest = np.minimum(rows.get("smallest_group", np.inf), rows["joint_carriers"]).to_numpy(float)
+            smallest = rows.filter(["smallest_group", "joint_carriers"]).min(axis=1).to_numpy(float)
             safe = (smallest >= fewest) & rows["beta"].notna().to_numpy()
             rests = [smallest[~safe].sum(), rows["joint_carriers"][~safe].sum()]
             if safe.any() and is_small(rests, fewest).any():

@@ -129,7 +129,9 @@ def mdr_table(result: Result) -> pd.DataFrame:
                 "order": order,
                 "model": combination_label(model["features"])
                 + " (best)" * (model == record.best_models["mdr"]),
-                "verdict": f"proxy of signal {row['signal']}" if proxies[row.name] else verdicts[row.name],
+                "verdict": f"proxy of signal {row['signal']}"
+                if proxies.at[row.name]
+                else verdicts.at[row.name],
                 "training accuracy": format_number(row["ba_train"]),
                 "testing accuracy": format_number(row["ba_test"]),
                 "consistency": f"{model['cvc']}/{record.folds}",
