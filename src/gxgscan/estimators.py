@@ -14,7 +14,7 @@ try:
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 except ImportError as error:
-    raise ImportError("gxgscan.estimators needs scikit-learn: pip install 'gxgscan[sklearn]'") from error
+    raise ImportError("gxgscan.estimators needs scikit-learn: pip install scikit-learn") from error
 
 from gxgscan.api import scan
 from gxgscan.data import MISSING, Codes, Floats, Integers, Trait

@@ -26,7 +26,7 @@ TOPICS = {
         ["collapse", "snp_features", "join_features", "QcSettings", "Features"],
     ),
     "Analyse": (
-        "The manual describes [targeted searches](scaling.md#targeted-searches), "
+        "The manual describes [targeted searches](designs.md#targeted-searches), "
         "[replication](replication.md) and [set tests](sets.md).",
         ["scan", "scan_traits", "Estimate", "replicate", "meta", "set_tests"],
     ),

@@ -69,7 +69,7 @@ def test_a_bigwig_of_another_build_is_refused(tmp_path):
 def test_a_bigwig_without_its_package_names_the_extra(tmp_path, monkeypatch):
     path = write_bigwig(tmp_path / "a.bw")
     monkeypatch.setitem(sys.modules, "pybigtools", None)
-    with pytest.raises(InputError, match=r"pip install 'gxgscan\[bigwig\]'"):
+    with pytest.raises(InputError, match="pip install pybigtools"):
         read_scores(path, VARIANTS)
 
 

@@ -139,7 +139,7 @@ def _bigwig_scores(path: FilePath, variants: pd.DataFrame, build: str | None) ->
     except ImportError:
         raise InputError(
             f"{path} is a bigWig, which needs the package pybigtools. Install it with "
-            "pip install 'gxgscan[bigwig]', or give the scores as a bedGraph or a table."
+            "pip install pybigtools, or give the scores as a bedGraph or a table."
         ) from None
 
     if not ends_with(path, _BIGWIG_MAGIC):

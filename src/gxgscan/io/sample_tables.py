@@ -154,7 +154,7 @@ def _refuse_regenie_predictions(path: FilePath, start: list[list[str]]) -> None:
         raise InputError(
             f"{path} holds regenie's step 1 predictions (a .loco file), with a row for each chromosome "
             "and a column for each sample, so it is not a table of traits or covariates. To adjust for "
-            "them, write one chromosome's row as a column beside FID and IID, and give that as `covar`."
+            "them, give the file as `loco`."
         )
 
 
