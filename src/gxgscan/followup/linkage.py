@@ -65,12 +65,27 @@ def _main_effects_in_ld(
 ) -> dict[int, Flags]:
     """Return, for each of some features, which main effects it is correlated with, given the covariates.
 
-    Only controls are used, since choosing cases correlates any two features that act together.
+    Choosing cases correlates two features that act together, but not in the same direction as in controls.
+    So the correlation must show in both.
     """
     if not rows:
         return {}
-    samples = np.flatnonzero(model.family.controls(model.values))
-    samples = samples[:: -(-len(samples) // _MOST_SAMPLES)]
+    main_effects = main_effects[features.table["kind"].isin(["snp", "gene"]).to_numpy()[main_effects]]
+    others = main_effects[:: len(main_effects) // _MOST_MAIN_EFFECTS + 1]
+    is_control = model.family.controls(model.values)
+    correlations, n_samples = _correlations(rows, others, features, model, is_control)
+    in_ld = np.abs(correlations) >= max(LINKED_CORRELATION, LINKED_Z / np.sqrt(n_samples))
+    if not is_control.all():
+        in_cases = _correlations(rows, others, features, model, ~is_control)[0]
+        in_ld &= in_cases * np.sign(correlations) >= LINKED_CORRELATION
+    return dict(zip(rows, in_ld, strict=True))
+
+
+def _correlations(
+    rows: list[int], others: Integers, features: Features, model: NullModel, among: Flags
+) -> tuple[Floats, int]:
+    """Return rows x others: the features' partial correlations among some samples; and how many were used."""
+    samples = np.flatnonzero(among)[:: -(-among.sum() // _MOST_SAMPLES)]
     basis = np.linalg.svd(model.design[samples], full_matrices=False)[0]
 
     def residuals(chosen: Integers) -> Floats:
@@ -80,13 +95,8 @@ def _main_effects_in_ld(
         lengths = np.linalg.norm(values, axis=0)
         return np.asarray(values * reciprocal(lengths * (lengths > 1e-6)))
 
-    main_effects = main_effects[features.table["kind"].isin(["snp", "gene"]).to_numpy()[main_effects]]
-    others = residuals(main_effects[:: len(main_effects) // _MOST_MAIN_EFFECTS + 1])
-    limit = max(LINKED_CORRELATION, LINKED_Z / np.sqrt(len(samples)))
-    chunks = np.array_split(np.array(rows), len(rows) // _MOST_MAIN_EFFECTS + 1)
-    return dict(
-        zip(rows, np.vstack([np.abs(residuals(each).T @ others) >= limit for each in chunks]), strict=True)
-    )
+    of_others, chunks = residuals(others), np.array_split(np.array(rows), len(rows) // _MOST_MAIN_EFFECTS + 1)
+    return np.vstack([residuals(each).T @ of_others for each in chunks]), len(samples)
 
 
 def places(features: Features, rows: list[int]) -> dict[int, Place]:

@@ -35,7 +35,7 @@ def protected_variant_counts(
     and whose cells are shown. The variants with the same holders have a total that subtraction can give, so
     they are judged together, and only once.
     """
-    counts = counts.assign(holders=counts["variant"].map(holders).fillna(counts["feature"]))
+    counts = counts.assign(holders=counts["variant"].map(holders).astype("str").fillna(counts["feature"]))
     decided: dict[str, set[tuple[str, int]]] = {}
     shown = []
     for (signal, _), of_feature in counts.groupby(["signal", "feature"], sort=False):
