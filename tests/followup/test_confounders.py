@@ -136,6 +136,13 @@ def test_the_misfit_on_another_scale_is_that_of_a_general_optimiser(link):
     )
 
 
+def test_a_table_of_risks_near_zero_and_one_has_a_misfit():
+    cells = Cells.of(np.random.default_rng(5).binomial(2, 0.4, (1, 2, 900)).astype(np.int8))
+    log_odds = np.where(cells.levels.sum(axis=1) == 2, 0.0, 40.0 * np.sign(cells.levels.sum(axis=1) - 2))
+    found = misfits(log_odds[None], 8 / cells.counts, highest_order_contrasts(cells), [RISK, PROBIT])
+    assert (found >= 0).all()
+
+
 def test_the_latent_scale_recovers_the_errors_above_a_floor():
     rng = np.random.default_rng(6)
     codes, errors = rng.binomial(2, 0.4, (2, 20_000)).astype(np.int8), rng.normal(size=20_000)
