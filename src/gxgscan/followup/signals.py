@@ -76,6 +76,7 @@ def find_signals(
     strength = batches.table_statistics(model, rows).of_cells if len(rows) > 1 else np.zeros(len(rows))
     largest_fall = np.full(len(rows), -np.inf)
     needs_test = np.zeros(len(rows), dtype=bool)
+    n_reported = np.zeros(len(rows), np.int64)  # The features of leads with which each row is in LD.
     signals = np.ones(len(rows), np.int64)
     leads: list[int] = []
     left = np.arange(len(rows))  # The places in `rows` that are neither leads nor proxies yet.
@@ -89,7 +90,13 @@ def find_signals(
         lead, left = left[0], left[1:]
         leads.append(int(rows[lead]))
         signals[lead] = len(leads)
-        near = left[_could_be_proxies(batches, leads[-1], strength[lead], rows[left], doubted[left])]
+        r_squared = batches.correlations(leads[-1], rows[left]) ** 2
+        n_shared = (r_squared >= IN_LD).sum(axis=1)
+        n_reported[left] += n_shared
+        # A doubted row may fail its next test for reasons of its own, so all its features must be in signals.
+        in_ld = (n_shared > 0) & (~doubted[left] | (n_reported[left] >= batches.orders[rows[left]]))
+        # Through LD alone, a row gets about the lead's chi-square times the product of their features' r².
+        near = left[in_ld | (r_squared.prod(axis=1) * strength[lead] >= 1)]
         if not len(near) or not (conditioned := _conditioned(batches, base, retest.tests, leads[-1])):
             # A lead that predicts the trait without error leaves nothing to test its proxies on.
             signals[near] = len(leads)
@@ -111,20 +118,6 @@ def find_signals(
         weakened = stays & (fall > scores.of_cells)
         stays[weakened] = retest.passes(near[weakened])
         left = np.setdiff1d(left, near[~stays])
-
-
-def _could_be_proxies(
-    batches: Batches, lead: int, chi_square: float, rows: Integers, doubted: Flags
-) -> Flags:
-    """Mark the rows that are correlated enough with a lead for it to explain some of their interaction.
-
-    Through LD alone, a row gets about the lead's chi-square times the product of their features' r². A
-    `doubted` row may fail its next test for reasons of its own, so sharing one feature is not enough.
-    """
-    r_squared = batches.correlations(lead, rows) ** 2
-    return np.asarray(
-        ((r_squared.max(axis=1) >= IN_LD) & ~doubted) | (r_squared.prod(axis=1) * chi_square >= 1)
-    )
 
 
 def table_p(scores: InteractionScores, margin: float = 0.0) -> Floats:
