@@ -9,7 +9,9 @@ of neighbouring SNPs from 1000 Genomes, and may hold a gene of rare variants too
 """
 
 import atexit
+import gzip
 import os
+import re
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -18,7 +20,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from cyvcf2 import VCF
 
 import gxgscan as gx
 from gxgscan.data import Codes, Features, Flags, Floats, Integers, Trait
@@ -224,12 +225,13 @@ def _real_haplotypes() -> tuple[Flags, Flags]:
     folder = Path(os.environ[DATA_VARIABLE]) / "sequencing"
     rows = []
     for path in sorted(folder.glob("1kg_p3_chr22_part*.vcf.gz")):
-        vcf = VCF(str(path), lazy=True)
-        rows += [
-            record.genotype.array()[:, :2].ravel() > 0
-            for record in vcf
-            if len(record.ALT) == 1 and 0.1 < record.INFO["EUR_AF"] < 0.9
-        ]
+        # gxgscan's own reader drops the phase, which haplotypes need.
+        with gzip.open(path, "rt") as file:
+            samples = next(line for line in file if line.startswith("#CHROM")).split()[9:]
+            for line in file:
+                *site, calls = line.rstrip().split("\t", 9)
+                if "," not in site[4] and 0.1 < float(re.findall("EUR_AF=([^;]+)", site[7])[0]) < 0.9:
+                    rows.append(np.frombuffer(calls.encode(), np.uint8)[::2] == ord("1"))
     panel = pd.read_csv(folder / "1kg_p3_panel.tsv", sep="\t", index_col=0)
-    continents = panel["super_pop"].loc[vcf.samples].to_numpy().repeat(2)
+    continents = panel["super_pop"].loc[samples].to_numpy().repeat(2)
     return np.array(rows)[:, continents == "EUR"], np.array(rows)[:, continents == "AFR"]

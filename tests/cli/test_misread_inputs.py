@@ -66,7 +66,7 @@ def test_regenies_predictions_are_no_covariates():
     Path("fit_1.loco").write_text("".join(" ".join(line) + "\n" for line in lines))
     said = refuse(*snps_in([record(COPIES)]), "--covar", "fit_1.loco", "--dry-run")
     assert "(a .loco file)" in said
-    assert re.findall(r"--[a-z-]+", said) == ["--covar"]
+    assert re.findall(r"--[a-z-]+", said) == ["--loco"]
 
 
 def test_a_genotype_table_names_its_unused_columns_and_refuses_minus_one():
