@@ -176,3 +176,11 @@ def test_bad_exposures_are_refused():
     ]:
         with pytest.raises(InputError, match=message):
             scan(genes, values, trait, **options)
+
+
+def test_null_p_values_are_not_too_small_for_a_quantitative_trait_with_covariates():
+    rng = np.random.default_rng(41)
+    snps, (score, age, noise) = rng.binomial(2, 0.3, (1000, 150)), rng.normal(size=(3, 1000))
+    options = {"covariates": age, "exposure": score, "n_permutations": 0, "folds": 0}
+    p = gx.scan(snps, 0.3 * score + 0.3 * age + noise, **options).statistics["p_product"]
+    assert 0.4 < p.mean() < 0.6

@@ -132,6 +132,10 @@ class ExposureModel(InteractionModel):
     def plain(self) -> InteractionModel:
         return replace(self, nuisance=None, by_level=False, is_plain=True)
 
+    def scale_matters(self, cells: Cells) -> Flags:
+        """Every scale must pass in full, since an exposure's test has no residual ranks to decide alone."""
+        return np.ones(len(cells), dtype=bool)
+
     def given(self, cells: Cells, ordered: Flags) -> InteractionModel:
         leads = _exposed(cells, ordered)
         return replace(self, exposure=self.exposure.given(leads[0])) if leads else self
