@@ -80,7 +80,7 @@ def _interaction_record(ranking: Ranking, run: followup.RunTests | None) -> dict
     return {
         "main_effects": len(search.main_effects),
         "adjusted_for": names[search.adjusted_for].tolist(),
-        "lead_variants": run.leads,
+        "lead_variants": run.lead_variants,
         "curved_covariates": run.curved,
         "candidates": sum(map(len, ranking.found.candidates.values())),
         "complete": all(len(each) < MAX_CANDIDATES for each in ranking.found.candidates.values()),

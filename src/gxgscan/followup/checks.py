@@ -101,7 +101,7 @@ class Checks:
             return ""
         terms = self._test.nuisance.terms(self.batches.cells([row]))
         if adjustment == "lead variant":
-            return ", ".join(np.array(self.run.leads)[terms.leads[0]])
+            return ", ".join(np.array(self.run.lead_variants)[terms.leads[0]])
         members = np.array(self.batches.combinations[row])[terms.predicted[0].any(axis=1)]
         return ", ".join(dict.fromkeys(filter(None, map(self._best_predictor, members.tolist()))))
 

@@ -142,9 +142,8 @@ def test_rows(
         needs_adjusting = batches.holding(TESTING, exact.nuisance.is_related_to, effort.quick.fitted, wanted)
     adjusting = needs_adjusting.sum() * adjustment_seconds(exact, order)
     levels = np.where(needs_adjusting & (adjusting <= allowance.adjusted), ADJUSTED, QUICK)
-    levels[
-        always_exact | (wanted.sum() * seconds_per_row(exact.fitted, order) + adjusting <= allowance.exact)
-    ] = EXACT
+    fitting = wanted.sum() * seconds_per_row(exact.fitted, order)
+    levels[always_exact | (fitting + adjusting <= allowance.exact)] = EXACT
     p = batches.empty(*P_COLUMNS)
     for level, test in enumerate(effort[:EXACT]):
         p = batches.fill(TESTING, p, test.test, test.fitted, wanted & (levels == level))
@@ -152,9 +151,7 @@ def test_rows(
     is_unadjusted = needs_adjusting & (levels == QUICK)
     beyond_doubt = (p["p_interaction"] < thresholds / NEAR) & ~is_unadjusted
     beyond_doubt[np.argsort(p["p_interaction"], kind="stable")[:STRONGEST]] = False
-    levels[(p["p_best"] <= matters * np.where(is_unadjusted, NEAR_IF_UNADJUSTED, NEAR)) & ~beyond_doubt] = (
-        EXACT
-    )
-    return Tested(
-        batches, batches.fill(TESTING, p, exact.test, exact.fitted, wanted & (levels == EXACT)), levels
-    )
+    could_matter = p["p_best"] <= matters * np.where(is_unadjusted, NEAR_IF_UNADJUSTED, NEAR)
+    levels[could_matter & ~beyond_doubt] = EXACT
+    p = batches.fill(TESTING, p, exact.test, exact.fitted, wanted & (levels == EXACT))
+    return Tested(batches, p, levels)

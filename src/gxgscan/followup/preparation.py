@@ -39,7 +39,7 @@ class RunTests:
     modified: set[int]
     """The features that are significant alone, and those whose effects differ with the covariates."""
     curved: list[str]
-    leads: list[str]
+    lead_variants: list[str]
     """The covariates that got a spline, and the lead variants."""
 
     @classmethod

@@ -10,9 +10,9 @@ from scipy.sparse import csr_array
 
 from gxgscan.data import MISSING, Features, Flags, Integers, SparseCodes, Trait
 from gxgscan.features.parts import FeatureParts
+from gxgscan.followup.kept_rows import DESCRIBED_SIGNALS
 from gxgscan.models.cox import had_event
 
-MOST_SIGNALS = 200
 _COUNTS = ["carriers", "cases", "joint_carriers", "sole_carriers", "sole_joint_carriers"]
 _TYPES = {"signal": "int64", "feature": "str", "variant": "str"} | dict.fromkeys(_COUNTS, "Int64")
 
@@ -27,7 +27,7 @@ def variant_counts(leads: Sequence[Sequence[str]], features: Features, trait: Tr
     parts, row_of = FeatureParts(features), {name: row for row, name in enumerate(features.names)}
     is_case = had_event(trait.values) if trait.event else trait.family.cases(trait.values)
     tables = []
-    for signal, names in enumerate(leads[:MOST_SIGNALS], 1):
+    for signal, names in enumerate(leads[:DESCRIBED_SIGNALS], 1):
         rows = [row_of[name] for name in names]
         codes = features.dense(rows)
         called, joint = np.all([codes != MISSING, codes > 0], axis=1)
