@@ -5,7 +5,7 @@ from scipy.special import expit, ndtri
 
 from gxgscan.followup import interaction_test, kept_rows
 from gxgscan.followup.effort import Allowance
-from gxgscan.followup.verdicts import Findings, rests_on_sparse_cells, verdicts
+from gxgscan.followup.verdicts import Evidence, rests_on_sparse_cells, verdicts
 from gxgscan.search.interactions import MultipleTesting
 from tests.followup import twin
 from tests.followup.studies import random_study, run
@@ -34,7 +34,7 @@ NAN = float("nan")
     ],
 )
 def test_each_rule(order, p_study, facts, expected):
-    found = Findings(**{name: np.array([name in facts]) for name in Findings.__dataclass_fields__})
+    found = Evidence(**{name: np.array([name in facts]) for name in Evidence.__dataclass_fields__})
     assert verdicts(np.array([order]), np.array([p_study]), found, 0.05) == [expected]
 
 

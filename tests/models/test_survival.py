@@ -13,7 +13,7 @@ from gxgscan.io.traits import trait_from_values
 from gxgscan.models import fit_null_model
 from gxgscan.models.cells import Cells
 from gxgscan.models.cox import signed_times
-from gxgscan.models.survival import SURVIVAL, event_coins, expected_events
+from gxgscan.models.survival import SURVIVAL, bernoulli_trials, expected_events
 from gxgscan.settests import SetTester
 from gxgscan.settings import SetSettings
 from tests.models.traits import model_of
@@ -125,9 +125,9 @@ def test_the_fast_stand_in_is_close():
     assert fast.compare(fast.contrasts).statistic == pytest.approx(test.statistic, rel=0.2)
 
 
-def test_coins_have_the_residuals_variance():
+def test_bernoulli_trials_have_the_residuals_variance():
     model, samples = fitted(cohort())[0], np.arange(0, 600, 7)
-    owners, chances, size = event_coins(model, samples)
+    owners, chances, size = bernoulli_trials(model, samples)
     assert np.bincount(owners, chances * size**2, len(samples)) == pytest.approx(model.variances[samples])
 
 

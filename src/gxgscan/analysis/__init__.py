@@ -10,7 +10,7 @@ from gxgscan.analysis import saving
 from gxgscan.analysis.clock import StageClock
 from gxgscan.analysis.estimate import check_limits, estimate, past_memory_limit
 from gxgscan.analysis.restricting import restrict_search
-from gxgscan.assembly import follow_up
+from gxgscan.assembly import assemble_result
 from gxgscan.data import Features, Integers, Trait
 from gxgscan.errors import InputError
 from gxgscan.execution import check_cluster, thread_count
@@ -67,7 +67,7 @@ def analyse(
             if conclude:
                 return conclude(ranking)
         with clock.stage("follow_up"), saving.follow_up_tasks(plan, checkpoint_file, execution) as tasks:
-            result = follow_up(ranking, execution, tasks)
+            result = assemble_result(ranking, execution, tasks)
         record = inputs.origin | {"seconds": clock.record(searched.earlier_seconds)}
         return saving.save(replace(result, run=result.run | record), plan, execution)
 

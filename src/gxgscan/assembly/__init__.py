@@ -16,7 +16,7 @@ from gxgscan.search import Ranking
 from gxgscan.settings import Execution
 
 
-def follow_up(ranking: Ranking, execution: Execution, tasks: Tasks) -> Result:
+def assemble_result(ranking: Ranking, execution: Execution, tasks: Tasks) -> Result:
     """Test the rows for interaction, give the verdicts, and make every table of the result."""
     plan = ranking.plan
     features = observed_features(plan)

@@ -26,7 +26,7 @@ from gxgscan.models.regression import Fit, Regression
 if TYPE_CHECKING:
     from gxgscan.models.mixed import Covariance
 
-RIDGE = 1e-9
+_ADDED_TO_DIAGONAL = 1e-9
 """It leaves a term that others repeat with a huge variance, where it would have made a matrix singular."""
 MOST_LEFT_OUT = 2500
 """Up to so many related samples are left out exactly. More stay in the covariance, with residuals of 0."""
@@ -155,10 +155,10 @@ def least_squares_step(
     gram, scores = products[:n_columns, :n_columns], products[n_columns:, :n_columns]
     lengths = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))
     scales = np.outer(lengths, lengths)
-    covariance = np.linalg.inv(gram / scales + RIDGE * np.eye(n_columns)) / scales
+    covariance = np.linalg.inv(gram / scales + _ADDED_TO_DIAGONAL * np.eye(n_columns)) / scales
     changes = scores @ covariance
     after = np.diag(products)[n_columns:] - is_estimated * np.vecdot(changes, scores)
-    dispersions = np.where(before > 0, np.maximum(after * reciprocal(before), RIDGE), 1)
+    dispersions = np.where(before > 0, np.maximum(after * reciprocal(before), _ADDED_TO_DIAGONAL), 1)
     return Step(changes, covariance, dispersions)
 
 

@@ -14,7 +14,7 @@ from gxgscan.errors import InputError
 from gxgscan.followup.interaction import InteractionModel, InteractionTest, interaction_test
 from gxgscan.models import NullModel, single_threaded_algebra
 from gxgscan.models.cells import Cells, degrees_of_freedom, orthogonal_to, product_term
-from gxgscan.models.regression import Columns, Comparison, Regression
+from gxgscan.models.regression import Columns, NestedFits, Regression
 
 CELL_COUNTS = ["n", "cases", "controls"]
 CELL_ESTIMATES = ["estimate", "lower", "upper", "predicted", "odds_ratio", "or_lower", "or_upper"]
@@ -103,7 +103,7 @@ def count_joint_carriers(codes: Codes, variants: pd.DataFrame, minor_counts: Spa
     return int(carriers.sum())
 
 
-def cell_table(
+def join_cells(
     combinations: Sequence[Combination], batches: list[Columns], features: Features, highest_order: int
 ) -> pd.DataFrame:
     """Join the batches' cell columns into `cells.tsv`, with one row per combination and occupied cell."""
@@ -117,7 +117,7 @@ def cell_table(
     return pd.concat([named(owners, features, highest_order), table], axis=1)
 
 
-def effect_table(
+def join_effects(
     combinations: Sequence[Combination], batches: list[Columns], features: Features, highest_order: int
 ) -> pd.DataFrame:
     """Join the batches' effect sizes into `effects.tsv`, with one row per combination."""
@@ -128,7 +128,7 @@ def effect_table(
 
 
 def _p_without_influential(
-    tests: InteractionModel, regression: Regression, test: Comparison, ordered: Flags
+    tests: InteractionModel, regression: Regression, test: NestedFits, ordered: Flags
 ) -> NDArray[Any]:
     """Repeat the test without the sample whose fit the tested terms improve most."""
     if np.isnan(test.p).all():

@@ -21,11 +21,11 @@ from gxgscan.followup.exposure_terms import ExposureTerms
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.slopes import LikelihoodSlopeTest, LinearSlopeTest, Slope, SlopeTest
 from gxgscan.models import QUANTITATIVE, NullModel
-from gxgscan.models.binary import Z
 from gxgscan.models.cells import Cells
 from gxgscan.models.mixed import Covariance
 from gxgscan.models.quantitative import less_offset, transformations
 from gxgscan.models.regression import Columns
+from gxgscan.settings import Z_95
 
 ALWAYS_ON_EVERYONE = 5000
 NOTABLE_P = 0.001
@@ -196,8 +196,8 @@ class ExposureModel(InteractionModel):
             return effects
         rows, found = list(exposed), self.effects(cells, ordered)
         found |= {
-            "beta_lower": found["beta"] - Z * found["se"],
-            "beta_upper": found["beta"] + Z * found["se"],
+            "beta_lower": found["beta"] - Z_95 * found["se"],
+            "beta_upper": found["beta"] + Z_95 * found["se"],
         }
         influential = np.full((len(cells), 1), np.nan)
         influential[rows, 0] = [self.exposure.slope(codes).influential for codes in exposed.values()]

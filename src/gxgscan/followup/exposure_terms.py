@@ -23,7 +23,7 @@ from gxgscan.followup.nuisance import CURVED_P, natural_spline
 from gxgscan.models.cox import had_event
 from gxgscan.models.mixed import Covariance
 from gxgscan.models.null import NullModel, project
-from gxgscan.models.survival import RIDGE, SURVIVAL, expected_events
+from gxgscan.models.survival import RIDGE_PENALTY, SURVIVAL, expected_events
 
 KNOTS = (0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99)
 """The quantiles at which the exposure's spline bends."""
@@ -107,5 +107,7 @@ def _score_p(model: NullModel, columns: Floats) -> float:
     df = design.shape[1] - model.design.shape[1]
     gram, scores = (design.T * weights) @ design, residuals @ design
     return (
-        float(chdtrc(df, scores @ np.linalg.solve(gram + RIDGE * np.eye(len(gram)), scores))) if df else 1.0
+        float(chdtrc(df, scores @ np.linalg.solve(gram + RIDGE_PENALTY * np.eye(len(gram)), scores)))
+        if df
+        else 1.0
     )

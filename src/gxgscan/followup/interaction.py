@@ -30,7 +30,7 @@ from gxgscan.models.cells import (
     reciprocal,
 )
 from gxgscan.models.links import Link, misfits
-from gxgscan.models.regression import Columns, Comparison, Fit, Regression
+from gxgscan.models.regression import Columns, Fit, NestedFits, Regression
 
 OWN_EFFECT_P = 0.01
 """Up to this p, a feature's own effect is large enough for a change of scale to make an interaction."""
@@ -171,7 +171,7 @@ class InteractionModel:
             found |= {name: own.p_on(each) for name, each in self._links.items()}
         return found
 
-    def regression(self, cells: Cells) -> tuple[Regression, Comparison]:
+    def regression(self, cells: Cells) -> tuple[Regression, NestedFits]:
         """Return the regression on the trait's own scale, and its test of the highest-order terms."""
         regression = self.fitted.regression(cells)
         regression = regression if self.by_level else regression.with_one_variance()
@@ -187,7 +187,7 @@ class InteractionModel:
         counts = {"n": cells.counts.sum(axis=1), "joint_carriers": cells.joint_carriers}
         return {"beta": beta, "se": se, "direction": direction} | counts
 
-    def effect_adjustment(self, regression: Regression, test: Comparison) -> tuple[Floats, Floats]:
+    def effect_adjustment(self, regression: Regression, test: NestedFits) -> tuple[Floats, Floats]:
         """Return what the nuisance terms and relatives add to `beta`, and the factor by which `se` grows."""
         if not (adjusted := self._adjusted([(regression, test.full)], regression.cells)):
             return np.zeros(len(regression.cells)), np.ones(len(regression.cells))

@@ -20,13 +20,13 @@ from gxgscan.data import Combination, Features, Flags, Floats
 from gxgscan.execution import Tasks
 from gxgscan.followup.batches import Batches
 from gxgscan.followup.checks import CHECKING, Check, Checks, confounded_reason, scale_reason
-from gxgscan.followup.effects import cell_table, describe_batch, effect_table
+from gxgscan.followup.effects import describe_batch, join_cells, join_effects
 from gxgscan.followup.effort import FOR_ROWS, P_COLUMNS, TESTING, Tested, test_rows
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.linkage import linkage
 from gxgscan.followup.preparation import RunTests
 from gxgscan.followup.signals import find_signals
-from gxgscan.followup.verdicts import Findings, clearly_fails, rests_on_sparse_cells, verdicts
+from gxgscan.followup.verdicts import Evidence, clearly_fails, rests_on_sparse_cells, verdicts
 from gxgscan.models import NullModel, single_threaded_algebra
 from gxgscan.models.cells import Cells
 from gxgscan.models.regression import Columns
@@ -165,7 +165,7 @@ def _test(search: Search, thresholds: Floats, chance_level: Floats, tasks: Tasks
 
 def _find_explanations(
     search: Search, tested: Tested, p: Columns, has_part: Flags, chance_level: Floats
-) -> tuple[Findings, NDArray[np.object_], Floats]:
+) -> tuple[Evidence, NDArray[np.object_], Floats]:
     """Return what could explain each row, how its features are linked, and its p by the plain test."""
     rows, batches, run, n_rows = search.rows, tested.batches, search.run, len(search.rows)
     corrections, is_several = _column(rows, "correction"), rows["order"].to_numpy() > 1
@@ -194,7 +194,7 @@ def _find_explanations(
     linked[passes] = linkage(passing, search.features, run.null_model, run.main_effects)
     explained = _explained_by_lower_orders(search, batches, p["p_interaction"] > chance_level, passes)
     explained |= np.isnan(p["p_interaction"]) & has_part
-    found = Findings(passes, confounded, scale_dependent & ~sparse, linked != "", sparse, explained)
+    found = Evidence(passes, confounded, scale_dependent & ~sparse, linked != "", sparse, explained)
     return found, linked, p_plain
 
 
@@ -231,8 +231,8 @@ def _describe(
     sizes, rows = search.run.sizes.exact, np.flatnonzero(wanted)
     answers = tested.batches.map(partial(describe_batch, sizes, search.run.tests.exact), sizes.fitted, rows)
     chosen, highest_order = list(compress(search.combinations, wanted)), max(search.with_significant_part)
-    cells = cell_table(chosen, [per_cell for per_cell, _ in answers], search.features, highest_order)
-    effects = effect_table(chosen, [per_row for _, per_row in answers], search.features, highest_order)
+    cells = join_cells(chosen, [per_cell for per_cell, _ in answers], search.features, highest_order)
+    effects = join_effects(chosen, [per_row for _, per_row in answers], search.features, highest_order)
     effects["explained_by"] = pd.array(
         _part_names(list(compress(parts, wanted)), search.features), dtype="str"
     )

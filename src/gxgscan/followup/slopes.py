@@ -25,7 +25,7 @@ from gxgscan.models.links import Link, misfits
 from gxgscan.models.mixed import LowRank
 from gxgscan.models.null import project
 from gxgscan.models.quantitative import fit_log_variance
-from gxgscan.models.survival import RIDGE, SURVIVAL, UNBOUNDED_SE, event_chances
+from gxgscan.models.survival import RIDGE_PENALTY, SURVIVAL, UNBOUNDED_SE, event_chances
 
 FEWEST_CARRIERS = 4
 """Fewer leave nothing beside their own intercept and slopes by which to judge them."""
@@ -34,7 +34,7 @@ LARGEST_SHIFT = 0.05
 """If the non-carriers' linear predictors move by more than this, their sums alone no longer serve."""
 SMALLEST_ROOT = 0.2
 """Nearer to 0, the saddlepoint correction is a ratio of rounding errors."""
-_SMALL_RIDGE = 1e-9
+_ADDED_TO_DIAGONAL = 1e-9
 _SHRINKAGE = 4
 """A level's variance is drawn towards that of all carriers as if by this many samples."""
 
@@ -149,7 +149,7 @@ class SlopeTest(ABC):
         weights, samples = weights[is_carrier], carriers.samples[is_carrier]
         effects = carriers.own[is_carrier] @ np.insert(own, -1, 0)
         means = np.array([carriers.levels[is_carrier], self.terms.exposure[samples], effects]) @ weights
-        of_others = max(self._gram[0, 0] - self._weights[samples].sum(), _SMALL_RIDGE)
+        of_others = max(self._gram[0, 0] - self._weights[samples].sum(), _ADDED_TO_DIAGONAL)
         return [weights.sum() / (weights.sum() + of_others), *means / weights.sum()]
 
     def _inflation(self, carriers: _Carriers, weights: Floats) -> float:
@@ -246,7 +246,7 @@ class LinearSlopeTest(SlopeTest):
         return Slope(beta, se * np.sqrt(inflation), p_plain, 2 * stdtr(df, -abs(z)), np.sign(z), most, *means)
 
 
-class _Comparison(NamedTuple):
+class _SlopeFits(NamedTuple):
     """Two fits, without a last term and with it. Their parameters are changes from the null model."""
 
     reduced: Floats
@@ -327,7 +327,7 @@ class LikelihoodSlopeTest(SlopeTest):
 
     def _compare(
         self, carriers: _Carriers, columns: Floats, rest: tuple[Floats, Floats], start: Floats
-    ) -> _Comparison:
+    ) -> _SlopeFits:
         """Fit without the last of `columns`, and then with it. `rest` is from `_of_the_rest`."""
         reduced, at_reduced, working = self._fit(carriers, columns[:, :-1], rest, start)
         full, at_full, _ = self._fit(carriers, columns, rest, np.append(reduced, 0))
@@ -337,7 +337,7 @@ class LikelihoodSlopeTest(SlopeTest):
             log_wald = np.log(abs(full[-1])) + (volumes[0] - volumes[1]) / 2
             # Where the estimate is infinite, r* has no value, so its correction is bounded.
             root = max(root + np.clip((log_wald - np.log(root)) / root, -1, 1), 0)
-        return _Comparison(reduced, full, np.sqrt(np.linalg.inv(at_full.information)[-1, -1]), root, *working)
+        return _SlopeFits(reduced, full, np.sqrt(np.linalg.inv(at_full.information)[-1, -1]), root, *working)
 
     def _fit(
         self, carriers: _Carriers, columns: Floats, rest: tuple[Floats, Floats], start: Floats
@@ -345,7 +345,9 @@ class LikelihoodSlopeTest(SlopeTest):
         """Return the changes from the null model, the likelihood, and the samples' weights and residuals."""
         samples, called = carriers.samples, carriers.called
         zeros = np.zeros(len(start))
-        fit = partial(maximise, centre=zeros, penalty=RIDGE * np.eye(len(start)), zeroed=zeros[:, None])
+        fit = partial(
+            maximise, centre=zeros, penalty=RIDGE_PENALTY * np.eye(len(start)), zeroed=zeros[:, None]
+        )
         if self._risk_sets and len(samples) == len(self._basis):
             covariates, one_cell = np.ascontiguousarray(columns[:, 1:]), np.zeros(len(samples), np.int64)
             cox = PartialLikelihood(self._risk_sets, covariates, self._predictor, one_cell, 1, called)
@@ -380,8 +382,8 @@ class LikelihoodSlopeTest(SlopeTest):
 
 def _solve(gram: Floats, scores: Floats) -> tuple[Floats, Floats] | None:
     """Return the coefficients and the inverse's last column, or None if the last term repeats the others."""
-    ridge = np.diag(_SMALL_RIDGE * gram.diagonal() + _SMALL_RIDGE)
+    ridge = np.diag(_ADDED_TO_DIAGONAL * gram.diagonal() + _ADDED_TO_DIAGONAL)
     solved = np.linalg.solve(gram + ridge, np.column_stack([scores, np.arange(len(gram)) == len(gram) - 1]))
     solved = np.asarray(solved, dtype=np.float64)
-    is_repeated = not 0 < solved[-1, 1] * max(gram[-1, -1], 1e-6) < 1e-3 / _SMALL_RIDGE
+    is_repeated = not 0 < solved[-1, 1] * max(gram[-1, -1], 1e-6) < 1e-3 / _ADDED_TO_DIAGONAL
     return None if is_repeated else (solved[:, 0], solved[:, 1])

@@ -27,8 +27,7 @@ from gxgscan.followup.effort import (
 )
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.preparation import RunTests
-from gxgscan.models.binary import Z
-from gxgscan.settings import SIGNIFICANCE
+from gxgscan.settings import SIGNIFICANCE, Z_95
 
 NOTABLE_P = 0.001
 """Below this p a combination is tested with care, even if it is far from passing."""
@@ -102,5 +101,5 @@ def single_effects(members: Integers, features: Features, run: RunTests, tasks: 
         test = run.sizes.affordable(len(members), 1).without_nuisance()
         found = batches.columns(ESTIMATING, test.effects, test.fitted, np.arange(len(members)))
         beta, se = found["beta"], found["se"]
-    limits = {"beta_lower": beta - Z * se, "beta_upper": beta + Z * se}
+    limits = {"beta_lower": beta - Z_95 * se, "beta_upper": beta + Z_95 * se}
     return {"beta": beta, "se": se} | limits | {"p": 2 * ndtr(-np.abs(beta / se))}

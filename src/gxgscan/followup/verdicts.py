@@ -14,7 +14,7 @@ MATERIAL_FACTOR = 10
 
 
 @dataclass(frozen=True)
-class Findings:
+class Evidence:
     """What the tests and checks found of each row."""
 
     passes: Flags
@@ -30,7 +30,7 @@ class Findings:
     """Its association is explained by lower orders."""
 
 
-def verdicts(orders: Integers, p_study: Floats, found: Findings, alpha: float) -> list[str | None]:
+def verdicts(orders: Integers, p_study: Floats, found: Evidence, alpha: float) -> list[str | None]:
     """Return each row's verdict: the first below that applies."""
     rules: list[tuple[Flags, str | None]] = [
         (found.passes & found.linked, "linked"),

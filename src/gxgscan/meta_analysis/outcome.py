@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.meta_analysis.alignment import LEFT_OUT
-from gxgscan.models.binary import Z
 from gxgscan.result import claim_folder, save_folder, write_tsv
 from gxgscan.result.record import FAMILY_WORDINGS
 from gxgscan.result.rows import combinations_of
 from gxgscan.result.words import ABSENT, combination_label, counted, format_number, format_p, listed
+from gxgscan.settings import Z_95
 
 TABLE_FILES = {"table": "meta.tsv", "cohorts": "meta_cohorts.tsv", "features": "meta_features.tsv"}
 FIGURE_FILES = ["forest.svg", "forest.png"]
@@ -82,7 +82,7 @@ class MetaAnalysis:
     def __repr__(self) -> str:
         paragraphs = [self._headline(), self._pooled(), *self._warnings(), *self.run["notes"]]
         rows = self.table[self.table["verdict"] != "untestable"].head(_ROWS_SHOWN)
-        limits = rows["beta"].to_numpy()[:, None] + np.outer(rows["se"], [0, -Z, Z])
+        limits = rows["beta"].to_numpy()[:, None] + np.outer(rows["se"], [0, -Z_95, Z_95])
         shown = {
             "verdict": rows["verdict"],
             "combination": [combination_label(names) for names in combinations_of(rows)],

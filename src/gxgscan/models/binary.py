@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaincinv, expit, logit, ndtri
+from scipy.special import betaincinv, expit, logit
 
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
@@ -19,15 +19,15 @@ from gxgscan.models.null import NullModel, minimise
 from gxgscan.models.regression import (
     UPPER_QUANTILE,
     Columns,
-    Comparison,
     Fit,
     Information,
+    NestedFits,
     Regression,
     estimable,
     inverse,
 )
+from gxgscan.settings import Z_95
 
-Z = float(ndtri(UPPER_QUANTILE))
 FEW_OUTCOMES = 10
 """A cell with fewer cases or controls than this gets exact limits, since its log odds are far from normal."""
 FEW_OUTCOMES_SHARE = 0.2
@@ -103,7 +103,7 @@ class Binary(Family):
         return replace(model, design=design, offset=None, groups=groups, coefficients=np.array([0.0, 1.0]))
 
     def estimates(
-        self, model: NullModel, regression: Regression, test: Comparison
+        self, model: NullModel, regression: Regression, test: NestedFits
     ) -> tuple[Columns, Columns]:
         cells = regression.cells
         table = _CaseTable(regression, test.full, model.values)
@@ -140,8 +140,8 @@ def logistic_log_odds(design: Floats, cases: Floats, offset: Floats | None = Non
 def wilson_interval(successes: ArrayLike, trials: ArrayLike) -> tuple[Floats, Floats]:
     """Return the lower and the upper limits of Wilson's 95% interval for each share of successes."""
     k, n = np.asarray(successes, dtype=np.float64), np.asarray(trials, dtype=np.float64)
-    centre = (k + Z**2 / 2) / (n + Z**2)
-    margin = Z * np.sqrt(k * (1 - k * reciprocal(n)) + Z**2 / 4) / (n + Z**2)
+    centre = (k + Z_95**2 / 2) / (n + Z_95**2)
+    margin = Z_95 * np.sqrt(k * (1 - k * reciprocal(n)) + Z_95**2 / 4) / (n + Z_95**2)
     return np.where(k == 0, 0, centre - margin), np.where(k == n, 1, centre + margin)
 
 
@@ -171,12 +171,12 @@ class LogisticRegression(Regression):
         _, means, centred = self._centre(self._units.sizes)
         self.contrasts, self._aliased = estimable(self._units, means, _scatter(centred, self._units.sizes))
 
-    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> Comparison:
+    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> NestedFits:
         reduced = self.fit(zeroed, start)
         full = self.fit(assumed, reduced)
         df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
         statistic = np.where(df > 0, np.maximum(reduced.deviance - full.deviance, 0), np.nan)
-        return Comparison(full, reduced, statistic, self.tail(statistic, df))
+        return NestedFits(full, reduced, statistic, self.tail(statistic, df))
 
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
         """Fit by Newton's method. A step that makes a combination's fit worse is halved."""
@@ -324,7 +324,7 @@ class _CaseTable:
 
         # What the exact limits add to the square of Wald's margin, below and above each cell's effect.
         log_odds = np.clip(logit(regression.predict(full)), -FURTHEST_LOG_ODDS, FURTHEST_LOG_ODDS)
-        wald = Z**2 * full.information.cell_variances
+        wald = Z_95**2 * full.information.cell_variances
         self._below, self._above = (
             np.where(self._few, self._distance_to(limits, log_odds) ** 2 - wald, 0)
             for limits in (self._lower, self._upper)
@@ -341,7 +341,7 @@ class _CaseTable:
         cells, full = self._regression.cells, self._full
         reference = np.arange(cells.n_cells) == (cells.counts > 0).argmax(axis=1, keepdims=True)
         log_ratio = full.effects - full.effects[reference][:, None]
-        wald = np.where(reference, np.nan, Z**2 * full.information.variances_against(1.0 * reference))
+        wald = np.where(reference, np.nan, Z_95**2 * full.information.variances_against(1.0 * reference))
         down = np.sqrt(wald + self._below + self._above[reference][:, None])
         up = np.sqrt(wald + self._above + self._below[reference][:, None])
         with np.errstate(over="ignore"):
@@ -359,8 +359,8 @@ class _CaseTable:
 
         def margin(of_positive: Floats, of_negative: Floats) -> Floats:
             added = np.where(weights**2 > NEGLIGIBLE, np.where(weights > 0, of_positive, of_negative), 0)
-            exact = np.sqrt(Z**2 * variance + np.vecdot(weights**2, added))
-            return np.where(from_few >= FEW_OUTCOMES_SHARE * variance, exact, Z * se)
+            exact = np.sqrt(Z_95**2 * variance + np.vecdot(weights**2, added))
+            return np.where(from_few >= FEW_OUTCOMES_SHARE * variance, exact, Z_95 * se)
 
         lower, upper = beta - margin(self._below, self._above), beta + margin(self._above, self._below)
         return {"beta": beta, "se": se, "beta_lower": lower, "beta_upper": upper}
@@ -368,9 +368,9 @@ class _CaseTable:
     def reri(self) -> Columns:
         """Return a 2 x 2 table's relative excess risk due to interaction, 1 - OR01 - OR10 + OR11.
 
-        The three odds ratios' margins are combined with their correlations. Margins of Z x OR x the standard
-        error of ln OR make that the delta method. If any cell has few outcomes, they reach to the ratios'
-        own limits instead.
+        The three odds ratios' margins are combined with their correlations. Margins of 1.96 x OR x the
+        standard error of ln OR make that the delta method. If any cell has few outcomes, they reach to
+        the ratios' own limits instead.
         """
         signs, against_first = np.array([-1.0, -1.0, 1.0]), np.vstack([-np.ones(3), np.eye(3)])
         ratios, lower, upper = (each[:, 1:] for each in self.odds_ratios().values())
@@ -379,7 +379,7 @@ class _CaseTable:
         correlation = covariance * reciprocal(errors[:, :, None] * errors[:, None, :])
         # Without a case, the ratio comes from Firth's penalty alone, so the margins start from 0.
         centre, few = np.where(self._cases[:, 1:] > 0, ratios, 0), self._few.any(axis=1, keepdims=True)
-        down, up = (np.where(few, each, Z * ratios * errors) for each in (centre - lower, upper - centre))
+        down, up = (np.where(few, each, Z_95 * ratios * errors) for each in (centre - lower, upper - centre))
 
         def margin(of_positive: Floats, of_negative: Floats) -> Floats:
             margins = np.where(signs > 0, of_positive, -of_negative)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gxgscan.models.cells import Cells
     from gxgscan.models.links import Link
     from gxgscan.models.null import NullModel
-    from gxgscan.models.regression import Columns, Comparison, Regression
+    from gxgscan.models.regression import Columns, NestedFits, Regression
 
 
 class Family(ABC):
@@ -95,7 +95,7 @@ class Family(ABC):
 
     @abstractmethod
     def estimates(
-        self, model: NullModel, regression: Regression, test: Comparison
+        self, model: NullModel, regression: Regression, test: NestedFits
     ) -> tuple[Columns, Columns]:
         """Return the family's columns of the cell table, and those of the table of effect sizes.
 

@@ -15,7 +15,7 @@ from scipy.special import fdtrc
 
 from gxgscan.data import Floats, Integers
 from gxgscan.models.cells import LEFT_OUT, Cells, degrees_of_freedom, reciprocal
-from gxgscan.models.regression import Comparison, Fit, Information, Regression, estimable, inverse
+from gxgscan.models.regression import Fit, Information, NestedFits, Regression, estimable, inverse
 
 if TYPE_CHECKING:
     from gxgscan.models.null import NullModel
@@ -132,13 +132,13 @@ class LinearRegression(Regression):
         )
         return Fit(effects, slopes, information, squares, self._satterthwaite(residual_df))
 
-    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> Comparison:
+    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> NestedFits:
         full, reduced = self.fit(assumed), self.fit(zeroed)
         df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
         residual_df = self._moments.residual_df + degrees_of_freedom(assumed)
         residual_df = np.where((df > 0) & (residual_df > 0), residual_df, np.nan)
         statistic = np.maximum(reduced.deviance - full.deviance, 0) / full.deviance * residual_df
-        return Comparison(full, reduced, statistic, _f_tail(statistic, df, full.residual_df))
+        return NestedFits(full, reduced, statistic, _f_tail(statistic, df, full.residual_df))
 
     def tail(self, statistic: Floats, df: Integers) -> Floats:
         return _f_tail(statistic, df, self._satterthwaite(self._moments.residual_df))

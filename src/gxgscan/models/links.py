@@ -22,7 +22,7 @@ POWERS = np.linspace(0.05, 1, 20)
 _MOST_STEPS, _CONVERGED = 25, 1e-2
 _FURTHEST_LOG = 15.0
 _SMALLEST_MEAN = 1e-3
-_RIDGE = 1e-12
+_ADDED_TO_DIAGONAL = 1e-12
 
 
 def _power_of_exponential(power: float, logs: Floats) -> tuple[Floats, Floats]:
@@ -78,7 +78,9 @@ def misfits(predictors: Floats, variances: Floats, zeroed: Floats, links: Sequen
             gaps = np.vecmat(values + slopes * (predictors - nearest), zeroed)
             covariance = gradients.mT @ (gradients * variances[:, :, None])
             # A link is flat where a risk is 0 or 1, which can leave the contrasts dependent.
-            covariance += _RIDGE * covariance.max(axis=(1, 2), keepdims=True) * np.eye(zeroed.shape[2])
+            covariance += (
+                _ADDED_TO_DIAGONAL * covariance.max(axis=(1, 2), keepdims=True) * np.eye(zeroed.shape[2])
+            )
             pulls = np.linalg.solve(covariance + padding(zeroed), gaps[:, :, None])[:, :, 0]
             step = predictors - variances * np.matvec(gradients, pulls) - nearest
             nearest = nearest + moving[:, None] * step.clip(-longest_steps, longest_steps)

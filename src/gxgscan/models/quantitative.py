@@ -17,7 +17,7 @@ from gxgscan.models.latent import latent_residuals
 from gxgscan.models.linear import LinearRegression, Moments, Variables
 from gxgscan.models.links import Link, powers
 from gxgscan.models.null import NullModel, minimise, project, rank_shares
-from gxgscan.models.regression import UPPER_QUANTILE, Columns, Comparison, Regression
+from gxgscan.models.regression import UPPER_QUANTILE, Columns, NestedFits, Regression
 
 SHUFFLE_STRATA = 10
 MANY_TIES = 0.1
@@ -89,7 +89,7 @@ class Quantitative(Family):
         return n_variables * (n_variables + n_cells)
 
     def estimates(
-        self, model: NullModel, regression: Regression, test: Comparison
+        self, model: NullModel, regression: Regression, test: NestedFits
     ) -> tuple[Columns, Columns]:
         """Return the cells' means and the product term, with t intervals."""
         cells = regression.cells

@@ -106,7 +106,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class NestedFits:
     """The test of the full model against one in which some contrasts are zero."""
 
     full: Fit
@@ -134,7 +134,7 @@ class Regression(ABC):
         """
 
     @abstractmethod
-    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> Comparison:
+    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> NestedFits:
         """Test whether the contrasts `zeroed` are zero. `start` is a first guess at the reduced model.
 
         `assumed` are some mixtures of them that are zero in the full model too, and so are not tested.
@@ -172,7 +172,7 @@ class Regression(ABC):
         information = fit.information
         return fit.effects + np.matvec(information.covariate_means, fit.slopes), information.cell_variances
 
-    def product_effect(self, test: Comparison) -> tuple[Floats, Floats]:
+    def product_effect(self, test: NestedFits) -> tuple[Floats, Floats]:
         """Return the coefficient of the levels' product beside all lower-order terms, and its standard error.
 
         `test` is the comparison of `self.contrasts`. Both are NaN where the cells cannot show the product.

@@ -15,7 +15,7 @@ from scipy.special import betaincinv, gammaincinv, log_expit, logit
 
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
-from gxgscan.models.binary import ALWAYS_EXACT_SAMPLES, FEW_OUTCOMES, Z, logistic_log_odds
+from gxgscan.models.binary import ALWAYS_EXACT_SAMPLES, FEW_OUTCOMES, logistic_log_odds
 from gxgscan.models.cells import Cells, degrees_of_freedom, product_term, reciprocal
 from gxgscan.models.cox import PartialLikelihood, RiskSets, had_event, maximise, poisson_likelihood
 from gxgscan.models.family import Family
@@ -24,24 +24,25 @@ from gxgscan.models.null import NullModel
 from gxgscan.models.regression import (
     UPPER_QUANTILE,
     Columns,
-    Comparison,
     Fit,
     Information,
+    NestedFits,
     Regression,
     estimable,
 )
+from gxgscan.settings import Z_95
 
-RIDGE = 1e-6
+RIDGE_PENALTY = 1e-6
 """A cell without events has a log hazard of minus infinity. This stops it near -12, and moves no other."""
 UNBOUNDED_SE = 20.0
-"""Only `RIDGE` keeps a larger standard error finite, so such an effect has no estimate."""
+"""Only `RIDGE_PENALTY` keeps a larger standard error finite, so such an effect has no estimate."""
 WIDEST_LOG_HAZARDS = 50.0
 """Log hazards spread further than this only if a covariate puts the events in their exact order."""
 STRATUM_WIDTH = np.log(1.25)
 """The chances of an event within one stratum of the draws differ by at most a quarter."""
 LOWEST_STRATUM = np.log(1e-4)
-LARGEST_COIN = 0.1
-"""Coins with at most this chance each add up to nearly a Poisson count."""
+LARGEST_CHANCE = 0.1
+"""Bernoulli trials with at most this chance each add up to nearly a Poisson count."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Survival(Family):
             raise InputError("No analysed sample had the event, so there is nothing to test.")
         everyone, start = np.ones(len(values), dtype=bool), np.zeros(design.shape[1])
         likelihood = PartialLikelihood(sets, covariates, offset, np.zeros(len(values), np.int64), 1, everyone)
-        penalty = np.diag([1.0, *[RIDGE] * covariates.shape[1]])
+        penalty = np.diag([1.0, *[RIDGE_PENALTY] * covariates.shape[1]])
         coefficients, _ = maximise(likelihood, start, centre=start, penalty=penalty, zeroed=start[:, None])
         expected = likelihood.expected(coefficients)
         of_censored = expected[~sets.events & (sets.slots > 0)]
@@ -97,7 +98,7 @@ class Survival(Family):
         return replace(model, design=model.design[:, :1], groups=one_group, coefficients=np.zeros(1))
 
     def estimates(
-        self, model: NullModel, regression: Regression, test: Comparison
+        self, model: NullModel, regression: Regression, test: NestedFits
     ) -> tuple[Columns, Columns]:
         """Return the cells' events per unit of time and their hazard ratios, and the product term."""
         cells = regression.cells
@@ -132,18 +133,18 @@ def event_chances(model: NullModel) -> Floats:
     return np.asarray(means[model.strata])
 
 
-def event_coins(model: NullModel, samples: Integers) -> tuple[Integers, Floats, float]:
-    """Return coins whose sums are distributed as some samples' residuals are under the null model.
+def bernoulli_trials(model: NullModel, samples: Integers) -> tuple[Integers, Floats, float]:
+    """Return Bernoulli trials whose sums are distributed as some samples' residuals are under the null model.
 
-    A group's events are a Poisson count, with its expected events as the mean. Returns each coin's place in
-    `samples`, its chance, and what it adds to `model.response` if it comes up.
+    A group's events are a Poisson count, with its expected events as the mean. Returns each trial's place in
+    `samples`, its chance, and what it adds to `model.response` if it succeeds.
     """
     expected = expected_events(model)
-    n_coins = np.ceil(expected[samples] / LARGEST_COIN).astype(np.int64)
-    owners = np.repeat(np.arange(len(samples)), n_coins)
+    n_trials = np.ceil(expected[samples] / LARGEST_CHANCE).astype(np.int64)
+    owners = np.repeat(np.arange(len(samples)), n_trials)
     return (
         owners,
-        expected[samples][owners] / n_coins[owners],
+        expected[samples][owners] / n_trials[owners],
         np.sqrt(model.variances.sum() / expected.sum()),
     )
 
@@ -164,13 +165,13 @@ class PoissonRegression(Regression):
         no_covariates = np.zeros((len(cells), cells.n_cells, 0))
         self.contrasts, _ = estimable(cells, no_covariates, np.zeros((len(cells), 0, 0)))
 
-    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> Comparison:
+    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> NestedFits:
         """Test by the likelihood ratio, since Wald's test fails in a cell with few events."""
         reduced = self.fit(zeroed)
         full = self.fit(assumed)
         df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
         statistic = np.where(df > 0, np.maximum(reduced.deviance - full.deviance, 0), np.nan)
-        return Comparison(full, reduced, statistic, self.tail(statistic, df))
+        return NestedFits(full, reduced, statistic, self.tail(statistic, df))
 
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
         n_rows, n_cells = self._events.shape
@@ -182,7 +183,7 @@ class PoissonRegression(Regression):
         inverse = Information(np.zeros((n_rows, n_cells)), each_cell, np.linalg.inv(information))
         return Fit(parameters[:, :n_cells], parameters[:, n_cells:], inverse, deviance)
 
-    def product_effect(self, test: Comparison) -> tuple[Floats, Floats]:
+    def product_effect(self, test: NestedFits) -> tuple[Floats, Floats]:
         """As for any regression, but NaN too where a cell without events makes the coefficient infinite."""
         beta, se = super().product_effect(test)
         return np.where(se < UNBOUNDED_SE, beta, np.nan), np.where(se < UNBOUNDED_SE, se, np.nan)
@@ -209,17 +210,17 @@ class PoissonRegression(Regression):
 
     def cell_predictors(self, fit: Fit) -> tuple[Floats, Floats]:
         """Return each cell's log hazard at equal covariates, and one over its events."""
-        return fit.effects, (self.cells.counts > 0) / (self.cells.sums(self.predict(fit)) + RIDGE)
+        return fit.effects, (self.cells.counts > 0) / (self.cells.sums(self.predict(fit)) + RIDGE_PENALTY)
 
     def _fit_row(self, row: int, zeroed: Floats) -> tuple[Floats, float, Floats]:
         """Return one combination's parameters, its deviance and its information matrix."""
         zeros = np.zeros(len(zeroed))
-        own_ratios = (self._events[row] + 10 * RIDGE) / (self._expected[row] + 10 * RIDGE)
+        own_ratios = (self._events[row] + 10 * RIDGE_PENALTY) / (self._expected[row] + 10 * RIDGE_PENALTY)
         effects, found = maximise(
             partial(poisson_likelihood, self._events[row], self._expected[row]),
             zeros if zeroed.any() else np.log(own_ratios),
             centre=zeros,
-            penalty=RIDGE * np.eye(len(zeros)),
+            penalty=RIDGE_PENALTY * np.eye(len(zeros)),
             zeroed=zeroed,
         )
         return effects, found.deviance, found.information
@@ -251,7 +252,7 @@ class CoxRegression(PoissonRegression):
         effects = super()._fit_row(row, zeroed)[0]
         # The baseline hazard absorbs a shift of all effects, so the cell with most events is held at zero.
         pinned = self._events[row].argmax()
-        penalty = RIDGE * np.eye(n_cells + n_slopes)
+        penalty = RIDGE_PENALTY * np.eye(n_cells + n_slopes)
         penalty[pinned, pinned] = 1
         penalty[n_cells:, n_cells:] += self._aliased[row]
         parameters, found = maximise(
@@ -288,7 +289,7 @@ def _hazard_ratios(cells: Cells, full: Fit, events: Floats, fitted: Floats) -> C
     """
     reference = np.arange(cells.n_cells) == (cells.counts > 0).argmax(axis=1, keepdims=True)
     log_ratio = full.effects - full.effects[reference][:, None]
-    margin = Z * np.sqrt(full.information.variances_against(1.0 * reference).clip(min=0))
+    margin = Z_95 * np.sqrt(full.information.variances_against(1.0 * reference).clip(min=0))
     theirs = np.broadcast_to(events[reference][:, None], events.shape)
     few = np.minimum(events, theirs) < FEW_OUTCOMES
     # If the two cells had the same hazard, this would be the log of the ratio of their expected events.
@@ -306,7 +307,7 @@ def _hazard_ratios(cells: Cells, full: Fit, events: Floats, fitted: Floats) -> C
         return {name: np.exp(values) for name, values in logs.items()}
 
 
-def _product_term(regression: Regression, test: Comparison, events: Floats) -> Columns:
+def _product_term(regression: Regression, test: NestedFits, events: Floats) -> Columns:
     """Return the product term with its interval, which cells with few events widen by their exact limits.
 
     The term is close to a weighted sum of the cells' effects, so their squared margins add as variances do.
@@ -317,11 +318,11 @@ def _product_term(regression: Regression, test: Comparison, events: Floats) -> C
     solved = test.full.information.solve(contrasts, pattern)
     weights = np.matvec(contrasts, solved) * reciprocal(np.vecdot(pattern, solved))[:, None]
     few, counts = (events > 0) & (events < FEW_OUTCOMES), events.clip(min=1)
-    below, above = (few * (np.log(each / counts) ** 2 - Z**2 / counts) for each in _poisson_limits(counts))
+    below, above = (few * (np.log(each / counts) ** 2 - Z_95**2 / counts) for each in _poisson_limits(counts))
 
     def margin(of_positive: Floats, of_negative: Floats) -> Floats:
         added = np.vecdot(weights**2, np.where(weights > 0, of_positive, of_negative))
-        return np.asarray(np.sqrt((Z * se) ** 2 + added.clip(min=0)))
+        return np.asarray(np.sqrt((Z_95 * se) ** 2 + added.clip(min=0)))
 
     lower, upper = beta - margin(below, above), beta + margin(above, below)
     return {"beta": beta, "se": se, "beta_lower": lower, "beta_upper": upper}

@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from gxgscan.errors import InputError
-from gxgscan.models.binary import Z
 from gxgscan.plot.style import (
     FAINT,
     GREY,
@@ -29,7 +28,7 @@ from gxgscan.plot.style import (
 )
 from gxgscan.result.rows import combinations_of, rows_of
 from gxgscan.result.words import combination_label, format_number, format_p
-from gxgscan.settings import FEWEST_PEOPLE
+from gxgscan.settings import FEWEST_PEOPLE, Z_95
 
 if TYPE_CHECKING:
     from gxgscan.meta_analysis import MetaAnalysis
@@ -75,13 +74,13 @@ def forest(result: MetaAnalysis, ax: Axes | None = None, *, top: int = FOREST_RO
         lines = place + 1 + np.arange(len(own) + 1)
         weights = (own["joint_carriers"] if row["sparse"] else own["se"] ** -2).to_numpy(np.float64)
         for y, cohort, share in zip(lines, own.to_dict("records"), weights / weights.sum(), strict=False):
-            points = scaled(cohort["beta"] + Z * cohort["se"] * np.array([0, -1, 1]))
+            points = scaled(cohort["beta"] + Z_95 * cohort["se"] * np.array([0, -1, 1]))
             fill = "white" if cohort["sparse"] else INK
             ax.plot(points[0], y, "s", color=INK, mfc=fill, mew=0.7, ms=max(7 * share**0.5, 2), zorder=3)
             if not cohort["sparse"]:
                 ax.plot(points[1:], [y, y], color=INK, linewidth=0.8)
             _figures(ax, y, points[:1] if cohort["sparse"] else points)
-        points, y = scaled(row["beta"] + Z * row["se"] * np.array([0, -1, 1])), lines[-1]
+        points, y = scaled(row["beta"] + Z_95 * row["se"] * np.array([0, -1, 1])), lines[-1]
         colour = VERDICT_STYLES[row["verdict"]]["color"]
         ax.fill(points[[1, 0, 2, 0]], [y, y - 0.36, y, y + 0.36], color=colour, linewidth=0.3, zorder=3)
         _figures(ax, y, points, weight="bold")

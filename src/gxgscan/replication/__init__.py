@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gxgscan.analysis import analyse
-from gxgscan.assembly import follow_up
+from gxgscan.assembly import assemble_result
 from gxgscan.data import Features, Trait
 from gxgscan.errors import InputError
 from gxgscan.execution import Tasks
@@ -164,7 +164,7 @@ def replicate(
 
     def conclude(ranking: Ranking) -> Replication:
         features, model, analysed = ranking.plan.features, ranking.plan.data.model, ranking.plan.trait
-        second = follow_up(ranking, execution, Tasks(ranking.plan.data.threads, progress))
+        second = assemble_result(ranking, execution, Tasks(ranking.plan.data.threads, progress))
         # The hits are searched as a list of combinations, which is no list that the user gave.
         reading = [note for note in features.counts["notes"] if not note.startswith("--combinations")]
         found = analysed.structure.record if analysed.structure else {"sentences": []}

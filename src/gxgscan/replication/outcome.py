@@ -15,7 +15,6 @@ import pandas as pd
 from gxgscan.data import MISSING, Codes, Features, Floats
 from gxgscan.followup import describe_combination
 from gxgscan.models import NullModel
-from gxgscan.models.binary import Z
 from gxgscan.result import Result, claim_folder, save_folder, write_tsv
 from gxgscan.result.rows import Names, combinations_of, rows_of, signal_numbers
 from gxgscan.result.words import (
@@ -28,6 +27,7 @@ from gxgscan.result.words import (
     listed,
 )
 from gxgscan.search.mdr import risk_maps
+from gxgscan.settings import Z_95
 
 SAME_PEOPLE = "the same cell table as in the first cohort"
 DOUBTS = ("confounded", "scale-dependent")
@@ -84,7 +84,9 @@ def _retest_hit(
                 tested["p_interaction"], 0 if is_continuous else row["p_without_sparse_cells"]
             )
         # Cell means know nothing of confounders, so an adjusted product term that is clear in both decides.
-        is_clear = abs(row["beta"]) > Z * row["se"] and abs(row["beta_first"]) > Z * before.get("se", np.nan)
+        is_clear = abs(row["beta"]) > Z_95 * row["se"] and abs(row["beta_first"]) > Z_95 * before.get(
+            "se", np.nan
+        )
         if (
             is_continuous
             or cells.empty

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -20,11 +19,11 @@ from gxgscan.result.words import (
     listed,
     p_equals,
 )
+from gxgscan.settings import Z_95
 
 if TYPE_CHECKING:
     from gxgscan.result import Record, Result
 
-Z_95 = NormalDist().inv_cdf(0.975)
 BIAS_WARNING = (
     "Each gene's variants were chosen on the trait, so effect sizes are biased away from no effect, and "
     "their intervals are too narrow. Estimate them in a second cohort, with gxgscan replicate."

@@ -17,7 +17,7 @@ from scipy.sparse import csr_array, vstack
 
 from gxgscan.data import Flags, Floats
 from gxgscan.models import SURVIVAL, NullModel
-from gxgscan.models.survival import event_coins
+from gxgscan.models.survival import bernoulli_trials
 from gxgscan.settests.scores import Scores, VariantSet
 
 SMALLEST_SIMULATED_P = 1e-20
@@ -56,7 +56,7 @@ class SimulatedScores:
         rest, chances, size = model.variances.copy(), model.fitted[carriers], 1.0
         rest[carriers] = 0
         if model.family == SURVIVAL:  # A carrier's events are a Poisson count, for which several coins stand.
-            owners, chances, size = event_coins(model, carriers)
+            owners, chances, size = bernoulli_trials(model, carriers)
             carriers = carriers[owners]
         # The others' covariance, in the few directions of the covariates.
         span, triangle = np.linalg.qr(scores.explained)

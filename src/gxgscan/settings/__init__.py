@@ -54,6 +54,7 @@ from gxgscan.settings.search import (
     SET_TESTS as SET_TESTS,
     SIGNIFICANCE as SIGNIFICANCE,
     TARGETED as TARGETED,
+    Z_95 as Z_95,
     NullDraws as NullDraws,
     SearchSettings as SearchSettings,
     SetSettings as SetSettings,

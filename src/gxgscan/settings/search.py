@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import NormalDist
 from typing import Annotated, Any, Literal, get_args
 
 from gxgscan.errors import InputError
@@ -19,6 +20,8 @@ from gxgscan.settings.fields import (
 
 MAX_ORDER = 6
 SIGNIFICANCE = 0.05
+Z_95 = NormalDist().inv_cdf(0.975)
+"""A 95% interval reaches this many standard errors to either side."""
 MAPPED_FEATURES = 40
 """The most features whose pairs a run puts in `pairs.tsv`."""
 HUB_ROWS = 3
