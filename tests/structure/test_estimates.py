@@ -4,16 +4,36 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import zscore
 
 import gxgscan as gx
 from gxgscan.structure import estimate
 from gxgscan.structure.ancestry import find_components
+from gxgscan.structure.markers import prune
 from tests.structure.cohorts import estimated, linked, sibships, unrelated
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(15)
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_pruning_finds_ld_between_distant_markers_of_a_chromosome(rng, known):
+    codes = rng.binomial(2, 0.3, (900, 400)).astype(np.int8)
+    codes[[290, 310, 899]] = codes[[3, 4, 600]]
+    chromosomes = np.arange(900) // 300 if known else np.full(900, -1)
+    dropped = set(range(900)) - set(prune(codes, chromosomes, 1)[0])
+    assert dropped == ({290, 899} if known else {290, 310, 899})
+
+
+def test_threads_do_not_change_the_components(rng):
+    frequencies = rng.uniform(0.2, 0.8, (1100, 2))[:, rng.integers(0, 2, 1200)]
+    codes, regions = rng.binomial(2, frequencies).astype(np.int8), np.arange(1100) // 100
+    one, two = (find_components(codes, regions, threads).scores for threads in (1, 2))
+    assert np.array_equal(one, two)
+    expected = np.linalg.svd(zscore(codes, axis=1), full_matrices=False)[2][0]
+    assert abs(np.corrcoef(one[:, 0], expected)[0, 1]) > 0.99999
 
 
 def finds_nothing(genotypes, values=None):

@@ -51,7 +51,7 @@ def with_structure(
         markers = read_markers(other, names, progress)
         codes, chromosomes = markers.codes, markers.chromosomes
     elif settings.estimate:
-        codes, chromosomes = own_markers(features, progress)
+        codes, chromosomes = own_markers(features, threads, progress)
     key = digest_of(codes, chromosomes, not settings.kinship)
     found = remembered(key, partial(estimate, codes, chromosomes, not settings.kinship, threads, progress))
 

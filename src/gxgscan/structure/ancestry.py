@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gxgscan.data import Codes, Flags, Floats, Integers
+from gxgscan.execution import map_in_order
 from gxgscan.structure.markers import CALLS_AT_A_TIME, Singles, at_most, centred, lengths, marker_means
 
 MOST_COMPONENTS = 20
@@ -24,6 +25,7 @@ BEYOND_SELECTION = 3.0
 """Choosing samples by their trait correlates its causal SNPs, but never to this strength."""
 MOST_GROUPS = 6
 _WHOLE_DECOMPOSITION = 1000
+_ROWS_AT_A_TIME = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +57,14 @@ class Components:
         return np.asarray(np.argsort(by_size)[nearest] + 1, np.int64)
 
 
-def find_components(codes: Codes, regions: Integers) -> Components:
+def find_components(codes: Codes, regions: Integers, threads: int = 1) -> Components:
     """Return the components of pruned markers (markers x samples) that stand above noise and span regions."""
     fitted = at_most(codes, FITTED_SAMPLES)
     means = marker_means(fitted)
     values = centred(fitted, means)
     spreads = lengths(values)
     values /= spreads[:, None]
-    eigenvalues, loadings = _leading(values, min(MOST_COMPONENTS + 1, min(values.shape) // 2))
+    eigenvalues, loadings = _leading(values, min(MOST_COMPONENTS + 1, min(values.shape) // 2), threads)
     noise = _noise_edge(*values.shape)
     stands_out = eigenvalues > max(noise, ABOVE_NEIGHBOURS * eigenvalues[-1])
     kept = [
@@ -79,20 +81,35 @@ def find_components(codes: Codes, regions: Integers) -> Components:
     return Components(scores, eigenvalues[kept] / noise)
 
 
-def _leading(values: Singles, count: int) -> tuple[Floats, Singles]:
+def _leading(values: Singles, count: int, threads: int) -> tuple[Floats, Singles]:
     """Return the largest eigenvalues of the markers' correlation matrix, and markers x `count` loadings."""
     from scipy.linalg import eigh
-    from scipy.sparse.linalg import eigsh
+    from scipy.linalg.blas import ssymv
+    from scipy.sparse.linalg import LinearOperator, eigsh
 
     is_wide = len(values) <= values.shape[1]
-    products = values @ values.T if is_wide else values.T @ values
+    products = _lower_products(values if is_wide else values.T, threads)
     if (size := len(products)) <= _WHOLE_DECOMPOSITION:
         eigenvalues, vectors = eigh(products, subset_by_index=(size - count, size - 1), check_finite=False)
     else:
         start = np.random.default_rng(0).standard_normal(size, dtype=np.float32)
-        eigenvalues, vectors = eigsh(products, count, which="LA", v0=start, tol=1e-2, ncv=3 * count)
+        matrix = LinearOperator(products.shape, lambda vector: ssymv(1, products.T, vector), dtype=np.float32)
+        eigenvalues, vectors = eigsh(matrix, count, which="LA", v0=start, tol=1e-2, ncv=3 * count)
     eigenvalues, vectors = eigenvalues[::-1].clip(min=1e-6), vectors[:, ::-1]
-    return eigenvalues.astype(np.float64), vectors if is_wide else values @ vectors / np.sqrt(eigenvalues)
+    loadings = vectors if is_wide else values @ vectors / np.sqrt(eigenvalues)
+    return eigenvalues.astype(np.float64), np.asarray(loadings, np.float32)
+
+
+def _lower_products(rows: Singles, threads: int) -> Singles:
+    """Return the lower triangle of `rows @ rows.T`. What lies above it is not to be read."""
+    products = np.zeros((len(rows), len(rows)), np.float32)
+
+    def fill(start: int) -> None:
+        own = slice(start, start + _ROWS_AT_A_TIME)
+        products[own, :start], products[own, own] = rows[own] @ rows[:start].T, rows[own] @ rows[own].T
+
+    map_in_order(fill, reversed(range(0, len(rows), _ROWS_AT_A_TIME)), threads)
+    return products
 
 
 def _noise_edge(n_markers: int, n_samples: int) -> float:

@@ -79,11 +79,11 @@ def estimate(
 
     with single_threaded_algebra():
         report(0.0)
-        rows, regions = prune(codes, chromosomes)
+        rows, regions = prune(codes, chromosomes, threads)
         found, pruned = Estimate(len(rows)), codes if len(rows) == n_markers else codes[rows]
         if len(rows) >= FEWEST_MARKERS and regions.max() + 1 >= FEWEST_REGIONS:
             report(0.1)
-            components = find_components(pruned, regions)
+            components = find_components(pruned, regions, threads)
             if len(components) or is_widespread(np.bincount(regions)):
                 found = replace(found, components=components)
             report(0.3)

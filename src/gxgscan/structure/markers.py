@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
 from gxgscan.data import MISSING, Codes, Features, Floats, Integers
+from gxgscan.execution import map_in_order
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Sites, drop
 from gxgscan.io.genotypes.selection import VariantSelection
@@ -40,9 +41,10 @@ STRETCHES = 12
 """With fewer known chromosomes, the list of markers is cut into so many stretches instead."""
 WIDESPREAD = 5
 CALLS_AT_A_TIME = 4_000_000
+_MARKERS_AT_A_TIME = 256
 
 
-def own_markers(features: Features, progress: Progress | None) -> tuple[Codes, Integers]:
+def own_markers(features: Features, threads: int, progress: Progress | None) -> tuple[Codes, Integers]:
     """Return the markers' codes and chromosomes: those kept while decoding, or the common SNP features.
 
     Variants that were chosen from an array may be few or close together, so the whole array serves.
@@ -54,8 +56,8 @@ def own_markers(features: Features, progress: Progress | None) -> tuple[Codes, I
     if not isinstance(features.codes, np.ndarray):
         rows = rows[np.diff(features.codes.indptr)[rows] >= MARKER_MAF * len(features.samples)]
     rows, step = rows[evenly(len(rows), 10 * limit)], CALLS_AT_A_TIME // len(features.samples) + 1
-    common = [some[_is_common(features.dense(some))] for some in np.split(rows, range(step, len(rows), step))]
-    rows = np.concatenate(common)
+    blocks = np.split(rows, range(step, len(rows), step))
+    rows = np.concatenate(map_in_order(lambda some: some[_is_common(features.dense(some))], blocks, threads))
     rows = rows[evenly(len(rows), limit)]
     kept = features.markers
     if kept and kept.whole_files and len(features.samples) >= FEWEST_SAMPLES:
@@ -128,13 +130,13 @@ def lengths(rows: Singles) -> Singles:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(min=1e-6))
 
 
-def prune(codes: Codes, chromosomes: Integers) -> tuple[Integers, Integers]:
+def prune(codes: Codes, chromosomes: Integers, threads: int) -> tuple[Integers, Integers]:
     """Return the rows of markers of which no two are in LD, and the number of each one's region.
 
     A region is a chromosome. Where those are unknown or few, it is a stretch of the list of markers, with
     every marker that a chain of LD joins to it, wherever that stands in the list.
     """
-    first, second = _linked_pairs(at_most(codes, LD_SAMPLES), chromosomes)
+    first, second = _linked_pairs(at_most(codes, LD_SAMPLES), chromosomes, threads)
     kept, starts = np.ones(len(codes), dtype=bool), np.searchsorted(first, np.arange(len(codes) + 1))
     for marker in np.unique(first).tolist():
         if kept[marker]:
@@ -162,7 +164,7 @@ def spans_chromosomes(chromosomes: Integers) -> bool:
     return bool((chromosomes >= 0).all() and len(np.unique(chromosomes)) >= FEWEST_CHROMOSOMES)
 
 
-def _linked_pairs(codes: Codes, chromosomes: Integers) -> tuple[Integers, Integers]:
+def _linked_pairs(codes: Codes, chromosomes: Integers, threads: int) -> tuple[Integers, Integers]:
     """Return the earlier and the later marker of each pair in LD, sorted by the first.
 
     Ancestry correlates markers too, but it also leaves each short of heterozygotes (Wahlund's effect), and LD
@@ -170,16 +172,21 @@ def _linked_pairs(codes: Codes, chromosomes: Integers) -> tuple[Integers, Intege
     """
     values, inbreeding = centred(codes), _inbreeding(codes)
     values /= lengths(values)[:, None]
-    correlations = values @ values.T
-    np.abs(correlations, out=correlations)
-    first, second = np.divmod(np.flatnonzero(correlations > LINKED), len(codes))
-    first, second = first[first < second], second[first < second]
     shares = 2 * inbreeding / (1 + inbreeding) * (np.median(inbreeding) < INBRED)
-    linked = correlations[first, second] > 1.2 * np.sqrt(shares[first] * shares[second])
-    apart = (
-        (chromosomes[first] != chromosomes[second]) & (chromosomes[first] >= 0) & (chromosomes[second] >= 0)
-    )
-    return first[linked & ~apart], second[linked & ~apart]
+
+    def with_later_markers(start: int) -> Integers:
+        own = slice(start, start + _MARKERS_AT_A_TIME)
+        may_link = np.isin(chromosomes, [-1, *np.unique(chromosomes[own])]) | (chromosomes[own] < 0).any()
+        correlations = np.abs(values[own] @ values[start : np.flatnonzero(may_link)[-1] + 1].T)
+        places = np.flatnonzero(correlations > LINKED)
+        first, second = pairs = start + np.array(np.divmod(places, correlations.shape[1]))
+        linked = correlations.ravel()[places] > 1.2 * np.sqrt(shares[first] * shares[second])
+        apart = (chromosomes[first] != chromosomes[second]) & (chromosomes[pairs] >= 0).all(axis=0)
+        return np.asarray(pairs[:, linked & ~apart & (first < second)])
+
+    starts = range(0, len(codes), _MARKERS_AT_A_TIME)
+    first, second = np.hstack(map_in_order(with_later_markers, starts, threads))
+    return first, second
 
 
 def _inbreeding(codes: Codes) -> Floats:
@@ -191,11 +198,10 @@ def _inbreeding(codes: Codes) -> Floats:
 
 def _is_common(codes: Codes) -> NDArray[np.bool_]:
     """Flag the rows that look like a well-called SNP, with a common minor allele."""
-    frequency, is_called = (
-        marker_means(codes) / 2,
-        count_flags(codes != MISSING) >= MARKER_CALL_RATE * codes.shape[1],
-    )
-    is_genotype = (codes.max(axis=1, initial=0) <= 2) & (count_flags(codes == 1) < 0.95 * codes.shape[1])
+    missing, ones, twos = (count_flags(codes == code) for code in (MISSING, 1, 2))
+    called = codes.shape[1] - missing
+    frequency, is_called = (ones + 2 * twos) / called.clip(1) / 2, called >= MARKER_CALL_RATE * codes.shape[1]
+    is_genotype = (codes.max(axis=1, initial=0) <= 2) & (ones < 0.95 * codes.shape[1])
     return np.asarray(is_called & is_genotype & (np.minimum(frequency, 1 - frequency) >= MARKER_MAF))
 
 

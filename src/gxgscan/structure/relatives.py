@@ -9,11 +9,10 @@ import numpy as np
 from scipy.special import gammaincc, gammainccinv
 
 from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
-from gxgscan.execution import map_in_order, stream_in_order
+from gxgscan.execution import stream_in_order
 from gxgscan.structure.ancestry import Components
 from gxgscan.structure.kinship import Pairs, without_ancestry
 from gxgscan.structure.markers import (
-    CALLS_AT_A_TIME,
     FEWEST_SAMPLES,
     Singles,
     at_most,
@@ -56,7 +55,7 @@ def compare_samples(
 ) -> Comparison | None:
     """Compare every two samples at the pruned markers, after removing the components.
 
-    The regions are dealt into two halves. Relatives are alike in both, while LD makes people alike in one.
+    The regions are split into two halves. Relatives are alike in both, while LD makes people alike in one.
     Returns None if the markers are too few to show even identical twins.
     """
     n_samples, sizes = codes.shape[1], np.bincount(regions)
@@ -70,11 +69,13 @@ def compare_samples(
     if (least_visible := chance.reaching(ANY_RELATIVES / n_pairs)) > 1.2:
         return None
     values /= lengths(values.T)
+    halves, share = np.split(values, [in_first.sum()]), in_first.mean()
     cutoff, starts, found = max(chance.reaching(_LOOSEST_P), THIRD_DEGREE), range(0, n_samples, _TILE), []
-    for some in stream_in_order(lambda start: _compare_rows(values, start, cutoff), starts, threads):
+    for some in stream_in_order(lambda start: _compare_rows(halves, start, cutoff), starts, threads):
         found.append(some)
         report(1 - (1 - len(found) / len(starts)) ** 2)
-    first, second, correlations = np.hstack(found)
+    first, second, one, two = np.hstack([pairs for pairs, _ in found])
+    correlations = one + two
     p, groups = chance.of(correlations), components.groups() if len(components) else np.zeros(0, np.int64)
     # Fewer markers may vary within one population, so that its members are more alike by chance.
     for group in np.flatnonzero(np.bincount(groups) >= FEWEST_SAMPLES):
@@ -82,14 +83,12 @@ def compare_samples(
         members = np.flatnonzero(groups == group)
         own = _Chance(values[:, at_most(members[None], _CHANCE_SAMPLES)[0]])
         p[inside] = np.maximum(p[inside], own.of(correlations[inside]))
-    alike = _discoveries(p, n_pairs)
-    pairs = Pairs.of(n_samples, first[alike], second[alike], correlations[alike].clip(max=1))
-    halves, share = np.split(values, [in_first.sum()]), in_first.mean()
-    one, two = (_products(half, pairs) for half in halves)
     # Each half must show a third of its own part of the resemblance.
-    related = (one > (one + two) * share / 3) & (two > (one + two) * (1 - share) / 3)
-    distant = _distant_share(halves, one[related], two[related], scores.shape[1], threads)
-    return Comparison(pairs.where(related), least_visible, distant)
+    related = (one > correlations * share / 3) & (two > correlations * (1 - share) / 3)
+    related &= _discoveries(p, n_pairs)
+    pairs = Pairs.of(n_samples, first[related], second[related], correlations[related].clip(max=1))
+    of_others = np.sum([sums for _, sums in found], axis=0) - _sums_of_products(one[related], two[related])
+    return Comparison(pairs, least_visible, _distant_share(of_others / n_pairs, share, *scores.shape))
 
 
 def are_identical(pairs: Pairs, codes: Codes) -> Flags:
@@ -137,18 +136,25 @@ def _halves(sizes: Integers) -> Flags:
     return np.arange(len(sizes)) <= int(np.abs(np.cumsum(sizes) - sizes.sum() / 2).argmin())
 
 
-def _compare_rows(values: Singles, start: int, cutoff: float) -> Floats:
-    """Compare one tile of samples with the later ones.
+def _compare_rows(halves: list[Singles], start: int, cutoff: float) -> tuple[Floats, Floats]:
+    """Compare some consecutive samples with each other and with all later ones.
 
-    Returns three rows for the pairs above `cutoff`: the first sample, the second, and their correlation.
+    Returns four rows for the pairs whose correlation passes `cutoff`: the first sample, the second, and the
+    part of the correlation that each half gives. Also returns `_sums_of_products` over all the pairs.
     """
-    found = []
-    for other in range(start, values.shape[1], _TILE):
-        tile = values[:, start : start + _TILE].T @ values[:, other : other + _TILE]
-        rows, columns = np.divmod(np.flatnonzero(tile > np.float32(cutoff)), tile.shape[1])
-        found.append([start + rows, other + columns, tile[rows, columns]])
-    pairs = np.hstack(found, dtype=np.float64)
-    return pairs[:, pairs[0] < pairs[1]]
+    found, sums = [], np.zeros(3)
+    for other in range(start, halves[0].shape[1], _TILE):
+        one, two = (half[:, start : start + _TILE].T @ half[:, other : other + _TILE] for half in halves)
+        if other == start:
+            one, two = np.triu(one, 1), np.triu(two, 1)
+        sums += _sums_of_products(one, two)
+        rows, columns = np.divmod(np.flatnonzero(one + two > np.float32(cutoff)), one.shape[1])
+        found.append([start + rows, other + columns, one[rows, columns], two[rows, columns]])
+    return np.hstack(found, dtype=np.float64), sums
+
+
+def _sums_of_products(one: Singles | Floats, two: Singles | Floats) -> Floats:
+    return np.array([np.vdot(one, two), np.vdot(one, one), np.vdot(two, two)], np.float64)
 
 
 def _discoveries(p: Floats, n_pairs: float) -> Flags:
@@ -158,31 +164,13 @@ def _discoveries(p: Floats, n_pairs: float) -> Flags:
     return p <= (rising[rates <= FALSE_PAIRS].max() if (rates <= ANY_RELATIVES).any() else -1)
 
 
-def _products(values: Singles, pairs: Pairs) -> Floats:
-    """Return each pair's sum of products over the markers."""
-    sums = np.zeros(len(pairs))
-    by_sample, step = np.ascontiguousarray(values.T if len(pairs) else 0), CALLS_AT_A_TIME // len(values)
-    for at in range(0, len(pairs), step):
-        some = slice(at, at + step)
-        sums[some] = np.vecdot(by_sample[pairs.first[some]], by_sample[pairs.second[some]])
-    return sums
-
-
-def _distant_share(halves: list[Singles], one: Floats, two: Floats, n_components: int, threads: int) -> float:
+def _distant_share(means: Floats, share: float, n_samples: int, n_components: int) -> float:
     """Return `Comparison.distant_share`, by Mantel's test of the two halves' correlations between samples.
 
-    `one` and `two` are those of the close pairs, which are left out. A sum over all pairs of samples equals
-    one over all pairs of markers, which are fewer.
+    `means` are `_sums_of_products` per pair, without the close pairs. The first half has this `share` of
+    the markers.
     """
-    n_samples, share = halves[0].shape[1], len(halves[0]) / sum(map(len, halves))
-    own, close = [lengths(half.T).astype(np.float64) ** 2 for half in halves], [one, two]
-
-    def mean_product(which: tuple[int, int]) -> float:
-        a, b = which
-        whole = (lengths(halves[a] @ halves[b].T).astype(np.float64) ** 2).sum()
-        return float((whole - own[a] @ own[b] - 2 * close[a] @ close[b]) / (n_samples * (n_samples - 1)))
-
-    both, first, second = map_in_order(mean_product, [(0, 1), (0, 0), (1, 1)], threads)
+    both, first, second = means
     variance = first + second + 2 * both
     # Taking out the mean and the components makes the halves a little alike.
     induced = (1 + n_components) / n_samples**2 + 2 * n_components * variance**2
