@@ -86,7 +86,7 @@ def decoded(paths, **options):
             lambda calls: calls.swapped(calls.sites["counts_ref"]), genotypes.samples, keep_filtered=True
         )
     )
-    codes = np.vstack([block.counts.toarray() for block in blocks])
+    codes = np.vstack([block.sparse.toarray() for block in blocks])
     return np.concatenate([block.sites for block in blocks]), np.maximum(codes, -1)
 
 

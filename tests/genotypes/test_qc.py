@@ -10,7 +10,7 @@ from scipy import stats
 import gxgscan as gx
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import read_genotypes
-from gxgscan.io.genotypes.calls import Calls, from_dense, new_sites
+from gxgscan.io.genotypes.calls import Calls, codes_from_bits, from_dense, new_sites
 from gxgscan.io.traits import read_trait, trait_from_values
 from gxgscan.qc import QcSettings, quality_control
 from gxgscan.qc.filters import filter_by_counts, filter_by_trait, fisher_p, hardy_weinberg_p
@@ -46,6 +46,20 @@ def test_fisher_equals_scipy(cells):
     a, b, c, d = cells
     expected = stats.fisher_exact([[a, b], [c, d]]).pvalue
     assert fisher_p(a, a + b, c, c + d) == pytest.approx(expected, rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("form", [np.asarray, from_dense])
+@pytest.mark.parametrize("n_samples", [1, 64, 77])
+def test_dense_and_sparse_blocks_count_and_swap_as_plain_loops_do(form, n_samples):
+    rng = np.random.default_rng(n_samples)
+    codes, names = rng.integers(-1, 3, (9, n_samples), np.int8), ["."] * 9
+    calls = Calls(new_sites(["1"] * 9, np.arange(9), names, (names, names)), form(codes))
+    for among in (np.ones(n_samples, bool), rng.random(n_samples) < 0.5, rng.random(codes.shape) < 0.5):
+        expected = [((codes == code) & among).sum(axis=1) for code in (-1, 1, 2)]
+        assert np.array_equal(calls.tally(among), expected)
+    which = rng.random(9) < 0.5
+    swapped = np.where(which[:, None] & (codes >= 0), 2 - codes, codes)
+    assert np.array_equal(codes_from_bits(calls.swapped(which).bits, n_samples), swapped)
 
 
 def kept_by(qc, codes, values):

@@ -156,7 +156,7 @@ def _decode(
         # With any other reason, a site's calls were never decoded, or are no variant's.
         named = np.isin(calls.sites["dropped"], ["", "constant", "no called genotype"])
         named[named] = selection.holds(calls.sites[named])
-        return calls.sites, named, calls.counts[named].toarray().clip(min=MISSING)
+        return calls.sites, named, calls.rows(named).dense()
 
     blocks, _ = decode_variants(
         replace(genotypes, selection=selection),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import MISSING, Codes, Features
+from gxgscan.data import Codes, Features
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, Sites, in_use
 from gxgscan.io.genotypes.selection import VariantSelection, regions_in_table
@@ -29,7 +29,7 @@ def nearby_variants(
 
     def passed(calls: Calls, _: Any) -> tuple[Sites, Codes]:
         inside = selection.lists[0].holds(calls.sites)
-        return calls.sites[inside], calls.counts[in_use(calls.sites)].toarray().clip(min=MISSING)
+        return calls.sites[inside], calls.rows(in_use(calls.sites)).dense()
 
     blocks, _ = decode_variants(replace(genotypes, selection=selection), samples, passed, qc=qc, as_snps=True)
     sites, codes = map(np.concatenate, zip(*blocks, strict=True))

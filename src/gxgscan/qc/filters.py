@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from gxgscan.data import MISSING, Flags, Floats, Integers, SparseCodes, Trait
-from gxgscan.io.genotypes.calls import Calls, count_by_row, drop, entry_rows, in_use
+from gxgscan.data import Flags, Floats, Integers, Trait
+from gxgscan.io.genotypes.calls import Calls, Columns, drop, entry_rows, in_use
 from gxgscan.qc.ploidy import Sexes, always_haploid, on_x, on_y
 from gxgscan.settings import QcSettings
 
 CALL_CHECKS = ["call_rate_cases", "call_rate_controls", "p_hwe", "p_hwe_cases"]
-_OUTCOMES_AT_A_TIME = 100_000
+_OUTCOMES_AT_A_TIME = 50_000
 _TIE = 1e-7
 """Two outcomes whose log probabilities differ by less than this are equally likely."""
 
@@ -33,19 +33,18 @@ def filter_by_counts(
     `calls` count the minor allele. With `as_snps`, a variant at which everyone is heterozygous is
     constant too.
     """
-    sites, counts = calls.sites, calls.counts
+    sites = calls.sites
     copies, alleles = calls.allele_counts()
     maf = copies / alleles.clip(1)
     drop(sites, alleles == 0, "no called genotype")
     missing_share = np.zeros(len(sites))
-    for rows, _, part in _callable_parts(calls, sexes):
-        missing_share[rows] = count_by_row(part, part.data < 0) / max(1, part.shape[1])
+    for rows, samples in _callable_parts(calls, sexes):
+        missing_share[rows] = calls.rows(rows).tally(samples)[0] / max(1, samples.sum())
     drop(sites, missing_share > qc.geno, f"over {100 * qc.geno:g}% of calls missing (--geno)")
     drop(sites, copies == 0, "constant")
     if as_snps:
-        drop(
-            sites, count_by_row(counts, (counts.data == 1) | (counts.data < 0)) == counts.shape[1], "constant"
-        )
+        missing, heterozygous, _ = calls.tally()
+        drop(sites, missing + heterozygous == calls.codes.shape[1], "constant")
     drop(sites, maf < qc.maf, f"MAF below {qc.maf:g} (--maf)")
     drop(sites, copies < qc.mac, f"fewer than {qc.mac} minor alleles (--mac)")
     if max_maf is not None:
@@ -61,22 +60,25 @@ def filter_by_trait(calls: Calls, sexes: Sexes, trait: Trait, qc: QcSettings) ->
     """
     sites = calls.sites["dropped"].astype([("dropped", object)])  # Copying the other fields would be slow.
     if qc.hwe:
-        p = _hardy_weinberg_by_row(calls, sexes, trait, qc.hwe_midp)
+        p, tested = np.ones(len(sites)), in_use(sites)
+        controls = trait.family.controls(trait.values)
+        p[tested] = _hardy_weinberg_by_row(calls.rows(tested), sexes, controls, qc.hwe_midp)
         drop(sites, p < qc.hwe, f"Hardy-Weinberg p below {qc.hwe:g} (--hwe)")
     if qc.test_missing:
         p = np.ones(len(sites))
-        for rows, samples, part in _callable_parts(calls, sexes):
+        for rows, samples in _callable_parts(calls, sexes):
+            part = calls.rows(rows).columns(Columns(np.flatnonzero(samples), len(samples)))
             p[rows] = _missingness_by_row(part, in_use(sites)[rows], trait, samples)
         drop(sites, p < qc.test_missing, "missing calls depend on the trait (--test-missing)")
     return sites["dropped"]
 
 
-def _callable_parts(calls: Calls, sexes: Sexes) -> list[tuple[Flags, Flags, SparseCodes]]:
-    """Split a block into (rows, samples, their calls), leaving women out of the rows of chrY."""
+def _callable_parts(calls: Calls, sexes: Sexes) -> list[tuple[Flags, Flags]]:
+    """Split a block into pairs of rows and the samples that can be called there. Women have no chrY."""
     y, everyone = on_y(calls.sites), np.ones(len(sexes.female), dtype=bool)
     if not (y.any() and sexes.female.any()):
-        return [(np.ones(len(y), dtype=bool), everyone, calls.counts)]
-    return [(~y, everyone, calls.counts[~y]), (y, ~sexes.female, calls.counts[y][:, ~sexes.female])]
+        return [(np.ones(len(y), dtype=bool), everyone)]
+    return [(~y, everyone), (y, ~sexes.female)]
 
 
 def call_checks(calls: Calls, sexes: Sexes, trait: Trait) -> dict[str, Floats]:
@@ -85,64 +87,46 @@ def call_checks(calls: Calls, sexes: Sexes, trait: Trait) -> dict[str, Floats]:
     `p_hwe` is of the controls, if the trait has any, and is NaN for a haploid variant.
     """
     is_case = trait.family.cases(trait.values)
-    counts = _genotype_counts(calls, sexes, is_case)
-    p = np.where(counts[:, :, 1:].any(axis=2), hardy_weinberg_p(*np.moveaxis(counts[:, :, 1:], 2, 0)), np.nan)
     if is_case is None:
-        return {"p_hwe": p[:, 0]}
-    rates = np.ones((len(counts), 2))
-    for rows, samples, part in _callable_parts(calls, sexes):
-        missing = np.flatnonzero(part.data < 0)
-        lost = np.diff(np.searchsorted(missing, part.indptr))
-        in_cases = np.diff(np.searchsorted(missing[is_case[samples][part.indices[missing]]], part.indptr))
-        sizes = np.bincount(is_case[samples], minlength=2)
-        rates[rows] = 1 - np.column_stack([lost - in_cases, in_cases]) / np.where(sizes, sizes, np.nan)
-    return dict(zip(CALL_CHECKS, [rates[:, 1], rates[:, 0], p[:, 0], p[:, 1]], strict=True))
+        return {"p_hwe": _hardy_weinberg_by_row(calls, sexes, np.ones(len(trait.values), dtype=bool))}
+    rates = np.ones((2, len(calls.sites)))
+    for rows, samples in _callable_parts(calls, sexes):
+        part = calls.rows(rows)
+        for rate, group in zip(rates, (samples & is_case, samples & ~is_case), strict=True):
+            rate[rows] = 1 - part.tally(group)[0] / (group.sum() or np.nan)
+    p = [_hardy_weinberg_by_row(calls, sexes, group) for group in (~is_case, is_case)]
+    return dict(zip(CALL_CHECKS, [*rates, *p], strict=True))
 
 
-def _genotype_counts(calls: Calls, sexes: Sexes, is_case: Flags | None) -> Integers:
-    """Return sites x (controls, cases) x (missing, 0, 1, 2 copies), in the samples that are diploid there."""
-    counts, x = calls.counts, on_x(calls.sites)
-    status = np.zeros(counts.shape[1], np.int8) if is_case is None else is_case.view(np.int8)
-    cells = np.repeat(np.arange(0, 8 * len(x), 8, dtype=np.int32), np.diff(counts.indptr))
-    cells += (4 * status + 1).take(counts.indices) + counts.data.clip(min=MISSING)
-    sizes: Any = np.bincount(status, minlength=2)
-    if calls.haploid is not None or x.any():
-        diploid = ~calls.haploid_flags() & (~x[:, None] | sexes.female)
-        cells = cells[diploid[entry_rows(counts), counts.indices]]
-        sizes = np.column_stack([diploid[:, status == each].sum(axis=1) for each in (0, 1)])
-    table = np.bincount(cells, minlength=8 * len(x)).reshape(-1, 2, 4)
-    table[:, :, 1] += sizes - table.sum(axis=2)
-    table[always_haploid(calls.sites)] = 0
-    return table
+def _hardy_weinberg_by_row(calls: Calls, sexes: Sexes, samples: Flags, midp: bool = False) -> Floats:
+    """Test each variant in those of the `samples` that are diploid there. Where none is called, p is NaN."""
+    if (x := on_x(calls.sites)).any() or calls.haploid is not None:
+        samples = samples & ~calls.haploid_flags() & (~x[:, None] | sexes.female)
+    missing, ones, twos = calls.tally(samples)
+    called = samples.sum(axis=-1) - missing
+    p = hardy_weinberg_p(called - ones - twos, ones, twos, midp)
+    return np.where((called > 0) & ~always_haploid(calls.sites), p, np.nan)
 
 
-def _hardy_weinberg_by_row(calls: Calls, sexes: Sexes, trait: Trait, midp: bool) -> Floats:
-    """Test each variant in the diploid samples; for a binary trait, in the controls among them."""
-    p, testable = np.ones(len(calls.sites)), in_use(calls.sites) & ~always_haploid(calls.sites)
-    counts = _genotype_counts(calls.rows(testable), sexes, ~trait.family.controls(trait.values))
-    p[testable] = hardy_weinberg_p(counts[:, 0, 1], counts[:, 0, 2], counts[:, 0, 3], midp)
-    return p
-
-
-def _missingness_by_row(counts: SparseCodes, tested: Flags, trait: Trait, samples: Flags) -> Floats:
+def _missingness_by_row(calls: Calls, tested: Flags, trait: Trait, samples: Flags) -> Floats:
     """Test whether each variant's missing calls are related to the trait.
 
     The test is Fisher's between cases and controls, or the rank-sum test for a quantitative trait.
-    `counts` holds the flagged `samples` of the trait.
+    `calls` holds the flagged `samples` of the trait.
     """
-    missing, n_samples = count_by_row(counts, counts.data < 0), counts.shape[1]
+    missing, n_samples = calls.tally()[0], calls.codes.shape[1]
     rows = np.flatnonzero(tested & (missing > 0) & (missing < n_samples))
     p = np.ones(len(missing))
     if not rows.size or np.ptp(values := trait.values[samples]) == 0:
         return p
     if (is_case := trait.family.cases(values)) is not None:
         cases = int(is_case.sum())
-        in_cases = count_by_row(counts, (counts.data < 0) & is_case[counts.indices])[rows]
+        in_cases = calls.tally(is_case)[0, rows]
         pairs = zip(in_cases.tolist(), (missing[rows] - in_cases).tolist(), strict=True)
         p[rows] = [fisher_p(first, cases, second, n_samples - cases) for first, second in pairs]
         return p
-    ranks = _standard_ranks(values.tobytes())
-    sums = np.bincount(entry_rows(counts), (counts.data < 0) * ranks[counts.indices], len(missing))
+    ranks, codes = _standard_ranks(values.tobytes()), calls.sparse
+    sums = np.bincount(entry_rows(codes), (codes.data < 0) * ranks[codes.indices], len(missing))
     variance = missing[rows] * (n_samples - missing[rows]) / (n_samples - 1)
     p[rows] = [math.erfc(z) for z in np.abs(sums[rows]) / np.sqrt(2 * variance)]
     return p
@@ -163,9 +147,12 @@ def hardy_weinberg_p(hom1: ArrayLike, het: ArrayLike, hom2: ArrayLike, midp: boo
     homs, het = np.minimum(hom1, hom2).ravel(), np.ravel(het)
     size, rare = np.ravel(hom1) + het + np.ravel(hom2), 2 * homs + het
     expected = rare**2 // (4 * size.clip(min=1))
-    reach = 2 * np.abs(homs - expected) + 8 * np.sqrt(expected).astype(np.int64) + 16
+    spread = np.sqrt(expected) * (1 - rare / (2 * size.clip(min=1)))
+    reach = 2 * np.abs(homs - expected) + (8 * spread).astype(np.int64) + 16
     lowest, highest = (expected - reach).clip(min=0), np.minimum(expected + reach, rare // 2)
-    p, widths = np.ones(len(homs)), 2 ** np.ceil(np.log2(highest - lowest + 1)).astype(np.int64)
+    # Tests with about as many outcomes are summed together: each width is rounded up to a power of √2.
+    steps = np.ceil(np.sqrt(2) ** np.arange(64)).astype(np.int64)
+    p, widths = np.ones(len(homs)), steps[np.searchsorted(steps, highest - lowest + 1)]
     for width in np.unique(widths).tolist():
         alike = np.flatnonzero(widths == width)
         for rows in np.array_split(alike, len(alike) * width // _OUTCOMES_AT_A_TIME + 1):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
+from gxgscan.data import MISSING, Codes, Flags, Floats, Integers, dense_rows
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, Sites
 from gxgscan.io.genotypes.selection import VariantSelection
@@ -87,7 +87,7 @@ class MarkerSample:
         rows = rows[np.array([not why or "(--max-maf)" in why for why in sites["dropped"][rows]], dtype=bool)]
         if not len(rows := rows[self.may_keep(sites[rows])]):
             return
-        codes = calls.counts[rows].toarray().clip(min=MISSING)
+        codes = dense_rows(calls.codes, rows).clip(min=MISSING)
         with self._lock:
             for key, row in zip(_keys(sites[rows]), codes, strict=True):
                 self._kept[key] = max(self._kept.get(key, b""), row.tobytes())  # One for each place.

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from gxgscan.data import Codes, Flags, Floats
-from gxgscan.io.genotypes.calls import HAPLOID_HET, Calls, Sites, count_by_row, entry_rows, in_use, pack
+from gxgscan.data import Codes, Flags, Floats, dense_rows
+from gxgscan.io.genotypes.calls import HAPLOID_HET, Calls, Sites, entry_rows, in_use, pack
 from gxgscan.io.genotypes.source import FEMALE, MALE, UNKNOWN_SEX
 
 PSEUDOAUTOSOMAL = {
@@ -69,8 +69,7 @@ def mark_pseudoautosomal(calls: Calls, build: str | None, stated: Codes) -> None
         inside |= (start <= pos) & (pos <= end)
     inside &= on_x(calls.sites)
     if inside.any():
-        counts, in_male = calls.counts, (stated == MALE)[calls.counts.indices]
-        hets, homs = (count_by_row(counts, in_male & (counts.data == copies)) for copies in (1, 2))
+        _, hets, homs = calls.tally(stated == MALE)
         inside &= (hets > 0) | (homs < MIN_HOMOZYGOUS_MALES)
         calls.sites["pseudoautosomal"] |= inside & ~calls.haploid_flags().any(axis=1)
 
@@ -97,17 +96,16 @@ def with_true_ploidy(calls: Calls, sexes: Sexes) -> Calls:
         return calls
     haploid = calls.haploid_flags()
     doubled = (single[:, None] | np.outer(x, sexes.doubled)) & ~haploid
-    rows, codes = entry_rows(calls.counts), calls.counts.data
-    affected = doubled[rows, calls.counts.indices]
-    hets, homs = (count_by_row(calls.counts, affected & (codes == copies)) for copies in (1, 2))
+    _, hets, homs = calls.tally(doubled)
     # Mostly heterozygous carriers mark a pseudo-autosomal site, or a file that writes one allele as one copy.
     at_tip = x & ((calls.sites["pos"] <= X_TIPS[0]) | (calls.sites["pos"] >= X_TIPS[1]))
     as_written = (hets > homs) & (at_tip | (homs == 0))
     doubled[as_written] = False
-    affected &= ~as_written[rows]
+    old = calls.sparse
+    codes, affected = old.data, doubled[entry_rows(old), old.indices]
     halved = np.where(affected & (codes > 0), np.where(codes == 2, 1, HAPLOID_HET), codes).astype(np.int8)
-    counts = csr_array((halved, calls.counts.indices, calls.counts.indptr), shape=calls.counts.shape)
-    return Calls(calls.sites, counts, pack(haploid | doubled)).counting_minor()
+    new = csr_array((halved, old.indices, old.indptr), shape=old.shape)
+    return Calls(calls.sites, new, pack(haploid | doubled)).counting_minor()
 
 
 def _by_heterozygosity(blocks: Sequence[Calls], n_samples: int) -> Codes:
@@ -122,7 +120,7 @@ def _by_heterozygosity(blocks: Sequence[Calls], n_samples: int) -> Codes:
                 best[window] = (maf[row], calls, row)
     observed, expected = np.zeros((2, n_samples))
     for frequency, calls, row in best.values():
-        codes = calls.counts[row : row + 1].toarray()[0]
+        codes = dense_rows(calls.codes, [row])[0]
         observed += codes == 1
         expected += (codes >= 0) * 2 * frequency * (1 - frequency)
     sexes = np.full(n_samples, UNKNOWN_SEX, dtype=np.int8)

@@ -12,7 +12,7 @@ import pandas as pd
 from gxgscan.data import Floats, Integers, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.genotypes.calls import Calls, entry_rows, in_use
+from gxgscan.io.genotypes.calls import Calls, in_use
 from gxgscan.io.sample_tables import rename_samples
 from gxgscan.io.tables import examples
 from gxgscan.settings import Progress, QcSettings
@@ -79,9 +79,8 @@ def _missing_rates(
     genotypes: Genotypes, samples: pd.Index[str], qc: QcSettings, progress: Progress | None
 ) -> Floats:
     def tally(calls: Calls) -> tuple[Integers, int]:
-        counted = in_use(calls.sites) & (calls.sites["chrom"] != "Y")  # women have no Y to call
-        missing = (calls.counts.data < 0) & counted[entry_rows(calls.counts)]
-        return np.bincount(calls.counts.indices[missing], minlength=len(samples)), int(counted.sum())
+        counted = calls.rows(in_use(calls.sites) & (calls.sites["chrom"] != "Y")).sparse  # Women have no Y.
+        return np.bincount(counted.indices[counted.data < 0], minlength=len(samples)), counted.shape[0]
 
     def report(_: str, share: float) -> None:
         if progress:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gxgscan.data import (
     MISSING,
@@ -37,7 +38,7 @@ from gxgscan.io.genotypes.calls import (
     UNCERTAIN,
     Calls,
     Sites,
-    count_by_row,
+    codes_from_bits,
     drop,
     in_use,
     place_names,
@@ -101,7 +102,8 @@ class _Passed(NamedTuple):
     """What is kept of a block. `sites` are all that were read; the arrays hold those that passed."""
 
     sites: Sites
-    codes: SparseCodes | Codes
+    codes: SparseCodes | NDArray[np.uint64]
+    """Sparse, or under `as_snps` as `Calls.bits`."""
     columns: dict[str, Any]
     haploid: list[Flags | None]
     lost_calls: dict[str, int]
@@ -165,7 +167,7 @@ def quality_control(
     counts = matched.counts | {name: sum(block.lost_calls[name] for block in blocks) for name in LOST_CALLS}
     counts["half_calls"] += sum(source.half_calls for source in genotypes.sources)
     counts |= {"males_inferred": sexes.inferred_males, "sex_unknown": sexes.unknown}
-    sites, codes, columns, haploid = _join(blocks)
+    sites, codes, columns, haploid = _join(blocks, len(trait.samples), genotypes.threads)
 
     kept, names = in_use(sites), np.array(unique_names(sites), dtype=object)
     counts["notes"] = genotypes.notes + genotypes.selection.account(sites) + _lost_call_notes(counts)
@@ -257,19 +259,21 @@ def _check_available(genotypes: Genotypes, max_maf: float | None, info_fields: S
 def _passed(calls: Calls, sexes: Sexes, trait: Trait, dense: bool, keep_ploidy: bool) -> _Passed:
     kept = in_use(calls.sites)
     passed = calls.rows(kept)
-    codes = passed.counts
-    np.maximum(codes.data, MISSING, out=codes.data)
-    columns = {
-        "n_called": codes.shape[1] - count_by_row(codes, codes.data < 0),
-        **call_checks(passed, sexes, trait),
-    }
-    haploid = [row if row.any() else None for row in calls.haploid_flags()[kept]] if keep_ploidy else []
-    lost = calls.counts.data[calls.counts.data < MISSING]
-    lost_calls = {name: int((lost == code).sum()) for name, code in LOST_CALLS.items()}
-    return _Passed(calls.sites, codes.toarray() if dense else codes, columns, haploid, lost_calls)
+    columns = {"n_called": len(trait.samples) - passed.tally()[0], **call_checks(passed, sexes, trait)}
+    haploid = [row if row.any() else None for row in passed.haploid_flags()] if keep_ploidy else []
+    stored = np.zeros(0) if isinstance(calls.codes, np.ndarray) else calls.codes.data
+    causes = stored[stored < MISSING]
+    lost_calls = {name: int((causes == code).sum()) for name, code in LOST_CALLS.items()}
+    if dense:
+        return _Passed(calls.sites, passed.bits, columns, haploid, lost_calls)
+    codes = passed.sparse
+    codes.data = codes.data.clip(min=MISSING)
+    return _Passed(calls.sites, codes, columns, haploid, lost_calls)
 
 
-def _join(blocks: list[_Passed]) -> tuple[Sites, SparseCodes | Codes, pd.DataFrame, dict[int, Flags]]:
+def _join(
+    blocks: list[_Passed], n_samples: int, threads: int
+) -> tuple[Sites, SparseCodes | Codes, pd.DataFrame, dict[int, Flags]]:
     """Join the blocks, emptying their list to free its memory, and drop records that repeat another."""
     sites = np.concatenate([block.sites for block in blocks])
     columns = pd.DataFrame(
@@ -278,7 +282,7 @@ def _join(blocks: list[_Passed]) -> tuple[Sites, SparseCodes | Codes, pd.DataFra
     haploid = [flags for block in blocks for flags in block.haploid]
     parts = [block.codes for block in blocks]
     blocks.clear()
-    codes = _join_codes(parts)
+    codes = _join_codes(parts, n_samples, threads)
     if (repeats := _repeats(sites[in_use(sites)], codes)).any():
         sites["dropped"][np.flatnonzero(in_use(sites))[repeats]] = "repeats an earlier record"
         codes, columns, haploid = codes[~repeats], columns[~repeats], list(compress(haploid, ~repeats))
@@ -323,15 +327,18 @@ def _no_variants(
     )
 
 
-def _join_codes(parts: list[Any]) -> SparseCodes | Codes:
-    """Stack the blocks' codes. Dense ones are let go as they are copied, so that they are not held twice."""
+def _join_codes(parts: list[Any], n_samples: int, threads: int) -> SparseCodes | Codes:
+    """Stack the blocks' sparse codes, or unpack their bits into one array."""
     if not isinstance(parts[0], np.ndarray):
         return stack(parts)
-    end = sum(map(len, parts))
-    codes = np.empty((end, parts[0].shape[1]), dtype=np.int8)
-    while parts:
-        codes[end - len(parts[-1]) : end] = parts[-1]
-        end -= len(parts.pop())
+    starts = np.cumsum([0, *(bits.shape[1] for bits in parts)])
+    codes = np.empty((starts[-1], n_samples), np.int8)
+
+    def unpack(block: int) -> None:
+        codes[starts[block] : starts[block + 1]] = codes_from_bits(parts[block], n_samples)
+        parts[block] = None  # Its memory is free for the rest.
+
+    map_in_order(unpack, range(len(parts)), threads)
     return codes
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby, islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, vstack
 
-from gxgscan.data import MISSING, Codes, Flags, Integers, SparseCodes
+from gxgscan.data import MISSING, Codes, Flags, Integers, SparseCodes, dense_rows
 from gxgscan.io.variants import normalise_chromosome, plink_chromosome
 
 HALF_CALL, POLYPLOID, HAPLOID_HET, FAILED, LOW_QUALITY, UNCERTAIN = -2, -3, -4, -5, -6, -7
@@ -29,6 +30,8 @@ BLOCK_CALLS = 4_000_000
 MAX_BLOCK_CALLS = 32 * BLOCK_CALLS
 """A block may be this large if nearly all its calls are the major allele's, and so take no memory."""
 MAX_BLOCK_RECORDS = 4096
+DENSE_SHARE = 1 / 8
+"""A block in which more of the calls than this are not 0 is smaller and quicker as an ordinary array."""
 _LOWER_BASE = re.compile("[acgtn]")
 _BASES = re.compile(r"([ACGTNacgtn,*.]|<[A-Z_*:]+>)+")
 
@@ -121,6 +124,12 @@ def from_dense(codes: Codes) -> SparseCodes:
     return csr_array((flat[places], columns, starts), shape=(len(codes), codes.shape[1]))
 
 
+def dense_or_sparse(codes: Codes) -> Codes | SparseCodes:
+    """Return a matrix of codes in the form that suits it. One with causes of lost calls is sparse."""
+    is_dense = np.count_nonzero(codes) > DENSE_SHARE * codes.size and codes.min() >= MISSING
+    return codes if is_dense else from_dense(codes)
+
+
 def stack(matrices: Sequence[SparseCodes]) -> SparseCodes:
     return matrices[0] if len(matrices) == 1 else csr_array(vstack(matrices, format="csr"))
 
@@ -147,66 +156,128 @@ class Columns:
 
 @dataclass(frozen=True)
 class Calls:
-    """The calls of consecutive variants of one file. Only carriers and missing calls take memory."""
+    """The calls of consecutive variants of one file."""
 
     sites: Sites
-    counts: SparseCodes
-    """Sites x samples: copies of the counted allele, or a negative code. Empty for a dropped site."""
+    codes: Codes | SparseCodes
+    """Sites x samples: copies of the counted allele, or a negative code. A dropped site may have none."""
     haploid: NDArray[np.uint8] | None = None
     """Sites x samples as packed bits: the call holds one allele. None if no call does."""
 
+    @cached_property
+    def sparse(self) -> SparseCodes:
+        """The codes as a sparse matrix, which stores only the carriers and the missing calls."""
+        return from_dense(self.codes) if isinstance(self.codes, np.ndarray) else self.codes
+
+    def dense(self) -> Codes:
+        """Return the codes as an ordinary array, with `MISSING` for a missing call of any cause."""
+        return self.codes if isinstance(self.codes, np.ndarray) else self.codes.toarray().clip(min=MISSING)
+
+    @cached_property
+    def bits(self) -> NDArray[np.uint64]:
+        """3 x sites x words: a bit for each sample whose call is missing, one copy, and two copies."""
+        codes = self.dense()
+        return np.array([_words(codes == code) for code in (MISSING, 1, 2)])
+
+    def tally(self, among: Flags | None = None) -> Integers:
+        """Return 3 x sites: the numbers of missing calls, of calls with one copy, and with two.
+
+        `among` flags the samples to count, for all sites alike or as sites x samples.
+        """
+        return self._whole_tally if among is None or among.all() else self._tally(among)
+
+    @cached_property
+    def _whole_tally(self) -> Integers:
+        return self._tally(None)
+
+    def _tally(self, among: Flags | None) -> Integers:
+        if isinstance(self.codes, np.ndarray):
+            bits = self.bits if among is None else self.bits & _words(among)
+            return np.asarray(np.bitwise_count(bits).sum(axis=2, dtype=np.int64))
+        codes, samples = self.codes.data, self.codes.indices
+        if among is not None:
+            codes = codes * (
+                among.take(samples) if among.ndim == 1 else among[entry_rows(self.codes), samples]
+            )
+        return np.array([count_by_row(self.codes, flags) for flags in (codes < 0, codes == 1, codes == 2)])
+
     def haploid_flags(self) -> Flags:
         if self.haploid is None:
-            return np.zeros(self.counts.shape, dtype=bool)
-        return np.unpackbits(self.haploid, axis=1, count=self.counts.shape[1]).view(bool)
+            return np.zeros(self.codes.shape, dtype=bool)
+        return np.unpackbits(self.haploid, axis=1, count=self.codes.shape[1]).view(bool)
 
-    def rows(self, which: Flags | slice) -> Calls:
-        haploid = None if self.haploid is None else self.haploid[which]
-        return Calls(self.sites[which], self.counts[which], haploid)
+    def rows(self, which: Flags) -> Calls:
+        """Return the calls of the flagged sites."""
+        if which.all():
+            return self
+        return Calls(
+            self.sites[which], self.codes[which], None if self.haploid is None else self.haploid[which]
+        )
 
     def columns(self, chosen: Columns) -> Calls:
-        """The calls of some samples. The work follows the stored calls, where SciPy's follows the samples."""
+        """Return the calls of some samples."""
         if chosen.are_all:
             return self
-        places = chosen.places[self.counts.indices]
-        kept = places >= 0
-        starts = np.append(0, count_by_row(self.counts, kept).cumsum()).astype(np.int32)
-        counts = csr_array(
-            (self.counts.data[kept], places[kept], starts), shape=(len(self.sites), len(chosen.samples))
-        )
-        counts.sort_indices()
         haploid = None if self.haploid is None else pack(self.haploid_flags()[:, chosen.samples])
-        return Calls(self.sites, counts, haploid)
+        if isinstance(self.codes, np.ndarray):
+            return Calls(self.sites, self.codes.take(chosen.samples, axis=1), haploid)
+        # This takes time for each stored call, where SciPy's indexing takes time for each sample.
+        places = chosen.places[self.codes.indices]
+        kept = places >= 0
+        starts = np.append(0, count_by_row(self.codes, kept).cumsum()).astype(np.int32)
+        codes = csr_array(
+            (self.codes.data[kept], places[kept], starts), shape=(len(self.sites), len(chosen.samples))
+        )
+        codes.sort_indices()
+        return Calls(self.sites, codes, haploid)
 
     def allele_counts(self) -> tuple[Integers, Integers]:
-        """Per site, the copies of the counted allele and the alleles called."""
-        codes = self.counts.data
-        copies = count_by_row(self.counts, codes == 1) + 2 * count_by_row(self.counts, codes == 2)
-        called = 2 * (self.counts.shape[1] - count_by_row(self.counts, codes < 0))
+        """Return, for each site, the copies of the counted allele and the number of alleles called."""
+        missing, ones, twos = self.tally()
+        called = 2 * (self.codes.shape[1] - missing)
         if self.haploid is not None:
             flags = self.haploid_flags()
-            uncalled = flags[entry_rows(self.counts), self.counts.indices] & (codes < 0)
-            called += count_by_row(self.counts, uncalled) - flags.sum(axis=1)
-        return copies, called
+            called += self.tally(flags)[0] - flags.sum(axis=1)
+        return ones + 2 * twos, called
 
     def counting_minor(self) -> Calls:
-        """The same calls as copies of the minor allele; ALT where the two are equally common."""
+        """Return the same calls as copies of the minor allele, which is ALT if the two are equally common."""
         copies, called = self.allele_counts()
         tied_on_ref = (2 * copies == called) & self.sites["counts_ref"]
         return self.swapped(((2 * copies > called) | tied_on_ref) & in_use(self.sites))
 
     def swapped(self, which: Flags) -> Calls:
-        """The same calls, with the flagged sites counting their other allele."""
+        """Return the same calls, with the flagged sites counting their other allele."""
         if not which.any():
             return self
-        chosen = self.rows(which)
-        codes = chosen.counts.toarray()
-        other = np.where(codes < 0, codes, 2 - chosen.haploid_flags().view(np.int8) - codes)
+        chosen, sites = self.rows(which), self.sites.copy()
+        sites["counts_ref"] ^= which
+        old = dense_rows(chosen.codes, slice(None))
+        other = old + (old >= 0) * (2 - chosen.haploid_flags().view(np.int8) - 2 * old)
+        if isinstance(self.codes, np.ndarray):
+            codes = self.codes.copy()
+            codes[which] = other
+            return replace(self, sites=sites, codes=dense_or_sparse(codes))
         # Each site takes its row from the swapped ones if it is there, else from the old ones.
         source = np.where(which, len(which) + np.cumsum(which) - 1, np.arange(len(which)))
-        sites = self.sites.copy()
-        sites["counts_ref"] ^= which
-        return replace(self, sites=sites, counts=stack([self.counts, from_dense(other)])[source])
+        return replace(self, sites=sites, codes=stack([self.codes, from_dense(other)])[source])
+
+
+def _words(flags: Flags) -> NDArray[np.uint64]:
+    """Pack the last axis as bits, 64 to a word."""
+    packed = np.packbits(flags, axis=-1)
+    words = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // 64)), np.uint64)
+    words.view(np.uint8)[..., : packed.shape[-1]] = packed
+    return words
+
+
+def codes_from_bits(bits: NDArray[np.uint64], n_samples: int) -> Codes:
+    """Return the codes that `Calls.bits` stand for."""
+    missing, codes, twos = np.unpackbits(bits.view(np.uint8), axis=2, count=n_samples).view(np.int8)
+    codes += twos
+    codes += twos
+    codes -= missing
+    return np.asarray(codes)
 
 
 def join_calls(blocks: Sequence[Calls]) -> Calls:
@@ -215,17 +286,25 @@ def join_calls(blocks: Sequence[Calls]) -> Calls:
     if any(each.haploid is not None for each in blocks):
         haploid = np.concatenate([np.packbits(each.haploid_flags(), axis=1) for each in blocks])
     sites = np.concatenate([each.sites for each in blocks])
-    return Calls(sites, stack([each.counts for each in blocks]), haploid)
+    return Calls(sites, stack([each.sparse for each in blocks]), haploid)
 
 
 def pack(haploid: Flags) -> NDArray[np.uint8] | None:
     return np.packbits(haploid, axis=1) if haploid.any() else None
 
 
-def with_empty_rows(counts: SparseCodes, decoded: Flags) -> SparseCodes:
+def with_empty_rows(codes: Codes | SparseCodes, decoded: Flags) -> Codes | SparseCodes:
     """Spread the rows of the decoded sites over all sites."""
-    starts = counts.indptr[np.concatenate([[0], np.cumsum(decoded)])]
-    return csr_array((counts.data, counts.indices, starts), shape=(len(decoded), counts.shape[1]))
+    shape = (len(decoded), codes.shape[1])
+    if isinstance(codes, np.ndarray):
+        if decoded.all():
+            return codes
+        if decoded.mean() > 0.5:
+            spread = np.zeros(shape, np.int8)
+            spread[decoded] = codes
+            return spread
+        codes = from_dense(codes)
+    return csr_array((codes.data, codes.indices, codes.indptr[np.append(0, np.cumsum(decoded))]), shape=shape)
 
 
 # From called alleles, or dosages, to the copies of each ALT allele.

@@ -20,6 +20,7 @@ from gxgscan.io.genotypes.calls import (
     UNCERTAIN,
     Calls,
     Sites,
+    dense_or_sparse,
     from_dense,
     hard_calls,
     in_use,
@@ -129,30 +130,33 @@ class Pgen(Source):
             except Empty:
                 path, shape = os.fsencode(self.paths[0]), (len(self.samples), len(self.records.chrom))
                 reader = pgenlib.PgenReader(path, *shape, allele_idx_offsets=self._allele_offsets)
-            counts = self._read(reader, record_of[wanted], sites[wanted])
+            codes = self._read(reader, record_of[wanted], sites[wanted])
         except RuntimeError as error:
             cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
             raise damaged(self.paths[0], f"it does not fit its variant and sample files ({cause})") from error
         idle.put(reader)
-        return Calls(sites, with_empty_rows(counts, wanted))
+        return Calls(sites, with_empty_rows(codes, wanted))
 
-    def _read(self, reader: Any, records: Any, sites: Sites) -> SparseCodes:
+    def _read(self, reader: Any, records: Any, sites: Sites) -> Codes | SparseCodes:
+        """Decode a few records at a time, since a block of rare variants would be large as an array."""
         step = max(1, BLOCK_CALLS // 4 // len(self.samples))
-        buffer = np.empty((step, len(self.samples)), dtype=np.int8)
-        parts = [from_dense(buffer[:0])]
+        parts: list[Any] = []
         for start in range(0, len(records), step):
             batch, alleles = records[start : start + step], sites["allele"][start : start + step]
-            self._fill(buffer, reader, batch, alleles)
-            parts.append(from_dense(buffer[: len(batch)]))
-        counts = stack(parts)
-        counts.data[counts.data == PGENLIB_MISSING] = MISSING
-        return counts
+            codes = np.empty((len(batch), len(self.samples)), np.int8)
+            self._fill(codes, reader, batch, alleles)
+            parts.append(dense_or_sparse(codes))
+        if parts and all(isinstance(each, np.ndarray) for each in parts):
+            return np.concatenate(parts)
+        parts = parts or [np.empty((0, len(self.samples)), np.int8)]
+        return stack([from_dense(each) if isinstance(each, np.ndarray) else each for each in parts])
 
     def _fill(self, buffer: Codes, reader: Any, records: Any, alleles: Any) -> None:
         """Write one row of copies of ALT into `buffer` for each of the records and its allele."""
         reader.read_list(records, buffer)
         for row in np.flatnonzero(alleles > 1).tolist():
             reader.read(records[row], buffer[row], allele_idx=alleles[row])
+        np.maximum(buffer, MISSING, out=buffer)  # pgenlib writes -9.
         if not self.has_dosages:
             return
         # PLINK stores a hard call beside each dosage that is near a whole number. Under the default

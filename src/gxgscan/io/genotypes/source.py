@@ -20,7 +20,7 @@ import pandas as pd
 from gxgscan.data import Codes, Integers
 from gxgscan.errors import InputError
 from gxgscan.execution import stream_in_order
-from gxgscan.io.genotypes.calls import BLOCK_CALLS, Calls, Sites, from_dense, in_use, with_empty_rows
+from gxgscan.io.genotypes.calls import BLOCK_CALLS, Calls, Sites, dense_or_sparse, in_use, with_empty_rows
 from gxgscan.io.text import check_bgzf_end, first_bytes
 from gxgscan.settings import GenotypeSettings
 
@@ -171,7 +171,7 @@ class InMemory(Source):
         sites["ref_provisional"] = True
         request.select(sites)
         wanted = in_use(sites)
-        return Calls(sites, with_empty_rows(from_dense(self.codes[span][wanted]), wanted))
+        return Calls(sites, with_empty_rows(dense_or_sparse(self.codes[span][wanted]), wanted))
 
 
 # Large files, compressed or not, as blocks of bytes or of whole lines.

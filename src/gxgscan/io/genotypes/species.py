@@ -122,15 +122,12 @@ def _tally(calls: Calls, sexes: Codes) -> dict[tuple[str, str], float]:
         single = (sexes == (MALE if MALE in sexes else UNKNOWN_SEX)) | (chrom != "23")
         among = part.columns(Columns(np.flatnonzero(single), len(sexes)))
         copies, alleles = among.allele_counts()
-        hets = among.counts.data == 1
-        if among.haploid is not None:
-            hets &= ~among.haploid_flags()[among.counts.tocoo().coords]
+        hets = among.tally(~among.haploid_flags())[1]
         on_autosome = (copies * (1 - copies / alleles.clip(1))).sum()
         share = MIXED_SHARE if chrom == "23" and MALE not in sexes else HAPLOID_SHARE
         tally[chrom, "hets"], tally[chrom, "too many hets"] = hets.sum(), share * on_autosome
-        others = part.columns(Columns(np.flatnonzero(sexes != MALE), len(sexes))).counts
-        tally[chrom, "calls outside males"] = others.shape[0] * others.shape[1]
-        tally[chrom, "of those, missing"] = (others.data < 0).sum()
+        tally[chrom, "calls outside males"] = rows.sum() * (sexes != MALE).sum()
+        tally[chrom, "of those, missing"] = part.tally(sexes != MALE)[0].sum()
     return tally
 
 

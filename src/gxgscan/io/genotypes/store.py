@@ -271,7 +271,7 @@ def _encode(calls: Calls, max_maf: float | None) -> tuple[Sites, list[bytes]]:
         copies, called = calls.allele_counts()
         drop(sites, copies >= max_maf * called.clip(1), "too common to be saved")
     kept = in_use(sites)
-    counts = with_empty_rows(calls.counts[kept], kept)
+    counts = Calls(sites, with_empty_rows(calls.sparse[kept], kept)).sparse
     columns = {name: sites[name].tolist() for name in _SITE_FIELDS}
     transcripts = [[(*each, "", "", "")[:6] for each in genes] for genes in columns["genes"]]
     columns["genes"] = [with_fewer_values(genes, ()) for genes in transcripts]
