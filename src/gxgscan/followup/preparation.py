@@ -88,10 +88,10 @@ class RunTests:
             modifiers = covariates.drop(columns=list(trait.condition_terms))
             test = ExposureModel.extending(test, features.exposure, described, modifiers)
         sizes = tests = Effort.of(test, described)
-        if search and search.plain_model is not base:
-            tested = described.with_covariate(search.summed_effects) if curved else search.plain_model
+        if search and search.tested_model is not base:
+            tested = described.with_covariate(search.summed_effects) if curved else search.tested_model
             tests = Effort.of(test, tested or described)
-        plain = tests.quick.on(search.plain_model if search else base).plain()
+        plain = tests.quick.on(search.tested_model if search else base).plain()
         significant = search.main_effects if search else np.empty(0, np.int64)
         modified = set(search.modified.tolist() if search else ())
         return cls(

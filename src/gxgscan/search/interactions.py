@@ -80,7 +80,7 @@ class InteractionSearch:
     """Each sample's sum of the leads' effects."""
     modified: Integers
     """The leads whose effects differ with the covariates. `model` holds those differences too."""
-    plain_model: NullModel
+    tested_model: NullModel
     """`model` without them, on which the candidates are tested."""
 
     def corrections(self, combinations: Integers) -> Floats:
@@ -133,7 +133,7 @@ def prepare_interactions(data: SearchData, features: Features) -> InteractionSea
         leads=chosen,
         summed_effects=summed,
         modified=np.array(list(modified), dtype=np.int64),
-        plain_model=with_leads or data.model,
+        tested_model=with_leads or data.model,
     )
 
 
