@@ -114,3 +114,13 @@ def test_a_long_sheet_keeps_its_best_rows_and_says_so(tmp_path, monkeypatch):
     result.save(tmp_path)
     sheet = openpyxl.load_workbook(tmp_path / "results.xlsx")["features (best 2)"]
     assert {cell.value for cell in sheet["A"][1:]} == set(result.features.nlargest(2, "score")["feature"])
+
+
+def test_the_workbook_takes_no_text_for_markup_and_has_the_same_bytes_each_time(tmp_path):
+    names = ["<r>&</r>", "<r><t>x</t></r>", "https://example.org", "{=1+1}", " a "]
+    for name in ("first.xlsx", "second.xlsx"):
+        workbook.write_workbook({"features": pd.DataFrame({"feature": names})}, tmp_path / name)
+    sheets = openpyxl.load_workbook(tmp_path / name)
+    assert [cell.value for cell in sheets["features"]["A"][1:]] == names
+    assert sheets.properties.modified.year == 1980
+    assert (tmp_path / "first.xlsx").read_bytes() == (tmp_path / name).read_bytes()

@@ -22,7 +22,7 @@ from gxgscan.result.staging import write_atomically
 
 NOT_AVAILABLE = "NA"
 TEXT_MARK = "'"
-_CELLS_AT_A_TIME = 2**22
+_CELLS_AT_A_TIME = 2**20
 
 _DTYPES: dict[str, Any] = {
     "text": "str",
@@ -38,6 +38,8 @@ _DTYPES: dict[str, Any] = {
 _FORMULA = re.compile(r"'*\s*(?![+-]\d*\.?\d*\Z)[=+\-@].", re.DOTALL)
 # The second half is for spreadsheets that also split a line at commas and semicolons.
 _NEEDS_QUOTES = re.compile(r"""["'#]|[,;]\s*[=+\-@].""")
+_MAY_NEED_CARE = re.compile(r"[^\w.:/ ]")
+"""A column without any such character, as most are, needs no look at each of its cells."""
 
 
 def unmarked(text: str) -> str:
@@ -68,7 +70,7 @@ def write_tsv(frame: pd.DataFrame, path: str | Path) -> None:
             columns = [
                 _cells_of(column, text) for (_, column), text in zip(rows.items(), is_text, strict=True)
             ]
-            file.writelines("\t".join(row) + "\n" for row in zip(*columns, strict=True))
+            file.write("\n".join([*map("\t".join, zip(*columns, strict=True)), ""]))
 
 
 def _open_to_write(path: Path) -> io.TextIOWrapper:
@@ -123,10 +125,9 @@ def _type_of(column: pd.Series[Any]) -> str:
 def _cells_of(column: pd.Series[Any], is_text: bool) -> list[str]:
     """Return a column as text. Each distinct value is formatted once, since most columns have few."""
     codes, values = pd.factorize(column)
-    if is_text:
-        cells = [_text_cell(str(value)) for value in values.tolist()]
-    else:
-        cells = [str(value) for value in values.tolist()]
+    cells = list(map(str, values.tolist()))
+    if is_text and _MAY_NEED_CARE.search("".join(cells)):
+        cells = list(map(_text_cell, cells))
     formatted: list[str] = np.array([*cells, NOT_AVAILABLE], dtype=object)[codes].tolist()
     return formatted
 
