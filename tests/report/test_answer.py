@@ -13,8 +13,9 @@ from gxgscan.plot.privacy import protect
 from gxgscan.report.methods import methods_paragraph
 from gxgscan.report.results import results_paragraph
 from gxgscan.result.detectable import detectable_effect
+from gxgscan.result.printing import mdr_table, summary_table
 from gxgscan.result.rows import combinations_of, own_p
-from gxgscan.result.summary import mdr_table, summarize, summary_table
+from gxgscan.result.summary import summarize
 from tests.report.studies import example, scan, times, two_populations
 from tests.report.test_privacy import page_of
 from tests.report.test_signals import with_run

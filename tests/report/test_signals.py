@@ -13,8 +13,9 @@ import gxgscan as gx
 from gxgscan.plot.privacy import protect
 from gxgscan.report.cards import card_rows
 from gxgscan.report.methods import methods_paragraph
+from gxgscan.result.printing import summary_table
 from gxgscan.result.rows import by_interest, combinations_of, is_proxy, rows_of
-from gxgscan.result.summary import summarize, summary_table
+from gxgscan.result.summary import summarize
 from tests.report.test_privacy import page_of
 from tests.result.saved import FORMAT_1, example, ld_blocks
 
@@ -113,24 +114,36 @@ def test_a_withheld_signal_leaves_no_trace_in_the_numbers_or_the_methods():
     assert not re.search(r"A0|(?i:signal 2)", page)
 
 
+def with_few_who_lack(result, name):
+    carriers = result.features["carriers"].mask(result.features["feature"] == name, result.features["n"] - 3)
+    return replace(result, features=result.features.assign(carriers=carriers))
+
+
 def test_a_withheld_lead_gives_the_page_of_a_run_in_which_its_best_proxy_leads():
-    result = with_few_carriers(example("proxies"), "A0")
+    result = with_few_who_lack(example("proxies"), "A0")
     others = result.table[(result.table["signal"] == 1) & (result.table["feature_1"] != "A0")]
     best = combinations_of(others.nsmallest(1, "p_interaction"))[0]
     shown = protect(result)
     assert combinations_of(shown.signals) == [best, ("C", "D")]
     assert shown.signals["n_rows"].tolist() == [12, 1]
 
-    # Here A0 has no effect at all. Only a lead has checks, so they are left out of both.
-    result = replace(result, checks=pd.DataFrame(), variant_counts=pd.DataFrame())
+    # Here A0 has no effect at all, and the checks are those of the proxy.
+    assert (result.checks["signal"] == 1).any()
     table, signals = result.table.copy(), result.signals.copy()
     table.loc[table["feature_1"] == "A0", ["signal", "verdict"]] = [pd.NA, "not-significant"]
     signals.loc[0, ["feature_1", "feature_2", "n_rows", "reason"]] = [*best, 12, "Another."]
     assert page_of(replace(result, table=table, signals=signals)) == page_of(result)
 
 
+def test_the_proxies_of_a_lead_that_rests_on_a_few_carriers_are_left_out_with_it():
+    shown = protect(with_few_carriers(example("proxies"), "A0"))
+    assert combinations_of(shown.signals) == [("C", "D")]
+    assert len(shown.checks) == (example("proxies").checks["signal"] == 2).sum()
+    assert all(rows_of(rows, ("A1", "B1")).empty for rows in (shown.table, shown.pairs, shown.calibration))
+
+
 def test_a_signal_takes_the_place_of_the_proxy_that_stands_in_for_its_lead():
-    result = with_few_carriers(example("proxies"), "A0")
+    result = with_few_who_lack(example("proxies"), "A0")
     weak = result.table["p_interaction"].mask(is_proxy(result.table, result.signals), 1e-4)
     shown = protect(replace(result, table=result.table.assign(p_interaction=weak)))
     assert combinations_of(shown.signals)[0] == ("C", "D")

@@ -205,3 +205,49 @@ def test_a_card_warns_of_calls_that_differ_by_status(fault, tmp_path):
     for text in [repr(hit), section(hit, "answer")]:
         assert ("Call rates differ" in text) == (fault == "missing")
     assert not {"call_rate_cases", "p_hwe"} & set(protect(result).variants)
+
+
+def test_no_card_tells_which_of_two_nearly_equal_genes_leads(tmp_path):
+    """The smaller gene, which is left out, leads only if the one carrier that it lacks has a low trait."""
+    genotypes, trait = cohort("quantitative")
+    genotypes.iloc[:2, 1] = 1
+    trait += 2 * genotypes["C"].to_numpy() * genotypes["D"].to_numpy()
+    genes = {name: [name] for name in genotypes} | {"WIDER": ["A", "private"]}
+    leads = set()
+    for person in (0, 1):
+        carriers = genotypes.assign(private=only(genotypes, person))
+        result = scan_genes(tmp_path, carriers, genes, trait, order=2)
+        leads |= set(result.signals[["feature_1", "feature_2"]].to_numpy().ravel()) & {"A", "WIDER"}
+        shown = protect(result)
+        numbers = dict(
+            zip(map(frozenset, combinations_of(shown.signals)), shown.signals["signal"], strict=True)
+        )
+        assert set(numbers) == {frozenset(["WIDER", "B"]), frozenset("CD")}
+        for table in (shown.checks, shown.variant_counts):
+            assert set(table["signal"]) == {numbers[frozenset("CD")]}
+        assert section(result, "hits").count("Its checks, subgroups and counts by variant are withheld") == 1
+    assert leads == {"A", "WIDER"}
+
+
+@pytest.mark.parametrize("n_rare", [0, 1, 6])
+def test_a_significant_pair_of_genes_is_shown_whatever_became_of_its_snps_row(n_rare):
+    genotypes, trait = cohort("binary", maf=0.3)
+    rare = {f"R{person}": only(genotypes, person) for person in range(n_rare)}
+    result = scan(genotypes.assign(**rare), trait, order=2)
+    pairs = pd.DataFrame(
+        {
+            "gene_1": ["GC", "GE", "GR"],
+            "gene_2": ["GD", "GF", "GG"],
+            "verdict": ["interaction", "not-significant", "not-significant"],
+            "p": [0.001, 0.1, 0.2],
+            "p_adj": [0.003, 0.3, 0.6],
+            "n_pairs": 1,
+            "feature_1": ["C", "E", "R0" if n_rare else "H"],
+            "feature_2": ["D", "F", "G"],
+        }
+    )
+    assert rows_of(result.table, ("C", "D"))["verdict"].item() == "not-significant"
+    for table in (result.table, result.table.drop(index=rows_of(result.table, ("C", "D")).index)):
+        with_genes = replace(result, table=table, gene_pairs=pairs)
+        assert "GC \N{MULTIPLICATION SIGN} GD (p = 0.003, interaction)" in section(with_genes, "answer")
+        assert len(protect(with_genes).gene_pairs) == {0: 3, 1: 1, 6: 2}[n_rare]

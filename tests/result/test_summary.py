@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 
 from gxgscan.result import account
-from gxgscan.result.summary import summarize, summary_table
+from gxgscan.result.printing import summary_table
+from gxgscan.result.summary import summarize
 from gxgscan.result.words import format_number, format_p, listed
 from tests.result.saved import ODD_NAMES, RECIPES, example, genes, scan, snps
 

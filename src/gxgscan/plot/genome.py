@@ -44,7 +44,7 @@ from gxgscan.plot.style import (
 )
 from gxgscan.result import Result
 from gxgscan.result.rows import by_interest, combinations_of, is_proxy, own_p, signal_numbers
-from gxgscan.result.summary import feature_noun
+from gxgscan.result.study import feature_noun
 from gxgscan.result.words import capitalised, listed
 
 MANHATTAN_SIZE = (5.8, 2.0)

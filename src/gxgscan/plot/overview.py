@@ -13,11 +13,35 @@ from gxgscan.errors import InputError
 from gxgscan.plot.privacy import protect
 from gxgscan.plot.style import BLUE, ORANGE, SMALL, axes_or_new, name_ticks, short_name, styled
 from gxgscan.result import Result
-from gxgscan.result.summary import feature_noun, qc_summary
+from gxgscan.result.study import feature_noun
 from gxgscan.result.words import capitalised
 
 CARRIERS_SIZE = (2.2, 1.7)
+_MOST_REASONS = 5
 TOO_RARE = "Every feature of this run has too few carriers for a figure; see features.tsv."
+
+
+def qc_summary(result: Result) -> pd.DataFrame:
+    """Return what the run kept and dropped, as counts that name no sample.
+
+    The columns are `kind`, `reason`, `count` and `kept`. Each kind (samples, variants, features) has
+    one row for those kept, and then one for each of the commonest reasons for dropping.
+    """
+    noun = feature_noun(result)
+    kept = {"sample": result.record.samples}
+    if "variant" in result.variants:
+        kept["variant"] = result.variants["variant"].nunique()
+    if noun != "SNP" or "variant" not in kept or (result.excluded["kind"] == "feature").any():
+        kept["feature"] = int((result.features["kind"] != "exposure").sum())
+    rows = []
+    for kind, count in kept.items():
+        reasons = result.excluded.loc[result.excluded["kind"] == kind, "reason"].value_counts()
+        if len(reasons) > _MOST_REASONS:
+            others = pd.Series({"other reasons": reasons.iloc[_MOST_REASONS - 1 :].sum()})
+            reasons = pd.concat([reasons.iloc[: _MOST_REASONS - 1], others])
+        name = noun if kind == "feature" else kind
+        rows += [(name, "", count, True), *((name, reason, n, False) for reason, n in reasons.items())]
+    return pd.DataFrame(rows, columns=["kind", "reason", "count", "kept"])
 
 
 def qc_size(result: Result) -> tuple[float, float]:

@@ -25,7 +25,7 @@ from gxgscan.plot.style import (
     styled,
 )
 from gxgscan.result import Result
-from gxgscan.result.summary import feature_noun
+from gxgscan.result.study import feature_noun
 from gxgscan.result.words import counted, order_noun
 
 Test = Literal["interactions", "features"]

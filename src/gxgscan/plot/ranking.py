@@ -28,7 +28,7 @@ from gxgscan.plot.style import (
 )
 from gxgscan.result import Result
 from gxgscan.result.rows import combinations_of, distinct_rows, is_proxy
-from gxgscan.result.summary import feature_noun
+from gxgscan.result.study import feature_noun
 from gxgscan.result.words import counted, listed, order_noun, p_equals
 
 Measure = Literal["rig", "z", "score"]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gxgscan.plot.privacy import ProtectedResult
 from gxgscan.report.tables import Listing, from_columns
+from gxgscan.result.call_rates import describe_call_rates
 from gxgscan.result.findings import BIAS_WARNING, Finding, effect_size, findings, is_biased
 from gxgscan.result.rows import (
     UNNAMED_ALLELES,
@@ -22,7 +23,6 @@ from gxgscan.result.rows import (
     own_p,
     signal_numbers,
 )
-from gxgscan.result.summary import describe_call_rates, pattern_note
 from gxgscan.result.words import (
     ABSENT,
     AT_MOST,
@@ -138,7 +138,7 @@ def _sentences(finding: Finding) -> list[str]:
         said.append(finding.evidence())
     elif estimate := finding.estimate():
         said.append(f"{capitalised(estimate)}.")
-    return list(filter(None, [*said, pattern_note(finding) if finding.verdict == "interaction" else ""]))
+    return list(filter(None, [*said, finding.pattern_note if finding.verdict == "interaction" else ""]))
 
 
 def _warnings(result: ProtectedResult, finding: Finding) -> Iterator[str]:
@@ -239,7 +239,12 @@ def _check_listing(result: ProtectedResult, signal: float) -> Listing:
                 (text, AT_MOST * check.startswith("without") + format_p(p), "yes" if passed else "no")
             )
     note = "Each p is the interaction test's, not corrected. It passes if it would survive the correction."
-    return Listing("Checks", ["check", "p", "passes"], rows, note=note if rows else "")
+    if not rows and result.is_partial:
+        note = (
+            "Its checks, subgroups and counts by variant are withheld, since they could tell of a similar "
+            "feature that is left out. checks.tsv has the checks."
+        )
+    return Listing("Checks", ["check", "p", "passes"], rows, note=note if rows or result.is_partial else "")
 
 
 def _subgroup_listing(result: ProtectedResult, signal: float) -> Listing:

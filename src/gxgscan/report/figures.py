@@ -25,7 +25,7 @@ from gxgscan.plot.quantiles import QQ_SIZE, tested_p
 from gxgscan.plot.ranking import SCREE_SIZE, Measure, null_size
 from gxgscan.plot.style import VERDICT_STYLES, legend_below, styled
 from gxgscan.result.rows import Names, is_significant
-from gxgscan.result.summary import feature_noun
+from gxgscan.result.study import feature_noun
 from gxgscan.result.words import counted
 
 PNG_DPI = 300

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gxgscan.result import Record, Result
-from gxgscan.result.summary import (
+from gxgscan.result.study import (
     covariates_used,
     describe_samples,
     describe_search,
@@ -108,7 +108,7 @@ def _designs(result: Result) -> Iterator[str]:
             f"Each feature's product with the unbinned {record.exposure} was tested, allowing for a spline "
             "of it and for its products with the covariates."
         )
-    if not result.gene_pairs.empty:
+    if "p_adj" in result.gene_pairs:
         yield (
             "Each pair of genes got one p-value from its best pair of SNPs, allowing for the effective "
             "number of such pairs, with a Bonferroni correction for the pairs of genes."

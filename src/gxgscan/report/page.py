@@ -15,8 +15,10 @@ from gxgscan.report.cards import make_cards, other_card_rows
 from gxgscan.report.methods import REFERENCES, methods_paragraph
 from gxgscan.report.results import describe_inflation, results_paragraph
 from gxgscan.report.tables import Listing, gene_pair_listing, results_table, signal_table
+from gxgscan.result.printing import mdr_table
 from gxgscan.result.rows import VERDICTS, combinations_of
-from gxgscan.result.summary import DOUBTED_HEADING, describe_samples, feature_noun, mdr_table, summarize
+from gxgscan.result.study import describe_samples, feature_noun
+from gxgscan.result.summary import DOUBTED_HEADING, summarize
 from gxgscan.result.words import format_count, listed
 from gxgscan.settings import FEWEST_PEOPLE
 

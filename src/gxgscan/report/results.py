@@ -7,15 +7,10 @@ from collections.abc import Iterator
 from gxgscan.plot.privacy import ProtectedResult
 from gxgscan.plot.quantiles import Test, describe_tested, inflation, tested_p
 from gxgscan.result.findings import Finding, is_biased, signal_findings
+from gxgscan.result.printing import mdr_table
 from gxgscan.result.rows import significant_rows
-from gxgscan.result.summary import (
-    describe_power,
-    describe_samples,
-    describe_search,
-    mdr_table,
-    significant_alone,
-    tests_interactions,
-)
+from gxgscan.result.study import describe_power, describe_samples, describe_search, tests_interactions
+from gxgscan.result.summary import significant_alone
 from gxgscan.result.words import counted, listed
 
 _TOLD_IN_FULL = 5

@@ -22,7 +22,6 @@ from gxgscan.result.rows import (
     is_significant,
     signal_numbers,
 )
-from gxgscan.result.summary import pattern_note
 from gxgscan.result.words import (
     ABSENT,
     combination_label,
@@ -129,7 +128,7 @@ def signal_table(found: list[Finding], cards: dict[Names, int]) -> dict[str, Any
             "number": format_count(each.row["signal"]).replace(ABSENT, ""),
             "card": cards.get(each.names),
             "cells": [cells[place] for cells in columns.values()],
-            "remark": pattern_note(each) if each.verdict == "interaction" else each.reason,
+            "remark": each.pattern_note if each.verdict == "interaction" else each.reason,
         }
         for place, each in enumerate(found)
     ]

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from gxgscan.result import summary
+from gxgscan.result import printing
 from gxgscan.result.files import claim_folder, save_folder
 from gxgscan.result.folder import OPTIONAL_FILES, TABLE_FILES, load_run, save_run
 from gxgscan.result.record import Record
@@ -23,7 +23,6 @@ __all__ = [
     "load",
     "read_tsv",
     "save_folder",
-    "summary",
     "write_atomically",
     "write_tsv",
 ]
@@ -87,10 +86,10 @@ class Result:
         save_run(Path(folder), tables, self.run, force=force, inputs=inputs)
 
     def __repr__(self) -> str:
-        return summary.as_text(self)
+        return printing.as_text(self)
 
     def _repr_html_(self) -> str:
-        return summary.as_html(self)
+        return printing.as_html(self)
 
 
 def load(folder: str | Path) -> Result:

@@ -91,6 +91,13 @@ class Finding:
         """Whether the product of the levels, which `size` measures, is the stronger of the two tests."""
         return not self.row.get("p_cells", math.nan) < self.row.get("p_product", math.nan)
 
+    @property
+    def pattern_note(self) -> str:
+        """A warning if `size` is not what was found, and otherwise nothing."""
+        return (
+            "" if self.is_product else "No single effect size describes its pattern well, so read its cells."
+        )
+
     def counts(self) -> str:
         """Return a phrase such as `179 samples carried both (154 cases, 25 controls)`, or nothing."""
         if pd.isna(self.carriers):

@@ -142,6 +142,12 @@ def leading_rows(result: Result, limit: int = 10) -> pd.DataFrame:
     return (rows if explained.all() else rows[~explained]).head(limit)
 
 
+def leading_tested_rows(result: Result, limit: int = 10) -> pd.DataFrame:
+    """Return those of the `leading_rows` that were tested, if any were."""
+    rows = leading_rows(result, limit)
+    return rows[rows["p_study"].notna() | rows["signal"].notna()] if rows["p_study"].notna().any() else rows
+
+
 def own_p(result: Result) -> pd.Series[float]:
     """Return the corrected p-value of each feature's own score, by name.
 

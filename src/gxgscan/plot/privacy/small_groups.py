@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import Flags
-from gxgscan.plot.small_cells import is_small, power_of_ten_above, rounded_effect
+from gxgscan.plot.privacy.small_cells import is_small, power_of_ten_above, rounded_effect
 from gxgscan.result import Record
 from gxgscan.result.rows import CellTable
 

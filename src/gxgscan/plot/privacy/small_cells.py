@@ -53,15 +53,15 @@ def protected_cells(
     places = places_of(result.cells)
     effects = dict(zip(combinations_of(result.effects), result.effects.to_dict("records"), strict=True))
     features = result.features[result.features["feature"].isin({name for each in places for name in each})]
-    twins = _possible_twins(features, result.pairs, fewest)
+    alike = _possibly_alike(features, result.pairs, fewest)
     level_names = name_levels(features, result.variants, result.record)
     shown: set[str] = set()
     exact: dict[Names, int] = {}
     for names in filter(places.__contains__, combinations):
         whole = cell_table(result.cells.iloc[places[names]], level_names)
         cells, effect, n = _pooled(whole, min_count), effects[names], int(whole.rows["n"].sum())
-        has_twin = any((name, other) in twins for name in names for other in shown - set(names))
-        if cells is None or has_twin:
+        repeats = any((name, other) in alike for name in names for other in shown - set(names))
+        if cells is None or repeats:
             why = "by comparison with another combination's " if cells else ""
             note = (
                 f"The cells and effect sizes are withheld: {why}they could reveal fewer than {fewest} people."
@@ -90,24 +90,24 @@ def protected_cells(
         yield names, cells, " ".join(notes), _protected_effect(effect, sizes, rounded=rounded)
 
 
-def _possible_twins(features: pd.DataFrame, pairs: pd.DataFrame, fewest: int) -> set[tuple[str, str]]:
+def _possibly_alike(features: pd.DataFrame, pairs: pd.DataFrame, fewest: int) -> set[tuple[str, str]]:
     """Return the pairs of features, in both orders, whose carriers may be the same but for a few people.
 
     If the run did not count the people who carry both, the features' totals and chromosomes decide.
-    A feature without a chromosome, such as a pathway, may be the twin of any other.
+    A feature without a chromosome, such as a pathway, may be like any other.
     """
     joint = dict(zip(map(frozenset, combinations_of(pairs)), pairs["carriers"], strict=True))
     described = list(
         zip(features["feature"], features["carriers"], features["chrom"].fillna(""), strict=True)
     )
-    twins = set()
+    alike = set()
     for (a, n_a, chrom_a), (b, n_b, chrom_b) in product(described, repeat=2):
         both = joint.get(frozenset((a, b)), np.nan)
         if pd.isna(both):
             both = min(n_a, n_b) if chrom_a == chrom_b or not (chrom_a and chrom_b) else 0
         if n_a + n_b - 2 * both < fewest:
-            twins.add((a, b))
-    return twins
+            alike.add((a, b))
+    return alike
 
 
 def _protected_effect(effect: dict[Any, Any], sizes: list[str], *, rounded: bool) -> dict[str, Any]:
