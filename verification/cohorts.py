@@ -28,6 +28,24 @@ LARGE_SEARCH = 4500
 DATA_VARIABLE = "GXGSCAN_TEST_DATA"
 
 
+def public_file(name: str) -> Path:
+    return Path(os.environ[DATA_VARIABLE], name)
+
+
+def thousand_genomes_files() -> list[Path]:
+    """Return the VCFs of the last Mb of chromosome 22."""
+    return sorted(public_file("sequencing").glob("1kg_p3_chr22_part*.vcf.gz"))
+
+
+def thousand_genomes_continents() -> "pd.Series[str]":
+    return pd.read_csv(public_file("sequencing/1kg_p3_panel.tsv"), sep="\t", index_col=0)["super_pop"]
+
+
+def any_trait(samples: "pd.Index[str]") -> Trait:
+    """Return a trait without meaning, since making features needs one for their quality control."""
+    return trait_from_values(np.arange(len(samples)) % 2, samples=samples)
+
+
 def snps(seed: int, n_samples: int = N_SAMPLES, n_features: int = N_FEATURES, **design: Any) -> Study:
     cohort = snp_cohort(n_samples, n_features, seed=seed, **design)
     return cohort.features, cohort.trait
@@ -159,12 +177,10 @@ def thousand_genomes(seed: int, *, adjusted: bool = True) -> Study:
 
 @cache
 def _thousand_genomes_burdens() -> tuple[Features, "pd.Series[str]"]:
-    folder = Path(os.environ[DATA_VARIABLE]) / "sequencing"
-    panel = pd.read_csv(folder / "1kg_p3_panel.tsv", sep="\t", index_col=0)
-    genotypes = gx.read_genotypes(sorted(folder.glob("1kg_p3_chr22_part*.vcf.gz")))
-    anyone = trait_from_values(np.arange(len(panel)) % 2, samples=panel.index)
-    features = gx.collapse(genotypes, anyone, genes=folder / "1kg_p3_chr22.groups.epacts.tab.gz")
-    return features, panel["super_pop"].loc[features.samples]
+    genotypes, continents = gx.read_genotypes(thousand_genomes_files()), thousand_genomes_continents()
+    groups = public_file("sequencing/1kg_p3_chr22.groups.epacts.tab.gz")
+    features = gx.collapse(genotypes, any_trait(continents.index), genes=groups)
+    return features, continents.loc[features.samples]
 
 
 def genes_sharing_a_variant(seed: int) -> Study:

@@ -8,7 +8,7 @@ from numpy.random import Generator, default_rng
 
 from verification import faults
 from verification.mice import related_mice, why_no_mice
-from verification.scenarios import ERROR_RATE, N_PERMUTATIONS, Scenario
+from verification.scenarios import ERROR_RATE, N_PERMUTATIONS, Scenario, has_interaction
 from verification.trial import SNP_PAIR, Trial
 
 FALSE_INTERACTION, FALSE_HIT, TWIN = "fault: any interaction", "fault: any hit", "fault: planted pair"
@@ -33,9 +33,7 @@ class Fault:
         @cache
         def false_findings(seed: int) -> tuple[bool, bool]:
             table = self.trial(seed, 0).scan(seed, N_PERMUTATIONS * self.nothing_acts).table
-            return bool((table["verdict"] == "interaction").any()), bool(
-                (table["p_study"] <= ERROR_RATE).any()
-            )
+            return has_interaction(table), bool((table["p_study"] <= ERROR_RATE).any())
 
         row = partial(Scenario, name=self.name, needs_public_data=self.needs_public_data, needs=self.needs)
         null = partial(row, at_most=ERROR_RATE, same_runs_as=f"fault {self.name}")

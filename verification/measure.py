@@ -28,6 +28,7 @@ class Measurement:
     replicates: int
     reference_events: int | None = None
     cpu_seconds: float = 0.0
+    detail: str | None = None
 
     @property
     def allowed(self) -> tuple[int, int]:
@@ -54,7 +55,7 @@ class Measurement:
             self.scenario.group,
             self.scenario.name,
             f"{self.events} of {self.replicates}",
-            f"{self.events / self.replicates:.1%} ({low:.1%} to {high:.1%})",
+            self.detail or f"{self.events / self.replicates:.1%} ({low:.1%} to {high:.1%})",
             "{} to {}".format(*self.allowed) + compared,
             "pass" if self.passed else "FAIL",
             f"{self.cpu_seconds / self.replicates:.3f}",
@@ -74,7 +75,8 @@ def measure(scenario: Scenario, replicates: int, seed: int = 1) -> Measurement:
     started, seeds = time.process_time(), list(islice(_seeds(scenario, seed), _share(scenario, replicates)))
     events = sum(map(scenario.happens, seeds))
     reference_events = sum(map(scenario.reference, seeds)) if scenario.reference else None
-    return Measurement(scenario, events, len(seeds), reference_events, time.process_time() - started)
+    detail = scenario.detail(seeds[0]) if scenario.detail else None
+    return Measurement(scenario, events, len(seeds), reference_events, time.process_time() - started, detail)
 
 
 def judge_pooled(found: Sequence[Measurement], seed: int = 1) -> tuple[bool, int, int]:

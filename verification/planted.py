@@ -3,21 +3,19 @@
 In the formulas g counts a SNP's minor alleles, and z is g standardised. A quantitative trait has variance 1.
 """
 
-import os
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
-from scipy.stats import binom
+from scipy.stats import binom, zscore
 
 import gxgscan as gx
 from gxgscan.data import MISSING, Codes, Features, Floats
 from gxgscan.io.traits import trait_from_values
 from gxgscan.simulate import snp_cohort
-from verification.cohorts import DATA_VARIABLE, Study
+from verification.cohorts import Study, any_trait, public_file, thousand_genomes_files
 
 N_SAMPLES = 2000
 N_SNPS = 200
@@ -126,10 +124,10 @@ def pair_between_two_loci(seed: int) -> Study:
 
 def hipster_index(trait: str) -> Study:
     """VariantSpark's data set: real SNPs, and a `score` and `label` that two known pairs decide."""
-    folder = Path(os.environ[DATA_VARIABLE]) / "known_epistasis"
+    folder = public_file("known_epistasis")
     genotypes = gx.read_genotypes(folder / "hipster.vcf.gz", threads=1)
     values = trait_from_values(pd.read_csv(folder / "hipster_labels.txt", index_col=0)[trait])
-    return gx.snp_features(genotypes, values, qc=replace(gx.QcSettings.for_snps(), maf=0.05)), values
+    return gx.snp_features(genotypes, values, qc=gx.QcSettings.for_snps(maf=0.05)), values
 
 
 def _snps(seed: int, n_samples: int, n_snps: int) -> Features:
@@ -137,7 +135,7 @@ def _snps(seed: int, n_samples: int, n_snps: int) -> Features:
 
 
 def _z(codes: Codes) -> Floats:
-    return (codes - codes.mean(axis=1, keepdims=True)) / codes.std(axis=1, keepdims=True)
+    return np.asarray(zscore(codes, axis=1))
 
 
 def _measured(features: Features, genetic: Floats, rng: np.random.Generator) -> Study:
@@ -168,7 +166,5 @@ def _with_locus(features: Features, rows: slice, chrom: str, rng: np.random.Gene
 @cache
 def _thousand_genomes_snps() -> Features:
     """Return the 3,082 SNPs with a minor allele frequency of at least 5% in the last Mb of chromosome 22."""
-    folder = Path(os.environ[DATA_VARIABLE]) / "sequencing"
-    genotypes = gx.read_genotypes(sorted(folder.glob("1kg_p3_chr22_part*.vcf.gz")), threads=1)
-    anyone = trait_from_values(np.arange(len(genotypes.samples)) % 2, samples=genotypes.samples)
-    return gx.snp_features(genotypes, anyone, qc=replace(gx.QcSettings.for_snps(), maf=0.05, hwe=0))
+    genotypes = gx.read_genotypes(thousand_genomes_files(), threads=1)
+    return gx.snp_features(genotypes, any_trait(genotypes.samples), qc=gx.QcSettings.for_snps(maf=0.05))

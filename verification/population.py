@@ -10,22 +10,21 @@ of neighbouring SNPs from 1000 Genomes, and may hold a gene of rare variants too
 
 import atexit
 import gzip
-import os
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 import gxgscan as gx
-from gxgscan.data import Codes, Features, Flags, Floats, Integers, Trait
-from gxgscan.io.traits import trait_from_values
+from gxgscan.data import Codes, Features, Flags, Floats, Integers
+from gxgscan.settings import COMMON_MAF
 from gxgscan.simulate.writers import write_bed
-from verification.cohorts import DATA_VARIABLE
+from verification.cohorts import any_trait, thousand_genomes_continents, thousand_genomes_files
 
 FST = 0.15
 """About that between Europeans and West Africans."""
@@ -55,18 +54,29 @@ class Genome:
     @cached_property
     def snps(self) -> Features:
         """Every variant as a feature."""
-        return gx.snp_features(gx.read_genotypes(self._files["genotypes"], threads=1), self._anyone)
+        return gx.snp_features(
+            gx.read_genotypes(self._files["genotypes"], threads=1), any_trait(self.samples)
+        )
 
     @cached_property
     def genes(self) -> Features:
         """The genes' burdens, collapsed from a file that holds the common SNPs too."""
         genotypes = gx.read_genotypes(self._files["genotypes"], threads=1)
-        return gx.collapse(genotypes, self._anyone, genes=self._files["genes"])
+        return gx.collapse(genotypes, any_trait(self.samples), genes=self._files["genes"])
+
+    @cached_property
+    def genes_and_common_snps(self) -> Features:
+        """The features of `gxgscan genes --common-snps`."""
+        genotypes = gx.read_genotypes(self._files["genotypes"], threads=1)
+        common = gx.snp_features(
+            genotypes, any_trait(self.samples), qc=gx.QcSettings.for_snps(maf=COMMON_MAF)
+        )
+        return gx.join_features(self.genes, common)
 
     def write(self, folder: Path) -> dict[str, Path]:
         """Write PLINK files without a pedigree, and a group file. Return `genotypes` and `genes`."""
         bed, groups = folder / "cohort.bed", folder / "genes.txt"
-        write_bed(bed, self.variants.assign(ref="A", alt="G"), self.counts, self._anyone)
+        write_bed(bed, self.variants.assign(ref="A", alt="G"), self.counts, any_trait(self.samples))
         sexes = np.where(self.is_male, 1, 2)
         fam = pd.DataFrame({"FID": self.samples, "IID": self.samples, "PAT": 0, "MAT": 0, "SEX": sexes})
         fam.assign(y=-9).to_csv(bed.with_suffix(".fam"), sep="\t", header=False, index=False)
@@ -77,11 +87,7 @@ class Genome:
 
     @cached_property
     def _files(self) -> dict[str, Path]:
-        return self.write(Path(mkdtemp(dir=_scratch_folder().name)))
-
-    @property
-    def _anyone(self) -> Trait:
-        return trait_from_values(np.arange(len(self.samples)) % 2, samples=self.samples)
+        return self.write(scratch_folder())
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,12 +180,11 @@ def population(
     return Population(table, np.vstack(counts)[order], is_male, shares[family].astype(float), family, zygote)
 
 
-@cache
-def _scratch_folder() -> "TemporaryDirectory[str]":
-    """Return a folder that lasts as long as the process, since a scan of genes reads their file again."""
+def scratch_folder() -> Path:
+    """Return a new folder that lasts as long as the process, since a scan of genes reads their file again."""
     folder = TemporaryDirectory()
     atexit.register(folder.cleanup)
-    return folder
+    return Path(folder.name)
 
 
 def _pedigree(n_samples: int, in_sibships: float, twin_pairs: int) -> tuple[Integers, Integers]:
@@ -222,9 +227,8 @@ def _rare_variants(
 @cache
 def _real_haplotypes() -> tuple[Flags, Flags]:
     """Return Europeans' and Africans' SNPs x haplotypes, for SNPs with a European frequency of 10% to 90%."""
-    folder = Path(os.environ[DATA_VARIABLE]) / "sequencing"
     rows = []
-    for path in sorted(folder.glob("1kg_p3_chr22_part*.vcf.gz")):
+    for path in thousand_genomes_files():
         # gxgscan's own reader drops the phase, which haplotypes need.
         with gzip.open(path, "rt") as file:
             samples = next(line for line in file if line.startswith("#CHROM")).split()[9:]
@@ -232,6 +236,5 @@ def _real_haplotypes() -> tuple[Flags, Flags]:
                 *site, calls = line.rstrip().split("\t", 9)
                 if "," not in site[4] and 0.1 < float(re.findall("EUR_AF=([^;]+)", site[7])[0]) < 0.9:
                     rows.append(np.frombuffer(calls.encode(), np.uint8)[::2] == ord("1"))
-    panel = pd.read_csv(folder / "1kg_p3_panel.tsv", sep="\t", index_col=0)
-    continents = panel["super_pop"].loc[samples].to_numpy().repeat(2)
+    continents = thousand_genomes_continents().loc[samples].to_numpy().repeat(2)
     return np.array(rows)[:, continents == "EUR"], np.array(rows)[:, continents == "AFR"]

@@ -45,17 +45,40 @@ class Scenario:
     """Scenarios with one name here get the same seeds and process, so that they can share cached runs."""
     seeds: range | None = None
     """The only seeds to use, where runs are compared with recorded ones."""
+    detail: Callable[[int], str] | None = None
+    """Gives the figures behind a run's event, which the table shows for the first seed."""
 
 
-def scanned(study: Study, seed: int, *, statistics: bool = True, **options: Any) -> gx.Result:
-    """There are no draws unless `options` ask for them: an `interaction` verdict does not depend on them.
+def scanned(study: Study, seed: int, **options: Any) -> gx.Result:
+    """Return the result of `gx.scan`, with the settings of `quickly`."""
+    result: gx.Result = quickly(gx.scan, *study, seed=seed, **options)
+    return result
 
+
+def quickly(scan: Callable[..., Any], *inputs: Any, statistics: bool = True, **options: Any) -> Any:
+    """Call `gx.scan` or `gx.scan_traits` on one thread, without the work that decides no verdict.
+
+    There are no draws unless `options` ask for them: an `interaction` verdict does not depend on them.
     The sample for the QQ plot takes longer than a small search and decides nothing, so it has one row.
     Without `statistics`, a targeted search tests only its candidates, as a genome-wide one does.
     """
     limits = {"CALIBRATION_ROWS": 1} | ({} if statistics else {"MOST_STATISTICS": 0})
     with patch.multiple(judging, **limits):
-        return gx.scan(*study, seed=seed, threads=1, **{"folds": 0, "n_permutations": 0} | options)
+        return scan(*inputs, threads=1, **{"folds": 0, "n_permutations": 0} | options)
+
+
+def has_hit(study: Study, seed: int, **options: Any) -> bool:
+    """Return whether the draws make any row significant."""
+    result = scanned(study, seed, n_permutations=N_PERMUTATIONS, top=1, follow_up=False, **options)
+    return bool((result.table["p_study"] <= SIGNIFICANCE).any())
+
+
+def has_interaction(table: pd.DataFrame) -> bool:
+    return bool((table["verdict"] == "interaction").any())
+
+
+def is_interaction(table: pd.DataFrame, names: Sequence[str]) -> bool:
+    return row_of(table, names).get("verdict") == "interaction"
 
 
 def row_of(table: pd.DataFrame, names: Sequence[str]) -> dict[Any, Any]:
@@ -71,13 +94,7 @@ def verdict_of(study: Study, seed: int, rows: Sequence[int], **options: Any) -> 
 
 
 def any_hit(study: Callable[[int], Study], **options: Any) -> Event:
-    def happens(seed: int) -> bool:
-        table = scanned(
-            study(seed), seed, n_permutations=N_PERMUTATIONS, top=1, follow_up=False, **options
-        ).table
-        return bool((table["p_study"] <= SIGNIFICANCE).any())
-
-    return happens
+    return lambda seed: has_hit(study(seed), seed, **options)
 
 
 def targeted_hit(target: Callable[[list[str], np.random.Generator], dict[str, Any]]) -> Event:
@@ -85,13 +102,13 @@ def targeted_hit(target: Callable[[list[str], np.random.Generator], dict[str, An
 
     def happens(seed: int) -> bool:
         study = snps(seed, confounding=1)
-        return any_hit(lambda _: study, **target(study[0].names, np.random.default_rng([seed, 2])))(seed)
+        return has_hit(study, seed, **target(study[0].names, np.random.default_rng([seed, 2])))
 
     return happens
 
 
-def any_verdict(verdict: str, study: Callable[[int], Study], **options: Any) -> Event:
-    return lambda seed: bool((scanned(study(seed), seed, **options).table["verdict"] == verdict).any())
+def any_interaction(study: Callable[[int], Study], **options: Any) -> Event:
+    return lambda seed: has_interaction(scanned(study(seed), seed, **options).table)
 
 
 def is_called(verdict: str, study: Callable[[int], Study], rows: Sequence[int] = (0, 1)) -> Event:
@@ -106,8 +123,8 @@ def rare_pair_is_found(kind: str, odds_ratio: float, seed: int) -> bool:
 def pair_is_the_only_signal(seed: int) -> bool:
     features, trait = planted.pair_between_two_loci(seed)
     result = scanned((features, trait), seed)
-    row = row_of(result.table, features.table["feature"].iloc[planted.PAIR])
-    return len(result.signals) == 1 and row.get("verdict") == "interaction"
+    names = features.table["feature"].iloc[planted.PAIR].tolist()
+    return len(result.signals) == 1 and is_interaction(result.table, names)
 
 
 def known_pairs_lead(seed: int) -> bool:
@@ -190,31 +207,32 @@ def _family_wise_error() -> list[Scenario]:
 
 
 def _false_interactions() -> list[Scenario]:
-    falsely = partial(any_verdict, "interaction")
     events = {}
     for name, kind in {"SNPs": snps, "burdens": burdens}.items():
         for trait, quantitative in {"binary": False, "quantitative": True}.items():
             for order, n_features in [(2, 30), (3, 12)]:
                 study = partial(kind, n_features=n_features, hub=MAIN_EFFECTS, quantitative=quantitative)
-                events[f"{name}, {trait}, order {order}"] = falsely(study, order=order)
+                events[f"{name}, {trait}, order {order}"] = any_interaction(study, order=order)
     rare = partial(burdens, n_samples=3030, case_fraction=1 / 101, hub=(8.0, 3.0))
     events |= {
-        "burdens, 1:100": falsely(rare),
-        "burdens, 1:9, confounded": falsely(
+        "burdens, 1:100": any_interaction(rare),
+        "burdens, 1:9, confounded": any_interaction(
             partial(burdens, hub=MAIN_EFFECTS, case_fraction=0.1, confounding=1)
         ),
-        "SNPs, effects multiply a skewed trait": falsely(
+        "SNPs, effects multiply a skewed trait": any_interaction(
             lambda seed: skewed(snps(seed, hub=MAIN_EFFECTS, quantitative=True))
         ),
-        "SNPs, effects add to skewed noise": falsely(cohorts.additive_with_skewed_noise),
-        "burdens, skewed trait, variance differs by group": falsely(
+        "SNPs, effects add to skewed noise": any_interaction(cohorts.additive_with_skewed_noise),
+        "burdens, skewed trait, variance differs by group": any_interaction(
             partial(_uneven, burdens, hub=(20.0, 5.0))
         ),
-        "SNPs, a trait that is 90% zeros": falsely(partial(cohorts.mostly_zeros, zeros=0.9)),
-        "SNPs, a trait that is 98% zeros": falsely(partial(cohorts.mostly_zeros, zeros=0.98)),
-        "effect-based collapsing": falsely(partial(effect_burdens, hub=MAIN_EFFECTS)),
-        "screen of 10 from 200 SNPs": falsely(partial(snps, n_features=200, hub=MAIN_EFFECTS), screen=10),
-        "SNPs, order 3, around a real pair": falsely(partial(snps, n_features=12, pair=6.0), order=3),
+        "SNPs, a trait that is 90% zeros": any_interaction(partial(cohorts.mostly_zeros, zeros=0.9)),
+        "SNPs, a trait that is 98% zeros": any_interaction(partial(cohorts.mostly_zeros, zeros=0.98)),
+        "effect-based collapsing": any_interaction(partial(effect_burdens, hub=MAIN_EFFECTS)),
+        "screen of 10 from 200 SNPs": any_interaction(
+            partial(snps, n_features=200, hub=MAIN_EFFECTS), screen=10
+        ),
+        "SNPs, order 3, around a real pair": any_interaction(partial(snps, n_features=12, pair=6.0), order=3),
     }
     return [Scenario("any interaction", name, event, ERROR_RATE) for name, event in events.items()]
 
@@ -236,7 +254,7 @@ def _large_searches() -> list[Scenario]:
         Scenario(
             "false in ten million pairs",
             name,
-            any_verdict("interaction", study),
+            any_interaction(study),
             ERROR_RATE,
             replicate_share=share,
         )
@@ -255,7 +273,7 @@ def _single_pairs() -> list[Scenario]:
         Scenario(
             "single pair called interaction",
             f"{name}, {trait}",
-            any_verdict("interaction", partial(kind, quantitative=quantitative, **design)),
+            any_interaction(partial(kind, quantitative=quantitative, **design)),
             ERROR_RATE,
         )
         for name, kind in {"SNPs": snps, "burdens": burdens}.items()
@@ -280,7 +298,7 @@ def _detections() -> list[Scenario]:
     """These must happen, so a scan that never finds anything cannot pass."""
     found = partial(Scenario, "must happen", at_least=0.8, replicate_share=0.1)
     return [
-        found("planted pair is an interaction", any_verdict("interaction", partial(snps, pair=8.0))),
+        found("planted pair is an interaction", any_interaction(partial(snps, pair=8.0))),
         found(
             "planted pair in a trait that is 90% zeros",
             is_called("interaction", partial(cohorts.mostly_zeros, zeros=0.9, pair=0.35)),

@@ -1,5 +1,6 @@
-"""Times to an event, a score, a known gene and gene pairs, in an admixed cohort with sibships."""
+"""Times to an event, a score, a known gene, common SNPs and gene pairs, in admixed sibships."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -11,24 +12,33 @@ from scipy.stats import chi2
 import gxgscan as gx
 from gxgscan.data import Features, Floats, Trait
 from gxgscan.io.traits import trait_from_values
+from verification.cohorts import Study
 from verification.population import Population, population
-from verification.scenarios import ERROR_RATE, N_PERMUTATIONS, Scenario, row_of, scanned
+from verification.scenarios import ERROR_RATE, Scenario, has_hit, has_interaction, is_interaction, scanned
+from verification.trial import EXPOSURE, GENE_PAIR, centred_product, levels
 
 FAMILIES = ("quantitative", "binary", "survival")
 RARE_EVENTS, COMMON_EVENTS = "2% events", "half have the event"
 LOG_HAZARDS = {RARE_EVENTS: -4.45, COMMON_EVENTS: 0.0}
+ANCHOR = GENE_PAIR[0]
+KNOWN_SNPS = [f"rs{locus}_0" for locus in range(40)]
 N_BLOCKS = 6
 POOLED_RUNS = 12
+P_COLUMNS = ["p_product", "p_cells", "p_interaction"]
+
+Scan = Callable[..., gx.Result]
+"""It takes a cohort, a trait family, a seed, and the size of a planted product, which is 0 by default."""
 
 
-def people(*, large: bool = False) -> Population:
-    """The first two genes have 15% carriers, and the others from 0.5%. Rare events need the large cohort."""
-    n_samples = 4000 if large else 1200
-    return population(n_samples, ancestry="admixed", in_sibships=0.5, n_genes=16, carrier_rates=(0.005, 0.15))
+def people(n_samples: int = 1200, seed: int = 1) -> Population:
+    """The first two genes have 15% carriers, and the others from 0.5%."""
+    return population(
+        n_samples, seed=seed, ancestry="admixed", in_sibships=0.5, n_genes=16, carrier_rates=(0.005, 0.15)
+    )
 
 
-def level(features: Features, name: str) -> Floats:
-    return features.dense([features.names.index(name)])[0].astype(float)
+def generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng([seed, 17])
 
 
 def trait_of(
@@ -56,26 +66,15 @@ def trait_of(
     return trait_from_values(values, age[:, None], samples=cohort.samples, event=event)
 
 
-def is_hit(features: Features, trait: Trait, seed: int, **options: Any) -> bool:
-    result = scanned(
-        (features, trait), seed, n_permutations=N_PERMUTATIONS, top=1, follow_up=False, **options
-    )
-    return bool((result.table["p_study"] <= ERROR_RATE).any())
-
-
-def has_interaction(table: pd.DataFrame) -> bool:
-    return bool((table["verdict"] == "interaction").any())
-
-
-def survival_study(events: str, seed: int, main: float = 0.0, pair: float = 0.0) -> tuple[Features, Trait]:
-    cohort = people(large=events == RARE_EVENTS)
-    first, second = (level(cohort.genes, name) for name in ("GENE0", "GENE1"))
+def survival_study(events: str, seed: int, main: float = 0.0, pair: float = 0.0) -> Study:
+    cohort = people(4000) if events == RARE_EVENTS else people()
+    first, second = levels(cohort.genes, GENE_PAIR)
     effects = main * (first + second) + pair * first * second
-    return cohort.genes, trait_of(cohort, "survival", effects, np.random.default_rng([seed, 17]), events)
+    return cohort.genes, trait_of(cohort, "survival", effects, generator(seed), events)
 
 
 def survival_hit(events: str, seed: int) -> bool:
-    return is_hit(*survival_study(events, seed), seed)
+    return has_hit(survival_study(events, seed), seed)
 
 
 def survival_interaction(events: str, seed: int) -> bool:
@@ -84,7 +83,7 @@ def survival_interaction(events: str, seed: int) -> bool:
 
 def survival_pair_is_found(events: str, seed: int) -> bool:
     study = survival_study(events, seed, pair=3.5 if events == RARE_EVENTS else 2.0)
-    return row_of(scanned(study, seed, top=1).table, ["GENE0", "GENE1"]).get("verdict") == "interaction"
+    return is_interaction(scanned(study, seed, top=1).table, GENE_PAIR)
 
 
 def score_of(cohort: Population, rng: np.random.Generator) -> Floats:
@@ -92,69 +91,77 @@ def score_of(cohort: Population, rng: np.random.Generator) -> Floats:
     return cohort.polygenic(rng) + 2 * cohort.ancestry
 
 
-def score_hit(family: str, seed: int) -> bool:
-    cohort, rng = people(), np.random.default_rng([seed, 17])
-    return is_hit(cohort.genes, trait_of(cohort, family, 0.0, rng), seed, exposure=score_of(cohort, rng))
+def score_hit(family: str, seed: int, **options: Any) -> bool:
+    cohort, rng = people(), generator(seed)
+    study = cohort.genes, trait_of(cohort, family, 0.0, rng)
+    return has_hit(study, seed, exposure=score_of(cohort, rng), **options)
 
 
-def score_scan(family: str, seed: int, product: float = 0.0) -> gx.Result:
+def score_scan(cohort: Population, family: str, seed: int, product: float = 0.0, **options: Any) -> gx.Result:
     """The score is higher in the first gene's carriers. Its effect is curved, and differs by ancestry."""
-    cohort, rng = people(), np.random.default_rng([seed, 17])
-    gene = level(cohort.genes, "GENE0")
+    rng, (gene,) = generator(seed), levels(cohort.genes, [ANCHOR])
     score = score_of(cohort, rng) + 0.7 * gene
     effects = score * (0.2 + 0.1 * score + 0.4 * cohort.ancestry) + gene * (0.5 + product * score)
     if family == "quantitative":
         effects += np.exp(0.3 * score + 0.4 * gene) * rng.standard_normal(len(gene)) / 2
-    return scanned((cohort.genes, trait_of(cohort, family, effects, rng)), seed, top=1, exposure=score)
-
-
-def score_interaction(family: str, seed: int) -> bool:
-    return has_interaction(score_scan(family, seed).table)
-
-
-def score_product_is_found(family: str, seed: int) -> bool:
-    table = score_scan(family, seed, {"quantitative": 0.9, "binary": 2.0, "survival": 0.9}[family]).table
-    return row_of(table, ["GENE0", "exposure"]).get("verdict") == "interaction"
-
-
-def anchor_scan(family: str, seed: int, product: float = 0.0) -> gx.Result:
-    cohort = people()
-    first, second = (level(cohort.genes, name) for name in ("GENE0", "GENE1"))
-    trait = trait_of(cohort, family, first * (1 + product * second), np.random.default_rng([seed, 17]))
-    return scanned((cohort.genes, trait), seed, top=1, anchor="GENE0")
+    study = cohort.genes, trait_of(cohort, family, effects, rng)
+    return scanned(study, seed, top=1, exposure=score, **options)
 
 
 def anchor_hit(family: str, seed: int) -> bool:
-    trait = trait_of(people(), family, 0.0, np.random.default_rng([seed, 17]))
-    return is_hit(people().genes, trait, seed, anchor="GENE0")
+    return has_hit((people().genes, trait_of(people(), family, 0.0, generator(seed))), seed, anchor=ANCHOR)
 
 
-def anchor_interaction(family: str, seed: int) -> bool:
-    return has_interaction(anchor_scan(family, seed).table)
+def anchor_scan(cohort: Population, family: str, seed: int, product: float = 0.0) -> gx.Result:
+    first, second = levels(cohort.genes, GENE_PAIR)
+    trait = trait_of(cohort, family, first * (1 + product * second), generator(seed))
+    return scanned((cohort.genes, trait), seed, top=1, anchor=ANCHOR)
 
 
-def anchor_pair_is_found(seed: int) -> bool:
-    table = anchor_scan("quantitative", seed, 1.5).table
-    return row_of(table, ["GENE0", "GENE1"]).get("verdict") == "interaction"
+def common_snps_hit(family: str, seed: int) -> bool:
+    study = people().genes_and_common_snps, trait_of(people(), family, 0.0, generator(seed))
+    return has_hit(study, seed, between=(ANCHOR, KNOWN_SNPS))
 
 
-def inflation(partner: str, family: str, seed: int) -> float:
-    """Return the genomic inflation of `p_product` in `statistics.tsv.gz`, over several runs of 600 SNPs."""
-    cohort, p = people(), []
+def common_snps_scan(cohort: Population, family: str, seed: int, product: float = 0.0) -> gx.Result:
+    """The gene's effect differs by ancestry, as the SNPs' frequencies do. Four SNPs act, one near it."""
+    features = cohort.genes_and_common_snps
+    gene, *snps = levels(features, [ANCHOR, *KNOWN_SNPS[:5]])
+    effects = gene * (0.5 + cohort.ancestry + product * snps[4]) + 0.3 * np.sum(snps[:4], axis=0)
+    study = features, trait_of(cohort, family, effects, generator(seed))
+    return scanned(study, seed, top=1, between=(ANCHOR, KNOWN_SNPS))
+
+
+def false_interaction(scan: Scan, family: str, seed: int) -> bool:
+    return has_interaction(scan(people(), family, seed).table)
+
+
+def product_is_found(scan: Scan, family: str, partner: str, size: float, seed: int) -> bool:
+    return is_interaction(scan(people(), family, seed, size).table, [ANCHOR, partner])
+
+
+@cache
+def inflation(partner: str, family: str, seed: int) -> "pd.Series[float]":
+    """Return the genomic inflation of each p in `statistics.tsv.gz`, over several runs of 600 SNPs."""
+    cohort, tables = people(), []
     snps = [name for name in cohort.snps.names if name.startswith("rs") and name != "rs0_0"]
     for run in range(POOLED_RUNS):
         rng = np.random.default_rng([seed, run])
         options: dict[str, Any] = {"anchor": snps, "exposure": score_of(cohort, rng)}
         values = options["exposure"]
         if partner != "score":
-            options, values = {"between": ([partner], snps)}, level(cohort.snps, partner)
+            options, values = {"between": ([partner], snps)}, levels(cohort.snps, [partner])[0]
         result = scanned((cohort.snps, trait_of(cohort, family, 0.4 * values, rng)), seed, top=1, **options)
-        p += result.statistics["p_product"].dropna().tolist()
-    return float(chi2.isf(np.median(p), 1) / chi2.isf(0.5, 1))
+        tables.append(result.statistics[P_COLUMNS])
+    return pd.Series(chi2.isf(pd.concat(tables).median(), 1) / chi2.isf(0.5, 1), P_COLUMNS)
 
 
 def inflation_is_within(least: float, partner: str, family: str, seed: int) -> bool:
-    return least <= inflation(partner, family, seed) <= 1.1
+    return bool(inflation(partner, family, seed).between(least, 1.1).all())
+
+
+def inflation_in_words(partner: str, family: str, seed: int) -> str:
+    return ", ".join(f"{name} {each:.2f}" for name, each in inflation(partner, family, seed).items())
 
 
 def in_blocks() -> Population:
@@ -175,11 +182,15 @@ def labelled_snps(n_genes: int) -> tuple[Features, list[tuple[str, str]]]:
 
 def gene_pairs(n_genes: int, family: str, seed: int, product: float = 0.0) -> pd.DataFrame:
     features, pairs = labelled_snps(n_genes)
-    first, second = (level(features, name) for name in ("rs0_5", "rs1_5"))
-    first, second = ((each - each.mean()) / each.std() for each in (first, second))
-    effects = 0.2 * first + product * first * second
-    trait = trait_of(in_blocks(), family, effects, np.random.default_rng([seed, 17]))
+    snps = levels(features, ["rs0_5", "rs1_5"])
+    effects = 0.2 * snps[0] / snps[0].std() + product * centred_product(snps)
+    trait = trait_of(in_blocks(), family, effects, generator(seed))
     return scanned((features, trait), seed, top=1, combinations=pairs, statistics=False).gene_pairs
+
+
+def gene_pair_hit(n_genes: int, family: str, seed: int) -> bool:
+    features, pairs = labelled_snps(n_genes)
+    return has_hit((features, trait_of(in_blocks(), family, 0.0, generator(seed))), seed, combinations=pairs)
 
 
 def gene_pair_interaction(n_genes: int, family: str, seed: int) -> bool:
@@ -188,40 +199,70 @@ def gene_pair_interaction(n_genes: int, family: str, seed: int) -> bool:
 
 def gene_pair_is_found(seed: int) -> bool:
     best = gene_pairs(3, "quantitative", seed, 0.18).iloc[0]
-    return bool(best[["gene_1", "gene_2", "verdict"]].tolist() == ["GENE0", "GENE1", "interaction"])
+    return bool(best[["gene_1", "gene_2", "verdict"]].tolist() == [*GENE_PAIR, "interaction"])
 
 
-_hit = partial(Scenario, "Studies: any hit", at_most=ERROR_RATE)
-_false = partial(Scenario, "Studies: false interaction", at_most=ERROR_RATE)
-_found = partial(Scenario, "Studies: planted effect found", at_least=0.8, replicate_share=0.1)
-_within = partial(Scenario, "Studies: inflation within its limits", at_least=1, replicate_share=0.003)
+hit_row = partial(Scenario, "Studies: any hit", at_most=ERROR_RATE)
+false_row = partial(Scenario, "Studies: false interaction", at_most=ERROR_RATE)
+found_row = partial(Scenario, "Studies: planted effect found", at_least=0.8, replicate_share=0.1)
+
+
+def _targeted(
+    title: str, hit: Callable[[str, int], bool], scan: Scan, partner: str, sizes: list[float]
+) -> list[Scenario]:
+    """Return a design's three rows for each trait family. `sizes` are those of its planted product."""
+    rows = []
+    for family, size in zip(FAMILIES, sizes, strict=True):
+        name = f"{title}, {family}"
+        rows += [
+            hit_row(name, partial(hit, family)),
+            false_row(name, partial(false_interaction, scan, family)),
+            found_row(name, partial(product_is_found, scan, family, partner, size)),
+        ]
+    return rows
+
+
 SCENARIOS = [
     *(
-        scenario(f"Time to an event, {events}", partial(event, events))
-        for scenario, event in [
-            (_hit, survival_hit),
-            (_false, survival_interaction),
-            (_found, survival_pair_is_found),
-        ]
+        row(f"Time to an event, {events}", partial(event, events))
         for events in LOG_HAZARDS
-    ),
-    *(
-        scenario(f"Genes against a score, {family}", partial(event, family))
-        for scenario, event in [
-            (_hit, score_hit),
-            (_false, score_interaction),
-            (_found, score_product_is_found),
+        for row, event in [
+            (hit_row, survival_hit),
+            (false_row, survival_interaction),
+            (found_row, survival_pair_is_found),
         ]
-        for family in FAMILIES
+    ),
+    *_targeted("Genes against a score", score_hit, score_scan, EXPOSURE, [0.9, 2.0, 0.9]),
+    *_targeted(
+        "A known gene against a score",
+        partial(score_hit, anchor=ANCHOR),
+        partial(score_scan, anchor=ANCHOR),
+        EXPOSURE,
+        [0.6, 1.4, 0.6],
+    ),
+    *_targeted("A known gene", anchor_hit, anchor_scan, GENE_PAIR[1], [1.5, -3.5, 1.5]),
+    *_targeted(
+        "A known gene against common SNPs", common_snps_hit, common_snps_scan, KNOWN_SNPS[4], [0.9, -1.8, 0.9]
     ),
     *(
-        scenario(f"A known gene, {family}", partial(event, family))
-        for scenario, event in [(_hit, anchor_hit), (_false, anchor_interaction)]
-        for family in FAMILIES[:2]
+        row(
+            f"Gene pairs, {n_genes} genes in real LD, {family}",
+            partial(event, n_genes, family),
+            needs_public_data=True,
+        )
+        for n_genes, family in [(2, "quantitative"), (3, "binary")]
+        for row, event in [(hit_row, gene_pair_hit), (false_row, gene_pair_interaction)]
     ),
-    _found("A known gene, quantitative", anchor_pair_is_found),
+    found_row("Gene pairs, 3 genes in real LD", gene_pair_is_found, needs_public_data=True),
     *(
-        _within(f"{title}, {family}", partial(inflation_is_within, least, partner, family))
+        Scenario(
+            "Studies: inflation within its limits",
+            f"{title}, {family}",
+            partial(inflation_is_within, least, partner, family),
+            at_least=1,
+            replicate_share=0.003,
+            detail=partial(inflation_in_words, partner, family),
+        )
         for title, partner, least in [
             ("A score", "score", 0.9),
             ("A common anchor", "rs0_0", 0.9),
@@ -229,13 +270,4 @@ SCENARIOS = [
         ]
         for family in FAMILIES
     ),
-    *(
-        _false(
-            f"Gene pairs, {n_genes} genes in real LD, {family}",
-            partial(gene_pair_interaction, n_genes, family),
-            needs_public_data=True,
-        )
-        for n_genes, family in [(2, "quantitative"), (3, "binary")]
-    ),
-    _found("Gene pairs, 3 genes in real LD", gene_pair_is_found, needs_public_data=True),
 ]

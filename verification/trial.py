@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from scipy.stats import zscore
 
 import gxgscan as gx
 from gxgscan.data import Features, Floats
 from gxgscan.io.traits import trait_from_values
 from verification.oracle import TrueModel, oracle_finds
-from verification.scenarios import row_of, scanned
+from verification.scenarios import is_interaction, scanned
 
 TOP = 5
 """Interactions are found whatever `top` is, and few rows make a run quick."""
@@ -46,7 +47,7 @@ class Trial:
         return scanned((self.features, trait), seed, top=TOP, statistics=statistics, **search)
 
     def gxgscan_finds(self, seed: int) -> bool:
-        return row_of(self.scan(seed).table, self.pair).get("verdict") == "interaction"
+        return is_interaction(self.scan(seed).table, self.pair)
 
     def oracle_finds(self) -> bool:
         names, codes, between = self.features.names, self.features.dense(slice(None)), self.between
@@ -68,9 +69,7 @@ def levels(features: Features, names: Sequence[str]) -> Floats:
 
 def centred_product(pair: Floats) -> Floats:
     """Return the product of two standardised features, which gives neither a main effect."""
-    return np.asarray(
-        ((pair - pair.mean(axis=1, keepdims=True)) / pair.std(axis=1, keepdims=True)).prod(axis=0)
-    )
+    return np.asarray(zscore(pair, axis=1).prod(axis=0))
 
 
 def cases(log_odds: Floats, rng: np.random.Generator) -> Floats:
