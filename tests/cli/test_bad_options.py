@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.cli.running import gxgscan
+from tests.cli.running import gxgscan, search
 
 CASES = [
     ("--alpha 0", "--alpha"),
@@ -59,6 +59,46 @@ CASES = [
     ("--map words.txt", "map"),
     ("snps --genes absent.bed", "absent.bed"),
     ("snps --genes words.txt", "words.txt"),
+    ("--anchor GENE01 --common-snps words.txt", "words.txt"),
+    ("--where CONS>0.5;1", "--where"),
+    ("--where CONS+1>(2)", "--where"),
+    ("--where CONS[0]>0.5", "--where"),
+]
+OTHER_COMMANDS = [
+    ("meta first", "two cohorts"),
+    ("meta first absent", "absent"),
+    ("meta first people.tsv", "people.tsv"),
+    ("meta first first", "count twice"),
+    ("meta first second --tests 3", "--tests"),
+    ("meta first second --tests 100.5", "--tests"),
+    ("meta first second --alpha 5", "--alpha"),
+    *((f"replicate --combinations {file}", file) for file in ["absent.txt", "empty.txt", "noise.bin"]),
+    ("replicate --combinations words.txt", "--combinations"),
+    ("replicate --combinations words.txt --top 2", "--top"),
+    ("replicate --alpha 0", "--alpha"),
+    ("replicate --exposure ill", "ill"),
+    ("replicate --exposure same", "--exposure"),
+    ("replicate --exposure group", "group"),
+    ("replicate --event same", "same"),
+    ("replicate --trait ill,age", "--trait"),
+    ("replicate --kinship words.txt", "words.txt"),
+    ("replicate --loco words.txt", "words.txt"),
+    *(
+        (f"power --model gene-snp --tests 9 {option} {value}", option)
+        for option, values in {
+            "--carrier-rate": ["0", "5", "5%", "nan", "0.1,0.2"],
+            "--maf": ["0.7"],
+            "--main-effect": ["0", "1,2,3"],
+            "--odds-ratio": ["-1"],
+            "--samples": ["5"],
+            "--replicates": ["0"],
+            "--anchors": ["1"],
+        }.items()
+        for value in values
+    ),
+    ("power --model gene-snp --anchors 0 --snps 9", "--anchors"),
+    ("power --model gene-snp --anchors 5 --genes 2 --snps 9", "--anchors"),
+    ("simulate --model gene-exposure --biobanks 0", "--biobanks"),
 ]
 
 
@@ -67,6 +107,7 @@ def folder(exome, tmp_path_factory):
     folder, rng, trait = tmp_path_factory.mktemp("bad"), np.random.default_rng(0), exome.cohort.trait
     people = pd.DataFrame({"IID": trait.samples, "ill": trait.values.astype(int), "same": 1})
     people = people.assign(age=rng.uniform(20, 80, len(people)), height=rng.normal(size=len(people)))
+    people["group"] = rng.choice(list("abc"), len(people))
     people.to_csv(folder / "people.tsv", sep="\t", index=False)
     texts = {
         "empty.txt": "",
@@ -87,10 +128,31 @@ def test_one_plain_message(typed, named, exome, array, folder, tmp_path, monkeyp
     options = typed.split()
     command = [options.pop(0), array.genotypes] if options[0] == "snps" else ["genes", exome.genotypes]
     options += [] if "--trait" in options else ["--trait", "ill"]
-    status, out, err = gxgscan(*command, "--pheno", "people.tsv", *options, "--out", tmp_path / "run")
+    check_refusal([*command, "--pheno", "people.tsv", *options], named, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def two_runs(exome, folder):
+    people = pd.read_csv(folder / "people.tsv", sep="\t")
+    for name, half in {"first": people[:600], "second": people[600:]}.items():
+        half.to_csv(folder / f"{name}.csv", index=False)
+        options = ["--trait", "ill", "--exposure", "height", "--permutations", 0]
+        search("genes", exome.genotypes, "--pheno", folder / f"{name}.csv", *options, out=folder / name)
+
+
+@pytest.mark.usefixtures("two_runs")
+@pytest.mark.parametrize(("typed", "named"), OTHER_COMMANDS, ids=[typed for typed, _ in OTHER_COMMANDS])
+def test_one_plain_message_from_the_other_commands(typed, named, exome, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder)
+    command, *options = typed.split()
+    inputs = ["first", exome.genotypes, "--pheno", "second.csv"] if command == "replicate" else []
+    check_refusal([command, *inputs, *options], named, tmp_path)
+
+
+def check_refusal(arguments, named, tmp_path):
+    status, out, err = gxgscan(*arguments, "--out", tmp_path / "run")
     assert (status, out) == (2, ""), err
     (message,) = err[err.index("Error: ") :].splitlines()
-    print(typed, "=>", message)
     assert named in message
     assert "`" not in message
     assert not list(tmp_path.iterdir())

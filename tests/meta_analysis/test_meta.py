@@ -247,6 +247,15 @@ def test_neighbours_are_linked(tmp_path):
     assert (verdicts["rs1"], verdicts["rs2"]) == ("linked", "interaction")
 
 
+def test_snps_without_places_are_not_linked(tmp_path):
+    rng, sites = np.random.default_rng(2), snp_sites(chrom="0", pos=0)
+    folders = [
+        from_files(tmp_path, name, sites, own, diagnose(rng, own[0] * (own[1] - own[2])))
+        for name, own in zip("ab", rng.binomial(2, 0.3, (2, 12, 1000)), strict=True)
+    ]
+    assert row_of(gx.meta(folders).table, PAIR)["verdict"] == "interaction"
+
+
 def test_people_in_common_are_noticed():
     rng = np.random.default_rng(3)
     snps, trait = genotypes(rng, 1000, n_snps=300), pd.Series(rng.normal(size=1000))

@@ -84,7 +84,7 @@ def power(
     from gxgscan.execution import thread_count
     from gxgscan.inputs import existing_files
     from gxgscan.power import PowerResult, paper_study, power_study
-    from gxgscan.power.study import summarise
+    from gxgscan.power.summary import summarise
 
     run: Callable[..., PowerResult]
     if study is None:

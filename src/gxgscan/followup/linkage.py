@@ -47,7 +47,7 @@ def linkage(
     """Return, for each combination, how two of its features are linked, or "" if none are."""
     pairs = sorted({pair for each in wanted for pair in combinations(each, 2)})
     found = places(features, sorted({row for pair in pairs for row in pair})) if pairs else {}
-    linked = {pair: _linkage_by_place(found[pair[0]], found[pair[1]]) for pair in pairs}
+    linked = {pair: linkage_by_place(found[pair[0]], found[pair[1]]) for pair in pairs}
     undecided = [pair for pair in pairs if linked[pair] is None]
     partners = _main_effects_in_ld(
         sorted({row for pair in undecided for row in pair}), main_effects, features, model
@@ -135,7 +135,7 @@ def _are_close(first: Floats, second: Floats) -> bool:
     return bool((started > ended).any())
 
 
-def _linkage_by_place(first: Place, second: Place) -> str | None:
+def linkage_by_place(first: Place, second: Place) -> str | None:
     """Return how two features are linked, to end a sentence; "" if they are not; None if in doubt."""
     if "exposure" in (first.kind, second.kind):
         return ""

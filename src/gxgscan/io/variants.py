@@ -18,6 +18,8 @@ from gxgscan.data import Integers
 from gxgscan.io.regions import LAST_POSITION, parse_chromosome, parse_position
 from gxgscan.io.text import FilePath
 
+COMPLEMENT = str.maketrans("ACGT", "TGCA")
+"""It turns each base into that of the other strand."""
 HUMAN_AUTOSOMES = 22
 PLINK_CODES = ("X", "Y", "XY", "MT")
 """PLINK gives these the four numbers after the last autosome."""

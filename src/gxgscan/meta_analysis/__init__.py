@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from gxgscan.errors import InputError
-from gxgscan.meta_analysis.alignment import align_features, aligned_rows, are_linked
+from gxgscan.meta_analysis.alignment import align_features, aligned_rows, linked_combinations
 from gxgscan.meta_analysis.cohorts import check_comparable, check_independent, common_units, open_cohorts
 from gxgscan.meta_analysis.outcome import MetaAnalysis
-from gxgscan.meta_analysis.pooling import pool
+from gxgscan.meta_analysis.pooling import pool, verdicts
 from gxgscan.result import Result
 from gxgscan.settings import SIGNIFICANCE, FilePath, checked_alpha
 
@@ -56,8 +56,10 @@ def meta(
         )
     n_tests = int(tests or max(len(names), *(len(each.statistics) for each in cohorts)))
     first = cohorts[0].record
-    pooled = pool(rows, are_linked(cohorts, features, rows, names), n_tests, alpha)
-    table = pd.concat([names, pooled], axis=1)
+    pooled = pool(rows, len(names), n_tests, alpha)
+    passing = rows[rows["combination"].isin(pooled.index[pooled["p_interaction_adj"] <= alpha])]
+    linked = pooled.index.isin(linked_combinations(cohorts, features, passing))
+    table = pd.concat([names, verdicts(pooled, linked, n_tests, alpha), pooled], axis=1)
     table = table.sort_values(["p_interaction", "p"], kind="stable", ignore_index=True)
     labels = pd.Series([each.name for each in cohorts], dtype="str")
     by_cohort = names.take(rows["combination"].to_numpy()).reset_index(drop=True)

@@ -7,78 +7,81 @@ allele of one feature changes the sign of a product term, and nothing else.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from gxgscan.data import Flags, Floats, Integers
+from gxgscan.data import Features, Floats, Integers
 from gxgscan.errors import InputError
 from gxgscan.features.targets import FeatureFinder
-from gxgscan.followup.linkage import LINKED_DISTANCE
-from gxgscan.meta_analysis.cohorts import Cohort, exposure_sd
+from gxgscan.followup.linkage import linkage_by_place, places
+from gxgscan.meta_analysis.cohorts import CohortRun, exposure_sd
 from gxgscan.meta_analysis.pooling import information
 from gxgscan.replication.alleles import (
+    SITE,
     Match,
     counted_frequency,
     counts_ref,
     genotype_label,
-    has_turned,
-    is_doubtful,
     is_palindromic,
     match_variants,
+    may_be_other_allele,
+    minor_allele_changed,
 )
+from gxgscan.result.rows import combinations_of
 from gxgscan.result.words import listed
 
 FIRST = "first in this cohort"
 LEFT_OUT = "left out"
 AMBIGUOUS_MAF = 0.4
 """Above this, the frequency of an A/T or C/G SNP cannot tell its strand."""
-_SITE = ["variant", "chrom", "pos", "ref", "alt", "minor_allele", "maf"]
+_OTHER_ALLELE = f"{LEFT_OUT}: the counted allele is the common one in only one cohort"
 
-Feature = dict[Any, Any]
+FeatureRow = dict[Any, Any]
 """A row of `_own_features`."""
 
 
-class Reading(NamedTuple):
-    """How a cohort's feature stands to an earlier cohort's."""
+class Orientation(NamedTuple):
+    """Whether a cohort codes a feature as an earlier cohort does, and how that was decided."""
 
     sign: int
     """1 if their levels run the same way, -1 if they are reversed, and 0 if they cannot be aligned."""
     status: str
 
 
-def align_features(cohorts: Sequence[Cohort]) -> pd.DataFrame:
+def align_features(cohorts: Sequence[CohortRun]) -> pd.DataFrame:
     """Return a row for each feature of each cohort, with the columns of `_own_features` and these:
 
     `number` and `feature` are the same in every cohort that has it, and are missing if it is left out.
-    `sign` and `status` are those of its `Reading`.
+    `sign` and `status` are those of its `Orientation`.
     """
     tables: list[pd.DataFrame] = []
     known = _own_features(cohorts[0]).head(0)
     for place, cohort in enumerate(cohorts):
         own = _own_features(cohort)
-        numbers, readings = np.full(len(own), -1), [Reading(1, FIRST)] * len(own)
-        for row, (number, reading) in _match(own, known, cohort.name).items():
-            numbers[row], readings[row] = number, reading
+        numbers, orientations = np.full(len(own), -1), [Orientation(1, FIRST)] * len(own)
+        for row, (number, orientation) in _match(own, known, cohort.name).items():
+            numbers[row], orientations[row] = number, orientation
         is_new = numbers < 0
         numbers[is_new] = len(known) + np.arange(is_new.sum())
         known = pd.concat([known, own[is_new]], ignore_index=True)
-        own = own.join(pd.DataFrame(readings)).assign(cohort=place, number=pd.array(numbers, dtype="Int64"))
+        own = own.join(pd.DataFrame(orientations)).assign(
+            cohort=place, number=pd.array(numbers, dtype="Int64")
+        )
         own["feature"] = known["name"].array.take(numbers)
         own.loc[own["sign"] == 0, "number"] = pd.NA
         tables.append(own)
     return pd.concat(tables, ignore_index=True)
 
 
-def _own_features(cohort: Cohort) -> pd.DataFrame:
-    """Return each feature's `name`, `kind`, `carriers`, `labels` and span, and a SNP's site and `allele`."""
+def _own_features(cohort: CohortRun) -> pd.DataFrame:
+    """Return each feature's `name`, `kind`, `carriers` and `labels`, and a SNP's site and `allele`."""
     result, record = cohort.result, cohort.record
-    table = result.features[["feature", "kind", "carriers", "chrom", "start", "end"]]
-    table = table.rename(columns={"feature": "name", "chrom": "feature_chrom"})
-    sites = result.variants.reindex(columns=["feature", *_SITE])
+    table = result.features[["feature", "kind", "carriers"]].rename(columns={"feature": "name"})
+    sites = result.variants.reindex(columns=["feature", *SITE, "maf"])
     sites = sites[sites["feature"].isin(table.loc[table["kind"] == "snp", "name"])].drop_duplicates("feature")
     sites["allele"] = [each["ref" if counts_ref(each) else "alt"] for each in sites.to_dict("records")]
     table = table.join(sites.set_index("feature"), on="name").astype({"allele": "str"})
@@ -89,8 +92,8 @@ def _own_features(cohort: Cohort) -> pd.DataFrame:
     ).reset_index(drop=True)
 
 
-def _match(own: pd.DataFrame, known: pd.DataFrame, cohort: str) -> dict[int, tuple[int, Reading]]:
-    """Return, for the rows of `own` that an earlier cohort has, the row of `known` and the reading."""
+def _match(own: pd.DataFrame, known: pd.DataFrame, cohort: str) -> dict[int, tuple[int, Orientation]]:
+    """Return, for the rows of `own` that an earlier cohort has, the row of `known` and the orientation."""
     if known.empty:
         return {}
     ours, theirs = own.to_dict("records"), known.to_dict("records")
@@ -116,35 +119,37 @@ def _match(own: pd.DataFrame, known: pd.DataFrame, cohort: str) -> dict[int, tup
         ):
             found[row] = number_of[name], _by_name(feature, theirs[number_of[name]], cohort)
     taken = set()
-    for row, (number, reading) in found.items():
-        if reading.sign and number in taken:
-            found[row] = number, Reading(0, f"{LEFT_OUT}: this cohort has it twice")
-        elif reading.sign:
+    for row, (number, orientation) in found.items():
+        if orientation.sign and number in taken:
+            found[row] = number, Orientation(0, f"{LEFT_OUT}: this cohort has it twice")
+        elif orientation.sign:
             taken.add(number)
     return found
 
 
-def _by_alleles(ours: Feature, first: Feature, match: Match, strands_differ: bool) -> Reading:
+def _by_alleles(ours: FeatureRow, first: FeatureRow, match: Match, strands_differ: bool) -> Orientation:
     """Align a SNP by its letters. Those of an A/T or C/G SNP say nothing if the strands differ."""
     is_reversed = (counts_ref(first) != match.swapped) != counts_ref(ours)
     frequency = 1 - counted_frequency(ours) if is_reversed else counted_frequency(ours)
     how = match.how
     if strands_differ and is_palindromic(ours):
         if max(ours["maf"], first["maf"]) > AMBIGUOUS_MAF:
-            return Reading(0, f"{LEFT_OUT}: neither its letters nor its frequency tell its strand")
+            return Orientation(0, f"{LEFT_OUT}: neither its letters nor its frequency tell its strand")
         is_reversed = (counted_frequency(ours) > 0.5) != (counted_frequency(first) > 0.5)
         how = "strand told by frequency"
-    elif is_doubtful(first, frequency):
-        return Reading(0, f"{LEFT_OUT}: the counted allele is the common one in only one cohort")
-    return Reading(-1, f"{how}; sign reversed") if is_reversed else Reading(1, how)
+    elif may_be_other_allele(first, frequency):
+        return Orientation(0, _OTHER_ALLELE)
+    return Orientation(-1, f"{how}; sign reversed") if is_reversed else Orientation(1, how)
 
 
-def _by_name(ours: Feature, first: Feature, cohort: str) -> Reading:
+def _by_name(ours: FeatureRow, first: FeatureRow, cohort: str) -> Orientation:
     """Align a burden, an exposure, or a SNP whose alleles one of the cohorts does not know."""
     if pd.notna(ours["allele"]) and pd.notna(first["allele"]):
-        return Reading(0, f"{LEFT_OUT}: its alleles are not those of the earlier cohort")
+        return Orientation(0, f"{LEFT_OUT}: its alleles are not those of the earlier cohort")
     if ours["kind"] == "pathway":
-        return Reading(1, "same name" if ours["labels"] == first["labels"] else "same name, in other bins")
+        return Orientation(
+            1, "same name" if ours["labels"] == first["labels"] else "same name, in other bins"
+        )
     if ours["labels"] and first["labels"]:
         sign = _direction(ours["labels"], first["labels"])
         if not sign and ours["kind"] == "exposure":
@@ -153,11 +158,11 @@ def _by_name(ours: Feature, first: Feature, cohort: str) -> Reading:
                 f"{listed(first['labels'], 8)}. Give its categories the same names in every cohort."
             )
         told = {1: "same levels", -1: "same levels; sign reversed", 0: f"{LEFT_OUT}: its levels differ"}
-        return Reading(sign, told[sign])
+        return Orientation(sign, told[sign])
     frequencies = (1 - (1 - each["carrier_rate"]) ** 0.5 for each in (first, ours))
-    if ours["kind"] == "snp" and has_turned(*frequencies):
-        return Reading(0, f"{LEFT_OUT}: the counted allele is the common one in only one cohort")
-    return Reading(1, "same name")
+    if ours["kind"] == "snp" and minor_allele_changed(*frequencies):
+        return Orientation(0, _OTHER_ALLELE)
+    return Orientation(1, "same name")
 
 
 def _direction(ours: list[Any], first: list[Any]) -> int:
@@ -173,7 +178,7 @@ def _direction(ours: list[Any], first: list[Any]) -> int:
 
 
 def aligned_rows(
-    cohorts: Sequence[Cohort], features: pd.DataFrame, unit_factors: Floats
+    cohorts: Sequence[CohortRun], features: pd.DataFrame, unit_factors: Floats
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return every cohort's rows, aligned; and the names of each distinct combination's features.
 
@@ -218,30 +223,28 @@ def _numbered(table: pd.DataFrame, features: pd.DataFrame, width: int) -> tuple[
     """Return the numbers of each row's features, padded with -1; and the product of their signs."""
     index = pd.Index(features["name"])
     named = table.reindex(columns=[f"feature_{place + 1}" for place in range(width)])
-    places = np.column_stack([index.get_indexer(column) for _, column in named.items()])
+    rows = np.column_stack([index.get_indexer(column) for _, column in named.items()])
     numbers = np.append(features["number"].fillna(-1).to_numpy(np.int64), -1)
-    return numbers[places], np.append(features["sign"].to_numpy(), 1)[places].prod(axis=1)
+    return numbers[rows], np.append(features["sign"].to_numpy(), 1)[rows].prod(axis=1)
 
 
-def are_linked(
-    cohorts: Sequence[Cohort], features: pd.DataFrame, rows: pd.DataFrame, names: pd.DataFrame
-) -> Flags:
-    """Mark the combinations that a run calls linked, or with two features within 1 Mb in some cohort."""
-    linked = np.zeros(len(names), dtype=bool)
+def linked_combinations(cohorts: Sequence[CohortRun], features: pd.DataFrame, rows: pd.DataFrame) -> set[int]:
+    """Return the combinations of `rows` that a run calls linked, or whose places link them in some cohort."""
+    linked = set()
     for place, cohort in enumerate(cohorts):
-        own, own_rows = features[features["cohort"] == place], rows[rows["cohort"] == place]
-        members = own_rows.filter(regex=r"^number_\d$").to_numpy()
-        spans = own.dropna(subset="number").set_index("number")
-        spans = spans.assign(chrom=pd.factorize(spans["feature_chrom"])[0]).query("chrom >= 0")
-        spans = spans[["chrom", "start", "end"]].astype(np.float64)
-        found = np.zeros(len(members), dtype=bool)
-        for one, other in combinations([spans.reindex(each).to_numpy().T for each in members.T], 2):
-            gaps = np.maximum(one[1] - other[2], other[1] - one[2])
-            found |= (one[0] == other[0]) & (gaps <= LINKED_DISTANCE)
-        judged = cohort.result.table[cohort.result.table["verdict"] == "linked"]
-        if len(judged):
-            keys = (np.sort(each).T for each in (members, _numbered(judged, own, members.shape[1])[0]))
-            ours, theirs = (pd.MultiIndex.from_arrays(list(each)) for each in keys)
-            found |= ours.isin(theirs)
-        linked[own_rows["combination"][found]] = True
+        result, own_rows = cohort.result, rows[rows["cohort"] == place]
+        row_of = {
+            number: row for row, number in enumerate(features.loc[features["cohort"] == place, "number"])
+        }
+        members = [
+            [row_of[number] for number in each if number >= 0]
+            for each in own_rows.filter(regex=r"^number_\d$").to_numpy().tolist()
+        ]
+        without_calls = Features(result.features, pd.Index([]), np.empty((0, 0), np.int8), result.variants)
+        found, names = places(without_calls, sorted(set(chain(*members)))), without_calls.names
+        judged = set(map(frozenset, combinations_of(result.table[result.table["verdict"] == "linked"])))
+        for combination, each in zip(own_rows["combination"], members, strict=True):
+            is_close = any(linkage_by_place(found[one], found[other]) for one, other in combinations(each, 2))
+            if is_close or frozenset(names[row] for row in each) in judged:
+                linked.add(combination)
     return linked

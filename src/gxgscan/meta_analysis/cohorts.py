@@ -28,8 +28,8 @@ _BURDEN_SETTINGS = ["scheme", "bins", "max_maf", "cut_points", "classes", "mask"
 
 
 @dataclass(frozen=True)
-class Cohort:
-    """One run, under the name that the tables give it."""
+class CohortRun:
+    """One cohort's run, and the name that the tables give that cohort."""
 
     name: str
     result: Result
@@ -65,19 +65,19 @@ class Cohort:
         }
 
 
-def open_cohorts(runs: Sequence[Result | FilePath] | Mapping[str, Result | FilePath]) -> list[Cohort]:
+def open_cohorts(runs: Sequence[Result | FilePath] | Mapping[str, Result | FilePath]) -> list[CohortRun]:
     """Load the runs. A cohort is named by its key, else by its folder, else by its place in the list."""
     if isinstance(runs, Result | str | os.PathLike) or len(runs) < 2:
         raise InputError("A meta-analysis needs the runs of at least two cohorts.")
     given = list(runs.values() if isinstance(runs, Mapping) else runs)
-    if strays := [each for each in given if not isinstance(each, Result | str | os.PathLike)]:
+    if others := [each for each in given if not isinstance(each, Result | str | os.PathLike)]:
         raise InputError(
-            f"Each run must be a result of scan, or its folder; got a {type(strays[0]).__name__}."
+            f"Each run must be a result of scan, or its folder; got a {type(others[0]).__name__}."
         )
     folders = [None if isinstance(each, Result) else Path(each) for each in given]
     names = list(map(str, runs)) if isinstance(runs, Mapping) else _default_names(folders)
     cohorts = [
-        Cohort(name, each if isinstance(each, Result) else load(Path(each)), folder)
+        CohortRun(name, each if isinstance(each, Result) else load(Path(each)), folder)
         for name, each, folder in zip(names, given, folders, strict=True)
     ]
     for cohort in cohorts:
@@ -93,7 +93,7 @@ def _default_names(folders: list[Path | None]) -> list[str]:
     )
 
 
-def _check_usable(cohort: Cohort) -> None:
+def _check_usable(cohort: CohortRun) -> None:
     if cohort.record.scheme == "effect":
         raise InputError(
             f"{cohort.name} chose each gene's variants by their effects on its own trait, so its burdens are "
@@ -120,7 +120,7 @@ def _check_usable(cohort: Cohort) -> None:
         )
 
 
-def check_comparable(cohorts: Sequence[Cohort]) -> list[str]:
+def check_comparable(cohorts: Sequence[CohortRun]) -> list[str]:
     """Refuse runs whose effects mean different things, and return notes on the lesser differences."""
     for one, other in combinations(cohorts, 2):
         first, second = one.record, other.record
@@ -156,7 +156,7 @@ def _labels(record: Record) -> list[str]:
     return [str(label).casefold() for label in (record.case_label, record.control_label)]
 
 
-def exposure_sd(cohort: Cohort) -> float | None:
+def exposure_sd(cohort: CohortRun) -> float | None:
     """Return the standard deviation of a run's exposure, or None unless it is continuous."""
     return (cohort.result.run.get("exposure") or {}).get("sd")
 
@@ -169,7 +169,7 @@ class Units(NamedTuple):
     notes: list[str]
 
 
-def common_units(cohorts: Sequence[Cohort]) -> Units:
+def common_units(cohorts: Sequence[CohortRun]) -> Units:
     """Keep the runs' own units if their spreads agree, and otherwise measure in standard deviations."""
     name, factors, notes = cohorts[0].record.family.effect_scale, np.ones(len(cohorts)), []
     spreads = np.array([each.result.run["trait"].get("sd") for each in cohorts], dtype=np.float64)
@@ -199,7 +199,7 @@ def _note_on_units(what: str, spreads: Floats) -> str:
     )
 
 
-def check_independent(cohorts: Sequence[Cohort], rows: pd.DataFrame, features: pd.DataFrame) -> list[str]:
+def check_independent(cohorts: Sequence[CohortRun], rows: pd.DataFrame, features: pd.DataFrame) -> list[str]:
     """Refuse a cohort that was given twice or shares nothing, and return notes on any that seem to overlap.
 
     A run keeps no list of its samples. But the same people give the same counts, whatever the trait and the

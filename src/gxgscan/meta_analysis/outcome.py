@@ -16,7 +16,7 @@ from gxgscan.meta_analysis.alignment import LEFT_OUT
 from gxgscan.result import claim_folder, save_folder, write_tsv
 from gxgscan.result.record import FAMILY_WORDINGS
 from gxgscan.result.rows import combinations_of
-from gxgscan.result.words import ABSENT, combination_label, counted, format_number, format_p, listed
+from gxgscan.result.words import combination_label, counted, format_interval, format_p, listed
 from gxgscan.settings import Z_95
 
 TABLE_FILES = {"table": "meta.tsv", "cohorts": "meta_cohorts.tsv", "features": "meta_features.tsv"}
@@ -88,8 +88,7 @@ class MetaAnalysis:
             "combination": [combination_label(names) for names in combinations_of(rows)],
             "cohorts": rows["cohorts"],
             "effect (95% interval)": [
-                ABSENT if np.isnan(each[0]) else "{} ({} to {})".format(*map(format_number, each))
-                for each in (np.exp(limits) if self.is_ratio else limits)
+                format_interval(*each) for each in (np.exp(limits) if self.is_ratio else limits)
             ],
             **{name: rows[name].map(format_p) for name in ["p_interaction_adj", "p_heterogeneity"]},
         }

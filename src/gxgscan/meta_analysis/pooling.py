@@ -40,8 +40,8 @@ def information(joint_carriers: Floats, case_share: float | None) -> dict[str, A
     return {"expected": expected, "weight": weight, "bias": bias, "sparse": expected < FEW_OUTCOMES}
 
 
-def pool(rows: pd.DataFrame, linked: Flags, n_tests: int, alpha: float) -> pd.DataFrame:
-    """Return the columns of `meta.tsv` from `aligned_rows`, with a row for each combination in turn."""
+def pool(rows: pd.DataFrame, n_combinations: int, n_tests: int, alpha: float) -> pd.DataFrame:
+    """Return the numbers of `meta.tsv` from `aligned_rows`, with a row for each combination in turn."""
     rows = rows[rows["z"].notna() & (rows["weight"] > 0)]
     has_effect = (rows[["beta", "se"]].abs() < np.inf).all(axis=1) & (rows["se"] > 0)
     rows = rows.assign(beta=rows["beta"].where(has_effect, 0), se=rows["se"].where(has_effect, 1))
@@ -49,7 +49,7 @@ def pool(rows: pd.DataFrame, linked: Flags, n_tests: int, alpha: float) -> pd.Da
     combination = rows["combination"].to_numpy()
 
     def total(values: Any) -> Floats:
-        return np.bincount(combination, np.broadcast_to(values, len(rows)), len(linked)).astype(np.float64)
+        return np.bincount(combination, np.broadcast_to(values, len(rows)), n_combinations).astype(np.float64)
 
     n_cohorts, joint_carriers, is_sparse = total(1), total(rows["joint_carriers"]), total(rows["sparse"]) > 0
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -66,23 +66,29 @@ def pool(rows: pd.DataFrame, linked: Flags, n_tests: int, alpha: float) -> pd.Da
     # Nor does one mean much that leaves out the cohorts without a case.
     is_empty = ((total(rows["expected"]) < n_cohorts) | (total(~has_effect) > 0)) & ~(p_interaction <= alpha)
     beta[is_empty] = se[is_empty] = np.nan
-    passes = p_adj <= alpha
-    verdicts = {
-        "untestable": n_cohorts == 0,
-        "linked": passes & linked,
-        "scale-dependent": passes & (p_all_scales * n_tests > alpha),
-        "interaction": passes & (joint_carriers >= QUANTITATIVE.sparse_cell),
-        "unresolved": passes | (p * n_tests <= alpha),
-    }
     counts = {"cohorts": n_cohorts, "n": total(rows["n"]), "joint_carriers": joint_carriers}
     return pd.DataFrame(
         {
-            "verdict": pd.array(np.select(list(verdicts.values()), list(verdicts), "not-significant"), "str"),
             **{name: values.astype(np.int64) for name, values in counts.items()},
             **{"beta": beta, "se": se, "p": p, **heterogeneity},
             **{"p_interaction": p_interaction, "p_interaction_adj": p_adj},
             **{"p_all_scales": p_all_scales, "sparse": is_sparse},
         }
+    )
+
+
+def verdicts(pooled: pd.DataFrame, linked: Flags, n_tests: int, alpha: float) -> pd.Series[str]:
+    """Return the verdict of each row of `pool`, which is the first of these that applies."""
+    passes = pooled["p_interaction_adj"] <= alpha
+    applies = {
+        "untestable": pooled["cohorts"] == 0,
+        "linked": passes & linked,
+        "scale-dependent": passes & (pooled["p_all_scales"] * n_tests > alpha),
+        "interaction": passes & (pooled["joint_carriers"] >= QUANTITATIVE.sparse_cell),
+        "unresolved": passes | (pooled["p"] * n_tests <= alpha),
+    }
+    return pd.Series(
+        np.select(list(applies.values()), list(applies), "not-significant"), name="verdict", dtype="str"
     )
 
 

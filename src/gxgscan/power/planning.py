@@ -15,13 +15,14 @@ from gxgscan.power.running import Runner
 from gxgscan.power.scenario import INTERACTION, MAX_SAMPLES, Scenario
 from gxgscan.result.detectable import TARGET_POWER
 
-_SCOUTING_REPLICATES = 12
-_SPREAD = (0.6, 0.8, 1.0, 1.3)
+_PILOT_REPLICATES = 12
+_SIZE_FACTORS = (0.6, 0.8, 1.0, 1.3)
+"""The power curve is fitted at these multiples of the size that is thought to be enough."""
 _MOST_ROUNDS = 4
 
 
 def size_for_power(runner: Runner, scenario: Scenario, replicates: int) -> pd.DataFrame:
-    """One row: the size with 80% power to reach the interaction verdict, and the power measured there.
+    """Return one row: the size with 80% power for the interaction verdict, and the power measured there.
 
     The size comes from a curve through several sizes, because the first single size that seems enough
     is often only lucky. If `MAX_SAMPLES` is too few, the row is for that size, and `enough` is false.
@@ -36,12 +37,12 @@ def size_for_power(runner: Runner, scenario: Scenario, replicates: int) -> pd.Da
         return runner.run(trials, count, f"Trying {trials[-1].n_samples:,} samples")
 
     size = allowed(10 * smallest)
-    while (scouted := measure([size], _SCOUTING_REPLICATES))["rate"].iloc[0] < 0.6 and size < MAX_SAMPLES:
+    while (pilot := measure([size], _PILOT_REPLICATES))["rate"].iloc[0] < 0.6 and size < MAX_SAMPLES:
         size = allowed(2 * size)
-    if scouted["upper"].iloc[0] < TARGET_POWER:
-        return scouted.assign(enough=False)
+    if pilot["upper"].iloc[0] < TARGET_POWER:
+        return pilot.assign(enough=False)
     for _ in range(_MOST_ROUNDS):
-        sizes = sorted({allowed(size * factor) for factor in _SPREAD})
+        sizes = sorted({allowed(size * factor) for factor in _SIZE_FACTORS})
         crossing = _crossing(measure(sizes, replicates))
         size = allowed(crossing)
         if sizes[0] <= size <= sizes[-1]:
@@ -50,14 +51,14 @@ def size_for_power(runner: Runner, scenario: Scenario, replicates: int) -> pd.Da
 
 
 def _crossing(table: pd.DataFrame) -> float:
-    """Where a logistic curve in the log size reaches the target, within a factor of 2 of the sizes tried."""
+    """Return the size at which a logistic curve reaches the target, within a factor of 2 of those tried."""
     middle = np.log(table["samples"]).mean()
     # One success and one failure more at each size keep the fit finite when all replicates agree.
     outcomes = [np.arange(n + 2) <= hits for n, hits in zip(table["replicates"], table["hits"], strict=True)]
     x = np.repeat(np.log(table["samples"].to_numpy()) - middle, table["replicates"] + 2)
     fitted = logistic_log_odds(np.column_stack([np.ones(len(x)), x]), np.concatenate(outcomes).astype(float))
     slope = max((fitted[-1] - fitted[0]) / max(x[-1] - x[0], 1e-9), 1e-3)
-    reach = math.log(2)
+    margin = math.log(2)
     return math.exp(
-        middle + np.clip(x[0] + (logit(TARGET_POWER) - fitted[0]) / slope, x[0] - reach, x[-1] + reach)
+        middle + np.clip(x[0] + (logit(TARGET_POWER) - fitted[0]) / slope, x[0] - margin, x[-1] + margin)
     )

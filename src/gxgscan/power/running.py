@@ -23,6 +23,8 @@ MAX_REPLICATES = 1_000_000
 
 
 class Batch(NamedTuple):
+    """Some replicates of one scenario, which a worker runs together."""
+
     scenario: Scenario
     seed: int
     replicates: range
@@ -36,9 +38,9 @@ class Runner(NamedTuple):
     progress: Progress | None
 
     def run(self, scenarios: Sequence[Scenario], replicates: int, stage: str = "Replicates") -> pd.DataFrame:
-        """One row per scenario and method."""
+        """Run the replicates, and return a row for each scenario and method."""
         if not 1 <= replicates <= MAX_REPLICATES:
-            raise InputError(f"The replicates must be from 1 to {MAX_REPLICATES:,}; got {replicates:,}.")
+            raise InputError(f"`replicates` must be from 1 to {MAX_REPLICATES:,}; got {replicates:,}.")
         work = [
             (number, Batch(scenario, self.seed, range(first, min(first + _batch_size(scenario), replicates))))
             for number, scenario in enumerate(scenarios)
@@ -67,7 +69,10 @@ class Runner(NamedTuple):
 
 @contextmanager
 def runner(workers: int, seed: int, progress: Progress | None) -> Iterator[Runner]:
-    """Processes, not threads: a replicate is many short calls, which threads would take in turn."""
+    """Yield a `Runner` with this many worker processes.
+
+    Threads would not help: a replicate is many short Python calls, which only one thread can make at a time.
+    """
     if workers < 1 or seed < 0:
         raise InputError(f"The workers must be at least 1 and the seed at least 0; got {workers} and {seed}.")
     if workers == 1:
@@ -107,7 +112,7 @@ def pooled(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 
 
 def _batch_size(scenario: Scenario) -> int:
-    """A fraction of a second's work, so that progress moves and Ctrl-C is answered."""
+    """Return how many replicates take a fraction of a second, so that progress and Ctrl-C stay prompt."""
     snps = (scenario.n_features or 0) if scenario.searches else 0
     return max(1, min(25, int(5e4 / (scenario.n_samples * (1 + snps**2 / 1e5)))))
 

@@ -71,13 +71,17 @@ class Scenario:
     def __post_init__(self) -> None:
         known = METHODS[self.kind] + OTHER_METHODS[self.kind]
         if unknown := [method for method in self.methods if method not in known]:
-            raise InputError(f"{unknown[0]!r} is no method for {self.kind}s; choose from {', '.join(known)}.")
+            raise InputError(
+                f"In `methods`, {unknown[0]!r} is no method for {self.kind}s; choose from {', '.join(known)}."
+            )
         if not 20 <= self.n_samples <= MAX_SAMPLES:
-            raise InputError(f"A sample size must be from 20 to {MAX_SAMPLES:,}; got {self.n_samples:,}.")
+            raise InputError(f"`samples` must be from 20 to {MAX_SAMPLES:,}; got {self.n_samples:,}.")
         if not self.design.quantitative:
             self.design.n_cases(self.n_samples)
         if self.n_permutations < 19:
-            raise InputError(f"A test at 5% needs at least 19 permutations; got {self.n_permutations}.")
+            raise InputError(
+                f"A test at 5% needs `n_permutations` of at least 19; got {self.n_permutations}."
+            )
         if self.model is None and (untested := set(self.methods) & NEED_AN_EFFECT):
             raise InputError(
                 f"{min(untested)} is measured on a causal pair, and null has none; leave one out."
@@ -107,10 +111,11 @@ class Scenario:
 
     @property
     def searches(self) -> bool:
+        """Whether each replicate simulates and searches all the SNPs, and not only the causal ones."""
         return self.kind == "snp" and set(self.methods) != {INTERACTION}
 
     def labels(self) -> dict[str, Any]:
-        """The columns that tell this scenario from others."""
+        """Return the columns that tell this scenario from others."""
         genes = self.model if isinstance(self.model, GenePair) else None
         return {
             "model": self.model.name if self.model else "null",
@@ -123,7 +128,7 @@ class Scenario:
         }
 
     def rng(self, seed: int, replicate: int) -> np.random.Generator:
-        """A replicate's data do not depend on the rest of the grid, or on where it runs."""
+        """Return a replicate's generator, which depends neither on the rest of the grid nor on the worker."""
         return np.random.default_rng([seed, self._key, replicate])
 
     @cached_property

@@ -13,11 +13,9 @@ import pandas as pd
 
 from gxgscan.errors import InputError
 from gxgscan.power.planning import size_for_power
-from gxgscan.power.running import pooled, runner
+from gxgscan.power.running import runner
 from gxgscan.power.scenario import INTERACTION, METHODS, NEED_AN_EFFECT, PlannedSearch, Scenario
 from gxgscan.result import claim_folder, save_folder, write_tsv
-from gxgscan.result.detectable import TARGET_POWER
-from gxgscan.result.words import counted
 from gxgscan.settings import POWER_DRAWS, POWER_REPLICATES, Progress, SearchSettings
 from gxgscan.simulate import ENTROPY_MODELS, FORMS, GXGRARE_MODELS, Design, Kind, Model, Product, get_model
 
@@ -190,7 +188,7 @@ def _entropy_grid() -> list[Scenario]:
 
 
 def _gxgrare_grid() -> tuple[list[Scenario], list[Scenario]]:
-    """The scenarios with an effect, and those without."""
+    """Return the scenarios with an effect, and those without."""
     sizes = [300, 600, 1000, 1500, 2000]
     grid = product(GXGRARE_MODELS, FORMS, range(1, 11))
     models = [get_model(name, form=form, effective_ratio=tenths / 10) for name, form, tenths in grid]
@@ -201,6 +199,7 @@ def _gxgrare_grid() -> tuple[list[Scenario], list[Scenario]]:
 def _kind(
     models: list[Model | None], methods: Sequence[str] | None, snps: Sequence[int] | None, genes: int | None
 ) -> Kind:
+    """Return whether the arguments describe a study of SNPs or one of genes, and refuse a mixture."""
     kinds: set[Kind] = {model.kind for model in models if model}
     if snps or (not kinds and set(methods or ()) & set(METHODS["snp"])):
         kinds.add("snp")
@@ -224,10 +223,10 @@ def _planned_searches(
     counts = {"genes": [] if genes is None else [genes], "snps": list(dict.fromkeys(snps))}
     given: dict[str, Sequence[int | None]] = {**counts, "anchors": [anchors], "tests": [tests]}
     for name, values in given.items():
-        if strays := [
+        if invalid := [
             each for each in values if each is not None and not (1 <= each < 1e18 and each % 1 == 0)
         ]:
-            raise InputError(f"`{name}` must be a whole number from 1; got {strays[0]}.")
+            raise InputError(f"`{name}` must be a whole number from 1; got {invalid[0]}.")
     if tests is not None:
         if snps or genes or anchors:
             raise InputError("`tests` takes the place of `genes`, `snps` and `anchors`; leave those out.")
@@ -239,6 +238,8 @@ def _planned_searches(
         absent = f"{kinds[1] if not seconds else kinds[0]}s"
         raise InputError(f"Give the size of the search: `{absent}`, or else `tests`.")
     if kinds[0] != kinds[1]:
+        if anchors and firsts and anchors > min(firsts):
+            raise InputError(f"`anchors` cannot be more than the {min(firsts):,} `{kinds[0]}s`.")
         sizes = product([anchors] if anchors else firsts, seconds)
         return [PlannedSearch.of_two_sets(int(first), int(second)) for first, second in sizes]
     if min(firsts) <= (anchors or 1):
@@ -247,59 +248,5 @@ def _planned_searches(
 
 
 def _methods_for(model: Model | None, wanted: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the wanted methods, but for the null model only those that have a type I error, if any do."""
     return wanted if model else tuple(method for method in wanted if method not in NEED_AN_EFFECT) or wanted
-
-
-# A power study in a few lines of text.
-
-
-_LABELS = ["model", "form", "odds_ratio", "effective_ratio", "features", "tests", "samples"]
-
-
-def summarise(result: PowerResult) -> str:
-    """Power, type I error and the sample sizes needed. A paper's study is averaged over each model's grid."""
-    table, whole_study = result.table, "study" in result.settings
-    null = table["model"] == "null"
-    parts = []
-    for title, rows in [("Power", table[~null]), ("Type I error", table[null])]:
-        if len(rows) and whole_study:
-            by = ["model"] if title == "Power" else ["samples"]
-            parts.append(f"{title}, %:\n{_side_by_side(pooled(rows, by), by)}")
-        elif len(rows):
-            shown = (
-                rows.filter([*_LABELS, "method"])
-                .dropna(axis=1, how="all")
-                .assign(percent=_with_interval(rows))
-            )
-            parts.append(f"{title}, with 95% interval:\n{shown.to_string(index=False)}")
-    if len(result.sample_sizes):
-        lines = [_size_in_words(row) for _, row in result.sample_sizes.iterrows()]
-        parts.append("\n".join([f"For {TARGET_POWER:.0%} power to reach the interaction verdict:", *lines]))
-    return "\n\n".join(parts)
-
-
-def _side_by_side(table: pd.DataFrame, by: list[str]) -> str:
-    wide = table.pivot_table("rate", by, "method", sort=False).rename_axis(columns=None)
-    return (100 * wide).round(1).reset_index().to_string(index=False)
-
-
-def _with_interval(table: pd.DataFrame) -> list[str]:
-    percents = 100 * table[["rate", "lower", "upper"]].to_numpy()
-    return [f"{rate:.1f} ({lower:.1f}-{upper:.1f})" for rate, lower, upper in percents]
-
-
-def _size_in_words(row: pd.Series) -> str:
-    name, noun = row["model"], "SNPs"
-    if pd.notna(row["form"]):
-        name += (
-            f" ({row['form']}, odds ratio {row['odds_ratio']:g}, effective ratio {row['effective_ratio']:g})"
-        )
-        noun = "genes"
-    elif pd.notna(row["odds_ratio"]):
-        name += f" (odds ratio {row['odds_ratio']:g})"
-    among = counted(row["tests"], "test") if "tests" in row else f"{row['features']:,} {noun}"
-    amount = "about" if row["enough"] else "more than"
-    return (
-        f"  {name} among {among} needs {amount} {row['samples']:,} samples "
-        f"({row['hits']} of {row['replicates']} replicates reached it at that size)."
-    )

@@ -72,13 +72,14 @@ def reaches_interaction(
 
 
 def _judge(ranking: Ranking, search: PlannedSearch) -> bool:
+    """Apply a run's rule for the verdict to its one pair: on every scale, and without its sparse cells."""
     plan = ranking.plan
     df = np.count_nonzero(plan.data.observed_levels[:, 1:], axis=1) - 1
-    is_strong = (
+    is_main_effect = (
         chdtrc(df.clip(min=1), ranking.singles.hits["score"].clip(min=0)) * search.features <= SIGNIFICANCE
     )
-    with_main_effect = min(int(is_strong @ search.with_each) - int(is_strong.all()), search.tests)
-    correction = MultipleTesting(search.tests, with_main_effect).correction(bool(is_strong.any()))
+    with_main_effect = min(int(is_main_effect @ search.with_each) - int(is_main_effect.all()), search.tests)
+    correction = MultipleTesting(search.tests, with_main_effect).correction(bool(is_main_effect.any()))
 
     run = RunTests.of(
         plan.features,

@@ -261,7 +261,10 @@ def _named_hits(result: Result, combinations: Any) -> tuple[pd.DataFrame, list[s
 def _check_same_trait(result: Result, trait: Trait) -> None:
     first, family = result.run["trait"], result.record.family.name
     if trait.family.name != family:
-        raise InputError(f"The run's trait was {family}, and {trait.name} is not. Give the same trait.")
+        raise InputError(
+            f"The run's trait was {family}, and {trait.name} is read as {trait.family.name} here. "
+            "Give the same trait, with an `event` only if the run had one."
+        )
     if trait.control_label and (trait.case_label, trait.control_label) == (
         first["control_label"],
         first["case_label"],

@@ -16,7 +16,7 @@ from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Sites, drop
 from gxgscan.io.genotypes.selection import VariantSelection
 from gxgscan.io.genotypes.spelling import UNNAMED_ALLELES
-from gxgscan.io.variants import Site, find_variants, trimmed
+from gxgscan.io.variants import COMPLEMENT, Site, find_variants, trimmed
 from gxgscan.qc import NoVariantsError, Variants, quality_control
 from gxgscan.qc.markers import Markers
 from gxgscan.settings import Progress, QcSettings
@@ -24,11 +24,14 @@ from gxgscan.settings import Progress, QcSettings
 ELSEWHERE = "not at a site of the hits in the first cohort"
 FREQUENCY_GAP = 0.2
 """If the counted allele has become the major one by a larger step, it is probably the other allele."""
+SITE = ["variant", "chrom", "pos", "ref", "alt", "minor_allele"]
+"""The columns of a run's `variants` that identify a variant and its counted allele."""
 _OUTCOMES = ["used", "status", "frequency", "chrom_here", "pos_here"]
-_OTHER_STRAND = str.maketrans("ACGT", "TGCA")
 
 
 class Match(NamedTuple):
+    """A variant's row in another table, whether REF and ALT are swapped there, and the same in words."""
+
     row: int
     swapped: bool
     how: str
@@ -65,6 +68,7 @@ def locate(
 
 
 def _recount(wanted: pd.DataFrame, decoded: Variants) -> tuple[SparseCodes, pd.DataFrame]:
+    """Return the `counts` and the `outcomes` of `Located`."""
     dropped = decoded.excluded.query("kind == 'variant' and reason != @ELSEWHERE")
     dropped = dropped.assign(id=dropped["file_id"]).reset_index(drop=True)
     found, lost = match_variants(wanted, decoded.table), match_variants(wanted, dropped)
@@ -75,7 +79,7 @@ def _recount(wanted: pd.DataFrame, decoded: Variants) -> tuple[SparseCodes, pd.D
             there = decoded.table.iloc[match.row]
             recount = (counts_ref(variant) != match.swapped) != there["minor_is_ref"]
             frequency = 1 - there["maf"] if recount else there["maf"]
-            used = not is_doubtful(variant, frequency)
+            used = not may_be_other_allele(variant, frequency)
             if used:
                 row = _other_allele(decoded, codes, match.row) if recount else codes[[match.row]]
             status = match.how if used else "the counted allele is the common one here"
@@ -107,11 +111,14 @@ def match_variants(wanted: pd.DataFrame, table: pd.DataFrame) -> dict[int, Match
 
 def _best_match(ours: Site, theirs: dict[int, Site]) -> Match | None:
     alleles = ours.ref, ours.alt
-    readings = [(alleles, False, "same alleles"), (alleles[::-1], True, "REF and ALT swapped")]
+    spellings = [(alleles, False, "same alleles"), (alleles[::-1], True, "REF and ALT swapped")]
     if len(ours.ref) == len(ours.alt) == 1:
-        other = ours.ref.translate(_OTHER_STRAND), ours.alt.translate(_OTHER_STRAND)
-        readings += [(other, False, "other strand"), (other[::-1], True, "other strand, REF and ALT swapped")]
-    for (ref, alt), swapped, how in readings:
+        other = ours.ref.translate(COMPLEMENT), ours.alt.translate(COMPLEMENT)
+        spellings += [
+            (other, False, "other strand"),
+            (other[::-1], True, "other strand, REF and ALT swapped"),
+        ]
+    for (ref, alt), swapped, how in spellings:
         for row, site in theirs.items():
             if _may_be_same(ref, site.ref) and _may_be_same(alt, site.alt):
                 return Match(row, swapped, how)
@@ -123,7 +130,7 @@ def _may_be_same(first: str, second: str) -> bool:
 
 
 def _trimmed_sites(table: pd.DataFrame) -> list[Site]:
-    """The position is 0 where a file gives none."""
+    """Return each variant without its alleles' padding. The position is 0 where a file gives none."""
     known = table[["chrom", "pos", "ref", "alt"]].fillna({"chrom": "", "pos": 0})
     return [Site(chrom, *trimmed(int(pos), ref, alt)) for chrom, pos, ref, alt in known.to_numpy().tolist()]
 
@@ -133,23 +140,25 @@ def counts_ref(variant: dict[Any, Any]) -> bool:
     return bool(variant["minor_allele"] == variant["ref"] and variant["alt"] != UNNAMED_ALLELES[1])
 
 
-def is_doubtful(variant: dict[Any, Any], frequency: float) -> bool:
+def may_be_other_allele(variant: dict[Any, Any], frequency: float) -> bool:
     """Return whether the counted allele's `frequency` in another cohort says that it is the other allele.
 
     Letters cannot orient A/T and C/G SNPs, indels or unnamed alleles; nor is a common allele a burden.
     """
     ambiguous = is_palindromic(variant) or len(variant["ref"]) > 1 or len(variant["alt"]) > 1
-    return bool(ambiguous or variant.get("in_burden")) and has_turned(counted_frequency(variant), frequency)
+    return bool(ambiguous or variant.get("in_burden")) and minor_allele_changed(
+        counted_frequency(variant), frequency
+    )
 
 
-def has_turned(first: float, second: float) -> bool:
+def minor_allele_changed(first: float, second: float) -> bool:
     """Return whether an allele is the minor one at one frequency, and clearly the major one at the other."""
     return bool((first <= 0.5) != (second <= 0.5) and abs(first - second) > FREQUENCY_GAP)
 
 
 def is_palindromic(variant: dict[Any, Any]) -> bool:
     """Return whether a SNP has the same two letters on both strands, as A/T and C/G have."""
-    return bool(variant["ref"].upper().translate(_OTHER_STRAND) == variant["alt"].upper())
+    return bool(variant["ref"].upper().translate(COMPLEMENT) == variant["alt"].upper())
 
 
 def counted_frequency(variant: dict[Any, Any]) -> float:

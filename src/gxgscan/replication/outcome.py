@@ -30,7 +30,7 @@ from gxgscan.search.mdr import risk_maps
 from gxgscan.settings import Z_95
 
 SAME_PEOPLE = "the same cell table as in the first cohort"
-DOUBTS = ("confounded", "scale-dependent")
+CAVEATS = ("confounded", "scale-dependent")
 """The verdicts of the second cohort's own run that stand in the place of a replication."""
 _COLUMNS = ["n", "joint_carriers", "beta_first", "beta", "se", "direction", "p", "p_adj", "ba_first", "ba"]
 
@@ -45,15 +45,15 @@ def retest_hits(
     tests = pd.DataFrame(
         [_retest_hit(first, second, names, features, model) for names in combinations_of(hits)]
     )
-    tests = tests.reindex(columns=[*_COLUMNS, "note", "doubt"]).assign(ba_first=hits["ba_test"])
+    tests = tests.reindex(columns=[*_COLUMNS, "note", "caveat"]).assign(ba_first=hits["ba_test"])
     tests = tests.astype({"n": "Int64", "joint_carriers": "Int64", "direction": "str", "note": "str"})
     tests["p_adj"] = holm(tests["p"].to_numpy(np.float64))
-    passes, doubts = tests["p_adj"] <= second.record.alpha, tests.pop("doubt")
+    passes, caveats = tests["p_adj"] <= second.record.alpha, tests.pop("caveat")
     outcomes = {
         "same-cohort": tests["note"] == SAME_PEOPLE,
         "untestable": tests["p"].isna(),
         "opposite": passes & (tests["direction"] == "opposite"),
-        **{doubt: (doubts == doubt) & (tests["direction"] != "opposite") for doubt in DOUBTS},
+        **{caveat: (caveats == caveat) & (tests["direction"] != "opposite") for caveat in CAVEATS},
         "replicated": passes & (tests["direction"] == "same"),
         "significant": passes,
     }
@@ -65,6 +65,7 @@ def retest_hits(
 def _retest_hit(
     first: Result, second: Result, names: Names, features: Features, model: NullModel
 ) -> dict[str, Any]:
+    """Return one hit's columns: those of `retest`, improved by what the second cohort's own run found."""
     before = _row_of(first.table, names) | _row_of(first.statistics, names) | _row_of(first.effects, names)
     row: dict[str, Any] = {"beta_first": before.get("beta", np.nan)}
     codes = features.dense([features.names.index(name) for name in names])
@@ -98,9 +99,9 @@ def _retest_hit(
     if np.isnan(row.get("p", np.nan)):
         return row | {"note": "too few samples in the joint cells"}
     judged = _row_of(second.table, names)
-    if judged.get("verdict") in DOUBTS and not row["note"]:
+    if judged.get("verdict") in CAVEATS and not row["note"]:
         reason = second.signals.set_index("signal")["reason"].get(judged["signal"])
-        row |= {"doubt": judged["verdict"], "note": reason}
+        row |= {"caveat": judged["verdict"], "note": reason}
     if cells.empty and not row["direction"]:
         row["note"] = row["note"] or "the first run has no effect to compare with"
     return row

@@ -29,13 +29,12 @@ from gxgscan.io.structure_files import StructureFiles
 from gxgscan.io.tables import examples
 from gxgscan.qc import NoVariantsError, Variants, match_samples, quality_control
 from gxgscan.qc.markers import Markers
-from gxgscan.replication.alleles import counts_ref, genotype_label, locate, match_variants
+from gxgscan.replication.alleles import SITE, counts_ref, genotype_label, locate, match_variants
 from gxgscan.result import Result
 from gxgscan.result.words import listed
 from gxgscan.settings import RARE_MAF, CollapseSettings, FilePath, Progress, QcSettings
 from gxgscan.structure.markers import read_markers
 
-_SITE = ["variant", "chrom", "pos", "ref", "alt", "minor_allele"]
 _OWN_CHOICE_OF_VARIANTS = {"extract", "exclude", "regions", "snps_only"}
 
 
@@ -203,7 +202,7 @@ def _first_levels(result: Result, name: str, given: Features, there: str) -> Int
 def variant_outcomes(features: Features, names: Sequence[str]) -> pd.DataFrame:
     """Return `Replication.variants`, given what `transfer_variants` or `transfer_columns` made."""
     if "status" in features.variants:
-        return features.variants[["feature", *_SITE, "weight", "maf_first", "frequency", "used", "status"]]
+        return features.variants[["feature", *SITE, "weight", "maf_first", "frequency", "used", "status"]]
     called = (features.dense(pd.Index(features.names).get_indexer(pd.Index(names)).tolist()) != MISSING).any(
         axis=1
     )
@@ -214,6 +213,11 @@ def with_first_exposure(result: Result, features: Features, exposure: pd.Series[
     """Add the second cohort's exposure. Each category gets the level that it had in the run."""
     name, values = result.run["settings"]["exposure"], exposure.reindex(features.samples)
     if result.run.get("exposure"):
+        if values.infer_objects().dtype.kind not in "iuf" or values.nunique() <= 2:
+            raise InputError(
+                f"The run's exposure {name} was continuous, but {exposure.name} holds "
+                f"{examples(values.astype(str).unique())}. Give the same measurement as `exposure`."
+            )
         return with_continuous_exposure(features, name, values)
     known = pd.Index(result.run["levels"][name], dtype="str")
     if values.dtype.kind in "iuf":
@@ -229,6 +233,7 @@ def with_first_exposure(result: Result, features: Features, exposure: pd.Series[
 
 
 def _first_variants(result: Result, names: Sequence[str], in_pathways: Sequence[str]) -> pd.DataFrame:
+    """Return the run's variants behind some features and their pathways' genes, with a column `in_burden`."""
     if result.variants.empty:
         raise InputError(
             "This run was made from a bare array, so it does not know its variants' alleles. "
@@ -288,14 +293,17 @@ def _why_no_new_variants(settings: dict[str, Any], genotypes: Genotypes, options
 def _new_variants(
     first: pd.DataFrame, rare: Variants, members: pd.DataFrame
 ) -> tuple[pd.DataFrame, SparseCodes]:
-    """Most rare variants are private to one cohort, so the run's settings also apply to the second's own."""
+    """Return the second cohort's own variants in the hits' genes, and their minor-allele counts.
+
+    Most rare variants are private to one cohort, so a burden without them would have few carriers.
+    """
     members = members[members["gene"].isin(first.loc[first["in_burden"], "feature"])]
     sites = rare.table.iloc[members["row"]].reset_index(drop=True)
     names = sites["variant"].to_numpy()
     seen = {(first["feature"][at], names[match.row]) for at, match in match_variants(first, sites).items()}
     is_new = np.array([each not in seen for each in zip(members["gene"], names, strict=True)], dtype=bool)
     members, sites = members[is_new].reset_index(drop=True), sites[is_new].reset_index(drop=True)
-    new = sites[_SITE].assign(
+    new = sites[SITE].assign(
         feature=members["gene"],
         weight=members["weight"],
         frequency=sites["maf"],

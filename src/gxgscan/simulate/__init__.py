@@ -1,17 +1,14 @@
 """Data sets with known effects: the one simulator behind the demo, power studies and benchmarks."""
 
+from gxgscan.simulate.catalogue import ENTROPY_MODELS, FORMS, GXGRARE_MODELS, get_model
 from gxgscan.simulate.cohort import Cohort, demo_cohort, gene_cohort, snp_cohort
 from gxgscan.simulate.models import (
-    ENTROPY_MODELS,
-    FORMS,
-    GXGRARE_MODELS,
     Carriers,
     GenePair,
     Kind,
     Model,
     Penetrance,
     Product,
-    get_model,
 )
 from gxgscan.simulate.planting import plant
 from gxgscan.simulate.sampling import Design

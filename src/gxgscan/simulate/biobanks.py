@@ -9,10 +9,10 @@ import pandas as pd
 
 from gxgscan.data import Floats
 from gxgscan.errors import InputError
+from gxgscan.io.variants import HUMAN_AUTOSOMES
 from gxgscan.result import save_folder
 from gxgscan.simulate import writers
 from gxgscan.simulate.cohort import Cohort
-from gxgscan.simulate.genome import AUTOSOMES
 
 MAX_BIOBANKS = 20
 MASKS = {"M1": "pLoF", "M2": "pLoF,missense"}
@@ -35,7 +35,7 @@ def write_biobanks(cohort: Cohort, folder: Path, n_biobanks: int, *, force: bool
             writers.write_traits(own / writers.TRAIT_FILE, trait, cohort.exposure, with_fid=True)
             _write_gene_files(own, cohort.variants)
             loco = pd.DataFrame(
-                predictions[:, people], range(1, AUTOSOMES + 2), trait.samples + "_" + trait.samples
+                predictions[:, people], range(1, HUMAN_AUTOSOMES + 2), trait.samples + "_" + trait.samples
             )
             loco.to_csv(own / "step1_1.loco", sep=" ", float_format="%.4g", index_label="FID_IID")
             listed = f"{trait.name} {(folder / name).absolute() / 'step1_1.loco'}\n"
@@ -64,12 +64,12 @@ def _predictions(cohort: Cohort) -> Floats:
     """
     n_samples = len(cohort.trait.samples)
     if cohort.exposure is None:
-        return np.zeros((AUTOSOMES + 1, n_samples))
+        return np.zeros((HUMAN_AUTOSOMES + 1, n_samples))
     score = cohort.exposure.to_numpy(np.float64)
     noise = np.random.default_rng([cohort.truth["seed"], 1]).normal(
-        0, AUTOSOMES**-0.5, (AUTOSOMES, n_samples)
+        0, HUMAN_AUTOSOMES**-0.5, (HUMAN_AUTOSOMES, n_samples)
     )
-    parts = score / AUTOSOMES + noise - noise.mean(axis=0)
+    parts = score / HUMAN_AUTOSOMES + noise - noise.mean(axis=0)
     return np.asarray(
         np.log(cohort.truth["effects"][0]["main_effect"][1]) * np.vstack([score - parts, score])
     )

@@ -15,8 +15,9 @@ from gxgscan.errors import InputError, LimitError
 from gxgscan.models import BINARY, QUANTITATIVE
 from gxgscan.result import save_folder
 from gxgscan.simulate import writers
+from gxgscan.simulate.catalogue import get_model
 from gxgscan.simulate.genome import SNP_MAF, Genes, causal_rows, chromosomes, fill_genes, fill_snps
-from gxgscan.simulate.models import Carriers, Effect, Kind, Model, Product, get_model, has_exposure
+from gxgscan.simulate.models import Carriers, Effect, Kind, Model, Product, has_exposure
 from gxgscan.simulate.sampling import Design, People, prevalence_of, sample_people
 
 GENE_CARRIER_RATES = (0.003, 0.2)

@@ -11,7 +11,8 @@ import numpy as np
 
 from gxgscan.data import Codes, Flags, Floats, Integers, SparseCodes
 from gxgscan.errors import InputError
-from gxgscan.simulate.models import annotate
+from gxgscan.io.variants import HUMAN_AUTOSOMES
+from gxgscan.simulate.models import MEAN_RARE_MAF, alleles_per_chromosome, annotate
 from gxgscan.simulate.sampling import (
     Design,
     People,
@@ -23,10 +24,7 @@ from gxgscan.simulate.sampling import (
     without_calls,
 )
 
-AUTOSOMES = 22
 SNP_MAF = (0.05, 0.5)
-_MEAN_RARE_MAF = 0.004
-"""A gene with many carriers gets more variants, so that each stays rare."""
 
 
 @dataclass(frozen=True)
@@ -43,15 +41,15 @@ class Genes:
 
 def chromosomes(n_features: int) -> Integers:
     """Return each feature's chromosome, from 0, with the features spread evenly over the autosomes."""
-    return np.arange(n_features) * min(n_features, AUTOSOMES) // n_features
+    return np.arange(n_features) * min(n_features, HUMAN_AUTOSOMES) // n_features
 
 
 def causal_rows(n_causal: int, n_features: int, rng: np.random.Generator) -> Integers:
     """Return the rows of `n_causal` random features, all on different chromosomes."""
-    if max(n_causal, 1) > min(n_features, AUTOSOMES):
+    if max(n_causal, 1) > min(n_features, HUMAN_AUTOSOMES):
         raise InputError(
             f"{n_causal} causal features do not fit on separate chromosomes among {n_features} features; "
-            f"ask for at least {max(n_causal, 1)} features and at most {AUTOSOMES} causal ones."
+            f"ask for at least {max(n_causal, 1)} features and at most {HUMAN_AUTOSOMES} causal ones."
         )
     starts = np.flatnonzero(np.diff(chromosomes(n_features), prepend=-1, append=-1))
     chosen = rng.permutation(len(starts) - 1)[:n_causal]
@@ -93,12 +91,12 @@ def fill_genes(
     rng: np.random.Generator,
 ) -> Genes:
     """Return one gene per carrier rate, with the causal genes in place of those at `rows`."""
-    hits = -np.log1p(-carrier_rates) / 2
-    sizes = np.maximum(variants_per_gene, np.ceil(hits / _MEAN_RARE_MAF).astype(np.int64))
-    sizes[rows], hits[rows] = [len(locus.weights) for locus in people.loci], 0
+    means = alleles_per_chromosome(carrier_rates)
+    sizes = np.maximum(variants_per_gene, np.ceil(means / MEAN_RARE_MAF).astype(np.int64))
+    sizes[rows], means[rows] = [len(locus.weights) for locus in people.loci], 0
     starts = np.concatenate([[0], np.cumsum(sizes)])
     shares = rng.uniform(0.25, 1.75, starts[-1])
-    shares *= np.repeat(hits / np.add.reduceat(shares, starts[:-1]), sizes)
+    shares *= np.repeat(means / np.add.reduceat(shares, starts[:-1]), sizes)
     neutral = annotate(-np.expm1(-shares), np.zeros(starts[-1], dtype=bool), 0.5, rng)
     shifts = np.repeat(design.confounding * rng.standard_normal(len(sizes)), sizes)
     alleles = draw_alleles(by_ancestry(neutral.frequencies, shifts), people.ancestry, rng)

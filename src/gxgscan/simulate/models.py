@@ -13,23 +13,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
-from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
-from gxgscan.settings import MAX_ORDER
 
 Kind: TypeAlias = Literal["snp", "gene"]
 
 VARIANTS_PER_GENE = 20
-RARE_MAF = (0.001, 0.007)
+CAUSAL_MAF_RANGE = (0.001, 0.007)
 """The range of a causal variant's frequency: most stay under 1% even in a study enriched for cases."""
+MEAN_RARE_MAF = 0.004
+"""A gene with many carriers gets more variants, so that on average each is at most this common."""
 FORM_ODDS_RATIOS = {"multiplicative": 5.0, "additive": 2.0, "min-threshold": 5.0, "max-threshold": 2.0}
 """Marchini's forms, with the default 1 + theta: 5 where both genes are needed, 2 where one is enough."""
 MARGINAL_ODDS_RATIO = 1.5
@@ -58,20 +57,25 @@ def annotate(frequencies: Floats, effective: Flags, accuracy: float, rng: np.ran
     return Locus(frequencies, effective.astype(np.float64), conservation, functional)
 
 
-def _plain_locus(frequencies: Floats, rng: np.random.Generator) -> Locus:
+def _all_effective(frequencies: Floats, rng: np.random.Generator) -> Locus:
     return annotate(frequencies, np.ones(len(frequencies), dtype=bool), 1.0, rng)
+
+
+def alleles_per_chromosome(carrier_rate: float | Floats) -> Any:
+    """Return the Poisson mean of a gene's rare alleles on one chromosome that gives this carrier rate."""
+    return -np.log1p(-carrier_rate) / 2
 
 
 def _even_frequencies(kind: str, carrier_rate: float) -> Floats:
     """Return the frequency of a SNP, or those of enough equal rare variants, to give this carrier rate."""
-    hits = -math.log1p(-carrier_rate) / 2
-    count = 1 if kind == "snp" else max(VARIANTS_PER_GENE, math.ceil(hits / 0.004))
-    return np.full(count, -math.expm1(-hits / count))
+    mean = alleles_per_chromosome(carrier_rate)
+    count = 1 if kind == "snp" else max(VARIANTS_PER_GENE, math.ceil(mean / MEAN_RARE_MAF))
+    return np.full(count, -math.expm1(-mean / count))
 
 
 def _check_carrier_rate(carrier_rate: float) -> None:
     if not 0 < carrier_rate <= 0.75:
-        raise InputError(f"A carrier rate must be above 0 and at most 0.75; got {carrier_rate}.")
+        raise InputError(f"`carrier_rate` must be above 0 and at most 0.75; got {carrier_rate}. 5% is 0.05.")
 
 
 def _check_maf(maf: float) -> None:
@@ -79,7 +83,7 @@ def _check_maf(maf: float) -> None:
         raise InputError(f"`maf` must be above 0 and at most 0.5; got {maf}.")
 
 
-def _one_each(keyword: str, values: float | Sequence[float], count: int) -> tuple[float, ...]:
+def one_each(keyword: str, values: float | Sequence[float], count: int) -> tuple[float, ...]:
     """Return a value for each of `count` features, given one for all of them or one for each."""
     given = tuple(map(float, np.atleast_1d(values)))
     if len(given) not in (1, count):
@@ -88,9 +92,9 @@ def _one_each(keyword: str, values: float | Sequence[float], count: int) -> tupl
     return given if len(given) == count else given * count
 
 
-def _check_odds_ratio(odds_ratio: float) -> None:
+def _check_odds_ratio(odds_ratio: float, what: str = "`odds_ratio`") -> None:
     if not 1e-6 <= odds_ratio <= 1e6:
-        raise InputError(f"An odds ratio must be from 0.000001 to 1,000,000; got {odds_ratio}.")
+        raise InputError(f"{what} must be from 0.000001 to 1,000,000; got {odds_ratio}.")
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,7 @@ class Carriers:
     """Multiplies the odds of those who carry a minor allele at every one of `order` loci."""
 
     odds_ratio: float
-    """Of those people against all others."""
+    """The odds ratio of those people against all others."""
     order: int = 1
     """1 for a main effect, 2 for a pair, and so on."""
     carrier_rate: float = 0.2
@@ -106,12 +110,12 @@ class Carriers:
     kind: Kind = "gene"
 
     def __post_init__(self) -> None:
-        _check_odds_ratio(self.odds_ratio)
+        _check_odds_ratio(self.odds_ratio, "The odds ratio of a `hub` or a `pair`")
         _check_carrier_rate(self.carrier_rate)
 
     def loci(self, rng: np.random.Generator, frequencies: list[Floats] | None = None) -> list[Locus]:
         frequencies = frequencies or [_even_frequencies(self.kind, self.carrier_rate)] * self.order
-        return [_plain_locus(each, rng) for each in frequencies]
+        return [_all_effective(each, rng) for each in frequencies]
 
     def log_odds(self, burdens: Floats) -> Floats:
         return np.where((burdens > 0).all(axis=0), math.log(self.odds_ratio), 0.0)
@@ -154,7 +158,7 @@ class Penetrance:
         return float((reduce(np.multiply.outer, [shares] * self.order) * self.table).sum())
 
     def loci(self, rng: np.random.Generator, frequencies: list[Floats] | None = None) -> list[Locus]:
-        return [_plain_locus(each, rng) for each in frequencies or [np.array([self.maf])] * self.order]
+        return [_all_effective(each, rng) for each in frequencies or [np.array([self.maf])] * self.order]
 
     def log_odds(self, burdens: Floats) -> Floats:
         """Return each sample's log odds ratio against the odds in the whole population."""
@@ -193,22 +197,22 @@ class GenePair:
         _check_odds_ratio(self.odds_ratio)
         if not 0 < self.effective_ratio <= 1:
             raise InputError(f"`effective_ratio` must be above 0 and at most 1; got {self.effective_ratio}.")
-        if strays := [rate for rate in self.carrier_rates if not 0 < rate <= 0.2]:
+        if outside := [rate for rate in self.carrier_rates if not 0 < rate <= 0.2]:
             raise InputError(
-                f"{VARIANTS_PER_GENE} rare variants give a carrier rate above 0 and at most 0.2; "
-                f"got {strays[0]}. The model gene-gene goes up to 0.75."
+                f"{VARIANTS_PER_GENE} rare variants give a `carrier_rate` above 0 and at most 0.2; "
+                f"got {outside[0]}. The model gene-gene goes up to 0.75."
             )
 
     @property
     def carrier_rates(self) -> tuple[float, ...]:
-        return () if self.carrier_rate is None else _one_each("carrier_rate", self.carrier_rate, self.order)
+        return () if self.carrier_rate is None else one_each("carrier_rate", self.carrier_rate, self.order)
 
     def loci(self, rng: np.random.Generator, frequencies: list[Floats] | None = None) -> list[Locus]:
         if frequencies is None:
-            frequencies = [rng.uniform(*RARE_MAF, VARIANTS_PER_GENE) for _ in range(self.order)]
+            frequencies = [rng.uniform(*CAUSAL_MAF_RANGE, VARIANTS_PER_GENE) for _ in range(self.order)]
             for gene, rate in enumerate(self.carrier_rates):
-                hits = -math.log1p(-rate) / 2
-                frequencies[gene] = -np.expm1(-hits * frequencies[gene] / frequencies[gene].sum())
+                mean = alleles_per_chromosome(rate)
+                frequencies[gene] = -np.expm1(-mean * frequencies[gene] / frequencies[gene].sum())
         return [self._gene(each, rng) for each in frequencies]
 
     def _gene(self, frequencies: Floats, rng: np.random.Generator) -> Locus:
@@ -256,15 +260,16 @@ class Product:
     """The kinds of the two features: one of `PRODUCT_MODELS`."""
     odds_ratio: float = 2.0
     carrier_rate: float | tuple[float, ...] = 0.05
-    """Of both genes, or of each."""
+    """The share of carriers: one for both genes, or one for each."""
     maf: float | tuple[float, ...] = 0.3
-    """Of both SNPs, or of each."""
+    """The minor allele frequency: one for both SNPs, or one for each."""
     main_effect: float | tuple[float, ...] = 1.0
     """The odds ratio of both features, or of each, where the other is 0."""
 
     def __post_init__(self) -> None:
-        for odds_ratio in (self.odds_ratio, *_one_each("main_effect", self.main_effect, 2)):
-            _check_odds_ratio(odds_ratio)
+        _check_odds_ratio(self.odds_ratio)
+        for odds_ratio in one_each("main_effect", self.main_effect, 2):
+            _check_odds_ratio(odds_ratio, "`main_effect` is an odds ratio, and")
         for rate in self._of_each("gene"):
             _check_carrier_rate(rate)
         for maf in self._of_each("snp"):
@@ -280,29 +285,29 @@ class Product:
 
     @property
     def order(self) -> int:
-        """The number of loci. An exposure is none."""
+        """The number of loci, which does not count an exposure."""
         return 2 - self.kinds.count("exposure")
 
     def _of_each(self, kind: Kind) -> tuple[float, ...]:
         """Return the carrier rate of each gene, or the MAF of each SNP."""
         keyword, count = "carrier_rate" if kind == "gene" else "maf", self.kinds.count(kind)
-        return _one_each(keyword, getattr(self, keyword), count) if count else ()
+        return one_each(keyword, getattr(self, keyword), count) if count else ()
 
     def loci(self, rng: np.random.Generator, frequencies: list[Floats] | None = None) -> list[Locus]:
         genes = [_even_frequencies("gene", rate) for rate in self._of_each("gene")]
         snps = [np.array([maf]) for maf in self._of_each("snp")]
-        return [_plain_locus(each, rng) for each in frequencies or genes + snps]
+        return [_all_effective(each, rng) for each in frequencies or genes + snps]
 
     def log_odds(self, burdens: Floats) -> Floats:
         a, b = (
             1.0 * (row > 0) if kind == "gene" else row for kind, row in zip(self.kinds, burdens, strict=True)
         )
-        first, second = np.log(_one_each("main_effect", self.main_effect, 2))
+        first, second = np.log(one_each("main_effect", self.main_effect, 2))
         return np.asarray(first * a + second * b + math.log(self.odds_ratio) * a * b)
 
     def describe(self) -> dict[str, Any]:
         frequencies = {"carrier_rate": self._of_each("gene"), "maf": self._of_each("snp")}
-        sizes = {"odds_ratio": self.odds_ratio, "main_effect": _one_each("main_effect", self.main_effect, 2)}
+        sizes = {"odds_ratio": self.odds_ratio, "main_effect": one_each("main_effect", self.main_effect, 2)}
         return sizes | {name: values for name, values in frequencies.items() if values}
 
 
@@ -313,143 +318,3 @@ def has_exposure(effect: Effect | None) -> bool:
 
 Model: TypeAlias = Penetrance | GenePair | Product
 Effect: TypeAlias = Model | Carriers
-
-# Yee et al. 2013, Table 2: MAF, prevalence, and odds ratios with rows BB, Bb, bb and columns AA, Aa, aa.
-# Model 4's MAF is printed there as 0.1, but only 0.25 gives its stated prevalence.
-_ENTROPY_TABLES = {
-    "entropy-1": (0.1, 0.050, [[1.21, 0.2, 0.2], [0.2, 5, 5], [0.2, 5, 5]]),
-    "entropy-2": (0.1, 0.050, [[1.23, 0.33, 0.33], [0.33, 3, 3], [0.33, 3, 3]]),
-    "entropy-3": (0.1, 0.050, [[1.22, 0.4, 0.4], [0.4, 2.5, 2.5], [0.4, 2.5, 2.5]]),
-    "entropy-4": (0.25, 0.046, [[0.55, 1.75, 1.33], [1.54, 0.18, 0.74], [1.75, 0.18, 0]]),
-    "entropy-5": (0.1, 0.026, [[1.16, 0.38, 0.76], [0.38, 3.70, 1.97], [0.76, 1.97, 2.82]]),
-    "entropy-6": (0.1, 0.017, [[1.15, 0.40, 0.17], [0.28, 4.23, 4.89], [1.15, 0.06, 5.56]]),
-    "entropy-7": (0.2, 0.052, [[0.84, 1.35, 0.80], [1.30, 0.39, 1.45], [1.45, 0.13, 1.04]]),
-    "entropy-8": (0.4, 0.048, [[0.52, 1.07, 1.89], [1.30, 0.92, 0.59], [1.21, 1.08, 0.33]]),
-}
-_GXGRARE_SETTINGS = {
-    setting.name: setting
-    for setting in [
-        GenePair("gxgrare-1"),
-        GenePair("gxgrare-2", marginal=True),
-        GenePair("gxgrare-3", bidirectional=True),
-        GenePair("gxgrare-4", weighting="maf"),
-        GenePair("gxgrare-5", weighting="conservation", accuracy=0.5),
-        GenePair("gxgrare-6", weighting="conservation", accuracy=0.8),
-        GenePair("gxgrare-7", weighting="conservation", accuracy=1.0),
-        GenePair("gxgrare-8", weighting="conservation", accuracy=0.5, marginal=True),
-        GenePair("gxgrare-9", weighting="conservation", accuracy=0.75, marginal=True),
-        GenePair("gxgrare-10", weighting="conservation", accuracy=1.0, marginal=True),
-    ]
-}
-ENTROPY_MODELS = tuple(_ENTROPY_TABLES)
-GXGRARE_MODELS = tuple(_GXGRARE_SETTINGS)
-PRODUCT_MODELS = ("gene-gene", "gene-snp", "snp-snp", "gene-exposure", "snp-exposure")
-FORMS = tuple(FORM_ODDS_RATIOS)
-
-
-def get_model(
-    name: str | Path | Model | None,
-    *,
-    form: str | None = None,
-    odds_ratio: float | None = None,
-    effective_ratio: float | None = None,
-    carrier_rate: float | Sequence[float] | None = None,
-    maf: float | Sequence[float] | None = None,
-    main_effect: float | Sequence[float] | None = None,
-) -> Model | None:
-    """Look up a disease model by name, or read one from a penetrance table.
-
-    Parameters
-    ----------
-    name
-        `null`, `entropy-1` to `entropy-8`, `gxgrare-1` to `gxgrare-10`, a penetrance table's path, or a
-        product of two features: `gene-gene`, `gene-snp`, `snp-snp`, `gene-exposure` or `snp-exposure`.
-    form, effective_ratio
-        Changes to a `gxgrare` model; see `GenePair`.
-    odds_ratio
-        That of the interaction, in a `gxgrare` model or a product.
-    carrier_rate, maf
-        The share of carriers of the causal genes, and the minor allele frequency of the causal SNPs. In a
-        `gxgrare` model or a product, each of two features may have its own.
-    main_effect
-        In a product, the features' own odds ratios: one for both, or one for each.
-
-    Returns
-    -------
-    Penetrance, GenePair, Product or None
-        The model, or None for `null`.
-    """
-    model = _look_up(name) if isinstance(name, str | Path) else name
-    options: dict[str, Any] = {"form": form, "odds_ratio": odds_ratio, "effective_ratio": effective_ratio}
-    options |= {"carrier_rate": carrier_rate, "maf": maf, "main_effect": main_effect}
-    changes = {option: _number_or_tuple(value) for option, value in options.items() if value is not None}
-    if strays := [option for option in changes if option not in _options_of(model)]:
-        raise InputError(f"The model {model.name if model else 'null'} has no `{strays[0]}`; leave it out.")
-    if isinstance(model, Penetrance) and maf is not None:
-        changes["maf"] = _one_each("maf", maf, 1)[0]
-    if form is not None:
-        if form not in FORMS:
-            raise InputError(f"`form` must be one of {', '.join(FORMS)}; got {form!r}.")
-        changes = {"odds_ratio": FORM_ODDS_RATIOS[form]} | changes
-    return model and replace(model, **changes)
-
-
-def _number_or_tuple(value: Any) -> Any:
-    return value if not np.ndim(value) else value[0] if len(value) == 1 else tuple(value)
-
-
-def _options_of(model: Model | None) -> set[str]:
-    """Return the keywords of `get_model` that apply to a model."""
-    if isinstance(model, Product):
-        frequencies = {"gene": "carrier_rate", "snp": "maf"}
-        return {"odds_ratio", "main_effect", *(frequencies[kind] for kind in model.kinds[: model.order])}
-    if isinstance(model, GenePair):
-        return {"form", "odds_ratio", "effective_ratio", "carrier_rate"}
-    return {"maf"} if model else set()
-
-
-def _look_up(name: str | Path) -> Model | None:
-    key = str(name).lower()
-    if key == "null":
-        return None
-    if key in PRODUCT_MODELS:
-        return Product(key)
-    if key in _GXGRARE_SETTINGS:
-        return _GXGRARE_SETTINGS[key]
-    if key in _ENTROPY_TABLES:
-        maf, prevalence, odds_ratios = _ENTROPY_TABLES[key]
-        odds = np.array(odds_ratios).T * prevalence / (1 - prevalence)
-        return Penetrance(key, odds / (1 + odds), maf)
-    if Path(name).is_file():
-        return read_penetrance(Path(name))
-    raise InputError(
-        f"There is no model or file named {str(name)!r}. Give null, entropy-1 to entropy-8, "
-        f"gxgrare-1 to gxgrare-10, {', '.join(PRODUCT_MODELS)}, or the path of a penetrance table."
-    )
-
-
-def read_penetrance(path: Path, maf: float = 0.3) -> Penetrance:
-    """Read a table with one column of minor-allele counts per SNP, and a column `penetrance`."""
-    from gxgscan.io.tables import read_table
-
-    text = read_table(path).rename(columns=str.lower)
-    snps = [column for column in text.columns if column != "penetrance"]
-    if "penetrance" not in text or not 1 <= len(snps) <= MAX_ORDER:
-        raise InputError(
-            f"{path}: a penetrance table needs a column for each of 1 to {MAX_ORDER} SNPs and a column "
-            f"named penetrance; found {', '.join(text.columns)}."
-        )
-    table = np.full((3,) * len(snps), np.nan)
-    risks = pd.to_numeric(text["penetrance"].str.replace(",", "."), errors="coerce")
-    for genotypes, risk in zip(text[snps].to_numpy(), risks, strict=True):
-        place = f"{path}, genotype {' '.join(map(str, genotypes))}"
-        if not set(genotypes) <= {"0", "1", "2"} or not 0 <= risk <= 1:
-            raise InputError(f"{place}: genotypes must be 0, 1 or 2, and the penetrance from 0 to 1.")
-        cell = tuple(int(each) for each in genotypes)
-        if not np.isnan(table[cell]):
-            raise InputError(f"{place}: this genotype has two rows; remove one.")
-        table[cell] = risk
-    if np.isnan(table).any():
-        absent = " ".join(map(str, np.argwhere(np.isnan(table))[0]))
-        raise InputError(f"{path}: genotype {absent} has no row; give all {table.size} genotypes.")
-    return Penetrance(path.name, table, maf)

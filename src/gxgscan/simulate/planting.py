@@ -18,7 +18,7 @@ from gxgscan.io.tables import examples
 from gxgscan.result import save_folder
 from gxgscan.simulate.cohort import describe_truth, planned_effects, simulated_trait
 from gxgscan.simulate.models import Effect, Kind, Model, has_exposure
-from gxgscan.simulate.sampling import Design, diagnose, genetic_log_odds, measure
+from gxgscan.simulate.sampling import Design, binary_trait, genetic_log_odds, quantitative_trait
 from gxgscan.simulate.writers import TRAIT_FILE, TRUTH_FILE, write_traits
 
 
@@ -66,7 +66,7 @@ def plant(
     if not terms:
         raise InputError("There is nothing to plant: give an effect, or an offset of zeros for a null trait.")
     log_odds = np.asarray(np.sum(terms, axis=0), dtype=np.float64)
-    return measure(log_odds, rng) if quantitative else diagnose(log_odds, case_fraction, rng)
+    return quantitative_trait(log_odds, rng) if quantitative else binary_trait(log_odds, case_fraction, rng)
 
 
 def _log_odds(effect: Effect, genotypes: Sequence[Codes] | Codes, rng: np.random.Generator) -> Floats:

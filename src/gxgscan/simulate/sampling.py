@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import expit, logit
 
 from gxgscan.data import MISSING, Codes, Floats, Integers, SparseCodes
 from gxgscan.errors import InputError
@@ -28,8 +30,6 @@ _LARGEST_BATCH = 1_000_000
 
 def count_alleles(alleles: Integers, n_variants: int, n_samples: int) -> SparseCodes:
     """Return the minor-allele counts, variants x samples."""
-    from scipy.sparse import csr_array
-
     variant, sample = alleles
     starts = np.searchsorted(variant, np.arange(n_variants + 1))
     counts = csr_array((np.ones(len(sample), np.int8), sample.copy(), starts), shape=(n_variants, n_samples))
@@ -46,8 +46,8 @@ def by_ancestry(frequencies: Floats, shifts: Floats) -> Floats:
 def draw_alleles(frequencies: Floats, group: Integers, rng: np.random.Generator, copies: int = 2) -> Integers:
     """Return the alleles on `copies` chromosomes per sample, in time proportional to their number.
 
-    `frequencies` is groups x variants, and `group` is each sample's group. For a frequency f, hits fall
-    on each chromosome as a Poisson process of rate -log(1 - f). A chromosome is thus hit at least once,
+    `frequencies` is groups x variants, and `group` is each sample's group. For a frequency f, each
+    chromosome is drawn a Poisson number of times, with mean -log(1 - f). It is thus drawn at least once,
     and carries the allele, with probability f.
     """
     n_chromosomes = copies * len(group)
@@ -122,7 +122,9 @@ class Design:
         if not 0 <= self.confounding <= 5:
             raise InputError(f"`confounding` must be from 0 to 5; got {self.confounding}.")
         if not ((self.missing_rates >= 0) & (self.missing_rates < 1)).all():
-            raise InputError(f"The share of missing calls must be from 0 to below 1; got {self.missing}.")
+            raise InputError(
+                f"`missing`, the share of missing calls, must be from 0 to below 1; got {self.missing}."
+            )
 
     @property
     def missing_rates(self) -> Floats:
@@ -181,19 +183,19 @@ def sample_people(
 
     if design.quantitative:
         people = population(n_samples)
-        people.values[:] = measure(people.values, rng)
+        people.values[:] = quantitative_trait(people.values, rng)
         return people
     n_cases = design.n_cases(n_samples)
     wanted = np.array([n_samples - n_cases, n_cases])
     prevalence = prevalence_of(effects)
     size = min(int((1.1 * (wanted + 30) / [1 - prevalence, prevalence]).max()), _LARGEST_BATCH)
     parts: list[People] = []
-    intercept = _logit(prevalence) if any(isinstance(each, Penetrance) for each in effects) else None
+    intercept = logit(prevalence) if any(isinstance(each, Penetrance) for each in effects) else None
     while wanted.any():
         people = population(size)
         if intercept is None:
             intercept = solve_intercept(people.values, prevalence)
-        people.values[:] = rng.random(size) < _expit(intercept + people.values)
+        people.values[:] = rng.random(size) < expit(intercept + people.values)
         chosen = [np.flatnonzero(people.values == status)[:count] for status, count in enumerate(wanted)]
         wanted -= [len(each) for each in chosen]
         parts.append(_subset(people, np.concatenate(chosen)))
@@ -223,20 +225,20 @@ def genetic_log_odds(
     return log_odds
 
 
-def measure(log_odds: Floats, rng: np.random.Generator) -> Floats:
+def quantitative_trait(log_odds: Floats, rng: np.random.Generator) -> Floats:
     """Return a quantitative trait, in which a log odds ratio of 1 is a shift of one standard deviation."""
     return np.clip(log_odds, -_LARGEST_SHIFT, _LARGEST_SHIFT) + rng.standard_normal(len(log_odds))
 
 
-def diagnose(log_odds: Floats, case_fraction: float, rng: np.random.Generator) -> Floats:
+def binary_trait(log_odds: Floats, case_fraction: float, rng: np.random.Generator) -> Floats:
     """Return a binary trait for these people, of whom `case_fraction` are expected to be cases."""
-    risks = _expit(solve_intercept(log_odds, case_fraction) + log_odds)
+    risks = expit(solve_intercept(log_odds, case_fraction) + log_odds)
     return (rng.random(len(risks)) < risks).astype(np.float64)
 
 
 def solve_intercept(log_odds: Floats, prevalence: float) -> float:
     """Return the intercept at which these people's mean risk is `prevalence`, by Newton's method."""
-    intercept = _logit(prevalence) - float(log_odds.mean())
+    intercept = float(logit(prevalence) - log_odds.mean())
     odds_against = np.exp(-log_odds)
     for _ in range(200):
         risks = 1 / (1 + odds_against * math.exp(-intercept))
@@ -246,14 +248,6 @@ def solve_intercept(log_odds: Floats, prevalence: float) -> float:
         if abs(step) < 1e-3:
             break
     return intercept
-
-
-def _logit(chance: float) -> float:
-    return math.log(chance / (1 - chance))
-
-
-def _expit(log_odds: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-log_odds)))
 
 
 def _subset(people: People, kept: Integers) -> People:

@@ -19,7 +19,7 @@ from gxgscan.data import Flags
 from gxgscan.io.consequences import REFERENCE_ALLELE, UNRESOLVED, terms_of, worst
 from gxgscan.io.genotypes.calls import Sites, in_use
 from gxgscan.io.genotypes.info import allele_infos, declared_fields, info_text
-from gxgscan.io.variants import separate_namesakes, trimmed
+from gxgscan.io.variants import COMPLEMENT, separate_namesakes, trimmed
 
 Entry: TypeAlias = tuple[str, str, str, str, str, str, str]
 """One transcript's allele, allele number, gene symbol, gene ID, consequence terms, impact and `values`."""
@@ -33,7 +33,6 @@ _ENTRY_FIELDS = [
 ]
 """The names that headers have for the first six cells of an `Entry`."""
 
-_COMPLEMENT = str.maketrans("ACGT", "TGCA")
 _DNA_CHANGE = re.compile(r"(\d+)([^>+]+)>([^+]+)")
 """bcftools csq writes 103T>C, or 103T>C+105T>A for a compound change."""
 
@@ -299,7 +298,7 @@ class Annovar(Annotator):
         # in AAChange, such as c.C2104T, shows that; it is on the gene's strand.
         changes = {"".join(each) for each in re.findall(r":c\.(\w)\d+(\w):", info_text(infos[0], self.field))}
         own = "".join(trimmed(allele.pos, allele.ref, allele.alt)[1:])
-        fits_bases = not changes or bool(changes & {own, own.translate(_COMPLEMENT)})
+        fits_bases = not changes or bool(changes & {own, own.translate(COMPLEMENT)})
 
         def is_own(effect: Annotation) -> bool:
             in_every_share = all(effect in share for share in shares)
