@@ -240,7 +240,9 @@ def linked_combinations(cohorts: Sequence[CohortRun], features: pd.DataFrame, ro
             [row_of[number] for number in each if number >= 0]
             for each in own_rows.filter(regex=r"^number_\d$").to_numpy().tolist()
         ]
-        without_calls = Features(result.features, pd.Index([]), np.empty((0, 0), np.int8), result.variants)
+        without_calls = Features(
+            result.features, pd.Index([], dtype=str), np.empty((0, 0), np.int8), result.variants
+        )
         found, names = places(without_calls, sorted(set(chain(*members)))), without_calls.names
         judged = set(map(frozenset, combinations_of(result.table[result.table["verdict"] == "linked"])))
         for combination, each in zip(own_rows["combination"], members, strict=True):

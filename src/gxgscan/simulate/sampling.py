@@ -190,7 +190,7 @@ def sample_people(
     prevalence = prevalence_of(effects)
     size = min(int((1.1 * (wanted + 30) / [1 - prevalence, prevalence]).max()), _LARGEST_BATCH)
     parts: list[People] = []
-    intercept = logit(prevalence) if any(isinstance(each, Penetrance) for each in effects) else None
+    intercept = float(logit(prevalence)) if any(isinstance(each, Penetrance) for each in effects) else None
     while wanted.any():
         people = population(size)
         if intercept is None:
