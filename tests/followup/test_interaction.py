@@ -4,6 +4,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
+from gxgscan.followup.interaction import _shared_p
 from gxgscan.models.binary import Binary
 from gxgscan.models.quantitative import QUANTITATIVE
 from tests.followup import twin
@@ -46,8 +47,21 @@ def test_unpenalised_test_matches_statsmodels(levels, n_covariates):
     assert statistic_of(test) == pytest.approx(statistic, abs=1e-6)
     of_product = 2 * (product.llf - sm.Logit(y, reduced).fit(disp=0).llf)
     assert test.p_product == pytest.approx(stats.chi2.sf(of_product, 1), rel=1e-5)
-    assert test.p == (min(2 * test.p_product, 2 * test.p_cells, 1) if test.df > 1 else test.p_cells)
+    assert test.p == pytest.approx(twin.shared_p(test.p_product, test.p_cells, test.df), abs=1e-4)
     assert (test.beta, test.se) == pytest.approx((product.params[-1], product.bse[-1]), abs=2e-5)
+
+
+@pytest.mark.parametrize("df", [2, 4, 8, 64])
+def test_the_p_of_the_two_tests_is_uniform_but_for_a_cautious_tail(df):
+    rng = np.random.default_rng(df)
+    of_product, of_rest = rng.chisquare([[1], [df - 1]], (2, 200_000))
+    p_product, p_cells = stats.chi2.sf(of_product, 1), stats.chi2.sf(of_product + of_rest, df)
+    p = _shared_p(p_product, p_cells, np.full(len(p_cells), df))["p_interaction"]
+    for level in (0.3, 0.5, 0.9):
+        assert (p <= level).mean() == pytest.approx(level, abs=0.004)
+    for level in (0.01, 0.05, 0.1, 0.12, 0.2):
+        assert 0.7 * level < (p <= level).mean() < 1.03 * level
+    np.testing.assert_array_equal(p[p <= 0.1], 2 * np.minimum(p_product, p_cells)[p <= 0.1])
 
 
 @pytest.mark.parametrize("levels", LEVELS)

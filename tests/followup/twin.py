@@ -5,7 +5,7 @@ from itertools import combinations, product
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from scipy import optimize, stats
+from scipy import integrate, optimize, stats
 from scipy.special import expit
 
 
@@ -72,6 +72,17 @@ def f_test(codes, values, covariates, *, product=False):
     if product:
         full = np.column_stack([reduced, codes[:, called].prod(axis=0)])
     return sm.OLS(values, full).fit().compare_f_test(sm.OLS(values, reduced).fit())[1]
+
+
+def shared_p(p_product, p_cells, df):
+    """The chance of so small a p in either test, but no less than the line from (0.05, 0.1) to (1, 1)."""
+    if df == 1 or (smaller := min(p_product, p_cells)) <= 0.05:
+        return p_cells if df == 1 else 2 * smaller
+    limit, of_cells = stats.norm.isf(smaller / 2), stats.chi2.isf(smaller, df)
+    neither = integrate.quad(
+        lambda z: stats.norm.pdf(z) * stats.chi2.cdf(of_cells - z**2, df - 1), -limit, limit
+    )
+    return max(1 - neither[0], 0.1 + (smaller - 0.05) * 0.9 / 0.95)
 
 
 def inverse_normal(values):

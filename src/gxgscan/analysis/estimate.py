@@ -163,7 +163,7 @@ def _follow_up_seconds(plan: SearchPlan) -> float:
         def test(count: int) -> None:
             rows = [tuple(each) for each in space.sample(order, count, settings.seed).tolist()]
             wanted, nothing = np.ones(len(rows), bool), np.zeros(len(rows))
-            tested = test_rows(
+            test_rows(
                 Batches(rows, features, Tasks(1)),
                 run.tests,
                 wanted,
@@ -171,9 +171,8 @@ def _follow_up_seconds(plan: SearchPlan) -> float:
                 thresholds=nothing,
                 matters=nothing,
                 allowance=Allowance(*(each * count / n_rows for each in allowance)),
+                sizes=run.sizes if with_sizes else None,
             )
-            if with_sizes:
-                tested.with_sizes(run.sizes, wanted)
 
         return _time_for(n_rows, test)
 

@@ -20,6 +20,7 @@ from scipy.sparse.linalg import splu
 
 from gxgscan.data import Flags, Floats
 from gxgscan.followup.nuisance import Terms
+from gxgscan.models.algebra import weighted_products
 from gxgscan.models.cells import LEFT_OUT, padding, product_term, reciprocal
 from gxgscan.models.regression import Fit, Regression
 
@@ -57,6 +58,11 @@ class Contrasts:
         beta = np.vecdot(self.of_product, solved[:, :, 0]) * reciprocal(information)
         return np.vecdot(self.values, solved[:, :, 0]), beta, information
 
+    def change_to(self, adjusted: Contrasts) -> tuple[Floats, Floats]:
+        """Return what an adjustment adds to the product term, and the factor on its standard error."""
+        (_, before, information_before), (_, after, information) = self.wald(), adjusted.wald()
+        return after - before, np.sqrt(information_before * reciprocal(information))
+
 
 class Step(NamedTuple):
     """The answer of `least_squares_step`, for each of its responses."""
@@ -70,11 +76,11 @@ class Step(NamedTuple):
 
 
 def adjusted_contrasts(
-    fits: Sequence[tuple[Regression, Fit]], terms: Terms, covariates: Floats, wanted: Flags
+    fits: Sequence[tuple[Regression, Fit]], terms: Terms, covariates: Sequence[Floats], wanted: Flags
 ) -> list[Contrasts]:
     """Return each regression's contrasts, which in the `wanted` rows allow for `terms` and for relatives.
 
-    `fits` are the full models of one batch on each scale. `covariates` is samples x covariates.
+    `fits` are the full models of one batch on each scale. `covariates` are blocks of samples x terms.
     """
     found = [Contrasts.of(*each) for each in fits]
     if not wanted.any():
@@ -85,8 +91,8 @@ def adjusted_contrasts(
     residual_df = fits[0][0].residual_df
     for row in np.flatnonzero(wanted).tolist():
         occupied, own_terms = np.flatnonzero(cells.counts[row]), terms.columns(row)
-        columns = np.vstack([cells.cell[row] == occupied[:, None], covariates.T, *own_terms])
-        in_cells, tested = columns[: len(occupied)], contrasts[row, occupied]
+        in_cells, tested = 1.0 * (cells.cell[row] == occupied[:, None]), contrasts[row, occupied]
+        columns = [in_cells.T, *covariates, np.reshape(own_terms, (-1, in_cells.shape[1])).T]
         df = np.inf if residual_df is None else max(residual_df[row] - len(own_terms), 1)
         step = partial(_step, columns, cells.cell[row] == LEFT_OUT, terms.nuisance.relatives, df)
         # Scales whose weights differ only by a factor share the costly products.
@@ -101,8 +107,9 @@ def adjusted_contrasts(
             for scale, response, (changes, covariance) in zip(
                 scales, responses, step(weights, responses), strict=True
             ):
-                again = fits[scale][0].reweighted(row, response - changes @ columns) if own_terms else None
-                if again is not None:
+                if own_terms and (regression := fits[scale][0]).has_unequal_variances(row):
+                    slopes = np.split(changes, np.cumsum([each.shape[1] for each in columns[:-1]]))
+                    again = regression.reweighted(row, response - sum(map(np.matmul, columns, slopes)))
                     [(changes, covariance)] = step(again, response[None])
                 found[scale].values[row] += changes[: len(occupied)] @ tested
                 of_cells = covariance[: len(occupied), : len(occupied)]
@@ -111,7 +118,7 @@ def adjusted_contrasts(
 
 
 def _step(
-    columns: Floats,
+    columns: Sequence[Floats],
     left_out: Flags,
     relatives: Covariance | None,
     df: float,
@@ -128,7 +135,7 @@ def _step(
 
 
 def least_squares_step(
-    columns: Floats,
+    columns: Sequence[Floats],
     weights: Floats,
     responses: Floats,
     left_out: Flags,
@@ -140,18 +147,21 @@ def least_squares_step(
 
     Parameters
     ----------
-    columns, responses
-        Variables x samples. A response is a fit's residual over its weight.
+    columns
+        Blocks of samples x terms.
+    responses
+        Responses x samples. A response is a fit's residual over its weight.
     weights, left_out
         For each sample. One that is left out has no weight.
     is_estimated
         Whether the residual variance is estimated, as for a quantitative trait, and so falls with the fit.
     """
-    n_columns = len(columns)
-    stacked = np.vstack([columns, responses])
-    stacked *= np.sqrt(weights)
-    before = np.vecdot(stacked[n_columns:], stacked[n_columns:])
-    products = stacked @ stacked.T if relatives is None else _products(stacked, left_out, relatives)
+    blocks, before = [*columns, responses.T], responses**2 @ weights
+    if relatives is None:
+        products = weighted_products(blocks, weights)
+    else:
+        products = _generalised_products(np.hstack(blocks) * np.sqrt(weights)[:, None], left_out, relatives)
+    n_columns = len(products) - len(responses)
     gram, scores = products[:n_columns, :n_columns], products[n_columns:, :n_columns]
     lengths = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))
     scales = np.outer(lengths, lengths)
@@ -162,13 +172,13 @@ def least_squares_step(
     return Step(changes, covariance, dispersions)
 
 
-def _products(variables: Floats, left_out: Flags, relatives: Covariance) -> Floats:
-    """Return the cross-products of `variables`, weighted by the inverse covariance of the samples that stay.
+def _generalised_products(variables: Floats, left_out: Flags, relatives: Covariance) -> Floats:
+    """Return the cross-products of samples x variables, weighted by the inverse covariance.
 
-    That inverse is the Schur complement of the others' block in the inverse for all samples.
+    For the samples that stay, that is the Schur complement of the others' block in the inverse for all.
     """
-    weighted = relatives.precision @ variables.T
-    products: Floats = variables @ weighted
+    weighted = relatives.precision @ variables
+    products: Floats = variables.T @ weighted
     others = np.flatnonzero(left_out)
     if not len(others) or (len(others) > MOST_LEFT_OUT and not relatives.kinship.is_sparse):
         return products

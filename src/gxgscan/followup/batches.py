@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -27,6 +28,8 @@ NUMBERS_PER_BATCH = 50_000
 """A batch is large enough to spread NumPy's cost per call, and small enough to stay in the CPU's cache."""
 FEWEST_IN_BATCH = 8
 """A biobank's batches hold this many too, or NumPy's overhead would outweigh regressions on cell totals."""
+_MANY_SAMPLES, _FEWEST_BATCHES = 50_000, 4
+"""Among so many samples, even a few rows are split into so many batches, for the threads to share."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Batches:
     combinations: Sequence[Combination]
     features: Features
     tasks: Tasks
+    fewest_in_batch: int = FEWEST_IN_BATCH
 
     @cached_property
     def orders(self) -> Integers:
@@ -123,7 +127,9 @@ class Batches:
         for order, chosen in self._by_order(rows):
             numbers = model.family.numbers_per_fit(model, 3**order) + 6**order
             size = max(1, min(CODES_PER_BATCH // len(model.values), NUMBERS_PER_BATCH // numbers))
-            size = max(size, FEWEST_IN_BATCH) if numbers < NUMBERS_PER_BATCH else size
+            size = max(size, self.fewest_in_batch) if numbers < NUMBERS_PER_BATCH else size
+            if len(model.values) >= _MANY_SAMPLES:
+                size = min(size, math.ceil(len(chosen) / _FEWEST_BATCHES))
             batches += [chosen[start : start + size] for start in range(0, len(chosen), size)]
         return batches
 

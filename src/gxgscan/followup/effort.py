@@ -16,7 +16,7 @@ import numpy as np
 
 from gxgscan.data import Flags, Floats, Integers
 from gxgscan.followup.batches import Batches
-from gxgscan.followup.interaction import InteractionModel
+from gxgscan.followup.interaction import EFFECT_COLUMNS, InteractionModel
 from gxgscan.models import NullModel
 from gxgscan.models.cells import Cells
 from gxgscan.models.regression import Columns
@@ -29,6 +29,8 @@ NEAR, NEAR_IF_UNADJUSTED = 3, 30
 of a row that needs nuisance terms or has relatives."""
 STRONGEST = 200
 """So many of the rows that pass beyond doubt are tested exactly too, since they will lead the signals."""
+_FEWEST_IN_QUICK_BATCH = 32
+"""A quick test needs only the cells' totals, so a larger batch takes little memory."""
 
 
 class Allowance(NamedTuple):
@@ -95,8 +97,9 @@ class Tested:
         """Add the effect sizes of the wanted rows, unless all rows have theirs."""
         if "beta" in self.columns:
             return self
-        names = ["beta", "se", "direction", "n", "joint_carriers"]
-        sizes = self.apply(ESTIMATING, lambda test, *batch: test.effects(*batch), names, effort, wanted)
+        sizes = self.apply(
+            ESTIMATING, lambda test, *batch: test.effects(*batch), EFFECT_COLUMNS, effort, wanted
+        )
         return replace(self, columns=self.columns | sizes)
 
     def looked_up(self, batches: Batches) -> Tested:
@@ -131,10 +134,12 @@ def test_rows(
     thresholds: Floats,
     matters: Floats,
     allowance: Allowance,
+    sizes: Effort | None,
 ) -> Tested:
     """Test the wanted rows.
 
     `thresholds` holds the p at which each row passes, and `matters` the largest that changes its verdict.
+    With `sizes`, the rows get their effect sizes too, from the same fits if it is `effort` itself.
     """
     exact, order = effort.exact, int(batches.orders.max(initial=1))
     needs_adjusting = wanted
@@ -144,14 +149,20 @@ def test_rows(
     levels = np.where(needs_adjusting & (adjusting <= allowance.adjusted), ADJUSTED, QUICK)
     fitting = wanted.sum() * seconds_per_row(exact.fitted, order)
     levels[always_exact | (fitting + adjusting <= allowance.exact)] = EXACT
-    p = batches.empty(*P_COLUMNS)
-    for level, test in enumerate(effort[:EXACT]):
-        p = batches.fill(TESTING, p, test.test, test.fitted, wanted & (levels == level))
+
+    def tested_by(test: InteractionModel, level: int, columns: Columns) -> Columns:
+        method = test.test_with_effects if sizes is effort else test.test
+        sized = replace(batches, fewest_in_batch=_FEWEST_IN_QUICK_BATCH) if level == QUICK else batches
+        return sized.fill(TESTING, columns, method, test.fitted, wanted & (levels == level))
+
+    p = batches.empty(*P_COLUMNS, *(EFFECT_COLUMNS if sizes is effort else ()))
+    p = tested_by(replace(effort.quick, fixed_slopes=sizes is None), QUICK, p)
+    p = tested_by(effort.adjusted, ADJUSTED, p)
 
     is_unadjusted = needs_adjusting & (levels == QUICK)
     beyond_doubt = (p["p_interaction"] < thresholds / NEAR) & ~is_unadjusted
     beyond_doubt[np.argsort(p["p_interaction"], kind="stable")[:STRONGEST]] = False
     could_matter = p["p_best"] <= matters * np.where(is_unadjusted, NEAR_IF_UNADJUSTED, NEAR)
     levels[could_matter & ~beyond_doubt] = EXACT
-    p = batches.fill(TESTING, p, exact.test, exact.fitted, wanted & (levels == EXACT))
-    return Tested(batches, p, levels)
+    tested = Tested(batches, tested_by(exact, EXACT, p), levels)
+    return tested.with_sizes(sizes, wanted) if sizes else tested

@@ -176,6 +176,9 @@ class ExposureModel(InteractionModel):
             p |= {name: test.p_on(tested, each) for name, each in self._links.items()}
         return p
 
+    def test_with_effects(self, cells: Cells, ordered: Flags) -> Columns:
+        return self.test(cells, ordered) | self.effects(cells, ordered)  # `Exposure.slope` keeps its fits.
+
     def effects(self, cells: Cells, ordered: Flags) -> Columns:
         exposed = _exposed(cells, ordered)
         if len(exposed) < len(cells):

@@ -20,16 +20,17 @@ from scipy.special import chdtrc
 from gxgscan.data import Floats
 from gxgscan.errors import InputError
 from gxgscan.followup.nuisance import CURVED_P, natural_spline
-from gxgscan.models.cox import had_event
+from gxgscan.models.algebra import project
+from gxgscan.models.design import widened
 from gxgscan.models.mixed import Covariance
-from gxgscan.models.null import NullModel, project
-from gxgscan.models.survival import RIDGE_PENALTY, SURVIVAL, expected_events
+from gxgscan.models.null import NullModel
+from gxgscan.models.survival import RIDGE_PENALTY
 
 KNOTS = (0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99)
 """The quantiles at which the exposure's spline bends."""
 OWN_SHARE = 0.99
 """A covariate of which the exposure explains this share, such as its square, is a form of the exposure."""
-_ALIASED = 1e-8
+_LEAST_RESIDUAL_SHARE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ class ExposureTerms:
         model, intercept = _extended(model, exposure[:, None]), np.ones((len(values), 1))
         curve = np.column_stack([exposure**2, natural_spline(exposure, KNOTS)])
         # A form of the exposure would predict it, and so hide its interactions.
-        rest = covariates - project(covariates, with_columns(intercept, np.column_stack([exposure, curve])))
+        rest = covariates - project(covariates, widened(intercept, [exposure, *curve.T]))
         is_other = rest.var(axis=0) > (1 - OWN_SHARE) * covariates.var(axis=0)
-        modifiers = with_columns(intercept, (covariates - covariates.mean(axis=0))[:, is_other])[:, 1:]
+        modifiers = widened(intercept, covariates.T[is_other])[:, 1:]
         predicted = project(exposure, modifiers)
         products = np.hstack([modifiers * exposure[:, None], modifiers * predicted[:, None]])
         evident = []
@@ -67,24 +68,13 @@ class ExposureTerms:
             if _score_p(model, columns) < CURVED_P:
                 model = _extended(model, columns)
                 evident.append(name)
-        design = with_columns(model.design, np.hstack([curve, products]))
+        design = widened(model.design, [*curve.T, *products.T])
         return cls(model, exposure, predicted, design, tuple(evident), relatives)
 
 
-def with_columns(design: Floats, columns: Floats) -> Floats:
-    """Return a design like `NullModel.design` that starts with `design`, and spans `columns` too."""
-    sizes = np.sqrt((columns**2).mean(axis=0))
-    rest = columns[:, sizes > 0] / sizes[sizes > 0]
-    for _ in range(2):  # One pass leaves rounding errors, which the division below would magnify.
-        rest -= project(rest, design)
-        variances, directions = np.linalg.eigh(rest.T @ rest / len(rest))
-        rest = rest @ (directions[:, variances > _ALIASED] / np.sqrt(variances[variances > _ALIASED]))
-    return np.hstack([design, rest])
-
-
 def _extended(model: NullModel, columns: Floats) -> NullModel:
-    design = with_columns(model.design, columns)
-    if (model.values - project(model.values, design)).var() > _ALIASED * model.values.var():
+    design = widened(model.design, columns.T)
+    if (model.values - project(model.values, design)).var() > _LEAST_RESIDUAL_SHARE * model.values.var():
         with suppress(InputError):  # A family refuses covariates that leave it no residuals.
             return model.family.fit(model.values, design, model.offset)
     raise InputError(
@@ -93,17 +83,9 @@ def _extended(model: NullModel, columns: Floats) -> NullModel:
     )
 
 
-def null_working(model: NullModel) -> tuple[Floats, Floats]:
-    """Return each sample's weight and residual in a score test of the null model."""
-    if model.family == SURVIVAL:
-        expected = expected_events(model)
-        return expected, had_event(model.values) - expected
-    return model.variances, model.family.score_residuals(model)[0]
-
-
 def _score_p(model: NullModel, columns: Floats) -> float:
     """Return the p of the score test of adding `columns` to the model."""
-    design, (weights, residuals) = with_columns(model.design, columns), null_working(model)
+    design, (weights, residuals) = widened(model.design, columns.T), model.family.working(model)
     df = design.shape[1] - model.design.shape[1]
     gram, scores = (design.T * weights) @ design, residuals @ design
     return (

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
+from scipy.special import chdtr, chdtrc, chdtri
 
 from gxgscan.data import Codes, Flags, Floats, Integers
 from gxgscan.followup.adjustment import Contrasts, adjusted_contrasts, carried_over
@@ -32,6 +32,9 @@ from gxgscan.models.cells import (
 from gxgscan.models.links import Link, misfits
 from gxgscan.models.regression import Columns, Fit, NestedFits, Regression
 
+EFFECT_COLUMNS = ("beta", "se", "direction", "n", "joint_carriers")
+DOUBLED_UP_TO = 0.1
+"""Above this, doubling the smaller of two p-values would be far too cautious, so its exact chance is used."""
 OWN_EFFECT_P = 0.01
 """Up to this p, a feature's own effect is large enough for a change of scale to make an interaction."""
 
@@ -59,6 +62,8 @@ class InteractionModel:
     """Whether a single feature is tested for its whole effect, and not for its departure from a trend."""
     approximate: bool = False
     """Whether to take the family's approximation of the covariates even if the exact fit is affordable."""
+    fixed_slopes: bool = False
+    """Whether a large study's test may take a quantitative trait's residuals, with no new slopes."""
     _prepared: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     """What is costly to make from `model`. Copies that differ only in the other fields share it."""
 
@@ -108,7 +113,16 @@ class InteractionModel:
 
         `p_best` is `p_interaction` on its most favourable scale, where the scale can matter.
         """
-        scales = self.by_scale(cells, ordered, links=self.scale in self._links)
+        return self._over_scales(cells, self.by_scale(cells, ordered, links=self.scale in self._links))
+
+    def test_with_effects(self, cells: Cells, ordered: Flags) -> Columns:
+        """Return the columns of both `test` and `effects`, from one set of fits."""
+        family = self.model.family
+        tests = self._tests(cells, ordered, self.scale, with_effects=True)
+        own = tests[family.scale] if family.effect_scale == family.scale else tests.pop(family.effect_scale)
+        return self._over_scales(cells, self._p_values(tests, self.scale in self._links)) | own.effects()
+
+    def _over_scales(self, cells: Cells, scales: dict[str, Columns]) -> Columns:
         if self.scale:
             scales = {self.scale: scales[self.scale]}
         product, of_cells, shared, df = (
@@ -157,17 +171,26 @@ class InteractionModel:
         self, cells: Cells, ordered: Flags, *, links: bool, also: str | None = None
     ) -> dict[str, Columns]:
         """Return the p-values and `df` on each transformation of the trait, and with `links` on those too."""
-        regressions = self._regressions(cells, also or self.scale)
+        return self._p_values(self._tests(cells, ordered, also or self.scale), links)
+
+    def _tests(
+        self, cells: Cells, ordered: Flags, also: str | None, *, with_effects: bool = False
+    ) -> dict[str, _Tests]:
+        family = self.model.family
         tests = {
-            name: _Tests(regression, ordered, self.with_trend) for name, regression in regressions.items()
+            name: _Tests(regression, ordered, self.with_trend)
+            for name, regression in self._regressions(cells, also).items()
+            if with_effects or name == family.scale or name != family.effect_scale
         }
         adjusted = self._adjusted([(each.regression, each.full) for each in tests.values()], cells)
         for each, contrasts in zip(tests.values(), adjusted or [], strict=False):
             each.adjust(contrasts)
-        found = {name: each.p() for name, each in tests.items()}
-        if links and len(cells.shape) > 1:
+        return tests
+
+    def _p_values(self, tests: dict[str, _Tests], links: bool) -> dict[str, Columns]:
+        found, own = {name: each.p() for name, each in tests.items()}, tests[self.model.family.scale]
+        if links and len(own.regression.cells.shape) > 1:
             found = {name: found[name] | {"beta": each.beta} for name, each in tests.items()}
-            own = tests[self.model.family.scale]
             found |= {name: own.p_on(each) for name, each in self._links.items()}
         return found
 
@@ -180,20 +203,14 @@ class InteractionModel:
     def effects(self, cells: Cells, ordered: Flags) -> Columns:
         """Return `beta` and `se` of the product, or of one feature's trend, with its counts."""
         regression, test = self.regression(cells)
-        beta, se = regression.product_effect(test)
-        shift, factor = self.effect_adjustment(regression, test)
-        beta, se = np.where(ordered, [beta + shift, se * factor], np.nan)
-        direction = np.sign(Contrasts.of(regression, test.full).wald()[1])  # An infinite beta has one too.
-        counts = {"n": cells.counts.sum(axis=1), "joint_carriers": cells.joint_carriers}
-        return {"beta": beta, "se": se, "direction": direction} | counts
+        adjustment = self.effect_adjustment(regression, test)
+        return _effects(regression, test.full, regression.product_effect(test), adjustment, ordered)
 
     def effect_adjustment(self, regression: Regression, test: NestedFits) -> tuple[Floats, Floats]:
         """Return what the nuisance terms and relatives add to `beta`, and the factor by which `se` grows."""
         if not (adjusted := self._adjusted([(regression, test.full)], regression.cells)):
             return np.zeros(len(regression.cells)), np.ones(len(regression.cells))
-        _, before, information_before = Contrasts.of(regression, test.full).wald()
-        _, after, information = adjusted[0].wald()
-        return after - before, np.sqrt(information_before * reciprocal(information))
+        return Contrasts.of(regression, test.full).change_to(adjusted[0])
 
     @cached_property
     def _links(self) -> dict[str, Sequence[Link]]:
@@ -216,7 +233,7 @@ class InteractionModel:
             f"{model is self.model} {also}",
             lambda: model.family.prepare_scales(model, self.main_effects, also),
         )
-        regressions: dict[str, Regression] = prepared(cells)
+        regressions: dict[str, Regression] = prepared(cells, self.fixed_slopes)
         return {
             name: each if self.by_level else each.with_one_variance() for name, each in regressions.items()
         }
@@ -229,17 +246,15 @@ class InteractionModel:
         wanted = (terms.any | (self.nuisance.relatives is not None)) & fits[0][0].contrasts.any(axis=(1, 2))
         if not wanted.any():
             return None
-        covariates = self.model.design[:, 1:]
-        if self.fitted is not self.model:
-            covariates = np.hstack([covariates, self.fitted.design[:, 1:]])
-        return adjusted_contrasts(fits, terms, covariates, wanted)
+        models = [self.model] if self.fitted is self.model else [self.model, self.fitted]
+        return adjusted_contrasts(fits, terms, [each.design[:, 1:] for each in models], wanted)
 
 
 class _Tests:
     """The two tests of a batch on one scale. `adjust` changes their statistics."""
 
     def __init__(self, regression: Regression, ordered: Flags, with_trend: bool) -> None:
-        self.regression, self._contrasts = regression, regression.contrasts
+        self.regression, self._contrasts, self._ordered = regression, regression.contrasts, ordered
         self._without_trend = len(regression.cells.shape) == 1 and not with_trend
         if self._without_trend:
             self._contrasts = orthogonal_to(self._contrasts, product_term(regression.cells))
@@ -250,7 +265,9 @@ class _Tests:
         of_cells = of_product = regression.compare(self._contrasts)
         if (self._has_product & (self._df > 1)).any():
             of_product = regression.compare(self._contrasts, of_cells.reduced, self._others)
-        self.full, self._adjusted = of_cells.full, Contrasts.of(regression, of_cells.full)
+        self._of_cells, self._with_product = of_cells, None if of_product is of_cells else of_product.full
+        self.full = of_cells.full
+        self._unadjusted = self._adjusted = Contrasts.of(regression, of_cells.full)
         self._statistics = of_product.statistic, of_cells.statistic
         self._p = of_product.p, of_cells.p
 
@@ -265,6 +282,12 @@ class _Tests:
     @property
     def beta(self) -> Floats:
         return self._adjusted.wald()[1]
+
+    def effects(self) -> Columns:
+        """Return the columns of `InteractionModel.effects`, for combinations of two or more features."""
+        estimates = self.regression.product_effect(self._of_cells, self._with_product)
+        adjustment = self._unadjusted.change_to(self._adjusted)
+        return _effects(self.regression, self.full, estimates, adjustment, self._ordered)
 
     def p(self) -> Columns:
         return self._columns(*self._p)
@@ -309,14 +332,47 @@ class _Tests:
         return _shared_p(p_product, p_cells, self._df) | {"df": self._df}
 
 
+def _effects(
+    regression: Regression,
+    full: Fit,
+    estimates: tuple[Floats, Floats],
+    adjustment: tuple[Floats, Floats],
+    ordered: Flags,
+) -> Columns:
+    """Return `EFFECT_COLUMNS`, given the product term's `beta` and `se`, and their `effect_adjustment`."""
+    beta, se = np.where(ordered, [estimates[0] + adjustment[0], estimates[1] * adjustment[1]], np.nan)
+    direction = np.sign(Contrasts.of(regression, full).wald()[1])  # An infinite beta has one too.
+    counts = regression.cells.counts.sum(axis=1), regression.cells.joint_carriers
+    return dict(zip(EFFECT_COLUMNS, (beta, se, direction, *counts), strict=True))
+
+
 def _shared_p(p_product: Floats, p_cells: Floats, df: Integers) -> Columns:
-    """Return the two p-values and `p_interaction`, which is twice the smaller.
+    """Return the two p-values and `p_interaction`, which is twice the smaller up to `DOUBLED_UP_TO`.
 
     It is `p_cells` where the two are one test, as in a 2 x 2 table, and where there is no product to test.
     """
-    shared = np.minimum(2 * np.minimum(p_product, p_cells), 1)
+    smaller = np.minimum(p_product, p_cells)
+    shared = 2 * smaller
+    for each in np.unique(df[df > 1]).tolist():
+        rows = (df == each) & (shared > DOUBLED_UP_TO)
+        shared[rows] = np.interp(smaller[rows], *_chance_of_smaller_p(each))
     p = np.where((df > 1) & ~np.isnan(p_product), shared, p_cells)
     return {"p_product": p_product, "p_cells": p_cells, "p_interaction": p}
+
+
+@cache
+def _chance_of_smaller_p(df: int) -> tuple[Floats, Floats]:
+    """Return a grid of p, and for each the null chance that `p_product` or `p_cells` is at most that.
+
+    The cells' chi-square is the product's plus an independent one, so this is an integral over the product's
+    z. Just above `DOUBLED_UP_TO`, a straight line lies over it and joins it to the doubled p-values.
+    """
+    grid, (nodes, weights) = np.linspace(DOUBLED_UP_TO / 2, 1, 191), np.polynomial.legendre.leggauss(24)
+    limits = np.sqrt(chdtri(1, grid))
+    z = limits[:, None] * (nodes + 1) / 2
+    neither = np.exp(-(z**2) / 2) * chdtr(df - 1, chdtri(df, grid)[:, None] - z**2) @ weights
+    chances = 1 - neither * limits / np.sqrt(2 * np.pi)
+    return grid, np.maximum(chances, np.linspace(DOUBLED_UP_TO, 1, len(grid)))
 
 
 @dataclass(frozen=True)
@@ -324,7 +380,7 @@ class InteractionTest:
     """The test of one combination. Its numbers are NaN where the cells leave nothing to test."""
 
     p: float
-    """`p_interaction`: twice the smaller of the next two, or `p_cells` if there is only one test."""
+    """`p_interaction`: the smaller of the next two, corrected for that choice."""
     p_product: float
     p_cells: float
     df: int

@@ -153,6 +153,7 @@ def _test(search: Search, thresholds: Floats, chance_level: Floats, tasks: Tasks
             thresholds=thresholds,
             matters=np.where(is_associated, chance_level, thresholds),
             allowance=FOR_ROWS,
+            sizes=None,
         )
     # At order 1 only a gene is tested, for an interaction among its own variants.
     is_gene = (search.features.table["kind"] == "gene").to_numpy()

@@ -161,7 +161,7 @@ def curved_terms(covariates: pd.DataFrame, model: NullModel) -> dict[str, Floats
         if residuals is None:
             residuals = np.column_stack(model.family.score_residuals(model))
         weighted = terms * model.variances[:, None]
-        along = model.weighted_basis.T @ weighted
+        along = model.whitening @ (model.design.T @ weighted)
         spreads, directions = np.linalg.eigh(terms.T @ weighted - along.T @ along)
         new = spreads > 1e-8 * np.vdot(terms, weighted)
         chi_squares = (1 / spreads[new]) @ (directions[:, new].T @ terms.T @ residuals) ** 2

@@ -16,7 +16,7 @@ from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.leads import leads_within_genes, nearby_leads
 from gxgscan.followup.nuisance import curved_terms
 from gxgscan.models import NullModel
-from gxgscan.models.null import covariate_design
+from gxgscan.models.design import covariate_design
 from gxgscan.search.interactions import InteractionSearch
 
 

@@ -19,11 +19,12 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, expit, logit, ndtr, stdtr
 
 from gxgscan.data import MISSING, Codes, Flags, Floats, Integers
-from gxgscan.followup.exposure_terms import ExposureTerms, null_working, with_columns
+from gxgscan.followup.exposure_terms import ExposureTerms
+from gxgscan.models.algebra import project
 from gxgscan.models.cox import Evaluation, PartialLikelihood, RiskSets, had_event, maximise
+from gxgscan.models.design import widened
 from gxgscan.models.links import Link, misfits
 from gxgscan.models.mixed import LowRank
-from gxgscan.models.null import project
 from gxgscan.models.quantitative import fit_log_variance
 from gxgscan.models.survival import RIDGE_PENALTY, SURVIVAL, UNBOUNDED_SE, event_chances
 
@@ -185,7 +186,7 @@ class LinearSlopeTest(SlopeTest):
         squares *= len(design) / max(len(design) - design.shape[1], 1)
 
         # The exposure's square lets the variance rise at both ends, and clipping keeps it from exploding.
-        with_square = with_columns(terms.model.design, terms.exposure.clip(-3, 3)[:, None] ** 2)
+        with_square = widened(terms.model.design, [terms.exposure.clip(-3, 3) ** 2])
         self._variances, self._squares = np.exp(fit_log_variance(squares, with_square)), squares
         fitted = project(values, terms.model.design)
         super().__init__(terms, fitted, np.ones(len(design)), residuals, np.sqrt(self._variances))
@@ -272,7 +273,7 @@ class LikelihoodSlopeTest(SlopeTest):
 
     def __init__(self, terms: ExposureTerms) -> None:
         model = terms.model
-        weights, residuals = null_working(model)
+        weights, residuals = model.family.working(model)
         self._risk_sets = RiskSets(model.values) if model.family == SURVIVAL else None
         if self._risk_sets:
             self._outcomes, self._null = had_event(model.values) * 1.0, np.log(weights.clip(min=1e-100))

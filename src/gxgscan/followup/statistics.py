@@ -5,15 +5,16 @@ A meta-analysis needs the effect of every combination, and a QQ plot needs p-val
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from gxgscan.data import Combination, Features, Floats, Integers
 from gxgscan.execution import Tasks
-from gxgscan.followup.batches import CODES_PER_BATCH, Batches
+from gxgscan.followup.batches import CODES_PER_BATCH, FEWEST_IN_BATCH, Batches
 from gxgscan.followup.effects import joint_carriers, named
 from gxgscan.followup.effort import (
     ESTIMATING,
@@ -47,7 +48,7 @@ def test_combinations(
     `thresholds` holds the p at which each passes.
     """
     everything = np.ones(len(combinations), dtype=bool)
-    tested = test_rows(
+    return test_rows(
         Batches(combinations, features, tasks),
         run.tests,
         everything,
@@ -55,8 +56,8 @@ def test_combinations(
         thresholds=thresholds,
         matters=np.maximum(thresholds, NOTABLE_P),
         allowance=FOR_STATISTICS if is_complete else FOR_CALIBRATION,
+        sizes=run.sizes if is_complete else None,
     )
-    return tested.with_sizes(run.sizes, everything) if is_complete else tested
 
 
 def statistics_table(tested: Tested, highest_order: int) -> pd.DataFrame:
@@ -88,18 +89,31 @@ def p_on_all_scales(tested: Tested, run: RunTests, own_p: pd.Series[float]) -> F
 
 def single_effects(members: Integers, features: Features, run: RunTests, tasks: Tasks) -> dict[str, Floats]:
     """Return `beta`, `se`, `beta_lower`, `beta_upper` and `p` for one level more of each of some features."""
-    model = run.null_model
+    model, chroms = run.null_model, features.table["chrom"].to_numpy()
+    test = run.sizes.affordable(len(members), 1).without_nuisance()
+
+    def by_score_test(method: Callable[[Integers], Floats], calls_per_task: int) -> Floats:
+        step = max(calls_per_task // len(model.values), FEWEST_IN_BATCH)
+        return np.hstack(tasks.map(ESTIMATING, method, np.split(members, range(step, len(members), step))))
+
     if model.relatedness or model.without_chromosome:
-        chroms, step = features.table["chrom"].to_numpy(), max(8 * CODES_PER_BATCH // len(model.values), 1)
-
-        def work(rows: Integers) -> Floats:
-            return np.array(model.single_effects(features.dense(rows), chroms[rows].tolist()))
-
-        beta, se = np.hstack(tasks.map(ESTIMATING, work, np.split(members, range(step, len(members), step))))
+        beta, se = by_score_test(
+            lambda rows: np.array(model.single_effects(features.dense(rows), chroms[rows].tolist())),
+            8 * CODES_PER_BATCH,
+        )
     else:
+        beta, se = np.full((2, len(members)), np.nan)
+        # A score test seldom does for rare carriers, and setting it up costs a fit for each covariate term.
+        is_common = isinstance(features.codes, np.ndarray)
+        if test.approximate and is_common and len(features) > test.model.design.shape[1]:
+            scores = test.model.single_tests
+            beta, se = by_score_test(
+                lambda rows: scores.approximate_fits(features.dense(rows)).T, 2 * CODES_PER_BATCH
+            )
         batches = Batches([(each,) for each in members.tolist()], features, tasks)
-        test = run.sizes.affordable(len(members), 1).without_nuisance()
-        found = batches.columns(ESTIMATING, test.effects, test.fitted, np.arange(len(members)))
-        beta, se = found["beta"], found["se"]
+        wanted = ~(np.abs(beta) < -ndtri(NOTABLE_P / 2) * se)
+        beta, se = batches.fill(
+            ESTIMATING, {"beta": beta, "se": se}, test.effects, test.fitted, wanted
+        ).values()
     limits = {"beta_lower": beta - Z_95 * se, "beta_upper": beta + Z_95 * se}
     return {"beta": beta, "se": se} | limits | {"p": 2 * ndtr(-np.abs(beta / se))}

@@ -24,7 +24,8 @@ def variant_counts(leads: Sequence[Sequence[str]], features: Features, trait: Tr
     """
     if not leads:
         return pd.DataFrame()
-    parts, row_of = FeatureParts(features), {name: row for row, name in enumerate(features.names)}
+    parts = None if features.minor_counts is None else FeatureParts(features)
+    row_of = {name: row for row, name in enumerate(features.names)}
     is_case = had_event(trait.values) if trait.event else trait.family.cases(trait.values)
     tables = []
     for signal, names in enumerate(leads[:DESCRIBED_SIGNALS], 1):
@@ -39,10 +40,10 @@ def variant_counts(leads: Sequence[Sequence[str]], features: Features, trait: Tr
     return pd.concat(tables, ignore_index=True).reindex(columns=list(_TYPES)).astype(_TYPES)
 
 
-def _calls(features: Features, parts: FeatureParts, row: int) -> tuple[list[str], SparseCodes]:
+def _calls(features: Features, parts: FeatureParts | None, row: int) -> tuple[list[str], SparseCodes]:
     """Return the names of a feature's variants, and their minor alleles as variants x samples."""
     kind = features.table["kind"].iloc[row]
-    if kind == "snp" or features.minor_counts is None:
+    if kind == "snp" or parts is None or features.minor_counts is None:
         return [features.table["feature"].iloc[row]], csr_array(features.dense([row]))
     own = parts.variants(row)
     listed = features.variants.iloc[own]

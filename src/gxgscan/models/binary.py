@@ -12,10 +12,11 @@ from scipy.special import betaincinv, expit, logit
 
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
+from gxgscan.models.algebra import minimise
 from gxgscan.models.cells import NEGLIGIBLE, Cells, degrees_of_freedom, product_term, reciprocal
 from gxgscan.models.family import Family
 from gxgscan.models.links import PROBIT, RISK, Link, powers_of_exponential
-from gxgscan.models.null import NullModel, minimise
+from gxgscan.models.null import NullModel
 from gxgscan.models.regression import (
     UPPER_QUANTILE,
     Columns,
@@ -50,11 +51,11 @@ class Binary(Family):
     """The family of traits that are 1 for a case and 0 for a control."""
 
     name = "binary"
-    scale = "odds"
+    scale = effect_scale = "odds"
     sparse_cell = 5
 
     penalty: float = 1.0
-    """The weight of Firth's penalty in the regressions. Near 0, they are plain maximum likelihood."""
+    """Near 0, the regressions are by maximum likelihood."""
 
     def cases(self, values: Floats) -> Flags:
         return np.asarray(values == 1)
@@ -71,6 +72,9 @@ class Binary(Family):
 
     def score_residuals(self, model: NullModel) -> list[Floats]:
         return [model.values - model.fitted]
+
+    def weight_slope(self, model: NullModel) -> float:
+        return float(np.average(1 - 2 * model.fitted, weights=model.variances))
 
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
         covariates, totals = np.ascontiguousarray(model.design[:, 1:].T), None

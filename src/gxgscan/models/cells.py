@@ -130,6 +130,7 @@ class Cells:
         groups = np.zeros(len(values), np.int64) if groups is None else groups
         totals: Floats = totals_outside_first_cell(self.cell, self.n_cells, groups, len(whole), values)
         totals[:, 0] = whole - totals.sum(axis=1)
+        vars(self).setdefault("counts", totals[:, :-1, :, 0].sum(axis=2))  # It saves `counts` a pass.
         return totals[:, :-1]
 
     def sums(self, values: Floats) -> Floats:
@@ -165,7 +166,7 @@ class Cells:
     def carriers(self) -> Cells:
         """Merge each feature's levels above 0, so that the table is of non-carriers against carriers."""
         merged, shape = _number_cells(np.minimum(self.levels.T, 1).astype(np.int8), min_levels=2)
-        return Cells(shape, np.append(merged, LEFT_OUT)[self.cell])
+        return Cells(shape, np.append(merged, np.int8(LEFT_OUT))[self.cell])
 
     def grouped(self, groups: Integers, values: Floats, whole: Floats) -> tuple[Cells, Floats]:
         """Pool the samples into one unit per cell and group, with the group varying fastest.

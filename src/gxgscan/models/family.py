@@ -25,10 +25,16 @@ class Family(ABC):
     name: ClassVar[str]
     scale: ClassVar[str]
     """The name of the scale on which its regressions add effects."""
+    effect_scale: ClassVar[str]
+    """The name of the regression among `prepare_scales` that gives effect sizes. If it is not `scale`, it
+    is not tested."""
     sparse_cell: ClassVar[int]
     """A cell with fewer samples than this is sparse: one or two people could sway its test."""
     largest_exact_fit: ClassVar[float] = 200_000
     """A regression with more numbers than this always takes the family's approximation."""
+
+    penalty: float = 0.0
+    """The weight of Firth's penalty in its regressions."""
 
     def cases(self, values: Floats) -> Flags | None:
         """Return who is a case, or None if this family does not divide samples into cases and controls.
@@ -59,6 +65,18 @@ class Family(ABC):
         The first are on the trait's own scale. A significant test must also hold on any that follow.
         """
 
+    def working(self, model: NullModel) -> tuple[Floats, Floats]:
+        """Return each sample's weight and residual under the null model, as in `Regression.working`."""
+        return model.variances, self.score_residuals(model)[0]
+
+    def effect_response(self, model: NullModel) -> Floats:
+        """Return the response in the units that make a score over its variance an effect on `scale`."""
+        return model.response - model.fitted
+
+    def weight_slope(self, model: NullModel) -> float | None:
+        """Return the slope of the log of the total weight in the linear predictor; None for least squares."""
+        return None
+
     @abstractmethod
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
         """Do the work that all combinations share, and return a function that sets up their regression."""
@@ -69,13 +87,14 @@ class Family(ABC):
 
     def prepare_scales(
         self, model: NullModel, main_effects: Sequence[Codes], also: str | None = None
-    ) -> Callable[[Cells], dict[str, Regression]]:
+    ) -> Callable[[Cells, bool], dict[str, Regression]]:
         """Return a function that sets up a batch's regression on each transformation of the trait.
 
         `main_effects` holds the levels of the lead variants, strongest first. `also` names a scale to
-        include even if it is not tested by default.
+        include even if it is not tested by default. The function's second argument says whether the
+        covariates' slopes may stay those of the null model, if that saves much time.
         """
-        return lambda cells: {self.scale: model.regression(cells)}
+        return lambda cells, _: {self.scale: model.regression(cells)}
 
     def weaker_scales(self, model: NullModel) -> set[str]:
         """Return the transformations whose tests have less power than another's, and guard no tail."""

@@ -26,6 +26,8 @@ EQUAL_VARIANCE = 2.7
 Beyond it, the difference is shrunk by the factor 1 - `EQUAL_VARIANCE` / chi-square. Trusting every estimate
 would cost a rare gene much of its power where the variances are equal.
 """
+CLEARLY_UNEQUAL = 10.83
+"""Effect sizes are those of ordinary least squares unless some level passes this, which is p = 0.001."""
 SMALLEST_VARIANCE_RATIO = 0.25
 """A level whose values nearly all lie on the trait's floor would otherwise have a mean without error."""
 ROUNDING = 1e-12
@@ -77,6 +79,13 @@ class Variables:
             tail_factors=tail_factors or {},
         )
 
+    @cached_property
+    def without_covariates(self) -> Variables:
+        """The residuals alone, whose regression on cells leaves the covariates' slopes as they are."""
+        q = self.n_covariates
+        columns, products = np.ascontiguousarray(self.columns[:, q:]), self.products[q:, q:]
+        return replace(self, columns=columns, n_covariates=0, slopes=self.slopes[:0], products=products)
+
 
 class Moments:
     """The cells' means of `Variables`, and their cross-products within cells. All scales share them."""
@@ -98,11 +107,14 @@ class Moments:
 
 
 class LinearRegression(Regression):
-    """Least squares on one scale of the trait. With `by_level`, the variance may differ between levels."""
+    """Least squares on one scale of the trait.
 
-    def __init__(self, model: NullModel, moments: Moments, scale: str, by_level: bool = True) -> None:
+    The levels of a combination get their own variances if any differs by a chi-square above `unequal_from`.
+    """
+
+    def __init__(self, model: NullModel, moments: Moments, scale: str, unequal_from: float) -> None:
         self.cells, self.contrasts, self.residual_df = moments.cells, moments.contrasts, moments.residual_df
-        self._model, self._moments, self._scale, self._by_level = model, moments, scale, by_level
+        self._model, self._moments, self._scale, self._unequal_from = model, moments, scale, unequal_from
         variables, information = moments.variables, moments.information
         self._place = variables.scales.index(scale)
         self._column = column = variables.n_covariates + self._place
@@ -114,7 +126,7 @@ class LinearRegression(Regression):
         self._squares = np.maximum(squares, variables.rounding[self._place] * len(variables.columns))
 
     def with_one_variance(self) -> Regression:
-        return LinearRegression(self._model, self._moments, self._scale, by_level=False)
+        return LinearRegression(self._model, self._moments, self._scale, unequal_from=np.inf)
 
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
         effects, slopes, squares = self._effects, self._slopes, self._squares
@@ -157,10 +169,11 @@ class LinearRegression(Regression):
         weights = self.cells.spread(reciprocal(variances)) * self.cells.sizes
         return weights, weights * self._residuals(fit)
 
-    def reweighted(self, row: int, residuals: Floats) -> Floats | None:
+    def has_unequal_variances(self, row: int) -> bool:
+        return bool(np.ptp(self._level_variances[0][row]))
+
+    def reweighted(self, row: int, residuals: Floats) -> Floats:
         """A level may have varied more only because of a term that the `residuals` no longer hold."""
-        if np.ptp(self._level_variances[0][row]) == 0:
-            return None
         cells = self.cells.take([row])
         factors = self._with_tails(self._by_levels(cells, cells.means(residuals**2))[0], self._effects[[row]])
         return np.asarray((cells.spread(1 / factors) * cells.sizes)[0])
@@ -193,7 +206,7 @@ class LinearRegression(Regression):
 
     @cached_property
     def _level_variances(self) -> tuple[Floats, Floats]:
-        if not self._by_level:
+        if self._unequal_from == np.inf:
             return np.ones_like(self.cells.counts), np.zeros(len(self.cells))
         variables, means = self._moments.variables, self._moments.means
         mean_squares = means[:, :, self._column + len(variables.scales)] + variables.variances[self._place]
@@ -205,15 +218,17 @@ class LinearRegression(Regression):
         `within` holds each cell's mean squared residual about its own mean.
         """
         variables = self._moments.variables
-        factors, noise = np.ones_like(cells.counts), np.zeros(len(cells))
+        factors, noise, differs = np.ones_like(cells.counts), np.zeros(len(cells)), np.zeros(len(cells), bool)
         within = within.clip(min=variables.rounding[self._place])
         for feature, levels in enumerate(cells.levels.T):
             counts = cells.by_level(cells.counts, feature)
             df = cells.by_level((cells.counts - 1).clip(min=0), feature)
             variances = cells.by_level(within * cells.counts * (cells.counts > 1), feature) * reciprocal(df)
             ratios, trust = _variance_ratios(variances, df, variables.variances_of_squares[self._place])
+            differs |= trust.max(axis=1) > 1 - EQUAL_VARIANCE / self._unequal_from
             factors *= ratios[:, levels]
             noise += np.vecdot((_shares_of_test(counts) * trust) ** 2, reciprocal(df))
+        factors[~differs], noise[~differs] = 1, 0
         pooled = np.vecdot(factors, cells.counts) * reciprocal(cells.counts.sum(axis=1))
         return factors * reciprocal(pooled)[:, None], noise
 

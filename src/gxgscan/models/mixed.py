@@ -14,10 +14,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array
-from scipy.special import xlogy
 
-from gxgscan.data import MISSING, Codes, Floats, Integers
-from gxgscan.models.cox import had_event
+from gxgscan.data import Floats, Integers
+from gxgscan.models.algebra import single_threaded_algebra
 
 if TYPE_CHECKING:
     from gxgscan.models.null import NullModel
@@ -35,7 +34,6 @@ LEAST_HERITABILITY = 0.01
 MOST_INFLATION = 2.1
 """Families that inflate a product term's chi-square by less than this need no prediction. Twins reach 2."""
 _PROBES = 16
-_ROUNDING = 1e-4
 _MOST_SPARSE_PRODUCTS = 200_000_000
 
 
@@ -97,8 +95,6 @@ class Covariance:
 
     @cached_property
     def precision(self) -> Matrix:
-        from gxgscan.models.null import single_threaded_algebra
-
         inverse = self.power(-1)
         if self.kinship.is_sparse:
             vectors = inverse.vectors
@@ -154,7 +150,7 @@ class Relatedness:
 
 def with_relatives(model: NullModel, kinship: Kinship) -> NullModel:
     """Return the model to search among relatives; or `model` itself, if their traits are not alike."""
-    residuals, design = _standardised(model)
+    residuals, design = standardised(model)
     covariance = Covariance(kinship, _heritability(kinship, residuals, design))
     if covariance.heritability < LEAST_HERITABILITY:
         return model
@@ -198,117 +194,20 @@ def family_factor(model: NullModel, draw: Callable[[Root], Floats]) -> Root:
     low, high = covariance.heritability, 4 * covariance.heritability + 0.5
     for _ in range(7):
         middle = (low + high) / 2
-        residuals = ((draw(factor(middle)) - model.fitted) / _spread(model)).T
+        residuals = ((draw(factor(middle)) - model.fitted) / response_sd(model)).T
         resemblance = np.vdot(residuals, between @ residuals) / residuals.shape[1]
         low, high = (middle, high) if resemblance < target else (low, middle)
     return factor(high)
 
 
-class SingleTests:
-    """Tests of single features by generalised least squares, as in GEMMA.
-
-    Each method takes features x samples codes. A missing call takes the mean of each term.
-    """
-
-    def __init__(self, model: NullModel) -> None:
-        self._covariance = model.relatedness.covariance if model.relatedness else None
-        self._model = model.relatedness.independent if model.relatedness else model
-        design = _standardised(self._model)[1]
-        self._basis = np.linalg.solve(np.linalg.cholesky(self._weigh(design.T) @ design), design.T)
-
-    def deviances(self, codes: Codes) -> Floats:
-        """Return each feature's chi-square, from a score test with a term for each level but one."""
-        residuals, scale = self._adjusted(_standardised(self._model)[0])
-        levels = np.arange(1, max(int(codes.max()), 1) + 1)
-        scores, information = self._scores(codes[:, None] == levels[:, None], codes, residuals)
-        variances, directions = np.linalg.eigh(information)
-        squares = np.vecmat(scores, directions) ** 2 / np.where(variances > _ROUNDING, variances, np.inf)
-        chi_squares = squares.sum(axis=1) / scale
-        if self._model.n_cases is None:
-            return np.asarray(chi_squares)
-        return np.asarray(chi_squares * _skew_ratios(self._model, codes))
-
-    def effects(self, codes: Codes) -> Floats:
-        """Return features x 2: the effect of one level more, and its standard error.
-
-        It is in a quantitative trait's units. Log odds and log hazards are one step from the null model.
-        """
-        model, unit = self._model, 1.0
-        values = _standardised(model)[0]
-        if model.family.name == "quantitative":
-            values = model.values - (0 if model.offset is None else model.offset)
-        elif model.n_cases is None:  # The martingale residuals were divided by the root of the events' share.
-            unit = np.mean(had_event(model.values)) ** -0.5
-        residuals, scale = self._adjusted(values - values.mean() * (model.n_cases is None))
-        scores, information = (each.ravel() for each in self._scores(codes[:, None], codes, residuals))
-        information[information <= _ROUNDING] = np.nan
-        if model.n_cases is None:
-            df = len(values) - len(self._basis)
-            scale = ((scale * df - scores**2 / information) / (df - 1)).clip(min=0)
-        return np.asarray(unit * np.column_stack([scores / information, np.sqrt(scale / information)]))
-
-    def weighted(self, residuals: Floats) -> Floats:
-        """Return the values whose sum over a variant's carriers is its score, from `score_residuals`."""
-        spread = _spread(self._model)
-        adjusted, scale = self._adjusted(residuals / spread)
-        return np.asarray(self._weigh(adjusted) * spread / np.sqrt(scale))
-
-    def products(self, variants: Any) -> tuple[Floats, Floats]:
-        """Return the weighted cross-products of sparse variants x samples: with themselves, and the basis."""
-        inverse, carriers = self._inverse, np.unique(variants.indices)
-        scaled = csr_array(variants[:, carriers] * _spread(self._model)[carriers])
-        rotated = scaled @ inverse.vectors[carriers]
-        whole = inverse.base * (scaled @ scaled.T).toarray() + (rotated * inverse.weights) @ rotated.T
-        return np.asarray(whole), np.asarray(scaled @ self._weighted_basis[:, carriers].T)
-
-    @cached_property
-    def _inverse(self) -> LowRank:
-        assert self._covariance
-        return self._covariance.power(-1)
-
-    @cached_property
-    def _weighted_basis(self) -> Floats:
-        return self._weigh(self._basis)
-
-    def _weigh(self, rows: Floats) -> Floats:
-        return np.asarray(rows @ self._covariance.precision) if self._covariance else rows
-
-    def _adjusted(self, values: Floats) -> tuple[Floats, Any]:
-        """Return the residuals on the covariates, and their variance, which is known for a binary trait."""
-        residuals = values - self._basis.T @ (self._weighted_basis @ values)
-        variance = self._weigh(residuals) @ residuals / (len(values) - len(self._basis))
-        return residuals, variance if self._model.n_cases is None else 1.0
-
-    def _scores(self, terms: Any, codes: Codes, residuals: Floats) -> tuple[Floats, Floats]:
-        """Return the scores of features x terms x samples, and their covariance for each feature."""
-        called = (codes != MISSING)[:, None]
-        means = (terms * called).sum(axis=2, keepdims=True) / called.sum(axis=2, keepdims=True).clip(min=1)
-        terms = (terms - means) * (called * _spread(self._model))
-        weighted = self._weigh(terms.reshape(-1, len(residuals))).reshape(terms.shape)
-        explained = weighted @ self._basis.T
-        return weighted @ residuals, weighted @ terms.mT - explained @ explained.mT
-
-
-def _skew_ratios(model: NullModel, codes: Codes) -> Floats:
-    """Return each table's binomial deviance over its Pearson's chi-square, which a rare level inflates."""
-    at_level = codes[:, None] == np.arange(int(codes.max()) + 1)[:, None]
-    sums = at_level @ np.column_stack([model.response, model.fitted, np.ones(codes.shape[1])])
-    cases, expected, sizes = np.moveaxis(sums, 2, 0)
-    observed, expected = np.stack([cases, sizes - cases]), np.stack([expected, sizes - expected])
-    expected = expected.clip(min=1e-12)
-    deviance = 2 * (xlogy(observed, observed / expected) - observed + expected).sum(axis=(0, 2))
-    pearson = ((observed - expected) ** 2 / expected).sum(axis=(0, 2))
-    return np.asarray((deviance + 1e-6) / (pearson + 1e-6))
-
-
-def _spread(model: NullModel) -> Floats:
+def response_sd(model: NullModel) -> Floats:
     """Return the standard deviations of the response, which is already standardised if it is continuous."""
     return np.ones(len(model.values)) if model.n_cases is None else np.sqrt(model.variances)
 
 
-def _standardised(model: NullModel) -> tuple[Floats, Floats]:
+def standardised(model: NullModel) -> tuple[Floats, Floats]:
     """Return the residuals over their standard deviations, and the design on that scale."""
-    spread = _spread(model)
+    spread = response_sd(model)
     return (model.response - model.fitted) / spread, model.design * spread[:, None]
 
 

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import ThreadpoolController
 
-from gxgscan.data import Codes, Floats, Integers, Trait, exclusions, no_exclusions
-from gxgscan.errors import InputError, LimitError
-from gxgscan.execution import memory_limit_gb
-from gxgscan.models.mixed import Relatedness, SingleTests, family_factor, with_relatives
+from gxgscan.data import Codes, Floats, Integers, Trait
+from gxgscan.errors import InputError
+from gxgscan.models.algebra import single_threaded_algebra, weighted_products
+from gxgscan.models.design import covariate_design, nothing_excluded, widened
+from gxgscan.models.mixed import Relatedness, family_factor, with_relatives
+from gxgscan.models.singles import SingleTests
 
 if TYPE_CHECKING:
     from gxgscan.engine import NullDraws, Residuals, Statistic
@@ -25,17 +23,8 @@ if TYPE_CHECKING:
     from gxgscan.models.family import Family
     from gxgscan.models.regression import Regression
 
-MAX_COVARIATE_TERMS = 500
-COLLINEAR = 1e-7
-"""A term is dropped if the terms before it leave less than this share of its length unexplained."""
-
-_TERMS_AT_A_TIME = 16
 _MATCHING_DRAWS = 16
 _CALLS_AT_A_TIME = 2_000_000
-_thread_pools = cache(ThreadpoolController)
-_limits: list[Any] = []
-_limit_lock = threading.Lock()
-_nothing_excluded = cache(no_exclusions)  # Making a DataFrame takes longer than a fit without covariates.
 
 
 @dataclass(frozen=True)
@@ -61,7 +50,7 @@ class NullModel:
     """If set, samples with the same number share a row of `design`, and regressions use their totals."""
     coefficients: Floats | None = None
     """The fitted coefficient of each column of `design`, for regressions that need a starting point."""
-    excluded: pd.DataFrame = field(default_factory=_nothing_excluded)
+    excluded: pd.DataFrame = field(default_factory=nothing_excluded)
     """The covariates that were left out, as rows of `excluded.tsv`."""
     relatedness: Relatedness | None = None
     """Set if the samples include relatives whose traits are alike."""
@@ -86,10 +75,15 @@ class NullModel:
     @cached_property
     def weighted_basis(self) -> Floats:
         """Samples x terms: columns that span `design`, and are orthonormal with `variances` as weights."""
+        return self.design @ self.whitening.T
+
+    @cached_property
+    def whitening(self) -> Floats:
+        """Terms x terms: the matrix that turns a row of `design` into one of `weighted_basis`."""
         # A category whose people were all censored before the first event has no weight.
         ridge = 1e-14 * self.variances.sum() * np.eye(self.design.shape[1])
-        root = np.linalg.cholesky(_weighted_products(self.design, self.variances) + ridge)
-        return np.ascontiguousarray(np.linalg.solve(root, self.design.T).T)
+        root = np.linalg.cholesky(weighted_products([self.design], self.variances) + ridge)
+        return np.asarray(np.linalg.inv(root), dtype=np.float64)
 
     def regression(self, cells: Cells) -> Regression:
         """Return the regressions that add an effect for each cell to this model."""
@@ -105,7 +99,7 @@ class NullModel:
         Return None if they add nothing, or leave no residuals.
         """
         with single_threaded_algebra():
-            design = _widened(self.design, values.reshape(len(values), -1).T)
+            design = widened(self.design, values.reshape(len(values), -1).T)
             if design is self.design:
                 return None
             try:
@@ -223,24 +217,6 @@ def fit_null_model(trait: Trait, max_memory_gb: float | None = None) -> NullMode
     return model
 
 
-def covariate_design(trait: Trait, max_memory_gb: float | None = None) -> tuple[Floats, pd.DataFrame]:
-    """Return `NullModel.design` for the covariates and the structure's terms, and `NullModel.excluded`."""
-    design, excluded = np.ones((len(trait.values), 1)), _nothing_excluded()
-    with single_threaded_algebra():
-        if not trait.covariates.empty:
-            design, dropped = _covariate_design(trait.covariates, len(design), max_memory_gb)
-            excluded = exclusions("covariate", list(dropped), list(dropped.values()))
-        return _widened(design, trait.structure.terms.values() if trait.structure else ()), excluded
-
-
-def _widened(design: Floats, terms: Iterable[Floats]) -> Floats:
-    """Return the design with a column for each term that adds to it; or the design itself, if none does."""
-    for term in terms:
-        if (direction := _new_direction(term - term[0], design, (term - term[0]).std())) is not None:
-            design = np.column_stack([design, direction])
-    return design
-
-
 class _LeftOut:
     """Fits `base` with the prediction that leaves out a chromosome. Features come sorted, so it keeps one."""
 
@@ -258,149 +234,3 @@ class _LeftOut:
             related = self._related and Relatedness(self._related.covariance, model, is_predicted=False)
             self._last = last = chrom, replace(model, relatedness=related)
         return last[1]
-
-
-def covariate_bytes(n_samples: int, n_terms: int) -> int:
-    """Return the memory that a design takes, with the two copies that the regressions make of it."""
-    return 3 * 8 * n_samples * n_terms
-
-
-@contextmanager
-def single_threaded_algebra() -> Iterator[None]:
-    """Hold BLAS to one thread, because the last bits of its sums depend on the thread count.
-
-    The limit is the whole process's, so it is lifted only when the last thread that asked for it leaves.
-    """
-    with _limit_lock:
-        _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _limit_lock:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
-
-
-def rank_shares(values: Floats, tolerance: float = 0.0) -> Floats:
-    """Return (rank - 1/2) / n for each value. Values within `tolerance` share their mean rank."""
-    order = np.argsort(values)
-    starts = np.flatnonzero(np.diff(values[order], prepend=-np.inf) > tolerance)
-    sizes = np.diff(starts, append=len(values))
-    shares = np.empty(len(values))
-    shares[order] = np.repeat((starts + sizes / 2) / len(values), sizes)
-    return shares
-
-
-def project(values: Floats, design: Floats) -> Floats:
-    """Return the least-squares fit of `values` on a design whose columns are as in `NullModel.design`."""
-    return design @ (design.T @ values / len(values))
-
-
-def minimise(
-    loss: Callable[[Floats], tuple[float, Floats, Floats]], design: Floats, predictor: Floats
-) -> Floats:
-    """Fit a generalised linear model by Newton's method, and return each sample's linear predictor.
-
-    `loss` takes the predictors and returns the total of a convex loss, and each sample's first and second
-    derivatives of it. The starting `predictor` moves only along `design`, so an offset in it stays fixed.
-    """
-    total, slopes, curvatures = loss(predictor)
-    ridge = 1e-15 * len(design) * np.eye(design.shape[1])
-    for _ in range(100):
-        gradient = design.T @ slopes
-        step = np.linalg.solve(_weighted_products(design, curvatures) + ridge, gradient)
-        change = design @ step
-        if gradient @ step < 1e-9:
-            return np.asarray(predictor - change)
-        with np.errstate(over="ignore"):
-            while not (trial := loss(predictor - change))[0] <= total + 1e-9:
-                change /= 2
-        predictor = predictor - change
-        total, slopes, curvatures = trial
-    return predictor
-
-
-def _weighted_products(design: Floats, weights: Floats) -> Floats:
-    """Return X'WX. A few rows at a time stay in the cache, and a symmetric product takes half the work."""
-    products, roots, step = np.zeros((design.shape[1],) * 2), np.sqrt(weights), 100_000 // design.shape[1]
-    for first in range(0, len(design), step):
-        rows = design[first : first + step] * roots[first : first + step, None]
-        products += rows.T @ rows
-    return products
-
-
-def _covariate_design(
-    covariates: pd.DataFrame, n_samples: int, max_memory_gb: float | None
-) -> tuple[Floats, dict[str, str]]:
-    """Return `NullModel.design`, and the reason for each covariate that adds nothing to it."""
-    n_terms = 1 + _count_terms(covariates, n_samples)
-    needed, limit = covariate_bytes(n_samples, n_terms) / 1e9, memory_limit_gb(max_memory_gb)
-    if needed > limit:
-        more = "run with more memory" if max_memory_gb is None else "raise `max_memory_gb`"
-        raise LimitError(
-            f"The covariates' {n_terms - 1:,} terms for {n_samples:,} samples would need about {needed:,.3g} "
-            f"GB, and the limit is {limit:.3g}. Use fewer covariates, merge their categories, or {more}."
-        )
-    design = np.ones((n_samples, n_terms), order="F")
-    width, used = 1, set()
-    terms = (
-        (place, term) for place in range(covariates.shape[1]) for term in _terms(covariates.iloc[:, place])
-    )
-    while block := list(islice(terms, _TERMS_AT_A_TIME)):
-        # Gram and Schmidt's method, in blocks: one matrix product takes out all the earlier blocks.
-        rests, start = np.array([term for _, term in block]), width if width > 1 else 0
-        for _ in range(2 * bool(start)):
-            rests -= rests @ design[:, :start] / n_samples @ design[:, :start].T
-        for (place, term), rest in zip(block, rests, strict=True):
-            if (new := _new_direction(rest, design[:, start:width], term.std())) is not None:
-                design[:, width] = new
-                width += 1
-                used.add(place)
-    dropped = {
-        str(name): "constant" if column.nunique() == 1 else "collinear with the covariates before it"
-        for place, (name, column) in enumerate(covariates.items())
-        if place not in used
-    }
-    return np.ascontiguousarray(design[:, :width]), dropped
-
-
-def _count_terms(covariates: pd.DataFrame, n_samples: int) -> int:
-    """Return the number of columns that the covariates need, and refuse too many."""
-    terms = {
-        name: 1 if pd.api.types.is_numeric_dtype(column) else column.nunique() - 1
-        for name, column in covariates.items()
-    }
-    total, limit = sum(terms.values()), min(MAX_COVARIATE_TERMS, n_samples // 2)
-    if total > limit:
-        widest = max(terms, key=lambda name: terms[name])
-        advice = (
-            f"{widest!r} is text with {terms[widest] + 1:,} categories: make it numeric, merge its "
-            "categories or leave it out."
-            if terms[widest] > 1
-            else "Use fewer covariates."
-        )
-        raise LimitError(
-            f"The covariates need {total:,} terms, and the limit for {n_samples:,} samples is {limit}. "
-            + advice
-        )
-    return total
-
-
-def _terms(column: pd.Series) -> Iterator[Floats]:
-    """Return a numeric covariate as one term, and a text one as an indicator per category but the first."""
-    if not pd.api.types.is_numeric_dtype(column):
-        codes, categories = pd.factorize(column.astype(str), sort=True)
-        return ((codes == code).astype(np.float64) for code in range(1, len(categories)))
-    values = column.to_numpy(dtype=np.float64)
-    if not np.isfinite(values).all():
-        raise InputError(f"The covariate {column.name!r} has a value that is not a finite number; mend it.")
-    return iter([values - values[0]])
-
-
-def _new_direction(term: Floats, basis: Floats, own_spread: float) -> Floats | None:
-    """Return the part of `term` that is orthogonal to `basis`, at variance 1, or None if it is negligible."""
-    rest = term - project(term, basis)
-    rest -= project(rest, basis)  # One pass leaves rounding errors that grow with the columns.
-    spread = rest.std()
-    return rest / spread if spread > COLLINEAR * own_spread else None

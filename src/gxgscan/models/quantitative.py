@@ -11,12 +11,13 @@ from scipy.special import ndtri, stdtrit
 
 from gxgscan.data import Codes, Floats, Integers
 from gxgscan.errors import InputError
+from gxgscan.models.algebra import minimise, project
 from gxgscan.models.cells import Cells, degrees_of_freedom
 from gxgscan.models.family import Family
 from gxgscan.models.latent import latent_residuals
-from gxgscan.models.linear import LinearRegression, Moments, Variables
+from gxgscan.models.linear import CLEARLY_UNEQUAL, EQUAL_VARIANCE, LinearRegression, Moments, Variables
 from gxgscan.models.links import Link, powers
-from gxgscan.models.null import NullModel, minimise, project, rank_shares
+from gxgscan.models.null import NullModel
 from gxgscan.models.regression import UPPER_QUANTILE, Columns, NestedFits, Regression
 
 SHUFFLE_STRATA = 10
@@ -24,6 +25,8 @@ MANY_TIES = 0.1
 """The share of the samples with one value from which a trait's ranks are no longer nearly normal."""
 CLIPPED_AT = 5
 """The tests on the trait's own scale clip its residuals at this many robust standard deviations."""
+SAMPLES_PER_FIXED_SLOPE = 100
+"""With fewer samples for each covariate term, chance alone relates the covariates too much to the cells."""
 _TILTS = np.concatenate([-np.geomspace(10, 0.01, 100), np.geomspace(0.01, 10, 100)])
 """The points at which the cumulant generating function of the ranks is evaluated."""
 ROUNDING = 1e-10
@@ -36,6 +39,7 @@ class Quantitative(Family):
 
     name = "quantitative"
     scale = "raw"
+    effect_scale = "unclipped"
     sparse_cell = 10
 
     def fit(self, values: Floats, design: Floats, offset: Floats | None) -> NullModel:
@@ -56,6 +60,10 @@ class Quantitative(Family):
         residual_df = len(model.design) - model.design.shape[1]
         return [each / np.sqrt(each @ each / residual_df) for each in residuals]
 
+    def effect_response(self, model: NullModel) -> Floats:
+        values = less_offset(model.values, model.offset)
+        return np.asarray(values - values.mean())
+
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
         variables = Variables.of(model.design, {self.scale: less_offset(model.values, model.offset)})
         return partial(_own_scale, variables, self.scale)
@@ -65,13 +73,19 @@ class Quantitative(Family):
 
     def prepare_scales(
         self, model: NullModel, main_effects: Sequence[Codes], also: str | None = None
-    ) -> Callable[[Cells], dict[str, Regression]]:
+    ) -> Callable[[Cells, bool], dict[str, Regression]]:
         scales = transformations(model, main_effects, also)
+        scales[self.effect_scale] = less_offset(model.values, model.offset)
         variables = Variables.of(model.design, scales, {"rank": _tail_factors(scales["rank"])})
+        limits = dict.fromkeys(scales, EQUAL_VARIANCE) | {self.effect_scale: CLEARLY_UNEQUAL}
+        n_samples, n_terms = model.design.shape
+        is_large = (
+            model.design.size > self.largest_exact_fit and n_samples >= SAMPLES_PER_FIXED_SLOPE * n_terms
+        )
 
-        def regressions(cells: Cells) -> dict[str, Regression]:
-            moments = Moments(variables, cells)
-            return {name: LinearRegression(model, moments, name) for name in scales}
+        def regressions(cells: Cells, fixed_slopes: bool) -> dict[str, Regression]:
+            moments = Moments(variables.without_covariates if fixed_slopes and is_large else variables, cells)
+            return {name: LinearRegression(model, moments, name, limit) for name, limit in limits.items()}
 
         return regressions
 
@@ -132,9 +146,19 @@ def transformations(model: NullModel, main_effects: Sequence[Codes], also: str |
     return scales
 
 
+def _rank_shares(values: Floats, tolerance: float = 0.0) -> Floats:
+    """Return (rank - 1/2) / n for each value. Values within `tolerance` share their mean rank."""
+    order = np.argsort(values)
+    starts = np.flatnonzero(np.diff(values[order], prepend=-np.inf) > tolerance)
+    sizes = np.diff(starts, append=len(values))
+    shares = np.empty(len(values))
+    shares[order] = np.repeat((starts + sizes / 2) / len(values), sizes)
+    return shares
+
+
 def inverse_normal(values: Floats, tolerance: float = 0.0) -> Floats:
     """Return the rank inverse-normal transform. Values within `tolerance` share their mean rank."""
-    return np.asarray(ndtri(rank_shares(values, tolerance)))
+    return np.asarray(ndtri(_rank_shares(values, tolerance)))
 
 
 def _is_count(values: Floats) -> bool:
@@ -142,7 +166,7 @@ def _is_count(values: Floats) -> bool:
 
 
 def _own_scale(variables: Variables, scale: str, model: NullModel, cells: Cells) -> Regression:
-    return LinearRegression(model, Moments(variables, cells), scale)
+    return LinearRegression(model, Moments(variables, cells), scale, CLEARLY_UNEQUAL)
 
 
 def _clipped(values: Floats, design: Floats) -> Floats:
@@ -209,5 +233,5 @@ def _normalise_residuals(normal: Floats, design: Floats) -> tuple[Floats, Intege
 
     log_variance = fit_log_variance(squares, design)
     renormalised = inverse_normal(residuals * np.exp(-log_variance / 2), ROUNDING)
-    deciles = (rank_shares(means, ROUNDING) * SHUFFLE_STRATA).astype(np.int64)
+    deciles = (_rank_shares(means, ROUNDING) * SHUFFLE_STRATA).astype(np.int64)
     return renormalised - project(renormalised, design), np.unique(deciles, return_inverse=True)[1]

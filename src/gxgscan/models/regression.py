@@ -163,23 +163,28 @@ class Regression(ABC):
         """Return the regression that takes the variance to be the same at every level of a feature."""
         return self
 
-    def reweighted(self, row: int, residuals: Floats) -> Floats | None:
-        """Return one combination's weights, up to a factor, if smaller `residuals` would change them."""
-        return None
+    def has_unequal_variances(self, row: int) -> bool:
+        """Return whether one combination's levels were given variances of their own."""
+        return False
+
+    def reweighted(self, row: int, residuals: Floats) -> Floats:
+        """Return such a combination's weights, up to a factor, as smaller `residuals` would make them."""
+        raise NotImplementedError
 
     def cell_predictors(self, fit: Fit) -> tuple[Floats, Floats]:
         """Return each cell's mean linear predictor, covariates included, and the variance of that mean."""
         information = fit.information
         return fit.effects + np.matvec(information.covariate_means, fit.slopes), information.cell_variances
 
-    def product_effect(self, test: NestedFits) -> tuple[Floats, Floats]:
+    def product_effect(self, test: NestedFits, fit: Fit | None = None) -> tuple[Floats, Floats]:
         """Return the coefficient of the levels' product beside all lower-order terms, and its standard error.
 
-        `test` is the comparison of `self.contrasts`. Both are NaN where the cells cannot show the product.
+        Both are NaN where the cells cannot show the product. `test` is the comparison of `self.contrasts`,
+        and `fit` is the model with the product, if that has been fitted already.
         """
         contrasts, product = self.contrasts, product_term(self.cells)
         others = orthogonal_to(contrasts, product)
-        fit = self.fit(others, test.reduced) if others.any() else test.full
+        fit = fit or (self.fit(others, test.reduced) if others.any() else test.full)
         # Of the product's pattern, this is the part that no lower-order term can make.
         pattern = contrasts @ (contrasts.mT @ product)
         weights = pattern * reciprocal((pattern**2).sum(axis=1, keepdims=True))

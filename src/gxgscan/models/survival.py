@@ -50,7 +50,7 @@ class Survival(Family):
     """The family of times to an event. Its values are the signed times of `cox`."""
 
     name = "survival"
-    scale = "hazard"
+    scale = effect_scale = "hazard"
     sparse_cell = 10
     largest_exact_fit = np.inf  # The approximation shrinks a large effect if events are common.
 
@@ -79,6 +79,17 @@ class Survival(Family):
 
     def score_residuals(self, model: NullModel) -> list[Floats]:
         return [model.response]
+
+    def working(self, model: NullModel) -> tuple[Floats, Floats]:
+        expected = expected_events(model)
+        return expected, had_event(model.values) - expected
+
+    def effect_response(self, model: NullModel) -> Floats:
+        """The martingale residuals were divided by about the root of the events' share."""
+        return np.asarray(model.response / np.sqrt(had_event(model.values).mean()))
+
+    def weight_slope(self, model: NullModel) -> float:
+        return 1.0
 
     def prepare_regression(self, model: NullModel) -> Callable[[NullModel, Cells], Regression]:
         events = np.column_stack([had_event(model.values), expected_events(model), event_chances(model)])
@@ -183,9 +194,9 @@ class PoissonRegression(Regression):
         inverse = Information(np.zeros((n_rows, n_cells)), each_cell, np.linalg.inv(information))
         return Fit(parameters[:, :n_cells], parameters[:, n_cells:], inverse, deviance)
 
-    def product_effect(self, test: NestedFits) -> tuple[Floats, Floats]:
+    def product_effect(self, test: NestedFits, fit: Fit | None = None) -> tuple[Floats, Floats]:
         """As for any regression, but NaN too where a cell without events makes the coefficient infinite."""
-        beta, se = super().product_effect(test)
+        beta, se = super().product_effect(test, fit)
         return np.where(se < UNBOUNDED_SE, beta, np.nan), np.where(se < UNBOUNDED_SE, se, np.nan)
 
     def predict(self, fit: Fit) -> Floats:

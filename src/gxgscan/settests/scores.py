@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from gxgscan.data import MISSING, Codes, Floats, SparseCodes
 from gxgscan.models import NullModel
-from gxgscan.models.mixed import SingleTests
+from gxgscan.models.singles import SingleTests
 
 Dosages: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 

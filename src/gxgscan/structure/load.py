@@ -10,7 +10,8 @@ from scipy.special import ndtri
 
 from gxgscan.data import Codes, Features, Flags, Floats, Integers, SparseCodes
 from gxgscan.io.genotypes.calls import count_by_row
-from gxgscan.models.null import NullModel, project
+from gxgscan.models.algebra import project
+from gxgscan.models.null import NullModel
 from gxgscan.qc.markers import RARE_MAF, chromosome_numbers
 from gxgscan.structure.markers import CALLS_AT_A_TIME, count_flags, is_widespread
 
