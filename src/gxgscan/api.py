@@ -16,16 +16,17 @@ from gxgscan.analysis.several_traits import analyse_traits
 from gxgscan.data import Features, Trait
 from gxgscan.errors import InputError
 from gxgscan.features.arrays import Matrix
-from gxgscan.inputs import Inputs, in_memory, made_for
+from gxgscan.inputs import Inputs
+from gxgscan.inputs.memory import in_memory, made_for
 from gxgscan.io.structure_files import StructureFiles, StructureKeyword
 from gxgscan.result import Result
 from gxgscan.result.traits import TraitResults
-from gxgscan.settings import Execution, FilePath, NullDraws, Progress, SearchSettings
+from gxgscan.settings import Execution, FilePath, NullMethod, Progress, SearchSettings
 
 if TYPE_CHECKING:
     from distributed import Client
 
-NameList = FilePath | Sequence[FilePath]
+NamesOrFiles = FilePath | Sequence[FilePath]
 
 
 def scan(
@@ -36,14 +37,14 @@ def scan(
     trait_type: Literal["binary", "quantitative"] | None = None,
     case: str | float | None = None,
     event: ArrayLike | pd.Series[Any] | None = None,
-    condition: NameList | None = None,
+    condition: NamesOrFiles | None = None,
     structure: StructureKeyword = None,
     kinship: FilePath | None = None,
     loco: FilePath | None = None,
     order: int | str | Sequence[int] | None = None,
     score: Literal["ig", "ba"] = SearchSettings.score,
     n_permutations: int = SearchSettings.n_permutations,
-    null: NullDraws = SearchSettings.null,
+    null: NullMethod = SearchSettings.null,
     alpha: float = SearchSettings.alpha,
     scale: str | None = None,
     folds: int | ArrayLike | pd.Series[Any] | None = None,
@@ -52,8 +53,8 @@ def scan(
     follow_up: bool = SearchSettings.follow_up,
     seed: int = SearchSettings.seed,
     screen: int | None = None,
-    anchor: NameList | None = None,
-    between: tuple[NameList, NameList] | None = None,
+    anchor: NamesOrFiles | None = None,
+    between: tuple[NamesOrFiles, NamesOrFiles] | None = None,
     combinations: FilePath | Sequence[FilePath | Sequence[str]] | None = None,
     exposure: ArrayLike | pd.Series[Any] | None = None,
     out: FilePath | None = None,
@@ -64,7 +65,7 @@ def scan(
     dry_run: bool = Execution.dry_run,
     resume: bool = Execution.resume,
     part: str | tuple[int, int] | None = None,
-    merge: NameList = (),
+    merge: NamesOrFiles = (),
     threads: int | None = None,
     client: Client | None = None,
     max_hours: float = Execution.max_hours,

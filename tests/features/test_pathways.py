@@ -6,7 +6,7 @@ import pytest
 import gxgscan as gx
 from gxgscan.errors import InputError, LimitError
 from gxgscan.features import pathways
-from gxgscan.features.parts import FeatureParts, cut_points_of
+from gxgscan.features.composition import FeatureVariants, cut_points_of
 from gxgscan.features.pathways import pair_pathways, tertile_cut_points
 from gxgscan.features.targets import find_targets
 from gxgscan.settings import SearchSettings
@@ -60,7 +60,10 @@ def test_pairs_share_no_gene_and_none_is_lost(cohort):
 
 def test_a_burden_is_the_binned_number_of_genes_carried(cohort):
     features = paired(cohort(bins=3))
-    codes, parts = dict(zip(features.names, features.dense(slice(None)), strict=True)), FeatureParts(features)
+    codes, parts = (
+        dict(zip(features.names, features.dense(slice(None)), strict=True)),
+        FeatureVariants(features),
+    )
     assert "P_without_A" in codes
     for row in features.table.query("kind == 'pathway'").itertuples():
         n_genes = sum(codes[gene] > 0 for gene in row.genes.split(","))

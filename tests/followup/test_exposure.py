@@ -10,7 +10,8 @@ from scipy.stats import norm
 
 import gxgscan as gx
 from gxgscan.errors import InputError
-from gxgscan.features.arrays import features_from_values, with_exposure
+from gxgscan.features.arrays import features_from_values
+from gxgscan.features.exposures import with_exposure
 from gxgscan.followup.exposure_terms import ExposureTerms
 from gxgscan.followup.slopes import LinearSlopeTest
 from gxgscan.models.mixed import Covariance, Kinship

@@ -231,7 +231,7 @@ def test_a_minor_ref_allele_stays_in_its_gene_without_the_consequence(tmp_path):
 
 
 def test_annotation_and_info_survive_bcf_pgen_and_saving(tmp_path):
-    numbers = {"EACH": "A", "WITH_REF": "R", "ONE": "1", "LIST": ".", "ABSENT": "1"}
+    numbers = {"EACH": "A", "WITH_REF": "R", "ONE": "1", "LIST": ".", "HAPLOID": "1"}
     header = [*ANN, *(declare(name, number=number, kind="Float") for name, number in numbers.items())]
     vcf = annotated(tmp_path, header, f"EACH=0.1,.;WITH_REF=9,2,3;{TWO_ALLELES[0][1]};ONE=-4.5;LIST=1,7,3")
     run("plink2", "--vcf", vcf, "--make-pgen", "--out", tmp_path / "a")

@@ -8,7 +8,7 @@ import pytest
 from bgen import BgenWriter
 
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes import calls, source
+from gxgscan.io.genotypes import calls
 from tests.genotypes.helpers import as_bcf, decoded, record, run, slow_copies, variants_of, write_vcf
 
 N_SAMPLES = 9
@@ -17,9 +17,9 @@ N_SAMPLES = 9
 @pytest.fixture(params=[False, True], ids=["one block", "many blocks"])
 def _blocks(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr(source, "BLOCK_BYTES", 50)
+        monkeypatch.setattr("gxgscan.io.genotypes.streams.BLOCK_BYTES", 50)
         monkeypatch.setattr(calls, "MAX_BLOCK_RECORDS", 7)
-        monkeypatch.setattr(calls, "CACHED_DOSAGES", 2 * N_SAMPLES)
+        monkeypatch.setattr("gxgscan.io.genotypes.alleles.CACHED_DOSAGES", 2 * N_SAMPLES)
 
 
 def random_call(rng, n_alts, ploidies):
@@ -94,7 +94,7 @@ def test_a_bcf_record_with_fewer_samples_than_the_header_is_an_error(tmp_path):
 
 
 def test_a_bcf_of_many_bgzip_blocks_equals_its_vcf(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_BYTES", 50)
+    monkeypatch.setattr("gxgscan.io.genotypes.streams.BLOCK_BYTES", 50)
     copies = np.random.default_rng(2).integers(-1, 3, (6, 40_000)).tolist()
     vcf = write_vcf(tmp_path / "a.vcf", [record(row, pos) for pos, row in enumerate(copies, 1)])
     run("bcftools", "view", "-Ob", "-o", tmp_path / "a.bcf", vcf)

@@ -8,7 +8,7 @@ from bgen import BgenWriter
 
 from gxgscan.errors import InputError
 from gxgscan.features.snps import snp_features
-from gxgscan.io.genotypes import plink, read_genotypes, source
+from gxgscan.io.genotypes import plink, read_genotypes
 from gxgscan.io.traits import read_trait
 from gxgscan.qc import QcSettings, match_samples
 from tests.genotypes.helpers import (
@@ -63,8 +63,8 @@ def test_formats_that_know_ref_agree_on_names_and_qc(cohort, names):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_blocks_and_threads_change_nothing(cohort, monkeypatch, name, threads):
     expected = variants_of(cohort.folder / name)
-    monkeypatch.setattr(source, "BLOCK_BYTES", 211)
-    monkeypatch.setattr(plink, "MAX_BLOCK_RECORDS", 7)
+    monkeypatch.setattr("gxgscan.io.genotypes.streams.BLOCK_BYTES", 211)
+    monkeypatch.setattr(plink, "_MOST_RECORDS_IN_A_BLOCK", 7)
     found = variants_of(cohort.folder / name, threads=threads)
     pd.testing.assert_frame_equal(found.table, expected.table)
     assert codes_of(found) == codes_of(expected)

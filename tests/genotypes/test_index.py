@@ -6,7 +6,7 @@ import pytest
 
 from gxgscan.errors import InputError
 from gxgscan.features.nearby import nearby_variants
-from gxgscan.io.genotypes import plink, read_genotypes, source
+from gxgscan.io.genotypes import plink, read_genotypes
 from gxgscan.io.genotypes.store import save_variants
 from gxgscan.qc import QcSettings
 from tests.genotypes.helpers import record, run, snps_of, write_vcf
@@ -36,7 +36,7 @@ def folder(tmp_path_factory):
         run("bcftools", "view", f"-O{kind}", "-o", folder / name, plain)
         run("bcftools", "index", index, folder / name)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(source, "BLOCK_BYTES", 100_000)
+        patch.setattr("gxgscan.io.genotypes.streams.BLOCK_BYTES", 100_000)
         save_variants(read_genotypes(plain, threads=1), folder / "a.gxg")
     return folder
 
@@ -99,7 +99,7 @@ def test_a_bim_selects_by_its_ids_and_nearby_skips_plink_blocks(folder, tmp_path
     found = snps_of(tmp_path / "a.bed", extract=tmp_path / "few.bim")
     assert found.names == ["rs2_7", "rs2_8"]
     assert "--extract (few.bim): 2 of 2 entries matched variants." in found.counts["notes"]
-    monkeypatch.setattr(plink, "MAX_BLOCK_RECORDS", 100)
+    monkeypatch.setattr(plink, "_MOST_RECORDS_IN_A_BLOCK", 100)
     genotypes, region = (
         read_genotypes(tmp_path / "a.bed"),
         pd.DataFrame([["2", 70_000, 80_000]], columns=["chrom", "start", "end"]),

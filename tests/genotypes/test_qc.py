@@ -13,7 +13,8 @@ from gxgscan.io.genotypes import read_genotypes
 from gxgscan.io.genotypes.calls import Calls, codes_from_bits, from_dense, new_sites
 from gxgscan.io.traits import read_trait, trait_from_values
 from gxgscan.qc import QcSettings, quality_control
-from gxgscan.qc.filters import filter_by_counts, filter_by_trait, fisher_p, hardy_weinberg_p
+from gxgscan.qc.exact_tests import fisher_p, hardy_weinberg_p
+from gxgscan.qc.filters import filter_by_counts, filter_by_trait
 from gxgscan.qc.ploidy import Sexes
 from gxgscan.qc.variants import NoVariantsError, decode_variants
 from tests.genotypes.helpers import codes_of, reasons_of, record, snps_of, variants_of, write_vcf

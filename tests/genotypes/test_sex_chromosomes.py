@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gxgscan.errors import InputError
+from gxgscan.io.chromosomes import normalise_chromosome
 from gxgscan.io.genotypes import read_genotypes
-from gxgscan.io.variants import normalise_chromosome
 from gxgscan.qc import QcSettings, quality_control
 from tests.genotypes.helpers import codes_of, reasons_of, record, run, trait_for, variants_of, write_vcf
 

@@ -14,7 +14,7 @@ import gxgscan as gx
 from gxgscan.analysis import analyse
 from gxgscan.engine import INFORMATION_GAIN, INTERACTION, CriticalValues
 from gxgscan.followup import RunTests
-from gxgscan.inputs import in_memory
+from gxgscan.inputs.memory import in_memory
 from gxgscan.models.cells import Cells
 from gxgscan.search import topk
 from gxgscan.search.interactions import MultipleTesting

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import gxgscan as gx
-from gxgscan import settests
 from gxgscan.result import read_tsv
 from gxgscan.simulate import gene_cohort
 from tests.cli.running import gxgscan
@@ -92,7 +91,7 @@ def test_a_p_value_beyond_its_method_is_marked_as_a_bound(tmp_path):
     ("limit", "value"), [("MAX_SET_VARIANTS", 15), ("MAX_CARRIER_CALLS", 4000), ("MAX_SHARED_CARRIERS", 22)]
 )
 def test_a_set_past_a_limit_is_named_and_the_rest_are_tested(cohort, tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(settests, limit, value)
+    monkeypatch.setattr(f"gxgscan.settests.sets.{limit}", value)
     gxgscan("sets", *cohort[1], "--tests", "spa", "--permutations", 19, "--out", tmp_path)
     assert cohort[0] in set(read_tsv(tmp_path / "excluded.tsv").query("kind == 'feature'")["id"])
     assert len(read_tsv(tmp_path / "sets.tsv")) == 11

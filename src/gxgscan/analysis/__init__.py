@@ -41,7 +41,7 @@ def analyse(
     clock, threads = StageClock(inputs.seconds), thread_count(execution.threads)
     if execution.client:
         check_cluster(execution.client)
-    with saving.claim_folder(inputs, execution) as checkpoint_file:
+    with saving.claim_for_run(inputs, execution) as checkpoint_file:
         with clock.stage("read"):
             trait = inputs.analysed_trait()
             features = inputs.make_features(trait)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gxgscan.data import Features
 from gxgscan.errors import InputError
-from gxgscan.features.arrays import with_exposure
+from gxgscan.features.exposures import with_exposure
 from gxgscan.features.pathways import pair_pathways
 from gxgscan.features.targets import find_targets
 from gxgscan.inputs import Inputs

@@ -24,7 +24,7 @@ from gxgscan.search import SearchPlan, running
 from gxgscan.settings import Execution
 
 
-def claim_folder(inputs: Inputs, execution: Execution) -> AbstractContextManager[Path | None]:
+def claim_for_run(inputs: Inputs, execution: Execution) -> AbstractContextManager[Path | None]:
     """Give the checkpoint's file; or None if nothing is to be saved, or a finished run is resumed."""
     out, force, resume = execution.out, execution.force, execution.resume
     if not out or execution.dry_run or (resume and not force and is_finished(out)):

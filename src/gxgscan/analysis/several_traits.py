@@ -10,7 +10,8 @@ import numpy as np
 
 from gxgscan.analysis import analyse, saving
 from gxgscan.errors import InputError
-from gxgscan.inputs import Inputs, open_files
+from gxgscan.inputs import Inputs
+from gxgscan.inputs.files import open_files
 from gxgscan.io.genotypes.replay import decoding_once
 from gxgscan.result import Result, claim_folder
 from gxgscan.result.folder import RUN_FILE, TRAITS_FILE, TRAITS_RECORD
@@ -90,7 +91,7 @@ def _claim_folders(
                 )
             )
         for inputs, own in zip(each_trait, executions, strict=True):
-            with saving.claim_folder(inputs, own):
+            with saving.claim_for_run(inputs, own):
                 pass
         yield
 

@@ -6,7 +6,6 @@ Commands import the library inside their functions, so that `--help` loads none 
 import atexit
 import gc
 import os
-import re
 import signal
 import sys
 from collections.abc import Iterable, Sequence
@@ -17,14 +16,14 @@ from typing import Annotated
 import typer
 
 from gxgscan import __version__
-from gxgscan.cli.groups import SectionedCommand, flatten_groups, option_name
+from gxgscan.cli.groups import SectionedCommand, flatten_groups, with_options
 from gxgscan.cli.progress import say
 from gxgscan.errors import GxgscanError
 
 COMMANDS = {
     **dict.fromkeys(["demo", "genes", "snps", "merge"], "search"),
     **dict.fromkeys(["sets", "report", "decode"], "commands"),
-    **dict.fromkeys(["replicate", "meta"], "meta"),
+    **dict.fromkeys(["replicate", "meta"], "other_cohorts"),
     "simulate": "simulate",
     "power": "power",
 }
@@ -65,23 +64,6 @@ def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
             flatten_groups(command)
         )
     return app
-
-
-def with_options(message: str) -> str:
-    """Rewrite the Python keywords in a message, such as `max_maf`, as the command line's options."""
-
-    def option(found: re.Match[str]) -> str:
-        keyword, value = found.groups()
-        name = option_name(keyword)
-        return (
-            f"--no-{name}"
-            if value == "False"
-            else f"--{name}"
-            if value in (None, "True")
-            else f"--{name} {value}"
-        )
-
-    return re.sub(r'`([a-z_]+)(?:="?([^`"]*)"?)?`', option, message)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,4 +1,4 @@
-"""The commands that work on a cohort or a run without a search: `sets`, `replicate`, `report`, `decode`."""
+"""The commands that work on a cohort or a run without a search: `sets`, `report` and `decode`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +15,7 @@ from gxgscan.cli.options import (
     Out,
     RunFolder,
     Selection,
-    Structure,
+    StructureOptions,
     Threads,
     structure_keywords,
 )
@@ -31,7 +31,7 @@ def sets(
     genes: Annotated[Keywords, Group(CollapseSettings, "Genes", without=_ONLY_FOR_BURDENS)],
     qc: GeneQc,
     tests: Annotated[Keywords, Group(SetSettings, "Tests")],
-    structure: Structure,
+    structure: StructureOptions,
     out: Out,
     pairs: Annotated[
         list[Path] | None,
@@ -45,8 +45,10 @@ def sets(
     Every rare variant of a gene counts, unless --classes, --mask or --conservation chooses some.
     """
     from gxgscan import settests
-    from gxgscan.inputs import existing_files, files_named, open_cohort
+    from gxgscan.inputs.files import files_named, open_cohort
+    from gxgscan.io.text import existing_files
     from gxgscan.result import claim_folder
+    from gxgscan.settests.results import RECORD_FILE, TABLE_FILES
 
     files = cohort.files()
     genotypes, trait, _ = open_cohort(files, threads)
@@ -55,7 +57,7 @@ def sets(
         *existing_files(pairs, genes.get("genes"), genes.get("conservation"), tests.get("condition")),
         *existing_files(*(structure.get(name) for name in ("structure", "kinship", "loco"))),
     ]
-    with claim_folder(out / settests.RECORD_FILE, settests.TABLE_FILES.values(), force=force, inputs=inputs):
+    with claim_folder(out / RECORD_FILE, TABLE_FILES.values(), force=force, inputs=inputs):
         with show_progress() as progress:
             options: Keywords = genes | tests | {"pairs": pairs, "qc": QcSettings.for_genes(**qc)}
             result = settests.set_tests(
@@ -64,7 +66,7 @@ def sets(
         result.save(out, force=force)
     say(result.account)
     answer(result)
-    say(f"Every set is in {out / settests.TABLE_FILES['table']}.")
+    say(f"Every set is in {out / TABLE_FILES['table']}.")
 
 
 def report(

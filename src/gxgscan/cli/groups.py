@@ -1,6 +1,7 @@
 """Makes a command's options from classes of settings, so that each setting is declared once."""
 
 import inspect
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, is_dataclass
@@ -158,3 +159,20 @@ def help_sections(command: TyperCommand, context: Any) -> dict[str, list[tuple[s
         elif names:
             sections.setdefault(getattr(each, "rich_help_panel", None) or "Options", []).append((names, text))
     return {heading: records for heading, records in sections.items() if records}
+
+
+def with_options(message: str) -> str:
+    """Rewrite the Python keywords in a message, such as `max_maf`, as the command line's options."""
+
+    def option(found: re.Match[str]) -> str:
+        keyword, value = found.groups()
+        name = option_name(keyword)
+        return (
+            f"--no-{name}"
+            if value == "False"
+            else f"--{name}"
+            if value in (None, "True")
+            else f"--{name} {value}"
+        )
+
+    return re.sub(r'`([a-z_]+)(?:="?([^`"]*)"?)?`', option, message)

@@ -35,7 +35,7 @@ Threads = Annotated[
     Option("--threads", metavar="N", min=1, help="Threads. [default: the CPUs this process may use]"),
 ]
 Selection = Annotated[Keywords, Group(GenotypeSettings, "Samples and variants")]
-Structure = Annotated[Keywords, Group(StructureSettings, "Ancestry and relatives")]
+StructureOptions = Annotated[Keywords, Group(StructureSettings, "Ancestry and relatives")]
 GeneQc = Annotated[Keywords, Group(QcSettings.for_genes(), QC_HEADING)]
 
 
@@ -51,7 +51,7 @@ class CohortOptions:
 
 
 def structure_keywords(typed: Keywords) -> Keywords:
-    """Return the options of `Structure` as the keywords of a Python function."""
+    """Return the options of `StructureOptions` as the keywords of a Python function."""
     settings = StructureSettings(**typed)
     structure = settings.structure or settings.estimate
     return {"structure": structure, "kinship": settings.kinship, "loco": settings.loco}

@@ -82,7 +82,7 @@ def power(
     To plan a study: gxgscan power --model gxgrare-1 --genes 18000 --carrier-rate 0.05 --out plan
     """
     from gxgscan.execution import thread_count
-    from gxgscan.inputs import existing_files
+    from gxgscan.io.text import existing_files
     from gxgscan.power import PowerResult, paper_study, power_study
     from gxgscan.power.summary import summarise
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
-from gxgscan.cli.groups import Group, Keywords
+from gxgscan.cli.groups import Group, Keywords, with_options
 from gxgscan.cli.options import (
     QC_HEADING,
     SEED,
@@ -21,7 +21,7 @@ from gxgscan.cli.options import (
     NoReport,
     Out,
     Seed,
-    Structure,
+    StructureOptions,
     Threads,
 )
 from gxgscan.cli.progress import answer, say, show_progress
@@ -59,7 +59,7 @@ class RunOptions:
 
 def genes(
     cohort: CohortOptions,
-    structure: Structure,
+    structure: StructureOptions,
     burdens: Annotated[Keywords, Group(CollapseSettings, "Genes")],
     qc: GeneQc,
     search: Annotated[Keywords, Group(SearchSettings, "Search", without=["screen"])],
@@ -73,7 +73,7 @@ def genes(
 
 def snps(
     cohort: CohortOptions,
-    structure: Structure,
+    structure: StructureOptions,
     labels: Annotated[Keywords, Group(SnpSettings, "Genes")],
     qc: Annotated[Keywords, Group(QcSettings.for_snps(), QC_HEADING)],
     search: Annotated[Keywords, Group(SearchSettings, "Search")],
@@ -138,7 +138,6 @@ def _search_settings(typed: Keywords) -> SearchSettings:
 
 def _search(config: RunConfig, run: RunOptions) -> None:
     from gxgscan.analysis.several_traits import analyse_files
-    from gxgscan.cli import with_options
     from gxgscan.search import Estimate
 
     execution, command = Execution(**run.execution), run.context.obj["command"]
@@ -176,7 +175,6 @@ def _present(result: "Result | TraitResults", out: Path, execution: Execution) -
 @contextmanager
 def _working(execution: Execution, scheduler: str | None = None) -> Iterator[Execution]:
     """Give the execution a cluster, a progress bar and messages, for as long as the work lasts."""
-    from gxgscan.cli import with_options
     from gxgscan.engine import announcing_compilation
 
     announcing = announcing_compilation(lambda: say(COMPILING))

@@ -137,7 +137,7 @@ def simulate(
     """
     import shlex
 
-    from gxgscan.inputs import existing_files
+    from gxgscan.io.text import existing_files
     from gxgscan.result import claim_folder
     from gxgscan.simulate import gene_cohort, get_model, snp_cohort
     from gxgscan.simulate.biobanks import write_biobanks

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -20,11 +17,9 @@ from gxgscan.data import (
     Floats,
     Integers,
     SparseCodes,
-    Trait,
     exclusions,
 )
 from gxgscan.errors import InputError
-from gxgscan.io.tables import examples
 from gxgscan.qc import Variants
 from gxgscan.qc.filters import CALL_CHECKS
 from gxgscan.settings import CollapseSettings
@@ -166,62 +161,6 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
     )
 
 
-def join_features(first: Features, second: Features) -> Features:
-    """Put two sets of features into one, such as genes' burdens and common SNPs.
-
-    Parameters
-    ----------
-    first, second
-        Features on the same samples, with different names.
-
-    Returns
-    -------
-    Features
-        Those of `first` and then those of `second`, with the samples in the order of `first`.
-    """
-    order = second.samples.get_indexer(first.samples)
-    if len(first.samples) != len(second.samples) or (order < 0).any():
-        differing = first.samples.symmetric_difference(second.samples)
-        raise InputError(
-            f"Features can be joined only on the same samples, but {len(differing):,} are in one set alone: "
-            f"{examples(differing)}. Build both with one trait, on the samples that the files share."
-        )
-    if any(each.selector is not None or "group" in each.table for each in (first, second)):
-        raise InputError(
-            "Effect-based and within-gene features cannot be joined to others. Search them alone."
-        )
-    if shared := sorted(set(first.names) & set(second.names)):
-        raise InputError(f"Both sets have a feature called {examples(shared)}. Leave it out of one of them.")
-    notes = list(dict.fromkeys([*first.counts.get("notes", ()), *second.counts.get("notes", ())]))
-    return replace(
-        first,
-        table=pd.concat([first.table, second.table], ignore_index=True),
-        codes=vstack([csr_array(first.codes), csr_array(second.codes[:, order])], format="csr"),
-        variants=pd.concat([first.variants, second.variants], ignore_index=True),
-        excluded=pd.concat([first.excluded, second.excluded]).drop_duplicates(ignore_index=True),
-        counts=first.counts | {"features": len(first) + len(second), "joined": second.counts, "notes": notes},
-        minor_counts=vstack([_minor_counts(first), _minor_counts(second)[:, order]], format="csr"),
-        settings=first.settings | {"joined": second.settings},
-        levels=first.levels | second.levels,
-        nearby=first.nearby or second.nearby,
-        remake=first.remake and second.remake and partial(_remake_both, first.remake, second.remake),
-    )
-
-
-def _minor_counts(features: Features) -> SparseCodes:
-    """A SNP has no variant besides the one that it may share, so its row is never read, and stays empty."""
-    if features.minor_counts is not None:
-        return features.minor_counts
-    return cast(SparseCodes, csr_array((len(features.variants), len(features.samples)), dtype=np.int8))
-
-
-def _remake_both(
-    first: Callable[[Trait], Features], second: Callable[[Trait], Features], trait: Trait
-) -> Features:
-    features = first(trait)
-    return join_features(features, second(trait.for_samples(features.samples)))
-
-
 def _subsets(members: pd.DataFrame, options: CollapseSettings) -> str | None:
     """Return which parts of a gene become features, or None if whole genes do."""
     if not options.within_gene:
@@ -265,8 +204,8 @@ def _variant_table(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 def _feature_table(listed: pd.DataFrame, kind: str) -> pd.DataFrame:
     """Return each feature's span. One on several chromosomes is placed on that of its first variant."""
     features = listed.groupby("feature", sort=False)
-    at_home = listed["chrom"].eq(features["chrom"].transform("first")) | listed["chrom"].isna()
-    places = listed[at_home].groupby("feature", sort=False)
+    on_first_chromosome = listed["chrom"].eq(features["chrom"].transform("first")) | listed["chrom"].isna()
+    places = listed[on_first_chromosome].groupby("feature", sort=False)
     table = places.agg(chrom=("chrom", "first"), start=("pos", "min"), end=("pos", "max"))
     table.insert(0, "kind", kind)
     return table.assign(n_variants=features.size()).reset_index()

@@ -11,13 +11,14 @@ import pandas as pd
 
 from gxgscan.data import MISSING, Codes, Features, Flags, Floats, Trait, exclusions
 from gxgscan.errors import InputError
-from gxgscan.features.targets import FeatureFinder, is_file, masks_by_gene
+from gxgscan.features.targets import FeatureFinder, masks_by_gene
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, Sites, drop
-from gxgscan.io.genotypes.selection import VariantSelection, place_spelling, variant_spellings
+from gxgscan.io.genotypes.selection import VariantSelection, place_spelling, unique_names, variant_spellings
 from gxgscan.io.tables import examples, read_names
+from gxgscan.io.text import is_file
 from gxgscan.qc.ploidy import Sexes, on_x, on_y
-from gxgscan.qc.variants import decode_variants, unique_names
+from gxgscan.qc.variants import decode_variants
 from gxgscan.settings import Progress, QcSettings, split_names
 
 NOT_FOUND = "listed for conditioning, but not found"

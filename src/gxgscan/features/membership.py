@@ -13,6 +13,7 @@ import pandas as pd
 
 from gxgscan.data import Flags
 from gxgscan.errors import InputError
+from gxgscan.io.chromosomes import shared_spelling
 from gxgscan.io.consequences import IMPACTS, REFERENCE_ALLELE, impact_of_category, is_inside, worst
 from gxgscan.io.genes import GeneFiles
 from gxgscan.io.tables import examples
@@ -24,7 +25,6 @@ from gxgscan.io.variants import (
     on_one_axis,
     parse_site,
     separate_namesakes,
-    shared_spelling,
     variants_in_intervals,
 )
 from gxgscan.qc import Variants
@@ -36,7 +36,7 @@ _SAME_LOCUS = 1000
 
 
 @dataclass(frozen=True)
-class Matcher:
+class GeneMatcher:
     """Finds the regions and variants of gene files among the genotypes' variants."""
 
     variants: Variants
@@ -197,7 +197,7 @@ def assign_genes(
     counts: dict[str, Any] = {}
     notes = []
     if files is not None:
-        matcher = Matcher(variants, files.source, min_match)
+        matcher = GeneMatcher(variants, files.source, min_match)
         if files.annotations:
             annotations = _from_sites(matcher, pd.concat(files.annotations, ignore_index=True))
         if files.regions:
@@ -274,7 +274,7 @@ def _with_consequences(members: pd.DataFrame, annotations: pd.DataFrame) -> pd.D
 
 
 def _from_groups(
-    matcher: Matcher, listed: pd.DataFrame, asked_for: set[str]
+    matcher: GeneMatcher, listed: pd.DataFrame, asked_for: set[str]
 ) -> tuple[pd.DataFrame, dict[str, int]]:
     entries, distinct = pd.factorize(listed["variant"])
     names, listed = distinct.tolist(), listed.assign(entry=entries)
@@ -288,7 +288,7 @@ def _from_groups(
     return members, {"gene_file_variants": len(names), "gene_file_variants_found": present}
 
 
-def _from_sites(matcher: Matcher, annotations: pd.DataFrame) -> pd.DataFrame:
+def _from_sites(matcher: GeneMatcher, annotations: pd.DataFrame) -> pd.DataFrame:
     entries, names = pd.factorize(annotations["variant"])
     distinct = annotations.drop_duplicates("variant")
     sites = list(map(Site._make, zip(*(distinct[name].tolist() for name in Site._fields), strict=True)))

@@ -11,8 +11,8 @@ import pandas as pd
 from gxgscan.data import Codes, Features
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, Sites, in_use
-from gxgscan.io.genotypes.selection import VariantSelection, regions_in_table
-from gxgscan.qc.variants import decode_variants, unique_names
+from gxgscan.io.genotypes.selection import VariantSelection, regions_in_table, unique_names
+from gxgscan.qc.variants import decode_variants
 from gxgscan.settings import QcSettings
 
 

@@ -18,7 +18,7 @@ from scipy.sparse import csr_array, vstack
 
 from gxgscan.data import Features, Integers, exclusions
 from gxgscan.errors import InputError, LimitError
-from gxgscan.features.parts import pathway_levels
+from gxgscan.features.composition import pathway_levels
 from gxgscan.features.targets import FeatureFinder
 from gxgscan.io.genes.pathways import listed_genes
 from gxgscan.io.genotypes.calls import from_dense

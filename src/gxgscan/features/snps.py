@@ -13,10 +13,10 @@ import pandas as pd
 from gxgscan.data import MISSING, Codes, Features, Trait
 from gxgscan.features.snp_genes import labelled_snps
 from gxgscan.io.genotypes import Genotypes
-from gxgscan.io.genotypes.spelling import UNNAMED_ALLELES
+from gxgscan.io.genotypes.spelling import PLACEHOLDER_ALLELES
 from gxgscan.qc import QcSettings, quality_control, require_opened
 from gxgscan.qc.filters import CALL_CHECKS
-from gxgscan.qc.markers import UNPLACED
+from gxgscan.qc.markers import UNKNOWN_CHROMOSOMES
 from gxgscan.settings import FilePath, Progress, SnpSettings, as_json, as_tuple
 
 _VARIANT_COLUMNS = ["feature", "variant", "chrom", "pos", "cm", "ref", "alt", "minor_allele", "maf", "mac"]
@@ -58,10 +58,10 @@ def snp_features(
     decode = partial(quality_control, trait=trait, qc=qc, as_snps=True, progress=progress)
     passed = labelled_snps(genotypes, options, decode)
     variants, codes = passed.table, cast(Codes, passed.minor_counts)
-    for row in np.flatnonzero(variants["minor_is_ref"] & (variants["alt"] == UNNAMED_ALLELES[1])):
+    for row in np.flatnonzero(variants["minor_is_ref"] & (variants["alt"] == PLACEHOLDER_ALLELES[1])):
         np.subtract(2, codes[row], out=codes[row], where=codes[row] != MISSING)
 
-    chrom = variants["chrom"].mask(variants["chrom"].isin(UNPLACED))
+    chrom = variants["chrom"].mask(variants["chrom"].isin(UNKNOWN_CHROMOSOMES))
     pos = variants["pos"].astype("Int64").mask(chrom.isna() | (variants["pos"] == 0))
     names = variants["variant"]
     table = pd.DataFrame(

@@ -7,7 +7,6 @@ are left out and listed. A name that was typed is more likely a slip, and is ref
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,6 +21,7 @@ import pandas as pd
 from gxgscan.data import Features, exclusions
 from gxgscan.errors import InputError
 from gxgscan.io.tables import examples, read_names, read_rows
+from gxgscan.io.text import is_file
 from gxgscan.result.rows import Names
 from gxgscan.settings import MAX_ORDER, SearchSettings, split_names
 
@@ -68,11 +68,6 @@ def target_entries(settings: SearchSettings) -> list[str]:
     """Return every entry of the settings that could name a file."""
     sides = [settings.anchor, *(settings.between or ()), settings.combinations, settings.condition]
     return [entry for side in sides for entry in side or () if isinstance(entry, str)]
-
-
-def is_file(entry: str | os.PathLike[str]) -> bool:
-    """Unlike `Path.is_file`, this does not fail on a list of names that is too long to be a path."""
-    return os.path.isfile(entry) or os.path.isfile(str(entry).rpartition("#")[0])  # noqa: PTH113
 
 
 class FeatureFinder:

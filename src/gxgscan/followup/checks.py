@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import Flags, Integers
-from gxgscan.features.parts import FeatureParts
+from gxgscan.features.composition import FeatureVariants
 from gxgscan.followup.batches import Batches
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.preparation import RunTests
@@ -129,7 +129,7 @@ class Checks:
         features = self.batches.features
         if features.minor_counts is None:
             return []
-        work = partial(self._without_variants, FeatureParts(features))
+        work = partial(self._without_variants, FeatureVariants(features))
         answers = self.batches.tasks.map(CHECKING, work, self.leads.tolist())
         return [
             Check(row, "without variant", str(features.variants["variant"].iloc[int(found[0])]), found[1])
@@ -137,7 +137,7 @@ class Checks:
             if len(found)
         ]
 
-    def _without_variants(self, parts: FeatureParts, row: int) -> Any:
+    def _without_variants(self, parts: FeatureVariants, row: int) -> Any:
         """Return the most influential variant's row and the p without it; or nothing, if there is no gene."""
         features, model = self.batches.features, self._test.model
         assert features.minor_counts is not None

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from gxgscan.data import Codes, Combination, Features
-from gxgscan.features.parts import FeatureParts
+from gxgscan.features.composition import FeatureVariants
 from gxgscan.followup.linkage import LINKED_DISTANCE, UNPLACED, places
 from gxgscan.models import NullModel
 from gxgscan.models.cells import dosages, reciprocal
@@ -71,7 +71,10 @@ def leads_within_genes(
     genes = [row for row in members if features.table["kind"].iloc[row] == "gene"]
     if features.minor_counts is None or not genes:
         return {}
-    parts, moments = FeatureParts(features), np.column_stack([model.response - model.fitted, model.variances])
+    parts, moments = (
+        FeatureVariants(features),
+        np.column_stack([model.response - model.fitted, model.variances]),
+    )
     variants, chi_squares = [], []
     for gene in genes:
         own, is_carrier = parts.variants(gene), features.dense([gene])[0] > 0

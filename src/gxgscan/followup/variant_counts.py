@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from gxgscan.data import MISSING, Features, Flags, Integers, SparseCodes, Trait
-from gxgscan.features.parts import FeatureParts
+from gxgscan.features.composition import FeatureVariants
 from gxgscan.followup.kept_rows import DESCRIBED_SIGNALS
 from gxgscan.models.cox import had_event
 
@@ -24,7 +24,7 @@ def variant_counts(leads: Sequence[Sequence[str]], features: Features, trait: Tr
     """
     if not leads:
         return pd.DataFrame()
-    parts = None if features.minor_counts is None else FeatureParts(features)
+    parts = None if features.minor_counts is None else FeatureVariants(features)
     row_of = {name: row for row, name in enumerate(features.names)}
     is_case = had_event(trait.values) if trait.event else trait.family.cases(trait.values)
     tables = []
@@ -40,7 +40,7 @@ def variant_counts(leads: Sequence[Sequence[str]], features: Features, trait: Tr
     return pd.concat(tables, ignore_index=True).reindex(columns=list(_TYPES)).astype(_TYPES)
 
 
-def _calls(features: Features, parts: FeatureParts | None, row: int) -> tuple[list[str], SparseCodes]:
+def _calls(features: Features, parts: FeatureVariants | None, row: int) -> tuple[list[str], SparseCodes]:
     """Return the names of a feature's variants, and their minor alleles as variants x samples."""
     kind = features.table["kind"].iloc[row]
     if kind == "snp" or parts is None or features.minor_counts is None:

@@ -9,8 +9,9 @@ from pathlib import Path
 from zipfile import is_zipfile
 
 from gxgscan.errors import InputError
-from gxgscan.io.text import FilePath, file_and_sheet, text_lines
-from gxgscan.io.variants import normalise_chromosome
+from gxgscan.io.chromosomes import normalise_chromosome
+from gxgscan.io.text import file_and_sheet, text_lines
+from gxgscan.settings import FilePath
 
 _BUILDS = {
     "NCBI36": (247_249_719, "ncbi36|hg18|b36"),

@@ -10,18 +10,19 @@ import pandas as pd
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
 from gxgscan.io.builds import build_of_lengths, build_of_names, build_of_text_file, check_build
+from gxgscan.io.chromosomes import shared_spelling
 from gxgscan.io.regions import is_bed, parse_chromosome, parse_position
 from gxgscan.io.tables import Column, Table, examples, first_known, match_name, name_key, open_table
-from gxgscan.io.text import FilePath, Row, ends_with, first_bytes
+from gxgscan.io.text import Row, ends_with, first_bytes
 from gxgscan.io.variants import (
     SITE_COLUMNS,
     find_variants,
     last_positions,
-    shared_spelling,
     site_name,
     variants_in_intervals,
     without_padding,
 )
+from gxgscan.settings import FilePath
 
 _BIGWIG_MAGIC = bytes.fromhex("26fc8f88")
 _WINDOW = 100_000

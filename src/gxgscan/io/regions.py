@@ -12,7 +12,8 @@ import numpy as np
 from gxgscan.data import Flags, Integers
 from gxgscan.errors import InputError
 from gxgscan.io.tables import examples, plain_digits
-from gxgscan.io.text import FilePath, Row, is_comment, split_rows
+from gxgscan.io.text import Row, is_comment, split_rows
+from gxgscan.settings import FilePath
 
 LAST_POSITION = 10**12
 """No position that the readers accept is larger. A whole chromosome ends here."""

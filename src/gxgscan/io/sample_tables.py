@@ -27,7 +27,8 @@ from gxgscan.io.tables import (
     name_key,
     read_table,
 )
-from gxgscan.io.text import FilePath, filled_lines, is_workbook, text_lines
+from gxgscan.io.text import filled_lines, is_workbook, text_lines
+from gxgscan.settings import FilePath
 
 FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
 _PEDIGREE_NAMES = frozenset(["fid", "iid", "sid", "pat", "mat", "patid", "matid", "father", "mother"])
@@ -163,7 +164,7 @@ def read_plink_samples(path: FilePath, *, oxford: bool = False) -> pd.DataFrame:
 
     Of an Oxford file, `attrs["types"]` holds each column's type, from the file's second line.
     """
-    lines = list(dropwhile(lambda each: _is_comment(each[1]), filled_lines(path)))
+    lines = list(dropwhile(lambda each: _is_plink_comment(each[1]), filled_lines(path)))
     if len(lines) < 1 + oxford:
         raise InputError(f"{path} is truncated or corrupt: it lists no samples. Copy or write it again.")
     first = lines[0][1].split()
@@ -187,7 +188,7 @@ def read_plink_samples(path: FilePath, *, oxford: bool = False) -> pd.DataFrame:
     return table
 
 
-def _is_comment(line: str) -> bool:
+def _is_plink_comment(line: str) -> bool:
     return line.startswith("#") and line.split(None, 1)[0].upper() not in _PSAM_HEADERS
 
 

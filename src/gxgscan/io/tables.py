@@ -17,8 +17,9 @@ import pandas as pd
 
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
-from gxgscan.io.text import LEADING_ROWS, FilePath, Row, is_comment, is_table, split_rows
+from gxgscan.io.text import LEADING_ROWS, Row, is_comment, is_table, split_rows
 from gxgscan.result.tsv import unmarked
+from gxgscan.settings import FilePath
 
 MISSING_WORDS = frozenset(["", ".", "na", "nan", "n/a", "#n/a", "<na>", "null"])
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import chardet
 
 from gxgscan.errors import InputError
-from gxgscan.settings import FilePath as FilePath
+from gxgscan.settings import FilePath, as_tuple
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -321,3 +321,19 @@ def _cell_text(cell: Any) -> str:
     if type(value) is int and re.fullmatch("0+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # The ID that the sheet shows as 007.
     return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    return InputError(
+        f"{path} is truncated or corrupt: {str(cause).strip().rstrip('.')}. Copy or write the file again."
+    )
+
+
+def is_file(entry: str | os.PathLike[str]) -> bool:
+    """Unlike `Path.is_file`, this does not fail on a list of names that is too long to be a path."""
+    return os.path.isfile(entry) or os.path.isfile(str(entry).rpartition("#")[0])  # noqa: PTH113
+
+
+def existing_files(*settings: Any) -> list[Path]:
+    """Return the files that the values of some settings name. Each value is None, one entry or several."""
+    return [file_and_sheet(entry)[0] for entries in settings for entry in as_tuple(entries) if is_file(entry)]

@@ -26,10 +26,10 @@ from gxgscan.io.sample_tables import (
     sample_ids,
 )
 from gxgscan.io.tables import MISSING_WORDS, Column, examples, match_name, name_key
-from gxgscan.io.text import FilePath
 from gxgscan.io.trait_coding import Coding, code_column, code_covariate, code_time_to_event, code_trait
 from gxgscan.models import BINARY, QUANTITATIVE
 from gxgscan.models.survival import SURVIVAL
+from gxgscan.settings import FilePath
 
 TableLike: TypeAlias = FilePath | pd.DataFrame | Genotypes
 _MANY_COVARIATES = 100

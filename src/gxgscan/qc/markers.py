@@ -16,11 +16,10 @@ from gxgscan.io.genotypes.selection import VariantSelection
 
 MARKER_MAF = 0.05
 MARKER_CALL_RATE = 0.9
-RARE_MAF = 0.01
 MOST_MARKERS = 5000
 MOST_MARKER_CALLS = 1_000_000_000
 NOT_AUTOSOMES = ["X", "XY", "Y", "MT"]
-UNPLACED = ["", "0"]
+UNKNOWN_CHROMOSOMES = ["", "0"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class Markers:
     """If lists chose some variants of files that are quick to read again: those files without the lists."""
 
 
-def unselected(genotypes: Genotypes) -> Genotypes | None:
+def whole_files(genotypes: Genotypes) -> Genotypes | None:
     """Return `Markers.whole_files`. The lists that leave variants out still apply."""
     lists = genotypes.selection.lists
     kept = [each for each in lists if each.listing.option in ("exclude", "not_chr")]
@@ -59,7 +58,7 @@ def marker_limit(n_samples: int) -> int:
 
 def chromosome_numbers(names: pd.Series[str]) -> Integers:
     """Return `Markers.chromosomes` for the markers' chromosome names."""
-    return np.asarray(pd.factorize(names.mask(names.isin(UNPLACED)))[0], np.int64)
+    return np.asarray(pd.factorize(names.mask(names.isin(UNKNOWN_CHROMOSOMES)))[0], np.int64)
 
 
 class MarkerSample:
@@ -76,8 +75,8 @@ class MarkerSample:
 
     def may_keep(self, sites: Sites) -> Flags:
         """Flag the sites that could still enter, so that a reader need decode no others."""
-        hopeful = np.array([key[0] <= self._cutoff for key in _keys(sites)], dtype=bool)
-        return np.asarray(hopeful & ~np.isin(sites["chrom"], NOT_AUTOSOMES))
+        below_cutoff = np.array([key[0] <= self._cutoff for key in _keys(sites)], dtype=bool)
+        return np.asarray(below_cutoff & ~np.isin(sites["chrom"], NOT_AUTOSOMES))
 
     def add(self, calls: Calls) -> None:
         """Take the markers of a block that `filter_by_counts` has counted."""

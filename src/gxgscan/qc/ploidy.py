@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gxgscan.data import Codes, Flags, Floats, dense_rows
-from gxgscan.io.genotypes.calls import HAPLOID_HET, Calls, Sites, entry_rows, in_use, pack
+from gxgscan.io.genotypes.calls import HAPLOID_HET, Calls, Sites, entry_rows, in_use, pack_flags
 from gxgscan.io.genotypes.source import FEMALE, MALE, UNKNOWN_SEX
 
 PSEUDOAUTOSOMAL = {
@@ -18,7 +18,7 @@ PSEUDOAUTOSOMAL = {
     None: [(10_001, 2_699_520), (155_701_383, 156_030_895)],
 }
 """PAR1 and PAR2 on the human chrX. Without a build, the stretches that are no other part of X in either."""
-X_TIPS = (2_781_479, 154_931_044)
+X_ENDS = (2_781_479, 154_931_044)
 """The pseudo-autosomal regions of both builds lie before the first and after the second."""
 MIN_HOMOZYGOUS_MALES = 3
 """So many homozygous males and no heterozygous one show that a site is haploid, whatever its position."""
@@ -74,7 +74,7 @@ def mark_pseudoautosomal(calls: Calls, build: str | None, stated: Codes) -> None
         calls.sites["pseudoautosomal"] |= inside & ~calls.haploid_flags().any(axis=1)
 
 
-def settle_sexes(stated: Codes, blocks: Sequence[Calls]) -> Sexes:
+def infer_sexes(stated: Codes, blocks: Sequence[Calls]) -> Sexes:
     """Complete the stated sexes from the calls of chrX, which count the minor allele."""
     haploid = np.zeros(len(stated), dtype=bool)
     for calls in blocks:
@@ -98,14 +98,14 @@ def with_true_ploidy(calls: Calls, sexes: Sexes) -> Calls:
     doubled = (single[:, None] | np.outer(x, sexes.doubled)) & ~haploid
     _, hets, homs = calls.tally(doubled)
     # Mostly heterozygous carriers mark a pseudo-autosomal site, or a file that writes one allele as one copy.
-    at_tip = x & ((calls.sites["pos"] <= X_TIPS[0]) | (calls.sites["pos"] >= X_TIPS[1]))
-    as_written = (hets > homs) & (at_tip | (homs == 0))
+    at_end = x & ((calls.sites["pos"] <= X_ENDS[0]) | (calls.sites["pos"] >= X_ENDS[1]))
+    as_written = (hets > homs) & (at_end | (homs == 0))
     doubled[as_written] = False
     old = calls.sparse
     codes, affected = old.data, doubled[entry_rows(old), old.indices]
     halved = np.where(affected & (codes > 0), np.where(codes == 2, 1, HAPLOID_HET), codes).astype(np.int8)
     new = csr_array((halved, old.indices, old.indptr), shape=old.shape)
-    return Calls(calls.sites, new, pack(haploid | doubled)).counting_minor()
+    return Calls(calls.sites, new, pack_flags(haploid | doubled)).counting_minor()
 
 
 def _by_heterozygosity(blocks: Sequence[Calls], n_samples: int) -> Codes:

@@ -19,7 +19,7 @@ from gxgscan.settings import Progress, QcSettings
 
 
 @dataclass(frozen=True)
-class Matched:
+class MatchedSamples:
     """The samples that are analysed, and the account of the others."""
 
     trait: Trait
@@ -38,7 +38,9 @@ def require_opened(genotypes: object, trait: object) -> None:
         raise InputError(f"The trait must come from read_trait(table, name); got a {type(trait).__name__}.")
 
 
-def match_samples(genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None) -> Matched:
+def match_samples(
+    genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: Progress | None
+) -> MatchedSamples:
     """Settle the analysed samples: those with genotypes and the trait that pass `qc.mind`."""
     trait = rename_samples(trait, genotypes.samples, genotypes.own_table)
     samples = genotypes.samples[genotypes.samples.isin(trait.samples)]
@@ -72,7 +74,9 @@ def match_samples(genotypes: Genotypes, trait: Trait, qc: QcSettings, progress: 
         "samples_matched": matched,
         "samples_dropped": dropped["reason"].value_counts().to_dict(),
     }
-    return Matched(analysed, pd.concat([dropped, trait.excluded[~is_sample]], ignore_index=True), counts)
+    return MatchedSamples(
+        analysed, pd.concat([dropped, trait.excluded[~is_sample]], ignore_index=True), counts
+    )
 
 
 def _missing_rates(

@@ -26,6 +26,7 @@ from gxgscan.data import (
 )
 from gxgscan.errors import InputError
 from gxgscan.execution import map_in_order
+from gxgscan.io.chromosomes import HUMAN_AUTOSOMES
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.annotations import gene_table
 from gxgscan.io.genotypes.calls import (
@@ -41,17 +42,15 @@ from gxgscan.io.genotypes.calls import (
     codes_from_bits,
     drop,
     in_use,
-    place_names,
     stack,
 )
 from gxgscan.io.genotypes.info import info_values
-from gxgscan.io.genotypes.selection import repeated_ids
-from gxgscan.io.variants import HUMAN_AUTOSOMES
+from gxgscan.io.genotypes.selection import unique_names
 from gxgscan.qc.filters import call_checks, filter_by_counts, filter_by_trait
-from gxgscan.qc.markers import RARE_MAF, Markers, MarkerSample, unselected
-from gxgscan.qc.ploidy import Sexes, mark_pseudoautosomal, on_x, on_y, settle_sexes, with_true_ploidy
+from gxgscan.qc.markers import Markers, MarkerSample, whole_files
+from gxgscan.qc.ploidy import Sexes, infer_sexes, mark_pseudoautosomal, on_x, on_y, with_true_ploidy
 from gxgscan.qc.samples import match_samples, require_opened
-from gxgscan.settings import Progress, QcSettings
+from gxgscan.settings import RARE_MAF, Progress, QcSettings
 
 R = TypeVar("R")
 LOST_CALLS = {
@@ -98,7 +97,7 @@ class Variants:
     """Under `as_snps` it holds no genotypes, since the variants themselves serve."""
 
 
-class _Passed(NamedTuple):
+class _PassedBlock(NamedTuple):
     """What is kept of a block. `sites` are all that were read; the arrays hold those that passed."""
 
     sites: Sites
@@ -146,7 +145,7 @@ def quality_control(
     matched = match_samples(genotypes, trait, qc, progress)
     trait, sample = matched.trait, MarkerSample(len(matched.trait.samples))
 
-    def finish(calls: Calls, sexes: Sexes) -> _Passed:
+    def finish(calls: Calls, sexes: Sexes) -> _PassedBlock:
         if not (as_snps or keep_ploidy):
             sample.add(calls)
         calls.sites["dropped"] = filter_by_trait(calls, sexes, trait, qc)
@@ -170,7 +169,7 @@ def quality_control(
     sites, codes, columns, haploid = _join(blocks, len(trait.samples), genotypes.threads)
 
     kept, names = in_use(sites), np.array(unique_names(sites), dtype=object)
-    counts["notes"] = genotypes.notes + genotypes.selection.account(sites) + _lost_call_notes(counts)
+    counts["notes"] = genotypes.notes + genotypes.selection.describe_matches(sites) + _lost_call_notes(counts)
     if not kept.any():
         raise _no_variants(genotypes, sites, counts, len(trait.samples), max_maf)
     n_callable = len(trait.samples) - on_y(sites[kept]) * int(sexes.female.sum())
@@ -187,7 +186,7 @@ def quality_control(
         table[name] = info_values(sites, name, genotypes.info_numbers[name])
     load = None if isinstance(codes, np.ndarray) else _load(codes, table["maf"].to_numpy() < RARE_MAF)
     markers = Markers(
-        trait.samples, *sample.finish(), load, sexes.male, genotypes.own_table, unselected(genotypes)
+        trait.samples, *sample.finish(), load, sexes.male, genotypes.own_table, whole_files(genotypes)
     )
     return Variants(table, trait.samples, codes, annotations, excluded, counts, haploid, markers)
 
@@ -236,7 +235,7 @@ def decode_variants(
 
     blocks = list(genotypes.map_blocks(check_or_hold, samples, keep_filtered=qc.keep_filtered, **reading))
     if held := [calls for calls, _ in blocks if calls]:
-        sexes = settle_sexes(stated, held)
+        sexes = infer_sexes(stated, held)
     late = iter(map_in_order(check, held, genotypes.threads))
     return [next(late) if calls else finished for calls, finished in blocks], sexes
 
@@ -256,7 +255,7 @@ def _check_available(genotypes: Genotypes, max_maf: float | None, info_fields: S
             )
 
 
-def _passed(calls: Calls, sexes: Sexes, trait: Trait, dense: bool, keep_ploidy: bool) -> _Passed:
+def _passed(calls: Calls, sexes: Sexes, trait: Trait, dense: bool, keep_ploidy: bool) -> _PassedBlock:
     kept = in_use(calls.sites)
     passed = calls.rows(kept)
     columns = {"n_called": len(trait.samples) - passed.tally()[0], **call_checks(passed, sexes, trait)}
@@ -265,14 +264,14 @@ def _passed(calls: Calls, sexes: Sexes, trait: Trait, dense: bool, keep_ploidy: 
     causes = stored[stored < MISSING]
     lost_calls = {name: int((causes == code).sum()) for name, code in LOST_CALLS.items()}
     if dense:
-        return _Passed(calls.sites, passed.bits, columns, haploid, lost_calls)
+        return _PassedBlock(calls.sites, passed.bits, columns, haploid, lost_calls)
     codes = passed.sparse
     codes.data = codes.data.clip(min=MISSING)
-    return _Passed(calls.sites, codes, columns, haploid, lost_calls)
+    return _PassedBlock(calls.sites, codes, columns, haploid, lost_calls)
 
 
 def _join(
-    blocks: list[_Passed], n_samples: int, threads: int
+    blocks: list[_PassedBlock], n_samples: int, threads: int
 ) -> tuple[Sites, SparseCodes | Codes, pd.DataFrame, dict[int, Flags]]:
     """Join the blocks, emptying their list to free its memory, and drop records that repeat another."""
     sites = np.concatenate([block.sites for block in blocks])
@@ -378,31 +377,3 @@ def _dropped_table(sites: Sites, names: Any) -> pd.DataFrame:
     texts = {"file_id": sites["id"], **{name: sites[name] for name in ("chrom", "ref", "alt")}}
     places = pd.DataFrame(texts, dtype=str).assign(pos=pd.array(sites["pos"], dtype="Int64"))
     return exclusions("variant", names, sites["dropped"]).join(places)
-
-
-def unique_names(sites: Sites) -> list[str]:
-    """Give each variant a name of its own.
-
-    That is the file's ID if no other variant has it, else `chrom:pos:ref:alt`, with `#2` and so on
-    where even that repeats. Dropped variants count too, so a name depends on neither trait nor QC.
-    """
-    names: list[str] = sites["id"].tolist()
-    repeated = repeated_ids(sites).tolist()
-    unnamed = [
-        row
-        for row, (name, pos) in enumerate(zip(names, sites["pos"].tolist(), strict=True))
-        if name in (".", "") or (repeated[row] and pos > 0)
-    ]
-    for row, name in zip(unnamed, place_names(sites[unnamed]), strict=True):
-        names[row] = name
-    taken = set(names)
-    if len(taken) == len(names):
-        return names
-    seen: Counter[str] = Counter()
-    for row, name in enumerate(names):
-        seen[name] += 1
-        if seen[name] > 1:
-            while f"{name}#{seen[name]}" in taken:
-                seen[name] += 1
-            names[row] = f"{name}#{seen[name]}"
-    return names

@@ -20,10 +20,12 @@ from gxgscan.errors import InputError
 from gxgscan.execution import Tasks
 from gxgscan.features.arrays import Matrix
 from gxgscan.features.targets import FeatureFinder
-from gxgscan.inputs import Inputs, existing_files, in_memory
+from gxgscan.inputs import Inputs
+from gxgscan.inputs.memory import in_memory
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.sample_tables import rename_samples
 from gxgscan.io.structure_files import StructureFiles, StructureKeyword
+from gxgscan.io.text import existing_files
 from gxgscan.io.traits import align, read_trait
 from gxgscan.replication.outcome import Replication, retest_hits
 from gxgscan.replication.transfer import (

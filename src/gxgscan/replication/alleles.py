@@ -15,7 +15,7 @@ from gxgscan.data import MISSING, Integers, SparseCodes, Trait
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Sites, drop
 from gxgscan.io.genotypes.selection import VariantSelection
-from gxgscan.io.genotypes.spelling import UNNAMED_ALLELES
+from gxgscan.io.genotypes.spelling import PLACEHOLDER_ALLELES
 from gxgscan.io.variants import COMPLEMENT, Site, find_variants, trimmed
 from gxgscan.qc import NoVariantsError, Variants, quality_control
 from gxgscan.qc.markers import Markers
@@ -126,7 +126,7 @@ def _best_match(ours: Site, theirs: dict[int, Site]) -> Match | None:
 
 
 def _may_be_same(first: str, second: str) -> bool:
-    return first == second or not {first.lower(), second.lower()}.isdisjoint(UNNAMED_ALLELES)
+    return first == second or not {first.lower(), second.lower()}.isdisjoint(PLACEHOLDER_ALLELES)
 
 
 def _trimmed_sites(table: pd.DataFrame) -> list[Site]:
@@ -137,7 +137,7 @@ def _trimmed_sites(table: pd.DataFrame) -> list[Site]:
 
 def counts_ref(variant: dict[Any, Any]) -> bool:
     """Return whether a variant's levels count REF. A table that names no alleles keeps its own codes."""
-    return bool(variant["minor_allele"] == variant["ref"] and variant["alt"] != UNNAMED_ALLELES[1])
+    return bool(variant["minor_allele"] == variant["ref"] and variant["alt"] != PLACEHOLDER_ALLELES[1])
 
 
 def may_be_other_allele(variant: dict[Any, Any], frequency: float) -> bool:

@@ -18,15 +18,16 @@ from gxgscan.data import MISSING, Codes, Features, Integers, SparseCodes, Trait
 from gxgscan.engine import MAX_LEVELS
 from gxgscan.errors import InputError
 from gxgscan.features import burden_codes, gene_variants
-from gxgscan.features.arrays import feature_table, with_continuous_exposure, with_exposure_levels
+from gxgscan.features.arrays import feature_table
 from gxgscan.features.burdens import called_copies
+from gxgscan.features.composition import cut_points_of, pathway_levels
+from gxgscan.features.exposures import with_continuous_exposure, with_exposure_levels
 from gxgscan.features.nearby import nearby_variants
-from gxgscan.features.parts import cut_points_of, pathway_levels
 from gxgscan.features.targets import FeatureFinder
-from gxgscan.inputs import existing_files
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.structure_files import StructureFiles
 from gxgscan.io.tables import examples
+from gxgscan.io.text import existing_files
 from gxgscan.qc import NoVariantsError, Variants, match_samples, quality_control
 from gxgscan.qc.markers import Markers
 from gxgscan.replication.alleles import SITE, counts_ref, genotype_label, locate, match_variants

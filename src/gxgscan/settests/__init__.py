@@ -2,36 +2,31 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from itertools import islice, pairwise
-from pathlib import Path
+from dataclasses import asdict, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from gxgscan.data import Codes, Features, Integers, SparseCodes, Trait, exclusions
+from gxgscan.data import Features, Integers, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.features import gene_variants
 from gxgscan.features.burdens import burden_codes, called_copies
 from gxgscan.features.conditioning import conditioned, find_conditions
-from gxgscan.features.targets import FeatureFinder
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.sample_tables import rename_samples
 from gxgscan.io.structure_files import StructureFiles, StructureKeyword
-from gxgscan.io.tables import examples, read_rows
+from gxgscan.io.tables import examples
 from gxgscan.models import fit_null_model
 from gxgscan.qc import Variants
-from gxgscan.result import save_folder, write_tsv
-from gxgscan.result.account import account_of_samples, as_text, describe_trait
-from gxgscan.result.words import counted, format_p
+from gxgscan.settests.results import SetResult, corrected_and_sorted, describe_inputs
+from gxgscan.settests.sets import past_a_limit, pool_pairs, read_pairs
 from gxgscan.settests.tester import SetTester, check_settings, run_tests
 from gxgscan.settings import (
-    SET_TESTS,
     FilePath,
     Progress,
     QcSettings,
@@ -44,51 +39,6 @@ from gxgscan.settings import (
 from gxgscan.structure import with_structure
 
 __all__ = ["SetResult", "SetTester", "set_tests"]
-
-MAX_SET_VARIANTS = 5000
-"""SKAT's work grows with the cube of a set's variants."""
-MAX_CARRIER_CALLS = 100_000_000
-MAX_SHARED_CARRIERS = 20_000_000
-"""These two bound a set's memory. Only common variants, or a biobank's largest genes, pass them."""
-RECORD_FILE = "sets.json"
-TABLE_FILES = {"table": "sets.tsv", "excluded": "excluded.tsv"}
-_ROWS_SHOWN = 10
-_REASONS_SHOWN = 20
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class SetResult:
-    """The results of `set_tests`. Printing it shows the leading sets."""
-
-    table: pd.DataFrame
-    """One row per set, sorted by its smallest p-value."""
-    excluded: pd.DataFrame
-    """Each dropped sample, variant, set or covariate, with its reason."""
-    run: dict[str, Any]
-    """The contents of `sets.json`: inputs, settings and counts."""
-    account: str
-    """A few lines that say which samples were analysed, and what was left out."""
-
-    def save(self, folder: str | Path, *, force: bool = False) -> None:
-        """Write `sets.tsv`, `excluded.tsv` and `sets.json`. `force` replaces an earlier result's files."""
-        record_path = Path(folder) / RECORD_FILE
-        with save_folder(record_path, self.run, force=force, inputs=self.run["inputs"]) as staging:
-            for name, file in TABLE_FILES.items():
-                write_tsv(getattr(self, name), staging / file)
-
-    def __repr__(self) -> str:
-        significant, head = (
-            (self.table["p_adj"] <= self.run["settings"]["alpha"]).sum(),
-            self.table.head(_ROWS_SHOWN),
-        )
-        shown = head[["set", "n_variants", "carriers"]].copy()
-        for name in ["p_adj", *_p_columns(head)]:
-            marks = ["<" if name in bounds.split(",") else "" for bounds in head["upper_bounds"].fillna("")]
-            shown[name] = [mark + format_p(p) for mark, p in zip(marks, head[name], strict=True)]
-        return (
-            f"Significant, corrected for all sets and tests: {significant:,} of "
-            f"{counted(len(self.table), 'set')}.\n" + shown.to_string(index=False)
-        )
 
 
 def set_tests(
@@ -152,7 +102,7 @@ def set_tests(
     settings = SetSettings(names, beta, n_permutations, seed, checked_alpha(alpha))
     check_settings(settings, len(trait.samples))
     files = StructureFiles.from_keywords(structure, kinship, loco)
-    listed = None if pairs is None else _read_pairs(pairs)
+    listed = None if pairs is None else read_pairs(pairs)
     qc, gene_options = qc or QcSettings.for_genes(), _with_scheme(gene_options)
 
     variants, members = gene_variants(genotypes, trait, qc=qc, progress=progress, **gene_options)
@@ -167,9 +117,9 @@ def set_tests(
     calls = csr_array(variants.minor_counts)
     if len(burdens.samples) < len(variants.samples):
         calls = calls[:, variants.samples.get_indexer(burdens.samples)]
-    sets, skipped, pair_counts = (genes, {}, {}) if listed is None else _pool_pairs(listed, genes)
+    sets, skipped, pair_counts = (genes, {}, {}) if listed is None else pool_pairs(listed, genes)
     for name, own in list(sets.items()):
-        if reason := _past_a_limit(calls[own], with_spa="spa" in names):
+        if reason := past_a_limit(calls[own], with_spa="spa" in names):
             skipped[name] = reason
     sets = {name: own for name, own in sets.items() if name not in skipped}
     if not sets:
@@ -207,10 +157,10 @@ def set_tests(
     dropped = exclusions("feature", list(skipped), list(skipped.values()))
     excluded = pd.concat([burdens.excluded, model.excluded, dropped], ignore_index=True)
     return SetResult(
-        _ranked(pd.DataFrame([tested[name] for name in sets])),
+        corrected_and_sorted(pd.DataFrame([tested[name] for name in sets])),
         excluded,
         run,
-        _account(counts, trait, excluded),
+        describe_inputs(counts, trait, excluded),
     )
 
 
@@ -235,93 +185,3 @@ def _with_scheme(options: dict[str, Any]) -> dict[str, Any]:
     if options.get("conservation") or options.get("threshold") is not None:
         return {"scheme": "conservation"} | options
     return options
-
-
-def _read_pairs(pairs: FilePath | Sequence[FilePath | Sequence[str]]) -> list[Sequence[str]]:
-    """Return the listed pairs, with each file replaced by its lines."""
-    listed: list[Sequence[str]] = []
-    for entry in [pairs] if isinstance(pairs, str | os.PathLike) else pairs:
-        listed += read_rows(entry) if isinstance(entry, str | os.PathLike) else [entry]
-    if not listed or not all(map(len, listed)):
-        raise InputError("The list of gene pairs is empty, or has an empty row; give two gene names per row.")
-    return listed
-
-
-def _pool_pairs(
-    listed: list[Sequence[str]], genes: dict[str, Integers]
-) -> tuple[dict[str, Integers], dict[str, str], dict[str, int]]:
-    """Return each pair's rows of the variants, why the other pairs are left out, and the list's counts."""
-    finder = FeatureFinder(list(genes))
-    find, listed = finder.find, finder.without_padding(listed)
-    if not listed:
-        raise InputError("The list of gene pairs has only a header; give two gene names per row.")
-    sets, skipped, n_matched = {}, {}, 0
-    for pair in listed:
-        if absent := [name for name in pair if find(name) is None]:
-            skipped[",".join(pair)] = f"{absent[0]} is not among the genes with rare variants"
-        else:
-            names = sorted({str(find(name)) for name in pair})
-            sets[",".join(names)] = np.unique(np.concatenate([genes[name] for name in names]))
-            n_matched += 1
-    counts = {
-        "pairs_listed": len(listed),
-        "pairs_matched": n_matched,
-        "pairs_repeated": n_matched - len(sets),
-    }
-    return sets, skipped, counts
-
-
-def _past_a_limit(counts: Codes | SparseCodes, with_spa: bool) -> str | None:
-    """Return the reason why a set is too large to test, or None if it is not."""
-    counts = csr_array(counts)
-    if counts.shape[0] > MAX_SET_VARIANTS:
-        return f"more than {MAX_SET_VARIANTS:,} variants"
-    carried = np.unique(counts.indices[counts.data > 0], return_counts=True)[1]
-    if len(carried) * counts.shape[0] > MAX_CARRIER_CALLS:
-        return f"carriers x variants is above {MAX_CARRIER_CALLS:,}"
-    if with_spa and carried @ (carried - 1) > 2 * MAX_SHARED_CARRIERS:
-        return f"SPA's pairs of variants share more than {MAX_SHARED_CARRIERS:,} carriers"
-    return None
-
-
-def _ranked(table: pd.DataFrame) -> pd.DataFrame:
-    """Add `p_adj`, Bonferroni's correction of a set's smallest p for every set and test, and sort by it.
-
-    Sets that reach the same upper bound are sorted by their large-sample p-values.
-    """
-    p_values = table[_p_columns(table)]
-    smallest = p_values.min(axis=1)
-    table.insert(4, "p_adj", (smallest * p_values.count().sum()).clip(upper=1))
-    marks, tie_breaks = [], np.zeros(len(table))
-    large_sample = table.filter(like="_asymptotic").min(axis=1)
-    for row, bounds in enumerate(table["upper_bounds"]):
-        is_bound = any(name in p_values and table[name][row] == smallest[row] for name in bounds)
-        marks.append(",".join(["p_adj", *bounds] if is_bound else bounds) or None)
-        tie_breaks[row] = large_sample[row] if is_bound else 0
-    table["upper_bounds"] = pd.array(marks, dtype="str")
-    return table.iloc[np.lexsort([tie_breaks, smallest.to_numpy()])].reset_index(drop=True)
-
-
-def _p_columns(table: pd.DataFrame) -> list[str]:
-    return [f"p_{name}" for name in SET_TESTS if f"p_{name}" in table]
-
-
-def _account(counts: dict[str, Any], trait: Trait, excluded: pd.DataFrame) -> str:
-    lines = account_of_samples(counts, describe_trait(trait))
-    lines.append(("Variants", f"{counts['variants_kept']:,} kept, of {counts['variants_read']:,} read"))
-    said = trait.structure.record["sentences"] if trait.structure else []
-    lines += [("" if place else "Structure", sentence) for place, sentence in enumerate(said)]
-    if "pairs_listed" in counts:
-        matched = f"{counts['pairs_matched']:,} of the {counts['pairs_listed']:,} listed matched the genes"
-        repeated = (
-            f"; {counted(counts['pairs_repeated'], 'repeat')} dropped" if counts["pairs_repeated"] else ""
-        )
-        lines.append(("Pairs", matched + repeated))
-    left_out = excluded.query("kind != 'sample'").groupby(["kind", "reason"], sort=False)
-    for (kind, reason), rows in islice(left_out, _REASONS_SHOWN):
-        lines.append(
-            ("Left out", f"{counted(len(rows), 'set' if kind == 'feature' else str(kind))}: {reason}")
-        )
-    if left_out.ngroups > _REASONS_SHOWN:
-        lines.append(("Left out", "more, for the reasons in excluded.tsv"))
-    return as_text(lines)

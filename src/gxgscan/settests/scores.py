@@ -14,7 +14,7 @@ from gxgscan.data import MISSING, Codes, Floats, SparseCodes
 from gxgscan.models import NullModel
 from gxgscan.models.singles import SingleTests
 
-Dosages: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+WeightedCounts: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 
 MAX_MISSING = 0.15
 """A variant with at least this share of missing calls is not tested, as in R's SKAT."""
@@ -26,7 +26,7 @@ class VariantSet:
 
     counts: SparseCodes
     """Variants x samples: copies of the minor allele, with a missing call as none."""
-    weighted: Dosages
+    weighted: WeightedCounts
     """The same, times each variant's weight, with a missing call as the variant's mean."""
 
     @classmethod

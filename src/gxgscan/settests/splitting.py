@@ -28,7 +28,7 @@ _SWEEPS = 2
 _COINS = 8
 _DENSE_VARIANTS = 100
 
-Statistic: TypeAlias = Callable[[Floats, Floats], Floats]
+SetStatistic: TypeAlias = Callable[[Floats, Floats], Floats]
 
 
 class _Draws(NamedTuple):
@@ -80,7 +80,7 @@ class SimulatedScores:
         parts = np.ascontiguousarray(self._own.T @ centred.T)
         self._draws = _Draws(states, parts, centred @ self._linear, np.einsum("ij,ij->j", parts, parts))
 
-    def tail(self, statistic: Statistic, observed: float) -> tuple[float, bool]:
+    def tail(self, statistic: SetStatistic, observed: float) -> tuple[float, bool]:
         """Return the chance of a statistic of at least `observed`, and whether it is only an upper bound."""
         draws, share = self._draws, 1.0
         values = statistic(*_sums(draws.linear, draws.squares))
@@ -100,7 +100,7 @@ class SimulatedScores:
             values = statistic(*_sums(draws.linear, draws.squares))
         return SMALLEST_SIMULATED_P, True
 
-    def _wander(self, draws: _Draws, statistic: Statistic, level: float, share: float) -> None:
+    def _wander(self, draws: _Draws, statistic: SetStatistic, level: float, share: float) -> None:
         """Redraw one block of sources at a time, keeping each change that stays above `level`."""
         # The further out, the more of a draw's sources must stay as they are, so the smaller the blocks.
         size = math.ceil(len(self.chances) / (3 - 1.5 * math.log(share)))

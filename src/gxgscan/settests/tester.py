@@ -81,14 +81,14 @@ class SetTester:
         checked = [f"p_{test}" for test in self._score_tests]
         spa = () if self._spa_residuals is None else SPA_COLUMNS
         result |= dict.fromkeys([*checked, *spa, "burden_z", *(f"{p}_asymptotic" for p in checked)], math.nan)
-        floors = dict.fromkeys(spa, 1 / (self.settings.n_permutations + 1)) if spa else {}
+        limits = dict.fromkeys(spa, 1 / (self.settings.n_permutations + 1)) if spa else {}
         if len(variants) and self._score_tests:
-            found, simulated_floors = self._score_results(variants, name)
-            result, floors = result | found, floors | simulated_floors
+            found, simulated_limits = self._score_results(variants, name)
+            result, limits = result | found, limits | simulated_limits
         if len(variants) and self._spa_residuals is not None:
             result |= spa_test(variants.counts, self._spa_residuals, by_allele=self._has_cases)
         p_values = {column: p for column, p in result.items() if column.startswith("p_")}
-        bounds = [column for column, p in p_values.items() if p <= floors.get(column, SMALLEST_P)]
+        bounds = [column for column, p in p_values.items() if p <= limits.get(column, SMALLEST_P)]
         return result | {"upper_bounds": bounds}
 
     def _score_results(
@@ -100,7 +100,7 @@ class SetTester:
             scores = Scores.among_relatives(variants, self._mixed, self._residuals)
         variance = scores.v.sum()
         result = {"burden_z": scores.u.sum() / math.sqrt(variance) if variance > scores.noise else math.nan}
-        simulated, floors = None, {}
+        simulated, limits = None, {}
         for name in self._score_tests:
             test = _SCORE_TESTS[name](scores)
             result[f"p_{name}_asymptotic"] = p = test.p_value(scores.u)
@@ -114,10 +114,10 @@ class SetTester:
                     tail, is_bound = simulated.tail(statistic, float(statistic(*sums(observed))))
                     checks.append(tail)
                     if is_bound:
-                        floors[f"p_{name}"] = tail
+                        limits[f"p_{name}"] = tail
                 p = max([p, *checks])
             result[f"p_{name}"] = p
-        return result, floors
+        return result, limits
 
 
 def run_tests(

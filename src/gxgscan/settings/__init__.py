@@ -55,7 +55,7 @@ from gxgscan.settings.search import (
     SIGNIFICANCE as SIGNIFICANCE,
     TARGETED as TARGETED,
     Z_95 as Z_95,
-    NullDraws as NullDraws,
+    NullMethod as NullMethod,
     SearchSettings as SearchSettings,
     SetSettings as SetSettings,
 )

@@ -14,7 +14,7 @@ from gxgscan.settings.fields import (
     Progress,
     as_paths,
     as_tuple,
-    tidy,
+    set_fields,
 )
 
 if TYPE_CHECKING:
@@ -59,13 +59,13 @@ class Execution:
     """It is called with each message that the command line shows while it works."""
 
     def __post_init__(self) -> None:
-        tidy(self, out=self.out and Path(self.out), merge=as_paths(self.merge))
+        set_fields(self, out=self.out and Path(self.out), merge=as_paths(self.merge))
         if self.part is not None:
             text = self.part if isinstance(self.part, str) else "/".join(map(str, as_tuple(self.part)))
             found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
             if not found or not 1 <= int(found[1]) <= int(found[2]):
                 raise InputError(f"`part` must be I/N with I from 1 to N, such as 3/10; got {self.part!r}.")
-            tidy(self, part=(int(found[1]), int(found[2])))
+            set_fields(self, part=(int(found[1]), int(found[2])))
         if (self.part or self.resume) and not (self.out or self.dry_run):
             raise InputError("`part` and `resume` need the folder that holds the saved work: add `out`.")
         if self.save_burdens and not (self.out or self.dry_run):
@@ -82,7 +82,7 @@ class Execution:
                 raise InputError(
                     f"`min_count` must be a whole number from {FEWEST_PEOPLE}; got {self.min_count}."
                 )
-            tidy(self, min_count=int(self.min_count))
+            set_fields(self, min_count=int(self.min_count))
 
     def say(self, message: str) -> None:
         if self.messages:

@@ -15,8 +15,8 @@ from gxgscan.settings.fields import (
     as_paths,
     as_tuple,
     check_choice,
+    set_fields,
     split_names,
-    tidy,
 )
 
 Scheme = Literal["maf", "functional", "conservation", "effect"]
@@ -117,7 +117,7 @@ class CollapseSettings:
             raise InputError(
                 f"`cut_points` must be one or two numbers, such as 2.5,5; got {self.cut_points!r}."
             ) from None
-        tidy(
+        set_fields(
             self,
             genes=tuple(map(os.fspath, as_tuple(self.genes))),
             scheme=self.scheme or ("functional" if self.mask or self.classes else "maf"),
@@ -191,7 +191,7 @@ class SnpSettings:
     where: Annotated[str | None, Help("EXPRESSION", WHERE_HELP)] = None
 
     def __post_init__(self) -> None:
-        tidy(self, genes=tuple(map(os.fspath, as_tuple(self.genes))))
+        set_fields(self, genes=tuple(map(os.fspath, as_tuple(self.genes))))
 
 
 COMMON_MAF = 0.05
@@ -210,7 +210,7 @@ class CommonSnpSettings:
     common_extract: Annotated[tuple[Path, ...] | None, Help("FILE", "Use only these of those SNPs.")] = None
 
     def __post_init__(self) -> None:
-        tidy(
+        set_fields(
             self, common_snps=as_paths(self.common_snps), common_extract=as_paths(self.common_extract) or None
         )
         if not self.common_snps and (self.common_maf is not None or self.common_extract):

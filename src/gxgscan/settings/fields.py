@@ -46,7 +46,7 @@ def as_json(settings: Any) -> dict[str, Any]:
     return record
 
 
-def tidy(settings: object, **values: Any) -> None:
+def set_fields(settings: object, **values: Any) -> None:
     """Put fields of a frozen object, just made, into the one form that its annotations state."""
     for name, value in values.items():
         object.__setattr__(settings, name, value)

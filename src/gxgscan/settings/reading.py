@@ -11,8 +11,8 @@ from gxgscan.errors import InputError
 from gxgscan.settings.fields import (
     Help,
     as_paths,
+    set_fields,
     split_names,
-    tidy,
 )
 
 
@@ -48,8 +48,8 @@ class TraitSettings:
     ] = None
 
     def __post_init__(self) -> None:
-        tidy(self, covariates=split_names(self.covariates), categorical=split_names(self.categorical))
-        tidy(self, covar=as_paths(self.covar))
+        set_fields(self, covariates=split_names(self.covariates), categorical=split_names(self.categorical))
+        set_fields(self, covar=as_paths(self.covar))
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class GenotypeSettings:
 
     def __post_init__(self) -> None:
         for name in ["keep", "remove", "extract", "exclude", "update_sex"]:
-            tidy(self, **{name: as_paths(getattr(self, name)) or None})
+            set_fields(self, **{name: as_paths(getattr(self, name)) or None})
         if self.chr_set is not None and self.chr_set < 1:
             raise InputError(f"`chr_set` must be a whole number from 1; got {self.chr_set}.")
 
@@ -183,11 +183,11 @@ class StructureSettings:
     estimate: Annotated[bool, Help("", "Estimate neither ancestry nor kinship.")] = True
 
     def __post_init__(self) -> None:
-        tidy(self, structure=as_paths(self.structure))
+        set_fields(self, structure=as_paths(self.structure))
         for name in ("kinship", "loco"):
             if not isinstance(path := getattr(self, name), str | os.PathLike | None):
                 raise InputError(f"`{name}` must be the path of a file; got a {type(path).__name__}.")
-            tidy(self, **{name: None if path is None else Path(path)})
+            set_fields(self, **{name: None if path is None else Path(path)})
         if self.structure and not self.estimate:
             raise InputError(
                 "`structure=False` would ignore the genotypes of `structure`. Give only one of them."

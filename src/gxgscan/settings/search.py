@@ -14,8 +14,8 @@ from gxgscan.settings.fields import (
     as_tuple,
     check_choice,
     checked_alpha,
+    set_fields,
     split_names,
-    tidy,
 )
 
 MAX_ORDER = 6
@@ -26,7 +26,7 @@ MAPPED_FEATURES = 40
 """The most features whose pairs a run puts in `pairs.tsv`."""
 HUB_ROWS = 3
 """A feature that is significant alone is a hub if it stands in this many significant rows."""
-NullDraws = Literal["auto", "complete", "sampled"]
+NullMethod = Literal["auto", "complete", "sampled"]
 SCALES = ("raw", "rank", "log", "odds", "probit", "risk", "hazard")
 TARGETED = "Targeted searches"
 
@@ -49,7 +49,7 @@ class SearchSettings:
         int, Help("N", "Null draws that correct the scores for the search; 0 for none.")
     ] = 1000
     null: Annotated[
-        NullDraws,
+        NullMethod,
         Help("auto|complete|sampled", "Whether the draws scan every combination, or a sample of them."),
     ] = "auto"
     alpha: Annotated[float, Help("F", "The error rate at which a corrected p is significant.")] = SIGNIFICANCE
@@ -87,13 +87,13 @@ class SearchSettings:
     """The settings that the user gave, even if at their defaults. Those are never overruled."""
 
     def __post_init__(self) -> None:
-        tidy(self, orders=_parse_orders(self.orders), given=tuple(sorted(self.given)))
+        set_fields(self, orders=_parse_orders(self.orders), given=tuple(sorted(self.given)))
         check_choice("score", self.score, ("ig", "ba"))
-        check_choice("null", self.null, get_args(NullDraws))
+        check_choice("null", self.null, get_args(NullMethod))
         if self.scale is not None:
-            tidy(self, scale=str(self.scale).strip().lower())
+            set_fields(self, scale=str(self.scale).strip().lower())
             check_choice("scale", self.scale, SCALES)
-        tidy(self, alpha=checked_alpha(self.alpha))
+        set_fields(self, alpha=checked_alpha(self.alpha))
         least = {
             "n_permutations": 0,
             "folds": 0,
@@ -106,17 +106,17 @@ class SearchSettings:
             if (value := getattr(self, name)) is not None:
                 if not least[name] <= value < 2**63 or value != int(value):
                     raise InputError(f"`{name}` must be a whole number from {least[name]}; got {value}.")
-                tidy(self, **{name: int(value)})
+                set_fields(self, **{name: int(value)})
         if self.folds == 1:
             raise InputError("Cross-validation needs at least 2 folds; `folds=0` turns it off.")
         if len(given := self.restrictions) > 1 and given != ["anchor", "exposure"]:
             raise InputError(
                 f"`{given[0]}` and `{given[1]}` each restrict the search; give only one of them."
             )
-        self._tidy_targets()
-        self._refuse_idle_settings()
+        self._standardise_targets()
+        self._refuse_unused_settings()
 
-    def _refuse_idle_settings(self) -> None:
+    def _refuse_unused_settings(self) -> None:
         if self.scale and not (self.follow_up and max(self.orders) > 1):
             cause = "`order=1`" if self.follow_up else "`follow_up=False`"
             raise InputError(
@@ -127,20 +127,22 @@ class SearchSettings:
                 '`null="sampled"` needs null draws, and `n_permutations=0` gives none. Leave one out.'
             )
 
-    def _tidy_targets(self) -> None:
+    def _standardise_targets(self) -> None:
         def names(entries: Any) -> tuple[str, ...]:
             return tuple(map(str, as_tuple(entries)))
 
-        tidy(self, condition=names(self.condition))
+        set_fields(self, condition=names(self.condition))
         if self.anchor is not None:
-            tidy(self, anchor=names(self.anchor))
+            set_fields(self, anchor=names(self.anchor))
         if self.between is not None:
             if len(as_tuple(self.between)) != 2:
                 raise InputError("`between` takes two sets of names.")
-            tidy(self, between=tuple(map(names, self.between)))
+            set_fields(self, between=tuple(map(names, self.between)))
         if self.combinations is not None:
             entries = as_tuple(self.combinations)
-            tidy(self, combinations=tuple(str(e) if isinstance(e, str | Path) else names(e) for e in entries))
+            set_fields(
+                self, combinations=tuple(str(e) if isinstance(e, str | Path) else names(e) for e in entries)
+            )
 
     def was_given(self, name: str) -> bool:
         """Return whether the user asked for a setting's value, as opposed to leaving it at its default."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gxgscan.data import Floats
 from gxgscan.errors import InputError
-from gxgscan.io.variants import HUMAN_AUTOSOMES
+from gxgscan.io.chromosomes import HUMAN_AUTOSOMES
 from gxgscan.result import save_folder
 from gxgscan.simulate import writers
 from gxgscan.simulate.cohort import Cohort

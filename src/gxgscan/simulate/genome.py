@@ -11,7 +11,7 @@ import numpy as np
 
 from gxgscan.data import Codes, Flags, Floats, Integers, SparseCodes
 from gxgscan.errors import InputError
-from gxgscan.io.variants import HUMAN_AUTOSOMES
+from gxgscan.io.chromosomes import HUMAN_AUTOSOMES
 from gxgscan.simulate.models import MEAN_RARE_MAF, alleles_per_chromosome, annotate
 from gxgscan.simulate.sampling import (
     Design,

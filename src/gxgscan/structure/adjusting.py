@@ -18,11 +18,12 @@ from gxgscan.models import Structure, fit_null_model, single_threaded_algebra
 from gxgscan.settings import Progress, StructureSettings
 from gxgscan.structure import sentences
 from gxgscan.structure.ancestry import Components
-from gxgscan.structure.estimate import STAGE, Estimate, digest_of, estimate, remembered
-from gxgscan.structure.files import SampleFinder, pedigree_pairs, read_kinship, read_predictions
+from gxgscan.structure.estimate import STAGE, StructureEstimate, cached, digest_of, estimate_structure
+from gxgscan.structure.files import SampleFinder, read_kinship, read_predictions
 from gxgscan.structure.kinship import Genomic, Pairs, Relatives
 from gxgscan.structure.load import rare_loads
 from gxgscan.structure.markers import own_markers, read_markers
+from gxgscan.structure.pedigree import pedigree_pairs
 from gxgscan.structure.relatives import IDENTICAL, are_identical
 
 DUPLICATE = "a duplicate of another sample"
@@ -45,7 +46,7 @@ def with_structure(
     sample that those or the `loco` predictions lack is dropped too.
     """
     settings = settings or StructureSettings()
-    trait, features, predictions, names = _settle_samples(trait, features, settings, other)
+    trait, features, predictions, names = _shared_samples(trait, features, settings, other)
     codes, chromosomes = np.zeros((0, len(trait.samples)), np.int8), np.zeros(0, np.int64)
     if other:
         markers = read_markers(other, names, progress)
@@ -53,7 +54,9 @@ def with_structure(
     elif settings.estimate:
         codes, chromosomes = own_markers(features, threads, progress)
     key = digest_of(codes, chromosomes, not settings.kinship)
-    found = remembered(key, partial(estimate, codes, chromosomes, not settings.kinship, threads, progress))
+    found = cached(
+        key, partial(estimate_structure, codes, chromosomes, not settings.kinship, threads, progress)
+    )
 
     pairs, source, remarks = _known_pairs(trait, features, settings, found)
     identical = pairs.where(are_identical(pairs, codes))
@@ -64,7 +67,7 @@ def with_structure(
     relatives = None
     if found.all_related or len(pairs):
         make = partial(_relatives, found, codes, kept, pairs, progress)
-        relatives = remembered(digest_of(key, pairs.relationship), make)
+        relatives = cached(digest_of(key, pairs.relationship), make)
 
     with single_threaded_algebra():
         components = _components(found, kept, trait)
@@ -99,7 +102,7 @@ def with_structure(
     return replace(trait, structure=structure), features
 
 
-def _settle_samples(
+def _shared_samples(
     trait: Trait, features: Features, settings: StructureSettings, other: Genotypes | None
 ) -> tuple[Trait, Features, dict[str, Floats], pd.Index[str]]:
     """Drop the samples that the other genotypes or the predictions lack.
@@ -146,7 +149,7 @@ def _only(trait: Trait, features: Features, kept: Flags, reason: str) -> tuple[T
 
 
 def _known_pairs(
-    trait: Trait, features: Features, settings: StructureSettings, found: Estimate
+    trait: Trait, features: Features, settings: StructureSettings, found: StructureEstimate
 ) -> tuple[Pairs, list[str], list[str]]:
     """Return the pairs of relatives, where they came from, and any sentence about an unusable pedigree."""
     if settings.kinship:
@@ -181,7 +184,7 @@ def _duplicates(identical: Pairs, values: Floats) -> Flags:
 
 
 def _relatives(
-    found: Estimate, codes: Codes, kept: Flags, pairs: Pairs, progress: Progress | None
+    found: StructureEstimate, codes: Codes, kept: Flags, pairs: Pairs, progress: Progress | None
 ) -> Relatives:
     """Return the relatives with their relationship matrix decomposed, which is the costly part."""
     relatives: Relatives = pairs
@@ -195,7 +198,7 @@ def _relatives(
     return relatives
 
 
-def _components(found: Estimate, kept: Flags, trait: Trait) -> Components:
+def _components(found: StructureEstimate, kept: Flags, trait: Trait) -> Components:
     """Return the components to adjust for, on the samples that are `kept`."""
     if not found.components:
         return Components(np.zeros((len(trait.samples), 0)), np.zeros(0))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gxgscan.data import Codes, Flags, Floats, Integers
 from gxgscan.execution import map_in_order
-from gxgscan.structure.markers import CALLS_AT_A_TIME, Singles, at_most, centred, lengths, marker_means
+from gxgscan.structure.markers import CALLS_AT_A_TIME, Float32s, at_most, centred, lengths, marker_means
 
 MOST_COMPONENTS = 20
 FITTED_SAMPLES = 25_000
@@ -81,7 +81,7 @@ def find_components(codes: Codes, regions: Integers, threads: int = 1) -> Compon
     return Components(scores, eigenvalues[kept] / noise)
 
 
-def _leading(values: Singles, count: int, threads: int) -> tuple[Floats, Singles]:
+def _leading(values: Float32s, count: int, threads: int) -> tuple[Floats, Float32s]:
     """Return the largest eigenvalues of the markers' correlation matrix, and markers x `count` loadings."""
     from scipy.linalg import eigh
     from scipy.linalg.blas import ssymv
@@ -100,7 +100,7 @@ def _leading(values: Singles, count: int, threads: int) -> tuple[Floats, Singles
     return eigenvalues.astype(np.float64), np.asarray(loadings, np.float32)
 
 
-def _lower_products(rows: Singles, threads: int) -> Singles:
+def _lower_products(rows: Float32s, threads: int) -> Float32s:
     """Return the lower triangle of `rows @ rows.T`. What lies above it is not to be read."""
     products = np.zeros((len(rows), len(rows)), np.float32)
 
@@ -118,7 +118,7 @@ def _noise_edge(n_markers: int, n_samples: int) -> float:
     return float((roots.sum() ** 2 + 4 * roots.sum() * np.cbrt((1 / roots).sum())) / n_samples)
 
 
-def _is_spread(values: Singles, eigenvalue: float, loadings: Singles, regions: Integers) -> bool:
+def _is_spread(values: Float32s, eigenvalue: float, loadings: Float32s, regions: Integers) -> bool:
     """Whether a component is more than LD: the regions agree on it, and no few of them carry it.
 
     The eigenvalue, times the share of the squared loadings in some markers, is at most the largest eigenvalue
@@ -139,7 +139,7 @@ def _is_spread(values: Singles, eigenvalue: float, loadings: Singles, regions: I
     )
 
 
-def _among_partners(values: Singles, loadings: Singles) -> float:
+def _among_partners(values: Float32s, loadings: Float32s) -> float:
     """Return a component's variance if each marker were correlated with only its `PARTNERS` closest.
 
     Weak LD among markers that stand in no order passes the test of regions, but it has no more than that.

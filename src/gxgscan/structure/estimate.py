@@ -16,7 +16,7 @@ from gxgscan.models.mixed import DENSE_SAMPLES
 from gxgscan.settings import Progress
 from gxgscan.structure.ancestry import FEWEST_REGIONS, Components, find_components
 from gxgscan.structure.markers import FEWEST_SAMPLES, is_widespread, prune, spans_chromosomes
-from gxgscan.structure.relatives import MOST_SAMPLES, Comparison, compare_samples
+from gxgscan.structure.relatives import MOST_SAMPLES, SampleComparison, compare_samples
 
 Value = TypeVar("Value")
 
@@ -27,19 +27,19 @@ MANY_COMPONENTS = 10
 GAP = 2.0
 """Of many components, only those before a fall by this factor remain covariates."""
 DISTANT_SHARE = 0.02
-"""Beyond this `Comparison.distant_share`, the close pairs alone do not describe the cohort."""
-_REMEMBERED = 4
-_remembered: dict[Hashable, Any] = {}
+"""Beyond this `SampleComparison.distant_share`, the close pairs alone do not describe the cohort."""
+_CACHE_SIZE = 4
+_cache: dict[Hashable, Any] = {}
 _lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class StructureEstimate:
     n_markers: int
     """The number of markers left after pruning."""
     components: Components | None = None
     """None if the markers cannot tell."""
-    comparison: Comparison | None = None
+    comparison: SampleComparison | None = None
     """None if the samples were not compared."""
     all_related: bool = False
 
@@ -52,26 +52,26 @@ def digest_of(*arrays: Any) -> str:
     return digest.hexdigest()
 
 
-def remembered(key: Hashable, make: Callable[[], Value]) -> Value:
+def cached(key: Hashable, make: Callable[[], Value]) -> Value:
     """Return what `make` gave for this key lately, or else call it."""
     with _lock:
-        value: Value | None = _remembered.pop(key, None)
+        value: Value | None = _cache.pop(key, None)
     if value is None:
         value = make()
     with _lock:
-        _remembered[key] = value
-        if len(_remembered) > _REMEMBERED:
-            del _remembered[next(iter(_remembered))]
+        _cache[key] = value
+        if len(_cache) > _CACHE_SIZE:
+            del _cache[next(iter(_cache))]
     return value
 
 
-def estimate(
+def estimate_structure(
     codes: Codes, chromosomes: Integers, seek_relatives: bool, threads: int, progress: Progress | None
-) -> Estimate:
+) -> StructureEstimate:
     """Estimate ancestry and kinship from markers x samples."""
     n_markers, n_samples = codes.shape
     if n_markers < FEWEST_MARKERS or n_samples < FEWEST_SAMPLES:
-        return Estimate(n_markers)
+        return StructureEstimate(n_markers)
 
     def report(share: float) -> None:
         if progress:
@@ -80,7 +80,7 @@ def estimate(
     with single_threaded_algebra():
         report(0.0)
         rows, regions = prune(codes, chromosomes, threads)
-        found, pruned = Estimate(len(rows)), codes if len(rows) == n_markers else codes[rows]
+        found, pruned = StructureEstimate(len(rows)), codes if len(rows) == n_markers else codes[rows]
         if len(rows) >= FEWEST_MARKERS and regions.max() + 1 >= FEWEST_REGIONS:
             report(0.1)
             components = find_components(pruned, regions, threads)
@@ -99,7 +99,7 @@ def estimate(
                     all_related = is_sure and comparison.distant_share > DISTANT_SHARE
                     if len(comparison.pairs) > n_samples / 2:
                         all_related |= bool(np.bincount(comparison.pairs.families()).max() > n_samples / 2)
-                    found = Estimate(len(rows), components, comparison, all_related)
+                    found = StructureEstimate(len(rows), components, comparison, all_related)
         report(1.0)
     return found
 

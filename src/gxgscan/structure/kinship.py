@@ -12,11 +12,14 @@ from scipy.sparse import csr_array
 from gxgscan.data import Codes, Flags, Floats, Integers
 from gxgscan.models import single_threaded_algebra
 from gxgscan.models.mixed import DENSE_SAMPLES, Kinship
-from gxgscan.structure.markers import Singles, centred, lengths
+from gxgscan.structure.markers import Float32s, centred, lengths
 
 LARGEST_FAMILY = 2000
 """A larger family is cut into parts, since its cost grows with the cube of its size."""
 SECOND_DEGREE = 0.177
+"""The least relationship of half-siblings, by KING's cut-offs."""
+LEAST_RELATIONSHIP = 0.05
+"""GCTA's usual cut-off. A table of all pairs is mostly noise below it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +165,7 @@ class Genomic:
 Relatives: TypeAlias = Pairs | Genomic
 
 
-def without_ancestry(codes: Codes, scores: Floats) -> Singles:
+def without_ancestry(codes: Codes, scores: Floats) -> Float32s:
     """Return the centred markers x samples, less their regression on the components' scores."""
     values = centred(codes)
     if scores.shape[1]:

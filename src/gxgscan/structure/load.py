@@ -12,7 +12,8 @@ from gxgscan.data import Codes, Features, Flags, Floats, Integers, SparseCodes
 from gxgscan.io.genotypes.calls import count_by_row
 from gxgscan.models.algebra import project
 from gxgscan.models.null import NullModel
-from gxgscan.qc.markers import RARE_MAF, chromosome_numbers
+from gxgscan.qc.markers import chromosome_numbers
+from gxgscan.settings import RARE_MAF
 from gxgscan.structure.markers import CALLS_AT_A_TIME, count_flags, is_widespread
 
 FEWEST_FEATURES = 50

@@ -27,13 +27,13 @@ from gxgscan.qc.markers import (
 from gxgscan.qc.variants import decode_variants
 from gxgscan.settings import Progress, QcSettings
 
-Singles: TypeAlias = NDArray[np.float32]
-Columns = TypeVar("Columns", bound=NDArray[Any])
+Float32s: TypeAlias = NDArray[np.float32]
+Values = TypeVar("Values", bound=NDArray[Any])
 
 FEWEST_SAMPLES = 50
 LINKED = 0.45
 """Two markers are in LD if their correlation passes this, which is the usual r² of 0.2."""
-LD_SAMPLES = 2000
+PRUNING_SAMPLES = 2000
 INBRED = 0.7
 """An inbreeding coefficient above this comes from selfing or haploidy, and says nothing of ancestry."""
 FEWEST_CHROMOSOMES = 3
@@ -103,15 +103,15 @@ def evenly(count: int, limit: int) -> Integers:
     return np.arange(min(count, limit)) * count // max(min(count, limit), 1)
 
 
-def at_most(values: Columns, limit: int) -> Columns:
+def at_most(values: Values, limit: int) -> Values:
     """Return at most `limit` samples' columns. They are chosen at random, since an order may repeat."""
     if values.shape[1] <= limit:
         return values
     chosen = np.sort(np.random.default_rng(0).choice(values.shape[1], limit, replace=False))
-    return cast(Columns, values.take(chosen, axis=1))
+    return cast(Values, values.take(chosen, axis=1))
 
 
-def centred(codes: Codes, means: Floats | None = None) -> Singles:
+def centred(codes: Codes, means: Floats | None = None) -> Float32s:
     """Return the codes less each marker's mean, with 0 for a missing call."""
     values, missing = codes.astype(np.float32), codes == MISSING
     values -= (marker_means(codes) if means is None else means).astype(np.float32)[:, None]
@@ -125,7 +125,7 @@ def marker_means(codes: Codes) -> Floats:
     return np.asarray((codes.sum(axis=1, dtype=np.int32) + n_missing) / (codes.shape[1] - n_missing).clip(1))
 
 
-def lengths(rows: Singles) -> Singles:
+def lengths(rows: Float32s) -> Float32s:
     """Return each row's Euclidean length, kept above 0 so that it can divide."""
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(min=1e-6))
 
@@ -136,7 +136,7 @@ def prune(codes: Codes, chromosomes: Integers, threads: int) -> tuple[Integers, 
     A region is a chromosome. Where those are unknown or few, it is a stretch of the list of markers, with
     every marker that a chain of LD joins to it, wherever that stands in the list.
     """
-    first, second = _linked_pairs(at_most(codes, LD_SAMPLES), chromosomes, threads)
+    first, second = _linked_pairs(at_most(codes, PRUNING_SAMPLES), chromosomes, threads)
     kept, starts = np.ones(len(codes), dtype=bool), np.searchsorted(first, np.arange(len(codes) + 1))
     for marker in np.unique(first).tolist():
         if kept[marker]:
@@ -146,7 +146,7 @@ def prune(codes: Codes, chromosomes: Integers, threads: int) -> tuple[Integers, 
         return rows, np.unique(chromosomes[rows], return_inverse=True)[1]
     stretch = (np.cumsum(kept) - 1) * STRETCHES // len(rows)
     # Inbred lines share whole genomes, so their chains would join every stretch to every other.
-    if len(first) and np.median(_inbreeding(at_most(codes, LD_SAMPLES))) < INBRED:
+    if len(first) and np.median(_inbreeding(at_most(codes, PRUNING_SAMPLES))) < INBRED:
         from scipy.sparse.csgraph import connected_components
 
         graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(codes),) * 2)

@@ -14,7 +14,7 @@ from gxgscan.structure.ancestry import Components
 from gxgscan.structure.kinship import Pairs, without_ancestry
 from gxgscan.structure.markers import (
     FEWEST_SAMPLES,
-    Singles,
+    Float32s,
     at_most,
     evenly,
     is_widespread,
@@ -40,7 +40,7 @@ _TILE = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class SampleComparison:
     """The outcome of comparing every two samples."""
 
     pairs: Pairs
@@ -52,7 +52,7 @@ class Comparison:
 
 def compare_samples(
     codes: Codes, regions: Integers, components: Components, threads: int, report: Callable[[float], None]
-) -> Comparison | None:
+) -> SampleComparison | None:
     """Compare every two samples at the pruned markers, after removing the components.
 
     The regions are split into two halves. Relatives are alike in both, while LD makes people alike in one.
@@ -65,7 +65,7 @@ def compare_samples(
     rows = evenly(len(codes), MOST_CALLS // n_samples)
     in_first = _halves(sizes)[regions[rows]]
     values = without_ancestry(codes[rows[np.argsort(~in_first, kind="stable")]], scores)
-    chance, n_pairs = _Chance(values), n_samples * (n_samples - 1) / 2
+    chance, n_pairs = _NullCorrelation(values), n_samples * (n_samples - 1) / 2
     if (least_visible := chance.reaching(ANY_RELATIVES / n_pairs)) > 1.2:
         return None
     values /= lengths(values.T)
@@ -81,14 +81,14 @@ def compare_samples(
     for group in np.flatnonzero(np.bincount(groups) >= FEWEST_SAMPLES):
         inside = (groups[first.astype(int)] == group) & (groups[second.astype(int)] == group)
         members = np.flatnonzero(groups == group)
-        own = _Chance(values[:, at_most(members[None], _CHANCE_SAMPLES)[0]])
+        own = _NullCorrelation(values[:, at_most(members[None], _CHANCE_SAMPLES)[0]])
         p[inside] = np.maximum(p[inside], own.of(correlations[inside]))
     # Each half must show a third of its own part of the resemblance.
     related = (one > correlations * share / 3) & (two > correlations * (1 - share) / 3)
     related &= _discoveries(p, n_pairs)
     pairs = Pairs.of(n_samples, first[related], second[related], correlations[related].clip(max=1))
     of_others = np.sum([sums for _, sums in found], axis=0) - _sums_of_products(one[related], two[related])
-    return Comparison(pairs, least_visible, _distant_share(of_others / n_pairs, share, *scores.shape))
+    return SampleComparison(pairs, least_visible, _distant_share(of_others / n_pairs, share, *scores.shape))
 
 
 def are_identical(pairs: Pairs, codes: Codes) -> Flags:
@@ -102,13 +102,13 @@ def are_identical(pairs: Pairs, codes: Codes) -> Flags:
     return identical
 
 
-class _Chance:
+class _NullCorrelation:
     """The distribution of two unrelated samples' correlation: a gamma with the right spread and skew.
 
     The spread is taken from the samples, so it allows for LD. The skew comes from the less common alleles.
     """
 
-    def __init__(self, values: Singles) -> None:
+    def __init__(self, values: Float32s) -> None:
         some = at_most(values, _CHANCE_SAMPLES).copy()
         squares = some * some
         second, third = (
@@ -136,7 +136,7 @@ def _halves(sizes: Integers) -> Flags:
     return np.arange(len(sizes)) <= int(np.abs(np.cumsum(sizes) - sizes.sum() / 2).argmin())
 
 
-def _compare_rows(halves: list[Singles], start: int, cutoff: float) -> tuple[Floats, Floats]:
+def _compare_rows(halves: list[Float32s], start: int, cutoff: float) -> tuple[Floats, Floats]:
     """Compare some consecutive samples with each other and with all later ones.
 
     Returns four rows for the pairs whose correlation passes `cutoff`: the first sample, the second, and the
@@ -153,7 +153,7 @@ def _compare_rows(halves: list[Singles], start: int, cutoff: float) -> tuple[Flo
     return np.hstack(found, dtype=np.float64), sums
 
 
-def _sums_of_products(one: Singles | Floats, two: Singles | Floats) -> Floats:
+def _sums_of_products(one: Float32s | Floats, two: Float32s | Floats) -> Floats:
     return np.array([np.vdot(one, two), np.vdot(one, one), np.vdot(two, two)], np.float64)
 
 
@@ -165,10 +165,10 @@ def _discoveries(p: Floats, n_pairs: float) -> Flags:
 
 
 def _distant_share(means: Floats, share: float, n_samples: int, n_components: int) -> float:
-    """Return `Comparison.distant_share`, by Mantel's test of the two halves' correlations between samples.
+    """Return `SampleComparison.distant_share`, by Mantel's test of the two halves' correlations.
 
-    `means` are `_sums_of_products` per pair, without the close pairs. The first half has this `share` of
-    the markers.
+    `means` are `_sums_of_products` per pair, without the close pairs. `share` of the markers are in the
+    first half.
     """
     both, first, second = means
     variance = first + second + 2 * both

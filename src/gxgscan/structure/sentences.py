@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gxgscan.result.words import counted
-from gxgscan.structure.estimate import FEWEST_MARKERS, Estimate
+from gxgscan.structure.estimate import FEWEST_MARKERS, StructureEstimate
 from gxgscan.structure.markers import FEWEST_SAMPLES
 from gxgscan.structure.relatives import MOST_SAMPLES
 
@@ -17,7 +17,9 @@ _DEGREES = [
 ]
 
 
-def describe(record: dict[str, Any], found: Estimate, n_samples: int, *, lacks_sex: bool) -> list[str]:
+def describe(
+    record: dict[str, Any], found: StructureEstimate, n_samples: int, *, lacks_sex: bool
+) -> list[str]:
     """Return the sentences for `Structure.record`: what was adjusted for, or that the data could not tell."""
     said = []
     if not record["estimated"]:
@@ -54,7 +56,7 @@ def describe(record: dict[str, Any], found: Estimate, n_samples: int, *, lacks_s
     return said
 
 
-def _relatives(record: dict[str, Any], found: Estimate, n_samples: int) -> list[str]:
+def _relatives(record: dict[str, Any], found: StructureEstimate, n_samples: int) -> list[str]:
     sources = " and ".join(_SOURCES[name] for name in record["relatives_from"])
     visible = found.comparison.least_visible if found.comparison else 0
     degree = next((words for relationship, words in _DEGREES if visible <= relationship), None)

@@ -21,17 +21,9 @@ from gxgscan.io.genotypes import read_annotations
 from gxgscan.io.genotypes.opening import format_by_start
 from gxgscan.io.regions import CHROMOSOME, Region, data_rows, is_bed, is_position, read_intervals
 from gxgscan.io.tables import MISSING_WORDS, SAMPLE_ID_NAMES, examples, first_known, label_key, name_key
-from gxgscan.io.text import (
-    LEADING_ROWS,
-    FilePath,
-    Row,
-    check_last_line,
-    file_and_sheet,
-    first_bytes,
-    split_rows,
-)
+from gxgscan.io.text import LEADING_ROWS, Row, check_last_line, file_and_sheet, first_bytes, split_rows
 from gxgscan.io.variants import Site, looks_like_variant, parse_site
-from gxgscan.settings import as_tuple
+from gxgscan.settings import FilePath, as_tuple
 
 __all__ = ["GeneFiles", "is_vcf", "read_gene_files"]
 

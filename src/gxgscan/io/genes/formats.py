@@ -21,8 +21,9 @@ from gxgscan.io.tables import (
     name_key,
     read_table,
 )
-from gxgscan.io.text import LEADING_ROWS, FilePath, Row
+from gxgscan.io.text import LEADING_ROWS, Row
 from gxgscan.io.variants import SITE_COLUMNS, looks_like_variant, separate_namesakes, site_name
+from gxgscan.settings import FilePath
 
 SAIGE_ROWS = ("var", "anno", "weight")
 _GTF_ATTRIBUTE = re.compile(r'(?:^|;) *(gene_id|gene_name|gene|transcript_id) +"?([^";]+)"?|"[^"]*"')

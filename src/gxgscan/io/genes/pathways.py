@@ -7,7 +7,8 @@ from collections.abc import Callable
 from gxgscan.errors import InputError
 from gxgscan.io.genes.formats import names_in
 from gxgscan.io.regions import data_rows
-from gxgscan.io.text import FilePath, split_rows
+from gxgscan.io.text import split_rows
+from gxgscan.settings import FilePath
 
 
 def read_pathways(path: FilePath) -> dict[str, list[str]]:

@@ -65,7 +65,7 @@ class Allele(NamedTuple):
         return self.alts[self.number - 1]
 
 
-def _worst_per_gene(effects: Iterable[Annotation]) -> tuple[Annotation, ...]:
+def _worst_effects(effects: Iterable[Annotation]) -> tuple[Annotation, ...]:
     """Reduce the annotator's terms for each transcript to one consequence for each gene and `values`."""
     ranked: dict[tuple[str, str, str], tuple[tuple[int, int], str, str]] = {}
     for gene, terms, impact, gene_id, _, values in effects:
@@ -90,7 +90,7 @@ def with_fewer_values(genes: Iterable[Sequence[str]], places: Sequence[int]) -> 
         kept = "|".join([cells[at] if 0 <= at < len(cells) else "" for at in places])
         each = Annotation._make([*effect, kept])
         (others if each.compound or each.gene.startswith("@") else own).append(each)
-    return (*_worst_per_gene(own), *dict.fromkeys(others))
+    return (*_worst_effects(own), *dict.fromkeys(others))
 
 
 def _unresolved(effect: Annotation) -> Annotation:
@@ -133,7 +133,7 @@ class Annotator(ABC):
         places = sites[["pos", "ref", "allele"]][rows].tolist()
         for row, (pos, ref, number) in zip(rows.tolist(), places, strict=True):
             allele = Allele(pos, ref.upper(), alts[row].upper().split(","), number)
-            genes[row] = _worst_per_gene(self.effects(infos[row], allele))
+            genes[row] = _worst_effects(self.effects(infos[row], allele))
 
     @abstractmethod
     def effects(self, info: str, allele: Allele) -> Iterable[Annotation]:
@@ -387,7 +387,7 @@ def _follow_pointers(table: pd.DataFrame, sites: Sites) -> pd.DataFrame:
         effects = [
             effect if is_own else _unresolved(effect) for effect, is_own in zip(effects, owned, strict=True)
         ]
-        found += [(*each, row) for each in _worst_per_gene(effects)]
+        found += [(*each, row) for each in _worst_effects(effects)]
     if not found:
         return own
     both = pd.concat([own, pd.DataFrame(found, columns=own.columns)], ignore_index=True)

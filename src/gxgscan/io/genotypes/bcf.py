@@ -17,10 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gxgscan.data import MISSING, Flags
-from gxgscan.io.genotypes.calls import ABSENT, POLYPLOID, AllelePairs
+from gxgscan.io.genotypes.alleles import HAPLOID, AllelePairs
+from gxgscan.io.genotypes.calls import POLYPLOID
 from gxgscan.io.genotypes.records import Records
-from gxgscan.io.genotypes.source import Chunks, Request, byte_blocks, damaged, open_bytes
+from gxgscan.io.genotypes.source import Request
+from gxgscan.io.genotypes.streams import Chunks, byte_blocks, open_bytes
 from gxgscan.io.genotypes.vcf import BadCall, Vcf
+from gxgscan.io.text import damaged
 
 _HEADER_LENGTH = struct.Struct("<5xI")
 _RECORD_LENGTHS = struct.Struct("<II")
@@ -206,10 +209,10 @@ def _pairs(size: int, ploidy: int, calls: Mapping[int, memoryview], n_samples: i
         stored = stored[places]
     else:
         places = np.arange(len(stored))
-    called = np.full((3, len(places)), ABSENT, dtype=np.int16)
+    called = np.full((3, len(places)), HAPLOID, dtype=np.int16)
     called[:ploidy] = _alleles(stored[:, :3]).T
     first, second, third = called
-    second[third != ABSENT] = POLYPLOID
+    second[third != HAPLOID] = POLYPLOID
     rows, samples = np.divmod(places, n_samples)
     return AllelePairs(np.array(list(calls))[rows], samples, np.maximum(first, MISSING), second)
 
@@ -220,5 +223,5 @@ def _alleles(stored: NDArray[np.signedinteger]) -> NDArray[np.int16]:
     numbers = np.minimum((stored.astype(np.int32) >> 1) - 1, _NO_SUCH_ALLELE).astype(np.int16)
     numbers[stored < 0] = _NO_SUCH_ALLELE
     numbers[stored == lowest] = MISSING
-    numbers[stored == lowest + 1] = ABSENT
+    numbers[stored == lowest + 1] = HAPLOID
     return numbers

@@ -13,20 +13,21 @@ import numpy as np
 from bgen import BgenReader
 
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import (
+from gxgscan.io.genotypes.alleles import (
     AllelePairs,
     Dosages,
-    block_records,
     dosage_pairs,
     expected_copies,
     join_pairs,
     split_alleles,
     wanted_records,
 )
+from gxgscan.io.genotypes.calls import block_records
 from gxgscan.io.genotypes.index import BgenIndex, index_beside
 from gxgscan.io.genotypes.records import Header, Records
-from gxgscan.io.genotypes.source import FileOptions, Job, Places, Request, Source, damaged
+from gxgscan.io.genotypes.source import FileOptions, Job, Places, Request, Source
 from gxgscan.io.sample_tables import own_trait, read_plink_samples
+from gxgscan.io.text import damaged
 
 VARIANTS_TO_FIND_REF = 200
 

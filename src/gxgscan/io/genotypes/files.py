@@ -14,7 +14,7 @@ import pandas as pd
 from gxgscan.data import Codes
 from gxgscan.errors import InputError
 from gxgscan.execution import stream_in_order
-from gxgscan.io.genotypes.calls import Calls, Columns, Sites, drop
+from gxgscan.io.genotypes.calls import Calls, ChosenSamples, Sites, drop
 from gxgscan.io.genotypes.replay import replayed
 from gxgscan.io.genotypes.selection import VariantSelection
 from gxgscan.io.genotypes.source import UNKNOWN_SEX, Job, Request, Source
@@ -158,7 +158,7 @@ class Genotypes:
                 drop(sites, sites["failed_filter"], FAILED_FILTER)
             self.species.require_certain(sites)
 
-        def run(task: tuple[Job, Columns]) -> tuple[R, float]:
+        def run(task: tuple[Job, ChosenSamples]) -> tuple[R, float]:
             (decode, share_done), columns = task
             return function(decode().columns(columns)), share_done
 
@@ -180,12 +180,14 @@ class Genotypes:
         if progress:
             progress("Reading genotypes", 1.0)
 
-    def _tasks(self, samples: pd.Index[str], jobs: list[Iterator[Job]]) -> Iterator[tuple[Job, Columns]]:
+    def _tasks(
+        self, samples: pd.Index[str], jobs: list[Iterator[Job]]
+    ) -> Iterator[tuple[Job, ChosenSamples]]:
         sizes = np.array([source.paths[0].stat().st_size for source in self.sources])
         shares = sizes / sizes.sum()
         befores = np.cumsum(shares) - shares
         for source, own, before, share in zip(self.sources, jobs, befores, shares, strict=True):
-            columns = Columns(pd.Index(source.samples).get_indexer(samples), len(source.samples))
+            columns = ChosenSamples(pd.Index(source.samples).get_indexer(samples), len(source.samples))
             empty = True
             for decode, share_done in own:
                 empty = False

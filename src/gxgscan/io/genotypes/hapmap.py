@@ -13,12 +13,12 @@ import numpy as np
 from gxgscan.data import MISSING
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.calls import HALF_CALL, new_sites
-from gxgscan.io.genotypes.source import FileOptions, InMemory, damaged
-from gxgscan.io.genotypes.spelling import UNNAMED_ALLELES
+from gxgscan.io.genotypes.source import FileOptions, InMemory
+from gxgscan.io.genotypes.spelling import PLACEHOLDER_ALLELES
 from gxgscan.io.regions import parse_chromosome, parse_position
 from gxgscan.io.sample_tables import check_width
 from gxgscan.io.tables import MISSING_WORDS, name_key
-from gxgscan.io.text import Row, split_rows
+from gxgscan.io.text import Row, damaged, split_rows
 
 _SITE_COLUMNS = 11
 _LATER_NAMES = frozenset(
@@ -97,7 +97,7 @@ def _readings(listed: str, cells: frozenset[str]) -> list[tuple[tuple[str, str],
     seen = {allele for call in calls.values() for allele in call}
     # The listed alleles may be those of the other strand.
     order = alleles if seen <= set(alleles) else sorted(seen)
-    ref, *others = order or UNNAMED_ALLELES
+    ref, *others = order or PLACEHOLDER_ALLELES
     alts = [each for each in others if each in seen] or others[:1] or ["."]
     return [
         ((ref, alt), {cell: (MISSING, HALF_CALL, call.count(alt))[len(call)] for cell, call in calls.items()})

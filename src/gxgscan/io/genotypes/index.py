@@ -19,7 +19,8 @@ import numpy as np
 
 from gxgscan.data import Integers
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.source import Places, byte_blocks
+from gxgscan.io.genotypes.source import Places
+from gxgscan.io.genotypes.streams import byte_blocks
 from gxgscan.io.regions import overlapping
 
 _TABIX_SHIFT, _TABIX_DEPTH = 14, 5

@@ -23,13 +23,16 @@ from gxgscan.io.genotypes.cross import is_cross
 from gxgscan.io.genotypes.files import Genotypes
 from gxgscan.io.genotypes.hapmap import is_hapmap
 from gxgscan.io.genotypes.info import info_values
+from gxgscan.io.genotypes.lists import Listing, NamesOrFiles, read_listings
 from gxgscan.io.genotypes.maps import place_markers
-from gxgscan.io.genotypes.selection import Chromosomes, Listing, NameList, Names, RegionList, VariantSelection
-from gxgscan.io.genotypes.source import UNKNOWN_SEX, FileOptions, Request, Source, damaged, open_bytes
+from gxgscan.io.genotypes.sample_lists import choose_samples
+from gxgscan.io.genotypes.selection import Chromosomes, NameList, RegionList, VariantSelection
+from gxgscan.io.genotypes.source import FileOptions, Request, Source
 from gxgscan.io.genotypes.species import Species
+from gxgscan.io.genotypes.streams import open_bytes
 from gxgscan.io.genotypes.vcf import Vcf
-from gxgscan.io.tables import examples, first_known
-from gxgscan.io.text import file_and_sheet
+from gxgscan.io.tables import examples
+from gxgscan.io.text import damaged, file_and_sheet
 
 STORE_MANIFEST = "gxgscan.json"
 _ZIP_NAME_OFFSET = 30
@@ -59,15 +62,15 @@ _READERS = {
 def read_genotypes(
     paths: str | Path | Sequence[str | Path],
     *,
-    keep: Names | None = None,
-    remove: Names | None = None,
-    extract: Names | None = None,
-    exclude: Names | None = None,
+    keep: NamesOrFiles | None = None,
+    remove: NamesOrFiles | None = None,
+    extract: NamesOrFiles | None = None,
+    exclude: NamesOrFiles | None = None,
     chr: Chromosomes | None = None,
     not_chr: Chromosomes | None = None,
-    regions: Names | None = None,
+    regions: NamesOrFiles | None = None,
     snps_only: bool = False,
-    update_sex: Names | None = None,
+    update_sex: NamesOrFiles | None = None,
     chr_set: int | None = None,
     hard_call_threshold: float = FileOptions.hard_call_threshold,
     min_gq: int | None = None,
@@ -136,9 +139,9 @@ def read_genotypes(
     sources = _open_all(given["paths"], options)
     if map:
         place_markers(sources, Path(map))
-    notes = [note for source in sources for note in source.notes] + _idle_options(sources, options)
-    lists = {name: selection.listings(given[name], name) for name in ("keep", "remove", "update_sex")}
-    unselected, sexes, list_notes = _choose_samples(sources, lists)
+    notes = [note for source in sources for note in source.notes] + _unused_options(sources, options)
+    lists = {name: read_listings(given[name], name) for name in ("keep", "remove", "update_sex")}
+    unselected, sexes, list_notes = choose_samples(sources, lists)
     samples = pd.Index([name for name in sources[0].samples if name not in unselected], dtype=str)
     if samples.empty:
         raise InputError(f"`keep` and `remove` leave no sample of {sources[0].paths[0]}.")
@@ -292,7 +295,7 @@ def _open_all(paths: str | Path | Sequence[str | Path], options: FileOptions) ->
     return sources
 
 
-def _idle_options(sources: list[Source], options: FileOptions) -> list[str]:
+def _unused_options(sources: list[Source], options: FileOptions) -> list[str]:
     """Name the options that were given but that no file has a use for."""
     formats = {format_by_start(source.paths[0]) for source in sources}
     for_bgen = [("--sample", options.sample), ("--bgen-ref", options.bgen_ref)]
@@ -323,36 +326,6 @@ def _index_notes(sources: list[Source], indexed: list[Source]) -> list[str]:
             "The whole file was read."
         )
     return notes
-
-
-def _choose_samples(
-    sources: list[Source], lists: dict[str, list[Listing]]
-) -> tuple[dict[str, str], dict[str, int], list[str]]:
-    """Return the reason for each sample that is left out, the stated sexes, and a note on each list."""
-    families: dict[str, str] = {}
-    for source in sources:
-        table = source.own_table
-        column = None if table is None else first_known(table.columns, ["fid", "id1"])
-        fids = table[column].tolist() if table is not None and column else [""] * len(source.samples)
-        families |= dict(zip(source.samples, fids, strict=True))
-    unselected: dict[str, str] = {}
-    notes = []
-    for option, is_kept, reason in [("remove", False, "in --remove"), ("keep", True, "not in --keep")]:
-        if found := [selection.listed_samples(listing, families) for listing in lists[option]]:
-            listed = set().union(*(chosen for chosen, _ in found))
-            unselected |= {name: reason for name in families if (name in listed) != is_kept}
-            notes += [note for _, note in found]
-
-    sexes: dict[str, int] = {}
-    for source in reversed(sources):
-        sexes |= {name: sex for name, sex in source.stated_sexes().items() if sex != UNKNOWN_SEX}
-    updated: dict[str, int] = {}
-    for listing in lists["update_sex"]:
-        stated, note = selection.listed_sexes(listing, families)
-        if differing := [name for name, sex in stated.items() if updated.setdefault(name, sex) != sex]:
-            raise InputError(f"The files of `update_sex` disagree on {examples(differing)}. Make them agree.")
-        notes.append(note)
-    return unselected, sexes | updated, notes
 
 
 def _settings(given: dict[str, Any], listings: list[Listing]) -> dict[str, Any]:

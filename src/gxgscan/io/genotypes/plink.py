@@ -14,6 +14,7 @@ import pgenlib
 
 from gxgscan.data import MISSING, Codes, SparseCodes
 from gxgscan.errors import InputError
+from gxgscan.io.genotypes.alleles import hard_calls
 from gxgscan.io.genotypes.calls import (
     BLOCK_CALLS,
     MAX_BLOCK_CALLS,
@@ -22,23 +23,23 @@ from gxgscan.io.genotypes.calls import (
     Sites,
     dense_or_sparse,
     from_dense,
-    hard_calls,
     in_use,
     new_sites,
     stack,
     upper_case,
     with_empty_rows,
 )
+from gxgscan.io.genotypes.plink_variants import read_variant_file
 from gxgscan.io.genotypes.records import Header, Records
-from gxgscan.io.genotypes.source import FileOptions, InMemory, Job, Places, Request, Source, damaged
+from gxgscan.io.genotypes.source import FileOptions, InMemory, Job, Places, Request, Source
 from gxgscan.io.regions import overlapping
 from gxgscan.io.sample_tables import FAM_COLUMNS, by_sample_id, check_width, own_trait, read_plink_samples
-from gxgscan.io.text import filled_lines, first_bytes
+from gxgscan.io.text import damaged, filled_lines, first_bytes
 
 MAGIC = b"\x6c\x1b"
 BED_MODE = b"\x01"
 BED_HEADER_BYTES = 3
-MAX_BLOCK_RECORDS = 16384
+_MOST_RECORDS_IN_A_BLOCK = 16384
 PGENLIB_MISSING = -9
 NO_ALLELE = ("0", ".")
 PED_COLUMNS = [*FAM_COLUMNS, "PHENO1"]
@@ -68,7 +69,7 @@ class Pgen(Source):
         total = len(self.records.chrom)
         # A file of rare variants packs many calls in a byte, and its blocks can be longer.
         by_bytes = total * (BLOCK_CALLS // 4) // self.paths[0].stat().st_size
-        size = max(1, min(by_bytes, MAX_BLOCK_CALLS // len(self.samples), MAX_BLOCK_RECORDS))
+        size = max(1, min(by_bytes, MAX_BLOCK_CALLS // len(self.samples), _MOST_RECORDS_IN_A_BLOCK))
         idle: SimpleQueue[Any] = SimpleQueue()
         for start in range(0, total, size):
             span = slice(start, start + size)
@@ -253,9 +254,6 @@ class _AlleleTally:
         return ref, alt
 
 
-# The variant files that come with the genotypes.
-
-
 def companion(path: Path, *suffixes: str) -> Path:
     """Return the file of the same prefix with the first of these suffixes that exists, perhaps as .zst."""
     for suffix in suffixes:
@@ -263,65 +261,3 @@ def companion(path: Path, *suffixes: str) -> Path:
             if found.is_file():
                 return found
     raise InputError(f"{path} needs {path.with_suffix(suffixes[0])} beside it, which does not exist.")
-
-
-def read_variant_file(path: Path) -> tuple[list[str], Records]:
-    """Return the comment lines and the records of a .bim, .pvar or .map file. A .map has no alleles."""
-    header: list[str] = []
-    names: list[str] = []
-    columns: dict[str, list[str]] = {
-        name: [] for name in ("CHROM", "POS", "ID", "REF", "ALT", "FILTER", "INFO")
-    }
-    shared: dict[str, str] = {}
-    for number, line in filled_lines(path):
-        if line.startswith("#") and (names or not line.startswith("#CHROM")):
-            header.append(line)
-            continue
-        cells = line.split("\t") if "INFO" in names and "\t" in line else line.split()
-        if not names:
-            names = _variant_columns(path, cells)
-            wanted = [
-                (names.index(name), columns[name], name == "CHROM") for name in columns if name in names
-            ]
-            if has_header := line.startswith("#"):
-                continue
-        # Like PLINK 2, pass over fields that the header does not name. A space in an ID would look the same.
-        if len(cells) != len(names) and not (has_header and _has_extra_fields(line, cells, names)):
-            check_width(path, number, cells, len(names))
-        for place, column, repeats in wanted:
-            column.append(shared.setdefault(cells[place], cells[place]) if repeats else cells[place])
-    chrom, pos, *others = columns.values()
-    if not chrom:
-        raise damaged(path, "it lists no variants")
-    return header, Records(chrom, _positions(path, pos), *(column or ["."] * len(chrom) for column in others))
-
-
-def _has_extra_fields(line: str, cells: list[str], names: list[str]) -> bool:
-    named = line.split("\t")[: len(names)]
-    return len(cells) > len(names) and (len(named) < len(names) or named == cells[: len(names)])
-
-
-def _variant_columns(path: Path, first: list[str]) -> list[str]:
-    if first[0].startswith("#"):
-        names = [first[0][1:], *first[1:]]
-        if not {"CHROM", "POS", "ID", "REF", "ALT"} <= set(names):
-            raise damaged(path, "its header lacks one of #CHROM, POS, ID, REF and ALT")
-        return names
-    alleles = [] if ".map" in path.suffixes[-2:] else ["ALT", "REF"]
-    centimorgans = [] if len(first) == 3 + len(alleles) else ["CM"]
-    names = ["CHROM", "ID", *centimorgans, "POS", *alleles]
-    return names + ["unused"] * (len(first) - len(names))
-
-
-def _positions(path: Path, cells: list[str]) -> list[int]:
-    positions: list[int] = []
-    for cell in cells:
-        try:
-            # R writes round positions as 1e+05.
-            position = float(cell)
-        except ValueError:
-            position = 0.5
-        if not position.is_integer() or abs(position) > 2**53:
-            raise damaged(path, f"variant {len(positions) + 1} has the position {cell[:20]!r}")
-        positions.append(int(position))
-    return positions

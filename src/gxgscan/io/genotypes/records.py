@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gxgscan.io.builds import stated_build
+from gxgscan.io.chromosomes import plink_chromosome
 from gxgscan.io.genotypes.annotations import find_annotator
 from gxgscan.io.genotypes.calls import Sites, drop, in_use, new_sites, upper_case
 from gxgscan.io.genotypes.info import declared_contigs, declared_fields, info_text
 from gxgscan.io.genotypes.source import Request, Source
-from gxgscan.io.variants import plink_chromosome
 
 NO_VARIANT = ["*", ".", "", "<*>", "<NON_REF>", "<X>"]
 

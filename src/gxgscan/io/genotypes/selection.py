@@ -1,36 +1,31 @@
-"""The lists that choose samples and variants, under PLINK's names.
+"""Choose variants by ID, place, chromosome or region, as PLINK's options do.
 
-Each option takes several lists, which add up. Every list reports how many of its entries matched, and
-a list that matches nothing is an error. The exception is `not_chr`, as pipelines pass it to every file.
+An argument called `name` is the function that gives a chromosome its standard name.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from gxgscan.data import Flags, Integers
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import Sites, drop, in_use
-from gxgscan.io.genotypes.source import SEX_CODES, Places
+from gxgscan.io.genotypes.calls import Sites, drop, in_use, place_names
+from gxgscan.io.genotypes.lists import Listing, NamesOrFiles, read_listings
+from gxgscan.io.genotypes.plink_variants import read_variant_file
+from gxgscan.io.genotypes.source import Places
 from gxgscan.io.regions import Region, overlapping, parse_region, read_regions
-from gxgscan.io.tables import SAMPLE_ID_NAMES, examples, first_known, name_key
-from gxgscan.io.text import is_comment, split_rows, text_lines
 from gxgscan.io.variants import parse_site
-from gxgscan.settings import FilePath
 
-Names: TypeAlias = FilePath | Iterable[FilePath]
-"""A file that lists names, several such files, or the names themselves."""
 Chromosomes: TypeAlias = str | int | Iterable[str | int]
 _BETWEEN_REGIONS = re.compile(r",(?!\d{3}(?:[-,]|$))")
 """A comma, unless it groups the digits of a position."""
@@ -41,165 +36,6 @@ _REASONS = {
     "extract": "not in --extract",
     "exclude": "in --exclude",
 }
-
-
-class Listing(NamedTuple):
-    """One list as it was given: the cells of each line of a file, or one row for each name."""
-
-    option: str
-    path: Path | None
-    rows: list[list[str]]
-
-    @property
-    def name(self) -> str:
-        return f"--{self.option.replace('_', '-')}" + (f" ({self.path.name})" if self.path else "")
-
-    def account(self, matched: int, entries: Collection[str], known: Iterable[str], kind: str) -> str:
-        """Say how many entries matched, or refuse the list if none did. `known` is what could match."""
-        if matched or self.option == "not_chr":
-            return f"{self.name}: {matched:,} of {len(entries):,} entries matched {kind}s."
-        where = f" ({self.path})" if self.path else ""
-        if not entries:
-            raise InputError(f"`{self.option}`{where} lists nothing. Give a list, or leave the option out.")
-        raise InputError(
-            f"No entry of `{self.option}`{where} matches a {kind} of the genotypes. It lists "
-            f"{examples(entries)}; the genotypes have {examples(known)}. Write them alike, or leave it out."
-        )
-
-
-def listings(names: Names | None, option: str) -> list[Listing]:
-    """Read what an option was given. Several texts are files if one has a dot or slash and is a file."""
-    if names is None:
-        return []
-    if isinstance(names, str | os.PathLike):
-        return [_read_listing(Path(names), option)]
-    items = list(names)
-    if any(isinstance(each, os.PathLike) or _names_a_file(str(each)) for each in items):
-        return [_read_listing(Path(each), option) for each in dict.fromkeys(items)]
-    if not items and option in ("remove", "exclude", "update_sex"):
-        return []
-    return [Listing(option, None, [[str(each)] for each in items])]
-
-
-def _names_a_file(text: str) -> bool:
-    return ("." in text or "/" in text) and os.path.isfile(text)  # noqa: PTH113 (Path raises at long names)
-
-
-def _read_listing(path: Path, option: str) -> Listing:
-    """`#` starts a comment, except in PLINK 2's header."""
-    rows = split_rows(path, ragged=True)
-    cells = [row.cells for row in rows if not is_comment(row) or row.cells[0].upper() in ("#FID", "#IID")]
-    return Listing(option, path, cells)
-
-
-# Samples. `samples` maps each sample's ID to its family's, or to "" where the genotypes give none.
-
-
-def listed_samples(listing: Listing, samples: Mapping[str, str]) -> tuple[set[str], str]:
-    """Return the samples that a list names, and the sentence that accounts for it."""
-    header, rows = _split_header(listing.rows, samples)
-    ids = _sample_ids(header, rows, samples)
-    if not header and _lists_several_per_line(listing, ids, samples):
-        ids = [cell for row in rows for cell in row if cell]
-    entries = dict.fromkeys(ids)
-    chosen = entries.keys() & samples.keys()
-    if unmatched := [name for name in entries if name not in samples]:
-        alike = {_loosely(name): name for name in samples if name not in chosen}
-        if near := next((name for name in unmatched if _loosely(name) in alike), None):
-            raise InputError(
-                f"`{listing.option}` lists {near}, and the genotypes have {alike[_loosely(near)]}. IDs are "
-                "matched as text, so letter case and zeros count. Write them alike, or delete the entry."
-            )
-    return chosen, listing.account(len(chosen), entries, samples, "sample")
-
-
-def listed_sexes(listing: Listing, samples: Mapping[str, str]) -> tuple[dict[str, int], str]:
-    """Return sex by sample ID, and the sentence that accounts for the list.
-
-    Its lines are `IID SEX` or `FID IID SEX`, or it is a .fam, or a table with a column `SEX`.
-    """
-    header, rows = _split_header(listing.rows, samples)
-    rows = rows if header else [[cell for cell in row if cell] for row in rows]
-    is_fam = all(len(row) == 6 for row in rows)
-    column = next((header.index(name) for name in ("sex", "gender") if name in header), 4 if is_fam else -1)
-    ids = _sample_ids(header, rows if header else [row[:column] or row[:1] for row in rows], samples)
-    cells = {name: "".join(row[column:][:1]).lower() for name, row in zip(ids, rows, strict=True)}
-    known = {name: cell for name, cell in cells.items() if name in samples}
-    if not set(known.values()) & set(SEX_CODES):
-        raise InputError(
-            f"{listing.path or '`update_sex`'} gives the sex of no sample in the genotypes, which have "
-            f"{examples(samples)}. Each line needs an ID and then 1 or M for a male, 2 or F for a female."
-        )
-    if set(known.values()) & {"0", "1", "2"} == {"0", "1"}:
-        raise InputError(
-            f"{listing.path} codes sex as 0 and 1, which is ambiguous. Use 1 or M for a male, 2 or F for "
-            "a female."
-        )
-    sexes = {name: SEX_CODES[cell] for name, cell in known.items() if cell in SEX_CODES}
-    return sexes, listing.account(len(sexes), cells, samples, "sample")
-
-
-def _split_header(rows: list[list[str]], samples: Mapping[str, str]) -> tuple[list[str], list[list[str]]]:
-    """Return the column names, as `name_key` spells them, and the other rows. A header names no sample."""
-    names = [name_key(cell.lstrip("#")) for cell in rows[0]] if rows else []
-    if {*SAMPLE_ID_NAMES, "sex", "gender"}.isdisjoint(names) or not samples.keys().isdisjoint(rows[0]):
-        return [], rows
-    return names, rows[1:]
-
-
-def _sample_ids(header: list[str], rows: list[list[str]], samples: Mapping[str, str]) -> list[str]:
-    """Return each row's ID: its IID, alone or joined to its FID, whichever matches more samples.
-
-    Without a header the IID is the second cell, or else the first.
-    """
-    if column := first_known(header, SAMPLE_ID_NAMES):
-        places = [header.index(name) for name in ("fid", column) if name in header]
-        rows = [["".join(row[at : at + 1]) for at in places] for row in rows]
-    else:
-        rows = [[cell for cell in row if cell] or [""] for row in rows]
-    readings = [
-        [row[:2][-1] for row in rows],
-        ["_".join(row[:2]) for row in rows],
-        [" ".join(row) for row in rows],
-    ]
-    if not column:
-        readings.insert(1, [row[0] for row in rows])
-    return max(readings, key=lambda ids: len(samples.keys() & ids))
-
-
-def _lists_several_per_line(listing: Listing, ids: list[str], samples: Mapping[str, str]) -> bool:
-    """Whether every cell is a sample's ID, as in `S001,S002`. If it may be FID and IID instead, ask."""
-    rows = [[cell for cell in row if cell] for row in listing.rows]
-    cells = list(chain.from_iterable(rows))
-    if not listing.path or len(samples.keys() & cells) <= len(samples.keys() & ids):
-        return False
-    if any(samples.get(row[1]) == row[0] for row in rows if len(row) > 1):
-        return False  # The genotypes' own FIDs confirm the first column.
-    has_columns = len(rows) > 1 and len({len(row) for row in rows}) == 1
-    has_repeats = len(set(cells)) < len(cells)
-    if _has_commas(listing.path):
-        if not has_columns:
-            return True
-    elif has_columns and has_repeats:
-        return False  # PLINK's columns of FID, parents and sex repeat their values.
-    elif len(rows) == 1 and len(cells) > 2 and not has_repeats:
-        return True
-    raise InputError(
-        f"{listing.path} has several sample IDs on a line, which may be a family and an individual, or "
-        "several individuals. Add a header line such as FID IID, or give one ID on each line."
-    )
-
-
-def _has_commas(path: Path) -> bool:
-    return path.suffix != ".xlsx" and any("," in line or ";" in line for _, line in text_lines(path))
-
-
-def _loosely(name: str) -> str:
-    """Spell an ID without what a spreadsheet or a typist may change."""
-    return re.sub(r"^0+(?=\d)|\.0+$", "", name.casefold())
-
-
-# Variants. `name` gives a chromosome its standard name.
 
 
 @dataclass(frozen=True)
@@ -217,11 +53,11 @@ class NameList:
         listed = self.entries.keys()
         return np.array([not listed.isdisjoint(names) for names in self.spellings(sites)], dtype=bool)
 
-    def account(self, sites: Sites) -> str:
+    def describe_matches(self, sites: Sites) -> str:
         met = {self.entries[n] for names in self.spellings(sites) for n in names if n in self.entries}
         firsts = (names[0] for names in self.spellings(sites))
         known = dict.fromkeys(firsts) if not met else ()
-        return self.listing.account(len(met), dict.fromkeys(self.entries.values()), known, self.kind)
+        return self.listing.describe_matches(len(met), dict.fromkeys(self.entries.values()), known, self.kind)
 
 
 @dataclass(frozen=True)
@@ -239,13 +75,13 @@ class RegionList:
             inside[here] = overlapping(_covered(sites[here]), self.spans[chrom])
         return inside
 
-    def account(self, sites: Sites) -> str:
+    def describe_matches(self, sites: Sites) -> str:
         matched = 0
         for chrom in self.spans.keys() & sites["chrom"]:
             covered = _covered(sites[sites["chrom"] == chrom])
             matched += int(overlapping(self.spans[chrom], covered[covered[:, 0].argsort()]).sum())
         known = (f"{site['chrom']}:{site['pos']}" for site in sites)
-        return self.listing.account(matched, [row[0] for row in self.listing.rows], known, "variant")
+        return self.listing.describe_matches(matched, [row[0] for row in self.listing.rows], known, "variant")
 
 
 @dataclass(frozen=True)
@@ -266,12 +102,12 @@ class VariantSelection:
             single = [len(ref) == len(alt) == 1 for ref, alt in sites[["ref", "alt"]].tolist()]
             drop(sites, ~np.array(single, dtype=bool), "not a SNP (--snps-only)")
 
-    def account(self, sites: Sites) -> list[str]:
+    def describe_matches(self, sites: Sites) -> list[str]:
         """Say how many entries of each list matched. `sites` are all that were read."""
         notes = []
         for each in self.lists:
             try:
-                notes.append(each.account(sites))
+                notes.append(each.describe_matches(sites))
             except InputError:
                 # The list's variants may be among those that were not read.
                 if not (self.is_partial and each.listing.rows and in_use(sites).any()):
@@ -319,9 +155,9 @@ def repeated_ids(sites: Sites) -> Flags:
     return repeated
 
 
-def variant_lists(names: Names | None, option: str, name: Callable[[str], str]) -> Iterator[NameList]:
+def variant_lists(names: NamesOrFiles | None, option: str, name: Callable[[str], str]) -> Iterator[NameList]:
     """Read lists of variant IDs. An entry such as chrom:pos:ref:alt also stands for that place."""
-    for listing in listings(names, option):
+    for listing in read_listings(names, option):
         entries = {cell: cell for cell in _variant_entries(listing) if cell not in ("", ".")}
         for entry in list(entries):
             if place := place_spelling(entry, name):
@@ -338,8 +174,6 @@ def _variant_entries(listing: Listing) -> list[str]:
     """
     if not listing.path or {".bim", ".pvar", ".map"}.isdisjoint(listing.path.suffixes[-2:]):
         return [cell for row in listing.rows for cell in row]
-    from gxgscan.io.genotypes.plink import read_variant_file  # It is slow to import.
-
     records = read_variant_file(listing.path)[1]
     columns = zip(records.id, records.chrom, records.pos, records.ref, records.alt, strict=True)
     return [name if name != "." else ":".join(map(str, place)) for name, *place in columns]
@@ -368,7 +202,7 @@ def chromosome_lists(
         yield NameList(Listing(option, None, []), entries, _chromosome_spellings, "chromosome")
 
 
-def region_lists(regions: Names | None, name: Callable[[str], str]) -> Iterator[RegionList]:
+def region_lists(regions: NamesOrFiles | None, name: Callable[[str], str]) -> Iterator[RegionList]:
     """Read files of regions, and regions given as `chrom`, `chrom:pos` or `chrom:start-end`."""
     if regions is None:
         return
@@ -421,3 +255,31 @@ def _covered(sites: Sites) -> Integers:
     """Return sites x (first, last): the bases of each REF. A table's unnamed allele counts as one base."""
     lengths = [len(ref) if ref.isupper() else 1 for ref in sites["ref"]]
     return np.column_stack([sites["pos"], sites["pos"] + lengths - 1])
+
+
+def unique_names(sites: Sites) -> list[str]:
+    """Give each variant a name of its own.
+
+    That is the file's ID if no other variant has it, else `chrom:pos:ref:alt`, with `#2` and so on
+    where even that repeats. Dropped variants count too, so a name depends on neither trait nor QC.
+    """
+    names: list[str] = sites["id"].tolist()
+    repeated = repeated_ids(sites).tolist()
+    unnamed = [
+        row
+        for row, (name, pos) in enumerate(zip(names, sites["pos"].tolist(), strict=True))
+        if name in (".", "") or (repeated[row] and pos > 0)
+    ]
+    for row, name in zip(unnamed, place_names(sites[unnamed]), strict=True):
+        names[row] = name
+    taken = set(names)
+    if len(taken) == len(names):
+        return names
+    seen: Counter[str] = Counter()
+    for row, name in enumerate(names):
+        seen[name] += 1
+        if seen[name] > 1:
+            while f"{name}#{seen[name]}" in taken:
+                seen[name] += 1
+            names[row] = f"{name}#{seen[name]}"
+    return names

@@ -21,9 +21,9 @@ import numpy as np
 from gxgscan.data import Codes
 from gxgscan.errors import InputError
 from gxgscan.execution import stream_in_order
-from gxgscan.io.genotypes.calls import Calls, Columns, Sites, drop, in_use
+from gxgscan.io.chromosomes import HUMAN_AUTOSOMES, autosome_count, plink_chromosome
+from gxgscan.io.genotypes.calls import Calls, ChosenSamples, Sites, drop, in_use
 from gxgscan.io.genotypes.source import MALE, UNKNOWN_SEX, Request, Source
-from gxgscan.io.variants import HUMAN_AUTOSOMES, autosome_count, plink_chromosome
 
 HUMAN_CODES = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
 MIN_HETS = 5
@@ -120,7 +120,7 @@ def _tally(calls: Calls, sexes: Codes) -> dict[tuple[str, str], float]:
         part = calls.rows(rows)
         # Men have one X. If no one is known to be a man, men are sought among those of unknown sex.
         single = (sexes == (MALE if MALE in sexes else UNKNOWN_SEX)) | (chrom != "23")
-        among = part.columns(Columns(np.flatnonzero(single), len(sexes)))
+        among = part.columns(ChosenSamples(np.flatnonzero(single), len(sexes)))
         copies, alleles = among.allele_counts()
         hets = among.tally(~among.haploid_flags())[1]
         on_autosome = (copies * (1 - copies / alleles.clip(1))).sum()

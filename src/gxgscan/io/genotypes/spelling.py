@@ -13,10 +13,11 @@ import pandas as pd
 
 from gxgscan.data import MISSING, Integers
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.calls import UNCERTAIN, hard_calls
+from gxgscan.io.genotypes.alleles import hard_calls
+from gxgscan.io.genotypes.calls import UNCERTAIN
 from gxgscan.io.tables import MISSING_WORDS
 
-UNNAMED_ALLELES = ("ref", "alt")
+PLACEHOLDER_ALLELES = ("ref", "alt")
 MINUS_ONE_ADVICE = (
     "In genotypes coded -1, 0, 1, the -1 is a homozygote, but beside 0, 1, 2 it is a missing call. "
     "Add 1 to every value in the first case, or write NA (NaN in Python) for -1 in the second."
@@ -31,7 +32,7 @@ Call = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnGenotypes:
     """A column's distinct cells, understood as genotypes."""
 
     letters: bool
@@ -51,7 +52,9 @@ def is_no_call(cell: str) -> bool:
     return cell.casefold() in _NO_CALL
 
 
-def read_counts(cells: Sequence[str], *, hard_call_threshold: float | None = None, first: int = 0) -> Reading:
+def read_counts(
+    cells: Sequence[str], *, hard_call_threshold: float | None = None, first: int = 0
+) -> ColumnGenotypes:
     """Read allele counts from `first` to `first + 2`, or with a `hard_call_threshold`, dosages."""
     copies = (
         np.array([float(cell.replace(",", ".")) if _COUNT.fullmatch(cell) else -1 for cell in cells]) - first
@@ -59,10 +62,10 @@ def read_counts(cells: Sequence[str], *, hard_call_threshold: float | None = Non
     valid = (copies >= 0) & (copies <= 2) & ((copies % 1 == 0) | (hard_call_threshold is not None))
     codes = hard_calls(np.where(valid, copies, np.nan), hard_call_threshold or 0.0, UNCERTAIN)
     strays = [at for at in np.flatnonzero(~valid).tolist() if not is_no_call(cells[at])]
-    return Reading(False, {UNNAMED_ALLELES: codes.tolist()}, strays, [])
+    return ColumnGenotypes(False, {PLACEHOLDER_ALLELES: codes.tolist()}, strays, [])
 
 
-def read_letters(cells: Sequence[str], counts: Sequence[int]) -> Reading | None:
+def read_letters(cells: Sequence[str], counts: Sequence[int]) -> ColumnGenotypes | None:
     """Read genotypes such as `AG`, `A/G`, `0/1` or `Aa`, or return None if no cell is one.
 
     `counts` holds the number of samples with each cell. The commonest allele is ref.
@@ -81,14 +84,14 @@ def read_letters(cells: Sequence[str], counts: Sequence[int]) -> Reading | None:
     for call, count in zip(calls, counts, strict=True):
         for allele in call:
             copies[allele] += count
-    ref, *alts = sorted(copies, key=lambda allele: (-copies[allele], allele)) or UNNAMED_ALLELES
+    ref, *alts = sorted(copies, key=lambda allele: (-copies[allele], allele)) or PLACEHOLDER_ALLELES
     codes = {
         (ref, alt): [call.count(alt) if call else MISSING for call in calls]
-        for alt in alts or UNNAMED_ALLELES[1:]
+        for alt in alts or PLACEHOLDER_ALLELES[1:]
     }
     strays = [at for at, call in enumerate(spelled) if call == ()]
     halves = [at for at, call in enumerate(spelled) if call and not calls[at] and set(call) - unknown]
-    return Reading(True, codes, strays, halves)
+    return ColumnGenotypes(True, codes, strays, halves)
 
 
 def _differ_by_case(cells: Sequence[str]) -> bool:

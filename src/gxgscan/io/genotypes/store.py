@@ -35,9 +35,10 @@ from gxgscan.io.genotypes.calls import (
 )
 from gxgscan.io.genotypes.files import Genotypes
 from gxgscan.io.genotypes.opening import STORE_MANIFEST, starts_as_store
-from gxgscan.io.genotypes.source import BLOCK_BYTES, FileOptions, Job, Places, Request, Source, damaged
+from gxgscan.io.genotypes.source import FileOptions, Job, Places, Request, Source
+from gxgscan.io.genotypes.streams import BLOCK_BYTES
 from gxgscan.io.regions import overlapping
-from gxgscan.io.text import first_bytes
+from gxgscan.io.text import damaged, first_bytes
 from gxgscan.result import check_not_input, write_atomically
 from gxgscan.settings import Progress
 
@@ -114,7 +115,7 @@ def save_variants(
                 seen.append(sites)
         archive.writestr("blocks", str(len(saved)))
         archive.writestr("spans", json.dumps(spans), zipfile.ZIP_DEFLATED)
-        notes = genotypes.notes + (genotypes.selection.account(np.concatenate(seen)) if seen else [])
+        notes = genotypes.notes + (genotypes.selection.describe_matches(np.concatenate(seen)) if seen else [])
     if on_note:
         for note in notes:
             on_note(note)

@@ -18,8 +18,8 @@ from gxgscan.errors import InputError
 from gxgscan.io.genotypes.calls import new_sites
 from gxgscan.io.genotypes.source import FileOptions, InMemory
 from gxgscan.io.genotypes.spelling import (
-    UNNAMED_ALLELES,
-    Reading,
+    PLACEHOLDER_ALLELES,
+    ColumnGenotypes,
     check_coding,
     is_no_call,
     read_counts,
@@ -38,7 +38,8 @@ from gxgscan.io.tables import (
     open_table,
     refuse_repeated,
 )
-from gxgscan.io.text import FilePath, Row
+from gxgscan.io.text import Row
+from gxgscan.settings import FilePath
 
 _TRAIT_NAMES = (
     *("class", "phenotype", "pheno", "pheno1", "trait", "casecontrol", "status", "case", "affected"),
@@ -175,7 +176,7 @@ def _read_grid(path: FilePath, table: Table) -> _Grid:
     return _Grid(str(path), table.names, lines, list(numbers), np.stack(rows).T)
 
 
-def _raw_readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> dict[int, Reading]:
+def _raw_readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> dict[int, ColumnGenotypes]:
     readings = {}
     for at, name in enumerate(grid.names):
         # `--recode AD` follows each count with a heterozygote flag.
@@ -187,7 +188,7 @@ def _raw_readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> 
     return readings
 
 
-def _readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> dict[int, Reading]:
+def _readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> dict[int, ColumnGenotypes]:
     """Return the reading of each column that holds genotypes, by its place in the table."""
     columns = {
         at: grid.distinct(at)[1:]
@@ -221,7 +222,7 @@ def _readings(grid: _Grid, set_aside: set[str | None], threshold: float) -> dict
     return snps
 
 
-def _stray_count(reading: Reading, counts: list[int]) -> int:
+def _stray_count(reading: ColumnGenotypes, counts: list[int]) -> int:
     return sum(counts[at] for at in reading.strays)
 
 
@@ -244,7 +245,7 @@ def _stray_error(grid: _Grid, at: int, cell: str) -> InputError:
     )
 
 
-def _last_column_as_trait(grid: _Grid, readings: dict[int, Reading]) -> str | None:
+def _last_column_as_trait(grid: _Grid, readings: dict[int, ColumnGenotypes]) -> str | None:
     """Return the last column's name if the table has MDR's layout: nothing but SNPs, then the trait."""
     *before, last = (at for at, name in enumerate(grid.names) if name)
     name = grid.names[last]
@@ -266,7 +267,7 @@ def _id_place(grid: _Grid, others: dict[int, Column], own_trait: str | None) -> 
 
 
 def _decode(
-    grid: _Grid, readings: dict[int, Reading], is_raw: bool
+    grid: _Grid, readings: dict[int, ColumnGenotypes], is_raw: bool
 ) -> tuple[list[str], list[tuple[str, str]], Codes, int]:
     names: list[str] = []
     alleles, half_calls = [], 0
@@ -279,7 +280,7 @@ def _decode(
             code_of[numbers] = copies
             codes[len(names)] = code_of[grid.columns[at]]
             if is_raw and (match := _RAW_NAME.fullmatch(name)):
-                name, alt, ref = match[1], match[2], match[3] or UNNAMED_ALLELES[0]
+                name, alt, ref = match[1], match[2], match[3] or PLACEHOLDER_ALLELES[0]
             names.append(name)
             alleles.append((ref, alt))
     return names, alleles, codes, half_calls

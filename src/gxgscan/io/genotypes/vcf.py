@@ -20,18 +20,11 @@ from numpy.typing import NDArray
 
 from gxgscan.data import MISSING, Codes, Flags
 from gxgscan.errors import InputError
-from gxgscan.io.genotypes.annotations import Bcsq
-from gxgscan.io.genotypes.calls import (
-    ABSENT,
-    FAILED,
-    LOW_QUALITY,
-    POLYPLOID,
+from gxgscan.io.genotypes.alleles import (
+    HAPLOID,
     AllelePairs,
-    Calls,
     Dosages,
-    Sites,
     dosage_pairs,
-    drop,
     field_dosages,
     first_sites,
     join_pairs,
@@ -39,20 +32,13 @@ from gxgscan.io.genotypes.calls import (
     wanted_records,
     without_calls,
 )
+from gxgscan.io.genotypes.annotations import Bcsq
+from gxgscan.io.genotypes.calls import FAILED, LOW_QUALITY, POLYPLOID, Calls, Sites, drop
 from gxgscan.io.genotypes.index import BinIndex, index_beside
 from gxgscan.io.genotypes.records import Header, Records
-from gxgscan.io.genotypes.source import (
-    Chunks,
-    FileOptions,
-    Job,
-    Places,
-    Request,
-    Source,
-    damaged,
-    line_blocks,
-    open_bytes,
-)
-from gxgscan.io.text import check_bgzf_end, check_last_line
+from gxgscan.io.genotypes.source import FileOptions, Job, Places, Request, Source
+from gxgscan.io.genotypes.streams import Chunks, line_blocks, open_bytes
+from gxgscan.io.text import check_bgzf_end, check_last_line, damaged
 from gxgscan.io.variants import parse_site
 
 TAB = ord("\t")
@@ -257,7 +243,7 @@ class Vcf(Source):
             words = np.frombuffer(text, dtype="<u4", count=len(lines) * n_samples)
             places = np.flatnonzero((words != _word(b"0/0\t")) & (words != _word(b"0|0\t")))
             first, second, plain = _short_calls(words[places])
-            if (plain & (second != ABSENT) & (words[places] >> 24 == TAB)).all():
+            if (plain & (second != HAPLOID) & (words[places] >> 24 == TAB)).all():
                 rows, samples = np.divmod(places, n_samples)
                 return [AllelePairs(numbers[rows], samples, first, second)]
 
@@ -345,14 +331,14 @@ def _short_calls(words: NDArray[np.uint32]) -> tuple[NDArray[np.int16], NDArray[
     first, second = _ALLELE[characters[0]], _ALLELE[characters[2]]
     haploid = _ENDS[characters[1]]
     diploid = _SEPARATES[characters[1]] & (second != _NOT_AN_ALLELE) & _ENDS[characters[3]]
-    second[haploid] = ABSENT
+    second[haploid] = HAPLOID
     return first, second, (first != _NOT_AN_ALLELE) & (haploid | diploid)
 
 
 @lru_cache(maxsize=4096)
 def _any_call(call: bytes) -> tuple[int, int]:
     alleles = [MISSING if each == b"." else int(each) for each in re.split(rb"[/|]", call.lstrip(b"/|"))]
-    return alleles[0], {1: ABSENT, 2: alleles[-1]}.get(len(alleles), POLYPLOID)
+    return alleles[0], {1: HAPLOID, 2: alleles[-1]}.get(len(alleles), POLYPLOID)
 
 
 def _line_spans(text: bytes) -> Iterator[tuple[int, int]]:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from gxgscan.features import collapse
-from gxgscan.features.parts import FeatureParts
+from gxgscan.features.composition import FeatureVariants
 from gxgscan.io.genotypes import read_genotypes
 from gxgscan.qc import QcSettings
 from tests.features.cohorts import burdens, open_cohort
@@ -25,7 +25,7 @@ RARE = {"max_maf": 0.2, "qc": QcSettings()}
 def test_a_gene_without_a_variant_is_what_excluding_the_variant_gives(tmp_path, options):
     genotypes, trait = open_cohort(tmp_path, RECORDS)
     features = collapse(genotypes, trait, **RARE, **options)
-    parts = FeatureParts(features)
+    parts = FeatureVariants(features)
     for row, name in enumerate(features.names):
         own = parts.variants(row)
         assert (parts.codes(row, own) == features.dense([row])[0]).all()

@@ -1,4 +1,4 @@
-"""The commands that take a run to other cohorts."""
+"""The commands that take a run to other cohorts: `replicate` and `meta`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +12,7 @@ from gxgscan.cli.options import (
     Force,
     Out,
     RunFolder,
-    Structure,
+    StructureOptions,
     Threads,
     structure_keywords,
 )
@@ -27,7 +27,7 @@ def replicate(
     folder: RunFolder,
     cohort: CohortOptions,
     qc: Annotated[Keywords, Group(QcSettings, QC_HEADING, show_defaults=False)],
-    structure: Structure,
+    structure: StructureOptions,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also save the tables in this folder.")] = None,
     force: Force = False,
     top: Annotated[
@@ -55,7 +55,8 @@ def replicate(
     from contextlib import nullcontext
 
     from gxgscan import replication
-    from gxgscan.inputs import existing_files, files_named, open_cohort
+    from gxgscan.inputs.files import files_named, open_cohort
+    from gxgscan.io.text import existing_files
     from gxgscan.result import account, load
 
     result = load(folder)

@@ -11,7 +11,7 @@ from gxgscan.data import Codes, Features, Integers
 from gxgscan.features.burdens import burden_codes
 
 
-class FeatureParts:
+class FeatureVariants:
     """Looks up the variants of features. Make one and keep it, since making it reads the whole table.
 
     A variant is given as its row of `Features.variants`, which is also its row of `Features.minor_counts`.
