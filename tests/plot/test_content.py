@@ -14,6 +14,7 @@ import gxgscan as gx
 from gxgscan import plot
 from gxgscan.errors import InputError
 from gxgscan.plot.pairs import classical_scaling
+from gxgscan.plot.quantiles import inflation, inflation_by_chance
 from gxgscan.plot.ranking import cut_off
 from gxgscan.result.rows import combinations_of, rows_of, significant_rows
 from tests.report.studies import example
@@ -146,6 +147,31 @@ def test_the_manhattan_plot_orders_chromosomes_by_number_and_names_the_highest(a
     chromosomes = [int(label.get_text()) for label in ax.get_xticklabels()]
     assert chromosomes == sorted(chromosomes)
     assert texts(ax)[0] == result.run["hubs"][0]["feature"]
+
+
+def test_a_peak_of_many_neighbours_takes_one_label(ax):
+    result = example("hub only")
+    scores = [*range(100, 90, -1), 50, *[1] * 19]
+    starts = [*range(1000, 1010), *np.linspace(5e7, 2e8, 20)]
+    features = result.features.assign(chrom="1", start=starts, score=scores)
+    plot.manhattan(replace(result, features=features), ax, labels=2)
+    assert texts(ax) == features["feature"][[0, 10]].tolist()
+
+
+def test_a_stacked_grid_has_the_same_cells_in_one_column_of_blocks(mdr):
+    wide, stacked = (
+        plot.grid(mdr, Figure().add_subplot(), combination=["X1", "X6", "X8"], stacked=each)
+        for each in (False, True)
+    )
+    assert stacked.get_xlim()[1] <= 3 < wide.get_xlim()[1]
+    corners = {tuple(path.vertices[0]) for path in stacked.collections[1].get_paths()}
+    assert len(corners) == len(wide.collections[1].get_paths())
+
+
+def test_the_inflation_of_null_p_values_leaves_its_range_once_in_twenty():
+    found = np.array([inflation(p) for p in np.random.default_rng(0).random((4000, 101))])
+    lower, upper = inflation_by_chance(101)
+    assert [(found < lower).mean(), (found > upper).mean()] == pytest.approx([0.025, 0.025], abs=0.008)
 
 
 def chromosome_under(axis, place):

@@ -14,7 +14,7 @@ from gxgscan.report.methods import methods_paragraph
 from gxgscan.report.results import results_paragraph
 from gxgscan.result.detectable import detectable_effect
 from gxgscan.result.printing import mdr_table, summary_table
-from gxgscan.result.rows import combinations_of, own_p
+from gxgscan.result.rows import combinations_of, own_p, rows_of
 from gxgscan.result.summary import summarize
 from tests.report.studies import example, scan, times, two_populations
 from tests.report.test_privacy import page_of
@@ -50,6 +50,31 @@ def test_carriers_cases_and_the_odds_ratio_are_those_of_the_data():
         assert f"{n} samples carried both ({cases} cases, {n - cases} controls)" in text
         assert f"{value} (95% CI {lower} to {upper})" in text
     assert f"{n} {cases} {n - cases} {value} ({lower} to {upper})" in section(result, "answer")
+
+
+def test_the_table_for_a_paper_and_signals_tsv_state_what_the_answer_does():
+    result = example("genes")
+    (finding,), row = summarize(result).interactions, result.signals.iloc[0]
+    counts = [finding.carriers, finding.cases, finding.carriers - finding.cases]
+    assert row[["carriers", "cases", "controls"]].tolist() == counts
+    limits = rows_of(result.effects, finding.names)[["beta", "beta_lower", "beta_upper"]].iloc[0]
+    assert row[["effect", "effect_lower", "effect_upper"]].tolist() == pytest.approx(np.exp(limits).tolist())
+    expected = "interaction {:.0f} {:.0f} {:.0f} {:#.3g} ({:#.3g} to {:#.3g})".format(
+        *counts, *np.exp(limits)
+    )
+    assert expected in section(result, "paper")
+    differences = example("confounded").signals
+    assert differences["effect"].equals(differences["beta"])
+    assert differences[["cases", "controls"]].isna().all(axis=None)
+
+
+def test_the_answer_explains_a_p_that_is_far_smaller_than_the_interval_suggests():
+    random = np.random.default_rng(0)
+    genotypes = pd.DataFrame(random.binomial(2, 0.4, (1500, 4)), columns=list("ABCD"))
+    centred = genotypes - 0.8
+    trait = random.normal(0.6 * centred["A"] * centred["B"])
+    assert "interval suggests" in printed(scan(genotypes, trait + 3 * centred["C"], scale="raw"))
+    assert "interval suggests" not in printed(example("genes"))
 
 
 def test_a_time_to_an_event_is_told_in_events_and_hazard_ratios():

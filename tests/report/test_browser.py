@@ -73,12 +73,14 @@ def test_a_name_in_the_table_opens_its_card(page):
     page.click("#table a[href='#hit-2']")
     assert card.locator("img").first.is_visible()
     assert card.locator("summary .name").inner_text() == ODD_NAMES[2]
-    assert "missense_variant" in card.inner_text()
+    assert "missense variant" in card.inner_text()
 
 
 def test_names_appear_as_typed_and_every_figure_loads(page):
     assert all(name in page.inner_text("h1") for name in ODD_NAMES[:2])
     assert page.title().startswith("<i>$t$</i>")
+    assert "<span" not in page.inner_text("main")
+    assert page.locator("#paper .unbroken").count()
     assert page.locator("main b, main i, main script").count() == 0
     assert page.evaluate("document.images.length > 9 && [...document.images].every(i => i.naturalWidth)")
 

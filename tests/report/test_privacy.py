@@ -79,7 +79,8 @@ def only(genotypes, *people):
 
 def page_of(result, min_count=None):
     shown = protect(result, min_count)
-    return render_page(shown, card_rows(shown), {})
+    page = render_page(shown, card_rows(shown), {})
+    return re.sub(r'<span class="unbroken">(.*?)</span>', r"\1", page)
 
 
 def page_cells(page):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import pandas as pd
 
 from gxgscan.assembly.judging import judge
@@ -11,6 +13,7 @@ from gxgscan.assembly.tables import feature_table, null_table, observed_features
 from gxgscan.execution import Tasks
 from gxgscan.followup.variant_counts import variant_counts
 from gxgscan.result import Result
+from gxgscan.result.findings import with_effect_sizes
 from gxgscan.result.rows import combinations_of
 from gxgscan.search import Ranking
 from gxgscan.settings import Execution
@@ -28,7 +31,7 @@ def assemble_result(ranking: Ranking, execution: Execution, tasks: Tasks) -> Res
         execution.report_progress("pointwise", 1.0)
     record = run_record(ranking, rows, judged.run, execution)
     exposure = judged.run.exposure_record() if judged.run else None
-    return Result(
+    result = Result(
         table=rows.table,
         signals=signals,
         features=feature_table(ranking).assign(**judged.single_effects),
@@ -44,3 +47,4 @@ def assemble_result(ranking: Ranking, execution: Execution, tasks: Tasks) -> Res
         run=record | {"counts": record["counts"] | judged.counts, "exposure": exposure},
         **judged.unranked,
     )
+    return replace(result, signals=with_effect_sizes(result))

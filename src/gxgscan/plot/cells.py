@@ -33,6 +33,7 @@ from gxgscan.plot.style import (
 )
 from gxgscan.result import Result
 from gxgscan.result.rows import CellTable
+from gxgscan.result.words import TIMES
 
 _HIGH_RISK = "#B9C0C8"
 _MOST_NUMBERED_CELLS = 36
@@ -42,9 +43,9 @@ _LETTERS_PER_INCH = 12
 _ROUNDED = "Rounded, to protect individuals"
 
 
-def grid_size(cells: CellTable) -> tuple[float, float]:
+def grid_size(cells: CellTable, stacked: bool = False) -> tuple[float, float]:
     """Return the width and height of a combination's grid, in inches."""
-    columns, rows = (_positions(cells.levels[side::2])[-1] + 1 for side in (0, 1))
+    columns, rows = (_positions(cells.levels[side])[-1] + 1 for side in _sides(stacked))
     width = min(1.1, max(0.66, 2.5 / columns), 6.4 / columns)
     return columns * width, rows * width * 0.85
 
@@ -55,6 +56,7 @@ def grid(
     ax: Axes | None = None,
     *,
     combination: Sequence[str] | None = None,
+    stacked: bool = False,
     min_count: int | None = None,
 ) -> Axes:
     """Draw the GMDR grid of one combination.
@@ -70,6 +72,8 @@ def grid(
         The axes to draw on. By default a new pyplot figure is made.
     combination
         The names of the features of any combination in `result.cells`. By default the leading one.
+    stacked
+        Put the blocks of three or more features below each other, for a narrow page.
     min_count
         Show no count of fewer than this many people, as in `write_report`.
 
@@ -79,10 +83,10 @@ def grid(
         The axes that were drawn on.
     """
     result = protect(result, min_count)
-    cells = result.cells_of(combination)
-    ax = axes_or_new(ax, grid_size(cells))
-    across, down = (_positions(cells.levels[side::2]) for side in (0, 1))
-    x, y = across[_slots(cells, 0)], down[_slots(cells, 1)]
+    cells, sides = result.cells_of(combination), _sides(stacked)
+    ax = axes_or_new(ax, grid_size(cells, stacked))
+    across, down = (_positions(cells.levels[side]) for side in sides)
+    x, y = across[_slots(cells, sides[0])], down[_slots(cells, sides[1])]
     every_x, every_y = np.meshgrid(across, down)
     _boxes(ax, every_x.ravel(), every_y.ravel(), 1, 1, facecolor="white", edgecolor=PALE, lw=0.5)
     shades = np.where(cells.rows["high_risk"].to_numpy(bool), _HIGH_RISK, FAINT)
@@ -94,8 +98,8 @@ def grid(
     _bars(ax, x, y, sums, own_scales, numbered=every_x.size <= _MOST_NUMBERED_CELLS, whole=are_counts)
     ax.set(xlim=(0, across[-1] + 1), ylim=(down[-1] + 1, 0))
     ax.set_axis_off()
-    _name_levels(ax, cells, across, 0)
-    _name_levels(ax, cells, down, 1)
+    _name_levels(ax, cells, across, 0, stacked)
+    _name_levels(ax, cells, down, 1, stacked)
     high, low = result.record.family.cell_classes
     handles = [
         Patch(facecolor=BLUE, label="cases" if are_counts else "positive residuals"),
@@ -182,16 +186,16 @@ def risk(
         *ax.plot(rows["estimate"], places, "o", color=BLUE, ms=3.5, label="observed, with 95% interval"),
         *ax.plot(rows["predicted"], places, "D", label=f"predicted by {parts} alone", **hollow),
     ]
-    labels = cells.labels()
+    labels = [[f"({text})" if " or " in text else text for text in row] for row in cells.labels()]
     ticks = [
-        f"{_joined(labels[row], ',  ')}  (n = {n:,})" for row, n in zip(rows.index, rows["n"], strict=True)
+        f"{_joined(labels[row], TIMES)}  (n = {n:,})" for row, n in zip(rows.index, rows["n"], strict=True)
     ]
     name_ticks(ax.yaxis, places, ticks)
     ax.set_xlabel(result.record.family.estimate_label.format(trait=short_name(result.record.trait)))
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
     ax.tick_params(axis="y", length=0)
-    heading = _joined(cells.names, ",\n" if sum(map(len, cells.names)) > 24 else ",  ")
+    heading = _joined(cells.names, f"{TIMES.rstrip()}\n" if sum(map(len, cells.names)) > 24 else TIMES)
     _beside(ax, heading, (0, 1), (-3.5, 2), ha="right", va="bottom", weight="bold")
     if len(rows) < len(cells.rows):
         note = f"The {len(rows)} largest of {len(cells.rows)} cells"
@@ -209,6 +213,11 @@ def _beside(ax: Axes, text: str, at: tuple[float, float], offset: tuple[float, f
     ax.annotate(text, at, offset, "axes fraction", "offset points", size=SMALL, color=INK, **look)
 
 
+def _sides(stacked: bool) -> tuple[slice, slice]:
+    """Return which features make a grid's columns, and which its rows."""
+    return (slice(0, 1), slice(1, None)) if stacked else (slice(0, None, 2), slice(1, None, 2))
+
+
 def _positions(levels: Sequence[dict[int, str]]) -> Floats:
     """Return where each column (or row) starts. The first feature varies fastest; others form blocks."""
     slots = np.arange(math.prod(map(len, levels)))
@@ -216,16 +225,16 @@ def _positions(levels: Sequence[dict[int, str]]) -> Floats:
     return np.asarray(slots + _BLOCK_GAP * (slots[:, None] // blocks).sum(axis=1), float)
 
 
-def _slots(cells: CellTable, side: int) -> pd.Series[int]:
-    """Return the number of each cell's column (side 0) or row (side 1)."""
+def _slots(cells: CellTable, features: slice) -> pd.Series[int]:
+    """Return the number of each cell's column or row, which these `features` make."""
     slots, step = pd.Series(0, index=cells.rows.index), 1
-    for place in range(side, len(cells.names), 2):
+    for place in range(len(cells.names))[features]:
         slots += step * cells.rows[f"level_{place + 1}"].map(list(cells.levels[place]).index)
         step *= len(cells.levels[place])
     return slots
 
 
-def _name_levels(ax: Axes, cells: CellTable, starts: Floats, side: int) -> None:
+def _name_levels(ax: Axes, cells: CellTable, starts: Floats, side: int, stacked: bool) -> None:
     """Name the columns (side 0) or rows (side 1): the first feature's levels, then the others' blocks."""
 
     def write(text: str, at: float, away: float, weight: str) -> None:
@@ -238,8 +247,9 @@ def _name_levels(ax: Axes, cells: CellTable, starts: Floats, side: int) -> None:
     step, extent = 1, starts[-1] + 1
     # Short names of rows, such as A/G, stay level, and need more room than turned ones.
     extra = 8 * (side == 1 and any(len(text) == 3 for each in cells.levels[1:2] for text in each.values()))
-    letters_per_cell = grid_size(cells)[side] / extent * _LETTERS_PER_INCH
-    for band, (name, levels) in enumerate(zip(cells.names[side::2], cells.levels[side::2], strict=True)):
+    letters_per_cell = grid_size(cells, stacked)[side] / extent * _LETTERS_PER_INCH
+    features = _sides(stacked)[side]
+    for band, (name, levels) in enumerate(zip(cells.names[features], cells.levels[features], strict=True)):
         middles = (starts.reshape(-1, step).mean(axis=1) + 0.5) / extent
         room = int(step * letters_per_cell)
         for at, level in zip(middles, cycle(levels.values())):

@@ -27,7 +27,7 @@ from gxgscan.plot.style import (
     styled,
 )
 from gxgscan.result.rows import combinations_of, rows_of
-from gxgscan.result.words import combination_label, format_number, format_p
+from gxgscan.result.words import combination_label, format_number, p_equals
 from gxgscan.settings import FEWEST_PEOPLE, Z_95
 
 if TYPE_CHECKING:
@@ -79,11 +79,11 @@ def forest(result: MetaAnalysis, ax: Axes | None = None, *, top: int = FOREST_RO
             ax.plot(points[0], y, "s", color=INK, mfc=fill, mew=0.7, ms=max(7 * share**0.5, 2), zorder=3)
             if not cohort["sparse"]:
                 ax.plot(points[1:], [y, y], color=INK, linewidth=0.8)
-            _figures(ax, y, points[:1] if cohort["sparse"] else points)
+            _write_estimate(ax, y, points[:1] if cohort["sparse"] else points)
         points, y = scaled(row["beta"] + Z_95 * row["se"] * np.array([0, -1, 1])), lines[-1]
         colour = VERDICT_STYLES[row["verdict"]]["color"]
         ax.fill(points[[1, 0, 2, 0]], [y, y - 0.36, y, y + 0.36], color=colour, linewidth=0.3, zorder=3)
-        _figures(ax, y, points, weight="bold")
+        _write_estimate(ax, y, points, weight="bold")
         places += lines.tolist()
         labels += [*map(short_name, own["cohort"]), "pooled"]
         place = y + 1.4
@@ -141,13 +141,13 @@ def _heading(ax: Axes, y: float, pooled: pd.DataFrame) -> None:
         weight="bold",
         **look,
     )
-    tests = f"corrected p = {format_p(row['p_interaction_adj'])}".replace("= <", "< ")
+    tests = f"corrected {p_equals(row['p_interaction_adj'])}"
     ax.text(1.03, y, tests, **look)
     if pd.notna(row["p_heterogeneity"]) and not row["sparse"]:  # It would leave out some of those shown.
-        ax.text(1.42, y, f"heterogeneity p = {format_p(row['p_heterogeneity'])}".replace("= <", "< "), **look)
+        ax.text(1.42, y, f"heterogeneity {p_equals(row['p_heterogeneity'])}", **look)
 
 
-def _figures(ax: Axes, y: float, points: Sequence[float], weight: str = "normal") -> None:
+def _write_estimate(ax: Axes, y: float, points: Sequence[float], weight: str = "normal") -> None:
     """Write an estimate, and its interval if it has one, to the right of the axes."""
     estimate, *limits = map(format_number, points)
     text = f"{estimate} ({' to '.join(limits)})" if limits else estimate

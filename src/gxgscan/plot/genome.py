@@ -6,13 +6,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
 
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
@@ -43,13 +45,15 @@ from gxgscan.plot.style import (
     width_of,
 )
 from gxgscan.result import Result
-from gxgscan.result.rows import by_interest, combinations_of, is_proxy, own_p, signal_numbers
+from gxgscan.result.rows import by_interest, combinations_of, is_finding, is_proxy, own_p
 from gxgscan.result.study import feature_noun
 from gxgscan.result.words import capitalised, listed
 
 MANHATTAN_SIZE = (5.8, 2.0)
 MAP_SIZE = (3.1, 3.1)
 _MOST_VECTOR_POINTS = 1000
+_PEAK_WIDTH = 0.04
+"""Features within this share of the axis, on one chromosome, belong to one peak."""
 _NO_PLACE = "?"
 _PATHWAYS = "pathways"
 
@@ -79,18 +83,17 @@ class Genome:
         chrom = features["chrom"].astype(object).where(start.notna(), pd.Series(elsewhere, features.index))
         names = sorted(chrom.unique(), key=lambda name: (name in (_NO_PLACE, _PATHWAYS), _natural_key(name)))
         numbers = pd.Index(names).get_indexer(pd.Index(chrom)).astype(np.int64)
-        by_chromosome = start.where(start.notna(), chrom.groupby(numbers).cumcount().astype(float)).groupby(
-            numbers
-        )
+        places_within = start.where(start.notna(), chrom.groupby(numbers).cumcount().astype(float))
+        by_chromosome = places_within.groupby(numbers)
         spans = (by_chromosome.max() - by_chromosome.min()).to_numpy()
-        offsets = by_chromosome.transform(lambda each: each - (each.min() + each.max()) / 2).to_numpy()
+        offsets = places_within.to_numpy() - (by_chromosome.min().to_numpy() + spans / 2)[numbers]
         # A chromosome's share goes half by its span and half by its features, which may crowd into one locus.
         has_place, shares = ~np.isin(names, [_NO_PLACE, _PATHWAYS]), np.bincount(numbers) / len(numbers)
         if spans[has_place].sum() > 0:
             shares[has_place] += shares[has_place].sum() * spans[has_place] / spans[has_place].sum()
             shares[has_place] /= 2
         # Each chromosome is wide enough for its own label, in one row if they all fit and otherwise in two.
-        least = _label_widths(names) / inches
+        least = np.maximum(_label_widths(names) / inches, 0.5 / len(names))
         least = least / 1.6 if least.sum() > 0.85 else least
         widths = _at_least(shares, least / max(least.sum(), 1))
         edges = np.append(0, np.cumsum(widths))
@@ -111,8 +114,18 @@ class Genome:
         ]
         corners = np.array(stripes).reshape(-1, 4, 2)[:, :, :: 1 if is_across else -1]
         where = ax.get_xaxis_transform() if is_across else ax.get_yaxis_transform()
-        shading = PolyCollection(list(corners), transform=where, facecolor=(PALE, 0.25), lw=0, zorder=0)
+        shading = PolyCollection(list(corners), transform=where, facecolor=(PALE, 0.3), lw=0, zorder=0)
         ax.add_collection(shading, autolim=False)
+        # A bar under each chromosome shows its extent, so that a peak near its end is not read as the next's.
+        ends = np.column_stack([self.edges[:-1], self.edges[1:]]) + np.array([1, -1]) * 0.012 / inches
+        bars = np.stack([ends, np.zeros_like(ends)][:: 1 if is_across else -1], axis=2)
+        look: dict[str, Any] = {"color": INK, "lw": 1.4, "capstyle": "butt", "clip_on": False}
+        outside = offset_copy(
+            where, ax.get_figure(root=True), -2.5 * (not is_across), -2.5 * is_across, "points"
+        )
+        ax.add_collection(LineCollection(list(bars), transform=outside, **look), autolim=False)
+        ax.spines["bottom" if is_across else "left"].set_visible(False)
+        axis.set_tick_params("major", length=0, pad=6)
         middles = (self.edges[:-1] + self.edges[1:]) / 2
         halves = (_label_widths(self.names) if is_across else np.full(len(middles), 0.105)) / inches / 2.02
         rows = _label_rows(middles, halves, range(len(middles)))
@@ -122,7 +135,7 @@ class Genome:
             )
         for row, is_minor in zip(rows, (False, True), strict=True):
             name_ticks(axis, middles[row], [short_name(self.names[each], 12) for each in row], minor=is_minor)
-        axis.set_tick_params("minor", length=11.5 if is_across else 14, width=0.4, pad=2, labelsize=SMALL)
+        axis.set_tick_params("minor", length=12.5 if is_across else 15, width=0.4, pad=2, labelsize=SMALL)
         axis.set_tick_params("minor", color=GREY, labelcolor=INK)
 
 
@@ -170,10 +183,22 @@ def _label_rows(middles: Floats, halves: Floats, wanted: Iterable[int]) -> list[
     return [sorted(row) for row in rows]
 
 
+def _peaks(genome: Genome, heights: Floats, count: int) -> Integers:
+    """Return the highest features, highest first. Neighbours count once, so that each peak gets a name."""
+    left = np.ones(len(heights), dtype=bool)
+    peaks: list[int] = []
+    while left.any() and len(peaks) < count:
+        peaks.append(peak := int(np.flatnonzero(left)[heights[left].argmax()]))
+        is_near = np.abs(genome.places - genome.places[peak]) < _PEAK_WIDTH
+        left &= ~(is_near & (genome.numbers == genome.numbers[peak]) & bool(genome.names))
+        left[peak] = False
+    return np.array(peaks, np.int64)
+
+
 def _scatter(ax: Axes, result: Result, features: pd.DataFrame, heights: Floats, labels: int) -> Floats:
     """Draw one point for each feature, name the highest, and return the points."""
     genome = Genome.of(features, width_of(ax), feature_noun(result))
-    points, highest = np.column_stack([genome.places, heights]), np.argsort(-heights, kind="stable")[:labels]
+    points, highest = np.column_stack([genome.places, heights]), _peaks(genome, heights, labels)
     visible = one_per_spot(points, 700, 250)
     many = len(visible) > _MOST_VECTOR_POINTS
     for parity, colour in enumerate([GREY, "#52606D"]):
@@ -207,7 +232,7 @@ def manhattan(
     ax
         The axes to draw on. By default a new pyplot figure is made.
     labels
-        How many of the highest features to name.
+        How many of the highest peaks to name.
     min_count
         Show no count of fewer than this many people, as in `write_report`.
 
@@ -272,7 +297,7 @@ def partners(
     anchor
         The anchor or exposure to draw. By default the one with the smallest p-value.
     labels
-        How many of the highest partners to name.
+        How many of the highest peaks to name.
     min_count
         Show no count of fewer than this many people, as in `write_report`.
 
@@ -306,14 +331,15 @@ def partners(
 def _signal_rows(result: Result) -> pd.DataFrame:
     """Return the rows of signals, leads first, each with a `style`: its verdict, or that of a proxy."""
     table = result.table
-    in_signal = signal_numbers(table).notna() | table["verdict"].isin(["interaction", "linked"])
-    rows = by_interest(table[in_signal], result.signals)
+    rows = by_interest(table[is_finding(table)], result.signals)
     return rows.assign(style=rows["verdict"].mask(is_proxy(rows, result.signals), PROXY))
 
 
 def mapped_pairs(result: Result) -> pd.DataFrame:
     """Return each two features of a signal's row that have positions: `first`, `second`, `style`, `names`."""
-    rows, placed = _signal_rows(result), set(result.features["feature"][has_positions(result.features)])
+    rows = _signal_rows(result)
+    features = result.features[result.features["feature"].isin(set[str]().union(*combinations_of(rows)))]
+    placed = set(features["feature"][has_positions(result.features)[features.index]])
     pairs = [
         (*pair, style, names)
         for names, style in zip(combinations_of(rows), rows["style"], strict=True)

@@ -74,7 +74,9 @@ def qc(result: Result, ax: Axes | None = None, *, min_count: int | None = None) 
     bars = ax.barh(places, shares, height=0.7, color=np.where(counts["kept"], BLUE, ORANGE))
     ax.bar_label(bars, [f"{count:,}" for count in counts["count"]], padding=2, size=SMALL)
     names = [
-        f"{capitalised(kind)}s kept" if kept else textwrap.fill(short_name(reason, 56), 30)
+        f"{capitalised(kind)}s kept"
+        if kept
+        else textwrap.fill(short_name(reason, 56), 30, break_on_hyphens=False)
         for kind, reason, kept in zip(counts["kind"], counts["reason"], counts["kept"], strict=True)
     ]
     name_ticks(ax.yaxis, places, names)

@@ -35,7 +35,13 @@ from gxgscan.plot.style import (
     styled,
 )
 from gxgscan.result import Result
-from gxgscan.result.rows import combinations_of, distinct_rows, is_significant, significant_hubs
+from gxgscan.result.rows import (
+    combinations_of,
+    distinct_rows,
+    is_significant,
+    significant_alone,
+    significant_hubs,
+)
 from gxgscan.result.words import combination_label, format_number
 
 MDS_SIZE = (3.2, 2.8)
@@ -49,7 +55,7 @@ _MOST_PER_HUB = 8
 _JUNCTION = "combination"
 _NODE_LOOKS = {
     "feature": ("o", "white", ""),
-    "hub": ("o", INK, "hub: significant on its own"),
+    "significant": ("o", INK, "significant on its own"),
     _JUNCTION: ("s", INK, "joins three or more"),
 }
 _EDGE_VALUES = ["order", "score", "gain", "z", "p_study", "p_interaction_adj", "signal", "proxies"]
@@ -216,8 +222,8 @@ def network(
 ) -> Axes:
     """Draw the leading combinations as a network of features.
 
-    An edge's style shows the verdict, and hubs are filled. Three or more features meet at a square.
-    A signal is drawn once, as its lead.
+    An edge's style shows the verdict. A feature that is significant on its own is filled, and a hub's name
+    is bold. Three or more features meet at a square. A signal is drawn once, as its lead.
 
     Parameters
     ----------
@@ -239,7 +245,7 @@ def network(
     if _network_rows(result).empty:
         raise InputError(_NO_PAIRS)
     graph = _graph_of(result, drawn_rows(result, top)[0])
-    places = dict(zip(graph, _layout(graph), strict=True))
+    places = dict(zip(graph, _node_places(graph), strict=True))
     ax = axes_or_new(ax, NETWORK_SIZE)
     handles, lines = [], []
     for layer, (verdict, look) in enumerate(VERDICT_STYLES.items()):
@@ -249,7 +255,11 @@ def network(
             ax.add_collection(LineCollection(edges, zorder=1.9 - layer / 10, **style))
             handles.append(key(verdict, **style))
             lines += edges
-    kinds = {node: _node_kind(values) for node, values in graph.nodes(data=True)}
+    alone = {*significant_alone(result), *significant_hubs(result)}
+    kinds = {
+        node: _JUNCTION if kind == _JUNCTION else "significant" if node in alone else "feature"
+        for node, kind in graph.nodes(data="kind")
+    }
     nodes = sorted(graph, key=lambda node: kinds[node] == _JUNCTION)
     sizes = np.array(
         [4.5 if kinds[node] == _JUNCTION else 3 + 3 * graph.degree[node] ** 0.5 for node in nodes]
@@ -261,7 +271,7 @@ def network(
             ax.scatter(x, y, s=sizes[shown] ** 2, marker=marker, c=fill, ec=INK, lw=0.8, zorder=2)
             handles += [key(meaning, marker=marker, mfc=fill, mec=INK, markersize=5.5)] if meaning else []
     labels = [short_name(node) for node in nodes if kinds[node] != _JUNCTION]
-    hubs = [short_name(node) for node in nodes if kinds[node] == "hub"]
+    hubs = [short_name(node) for node in nodes if graph.nodes[node]["hub"]]
     label_points(ax, points, labels, radii=sizes / 2, lines=lines, bold=hubs)
     ax.set(xlim=(-1.35, 1.35), ylim=(-1.2, 1.2))
     ax.set_axis_off()
@@ -273,10 +283,6 @@ def drawn_rows(result: Result, top: int = NETWORK_ROWS) -> tuple[pd.DataFrame, i
     """Return the rows that `network` draws, and the number of those that `interaction_graph` has."""
     rows = _network_rows(result)
     return _thinned(rows, significant_hubs(result)).head(top), len(rows)
-
-
-def _node_kind(values: dict[str, Any]) -> str:
-    return _JUNCTION if values["kind"] == _JUNCTION else "hub" if values["hub"] else "feature"
 
 
 def _network_rows(result: Result) -> pd.DataFrame:
@@ -326,7 +332,7 @@ def _known(values: dict[Any, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if not pd.isna(value)}
 
 
-def _layout(graph: nx.Graph) -> Floats:
+def _node_places(graph: nx.Graph) -> Floats:
     """Return nodes x 2 places, from -1 to 1, whose distances follow path lengths (stress majorisation).
 
     Unlike a spring layout, this keeps separate components side by side instead of far apart.

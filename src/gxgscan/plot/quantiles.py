@@ -31,6 +31,8 @@ from gxgscan.result.words import counted, order_noun
 Test = Literal["interactions", "features"]
 
 QQ_SIZE = (2.6, 2.3)
+_FEWEST_FOR_TITLE = 8
+"""The median of fewer p-values says nothing of the test."""
 _HIGHEST_SHOWN = 3
 """The axis ends at this many times the largest expected value, so that a huge signal hides no inflation."""
 
@@ -73,7 +75,7 @@ def qq(
     ranks = np.unique(np.geomspace(1, len(p), 80).round())
     lower, upper = (minus_log(betaincinv(ranks, len(p) + 1 - ranks, each)) for each in (0.025, 0.975))
     band = ax.fill_between(minus_log((ranks - 0.5) / len(p)), lower, upper, color=PALE, alpha=0.6, lw=0)
-    band.set_label("95% band of chance")
+    band.set_label("95% range of chance")
     ax.plot([0, points[0, 0]], [0, points[0, 0]], color=GREY, linewidth=0.7)
     ceiling = max(_HIGHEST_SHOWN * points[0, 0], 8)
     is_beyond, points = points[:, 1] > ceiling, np.minimum(points, ceiling)
@@ -84,20 +86,23 @@ def qq(
         label = f"{is_beyond.sum():,} off the scale"
         handles += ax.plot(*points[shown[is_beyond[shown]]].T, "^", color=BLUE, ms=4, mew=0, label=label)
     text = f"\N{GREEK SMALL LETTER LAMDA} = {inflation(p):.2f}"
-    ax.set_title(f"{describe_tested(result, test, len(p))}: {text}")
+    ax.set_title(describe_tested(result, test, len(p)) + f": {text}" * (len(p) >= _FEWEST_FOR_TITLE))
     ax.set(xlabel=f"Expected {MINUS_LOG}", ylabel=f"Observed {MINUS_LOG}")
     ax.set_xlim(left=0)
     ax.set_ylim(bottom=0)
     ax.locator_params(nbins=5, steps=[1, 2, 5, 10])
-    legend_below(ax, handles)
+    chance = "By chance, \N{GREEK SMALL LETTER LAMDA} is {:.2f} to {:.2f}".format(
+        *inflation_by_chance(len(p))
+    )
+    legend_below(ax, handles, title=chance if len(p) >= _FEWEST_FOR_TITLE else None)
     return ax
 
 
 def tested_p(result: Result, test: Test) -> Floats:
     """Return the p-values of a QQ plot, smallest first.
 
-    `p_interaction` is the smaller of two tests, doubled, and so is cautious by design. The product test shows
-    inflation that it would hide. The test of all cells stands in where there is no product.
+    They are those of the product test, whose one degree of freedom the inflation assumes. The test of all
+    cells stands in where there is no product.
     """
     if test == "features":
         p = result.features[result.features["kind"] != "exposure"].reindex(columns=["p"])["p"]
@@ -111,6 +116,13 @@ def tested_p(result: Result, test: Test) -> Floats:
 def inflation(p: Floats) -> float:
     """Return the genomic inflation factor: the median chi-square of one degree of freedom, over its null."""
     return float(chdtri(1, max(float(np.median(p)), 1e-300)) / chdtri(1, 0.5))
+
+
+def inflation_by_chance(count: int) -> tuple[float, float]:
+    """Return the range that holds the inflation of `count` independent null p-values 95 times in 100."""
+    half = (count + 1) / 2
+    lower, upper = (inflation(np.array([betaincinv(half, half, each)])) for each in (0.975, 0.025))
+    return lower, upper
 
 
 def describe_tested(result: Result, test: Test, count: int) -> str:

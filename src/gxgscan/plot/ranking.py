@@ -150,7 +150,7 @@ def null_maxima(result: Result, ax: Axes | None = None, *, min_count: int | None
             *np.transpose(lines[-1]), color=VERMILION, linewidth=1, marker="v", markersize=5, markevery=[0]
         )
         p = p_equals(best["p_study"].iloc[0], result.record.alpha)
-        labels.append(f"{short_label(combinations_of(best)[0], 34)}\ncorrected {p}")
+        labels.append(f"{short_label(combinations_of(best)[0], 34)}\nscore's corrected {p}")
     ax.use_sticky_edges = False
     ax.margins(x=0.06)
     ax.set_yticks(np.arange(len(orders)) - 0.3, [f"Order {order}" for order in orders])

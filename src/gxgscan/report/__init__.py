@@ -47,14 +47,14 @@ def write_report(
         The path of `report.html`.
     """
     result = protect(result, min_count)
-    hits = card_rows(result)
+    leading = card_rows(result)
     formats = ["svg", "png", "pdf"] if pdf else ["svg", "png"]
     with save_folder(Path(folder) / REPORT_RECORD, {}, force=True) as staging:
         (drawn := staging / FIGURES_FOLDER).mkdir()
-        planned = plan_figures(result, combinations_of(hits))
+        planned = plan_figures(result, combinations_of(leading))
         figures = {plan.name: save_figure(plan, drawn, formats) for plan in planned}
         if "network" in figures:
             nx.write_graphml_xml(interaction_graph(result), drawn / "network.graphml", named_key_ids=True)
-        page = render_page(result, hits, figures)
+        page = render_page(result, leading, figures)
         (staging / REPORT_FILE).write_text(page, encoding="utf-8", errors="backslashreplace")
     return Path(folder) / REPORT_FILE

@@ -18,6 +18,7 @@ from gxgscan.result.rows import (
     by_interest,
     combinations_of,
     distinct_rows,
+    is_finding,
     is_proxy,
     is_significant,
     own_p,
@@ -43,7 +44,7 @@ FEWEST_CARDS = 3
 MOST_VARIANTS = 10
 MOST_PROXIES = 10
 _CHECKS = {
-    "plain": "The plain test, without the allowances",
+    "plain": "Without any adjustment for confounders",
     "scale": "On {}",
     "variance": "Allowing each level its own variance",
     "covariate": "Allowing effects to differ with {}",
@@ -89,7 +90,7 @@ def card_rows(result: ProtectedResult) -> pd.DataFrame:
     chosen = pd.Series(False, rows.index)
     for wanted, most in [
         (rows["verdict"] == "interaction", MOST_CARDS),
-        (rows["signal"].notna() | (rows["verdict"] == "linked"), MOST_CARDS),
+        (is_finding(rows), MOST_CARDS),
         (pd.Series([names in of_mdr for names in combinations_of(rows)], rows.index, bool), MOST_CARDS),
         (rows["rank"].eq(1).fillna(False).astype(bool), MOST_CARDS),
         (rows["verdict"] != "lower-order", FEWEST_CARDS),
@@ -98,9 +99,9 @@ def card_rows(result: ProtectedResult) -> pd.DataFrame:
     return rows[chosen]
 
 
-def other_card_rows(result: ProtectedResult, hits: pd.DataFrame) -> pd.DataFrame:
+def other_card_rows(result: ProtectedResult, leading: pd.DataFrame) -> pd.DataFrame:
     """Return the other rows that have a cell table. Their cards have no figures, and open from the table."""
-    rows = by_interest(result.table, result.signals).drop(index=hits.index)
+    rows = by_interest(result.table, result.signals).drop(index=leading.index)
     rows = rows.loc[[names in result.cell_notes for names in combinations_of(rows)]]
     return rows.assign(
         signal=signal_numbers(rows), proxies=distinct_rows(result)["proxies"].reindex(rows.index)
@@ -122,7 +123,7 @@ def make_cards(result: ProtectedResult, rows: pd.DataFrame, n_leading: int) -> l
             tag = f"signal {signal:.0f}" + f", {counted(int(n_proxies), 'proxy', 'proxies')}" * (
                 n_proxies > 0
             )
-            beside = [_check_listing(result, signal), _subgroup_listing(result, signal)]
+            beside = [_check_listing(result, signal), _subgroup_listing(result, finding)]
             listings.append(_proxy_listing(result, proxies[proxies["signal"] == signal]))
         facts = {name: text for name, text in _facts(result, finding, alone).items() if text != ABSENT}
         warnings, cells = list(_warnings(result, finding)), _cell_listing(result, finding)
@@ -138,7 +139,7 @@ def _sentences(finding: Finding) -> list[str]:
         said.append(finding.evidence())
     elif estimate := finding.estimate():
         said.append(f"{capitalised(estimate)}.")
-    return list(filter(None, [*said, finding.pattern_note if finding.verdict == "interaction" else ""]))
+    return list(filter(None, [*said, finding.remark if finding.verdict == "interaction" else ""]))
 
 
 def _warnings(result: ProtectedResult, finding: Finding) -> Iterator[str]:
@@ -247,21 +248,28 @@ def _check_listing(result: ProtectedResult, signal: float) -> Listing:
     return Listing("Checks", ["check", "p", "passes"], rows, note=note if rows or result.is_partial else "")
 
 
-def _subgroup_listing(result: ProtectedResult, signal: float) -> Listing:
-    rows, record = _of_signal(result.subgroups, signal), result.record
+def _subgroup_listing(result: ProtectedResult, finding: Finding) -> Listing:
+    rows, record = _of_signal(result.subgroups, finding.row["signal"]), result.record
     if rows.empty or rows["beta"].isna().all():
         return Listing("Effect by subgroup", [], [])
     groups = [f"{name}: {group}" for name, group in rows[["covariate", "group"]].to_numpy()]
     numbers: dict[str, Iterable[str]] = {}
     if "n" in rows:
-        numbers = {"n": map(format_count, rows["n"]), "joint carriers": map(_few, rows["joint_carriers"])}
+        numbers = {
+            "n": map(format_count, rows["n"]),
+            _joint_heading(finding): map(_few, rows["joint_carriers"]),
+        }
     sizes = [
         format_interval(*effect_size(record, beta, se)) for beta, se in rows[["beta", "se"]].to_numpy(float)
     ]
-    numbers[f"{record.family.effect_name.format(trait=record.trait)} (95% CI)"] = sizes
+    numbers[f"interaction {record.effect_name} (95% CI)"] = sizes
     notes = ["Some groups have too few carriers for an effect to be shown."] * bool(rows["beta"].isna().any())
     notes += ["Some effects are rounded, to protect individuals."] * bool(rows["rounded"].any())
     return from_columns("Effect by subgroup", [("group", groups)], numbers, " ".join(notes))
+
+
+def _joint_heading(finding: Finding) -> str:
+    return "double carriers" if len(finding.names) == 2 else "joint carriers"
 
 
 def _few(count: Any) -> str:
@@ -285,7 +293,7 @@ def _variant_listing(result: ProtectedResult, finding: Finding, is_lead: bool) -
     if len(counts):
         counts = counts[counts["variant"].isin(rows["variant"]) | (counts["variant"] != counts["feature"])]
         rows = rows.merge(counts, how="outer", on=["feature", "variant"])
-    by = ["feature", *rows.columns.intersection(["joint_carriers", "mac"])]
+    by = ["feature", *(name for name in ("joint_carriers", "mac") if name in rows)]
     rows = rows.sort_values(by, ascending=[name == "feature" for name in by], kind="stable")
     rows = rows.groupby("feature").head(MOST_VARIANTS).dropna(axis="columns", how="all")
 
@@ -296,11 +304,17 @@ def _variant_listing(result: ProtectedResult, finding: Finding, is_lead: bool) -
         ]
 
     described = {"feature": ["feature"], "variant": ["variant"], "position": ["chrom", "pos"]}
-    described |= {"ref/alt": ["ref", "alt"], "consequence": ["consequence"], "chosen": ["chosen"]}
+    described |= {"ref/alt": ["ref", "alt"], "minor allele": ["minor_allele"]}
+    described |= {"consequence": ["consequence"], "chosen": ["chosen"]}
     if len(rows) and rows["feature"].equals(rows["variant"]):
         del described["feature"]
+    else:
+        del described["minor allele"]
     if "ref" in rows and rows["ref"].isin(UNNAMED_ALLELES).all():
         del described["ref/alt"]
+        described.pop("minor allele", None)
+    if "consequence" in rows:  # As words, a long one can wrap.
+        rows["consequence"] = rows["consequence"].str.replace("_", " ").str.replace("&", ", ")
     words = {
         heading: text(*names, between=":" if heading == "position" else "/")
         for heading, names in described.items()
@@ -314,7 +328,7 @@ def _variant_listing(result: ProtectedResult, finding: Finding, is_lead: bool) -
         "carriers": ("carriers", format_count),
         "cases": ("cases" if finding.record.events is None else "events", format_count),
         "controls": ("controls", format_count),
-        "joint_carriers": ("double carriers" if len(finding.names) == 2 else "joint carriers", _few),
+        "joint_carriers": (_joint_heading(finding), _few),
     }
     if "weight" in rows and rows["weight"].dropna().eq(1).all():
         del formats["weight"]
@@ -322,7 +336,8 @@ def _variant_listing(result: ProtectedResult, finding: Finding, is_lead: bool) -
     notes, n_listed = [], int(rows["named"].count()) if "named" in rows else 0
     if n_listed < len(every):
         notes.append(
-            f"{n_listed:,} of {len(every):,} variants are listed: the leading ones, and never the rarest."
+            f"{n_listed:,} of {len(every):,} variants are listed: those with the most joint carriers, "
+            "and never the rarest."
         )
     if "cases" in rows and rows["cases"].isna().any():
         notes.append("Counts that would reveal a few people by subtraction are withheld.")

@@ -34,6 +34,7 @@ _MOST_ANCHORS = 4
 _PHONE_WIDTH = 4.25
 """A wider figure, in inches, is drawn again for a phone, whose screen would shrink its labels too much."""
 _NARROW_PANEL = 3.3
+_PHONE_DPI = 200
 # Without dates, the same result gives the same files.
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "svg": {"metadata": {"Date": None}},
@@ -55,15 +56,18 @@ class FigurePlan:
     columns: int = 2
     can_narrow: bool = True
     """Whether the panels can be drawn less wide."""
+    on_phone: FigurePlan | None = None
+    """What a phone shows instead, if narrowing will not do."""
 
-    def for_phone(self) -> FigurePlan:
+    def for_phone(self) -> FigurePlan | None:
         width, height = self.panel_size
-        return replace(self, panel_size=(min(width, _NARROW_PANEL), height), columns=1)
+        narrowed = replace(self, panel_size=(min(width, _NARROW_PANEL), height), columns=1)
+        return narrowed if self.can_narrow else self.on_phone
 
 
-def plan_figures(result: ProtectedResult, hits: list[Names]) -> list[FigurePlan]:
-    """Return every figure that the result has the data for. `hits` are the combinations with a card."""
-    cards = (plan for number, names in enumerate(hits, 1) for plan in _card_figures(result, number, names))
+def plan_figures(result: ProtectedResult, leading: list[Names]) -> list[FigurePlan]:
+    """Return every figure that the result has the data for. `leading` are the combinations with a card."""
+    cards = (plan for number, names in enumerate(leading, 1) for plan in _card_figures(result, number, names))
     kinds = (_test_figures, _pair_figures, _ranking_figures, _feature_figures)
     return [*(plan for kind in kinds for plan in kind(result)), *cards]
 
@@ -83,10 +87,10 @@ def save_figure(plan: FigurePlan, folder: Path, formats: Sequence[str]) -> dict[
         )
     saved = {"plan": plan, "svg": (folder / f"{plan.name}.svg").read_bytes(), "width": box.width}
     narrow = io.BytesIO()
-    if box.width > _PHONE_WIDTH and plan.can_narrow:
-        figure = draw_figure(plan.for_phone())
+    if box.width > _PHONE_WIDTH and (for_phone := plan.for_phone()):
+        figure = draw_figure(for_phone)
         box = figure.get_tightbbox().padded(0.04)
-        figure.savefig(narrow, format="svg", dpi=PNG_DPI, bbox_inches=box, **_SAVE_OPTIONS["svg"])
+        figure.savefig(narrow, format="svg", dpi=_PHONE_DPI, bbox_inches=box, **_SAVE_OPTIONS["svg"])
     return saved | {"narrow_svg": narrow.getvalue(), "narrow_width": box.width}
 
 
@@ -195,7 +199,7 @@ def _pair_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
             f"It shows {which}. A line's style is the verdict: only a thick, solid one is an interaction. "
             f"A star of other lines is usually one {noun}'s own effect."
         )
-        how += " Proxies are left out." if len(result.signals) else ""
+        how += " Proxies are left out." if (drawn["proxies"] > 0).any() else ""
         yield FigurePlan("network", "Interaction network", how, [partial(plot.network, result)], NETWORK_SIZE)
     if len(result.pairs) > 1:
         how = (
@@ -240,7 +244,12 @@ def _card_figures(result: ProtectedResult, number: int, names: Names) -> Iterato
             "The bars count cases and controls. A cell is dark if its share of cases is at least the study's."
         )
     panels = [partial(plot.grid, result, combination=names)]
-    yield FigurePlan(f"grid_{number}", "GMDR grid", how, panels, grid_size(cells), can_narrow=False)
-    how = "A diamond far outside its cell's interval marks a cell that the parts alone do not explain."
+    grid = FigurePlan(f"grid_{number}", "GMDR grid", how, panels, grid_size(cells), can_narrow=False)
+    stacked = replace(grid, panels=[partial(panels[0], stacked=True)], panel_size=grid_size(cells, True))
+    yield replace(grid, on_phone=stacked if len(names) in (3, 4) else None)
+    how = (
+        "Dots are observed, with 95% intervals. Diamonds are what the model without the interaction predicts "
+        "for the same people, so one far from its dot marks a cell that the parts do not explain."
+    )
     panels = [partial(plot.risk, result, combination=names)]
     yield FigurePlan(f"risk_{number}", family.estimate_title, how, panels, risk_size(cells), can_narrow=False)

@@ -14,13 +14,13 @@ from gxgscan.result.study import (
 )
 from gxgscan.result.words import capitalised, counted, listed
 
-REFERENCES = [
-    "Yee J, Kwon M-S, Park T, Park M (2013). A modified entropy-based approach for identifying gene-gene "
-    "interactions in case-control study. PLoS ONE 8(7): e69321.",
-    "Kwon M, Leem S, Yoon J, Park T (2018). GxGrare: gene-gene interaction analysis method for rare variants "
-    "from high-throughput sequencing data. BMC Systems Biology 12(Suppl 2): 19. "
+REFERENCES = {
+    "Yee et al.": "Yee J, Kwon M-S, Park T, Park M (2013). A modified entropy-based approach for "
+    "identifying gene-gene interactions in case-control study. PLoS ONE 8(7): e69321.",
+    "Kwon et al.": "Kwon M, Leem S, Yoon J, Park T (2018). GxGrare: gene-gene interaction analysis method "
+    "for rare variants from high-throughput sequencing data. BMC Systems Biology 12(Suppl 2): 19. "
     "doi:10.1186/s12918-018-0543-4",
-]
+}
 
 _VARIANT_FILTERS = {
     "geno": (1, "more than {percent} of calls were missing"),
@@ -195,11 +195,11 @@ def _significance(result: Result) -> Iterator[str]:
         yield f"Pointwise p-values, not corrected for the search, used {counted(pointwise, 'draw')}."
 
 
-def _allowances(record: Record) -> Iterator[str]:
+def _adjustments(record: Record) -> Iterator[str]:
     allowed = ["effects that differ with a covariate", "the main effects of significant variants nearby"]
     allowed += ["a variance that differs by genotype"] * (not record.family.is_ratio)
     allowed += [f"curved effects of {listed(record.curved_covariates)}"] * bool(record.curved_covariates)
-    yield f"Where they applied, the tests allowed for {listed(allowed)}."
+    yield f"Where they applied, the tests were adjusted for {listed(allowed)}."
     if record.scale:
         yield f"The {record.scale} scale was chosen to decide."
 
@@ -210,12 +210,12 @@ def _interactions(result: Result) -> Iterator[str]:
         yield (
             f"Interaction was assessed by {test}, given all lower-order terms, of the product of the "
             "features' levels (one degree of freedom) and of all the highest-order terms. Where these two "
-            "tests differ, the smaller p-value was doubled. It was then corrected for every combination "
+            "tests differ, the smaller p-value was corrected for that choice, and then for every combination "
             "searched, by a Bonferroni correction that gives more weight to those with a significant main "
             "effect."
         )
         if "p_plain" in result.table:
-            yield from _allowances(record)
+            yield from _adjustments(record)
         if record.adjusted_for:
             yield (
                 "The interaction tests were also adjusted for the main effects of "
@@ -226,9 +226,13 @@ def _interactions(result: Result) -> Iterator[str]:
         yield (
             "A combination was called an interaction if that corrected p-value was at most "
             f"{record.alpha:g}, the test held without its smallest cells, and its features were not linked. "
-            "One that passed only without those allowances was called confounded, and one that held a main "
+            "One that passed only without those adjustments was called confounded, and one that held a main "
             "effect and passed on only some scales of the trait was called scale-dependent. Significant "
             "combinations were grouped into independent signals by conditioning on the strongest in turn."
+        )
+        yield (
+            f"The interaction {record.effect_name} is {'the exponential of ' * record.family.is_ratio}the "
+            "coefficient of that product. Its 95% interval is not corrected for the search."
         )
     elif "signal" not in result.table and record.n_permutations and result.table["p_interaction"].count():
         # These were the rules of format 1.

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 from base64 import b64encode
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from gxgscan.plot.privacy import ProtectedResult
 from gxgscan.report.cards import make_cards, other_card_rows
 from gxgscan.report.methods import REFERENCES, methods_paragraph
 from gxgscan.report.results import describe_inflation, results_paragraph
-from gxgscan.report.tables import Listing, gene_pair_listing, results_table, signal_table
+from gxgscan.report.tables import Listing, gene_pair_listing, paper_table, signal_table, sortable_table
 from gxgscan.result.printing import mdr_table
 from gxgscan.result.rows import VERDICTS, combinations_of
 from gxgscan.result.study import describe_samples, feature_noun
@@ -23,10 +25,11 @@ from gxgscan.result.words import format_count, listed
 from gxgscan.settings import FEWEST_PEOPLE
 
 MOST_SIGNALS = 200
+_ONE_PIECE = re.compile(r"(?<!\S)--[a-z-]{1,25}|\b\d[\d.]{0,4}e-\d{1,3}\b")
 
 
-def render_page(result: ProtectedResult, hits: pd.DataFrame, figures: dict[str, Any]) -> str:
-    """Return the page. `hits` are from `card_rows`, and `figures` are from `save_figure`, by name."""
+def render_page(result: ProtectedResult, leading: pd.DataFrame, figures: dict[str, Any]) -> str:
+    """Return the page. `leading` are from `card_rows`, and `figures` are from `save_figure`, by name."""
     environment = Environment(
         loader=PackageLoader("gxgscan.report"),
         autoescape=True,
@@ -34,8 +37,15 @@ def render_page(result: ProtectedResult, hits: pd.DataFrame, figures: dict[str, 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"base64": lambda data: b64encode(data).decode(), "count": format_count}
-    summary, with_cards = summarize(result, MOST_SIGNALS), pd.concat([hits, other_card_rows(result, hits)])
+    environment.filters |= {
+        "base64": lambda data: b64encode(data).decode(),
+        "count": format_count,
+        "unbroken": _unbroken,
+    }
+    summary, with_cards = (
+        summarize(result, MOST_SIGNALS),
+        pd.concat([leading, other_card_rows(result, leading)]),
+    )
     numbers = {names: number for number, names in enumerate(combinations_of(with_cards), 1)}
     page = environment.get_template("report.html").render(
         trait=result.record.trait,
@@ -49,20 +59,26 @@ def render_page(result: ProtectedResult, hits: pd.DataFrame, figures: dict[str, 
         doubted_heading=DOUBTED_HEADING,
         mdr=_mdr_listing(result),
         inflation=describe_inflation(result),
-        table=results_table(result, with_cards),
+        table=sortable_table(result, with_cards),
         gene_pairs=gene_pair_listing(result),
         verdicts=VERDICTS,
-        cards=make_cards(result, with_cards, len(hits)),
-        n_leading=len(hits),
+        cards=make_cards(result, with_cards, len(leading)),
+        n_leading=len(leading),
         figures=figures,
         exclusions=_exclusions(result),
-        methods=methods_paragraph(result),
+        methods=(methods := methods_paragraph(result)),
         results=results_paragraph(result),
-        references=REFERENCES,
+        references=[text for cited, text in REFERENCES.items() if cited in methods],
+        paper_table=paper_table(summary.interactions + summary.doubted),
         command=_command(result),
         provenance=_provenance(result),
     )
     return page.lstrip()
+
+
+def _unbroken(text: str) -> Markup:
+    """Escape a text, and keep a line from ending inside an option, such as `--out`, or a p-value."""
+    return Markup(_ONE_PIECE.sub(r'<span class="unbroken">\g<0></span>', str(escape(text))))
 
 
 def _exclusions(result: ProtectedResult) -> Listing:
@@ -87,7 +103,7 @@ def _mdr_listing(result: ProtectedResult) -> Listing:
         "pure noise; the verdict says whether to believe it."
     )
     rows = list(table.itertuples(index=False, name=None))
-    return Listing("MDR's best model of each order", table.columns.tolist(), rows, 3, note if rows else "")
+    return Listing("MDR's best model of each order", table.columns.tolist(), rows, 2, note if rows else "")
 
 
 def _command(result: ProtectedResult) -> str:
@@ -112,11 +128,11 @@ def _command(result: ProtectedResult) -> str:
 def _provenance(result: ProtectedResult) -> list[Listing]:
     listings = [Listing("Inputs", ["file"], [(path,) for path in result.record.inputs])]
     for section in ["settings", "versions"] if result.min_count else ["settings", "counts", "versions"]:
-        rows: list[tuple[str, ...]] = [(name, _plain(value)) for name, value in result.run[section].items()]
+        rows: list[tuple[str, ...]] = [(name, _as_text(value)) for name, value in result.run[section].items()]
         listings.append(Listing(section.capitalize(), ["name", "value"], rows, text_columns=2))
     return listings
 
 
-def _plain(value: Any, longest: int = 300) -> str:
+def _as_text(value: Any, longest: int = 300) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return text if len(text) <= longest else f"{text[:longest]}\N{HORIZONTAL ELLIPSIS} (see run.json)"

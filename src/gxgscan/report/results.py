@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gxgscan.plot.privacy import ProtectedResult
-from gxgscan.plot.quantiles import Test, describe_tested, inflation, tested_p
+from gxgscan.plot.quantiles import Test, describe_tested, inflation, inflation_by_chance, tested_p
 from gxgscan.result.findings import Finding, is_biased, signal_findings
 from gxgscan.result.printing import mdr_table
-from gxgscan.result.rows import significant_rows
-from gxgscan.result.study import describe_power, describe_samples, describe_search, tests_interactions
-from gxgscan.result.summary import significant_alone
+from gxgscan.result.rows import significant_alone, significant_rows
+from gxgscan.result.study import (
+    describe_power,
+    describe_study,
+    tests_interactions,
+)
 from gxgscan.result.words import counted, listed
 
 _TOLD_IN_FULL = 5
@@ -21,8 +24,7 @@ _FEWEST_FOR_INFLATION = 50
 def results_paragraph(result: ProtectedResult) -> str:
     """Return a paragraph that states what the run found, for the results section of a paper."""
     sentences = [
-        f"We searched {describe_search(result)}, for association with {result.record.trait} in "
-        f"{describe_samples(result)}.",
+        f"We searched {describe_study(result)}.",
         *_interactions(result),
         *_associations(result),
         describe_inflation(result),
@@ -36,7 +38,10 @@ def describe_inflation(result: ProtectedResult) -> str:
     subjects: dict[Test, str] = {"interactions": "the interaction test", "features": "main effects"}
     for test, subject in subjects.items():
         if len(p := tested_p(result, test)) >= _FEWEST_FOR_INFLATION:
-            said.append(f"{inflation(p):.2f} for {subject} ({describe_tested(result, test, len(p))})")
+            chance = "{:.2f} to {:.2f} by chance".format(*inflation_by_chance(len(p)))
+            said.append(
+                f"{inflation(p):.2f} for {subject} ({describe_tested(result, test, len(p))}; {chance})"
+            )
     return f"The inflation factor \N{GREEK SMALL LETTER LAMDA} was {listed(said)}." if said else ""
 
 
@@ -72,7 +77,7 @@ def _tell(finding: Finding) -> str:
 
 def _associations(result: ProtectedResult) -> Iterator[str]:
     if alone := significant_alone(result):
-        yield f"{listed(alone)} {'was' if len(alone) == 1 else 'were each'} associated with the trait alone."
+        yield f"{listed(alone)} {'each ' * (len(alone) > 1)}had a significant main effect."
     for model in mdr_table(result).to_dict("records"):
         if (name := model["model"].removesuffix(" (best)")) != model["model"]:
             yield (

@@ -99,16 +99,45 @@ COLUMNS = [
 ]
 
 
+def paper_table(found: list[Finding]) -> Listing:
+    """Return the signals as a table for a paper, with its caption as the note."""
+    if not found:
+        return Listing("Table", [], [])
+    numbers = _signal_columns(found)
+    words = {"combination": [each.label for each in found], "verdict": [each.verdict for each in found]}
+    note = (
+        f"Signals of interaction on {found[0].record.trait}. {_signal_note(found)} The corrected p "
+        "allows for the whole search, and the interval does not."
+    )
+    return from_columns("Table", words.items(), dict(numbers), note)
+
+
 def signal_table(found: list[Finding], cards: dict[Names, int]) -> dict[str, Any]:
     """Return the `headings`, `rows` and `note` of the answer's table. `cards` has each card's number."""
     if not found:
         return {"rows": []}
+    columns = _signal_columns(found)
+    rows = [
+        {
+            "finding": each,
+            "number": format_count(each.row["signal"]).replace(ABSENT, ""),
+            "card": cards.get(each.names),
+            "cells": [cells[place] for cells in columns.values()],
+            "remark": each.remark if each.verdict == "interaction" else each.reason,
+        }
+        for place, each in enumerate(found)
+    ]
+    return {"headings": list(columns), "rows": rows, "note": _signal_note(found)}
+
+
+def _signal_columns(found: list[Finding]) -> dict[str, list[str]]:
+    """Return the signals' counts, effects and p-values by heading, without the columns that are empty."""
     record = found[0].record
 
     def about(finding: Finding, text: str) -> str:
         return "~" * (finding.is_rounded and text != ABSENT) + text
 
-    effect = record.family.effect_name.format(trait=record.trait)
+    effect = record.effect_name
     columns = {
         "carriers": [format_count(each.carriers) for each in found],
         "cases" if record.cases else "events": [about(each, format_count(each.cases)) for each in found],
@@ -119,20 +148,9 @@ def signal_table(found: list[Finding], cards: dict[Names, int]) -> dict[str, Any
         "corrected p": [each.p for each in found],
         "proxies": [format_count(each.row["proxies"]) for each in found],
     }
-    columns = {
+    return {
         name: cells for name, cells in columns.items() if set(cells) - {ABSENT, "0" * (name == "proxies")}
     }
-    rows = [
-        {
-            "finding": each,
-            "number": format_count(each.row["signal"]).replace(ABSENT, ""),
-            "card": cards.get(each.names),
-            "cells": [cells[place] for cells in columns.values()],
-            "remark": each.pattern_note if each.verdict == "interaction" else each.reason,
-        }
-        for place, each in enumerate(found)
-    ]
-    return {"headings": list(columns), "rows": rows, "note": _signal_note(found)}
 
 
 def _signal_note(found: list[Finding]) -> str:
@@ -170,15 +188,15 @@ def gene_pair_listing(result: ProtectedResult) -> Listing:
     return from_columns("Pairs of genes", words.items(), numbers, note)
 
 
-def results_table(result: ProtectedResult, hits: pd.DataFrame) -> dict[str, Any]:
-    """Return what the page needs for the sortable table. `hits` are the rows that have a card."""
+def sortable_table(result: ProtectedResult, leading: pd.DataFrame) -> dict[str, Any]:
+    """Return what the page needs for the sortable table. `leading` are the rows that have a card."""
     ordered = by_interest(result.table, result.signals)
     ordered = ordered.assign(signal=signal_numbers(ordered), is_proxy=is_proxy(ordered, result.signals))
     orders = sorted(set(ordered["order"]))
-    rows = ordered[_within_limit(ordered) | ordered.index.isin(hits.index)]
+    rows = ordered[_within_limit(ordered) | ordered.index.isin(leading.index)]
     rows = rows.iloc[np.argsort(~is_significant(rows, result.record.alpha).to_numpy(), kind="stable")]
     columns = [column for column in COLUMNS if rows[column.name].notna().any()]
-    cards = {row: number for number, row in enumerate(hits.index, 1)}
+    cards = {row: number for number, row in enumerate(leading.index, 1)}
     places = {verdict: place for place, verdict in enumerate(VERDICTS)}
     cells = zip(
         *(_entries(rows[column.name], column, result.record.alpha) for column in columns), strict=True

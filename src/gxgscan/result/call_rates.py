@@ -63,10 +63,10 @@ def describe_call_rates(result: Result, names: Collection[str]) -> list[str]:
 
 def describe_low_call_rates(result: Result) -> list[str]:
     """Name the features of the leading rows that lack many calls."""
-    features = result.features.set_index("feature")
+    leading = dict.fromkeys(name for names in combinations_of(leading_tested_rows(result)) for name in names)
+    features = result.features[result.features["feature"].isin(leading)].set_index("feature")
     # Format 1 has no call rates, but gives the number of samples behind each feature's own score.
     rates = features["call_rate"] if "call_rate" in features else features["n"] / result.record.samples
-    leading = dict.fromkeys(name for names in combinations_of(leading_tested_rows(result)) for name in names)
     low = [
         f"{name} ({rate:.0%})" for name, rate in rates.reindex(list(leading)).items() if rate < _LOW_CALL_RATE
     ]

@@ -5,11 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gxgscan.result.rows import VERDICTS, Names, combinations_of, places_of, significant_rows
+from gxgscan.result.rows import (
+    VERDICTS,
+    Names,
+    carry_all,
+    combinations_of,
+    distinct_rows,
+    is_finding,
+    places_of,
+    significant_rows,
+)
 from gxgscan.result.words import (
     AT_MOST,
     combination_label,
@@ -24,6 +34,8 @@ from gxgscan.settings import Z_95
 if TYPE_CHECKING:
     from gxgscan.result import Record, Result
 
+_DISAGREEMENT = 1.5
+"""A reader will notice if a p-value stands for this many times the standard errors that the interval does."""
 BIAS_WARNING = (
     "Each gene's variants were chosen on the trait, so effect sizes are biased away from no effect, and "
     "their intervals are too narrow. Estimate them in a second cohort, with gxgscan replicate."
@@ -92,11 +104,17 @@ class Finding:
         return not self.row.get("p_cells", math.nan) < self.row.get("p_product", math.nan)
 
     @property
-    def pattern_note(self) -> str:
-        """A warning if `size` is not what was found, and otherwise nothing."""
-        return (
-            "" if self.is_product else "No single effect size describes its pattern well, so read its cells."
-        )
+    def remark(self) -> str:
+        """A sentence on how to read an interaction's `size`, if it needs one."""
+        beta, se = ((self.row | self.effect).get(name, math.nan) for name in ("beta", "se"))
+        if pd.isna(self.size[0]) and not pd.isna(beta):
+            return "Cells with only one outcome leave its effect size without bounds, so read its cells."
+        if not self.is_product:
+            return "No single effect size describes its pattern well, so read its cells."
+        z_of_test = -NormalDist().inv_cdf(min(max(1e-300, self.row["p_interaction"]), 1) / 2)
+        if set(self.record.adjusted_for) - set(self.names) and z_of_test * se > _DISAGREEMENT * abs(beta):
+            return "Its p is smaller than its interval suggests: only the test allows for other main effects."
+        return ""
 
     def counts(self) -> str:
         """Return a phrase such as `179 samples carried both (154 cases, 25 controls)`, or nothing."""
@@ -116,7 +134,7 @@ class Finding:
         """Return a phrase such as `odds ratio 5.31 (95% CI 3.10 to 9.02)`, with `link` before the number."""
         if pd.isna(self.size[0]):
             return ""
-        name = self.record.family.effect_name.format(trait=self.record.trait)
+        name = self.record.effect_name
         words = [name, link, "about" * self.is_rounded, format_interval(*self.size, "95% CI "), self.per]
         return " ".join(filter(None, words)) + " [biased]" * is_biased(self.record)
 
@@ -154,9 +172,20 @@ def signal_findings(result: Result, limit: int) -> tuple[list[Finding], list[Fin
     """Return the first `limit` interactions, and as many signals that may have another cause."""
     rows = significant_rows(result)
     is_real = rows["verdict"] == "interaction"
-    is_doubted = ~is_real & (rows["signal"].notna() | (rows["verdict"] == "linked"))
+    is_doubted = ~is_real & is_finding(rows)
     real, doubted = (list(findings(result, rows[each].head(limit))) for each in (is_real, is_doubted))
     return real, doubted
+
+
+def with_effect_sizes(result: Result) -> pd.DataFrame:
+    """Return `signals` with the counts and effect sizes that the answer states."""
+    leads = distinct_rows(result).dropna(subset="signal") if len(result.signals) else result.signals
+    told = [(each.carriers, each.cases, *each.size) for each in findings(result, leads)]
+    columns = pd.DataFrame(
+        told, columns=["carriers", "cases", "effect", "effect_lower", "effect_upper"], dtype=float
+    )
+    columns.insert(2, "controls", columns["carriers"] - columns["cases"] if result.record.cases else math.nan)
+    return result.signals.join(columns.astype(dict.fromkeys(["carriers", "cases", "controls"], "Int64")))
 
 
 def findings(result: Result, rows: pd.DataFrame) -> Iterator[Finding]:
@@ -166,8 +195,9 @@ def findings(result: Result, rows: pd.DataFrame) -> Iterator[Finding]:
     reasons = dict(zip(combinations_of(result.signals), result.signals.get("reason", []), strict=False))
     named = result.features[result.features["feature"].isin({name for each in combinations for name in each})]
     kinds = dict(zip(named["feature"], named["kind"], strict=True))
+    no_cells = result.cells.head(0)
     for names, row in zip(combinations, rows.to_dict("records"), strict=True):
-        cells = result.cells.iloc[places.get(names, [])]
+        cells = result.cells.iloc[places[names]] if names in places else no_cells
         # An exposure has no carriers, unless it has just two values.
         counts = [name for name in names if kinds[name] != "exposure" or _is_two_valued(record, name)]
         carriers, cases = _joint_counts(cells, [names.index(name) for name in counts])
@@ -195,7 +225,7 @@ def _joint_counts(cells: pd.DataFrame, places: list[int]) -> tuple[float, float]
     """Count the samples above level 0 in the features at `places`, and their cases or events."""
     if cells.empty:
         return math.nan, math.nan
-    joint = cells[(cells[[f"level_{place + 1}" for place in places]].to_numpy(float) > 0).all(axis=1)]
+    joint = cells[carry_all(cells[[f"level_{place + 1}" for place in places]])]
     if "events" in cells:
         cases = joint["events"].astype(float)
     else:  # A rounded table has only shares.

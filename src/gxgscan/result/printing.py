@@ -67,7 +67,7 @@ def _tell_signal(finding: Finding) -> list[str]:
     lines = [f"{counts}."] if (counts := finding.counts()) else []
     lines.append(finding.evidence())
     if finding.verdict == "interaction":
-        return [heading, *lines, *filter(None, [finding.pattern_note])]
+        return [heading, *lines, *filter(None, [finding.remark])]
     return [f"{heading} is {finding.verdict}", finding.reason, *lines]
 
 
@@ -112,13 +112,13 @@ def mdr_table(result: Result) -> pd.DataFrame:
                 "order": order,
                 "model": combination_label(model["features"])
                 + " (best)" * (model == record.best_models["mdr"]),
-                "verdict": f"proxy of signal {row['signal']}"
-                if proxies.at[row.name]
-                else verdicts.at[row.name],
                 "training accuracy": format_number(row["ba_train"]),
                 "testing accuracy": format_number(row["ba_test"]),
                 "consistency": f"{model['cvc']}/{record.folds}",
                 "p_study": format_p(row["p_study"], record.alpha),
+                "verdict": f"proxy of signal {row['signal']}"
+                if proxies.at[row.name]
+                else verdicts.at[row.name],
             }
         )
     return pd.DataFrame(rows, dtype=str)

@@ -79,7 +79,7 @@ FAMILY_WORDINGS = {
         name="survival",
         outcome="the hazard of the event",
         estimate="events per unit of time",
-        estimate_label="Events per unit of {trait}",
+        estimate_label="Events per unit of time ({trait})",
         estimate_title="Rate of events in each cell",
         effect_scale="log hazard ratio",
         effect_name="hazard ratio",
@@ -175,6 +175,11 @@ class Record:
     where: str | None = None
     threshold: float | None = None
     within_gene: bool = False
+
+    @property
+    def effect_name(self) -> str:
+        """What is reported of an effect, such as `odds ratio` or `difference in ldl`."""
+        return self.family.effect_name.format(trait=self.trait)
 
     @classmethod
     def from_run(cls, run: dict[str, Any]) -> Record:

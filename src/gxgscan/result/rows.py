@@ -21,8 +21,8 @@ VERDICTS = {
     "interaction": "Its parts do not explain it: the interaction test passes its correction for the search.",
     "scale-dependent": "It passes the interaction test on some scales of the trait but not on others, so "
     "its main effects could explain it.",
-    "confounded": "It passes a plain interaction test, but not one that allows for covariates, relatives, "
-    "nearby variants and unequal variances.",
+    "confounded": "It passes an unadjusted interaction test, but not one that allows for covariates, "
+    "relatives, nearby variants and unequal variances.",
     "linked": "It looks like an interaction, but its features share a variant, lie within 1 Mb or are "
     "correlated, so one untyped variant can fake that.",
     "associated": "Significant on its own.",
@@ -66,6 +66,11 @@ def signal_numbers(table: pd.DataFrame) -> pd.Series[float]:
 def is_significant(table: pd.DataFrame, alpha: float) -> pd.Series[bool]:
     """Mark the rows that pass either test: that of their score, or that of their interaction."""
     return (table["p_study"] <= alpha) | signal_numbers(table).notna()
+
+
+def is_finding(table: pd.DataFrame) -> pd.Series[bool]:
+    """Mark the rows that passed an interaction test: those of signals, or in format 1 by their verdict."""
+    return signal_numbers(table).notna() | table["verdict"].isin(["interaction", "linked"])
 
 
 def is_proxy(table: pd.DataFrame, signals: pd.DataFrame | None = None) -> pd.Series[bool]:
@@ -154,7 +159,7 @@ def own_p(result: Result) -> pd.Series[float]:
     If single features were part of the search, that is their rows' `p_study`, so that a feature has one
     corrected p-value wherever it appears. One without a row scored lower than all that have one.
     """
-    features = result.features.set_index("feature")
+    features = result.features[["feature", "p_adj"]].set_index("feature")
     if 1 not in result.record.searched or len(result.record.searched) == 1:
         return features["p_adj"]
     singles = result.table[result.table["order"] == 1].set_index("feature_1")["p_study"]
@@ -162,10 +167,21 @@ def own_p(result: Result) -> pd.Series[float]:
     return singles.reindex(features.index).fillna(others)
 
 
+def significant_alone(result: Result) -> list[str]:
+    """Return the features that are significant on their own, the strongest first."""
+    is_alone = own_p(result).to_numpy() <= result.record.alpha
+    return result.features[is_alone].sort_values("score", ascending=False, kind="stable")["feature"].tolist()
+
+
 def significant_hubs(result: Result) -> list[str]:
     """Return the hubs that are significant by `own_p`."""
     p, record = own_p(result), result.record
     return [name for name in record.hubs if not p[name] > record.alpha]
+
+
+def carry_all(cells: pd.DataFrame) -> pd.Series[bool]:
+    """Mark the rows of `cells` that are above level 0 in every feature whose column is given."""
+    return (cells.filter(regex=r"^level_\d+$").fillna(1) > 0).all(axis="columns")
 
 
 @dataclass(frozen=True)
@@ -181,7 +197,7 @@ class CellTable:
     @property
     def joint_carriers(self) -> int:
         """The number of samples above level 0 in every feature."""
-        return int(self.rows["n"][(self.rows.filter(regex=r"^level_\d+$").fillna(1) > 0).all(axis=1)].sum())
+        return int(self.rows["n"][carry_all(self.rows)].sum())
 
     def labels(self) -> list[list[str]]:
         """Return the level names of each row."""

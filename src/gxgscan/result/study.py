@@ -88,6 +88,15 @@ def describe_search(result: Result) -> str:
     return f"{search}, from a given list" if record.combinations else search
 
 
+def describe_study(result: Result) -> str:
+    """Return a phrase that names the search, the trait, the samples and the covariates."""
+    record = result.record
+    text = f"{describe_search(result)}, for association with {record.trait} in {describe_samples(result)}"
+    if used := covariates_used(result):
+        text += f", adjusted for {listed(used)}"
+    return f"{text}, conditional on {listed(record.condition)}" if record.condition else text
+
+
 def describe_share(share: float, order: int) -> str:
     """Return a phrase such as `1 pair in 800`, for the share of a search that sampled draws scanned."""
     return f"1 {order_noun(order, 'feature')} in {format_number(1 / share, 2).removesuffix('.0')}"
@@ -96,13 +105,7 @@ def describe_share(share: float, order: int) -> str:
 def describe_design(result: Result) -> str:
     """Return the sentences that say what was searched, in whom, and how it was corrected."""
     record = result.record
-    adjusted = f", adjusted for {listed(used)}" if (used := covariates_used(result)) else ""
-    if record.condition:
-        adjusted += f", conditional on {listed(record.condition)}"
-    text = (
-        f"Searched {describe_search(result)}, for association with {record.trait} "
-        f"in {describe_samples(result)}{adjusted}."
-    )
+    text = f"Searched {describe_study(result)}."
     if tests_interactions(result) or record.n_permutations:
         text += (
             f" A corrected p allows for this whole search, and is significant at {record.alpha:g} or below."
@@ -156,5 +159,5 @@ def describe_power(result: Result) -> list[str]:
         return [f"{text}."]
     text += f" in its commonest {noun}"
     if math.isinf(found.typical):
-        return [f"{text}, and none of any plausible size in a typical {noun}."]
+        return [f"{text}. A typical {noun} has too few joint carriers to show one of any plausible size."]
     return [f"{text}, and of {typical} in a typical {noun}."]

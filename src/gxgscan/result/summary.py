@@ -12,8 +12,9 @@ from gxgscan.result.call_rates import describe_call_rates, describe_low_call_rat
 from gxgscan.result.findings import BIAS_WARNING, Finding, is_biased, signal_findings
 from gxgscan.result.rows import (
     combinations_of,
+    is_finding,
     leading_rows,
-    own_p,
+    significant_alone,
     significant_hubs,
     significant_rows,
 )
@@ -151,12 +152,12 @@ def _headline(result: Result, significant: pd.DataFrame) -> str:
         return f"No interaction found; {singles}" if max(result.record.searched) > 1 else singles
     if verdicts.isin(["lower-order", "associated"]).all():
         return "No interaction found: lower-order effects explain every significant combination"
-    return "Significant combinations, but none is shown to be an interaction"
+    return "No interaction established, though some combinations are associated with the trait"
 
 
 def _about_signals(result: Result, significant: pd.DataFrame, told: list[Finding]) -> list[str]:
     """Return what applies to the signals together. `told` are those that are told one by one."""
-    is_signal = significant["signal"].notna() | significant["verdict"].isin(["interaction", "linked"])
+    is_signal = is_finding(significant)
     found = [BIAS_WARNING] * (is_biased(result.record) and bool(told))
     if others := int(is_signal.sum()) - len(told):
         found.append(f"{'signals' if len(result.signals) else 'results'}.tsv has {others:,} more.")
@@ -202,16 +203,10 @@ def _found_others(significant: pd.DataFrame) -> list[str]:
     ]
     if explained := int((verdicts == "lower-order").sum()):
         found.append(
-            f"{counted(explained, 'combination')} kept {'is' if explained == 1 else 'are'} associated with "
-            "the trait only through main effects or a smaller combination."
+            f"At least {counted(explained, 'combination')} {'is' if explained == 1 else 'are'} associated "
+            "with the trait only through main effects or a smaller combination."
         )
     return found
-
-
-def significant_alone(result: Result) -> list[str]:
-    """Return the features that are significant on their own, the strongest first."""
-    is_alone = own_p(result).to_numpy() <= result.record.alpha
-    return result.features[is_alone].sort_values("score", ascending=False, kind="stable")["feature"].tolist()
 
 
 def _found_alone(result: Result) -> list[str]:
@@ -240,7 +235,7 @@ def _meaning(result: Result, significant: pd.DataFrame) -> list[str]:
         "That is statistics, not yet a mechanism: test it in a second cohort with gxgscan replicate.",
         "scale-dependent": "A scale-dependent signal is an interaction on one scale only. If you chose that "
         "scale beforehand, give it as --scale.",
-        "confounded": "A confounded signal would fool a plain test, but has another cause.",
+        "confounded": "A confounded signal would fool an unadjusted test, but has another cause.",
         "linked": f"Neighbouring {noun}s can together tag one untyped variant. Rule that out first.",
         "unresolved": "An unresolved combination is not evidence of an interaction. "
         "A larger sample, or a second cohort, may settle it.",

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _UNSAFE_IN_A_PATH = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^[.\s~-]|[.\s]$')
 _LONGEST_FOLDER_NAME = 60
 """Even at four bytes to a character, this is below the 255 bytes that file systems allow."""
-_FIGURES = ["verdict", "beta", "se", "p_interaction", "p_interaction_adj", "p_study"]
+_LEADING_COLUMNS = ["verdict", "beta", "se", "p_interaction", "p_interaction_adj", "p_study"]
 
 
 class TraitResults(Mapping[str, "Result"]):
@@ -99,11 +99,11 @@ def folder_names(traits: Sequence[str]) -> list[str]:
     """
     taken, names = {TRAITS_FILE, TRAITS_RECORD, RUN_FILE}, []
     for trait in traits:
-        name = plain = _UNSAFE_IN_A_PATH.sub("_", trait[:_LONGEST_FOLDER_NAME]) or "_"
+        name = stem = _UNSAFE_IN_A_PATH.sub("_", trait[:_LONGEST_FOLDER_NAME]) or "_"
         number = 1
         while name.casefold() in taken:
             number += 1
-            name = f"{plain}_{number}"
+            name = f"{stem}_{number}"
         taken.add(name.casefold())
         names.append(name)
     return names
@@ -120,7 +120,7 @@ def _summary_row(result: Result, n_traits: int) -> dict[str, Any]:
         "cases": record.cases,
         "signals": len(signals),
         "interactions_across_traits": int(holds.sum()),
-        **{name: leading[name].iloc[0] for name in [*names, *_FIGURES]},
+        **{name: leading[name].iloc[0] for name in [*names, *_LEADING_COLUMNS]},
         "p_interaction_traits": (leading["p_interaction_adj"] * n_traits).clip(upper=1).iloc[0],
         "p_study_traits": (leading["p_study"] * n_traits).clip(upper=1).iloc[0],
     }

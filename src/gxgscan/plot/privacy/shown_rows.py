@@ -16,6 +16,7 @@ from gxgscan.result.rows import (
     WEAK_VERDICTS,
     Names,
     by_interest,
+    carry_all,
     combinations_of,
     distinct_rows,
     is_proxy,
@@ -108,9 +109,8 @@ def with_joint_carriers(result: Result) -> Result:
     if "carriers" in result.table:
         return result
     counts: dict[frozenset[str], int] = defaultdict(int)
-    carry_all = (result.cells.filter(regex=r"^level_\d+$").fillna(1) > 0).all(axis="columns")
     for names, n, carries in zip(
-        combinations_of(result.cells), result.cells.get("n", []), carry_all, strict=True
+        combinations_of(result.cells), result.cells.get("n", []), carry_all(result.cells), strict=True
     ):
         counts[frozenset(names)] += n * carries
     table, pairs = (

@@ -68,7 +68,11 @@ def protected_cells(
             )
             yield names, None, note, _protected_effect(effect, [], rounded=False)
             continue
-        notes = [] if cells is whole else [f"Levels are pooled, so as to show no fewer than {fewest} people."]
+        notes = (
+            []
+            if cells is whole
+            else [f"Levels are pooled, to show no fewer than {fewest} people. cells.tsv has those tested."]
+        )
         has_small_level = any(
             is_small(whole.rows.groupby(f"level_{place + 1}")["n"].sum(), fewest).any()
             for place in range(len(names))
