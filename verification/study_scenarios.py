@@ -20,6 +20,8 @@ from verification.trial import EXPOSURE, GENE_PAIR, centred_product, levels
 FAMILIES = ("quantitative", "binary", "survival")
 RARE_EVENTS, COMMON_EVENTS = "2% events", "half have the event"
 LOG_HAZARDS = {RARE_EVENTS: -4.45, COMMON_EVENTS: 0.0}
+LOG_ODDS = {RARE_EVENTS: -4.1, COMMON_EVENTS: -1.0}
+"""The baselines of a time to an event, and of a binary trait, which then has 2% or 28% cases."""
 ANCHOR = GENE_PAIR[0]
 KNOWN_SNPS = [f"rs{locus}_0" for locus in range(40)]
 N_BLOCKS = 6
@@ -60,7 +62,7 @@ def trait_of(
         # Times are recorded in whole weeks, so many are tied.
         values, event = np.ceil(52 * np.minimum(times, ends)), times <= ends
     elif family == "binary":
-        values = (shifts - 1 + rng.logistic(size=n_samples) > 0).astype(float)
+        values = (shifts + LOG_ODDS[events] + rng.logistic(size=n_samples) > 0).astype(float)
     else:
         values = shifts + rng.standard_normal(n_samples)
     return trait_from_values(values, age[:, None], samples=cohort.samples, event=event)
@@ -140,28 +142,47 @@ def product_is_found(scan: Scan, family: str, partner: str, size: float, seed: i
     return is_interaction(scan(people(), family, seed, size).table, [ANCHOR, partner])
 
 
-@cache
-def inflation(partner: str, family: str, seed: int) -> "pd.Series[float]":
-    """Return the genomic inflation of each p in `statistics.tsv.gz`, over several runs of 600 SNPs."""
-    cohort, tables = people(), []
+def null_snps(partner: str, family: str, rng: np.random.Generator) -> tuple[Study, dict[str, Any]]:
+    """Return a study and its search: 600 SNPs against a score or a variant, which alone has an effect."""
+    cohort = people()
     snps = [name for name in cohort.snps.names if name.startswith("rs") and name != "rs0_0"]
-    for run in range(POOLED_RUNS):
-        rng = np.random.default_rng([seed, run])
-        options: dict[str, Any] = {"anchor": snps, "exposure": score_of(cohort, rng)}
-        values = options["exposure"]
-        if partner != "score":
-            options, values = {"between": ([partner], snps)}, levels(cohort.snps, [partner])[0]
-        result = scanned((cohort.snps, trait_of(cohort, family, 0.4 * values, rng)), seed, top=1, **options)
-        tables.append(result.statistics[P_COLUMNS])
-    return pd.Series(chi2.isf(pd.concat(tables).median(), 1) / chi2.isf(0.5, 1), P_COLUMNS)
+    options: dict[str, Any] = {"anchor": snps, "exposure": score_of(cohort, rng)}
+    values = options["exposure"]
+    if partner != "score":
+        options, values = {"between": ([partner], snps)}, levels(cohort.snps, [partner])[0]
+    return (cohort.snps, trait_of(cohort, family, 0.4 * values, rng)), options
 
 
-def inflation_is_within(least: float, partner: str, family: str, seed: int) -> bool:
-    return bool(inflation(partner, family, seed).between(least, 1.1).all())
+def null_genes(
+    carrier_rate: float, family: str, events: str, rng: np.random.Generator
+) -> tuple[Study, dict[str, Any]]:
+    """Return a study and its search: 400 genes against the one with about this carrier rate, which acts."""
+    cohort = population(3000, ancestry="admixed", in_sibships=0.5, n_genes=400, carrier_rates=(0.01, 0.2))
+    genes = cohort.genes.dense(slice(None))
+    row = np.abs(genes.mean(axis=1) - carrier_rate).argmin()
+    trait = trait_of(cohort, family, 0.4 * genes[row], rng, events)
+    return (cohort.genes, trait), {"anchor": cohort.genes.names[row]}
 
 
-def inflation_in_words(partner: str, family: str, seed: int) -> str:
-    return ", ".join(f"{name} {each:.2f}" for name, each in inflation(partner, family, seed).items())
+def _inflation(
+    name: str, least: float, null_study: Callable[[np.random.Generator], tuple[Study, dict[str, Any]]]
+) -> Scenario:
+    """Return the row that holds the genomic inflation of each p in `statistics.tsv.gz` within its limits."""
+
+    @cache
+    def inflation(seed: int) -> "pd.Series[float]":
+        studies = (null_study(np.random.default_rng([seed, run])) for run in range(POOLED_RUNS))
+        p = pd.concat([scanned(study, seed, top=1, **options).statistics for study, options in studies])
+        return pd.Series(chi2.isf(p[P_COLUMNS].median(), 1) / chi2.isf(0.5, 1), P_COLUMNS)
+
+    return Scenario(
+        "Studies: inflation within its limits",
+        name,
+        lambda seed: bool(inflation(seed).between(least, 1.1).all()),
+        at_least=1,
+        replicate_share=0.003,
+        detail=lambda seed: ", ".join(f"{column} {each:.2f}" for column, each in inflation(seed).items()),
+    )
 
 
 def in_blocks() -> Population:
@@ -255,19 +276,23 @@ SCENARIOS = [
     ),
     found_row("Gene pairs, 3 genes in real LD", gene_pair_is_found, needs_public_data=True),
     *(
-        Scenario(
-            "Studies: inflation within its limits",
-            f"{title}, {family}",
-            partial(inflation_is_within, least, partner, family),
-            at_least=1,
-            replicate_share=0.003,
-            detail=partial(inflation_in_words, partner, family),
-        )
+        _inflation(f"{title}, {family}", least, partial(null_snps, partner, family))
         for title, partner, least in [
             ("A score", "score", 0.9),
             ("A common anchor", "rs0_0", 0.9),
             ("A rare anchor", "rare0_0", 0.0),
         ]
         for family in FAMILIES
+    ),
+    *(
+        _inflation(f"{title}, {family}", least, partial(null_genes, carrier_rate, family, COMMON_EVENTS))
+        for title, carrier_rate, least in [("A common gene", 0.2, 0.9), ("A rare gene", 0.015, 0.0)]
+        for family in FAMILIES
+    ),
+    *(
+        _inflation(
+            f"A rare gene, {family}, {RARE_EVENTS}", 0.0, partial(null_genes, 0.015, family, RARE_EVENTS)
+        )
+        for family in FAMILIES[1:]
     ),
 ]

@@ -174,6 +174,22 @@ def test_exposures_are_matched_whatever_their_names_and_units():
         gx.meta([smokers, run(4, "smokes", lambda score: np.array(list("abc"))[np.digitize(score, [0, 1])])])
 
 
+def test_the_unit_of_an_exposure_leaves_the_other_rows_alone(tmp_path):
+    rng, folders = np.random.default_rng(6), [tmp_path / "a", tmp_path / "b"]
+    sites = snp_sites(gene=["LDLR"] * 6 + ["other"] * 6, chrom=[*"111111222222"], pos=range(100, 112))
+    for folder, unit in zip(folders, [1, 100], strict=True):
+        counts = rng.binomial(2, np.repeat([0.03, 0.3], 6)[:, None], (12, 600))
+        vcf = write_vcf(tmp_path / "both.vcf", sites, counts)
+        trait = write_trait(tmp_path / "people.csv", rng.normal(size=600), prs=unit * rng.normal(size=600))
+        partners = ["--exposure", "prs", "--common-snps", vcf, "--max-maf", 0.1, "--common-maf", 0.1]
+        search("genes", vcf, *trait, "--trait", "ill", "--anchor", "LDLR", *partners, out=folder)
+    own = gx.load(folders[1])
+    aligned = gx.meta(folders).cohorts.query("cohort == 'b'").set_index("feature_2")["se"]
+    factors = aligned / own.statistics.set_index("feature_2")["se"]
+    assert factors.pop("prs") == pytest.approx(own.run["exposure"]["sd"])
+    assert factors.tolist() == [1] * 6
+
+
 def rare_genes(seed, odds_ratio=1.0):
     """A cohort in which chance gives the double carriers of a pair about two cases."""
     rng = np.random.default_rng(seed)

@@ -48,7 +48,7 @@ def meta(
     notes = check_comparable(cohorts)
     units = common_units(cohorts)
     features = align_features(cohorts)
-    rows, names = aligned_rows(cohorts, features, units.factors)
+    rows, names = aligned_rows(cohorts, features, units)
     notes += units.notes + check_independent(cohorts, rows, features)
     if tests is not None and not (len(names) <= tests < 2**63 and tests == int(tests)):
         raise InputError(

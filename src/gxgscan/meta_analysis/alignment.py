@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from gxgscan.data import Features, Floats, Integers
+from gxgscan.data import Features, Integers
 from gxgscan.errors import InputError
 from gxgscan.features.targets import FeatureFinder
 from gxgscan.followup.linkage import linkage_by_place, places
-from gxgscan.meta_analysis.cohorts import CohortRun, exposure_sd
+from gxgscan.meta_analysis.cohorts import CohortRun, Units, exposure_sd
 from gxgscan.meta_analysis.pooling import information
 from gxgscan.replication.alleles import (
     SITE,
@@ -178,7 +178,7 @@ def _direction(ours: list[Any], first: list[Any]) -> int:
 
 
 def aligned_rows(
-    cohorts: Sequence[CohortRun], features: pd.DataFrame, unit_factors: Floats
+    cohorts: Sequence[CohortRun], features: pd.DataFrame, units: Units
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return every cohort's rows, aligned; and the names of each distinct combination's features.
 
@@ -198,10 +198,13 @@ def aligned_rows(
             -ndtri(p.clip(lower=1e-300) / 2) * direction
             for p in (own["p_product"], own.get("p_all_scales", own["p_product"]))
         )
+        factors = units.trait_factors[place] * np.where(
+            cohort.holds_exposure, units.exposure_factors[place], 1
+        )
         table = own[["n", "joint_carriers", "p_product"]].assign(
             cohort=place,
-            beta=own["beta"] * signs * unit_factors[place],
-            se=own["se"] * unit_factors[place],
+            beta=own["beta"] * signs * factors,
+            se=own["se"] * factors,
             z=z,
             z_all_scales=z_all_scales,
             **information(own["joint_carriers"].to_numpy(np.float64), cohort.case_share),

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Floats
+from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
 from gxgscan.models import BINARY, QUANTITATIVE, SURVIVAL
 from gxgscan.result import Record, Result, load
@@ -44,6 +44,16 @@ class CohortRun:
         """The rows of `statistics.tsv.gz` that combine two or more features."""
         table = self.result.statistics
         return table[table["feature_2"].notna()] if "feature_2" in table else pd.DataFrame()
+
+    @cached_property
+    def holds_exposure(self) -> Flags:
+        """Whether each row of `statistics` has the exposure among its features."""
+        return (
+            self.statistics.filter(regex=r"^feature_\d$")
+            .eq(self.record.exposure or "")
+            .any(axis=1)
+            .to_numpy()
+        )
 
     @property
     def case_share(self) -> float | None:
@@ -162,28 +172,30 @@ def exposure_sd(cohort: CohortRun) -> float | None:
 
 
 class Units(NamedTuple):
-    """What `beta` is measured in, and the factor that brings each cohort's `beta` and `se` there."""
+    """What `beta` is measured in, and the factors that bring each cohort's `beta` and `se` there."""
 
     name: str
-    factors: Floats
+    trait_factors: Floats
+    exposure_factors: Floats
+    """These apply only to the combinations that hold the exposure."""
     notes: list[str]
 
 
 def common_units(cohorts: Sequence[CohortRun]) -> Units:
     """Keep the runs' own units if their spreads agree, and otherwise measure in standard deviations."""
-    name, factors, notes = cohorts[0].record.family.effect_scale, np.ones(len(cohorts)), []
+    name, notes = cohorts[0].record.family.effect_scale, []
+    of_trait = of_exposure = np.ones(len(cohorts))
     spreads = np.array([each.result.run["trait"].get("sd") for each in cohorts], dtype=np.float64)
     if _differ(spreads):
-        name, factors = "standard deviations of the trait", factors / spreads
+        name, of_trait = "standard deviations of the trait", 1 / spreads
         notes.append(_note_on_units("trait", spreads))
     spreads = np.array([exposure_sd(each) for each in cohorts], dtype=np.float64)
     if _differ(spreads):
-        name, factors = (
-            f"{name} per standard deviation of the exposure",
-            factors * np.nan_to_num(spreads, nan=1),
-        )
+        of_exposure = np.nan_to_num(spreads, nan=1)
         notes.append(_note_on_units("exposure", spreads))
-    return Units(name, factors, notes)
+    if all(exposure_sd(each) and each.holds_exposure.all() for each in cohorts):
+        name += f" per {'standard deviation' if _differ(spreads) else 'unit'} of the exposure"
+    return Units(name, of_trait, of_exposure, notes)
 
 
 def _differ(spreads: Floats) -> bool:
