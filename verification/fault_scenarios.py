@@ -11,16 +11,18 @@ from verification.mice import related_mice, why_no_mice
 from verification.scenarios import ERROR_RATE, N_PERMUTATIONS, Scenario, has_interaction
 from verification.trial import SNP_PAIR, Trial
 
-FALSE_INTERACTION, FALSE_HIT, TWIN = "fault: any interaction", "fault: any hit", "fault: planted pair"
+FALSE_INTERACTION, FALSE_HIT, PLANTED_PAIR = "fault: any interaction", "fault: any hit", "fault: planted pair"
 SHARE_OF_ORACLE = 0.85
 
 
 @dataclass(frozen=True)
 class Fault:
+    """A study with a fault. It is run without an interaction for errors, and with one for power."""
+
     name: str
     study: Callable[[Generator, float], Trial]
     size: float
-    """Of the twin's pair. It was set from the oracle's power alone, to make that 75% to 90%."""
+    """The size of the planted pair. It was set from the oracle's power alone, to make that 75% to 90%."""
     nothing_acts: bool = False
     """No feature has an effect, so any hit is false too."""
     needs_public_data: bool = False
@@ -40,14 +42,14 @@ class Fault:
         rows = [null(FALSE_INTERACTION, happens=lambda seed: false_findings(seed)[0])]
         if self.nothing_acts:
             rows.append(null(FALSE_HIT, happens=lambda seed: false_findings(seed)[1]))
-        twin = row(
-            TWIN,
+        planted = row(
+            PLANTED_PAIR,
             happens=lambda seed: self.trial(seed, self.size).gxgscan_finds(seed),
             reference=lambda seed: self.trial(seed, self.size).oracle_finds(),
             at_least=SHARE_OF_ORACLE,
             replicate_share=1 / 3,
         )
-        return [*rows, twin]
+        return [*rows, planted]
 
 
 _real = partial(Fault, needs_public_data=True)

@@ -23,6 +23,8 @@ POOLED_MISS = 0.002
 
 @dataclass(frozen=True)
 class Measurement:
+    """How often a scenario's event happened. Printing it gives its row of the table."""
+
     scenario: Scenario
     events: int
     replicates: int

@@ -27,6 +27,8 @@ Event = Callable[[int], bool]
 
 @dataclass(frozen=True)
 class Scenario:
+    """A row of the table: an event that a simulated run may show, and the limits of its rate."""
+
     group: str
     name: str
     happens: Event
@@ -36,7 +38,7 @@ class Scenario:
     """The true rate must be within these two."""
     needs_public_data: bool = False
     replicate_share: float = 1.0
-    """Of the replicates that were asked for."""
+    """The share of the requested replicates that this row runs."""
     needs: Callable[[], str | None] | None = None
     """Says what else is missing, if the scenario cannot run on this machine."""
     reference: Event | None = None

@@ -25,14 +25,16 @@ EXPOSURE = "exposure"
 
 @dataclass(frozen=True)
 class Trial:
+    """A simulated study, with the true model of everything but its planted pair."""
+
     features: Features
     pair: Sequence[str]
-    """The features between which a twin plants its interaction."""
+    """The features between which an interaction may be planted."""
     model: TrueModel
     observed: Floats | None = None
     """The trait that gxgscan gets, if it is not `model.values`."""
     covariates: dict[str, Any] = field(default_factory=dict)
-    """Those that gxgscan gets."""
+    """The covariates that gxgscan is given."""
     between: tuple[list[str], list[str]] | None = None
     """Searching only some pairs saves time where hundreds of SNPs are needed to estimate structure."""
     exposure: Floats | None = None
