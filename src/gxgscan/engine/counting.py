@@ -98,8 +98,7 @@ def _add_eight(
 @inline
 def _swap(low: Vector, high: Vector, distance: int, mask: int) -> tuple[Vector, Vector]:
     """Exchange the bits of `high` under `mask` with those of `low` that stand `distance` above."""
-    moved = ((low >> distance) ^ high) & mask
-    return low ^ (moved << distance), high ^ moved
+    return low ^ ((high << distance) ^ low) & mask << distance, high ^ ((low >> distance) ^ high) & mask
 
 
 @inline

@@ -148,7 +148,7 @@ def pasted(function: Function) -> Function:
 
 
 def unrolled(function: Function) -> Function:
-    """Compile a routine three times, for a first argument of 2, of 3 and of any other value.
+    """Compile a routine four times, for a first argument of 2, of 3, of 4 and of any other value.
 
     Loops over the states of a feature are so short that only unrolled ones are fast.
     """
@@ -159,6 +159,8 @@ def unrolled(function: Function) -> Function:
             return body(int64(2), *rest)
         if n_states == 3:
             return body(int64(3), *rest)
+        if n_states == 4:
+            return body(int64(4), *rest)
         return body(n_states, *rest)
 
     # Kernels from the cache are linked by name.

@@ -221,6 +221,12 @@ def in_state(carriers: Carriers, feature: int, state: int) -> Array:
     return carriers.rows[starts[0] : starts[-1]]
 
 
+@pasted
+def carriers_of(carriers: Carriers, feature: int) -> Array:
+    """Return the samples in all listed states of a feature."""
+    return carriers.rows[carriers.starts[feature, 0, 0] : carriers.starts[feature, -1, -1]]
+
+
 @inline
 def label_cells(carriers: Carriers, features: Array, stride: int, cell_of: Array) -> None:
     """Add each sample's cell in `features` to `cell_of`, which has one number for each sample.

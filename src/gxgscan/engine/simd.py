@@ -98,6 +98,16 @@ def _call(builder: Any, name: str, returned: Any, arguments: Any, fastmath: Any 
     return builder.call(function, arguments, fastmath=fastmath)
 
 
+def _has(context: Any, feature: str) -> bool:
+    """Return whether the code is built for a CPU with this feature."""
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
+
+
+def _lanes(builder: Any, first: Any, second: Any, places: range) -> Any:
+    """Emit the lanes at some `places` of two vectors that are laid end to end."""
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(places))(list(places)))
+
+
 def _load(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         target = context.get_value_type(signature.return_type)
@@ -118,7 +128,7 @@ def _spread_bytes(_: Any, row: Any, half: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         n_words, target = ROW_BYTES // 4, context.get_value_type(signature.return_type)
         words = builder.bitcast(arguments[0], ir.VectorType(ir.IntType(32), n_words))
-        twice = builder.shuffle_vector(words, words, target(list(range(LANES))))
+        twice = _lanes(builder, words, words, range(LANES))
         shifts = target([8 * (2 * half.literal_value + lane // n_words) for lane in range(LANES)])
         return builder.and_(builder.lshr(twice, shifts), target(255))
 
@@ -127,13 +137,31 @@ def _spread_bytes(_: Any, row: Any, half: Any) -> Any:
 
 def _weigh_halves(_: Any, values: Any, weights: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
-        factors = arguments[0], _coerce(context, builder, arguments[1], weights, values)
-        products = builder.mul(*(builder.sext(builder.bitcast(each, halves), wide) for each in factors))
-        places = (arguments[0].type(list(range(half, 2 * LANES, 2))) for half in (0, 1))
-        return builder.add(*(builder.shuffle_vector(products, products, each) for each in places))
+        halves = ir.VectorType(ir.IntType(16), 2 * LANES)
+        given = arguments[0], _coerce(context, builder, arguments[1], weights, values)
+        return _multiply_pairs(context, builder, *(builder.bitcast(each, halves) for each in given))
 
     return values(values, weights), emit
+
+
+def _multiply_pairs(context: Any, builder: Any, left: Any, right: Any) -> Any:
+    """Emit the products of two vectors of int16, with each two neighbours summed into an int32.
+
+    x86 has an instruction for this, which LLVM does not always find by itself.
+    """
+    count = left.type.count
+    for feature, size, name in [("avx512bw", 32, "avx512.pmaddw.d.512"), ("avx2", 16, "avx2.pmadd.wd")]:
+        if _has(context, feature) and count == size:
+            return _call(builder, f"llvm.x86.{name}", ir.VectorType(ir.IntType(32), size // 2), [left, right])
+    if _has(context, "avx2"):
+        low, high = (
+            _multiply_pairs(context, builder, *(_lanes(builder, each, each, half) for each in (left, right)))
+            for half in (range(count // 2), range(count // 2, count))
+        )
+        return _lanes(builder, low, high, range(count // 2))
+    wide = ir.VectorType(ir.IntType(32), count)
+    products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+    return builder.add(*(_lanes(builder, products, products, range(first, count, 2)) for first in (0, 1)))
 
 
 def _choice_table(builder: Any) -> Any:
@@ -144,12 +172,16 @@ def _choice_table(builder: Any) -> Any:
     return builder.module.globals.get("choices") or cgutils.global_constant(builder, "choices", table)
 
 
-def _permute(context: Any, builder: Any, values: Any, places: Any) -> Any:
-    """Emit values[places] for eight lanes.
+def _compress(context: Any, builder: Any, values: Any, bits: Any) -> Any:
+    """Emit the lanes whose bit is set, moved to the front. There are 16 lanes with AVX-512, and else 8.
 
     LLVM has no portable permutation, and does not find AVX2's itself.
     """
-    if "+avx2" in context.codegen().magic_tuple()[2]:
+    if _has(context, "avx512f"):
+        flags = builder.bitcast(builder.trunc(bits, ir.IntType(16)), ir.VectorType(ir.IntType(1), 16))
+        return _call(builder, "llvm.x86.avx512.mask.compress.v16i32", values.type, [values, values, flags])
+    places = builder.load(builder.gep(_choice_table(builder), [bits.type(0), bits]))
+    if _has(context, "avx2"):
         return _call(builder, "llvm.x86.avx2.permd", values.type, [values, places])
     moved = values
     for lane in map(ir.IntType(32), range(8)):
@@ -161,14 +193,14 @@ def _permute(context: Any, builder: Any, values: Any, places: Any) -> Any:
 def _append_chosen(_: Any, array: Any, end: Any, values: Any, chosen: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, end, values, chosen = arguments
-        table, word = _choice_table(builder), ir.IntType(64)
-        eight = ir.VectorType(values.type.element, 8)
-        for first in range(0, LANES, 8):
-            byte = builder.and_(builder.lshr(chosen, word(first)), word(255))
-            given = builder.shuffle_vector(values, values, eight(list(range(first, first + 8))))
-            packed = _permute(context, builder, given, builder.load(builder.gep(table, [word(0), byte])))
-            builder.store(packed, _address(context, builder, signature, (array, end), eight), align=1)
-            end = builder.add(end, builder.ctpop(byte))
+        step, word = 16 if _has(context, "avx512f") else 8, ir.IntType(64)
+        part = ir.VectorType(values.type.element, step)
+        for first in range(0, LANES, step):
+            bits = builder.and_(builder.lshr(chosen, word(first)), word(2**step - 1))
+            given = _lanes(builder, values, values, range(first, first + step))
+            packed = _compress(context, builder, given, bits)
+            builder.store(packed, _address(context, builder, signature, (array, end), part), align=1)
+            end = builder.add(end, builder.ctpop(bits))
         return end
 
     return types.int64(array, types.int64, values, types.int64), emit
@@ -246,7 +278,7 @@ weigh_halves: Callable[[Vector, int], Vector] = intrinsic(_weigh_halves)
 append_chosen: Callable[[Array, int, Vector, int], int] = intrinsic(_append_chosen)
 """Write the 32-bit lanes whose bit is set from array[end] on, and return the new end.
 
-Up to eight places past the new end are overwritten.
+Up to 16 places past the new end are overwritten.
 """
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 """Start to fetch array[index]. Any index is harmless."""

@@ -6,7 +6,6 @@ bounds.py), a coarse bound once its inner cells are counted (contingency.py), a 
 the exact score, which is found here.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +55,7 @@ from gxgscan.engine.statistics import ACCURACY, DEVIANCE
 
 PERMUTED_TILE_WIDTH = 64
 """The most suffixes in a tile. They are few, so that their margins stay in the CPU's cache."""
-_PART_DRAWS, _MANY_DOUBLE_CARRIERS = 128, 400
+_PART_DRAWS, _MANY_ROWS = 128, 400
 """These affect speed alone. See `_draws_at_a_time`."""
 
 
@@ -110,10 +109,6 @@ def scan_permuted(
     its draw's threshold, and otherwise it may be too low, down to minus infinity. With `thresholds_rise`,
     each score that is found becomes its draw's threshold, so only the largest score of each draw is sure.
     """
-    parts = _draws_at_a_time(block, carriers, residuals, matrix)
-    if len(parts) > 1:
-        scan_part = partial(scan_permuted, block, carriers, residuals, thresholds_rise=thresholds_rise)
-        return np.hstack([scan_part(some_draws(matrix, part), thresholds[part]) for part in parts])
     order, width, n_samples = block.order, len(block.suffixes), len(residuals.response)
     layout = cell_layout(order, carriers.n_states, carriers.n_levels)
     scan = _DrawScan(
@@ -125,33 +120,34 @@ def scan_permuted(
         zeros((DRAWS_PER_BATCH,), np.float32),
         zeros((LANES,), np.float32),
     )
-    padded = np.full(DRAWS_PER_BATCH, np.inf, np.float32)
-    padded[: len(thresholds)] = thresholds
-    scores = np.full((width, matrix.n_draws), -np.inf)
     mass = np.zeros((width + 1, DRAWS_PER_BATCH), np.float32)
-    scratch = mass, empty_tables(1, layout)[0], scan.doubles.cell_of
-    scorer = _DrawScorer(carriers, residuals, matrix, layout, padded, thresholds_rise, scores, *scratch)
-    _scan(block, scan, scorer)
-    return scores
+    scratch, scores = (mass, empty_tables(1, layout)[0], scan.doubles.cell_of), []
+    step = _draws_at_a_time(block, carriers, residuals)
+    for first in range(0, matrix.n_draws, step):
+        part = slice(first, min(first + step, matrix.n_draws))
+        draws, padded = some_draws(matrix, part), np.full(DRAWS_PER_BATCH, np.inf, np.float32)
+        padded[: draws.n_draws] = thresholds[part]
+        scores.append(np.full((width, draws.n_draws), -np.inf))
+        scorer = _DrawScorer(
+            carriers, residuals, draws, layout, padded, thresholds_rise, scores[-1], *scratch
+        )
+        _scan(block, scan, scorer)
+    return np.hstack(scores)
 
 
-def _draws_at_a_time(
-    block: Block, carriers: Carriers, residuals: Residuals, matrix: DrawMatrix
-) -> list[slice]:
-    """Cut a batch into the parts that are scanned in turn.
+def _draws_at_a_time(block: Block, carriers: Carriers, residuals: Residuals) -> int:
+    """Return the size of the parts of a batch that are scanned in turn.
 
-    A quantitative batch takes 2 kB for each sample, so a common prefix's rows leave the CPU's cache before
+    A quantitative batch takes 2 kB for each sample, so a common feature's rows leave the CPU's cache before
     the next suffix needs them. A part stays there, but each part lists the double carriers again.
     """
-    if residuals.binary or block.order == 1:
-        return [slice(None)]
-    prefix, suffix = (
-        (carriers.starts[features, -1, -1] - carriers.starts[features, 0, 0]).mean() for features in block[:2]
-    )
-    step = (
-        _PART_DRAWS if prefix * suffix / len(residuals.response) > _MANY_DOUBLE_CARRIERS else DRAWS_PER_BATCH
-    )
-    return [slice(first, min(first + step, matrix.n_draws)) for first in range(0, matrix.n_draws, step)]
+    if residuals.binary:
+        return DRAWS_PER_BATCH
+    n_samples = n_rows = len(residuals.response)
+    for features in block[:2]:
+        if features.size:
+            n_rows *= (carriers.starts[features, -1, -1] - carriers.starts[features, 0, 0]).mean() / n_samples
+    return _PART_DRAWS if n_rows > _MANY_ROWS else DRAWS_PER_BATCH
 
 
 @inline

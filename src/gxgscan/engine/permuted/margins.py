@@ -7,7 +7,7 @@ from numba import int64
 
 from gxgscan.engine.counting import WHOLE_KEY, empty_list, look_up, pick
 from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
-from gxgscan.engine.packing import Carriers, column_of, in_state, label_cells
+from gxgscan.engine.packing import Carriers, carriers_of, column_of, in_state, label_cells
 from gxgscan.engine.permuted.matrix import DRAWS_PER_BATCH, DrawMatrix, sum_draws
 from gxgscan.engine.scores import VARIANCE, Residuals
 from gxgscan.engine.simd import LANES, ROW_BITS, Vector, convert, largest, load, store
@@ -85,10 +85,13 @@ def moments_of(rows: Array, start: int, stop: int, residuals: Residuals) -> Mome
         return count, expected, expected * (1 - residuals.case_rate)
     if not residuals.binary:
         return count, 0.0, count
+    # The sums are exact in any order, so samples take turns, and an addition need not wait for the last.
+    fitted, variances, odd_expected, odd_variance = residuals.fitted, residuals.weights[VARIANCE], 0.0, 0.0
     for at in range(start, stop):
-        expected += residuals.fitted[rows[np.uint64(at)]]
-        variance += residuals.weights[VARIANCE, rows[np.uint64(at)]]
-    return count, expected, variance
+        sample = rows[np.uint64(at)]
+        expected, odd_expected = odd_expected, expected + fitted[sample]
+        variance, odd_variance = odd_variance, variance + variances[sample]
+    return count, expected + odd_expected, variance + odd_variance
 
 
 @inline
@@ -176,7 +179,7 @@ def list_prefix_carriers(doubles: DoubleCarriers, prefix: Array, carriers: Carri
     end = count = int64(0)
     label_cells(carriers, prefix, int64(1), doubles.cell_of)
     for feature in prefix:
-        for sample in carriers.rows[carriers.starts[feature, 0, 0] : carriers.starts[feature, -1, -1]]:
+        for sample in carriers_of(carriers, feature):
             cell, doubles.cell_of[sample] = doubles.cell_of[sample], 0
             rows[np.uint64(count)], keys[np.uint64(count)] = sample, cell
             count += cell != 0

@@ -49,6 +49,8 @@ class DrawMatrix(NamedTuple):
     """The response that a 1 in the matrix stands for."""
     largest: int
     """No entry is further from zero."""
+    run: int
+    """This many entries can be summed in int16."""
     total: int
     """The sum of the entries of a draw, which is the same in every draw."""
     rounding: float
@@ -74,7 +76,7 @@ def draw_matrix(draws: NullDraws, first: int, count: int, residuals: Residuals) 
         if residuals.statistic == ACCURACY:
             mass[:count] = np.einsum("ds,s->d", picks, 1 - 2 * residuals.fitted) + residuals.fitted.sum()
         no_donors = np.empty((0, 0), np.int32)
-        return DrawMatrix(count, bits, rounded, no_donors, 1.0, 1, int(response.sum()), 0.0, mass)
+        return DrawMatrix(count, bits, rounded, no_donors, 1.0, 1, _INT16, int(response.sum()), 0.0, mass)
     # Each value must also fit an int16, and any sum an int32.
     sizes = np.abs(response)
     unit = max(_DRAW_ROOT_ERROR * np.sqrt(12 / n_samples), sizes.max() / _INT16, sizes.sum() / 2**30)
@@ -85,7 +87,9 @@ def draw_matrix(draws: NullDraws, first: int, count: int, residuals: Residuals) 
     # The second term is for float32, in which no sum is larger than the number of samples.
     rounding = np.sqrt(((steps * unit - response) ** 2).sum()) + FEW_ROUNDINGS * n_samples
     largest = max(int(np.abs(steps).max()), 1)
-    return DrawMatrix(count, bits, rounded, picks, unit, largest, int(steps.sum()), rounding, mass)
+    return DrawMatrix(
+        count, bits, rounded, picks, unit, largest, _INT16 // largest, int(steps.sum()), rounding, mass
+    )
 
 
 @kernel
@@ -98,7 +102,7 @@ def _fill_values(steps: Array, donors: Array, matrix: Array) -> None:
 
 
 def some_draws(matrix: DrawMatrix, part: slice) -> DrawMatrix:
-    """Return a part of a quantitative batch. It must start at a multiple of `VALUE_COLUMNS`."""
+    """Return a whole batch, or a part of a quantitative one that starts at a multiple of `VALUE_COLUMNS`."""
     return matrix._replace(
         n_draws=part.stop - part.start,
         rounded=matrix.rounded[part.start // VALUE_COLUMNS :],
@@ -119,18 +123,24 @@ def _pack_bits(cases: Array, matrices: Array) -> None:
 
 
 @routine
-def _sum_value_rows(values: Array, rows: Array, start: int, stop: int, sums: Array, at: int) -> None:
-    """Sum each column of a flat int16 matrix over the rows `rows[start:stop]`, into the int32 `sums[at:]`."""
+def _sum_value_rows(
+    values: Array, rows: Array, start: int, stop: int, run: int, sums: Array, at: int
+) -> None:
+    """Sum each column of a flat int16 matrix over the rows `rows[start:stop]`, into the int32 `sums[at:]`.
+
+    Each `run` of rows is first summed in int16, which takes half the additions and no widening. `rows`
+    must be padded.
+    """
     a = b = c = d = convert(0, np.int32)
-    for place in range(start, stop):
-        row, ahead = (
-            rows[np.uint64(place)] * VALUE_COLUMNS,
-            rows[np.uint64(min(place + _ROWS_AHEAD, stop - 1))],
-        )
-        for part in range(0, VALUE_COLUMNS, LANES):
-            prefetch(values, ahead * VALUE_COLUMNS + part)
-        a, b = a + load(values, row), b + load(values, row + LANES)
-        c, d = c + load(values, row + 2 * LANES), d + load(values, row + 3 * LANES)
+    while start < stop:
+        e = f = g = h = convert(0, np.int16)
+        for place in range(start, min(start + run, stop)):
+            row = rows[np.uint64(place)] * VALUE_COLUMNS
+            for part in range(0, VALUE_COLUMNS, LANES):
+                prefetch(values, rows[np.uint64(place + _ROWS_AHEAD)] * VALUE_COLUMNS + part)
+            e, f = e + load(values, row), f + load(values, row + LANES)
+            g, h = g + load(values, row + 2 * LANES), h + load(values, row + 3 * LANES)
+        a, b, c, d, start = a + e, b + f, c + g, d + h, start + run
     for part, total in enumerate((a, b, c, d)):
         store(sums, at + part * LANES, total)
 
@@ -146,7 +156,7 @@ def sum_draws(
     else:
         for lane in range(0, min(matrix.n_draws - first, ROW_BITS), VALUE_COLUMNS):
             values = matrix.rounded[(first + lane) // VALUE_COLUMNS]
-            _sum_value_rows(values, rows, start, stop, sums, at + lane)
+            _sum_value_rows(values, rows, start, stop, matrix.run, sums, at + lane)
 
 
 @inline
