@@ -9,14 +9,14 @@ from scipy.stats import chi2_contingency
 
 from gxgscan.engine import observed
 from gxgscan.engine.bounds import quartic_bound
-from gxgscan.engine.observed.bounds import deviance_above, deviance_may_reach
+from gxgscan.engine.observed.bounds import close_bound, deviance_above
 from gxgscan.engine.observed.contingency import read_counts
 from gxgscan.engine.observed.counts import SUM_ROW, TOTAL
 from gxgscan.engine.observed.margins import empty_marginal_tables, table_of
 from gxgscan.engine.observed.quantized import _cap, quantize
 from gxgscan.engine.packing import Block, count_levels, pack
 from gxgscan.engine.scores import arrange_residuals, cell_layout
-from gxgscan.engine.simd import LANES, convert, store
+from gxgscan.engine.simd import LANES, store
 from gxgscan.engine.statistics import INFORMATION_GAIN
 
 PAGE = " ".join((Path(__file__).parents[2] / "docs/engine.md").read_text(encoding="utf-8").split())
@@ -63,15 +63,13 @@ def test_completed(scanned):
 
 def test_bounded(scanned):
     @numba.njit
-    def bounds(table, called, quantized, coarse, thresholds):
+    def bounds(table, called, quantized, coarse, close):
         store(coarse, 0, deviance_above(table, called, quantized.upper))
-        return [
-            deviance_may_reach(table, called, quantized, convert(each, np.float32)) & 1 for each in thresholds
-        ]
+        store(close, 0, close_bound(table, called, quantized))
 
-    margins, coarse = scanned[0], np.zeros(LANES, np.float32)
-    table = table_of.py_func(margins, 0)
-    assert bounds(table, margins.called, margins.quantized, coarse, np.array([31.7, 31.8])) == [1, 0]
+    margins, (coarse, close) = scanned[0], np.zeros((2, LANES), np.float32)
+    bounds(table_of.py_func(margins, 0), margins.called, margins.quantized, coarse, close)
+    assert 31.7 < close[0] < 31.8
     assert f"coarse bound is {coarse[0]:.2f}" in PAGE
     assert "close bound lies between 31.7 and 31.8" in PAGE
     assert f"lower bound on D(B) is {margins.lower_bounds[0, 0]:.2f}" in PAGE

@@ -75,6 +75,25 @@ def test_a_threshold_at_a_scores_own_value_lets_it_through_but_not_without_the_m
     assert lost[0] == 0 < lost[1]
 
 
+@pytest.mark.parametrize("trait", ["adjusted", "adjusted quantitative"])
+@pytest.mark.parametrize("narrowed", ["fold_margin", "rounded_fold_margin"])
+def test_a_margin_that_fails_gives_the_same_fold_winners_in_any_order(trait, narrowed):
+    case, rule = make_case(600, 60, trait=trait), KeepRule(1, 10, INFORMATION_GAIN)
+    usual = stratified(case.model.residuals(INFORMATION_GAIN, case.folds(10)), 0.3)
+
+    def winners(residuals, prefixes):
+        view = PackedFeatures.of(case.codes.__getitem__, SearchSpace.of(np.arange(60)), residuals)
+        thresholds = np.array([np.inf, *[-np.inf] * 10, np.inf])
+        blocks = (view.space.index(2).block(0, 60, np.array([prefix])) for prefix in prefixes)
+        found = TopK.join([part for block in blocks for part in view.scan(block, thresholds)])
+        return found.fold_winners(rule.statistic).combinations.tolist()
+
+    failing = usual._replace(strata=usual.strata._replace(**{narrowed: -0.5}))
+    forwards = winners(failing, range(59))
+    assert forwards == winners(failing, range(58, -1, -1))
+    assert forwards != winners(usual, range(59))
+
+
 @pytest.mark.parametrize(("centre", "spread"), [(0, 0.5), (0, 2), (-3, 1), (-5, 2), (None, None)])
 def test_rounding_moves_the_root_of_a_score_by_no_more_than_its_stated_deviation(centre, spread):
     """The cells are of every size, and chosen by the trait and the risk, as the worst genotypes would be."""

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import boolean
+from numba import boolean, int64
 
 from gxgscan.engine.jit import Array, inline, kernel, routine
 from gxgscan.engine.packing import Carriers
@@ -343,7 +343,7 @@ def _score_interactions(
 ) -> None:
     """Fill `scores` for `score_interactions`. `tables` and `fit` are scratch."""
     for row in range(len(combinations)):
-        tabulate(tables, combinations[row], carriers, residuals)
+        tabulate(tables, int64(0), combinations[row], carriers, residuals)
         scores.deviance[row] = deviance(tables.whole, fit.layout.called, residuals.binary)
         of_cells, df, of_product = interaction_statistics(fit, tables.whole, combinations[row], 0.0)
         scores.of_cells[row], scores.df[row], scores.of_product[row] = of_cells, df, of_product

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
+from gxgscan.engine.counting import NOTHING
 from gxgscan.engine.jit import Array, inline, kernel, pasted, routine, zeros
-from gxgscan.engine.packing import Carriers, in_state, label_cells
+from gxgscan.engine.packing import Carriers, carriers_of, in_state, label_cells
 from gxgscan.engine.scores import (
     MASS,
     N_MEASURES,
@@ -26,7 +28,7 @@ from gxgscan.engine.scores import (
     is_high_risk,
     mean_residual,
 )
-from gxgscan.engine.simd import TERMS, load, store
+from gxgscan.engine.simd import TERMS, Vector, load, store
 from gxgscan.engine.statistics import DEVIANCE
 
 _CELL_SIZE = 2 * TERMS
@@ -55,12 +57,22 @@ class ExactTables(NamedTuple):
     """Scratch: fold sides x cells x `_CELL_SIZE`, flattened."""
     cell_of: Array
     """Scratch: one number for each sample, left at zero."""
+    margins: Array
+    """Slots x fold sides x states x `TERMS`: the sums of single features that are kept for later tables."""
+    in_slots: Array
+    """The feature that each slot holds, or `NOTHING`."""
 
 
-def empty_exact_tables(layout: CellLayout, residuals: Residuals) -> ExactTables:
-    tables = empty_tables(max(residuals.n_folds, 1) + 1, layout)
-    fold_sides = zeros((len(residuals.totals) * tables.shape[1] * _CELL_SIZE,), np.float64)
-    return ExactTables(tables[0], tables[1:], fold_sides, np.zeros(len(residuals.fold), np.int32))
+def empty_exact_tables(layout: CellLayout, residuals: Residuals, n_slots: int = 1) -> ExactTables:
+    tables, n_sides = empty_tables(max(residuals.n_folds, 1) + 1, layout), len(residuals.totals)
+    return ExactTables(
+        whole=tables[0],
+        folds=tables[1:],
+        fold_sides=zeros((n_sides * tables.shape[1] * _CELL_SIZE,), np.float64),
+        cell_of=np.zeros(len(residuals.fold), np.int32),
+        margins=np.empty((n_slots, n_sides, layout.n_states, TERMS)),
+        in_slots=np.full(n_slots, NOTHING),
+    )
 
 
 @inline
@@ -74,34 +86,69 @@ def _add_terms(tables: ExactTables, samples: Array, offset: int, residuals: Resi
         store(sums, place, load(sums, place) + load(residuals.terms, sample * TERMS))
 
 
+@inline
+def _both_sums(tables: ExactTables, place: int) -> Vector:
+    return load(tables.fold_sides, place) + load(tables.fold_sides, place + TERMS)
+
+
 @pasted
-def _sum_fold_sides(tables: ExactTables, features: Array, carriers: Carriers, residuals: Residuals) -> None:
+def _keep_margin(
+    tables: ExactTables, slot: int, feature: int, carriers: Carriers, residuals: Residuals
+) -> None:
+    """Sum `Residuals.terms` by fold side and by the state of one feature, into a slot."""
+    for state in range(1, carriers.n_states):
+        _add_terms(tables, in_state(carriers, feature, state), state * _CELL_SIZE, residuals)
+    for fold_side in range(len(residuals.totals)):
+        rest = load(residuals.totals, (fold_side, 0))
+        for state in range(1, carriers.n_states):
+            both = _both_sums(tables, (fold_side * len(tables.whole) + state) * _CELL_SIZE)
+            store(tables.margins, (slot, fold_side, state, 0), both)
+            rest -= both
+        store(tables.margins, (slot, fold_side, 0, 0), rest)
+    tables.in_slots[slot] = feature
+
+
+@pasted
+def _sum_fold_sides(
+    tables: ExactTables, slot: int, features: Array, carriers: Carriers, residuals: Residuals
+) -> None:
     """Sum `Residuals.terms` by fold side and cell, in time that is proportional to the carriers.
 
-    Samples are labelled with their cell in all features but the first, whose state is known from its list.
-    A label is cleared when its sample is first added. If that carries a further feature it is then added to
-    cell 0, which does no harm, because cell 0 is overwritten at the end with the total less the other cells.
+    Only the carriers of the features after the first are added. The cells of those who carry none of them
+    are what the others leave of the first feature's margin. A sample's label is cleared when it is first
+    added. If it carries a further feature it is then added to cell 0, which is overwritten.
     """
-    sums, size = tables.fold_sides, len(tables.whole) * _CELL_SIZE
+    sums, size, stride = tables.fold_sides, len(tables.whole) * _CELL_SIZE, carriers.n_states * _CELL_SIZE
     sums[:] = 0
-    label_cells(carriers, features[1:], carriers.n_states * _CELL_SIZE, tables.cell_of)
-    for digit in range(len(features)):
-        for state in range(1, carriers.n_states):
-            samples = in_state(carriers, features[digit], state)
-            _add_terms(tables, samples, 0 if digit else state * _CELL_SIZE, residuals)
+    if tables.in_slots[slot] != features[0]:
+        _keep_margin(tables, slot, features[0], carriers, residuals)
+    label_cells(carriers, features, int64(_CELL_SIZE), tables.cell_of)
+    for feature in features[1:]:
+        _add_terms(tables, carriers_of(carriers, feature), int64(0), residuals)
+    for sample in carriers_of(carriers, features[0]):
+        tables.cell_of[sample] = 0
     for fold_side in range(len(residuals.totals)):
-        first, rest = fold_side * size, load(residuals.totals, (fold_side, 0))
-        for place in range(first + _CELL_SIZE, first + size, _CELL_SIZE):
-            both = load(sums, place) + load(sums, place + TERMS)
-            store(sums, place, both)
-            rest -= both
-        store(sums, first, rest)
+        for state in range(carriers.n_states):
+            first, rest = (
+                fold_side * size + state * _CELL_SIZE,
+                load(tables.margins, (slot, fold_side, state, 0)),
+            )
+            for place in range(first + stride, (fold_side + 1) * size, stride):
+                both = _both_sums(tables, place)
+                store(sums, place, both)
+                rest -= both
+            store(sums, first, rest)
 
 
 @routine
-def tabulate(tables: ExactTables, features: Array, carriers: Carriers, residuals: Residuals) -> None:
-    """Fill `tables.whole` and `tables.folds` for `features`, the first of which is the lowest digit."""
-    _sum_fold_sides(tables, features, carriers, residuals)
+def tabulate(
+    tables: ExactTables, slot: int, features: Array, carriers: Carriers, residuals: Residuals
+) -> None:
+    """Fill `tables.whole` and `tables.folds` for `features`, the first of which is the lowest digit.
+
+    It is faster if the last table that was made with this `slot` had the same first feature.
+    """
+    _sum_fold_sides(tables, slot, features, carriers, residuals)
     for fold in range(len(tables.folds)):
         for cell in range(len(tables.whole)):
             positive = tables.fold_sides[(2 * fold * len(tables.whole) + cell) * _CELL_SIZE :]
@@ -146,7 +193,7 @@ def _score_folds(
 ) -> None:
     """Fill `scores` for `score_folds`. `tables` and the table `training` are scratch."""
     for row in range(len(combinations)):
-        tabulate(tables, combinations[row], carriers, residuals)
+        tabulate(tables, int64(0), combinations[row], carriers, residuals)
         centre = mean_residual(tables.whole, called)
         for fold in range(residuals.n_folds):
             leave_out(tables, fold, training)

@@ -11,7 +11,7 @@ from gxgscan.data import Floats, Integers
 from gxgscan.engine import PERMUTED_TILE_WIDTH, Block, Residuals, TileSizes, tile_width
 from gxgscan.search.space import CombinationIndex
 
-LONGEST_BLOCK = 4e8
+LONGEST_BLOCK = 8e8
 """In cycles: short enough for progress and Ctrl-C, long enough to hide a cluster's overhead."""
 SHORTEST_BLOCK = 2e7
 _FEWEST_BLOCKS = 48

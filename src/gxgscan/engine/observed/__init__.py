@@ -20,9 +20,9 @@ from gxgscan.engine.counting import NOTHING
 from gxgscan.engine.jit import Array, inline, kernel, pasted
 from gxgscan.engine.observed.bounds import (
     accuracy_may_reach,
+    close_bound,
     deviance_above,
     deviance_below,
-    deviance_may_reach,
 )
 from gxgscan.engine.observed.exact import GAIN, HIT, ExactScorer, copies_in, score_suffix
 from gxgscan.engine.observed.interactions import (
@@ -42,7 +42,18 @@ from gxgscan.engine.observed.margins import (
 from gxgscan.engine.observed.quantized import MAIN_CHANNEL, QuantizedResiduals
 from gxgscan.engine.packing import Block, Carriers
 from gxgscan.engine.scores import Residuals, cell_layout, empty_tables
-from gxgscan.engine.simd import LANES, Vector, at_least, convert, larger, load, lowest_bit, root, smaller
+from gxgscan.engine.simd import (
+    LANES,
+    Vector,
+    at_least,
+    convert,
+    larger,
+    load,
+    lowest_bit,
+    root,
+    smaller,
+    store,
+)
 from gxgscan.engine.statistics import ACCURACY, DEVIANCE
 from gxgscan.engine.strata import less_margin
 from gxgscan.engine.tabulation import empty_exact_tables
@@ -85,10 +96,11 @@ def scan_observed(
         thresholds=thresholds,
         best_only=best_only,
         copies=copies_in(block, carriers, top),
+        lane_bounds=np.zeros(LANES, np.float32),
         hits=hits,
         n_hits=n_hits,
         features=np.empty(layout.order, np.int64),
-        tables=empty_exact_tables(layout, residuals),
+        tables=empty_exact_tables(layout, residuals, len(block.suffixes)),
         tabulated=np.full(2, NOTHING),
         training=training,
         subset=subset,
@@ -123,7 +135,9 @@ def _survivors(
     for channel in range(1, quantized.n_channels if survivors or residuals.statistic == ACCURACY else 0):
         complete_channel(margins, second_margin, group, split, channel)
     if survivors and residuals.binary:
-        survivors &= deviance_may_reach(table, called, quantized, threshold)
+        above = smaller(above, close_bound(table, called, quantized))
+        survivors &= at_least(above, threshold)
+    store(scorer.lane_bounds, 0, above)
     if residuals.statistic == ACCURACY:
         survivors |= accuracy_may_reach(table, whole, called, quantized, scorer.thresholds[split])
     return survivors
@@ -165,13 +179,7 @@ def _scan_prefix(
     second_margin = count_prefix(margins, scorer.block, prefix, scorer.carriers, groups)
     of_prefix = convert(0, np.float32)
     with_strata = _least_with_strata(scorer) if scorer.residuals.is_stratified else np.inf
-    most_copies = scorer.copies.most
-    for feature in scorer.block.prefixes[prefix]:
-        most_copies /= scorer.copies.numbers[feature]
-    prefix_critical = np.inf  # It stays infinite if there is no search for interactions.
-    if len(finder.by_df):
-        for feature in scorer.block.prefixes[prefix]:
-            prefix_critical = min(prefix_critical, finder.least_critical[finder.is_main_effect[feature]])
+    most_copies, prefix_critical = scorer.copies.most[prefix], finder.prefix_critical[prefix]
     for group in range(groups[0], groups[1]):
         first = group * LANES
         # One bit for each of the group's suffixes from `start` to `stop`.

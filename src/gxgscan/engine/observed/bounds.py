@@ -80,10 +80,8 @@ def _g_at(cases: Vector, size: Vector, expected: Pair, variance: Vector) -> Vect
 
 
 @routine
-def deviance_may_reach(
-    table: SuffixTable, called: Array, quantized: QuantizedResiduals, threshold: Vector
-) -> int:
-    """Return a bit for each lane whose close upper bound on D reaches `threshold`, for a binary trait.
+def close_bound(table: SuffixTable, called: Array, quantized: QuantizedResiduals) -> Vector:
+    """Return the close upper bound on D, for a binary trait.
 
     Quantized residuals give a cell's expected cases only within `error`. G is convex in the expected cases,
     so it is largest at one end of that interval.
@@ -105,7 +103,7 @@ def deviance_may_reach(
         if is_rounded:
             g_statistic = larger(g_statistic, _g_at(cases, size, (expected - error, most_controls), variance))
         total += g_statistic * most_cases * most_controls / larger(size * variance, TINY)
-    return at_least(total * SAFETY, threshold)
+    return total * SAFETY
 
 
 @inline

@@ -22,13 +22,14 @@ from gxgscan.engine.counting import (
     sum_bit_rows,
 )
 from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
-from gxgscan.engine.observed.quantized import HALF_WORD, QuantizedResiduals, words_per_channel
+from gxgscan.engine.observed.quantized import HALF_WORD, LOW_HALF, QuantizedResiduals, words_per_channel
 from gxgscan.engine.scores import Residuals
 from gxgscan.engine.simd import (
     LANES,
     ROW_BITS,
     ROW_BYTES,
     ROW_WORDS,
+    Vector,
     convert,
     load,
     lowest_bit,
@@ -58,10 +59,12 @@ class ListSums(NamedTuple):
     picked: Array
     pass_counts: Array
     """Scratch for one list's strata: passes x segments x `ROW_WORDS`. It is empty without strata."""
-    pass_weights: Array
-    """Scratch: words x passes (int16), the weights of each pass's stratum."""
+    stratum_weights: Array
+    """Strata x `LANES`: the `weights` of each stratum as one vector, with a lane for each word."""
     paired_weights: Array
-    """The same memory as int32, so that each number holds two passes' weights."""
+    """Scratch: a vector for every two passes. Each lane has their weights in its two halves."""
+    totals: Array
+    """Scratch: one vector, for the list's total in each word."""
 
 
 class Partition(NamedTuple):
@@ -84,19 +87,21 @@ def empty_list_sums(
     keys, picked = empty_list(n_weighed, np.int32), empty_list(n_weighed)
     n_strata = residuals.strata.values.shape[1]
     n_passes = (n_strata + len(residuals.response) // BYTE_ROWS + 2) // 2 * 2 if n_strata else 0
-    counts = zeros((n_passes, N_SEGMENTS, ROW_WORDS), np.uint64)
-    weights = np.zeros((n_words, n_passes), np.int16)
+    stratum_weights = zeros((n_strata, LANES), np.int32)
+    if n_strata:
+        stratum_weights[:, :n_words] = quantized.weights.T
     return ListSums(
-        bits,
-        sums,
-        residuals.n_splits,
-        n_words,
-        quantized.weights,
-        keys,
-        picked,
-        counts,
-        weights,
-        weights.view(np.int32),
+        bits=bits,
+        sums=sums,
+        n_splits=residuals.n_splits,
+        n_words=n_words,
+        weights=quantized.weights,
+        keys=keys,
+        picked=picked,
+        pass_counts=zeros((n_passes, N_SEGMENTS, ROW_WORDS), np.uint64),
+        stratum_weights=stratum_weights,
+        paired_weights=zeros((n_passes // 2, LANES), np.int32),
+        totals=zeros((LANES,), np.int32),
     )
 
 
@@ -169,19 +174,21 @@ def _sum_weights(
 
 
 @inline
-def _weigh_passes(lists: ListSums, n_passes: int, word: int, segment: int, at: int) -> None:
-    """Sum one segment's counts over the passes, weighted for `word` and the next, into two rows of sums.
+def _two_passes(lists: ListSums, pair: int, segment: int) -> tuple[Vector, Vector]:
+    """Return a segment's counts in two passes. They share each lane, which halves the multiplications."""
+    one = load(lists.pass_counts, (2 * pair, segment, 0))
+    other = load(lists.pass_counts, (2 * pair + 1, segment, 0))
+    low = spread_bytes(one, 0) | spread_bytes(other, 0) << HALF_WORD
+    return low, spread_bytes(one, 1) | spread_bytes(other, 1) << HALF_WORD
 
-    The pass after the last must have weights of zero.
-    """
+
+@inline
+def _weigh_passes(lists: ListSums, n_passes: int, word: int, segment: int, at: int) -> None:
+    """Sum one segment's counts over the passes, weighted for `word` and the next, into two rows of sums."""
     a_low = a_high = b_low = b_high = convert(0, np.int32)
     for pair in range((n_passes + 1) // 2):
-        # Two passes share each lane, which halves the multiplications.
-        one = load(lists.pass_counts, (2 * pair, segment, 0))
-        other = load(lists.pass_counts, (2 * pair + 1, segment, 0))
-        low = spread_bytes(one, 0) | spread_bytes(other, 0) << HALF_WORD
-        high = spread_bytes(one, 1) | spread_bytes(other, 1) << HALF_WORD
-        a, b = lists.paired_weights[word, pair], lists.paired_weights[word + 1, pair]
+        low, high = _two_passes(lists, pair, segment)
+        a, b = lists.paired_weights[pair, word], lists.paired_weights[pair, word + 1]
         a_low, a_high = a_low + weigh_halves(low, a), a_high + weigh_halves(high, a)
         b_low, b_high = b_low + weigh_halves(low, b), b_high + weigh_halves(high, b)
     first = at + word * SUM_ROW + segment * ROW_BYTES
@@ -191,28 +198,30 @@ def _weigh_passes(lists: ListSums, n_passes: int, word: int, segment: int, at: i
     store(lists.sums, first + SUM_ROW + LANES, b_high)
 
 
-@routine
+@inline
 def _sum_strata(lists: ListSums, rows: Array, starts: Array, at: int, segments: int) -> None:
     """Sum each weight over one list, whose strata `starts` marks out, into the rows of sums from `at` on.
 
     Each sample is counted once, in a *pass* of samples from one stratum. The passes' counts are kept as
     bytes, and are multiplied by their weights at the end.
     """
-    n_passes = 0
+    n_passes, start = 0, starts[0]
+    totals = paired = convert(0, np.int32)
     for stratum in range(len(starts) - 1):
-        start, stop = starts[stratum], starts[stratum + 1]
-        while start < stop:
-            counts = count_in_bytes(lists.bits, rows, start, min(start + BYTE_ROWS, stop))
+        weights = load(lists.stratum_weights, (stratum, 0))
+        totals += weights * (starts[stratum + 1] - start)
+        while start < starts[stratum + 1]:
+            stop = min(start + BYTE_ROWS, starts[stratum + 1])
+            counts = count_in_bytes(lists.bits, rows, start, stop)
             for segment in range(N_SEGMENTS):
                 store(lists.pass_counts, (n_passes, segment, 0), counts[segment])
-            for word in range(lists.n_words):
-                lists.pass_weights[word, n_passes] = lists.weights[word, stratum]
-            start, n_passes = start + BYTE_ROWS, n_passes + 1
+            is_second = n_passes & 1
+            paired = paired & -is_second | (weights & LOW_HALF) << HALF_WORD * is_second
+            store(lists.paired_weights, (n_passes >> 1, 0), paired)
+            start, n_passes = stop, n_passes + 1
+    store(lists.totals, 0, totals)
     for word in range(lists.n_words):
-        lists.pass_weights[word, n_passes] = total = 0
-        for stratum in range(len(starts) - 1):
-            total += lists.weights[word, stratum] * (starts[stratum + 1] - starts[stratum])
-        store(lists.sums, at + word * SUM_ROW + TOTAL, total)
+        store(lists.sums, at + word * SUM_ROW + TOTAL, lists.totals[word])
     for word in range(0, lists.n_words, 2):
         for segment in range(N_SEGMENTS):
             if segments >> segment & 1:

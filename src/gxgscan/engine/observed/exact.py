@@ -14,6 +14,7 @@ from gxgscan.engine.scores import (
     POSITIVES,
     CellLayout,
     Residuals,
+    Strata,
     accuracy_score,
     deviance,
     explained_by_subsets,
@@ -57,19 +58,18 @@ class Copies(NamedTuple):
     P/k!^2 - 1 combinations before them have the same table. docs/engine.md counts them.
     """
 
-    numbers: Array
-    """As in `Carriers`."""
     of_suffixes: Array
-    """The product of each suffix's numbers (float32, padded)."""
-    most: float
-    """A combination whose product reaches this is not scored."""
+    """The product of each suffix's `Carriers.copy_numbers` (float32, padded)."""
+    most: Array
+    """For each prefix: a suffix whose product reaches this is not scored with it."""
 
 
 def copies_in(block: Block, carriers: Carriers, top: float) -> Copies:
     """Return the `Copies` of a block, for lists that keep `top` combinations."""
     products = np.ones(len(block.suffixes) + LANES, np.float32)
     products[: len(block.suffixes)] = carriers.copy_numbers[block.suffixes].prod(axis=1)
-    return Copies(carriers.copy_numbers, products, float(top + 1) * math.factorial(block.order) ** 2)
+    most = (top + 1) * math.factorial(block.order) ** 2
+    return Copies(products, most / carriers.copy_numbers[block.prefixes].prod(axis=1))
 
 
 class ExactScorer(NamedTuple):
@@ -82,6 +82,8 @@ class ExactScorer(NamedTuple):
     thresholds: Array
     best_only: bool
     copies: Copies
+    lane_bounds: Array
+    """The closest upper bound on D that each suffix of the present group was given (float32)."""
     hits: Array
     """Room for one batch of `HIT`."""
     n_hits: Array
@@ -118,7 +120,7 @@ def _tabulate_once(scorer: ExactScorer, prefix: int, suffix: int) -> None:
     """Fill `scorer.tables` for one combination, unless they hold it already."""
     if scorer.tabulated[0] != prefix or scorer.tabulated[1] != suffix:
         list_features(scorer.block, prefix, suffix, scorer.features)
-        tabulate(scorer.tables, scorer.features, scorer.carriers, scorer.residuals)
+        tabulate(scorer.tables, suffix, scorer.features, scorer.carriers, scorer.residuals)
         scorer.tabulated[0], scorer.tabulated[1] = prefix, suffix
 
 
@@ -173,16 +175,29 @@ def _keep_if_listed(scorer: ExactScorer, prefix: int, suffix: int, score: float,
         hit.positives, hit.negatives = pooled(cells, called, POSITIVES), pooled(cells, called, NEGATIVES)
 
 
+@inline
+def _is_within_margins(strata: Strata, of_fold: float, total: float, rounded: float) -> bool:
+    """Return whether D on all samples, `total`, and the lanes' `rounded` bound are near a fold's score."""
+    expected = of_fold * (1 - strata.fold_share)
+    is_near = total >= less_margin(expected, strata.fold_margin)
+    return is_near and rounded >= less_margin(expected, strata.rounded_fold_margin)
+
+
 @routine
 def _score_training_sets(scorer: ExactScorer, prefix: int, suffix: int, total: float) -> None:
-    """Score a combination on each training set whose threshold is near its D on all samples, `total`."""
-    residuals, strata = scorer.residuals, scorer.residuals.strata
+    """Score a combination on each training set whose threshold is near its D on all samples, `total`.
+
+    One that is too far below its own training score is seen only while the threshold is still low, which
+    depends on the order of the blocks. So it never counts, and every order gives the same winner.
+    """
+    residuals, rounded = scorer.residuals, scorer.lane_bounds[suffix % LANES]
     for fold in range(residuals.n_folds):
-        if total >= less_margin(scorer.thresholds[fold + 1] * (1 - strata.fold_share), strata.fold_margin):
+        if _is_within_margins(residuals.strata, scorer.thresholds[fold + 1], total, rounded):
             _tabulate_once(scorer, prefix, suffix)
             leave_out(scorer.tables, fold, scorer.training)
             score = deviance(scorer.training, scorer.layout.called, residuals.binary)
-            _keep_if_best(scorer, prefix, suffix, fold + 1, score)
+            if _is_within_margins(residuals.strata, score, total, rounded):
+                _keep_if_best(scorer, prefix, suffix, fold + 1, score)
 
 
 @routine

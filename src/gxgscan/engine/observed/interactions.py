@@ -11,7 +11,7 @@ from numba import int64
 
 from gxgscan.engine.interaction import InteractionFit, empty_interaction_fit, interaction_statistics
 from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
-from gxgscan.engine.observed.bounds import deviance_may_reach, lower_orders_below
+from gxgscan.engine.observed.bounds import close_bound, lower_orders_below
 from gxgscan.engine.observed.contingency import SuffixTable
 from gxgscan.engine.observed.estimates import (
     ESTIMATED_FROM_ORDER,
@@ -48,10 +48,13 @@ class InteractionFinder(NamedTuple):
 
     by_df: Array
     is_main_effect: Array
-    least_critical: Array
-    """The two rows' critical values at 1 df, less any margin of the strata: what the bounds must reach."""
+    prefix_critical: Array
+    """For each prefix, the critical value at 1 df that its features call for, less any margin of the strata.
+
+    It is infinite if there is no such search.
+    """
     suffix_critical: Array
-    """For each suffix, the one of those that its own features call for (float32, padded)."""
+    """The same for each suffix (float32, padded). A combination's bounds must reach the lower of the two."""
     rise: float
     """The least that each further df adds to a critical value."""
     levels: Array
@@ -66,11 +69,12 @@ def interaction_finder(
 ) -> InteractionFinder:
     """Prepare a block's search for interactions, or without `critical`, a placeholder for one."""
     suffix_critical = zeros((len(block.suffixes) + LANES,), np.float32)
-    least_critical, rise = np.empty(0), 0.0
+    prefix_critical, rise = np.full(len(block.prefixes), np.inf), 0.0
     if critical:
         by_df, is_main_effect, levels = critical
         lowered = np.maximum(np.sqrt(by_df) - residuals.strata.margin, 0) ** 2
-        least_critical = lowered[:, 1].copy()
+        least_critical = lowered[:, 1]
+        prefix_critical = least_critical[is_main_effect[block.prefixes].max(axis=1, initial=0)]
         suffix_critical[: len(block.suffixes)] = least_critical[is_main_effect[block.suffixes].max(axis=1)]
         most_df = (layout.n_levels - 1) ** layout.order
         # The values rise ever more slowly, so their chord lies below them.
@@ -83,7 +87,7 @@ def interaction_finder(
     room = zeros((ROOM_PER_CELL * len(layout.called) * bool(critical),), np.float32)
     fit = empty_interaction_fit(layout, levels, residuals)
     return InteractionFinder(
-        by_df, is_main_effect, least_critical, suffix_critical, rise, in_lanes, room, fit
+        by_df, is_main_effect, prefix_critical, suffix_critical, rise, in_lanes, room, fit
     )
 
 
@@ -161,7 +165,7 @@ def find_in_group(
         if lanes and binary:
             for channel in range(1, quantized.n_channels):
                 complete_channel(margins, second_margin, group, int64(0), channel)
-            lanes &= deviance_may_reach(whole, layout.called, quantized, needed)
+            lanes &= at_least(close_bound(whole, layout.called, quantized), needed)
     while lanes:
         suffix = first + lowest_bit(lanes)
         lanes &= lanes - 1

@@ -18,7 +18,7 @@ from numba import boolean, int64
 from gxgscan.engine.counting import NOTHING, empty_list
 from gxgscan.engine.jit import CACHE_LINE, Array, inline, pasted, routine, zeros
 from gxgscan.engine.observed.bounds import deviance_below
-from gxgscan.engine.observed.contingency import PLAN_STEP, SuffixTable, TableShape, complete, subtraction_plan
+from gxgscan.engine.observed.contingency import Sources, SuffixTable, TableShape, complete
 from gxgscan.engine.observed.counts import (
     SUM_ROW,
     ListSums,
@@ -55,8 +55,8 @@ class MarginalTables(NamedTuple):
     """Where the whole combination's table starts in the buffer."""
     starts: Array
     """Where each slot starts in the buffer."""
-    plans: Array
-    """Depths x steps, padded: each depth's subtraction plan. The last is for the whole combination."""
+    n_cells: Array
+    """A 0, and then the cells of a table of each depth. The last is the whole combination's."""
     lower_bounds: Array
     """Slots x suffixes, in float32: a lower bound on each cached table's D, on all samples."""
     cached_features: Array
@@ -84,28 +84,25 @@ def count_cached_margins(table_bytes: int, n_prefixes: int) -> int:
 def empty_marginal_tables(
     block: Block, layout: CellLayout, carriers: Carriers, residuals: Residuals, quantized: QuantizedResiduals
 ) -> MarginalTables:
-    """Allocate the cache for a block, and make its tile's bit matrix and its subtraction plans."""
+    """Allocate the cache for a block, and make its tile's bit matrix."""
     (n_prefixes, prefix_size), n_words = block.prefixes.shape, words_per_channel(residuals)
     width = -(-len(block.suffixes) // LANES) * LANES
     n_layers = residuals.n_splits * quantized.n_channels
     gap, n_lists = LANES * (n_words - 1), count_lists_of(prefix_size, layout.n_states)
-    shape = TableShape(block.suffixes.shape[1], layout.n_states, layout.n_levels, width, n_layers, gap)
+    in_suffix, n_states = block.suffixes.shape[1], layout.n_states
+    shape = TableShape(in_suffix, n_states**in_suffix, n_states, layout.n_levels, width, n_layers, gap)
     sizes = [width * shape.n_cells(depth) for depth in range(prefix_size)]
     n_cached = count_cached_margins(4 * n_words * n_layers * sizes[-1], n_prefixes) if prefix_size > 1 else 0
     sizes = [n_lists * SUM_ROW, LANES * shape.n_cells(prefix_size), *sizes, *sizes[-1:] * n_cached]
     starts = n_words * n_layers * np.cumsum(sizes)
     buffer = zeros((starts[-1],), np.int32)
-    plans = np.empty((prefix_size + 1, shape.n_cells(prefix_size)), PLAN_STEP)
-    for depth in range(prefix_size + 1):
-        steps = subtraction_plan(shape, depth, int(starts[depth]), has_second_margin=depth == prefix_size > 1)
-        plans[depth, : len(steps)] = steps
     bits = tile_bit_matrix(carriers, block.suffixes, width, len(residuals.fold))
     return MarginalTables(
         shape=shape,
         buffer=buffer,
         table=int(starts[0]),
         starts=starts[1:],
-        plans=plans,
+        n_cells=np.array([0, *map(shape.n_cells, range(prefix_size + 1))]),
         lower_bounds=np.zeros((prefix_size + n_cached, width), np.float32),
         cached_features=np.full(n_cached, NOTHING),
         n_made=np.zeros(1, np.int64),
@@ -121,7 +118,7 @@ def empty_marginal_tables(
 def _segments(shape: TableShape, groups: Groups) -> int:
     """Return a bit for each segment of the bit matrix that holds a column of these groups."""
     segments = 0
-    for cell in range(1, shape.n_states**shape.suffix_size):
+    for cell in range(1, shape.suffix_cells):
         first = column_of(groups[0] * LANES, cell, shape.width)
         last = column_of(groups[1] * LANES - 1, cell, shape.width)
         segments |= (2 << last // ROW_BYTES) - (1 << first // ROW_BYTES)
@@ -153,13 +150,16 @@ def _fill_slot(
 ) -> None:
     """Make, in `slot`, the table that adds `feature` to that of the depth before, and bound its D."""
     _count(margins, carriers, feature, depth, boolean(False), groups)
-    shape, size = margins.shape, margins.shape.suffix_size + depth
-    steps, called = margins.plans[depth, : shape.n_states**size], margins.called[: shape.n_levels**size]
-    per_group = shape.n_layers * len(steps) * (LANES + shape.gap)
+    shape, first_cells, n_cells = margins.shape, margins.n_cells[depth], margins.n_cells[depth + 1]
+    called = margins.called[: shape.n_levels ** (shape.suffix_size + depth)]
+    per_group, first_margin = (
+        shape.n_layers * n_cells * (LANES + shape.gap),
+        margins.starts[max(depth - 1, 0)],
+    )
     for group in range(groups[0], groups[1]):
-        table = SuffixTable(margins.buffer, margins.starts[slot] + group * per_group, len(steps), shape.gap)
+        table = SuffixTable(margins.buffer, margins.starts[slot] + group * per_group, n_cells, shape.gap)
         for layer in range(shape.n_layers):
-            complete(table, layer, steps, group, layer, int64(0))
+            complete(table, layer, shape, Sources(group, layer, first_margin, first_cells, int64(0)))
         lower_bound = deviance_below(table, called, int64(1), margins.quantized)
         store(margins.lower_bounds, (slot, group * LANES), lower_bound)
 
@@ -236,7 +236,7 @@ def count_prefix(
 @pasted
 def table_of(margins: MarginalTables, split: int) -> SuffixTable:
     """Return the whole combination's table on one split, for the group that was completed last."""
-    n_cells, gap = margins.plans.shape[1], margins.shape.gap
+    n_cells, gap = margins.n_cells[-1], margins.shape.gap
     first = margins.table + split * margins.quantized.n_channels * n_cells * (LANES + gap)
     return SuffixTable(margins.buffer, first, n_cells, gap)
 
@@ -247,5 +247,7 @@ def complete_channel(
 ) -> None:
     """Write one channel of that table for a group, from the sums of `count_prefix` and the two margins."""
     layer = split * margins.quantized.n_channels + channel
-    table = table_of(margins, split)
-    complete(table, channel, margins.plans[-1], group, layer, margins.starts[second_margin])
+    first_margin = margins.starts[max(len(margins.n_cells) - 3, 0)]
+    second = margins.starts[second_margin] if second_margin else 0
+    sources = Sources(group, layer, first_margin, margins.n_cells[-2], second)
+    complete(table_of(margins, split), channel, margins.shape, sources)

@@ -22,6 +22,7 @@ from gxgscan.engine.statistics import ACCURACY
 MAIN_CHANNEL, COUNT_CHANNEL, MASS_CHANNEL = int64(0), int64(1), int64(2)
 HALF_WORD = 16
 """Two counts that each fit in this many bits share one 32-bit word."""
+LOW_HALF = (1 << HALF_WORD) - 1
 STEEPEST = 2.2
 """The most that the root of a cell's term in `UpperBound` can grow, for each unit of x/sqrt(V).
 
