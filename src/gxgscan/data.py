@@ -36,7 +36,7 @@ def exclusions(kind: str, names: ArrayLike, reasons: str | ArrayLike) -> pd.Data
 
 
 def no_exclusions() -> pd.DataFrame:
-    """An empty table of dropped things; `kind` is sample, variant, feature or covariate."""
+    """Return an empty table of things that were left out. `kind` is sample, variant, feature or covariate."""
     return pd.DataFrame(columns=["kind", "id", "reason"], dtype=str)
 
 
@@ -171,6 +171,17 @@ class Features:
     def names(self) -> list[str]:
         return self.table["feature"].tolist()
 
+    def noting(
+        self, notes: Sequence[str] = (), excluded: pd.DataFrame | None = None, **counts: Any
+    ) -> Features:
+        """Return the same features with more `notes` for the user, more `excluded` rows or new `counts`."""
+        if notes:
+            counts["notes"] = [*self.counts.get("notes", ()), *notes]
+        left_out = (
+            self.excluded if excluded is None else pd.concat([self.excluded, excluded], ignore_index=True)
+        )
+        return replace(self, counts=self.counts | counts, excluded=left_out)
+
     def only_samples(self, samples: pd.Index[str], reason: str) -> Features:
         """Return the features on those of their samples that are in `samples`, and list the rest."""
         kept = self.samples.isin(samples)
@@ -178,15 +189,12 @@ class Features:
             return self
         columns, selector = np.flatnonzero(kept), self.selector
         return replace(
-            self,
+            self.noting(excluded=exclusions("sample", self.samples[~kept], reason)),
             samples=self.samples[kept],
             codes=self.codes[:, columns],
             exposure=None if self.exposure is None else self.exposure[columns],
             selector=selector and selector._replace(minor_counts=selector.minor_counts[:, columns]),
             minor_counts=None if self.minor_counts is None else self.minor_counts[:, columns],
-            excluded=pd.concat(
-                [self.excluded, exclusions("sample", self.samples[~kept], reason)], ignore_index=True
-            ),
         )
 
     def to_frame(self, names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -222,5 +230,6 @@ class Features:
 
 
 def dense_rows(codes: Codes | SparseCodes, rows: Integers | list[int] | slice) -> Codes:
+    """Return some rows of a matrix of codes as an ordinary array, whether or not it is sparse."""
     chosen = codes[rows]
     return chosen if isinstance(chosen, np.ndarray) else chosen.toarray()

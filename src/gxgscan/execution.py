@@ -41,6 +41,7 @@ def available_threads() -> int:
 
 
 def thread_count(threads: int | None) -> int:
+    """Return the number of threads that was asked for, or by default all that are available."""
     if threads is not None and threads < 1:
         raise InputError(f"`threads` must be at least 1; got {threads}.")
     return threads or available_threads()

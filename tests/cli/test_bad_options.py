@@ -60,6 +60,10 @@ CASES = [
     ("snps --genes absent.bed", "absent.bed"),
     ("snps --genes words.txt", "words.txt"),
     ("--anchor GENE01 --common-snps words.txt", "words.txt"),
+    ("--anchor GENE01 --common-snps strangers.tsv", "strangers.tsv, given as --common-snps"),
+    ("--anchor GENE01 --exposure group --order 3", "Beside --exposure"),
+    ("--event ill --trait well", "well holds only 0 and 1"),
+    ("--genes unheaded.txt", "unheaded.txt has rows for"),
     ("--where CONS>0.5;1", "--where"),
     ("--where CONS+1>(2)", "--where"),
     ("--where CONS[0]>0.5", "--where"),
@@ -108,7 +112,9 @@ def folder(exome, tmp_path_factory):
     people = pd.DataFrame({"IID": trait.samples, "ill": trait.values.astype(int), "same": 1})
     people = people.assign(age=rng.uniform(20, 80, len(people)), height=rng.normal(size=len(people)))
     people["group"] = rng.choice(list("abc"), len(people))
+    people["well"] = 1 - people["ill"]
     people.to_csv(folder / "people.tsv", sep="\t", index=False)
+    people[["IID", "same", "well", "ill"]].to_csv(folder / "unheaded.txt", sep=" ", index=False, header=False)
     texts = {
         "empty.txt": "",
         "words.txt": "Dear colleague\nplease find my files attached\n",

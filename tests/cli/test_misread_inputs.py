@@ -164,6 +164,7 @@ def test_an_iid_in_two_families_is_named_where_the_genotypes_have_no_families():
         (["--fold-column", "ill"], "ill is the trait"),
         (["--fold-column", "fold", "--folds", 5], "--folds 5 disagrees with --fold-column, which gives 3"),
         (["--fold-column", "fold", "--folds", 0], "--folds 0 disagrees"),
+        (["--fold-column", "fold", "--folds", 10], "--folds 10 disagrees"),
         (["--combinations", "pairs.txt", "--order", 3], "some of order 2, which --order leaves out"),
         (["--remove", ""], "--remove was given an empty value"),
         (["--out", ""], "--out was given an empty value"),
@@ -173,6 +174,18 @@ def test_options_that_cannot_be_followed_are_refused(options, cause):
     write_families("people.tsv", ["ill", "fold"])
     Path("pairs.txt").write_text("rs0 rs1\n")
     assert cause in refuse(*three_snps(), *options, "--dry-run")
+
+
+def test_an_order_that_no_listed_combination_has_is_named():
+    Path("list.txt").write_text("rs0 rs1\n")
+    said = succeed(*three_snps(), "--combinations", "list.txt", "--order", "2-3", "--dry-run").err
+    assert "lists none of order 3" in said
+
+
+def test_a_list_of_common_snps_that_matches_nothing_is_called_by_its_option(exome):
+    Path("list.txt").write_text("rs0\n")
+    common = ["--common-snps", exome.genotypes, "--common-extract", "list.txt"]
+    assert "No entry of --common-extract" in refuse("genes", *exome.inputs, *common, "--dry-run")
 
 
 def test_a_name_alone_among_combinations_is_all_that_order_1_covers():

@@ -137,6 +137,19 @@ def test_the_pedigree_of_a_fam_file_counts(tmp_path):
     assert "Allowed for 600 pairs of relatives from the pedigree." in said
 
 
+@pytest.mark.parametrize("with_pedigree", [False, True])
+def test_the_answer_says_when_the_samples_are_too_many_to_compare(tmp_path, monkeypatch, with_pedigree):
+    for module in ("estimate", "adjusting", "sentences"):
+        monkeypatch.setattr(f"gxgscan.structure.{module}.MOST_SAMPLES", 300)
+    rng = np.random.default_rng(41)
+    genotypes, family = sibships(rng, 100, 200)
+    parents = {"FID": family, "PAT": "father", "MAT": "mother"} if with_pedigree else {}
+    path = write_plink(tmp_path / "c.bed", genotypes, rng.standard_normal(400), **parents)
+    said = " ".join(succeed("snps", path, *QUICK, "--no-report", "--out", tmp_path / "out").out.split())
+    assert "Relatives were not sought in the genotypes, as there are more than 300 samples." in said
+    assert ("from the pedigree" in said, "rule out" in said) == (with_pedigree, False)
+
+
 def test_sex_is_a_covariate_where_a_feature_lies_on_x(tmp_path):
     rng = np.random.default_rng(5)
     genotypes, male = unrelated(rng, 600, 10), rng.random(600) < 0.5

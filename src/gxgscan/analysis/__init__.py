@@ -112,9 +112,8 @@ def _choose_folds(
 def _announce_inputs(features: Features, trait: Trait, execution: Execution) -> None:
     """Tell the user which samples and features will be analysed, and what structure the samples have."""
     if execution.messages:
-        found = trait.structure.record["sentences"] if trait.structure else []
-        lines = [("" if place else "Structure", sentence) for place, sentence in enumerate(found)]
-        execution.say(account.as_text(account.account_of_features(features, trait) + lines))
+        lines = account.account_of_features(features, trait) + account.structure_lines(trait)
+        execution.say(account.as_text(lines))
 
 
 def _check_and_announce_search(

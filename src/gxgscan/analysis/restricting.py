@@ -33,6 +33,11 @@ def restrict_search(
                 "be at most 2. For a higher order, group it into a few categories."
             )
     if exact.anchor and (exposure or inputs.genes_against_snps):
+        if max(settings.orders) != 2:
+            raise InputError(
+                f"Beside `{'exposure' if exposure else 'common_snps'}`, each `anchor` is searched in pairs. "
+                "Give `order=2` or `order=1-2`."
+            )
         # Partners are of another kind, so an anchor that is itself a common SNP goes with the burdens.
         anchor_kinds = set(kinds[names.isin(exact.anchor)])
         is_partner = kinds.map(lambda kind: bool(anchor_kinds - {kind}))

@@ -49,6 +49,7 @@ def _top_level(
 
 
 def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    """Return the Typer application with these commands. Only their modules are imported."""
     app = typer.Typer(
         callback=_top_level,
         add_completion=False,
@@ -81,7 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def run_program() -> None:
-    """The `gxgscan` program. Once stopped, it does not wait for threads that are still compiling."""
+    """Run the `gxgscan` program. Once stopped, it does not wait for threads that are still compiling."""
     # Job schedulers stop a run with SIGTERM, which should save its work as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, TextIOWrapper):

@@ -13,15 +13,17 @@ LOG_EVERY_SECONDS = 30
 
 
 def say(message: str) -> None:
+    """Print a message on stderr."""
     _print(message, sys.stderr)
 
 
 def answer(text: object) -> None:
+    """Print a result on stdout."""
     _print(text, sys.stdout)
 
 
 def _print(text: object, stream: TextIO) -> None:
-    """A reader that stops early, as `head` does, must not stop the command from saving its work."""
+    """Print, and carry on if the reader has stopped, as `head` does, so that the work is still saved."""
     try:
         print(text, file=stream, flush=True)
     except BrokenPipeError:

@@ -36,7 +36,7 @@ def find_conditions(
     Returns
     -------
     tuple
-        The features, with the lists' notes and absent names added to their account; and for each exact
+        The features, with the lists' notes and absent names added; and for each exact
         name, its level in each of the features' samples.
     """
     if not entries:
@@ -74,10 +74,8 @@ def find_conditions(
             f'`condition` names the gene {genes[0]}, which has no fixed burden under `scheme="effect"`, as '
             "its variants are chosen on the trait. Name its variants instead, or choose another `scheme`."
         )
-    notes = [*features.counts.get("notes", []), *finder.notes, f"Conditioned on {examples(names, 20)}."]
-    absent = exclusions("feature", list(finder.absent), NOT_FOUND)
-    excluded = pd.concat([features.excluded, absent], ignore_index=True)
-    features = replace(features, counts=features.counts | {"notes": notes}, excluded=excluded)
+    notes = [*finder.notes, f"Conditioned on {examples(names, 20)}."]
+    features = features.noting(notes, exclusions("feature", list(finder.absent), NOT_FOUND))
     return features, {name: levels[name] for name in names}
 
 
@@ -164,7 +162,7 @@ def _decode(
         trait.samples,
         keep_named,
         qc=QcSettings(keep_filtered=True),
-        not_variants=[trait.name, *trait.covariates] if genotypes.mixes_in_traits else [],
+        not_variants=[trait.name, *trait.covariates],
         progress=progress,
     )
     sites, named, codes = map(np.concatenate, zip(*blocks, strict=True))

@@ -14,7 +14,7 @@ import pandas as pd
 from gxgscan.data import Flags
 from gxgscan.errors import InputError
 from gxgscan.features.where import Compound, is_frequency, parse_where
-from gxgscan.io.genes import GeneFiles, is_vcf, read_gene_files
+from gxgscan.io.genes import GeneFiles, is_vcf, read_gene_files, refuse_rows_of_samples
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.info import listed_values
 from gxgscan.io.genotypes.opening import open_annotations
@@ -29,6 +29,8 @@ _ANNOTATION_PREFIXES = ("CSQ", "ANN", "BCSQ", "EFF", "VEP")
 
 
 class Field(NamedTuple):
+    """A field's name, and where it is found, such as `OWN_INFO`."""
+
     name: str
     source: str
 
@@ -53,18 +55,23 @@ class FieldChoice:
         return any(field.source in (TRANSCRIPT, MEMBERSHIP) for field in self.fields.values())
 
     def read_gene_files(
-        self, paths: Sequence[str], build: str | None, score_column: str | None
+        self, paths: Sequence[str], genotypes: Genotypes, score_column: str | None
     ) -> GeneFiles | None:
         """Read any gene files, with the fields that are needed of the annotated VCFs among them."""
         if not paths:
             return None
-        return read_gene_files(
-            paths,
-            build=build,
-            score_column=score_column,
-            info_fields=self.names(SITES_INFO),
-            transcript_fields=self.names(TRANSCRIPT),
-        )
+        try:
+            return read_gene_files(
+                paths,
+                build=genotypes.build,
+                score_column=score_column,
+                info_fields=self.names(SITES_INFO),
+                transcript_fields=self.names(TRANSCRIPT),
+            )
+        except InputError:
+            for path in paths:
+                refuse_rows_of_samples(path, genotypes.samples)
+            raise
 
     def passing(self, members: pd.DataFrame, table: pd.DataFrame) -> tuple[Flags, list[str]]:
         """Flag the rows of `members` that pass, and give sentences on the variants that do.
@@ -149,7 +156,10 @@ def choose_fields(
 
 
 def _find_field(typed: str, known: Collection[Field]) -> Field:
-    """A name may differ in letter case. INFO/AF and CSQ/AF tell apart two fields of one name."""
+    """Return the field that a name in `where` stands for.
+
+    A name may differ in letter case. INFO/AF and CSQ/AF tell apart two fields of one name.
+    """
     prefix, _, name = typed.partition("/")
     if prefix.upper() in ("INFO", *_ANNOTATION_PREFIXES) and name:
         known = [each for each in known if (each.source == TRANSCRIPT) != (prefix.upper() == "INFO")]

@@ -149,7 +149,7 @@ def _weighted_members(
         options.where, genotypes, options.genes, with_loftee=options.scheme == "functional"
     )
     files = choice.read_gene_files(
-        options.genes, genotypes.build, None if options.conservation else options.score_column
+        options.genes, genotypes, None if options.conservation else options.score_column
     )
     _check_inputs(genotypes, files, options)
     masks: Sequence[str | None] = split_names(options.mask) or [None]

@@ -63,7 +63,7 @@ def join_features(first: Features, second: Features) -> Features:
 
 
 def _minor_counts(features: Features) -> SparseCodes:
-    """A SNP has no variant besides the one that it may share, so its row is never read, and stays empty."""
+    """Return `Features.minor_counts`. SNPs get empty rows, since only a gene's variants are read from it."""
     if features.minor_counts is not None:
         return features.minor_counts
     return cast(SparseCodes, csr_array((len(features.variants), len(features.samples)), dtype=np.int8))

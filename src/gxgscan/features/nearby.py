@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import Codes, Features
+from gxgscan.features.snps import snp_tables
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, Sites, in_use
 from gxgscan.io.genotypes.selection import VariantSelection, regions_in_table, unique_names
-from gxgscan.qc.variants import decode_variants
+from gxgscan.qc.variants import decode_variants, variant_table
 from gxgscan.settings import QcSettings
 
 
@@ -33,14 +34,6 @@ def nearby_variants(
 
     blocks, _ = decode_variants(replace(genotypes, selection=selection), samples, passed, qc=qc, as_snps=True)
     sites, codes = map(np.concatenate, zip(*blocks, strict=True))
-    names = pd.array(np.array(unique_names(sites), dtype=object)[in_use(sites)], dtype="str")
-    sites = sites[in_use(sites)]
-    variants = pd.DataFrame(
-        {"feature": names, "variant": names}
-        | {name: sites[name].copy() for name in ("chrom", "pos", "ref", "alt")}
-        | {"minor_allele": np.where(sites["counts_ref"], sites["ref"], sites["alt"])}
-        | {"maf": sites["mac"] / sites["n_alleles"], "mac": sites["mac"].astype(np.int64)}
-    )
-    places = {"chrom": variants["chrom"], "start": variants["pos"], "end": variants["pos"]}
-    table = pd.DataFrame({"feature": names, "kind": "snp", **places, "n_variants": 1})
+    kept, names = in_use(sites), np.array(unique_names(sites), dtype=object)
+    table, variants = snp_tables(variant_table(sites[kept], pd.array(names[kept], "str"), pd.DataFrame()))
     return Features(table, samples, codes, variants)

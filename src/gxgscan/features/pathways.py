@@ -35,7 +35,7 @@ def with_pathways(genes: Features, files: Mapping[str, dict[str, list[str]]]) ->
     """Add a feature for each gene set of the files, or one for each mask where genes have several."""
     if not files:
         return genes
-    table, notes = genes.table, list(genes.counts.get("notes", ()))
+    table, notes = genes.table, list[str]()
     rows_of_gene = table.groupby(_gene_names(table), sort=False).indices
     finder = FeatureFinder([str(name) for name in rows_of_gene])
     masks = table["mask"].to_numpy() if "mask" in table else np.full(len(table), "")
@@ -71,11 +71,7 @@ def with_pathways(genes: Features, files: Mapping[str, dict[str, list[str]]]) ->
         )
     features = _with_burdens(genes, pd.DataFrame(described), members)
     left_out = exclusions("feature", too_small, "a pathway with fewer than two genes")
-    return replace(
-        features,
-        excluded=pd.concat([features.excluded, left_out], ignore_index=True),
-        counts=features.counts | {"pathways": len(members), "notes": notes},
-    )
+    return features.noting(notes, left_out, pathways=len(members))
 
 
 def tertile_cut_points(n_genes: Integers) -> list[int]:
@@ -148,8 +144,7 @@ def pair_pathways(features: Features, settings: SearchSettings) -> Features:
             f"Pairs that are not searched, as they are of pathways that share a gene or have "
             f"no other: {n_skipped:,}."
         )
-    counts = {"features": len(features), "notes": [*features.counts.get("notes", ()), *notes]}
-    return replace(features, pairs=_distinct(kept), counts=features.counts | counts)
+    return replace(features.noting(notes, features=len(features)), pairs=_distinct(kept))
 
 
 def _gene_names(table: pd.DataFrame) -> np.ndarray:

@@ -35,7 +35,7 @@ def labelled_snps(genotypes: Genotypes, options: SnpSettings, decode: Callable[.
 
 def _chosen(genotypes: Genotypes, options: SnpSettings, decode: Callable[..., Variants]) -> Variants:
     choice = choose_fields(options.where, genotypes, options.genes)
-    files = choice.read_gene_files(options.genes, genotypes.build, None)
+    files = choice.read_gene_files(options.genes, genotypes, None)
     variants = decode(
         genotypes.keeping(choice.names(TRANSCRIPT)),
         info_fields=choice.names(OWN_INFO),

@@ -61,6 +61,22 @@ def snp_features(
     for row in np.flatnonzero(variants["minor_is_ref"] & (variants["alt"] == PLACEHOLDER_ALLELES[1])):
         np.subtract(2, codes[row], out=codes[row], where=codes[row] != MISSING)
 
+    table, listed = snp_tables(variants)
+    return Features(
+        table,
+        passed.samples,
+        codes,
+        variants=listed,
+        excluded=passed.excluded[["kind", "id", "reason"]],
+        counts=passed.counts,
+        settings=as_json(options) | {"qc": asdict(qc), "selection": genotypes.settings},
+        markers=passed.markers,
+        remake=partial(snp_features, genotypes, qc=qc, **vars(options)),
+    )
+
+
+def snp_tables(variants: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return `Features.table` and `Features.variants` for the SNPs of a `Variants.table`."""
     chrom = variants["chrom"].mask(variants["chrom"].isin(UNKNOWN_CHROMOSOMES))
     pos = variants["pos"].astype("Int64").mask(chrom.isna() | (variants["pos"] == 0))
     names = variants["variant"]
@@ -68,14 +84,4 @@ def snp_features(
         {"feature": names, "kind": "snp", "chrom": chrom, "start": pos, "end": pos, "n_variants": 1}
     ).join(variants.filter(["call_rate", "cm", "gene"]))
     listed = variants.assign(feature=names, chrom=chrom, pos=pos)
-    return Features(
-        table,
-        passed.samples,
-        codes,
-        variants=listed.filter([*_VARIANT_COLUMNS, *CALL_CHECKS]),
-        excluded=passed.excluded[["kind", "id", "reason"]],
-        counts=passed.counts,
-        settings=as_json(options) | {"qc": asdict(qc), "selection": genotypes.settings},
-        markers=passed.markers,
-        remake=partial(snp_features, genotypes, qc=qc, **vars(options)),
-    )
+    return table, listed.filter([*_VARIANT_COLUMNS, *CALL_CHECKS])

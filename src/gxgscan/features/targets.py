@@ -16,8 +16,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from gxgscan.data import Features, exclusions
 from gxgscan.errors import InputError
 from gxgscan.io.tables import examples, read_names, read_rows
@@ -47,12 +45,11 @@ def find_targets(features: Features, settings: SearchSettings) -> tuple[Features
                 f"`combinations` lists some of order {min(other)}, which `order` leaves out. "
                 "The lengths of the combinations are the orders, so leave `order` out or shorten the list."
             )
-    notes = [*features.counts.get("notes", []), *finder.notes]
-    features = replace(features, counts=features.counts | {"notes": notes})
+        if settings.was_given("orders") and (unused := set(settings.orders) - set(exact["orders"])):
+            finder.notes.append(f"--combinations lists none of order {min(unused)}, so that is not searched.")
+    features = features.noting(finder.notes, exclusions("feature", list(finder.absent), NOT_A_FEATURE))
     if finder.absent:
-        excluded = [features.excluded, exclusions("feature", list(finder.absent), NOT_A_FEATURE)]
-        counts = features.counts | {"targets_absent": len(finder.absent)}
-        features = replace(features, excluded=pd.concat(excluded, ignore_index=True), counts=counts)
+        features = features.noting(targets_absent=len(finder.absent))
     return features, replace(settings, **exact)
 
 
@@ -71,7 +68,7 @@ def target_entries(settings: SearchSettings) -> list[str]:
 
 
 class FeatureFinder:
-    """Finds features by name, and keeps account of the lists that it reads.
+    """Finds features by name, and counts the matches of the lists that it reads.
 
     A name that no feature has exactly may differ in letter case. Failing that, it may be the symbol or the
     ID alone of a gene that is named by both. A name that fits several features is refused.

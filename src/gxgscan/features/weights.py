@@ -100,7 +100,7 @@ def _functional(
 
 
 def _means_none(category: str) -> bool:
-    """regenie's category NULL holds the variants of a set that the annotation file does not describe."""
+    """Return whether a category is regenie's NULL, for the variants that have no annotation."""
     return category.casefold() in MISSING_WORDS
 
 

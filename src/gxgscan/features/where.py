@@ -20,10 +20,10 @@ import pandas as pd
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.info import as_numbers, listed_values
+from gxgscan.io.tables import NUMBER
 
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[=!<>]=|&&|\|\||[\w./+:-]+|\S""")
 _WORD = re.compile(r"[\w./+:-]+")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SPELLINGS = {"&&": "and", "&": "and", "||": "or", "|": "or", "!": "not", "=": "=="}
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MISSING = ("missing", ".", "na", "")
@@ -32,6 +32,8 @@ _MOST_NESTED = 30
 
 
 class Comparison(NamedTuple):
+    """One comparison in the expression, such as `REVEL > 0.5`."""
+
     field: str
     operator: str
     value: str
@@ -39,7 +41,7 @@ class Comparison(NamedTuple):
 
     @property
     def fields(self) -> list[str]:
-        compares_two = self.operator in _ORDERINGS and not _NUMBER.fullmatch(self.value)
+        compares_two = self.operator in _ORDERINGS and not NUMBER.fullmatch(self.value)
         return [self.field, self.value] if compares_two else [self.field]
 
     @property
@@ -47,7 +49,10 @@ class Comparison(NamedTuple):
         return self.value.casefold() in _MISSING
 
     def holds(self, columns: Mapping[str, pd.Series[str]]) -> Flags:
-        """A missing value equals nothing but `missing`, and is neither above nor below any number."""
+        """Flag the rows that pass.
+
+        A missing value equals nothing but `missing`, and is neither above nor below any number.
+        """
         if self.operator in _ORDERINGS:
             own, *other = (_numbers(columns[name], name) for name in self.fields)
             return np.asarray(_ORDERINGS[self.operator](own, other[0] if other else float(self.value)))
@@ -59,12 +64,14 @@ class Comparison(NamedTuple):
         values = listed_values(text)
         if self.tests_missing:
             return not values
-        if _NUMBER.fullmatch(self.value):
-            return float(self.value) in [float(each) for each in values if _NUMBER.fullmatch(each)]
+        if NUMBER.fullmatch(self.value):
+            return float(self.value) in [float(each) for each in values if NUMBER.fullmatch(each)]
         return self.value.casefold() in [each.casefold() for each in [text, *values]]
 
 
 class Compound(NamedTuple):
+    """Several parts of the expression joined by `and` or `or`, or one under `not`."""
+
     word: str
     """and, or, or not."""
     parts: list[Comparison | Compound]
@@ -87,7 +94,7 @@ def is_frequency(field: str) -> bool:
 
 
 def _numbers(texts: pd.Series[str], name: str) -> Floats:
-    """A variant that a reference panel lacks is among the rarest, so a missing frequency is 0."""
+    """Return a field's numbers. A missing frequency is 0, since a variant that a panel lacks is rare."""
     numbers = as_numbers(texts, f"{name}, which `where` compares with a number,")
     return np.nan_to_num(numbers) if is_frequency(name) else numbers
 

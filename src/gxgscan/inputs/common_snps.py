@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import pandas as pd
 
 from gxgscan.data import Features, Trait
 from gxgscan.errors import InputError
@@ -15,7 +14,9 @@ from gxgscan.features.snps import snp_features
 from gxgscan.io.builds import check_build
 from gxgscan.io.genotypes import Genotypes, read_genotypes
 from gxgscan.io.genotypes.calls import Sites
+from gxgscan.io.genotypes.lists import Listing
 from gxgscan.io.genotypes.selection import VariantSelection
+from gxgscan.io.tables import examples
 from gxgscan.settings import (
     COMMON_MAF,
     CollapseSettings,
@@ -37,16 +38,10 @@ class _SharedExclusions(VariantSelection):
     unmatched: dict[Path | None, int] = field(default_factory=dict)
     """For each list that matched nothing in a set, the `id` of its selection. Both hold this one object."""
 
-    def describe_matches(self, sites: Sites) -> list[str]:
-        notes = []
-        for each in self.lists:
-            try:
-                notes.append(each.describe_matches(sites))
-            except InputError:
-                missed_first = self.unmatched.setdefault(each.listing.path, id(self))
-                if each.listing.option != "exclude" or missed_first != id(self):
-                    raise
-        return notes
+    def _may_match_nothing(self, listing: Listing, sites: Sites) -> bool:
+        if super()._may_match_nothing(listing, sites):
+            return True
+        return listing.option == "exclude" and self.unmatched.setdefault(listing.path, id(self)) == id(self)
 
 
 def open_common_snps(config: RunConfig, genotypes: Genotypes) -> tuple[Genotypes, Genotypes]:
@@ -72,6 +67,7 @@ def open_common_snps(config: RunConfig, genotypes: Genotypes) -> tuple[Genotypes
 
 
 def common_snp_qc(least_maf: float | None, genes: CollapseSettings) -> QcSettings:
+    """Return the common SNPs' QC. Its frequency limit keeps out every variant that may be in a burden."""
     qc = QcSettings.for_snps(maf=max(COMMON_MAF, genes.largest_maf) if least_maf is None else least_maf)
     if qc.maf < genes.largest_maf:
         raise InputError(
@@ -83,16 +79,26 @@ def common_snp_qc(least_maf: float | None, genes: CollapseSettings) -> QcSetting
 
 def burdens_and_snps(
     make_burdens: Callable[[Trait], Features],
+    genotypes: Genotypes,
     arrays: Genotypes,
-    typed: pd.Index[str],
     qc: QcSettings,
     progress: Progress | None,
     trait: Trait,
 ) -> Features:
     """Make genes' burdens and the common SNPs of `arrays`, on the samples that have both."""
+    if not arrays.samples.isin(genotypes.samples).any():
+        raise InputError(
+            f"{arrays.paths[0]}, given as `common_snps`, shares no sample with {genotypes.paths[0]}. "
+            f"It has {examples(arrays.samples)}, and that file has {examples(genotypes.samples)}. "
+            "Write the IDs alike."
+        )
+    typed = arrays.samples.union(list(genotypes.unselected))
     trait = trait.only_samples(typed, "--common-snps has no calls")
     burdens = make_burdens(trait)
-    snps = snp_features(arrays, trait.for_samples(burdens.samples), qc=qc, progress=progress)
+    try:
+        snps = snp_features(arrays, trait.for_samples(burdens.samples), qc=qc, progress=progress)
+    except InputError as error:
+        raise type(error)(re.sub("`(extract|maf)`", r"`common_\1`", str(error))) from None
     notes = [f"Common SNPs: {note.replace('--extract', '--common-extract')}" for note in snps.counts["notes"]]
     excluded = snps.excluded[snps.excluded["kind"] != "sample"]
     joined = join_features(burdens, replace(snps, excluded=excluded, counts=snps.counts | {"notes": notes}))

@@ -149,16 +149,14 @@ def _feature_maker(
 ) -> tuple[Callable[[Trait], Features], list[Genotypes]]:
     """Return `Inputs.make_features`, and what it reads: the run's own genotypes, then any common SNPs."""
     if not (collapsing := config.collapse):
-        return partial(snp_features, genotypes, qc=config.qc, progress=progress, **vars(config.snps)), [
-            genotypes
-        ]
+        make_snps = partial(snp_features, genotypes, qc=config.qc, progress=progress, **vars(config.snps))
+        return make_snps, [genotypes]
     opened = list(open_common_snps(config, genotypes)) if config.common.common_snps else [genotypes]
     make = partial(collapse, opened[0], qc=config.qc, progress=progress, **vars(collapsing))
     if len(opened) == 1:
         return make, opened
-    typed = opened[1].samples.union(list(genotypes.unselected))
     snp_qc = common_snp_qc(config.common.common_maf, collapsing)
-    return partial(burdens_and_snps, make, opened[1], typed, snp_qc, progress), opened
+    return partial(burdens_and_snps, make, opened[0], opened[1], snp_qc, progress), opened
 
 
 def files_named(cohort: CohortFiles, genotypes: Genotypes) -> list[Path]:

@@ -22,35 +22,10 @@ _BUILDS = {
     "GRCm39": (195_154_279, "grcm39|mm39"),
 }
 """Each build's length of chromosome 1, and the words for it."""
-_GRCH38_VERSIONS = (
-    11,
-    12,
-    12,
-    12,
-    10,
-    12,
-    14,
-    11,
-    12,
-    11,
-    10,
-    12,
-    11,
-    9,
-    10,
-    10,
-    11,
-    10,
-    10,
-    11,
-    9,
-    11,
-    11,
-    10,
-)
+_GRCH38_VERSIONS = "11 12 12 12 10 12 14 11 12 11 10 12 11 9 10 10 11 10 10 11 9 11 11 10"
 _REFSEQ_BUILDS = {
-    f"NC_{number:06}.{version - older}": build
-    for number, version in enumerate(_GRCH38_VERSIONS, 1)
+    f"NC_{number:06}.{int(version) - older}": build
+    for number, version in enumerate(_GRCH38_VERSIONS.split(), 1)
     for older, build in enumerate(["GRCh38", "GRCh37"])
 }
 """RefSeq's names of human chromosomes end in a version, which rose by one from GRCh37 to GRCh38."""

@@ -81,6 +81,7 @@ def in_gene(term: str) -> bool:
 
 
 def impact_of(term: str) -> str:
+    """Return a consequence's impact. One that is not known is MODIFIER."""
     return _IMPACT.get(_STANDARD.get(term.lower(), term), "MODIFIER")
 
 
@@ -104,6 +105,7 @@ def terms_of(category: str) -> list[str]:
 
 
 def is_inside(category: str) -> bool:
+    """Return whether any part of a group file's category puts a variant inside its gene."""
     return any(map(in_gene, terms_of(category)))
 
 

@@ -43,6 +43,7 @@ def _plain_number(cell: str) -> str:
 
 
 def parse_position(path: FilePath, line: int, cell: str) -> int:
+    """Return a cell's position, or refuse its line."""
     if cell.isdecimal() and len(cell) <= 12:
         return int(cell)
     if not is_position(cell):
@@ -103,6 +104,7 @@ def data_rows(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def malformed_line(path: FilePath, row: Row, expected: str) -> InputError:
+    """Return the error for a line that lacks the `expected` cells."""
     return InputError(
         f"{path}, line {row.line} ({examples(row.cells, 5)}) does not fit the file's other lines: "
         f"{expected}. Mend or delete the line, or copy the file again if it may be truncated."

@@ -27,7 +27,7 @@ from gxgscan.io.tables import (
     name_key,
     read_table,
 )
-from gxgscan.io.text import filled_lines, is_workbook, text_lines
+from gxgscan.io.text import damaged, filled_lines, is_workbook, text_lines
 from gxgscan.settings import FilePath
 
 FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
@@ -166,7 +166,7 @@ def read_plink_samples(path: FilePath, *, oxford: bool = False) -> pd.DataFrame:
     """
     lines = list(dropwhile(lambda each: _is_plink_comment(each[1]), filled_lines(path)))
     if len(lines) < 1 + oxford:
-        raise InputError(f"{path} is truncated or corrupt: it lists no samples. Copy or write it again.")
+        raise damaged(path, "it lists no samples")
     first = lines[0][1].split()
     if not oxford and first[0].upper() not in _PSAM_HEADERS:
         names = [*FAM_COLUMNS, *(f"PHENO{number}" for number in range(1, len(first) - 4))]
@@ -333,6 +333,7 @@ def _id_column(table: pd.DataFrame, path: FilePath) -> str:
 
 
 def could_be_ids(cells: pd.Series[str]) -> bool:
+    """Return whether a column's cells are all different, and not all decimal fractions."""
     return cells.is_unique and not cells.str.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?").all()
 
 

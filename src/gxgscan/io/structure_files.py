@@ -17,6 +17,8 @@ StructureKeyword: TypeAlias = Genotypes | FilePath | Sequence[FilePath] | bool |
 
 
 class StructureFiles(NamedTuple):
+    """The settings of sample structure, with the files that they name opened."""
+
     settings: StructureSettings = StructureSettings()
     genotypes: Genotypes | None = None
     """The other genotypes of the same samples, if any were given."""

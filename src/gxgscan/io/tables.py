@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, islice, takewhile
@@ -23,7 +24,8 @@ from gxgscan.settings import FilePath
 
 MISSING_WORDS = frozenset(["", ".", "na", "nan", "n/a", "#n/a", "<na>", "null"])
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_PLAIN_NUMBERS = re.compile(r"[-+.eE0-9]*")
 _MEANT_AS_NUMBER = re.compile(r"[-+(]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[-)%]?|[-+]?inf(inity)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _CELLS_JUDGED = 2000
@@ -41,17 +43,24 @@ _TRAILING_COMMENT = re.compile(r"(^|\s)#(\s.*)?$")
 
 
 def plain_digits(text: str) -> str:
+    """Return the text with full-width digits and typographic minus signs written in ASCII."""
     return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
 
 
 def looks_like_number(text: str) -> bool:
-    """Whether the cell was meant as a number, even in a form that is refused."""
+    """Return whether the cell was meant as a number, even in a form that is refused."""
     return _MEANT_AS_NUMBER.fullmatch(plain_digits(text)) is not None
 
 
 def label_key(text: str) -> str:
     """Return a key that all spellings of one word share, such as `Case`, `case` and `case.`."""
     return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+
+
+def commonest_spellings(counts: Counter[str]) -> dict[str, str]:
+    """Map each label to the commonest of those that share its `label_key`, given how often each occurs."""
+    commonest: dict[str, str] = {}
+    return {label: commonest.setdefault(label_key(label), label) for label, _ in counts.most_common()}
 
 
 def name_key(name: str) -> str:
@@ -101,7 +110,10 @@ class Column:
         return self.cells[~self.missing]
 
     def is_numeric(self) -> bool:
-        """Whether most cells are numbers. A stray word among them is then a mistake, not a category."""
+        """Return whether most cells are numbers.
+
+        A stray word among them is then a mistake, not a category.
+        """
         cells = self.filled().tolist()
         spread = cells[:: len(cells) // _CELLS_JUDGED + 1]
         return not self.is_text or 2 * sum(map(looks_like_number, spread)) >= len(spread)
@@ -110,11 +122,7 @@ class Column:
         """Return the values as numbers, with NaN where they are missing."""
         values = np.full(len(self.cells), np.nan)
         cells = self.filled().tolist()
-        if self.is_text:
-            texts = map(self._decimal_rule(cells), map(plain_digits, cells))
-            values[~self.missing] = [float(text) if _NUMBER.fullmatch(text) else np.inf for text in texts]
-        else:
-            values[~self.missing] = cells
+        values[~self.missing] = self._parsed(cells) if self.is_text else cells
         if np.isinf(values).any():
             raise self.refuse(
                 self.cells[np.isinf(values)].iloc[0],
@@ -122,6 +130,14 @@ class Column:
                 "or NA if it is missing; if the column holds categories, start each with a letter.",
             )
         return values
+
+    def _parsed(self, cells: list[str]) -> list[float]:
+        """Return the number in each cell, or infinity for a cell that holds none."""
+        if not self.decimal_comma and _PLAIN_NUMBERS.fullmatch("".join(cells)):
+            with suppress(ValueError):  # Most columns need no more than this, which is far quicker.
+                return list(map(float, cells))
+        texts = map(self._decimal_rule(cells), map(plain_digits, cells))
+        return [float(text) if NUMBER.fullmatch(text) else np.inf for text in texts]
 
     def _decimal_rule(self, spellings: list[str]) -> Callable[[str], str]:
         """Return the function that rewrites this column's numbers with a decimal point."""
@@ -144,15 +160,12 @@ class Column:
 
     def categories(self) -> pd.Series[str]:
         """Return the labels, with NaN where missing. All spellings of a word become its commonest one."""
-        commonest: dict[str, str] = {}
-        labels = {}
-        for cell in map(str, self.filled().value_counts().index):
-            key = label_key(cell)
-            labels[cell] = commonest.setdefault(key, cell)
-            if labels[cell] != cell and len(key) <= 2 and key not in _SHORT_WORDS:
+        labels = commonest_spellings(Counter(map(str, self.filled().tolist())))
+        for cell, label in labels.items():
+            if label != cell and len(key := label_key(cell)) <= 2 and key not in _SHORT_WORDS:
                 raise self.refuse(
                     cell,
-                    f"may be {labels[cell]!r} or a category of its own. "
+                    f"may be {label!r} or a category of its own. "
                     "Spell them alike, or make them differ by more than letter case.",
                 )
         return self.cells.map(labels).astype("str")
@@ -321,7 +334,7 @@ def _filled(row: Row) -> int:
 
 
 def _is_remark(row: Row) -> bool:
-    """Whether a row is a comment, rather than PLINK's `#FID` header or a sample called `#12`."""
+    """Return whether a row is a comment, rather than PLINK's `#FID` header or a sample called `#12`."""
     first = row.cells[0]
     is_prose = first == "#" or (first.startswith("# ") and name_key(first) not in ("fid", "iid", "chrom"))
     return is_prose or (is_comment(row) and _filled(row) == 1)
@@ -352,7 +365,7 @@ def _find_header(rows: list[Row], width: int, known_names: Collection[str]) -> i
 
 
 def _is_data(row: Row, below: list[Row]) -> bool:
-    """Whether a row is like those below it. One word above a column of numbers makes it a header."""
+    """Return whether a row is like those below it. One word above a column of numbers makes it a header."""
     alike = False
     for place, cell in enumerate(row.cells[:_COLUMNS_JUDGED]):
         column = [other.cells[place] for other in below if len(other.cells) > place]

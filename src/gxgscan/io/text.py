@@ -106,7 +106,7 @@ def text_lines(path: FilePath) -> Iterator[tuple[int, str]]:
             "or copy it again if it may be corrupt."
         ) from None
     except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
-        raise InputError(f"{path} is truncated or corrupt ({error}). Copy the file again.") from None
+        raise damaged(path, error) from None
 
 
 def check_last_line(
@@ -157,7 +157,7 @@ def is_comment(row: Row) -> bool:
 
 
 def is_table(rows: list[Row]) -> bool:
-    """Whether several rows have several cells, unlike those of a workbook's cover sheet."""
+    """Return whether several rows have several cells, unlike those of a workbook's cover sheet."""
     return sum(sum(map(bool, row.cells)) > 1 for row in rows) > 1
 
 
@@ -323,14 +323,15 @@ def _cell_text(cell: Any) -> str:
     return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
 
 
-def damaged(path: Path, cause: object) -> InputError:
+def damaged(path: FilePath, cause: object) -> InputError:
+    """Return the error for a file whose content breaks the rules of its format."""
     return InputError(
         f"{path} is truncated or corrupt: {str(cause).strip().rstrip('.')}. Copy or write the file again."
     )
 
 
 def is_file(entry: str | os.PathLike[str]) -> bool:
-    """Unlike `Path.is_file`, this does not fail on a list of names that is too long to be a path."""
+    """Return whether an entry names a file or a workbook's sheet. It may be too long to be a path."""
     return os.path.isfile(entry) or os.path.isfile(str(entry).rpartition("#")[0])  # noqa: PTH113
 
 

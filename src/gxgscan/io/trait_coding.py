@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,7 +27,6 @@ _EVENT_WORDS = _CASE_WORDS | {"event", "dead", "died", "death", "deceased", "fai
 _CENSORED_WORDS = _CONTROL_WORDS | {"censored", "alive", "living", "none", "noevent"}
 _MOST_OUTCOMES = 20
 """A column with more values than this is not one of kinds of event."""
-_PLAIN_NUMBERS = re.compile(r"[-+.eE0-9]*")
 _MISSING_CODES = (-9, -99, -999, -9999)
 _FEW_VALUES = 4
 """So few whole numbers may be a binary trait with codes for missing."""
@@ -103,6 +101,12 @@ def code_time_to_event(
         raise times.refuse(
             times.cells[values < 0].iloc[0],
             "is negative, but a time to an event cannot be. Write NA if the event came before follow-up.",
+        )
+    if _distinct(values) in ([0, 1], [1, 2]):
+        raise InputError(
+            f"{times} holds only {' and '.join(f'{each:g}' for each in _distinct(values))}, as a case status "
+            "does, but with `event` the `trait` is a time. Leave `event` out, or name the column of times. "
+            "If these are times, write them in a smaller unit."
         )
     if events.is_numeric():
         numbers = pd.Series(_numbers(table, events, notes))
@@ -192,14 +196,14 @@ def _distinct(values: Floats) -> list[float]:
 
 
 def _holds_categories(table: SampleTable, column: Column) -> bool:
-    """Whether the table itself says that the column holds categories, whatever its values look like."""
+    """Return whether the table itself says that the column holds categories, whatever its values are."""
     return table.oxford_type(column.name) == "D" or isinstance(
         table.cells[column.name].dtype, pd.CategoricalDtype
     )
 
 
 def _is_oxford_sex(table: SampleTable, column: Column) -> bool:
-    """Whether an Oxford file codes sex as PLINK does, 1 and 2 with 0 for unknown, and not as 0 and 1."""
+    """Return whether an Oxford file codes sex as PLINK does, 1 and 2 with 0 for unknown, not as 0 and 1."""
     return table.oxford_type(column.name) is not None and bool((column.cells == "2").any())
 
 
@@ -209,7 +213,7 @@ def _numbers(table: SampleTable, column: Column, notes: list[str]) -> Floats:
     In text, -9, -99, -999 and -9999 mean missing if they are at least twice as far below zero as every
     other value. So -9 is missing among z-scores down to -4, but is a measurement beside -7.
     """
-    values = _parsed(column)
+    values = column.numbers()
     is_code = np.isin(values, _MISSING_CODES)
     lowest = np.nanmin(values[~is_code], initial=0)
     for code in map(int, np.unique(values[is_code]) if column.is_text else ()):
@@ -230,18 +234,6 @@ def _numbers(table: SampleTable, column: Column, notes: list[str]) -> Floats:
     return values
 
 
-def _parsed(column: Column) -> Floats:
-    """Return `column.numbers()`, but at once if every cell is a number in its plainest spelling."""
-    if column.is_text and not column.decimal_comma:
-        cells, values = np.asarray(column.cells.array)[~column.missing], np.full(len(column.cells), np.nan)
-        if _PLAIN_NUMBERS.fullmatch("".join(cells)):
-            with suppress(ValueError):
-                values[~column.missing] = cells.astype(np.float64)
-                if not np.isinf(values).any():
-                    return values
-    return column.numbers()
-
-
 def _holds_dates(column: Column) -> bool:
     if not column.is_text:
         return False
@@ -257,9 +249,8 @@ def _days(column: Column) -> Floats | None:
     filled = ~column.missing & (column.cells != "-9").to_numpy()
     cells = column.cells[filled]
     spaced = cells.str.replace(_TIME_OF_DAY, "", regex=True).str.findall(r"\d+|[A-Za-z]+").str.join(" ")
-    day_first = cells.str.contains(
-        r"^\d+\."
-    ).all()  # Points never stand in a date that starts with its month.
+    # Points never stand in a date that starts with its month.
+    day_first = cells.str.contains(r"^\d+\.").all()
     forms = [form for form in _DATE_FORMATS if not (day_first and form == "%m %d %Y")]
     readings = [pd.to_datetime(spaced, format=form, errors="coerce") for form in forms]
     dates = max(readings, key=lambda reading: reading.count())

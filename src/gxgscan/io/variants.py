@@ -163,6 +163,7 @@ def site_name(path: FilePath, line: int, chrom: str, pos: str, ref: str, alt: st
 
 
 def looks_like_variant(name: str) -> bool:
+    """Return whether a name is an rsID, or a place such as 1:100:A:G."""
     return _RSID.fullmatch(name) is not None or parse_site(name) is not None
 
 

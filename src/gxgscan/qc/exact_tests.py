@@ -16,7 +16,7 @@ _TIE = 1e-7
 
 
 def hardy_weinberg_p(hom1: ArrayLike, het: ArrayLike, hom2: ArrayLike, midp: bool = False) -> Any:
-    """The two-sided exact test of Hardy-Weinberg equilibrium, given the allele counts. It takes arrays too.
+    """Return the p of the two-sided exact test of Hardy-Weinberg equilibrium, for counts or arrays of them.
 
     The sum runs over the numbers of rare homozygotes. Those far beyond the observed one add nothing.
     """
@@ -42,7 +42,7 @@ def hardy_weinberg_p(hom1: ArrayLike, het: ArrayLike, hom2: ArrayLike, midp: boo
 
 @lru_cache(maxsize=65536)  # Rare variants share their counts.
 def fisher_p(hits1: int, size1: int, hits2: int, size2: int) -> float:
-    """Fisher's two-sided exact test that two groups have the same rate."""
+    """Return the p of Fisher's two-sided exact test that two groups have the same rate."""
     hits = hits1 + hits2
     least = max(0, hits - size2)
     first = np.arange(least, min(hits, size1), dtype=np.float64)

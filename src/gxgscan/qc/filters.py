@@ -80,7 +80,7 @@ def _callable_parts(calls: Calls, sexes: Sexes) -> list[tuple[Flags, Flags]]:
 
 
 def call_checks(calls: Calls, sexes: Sexes, trait: Trait) -> dict[str, Floats]:
-    """Return the columns of `variants.tsv` that give away a bad plate or unequal capture, for every site.
+    """Return the columns of `variants.tsv` that reveal a bad plate or unequal capture, for every site.
 
     `p_hwe` is of the controls, if the trait has any, and is NaN for a haploid variant.
     """
@@ -132,6 +132,9 @@ def _missingness_by_row(calls: Calls, tested: Flags, trait: Trait, samples: Flag
 
 @lru_cache(maxsize=2)
 def _standard_ranks(values: bytes) -> Floats:
-    """Ranks with mean 0 and variance 1. Every block asks for the same, so the values' bytes key a cache."""
+    """Return ranks with mean 0 and variance 1.
+
+    Every block asks for the same, so the values' bytes key a cache.
+    """
     ranks = pd.Series(np.frombuffer(values)).rank().to_numpy()
     return np.asarray((ranks - ranks.mean()) / ranks.std())

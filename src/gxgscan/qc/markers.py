@@ -53,6 +53,7 @@ def whole_files(genotypes: Genotypes) -> Genotypes | None:
 
 
 def marker_limit(n_samples: int) -> int:
+    """Return the most markers that are kept for so many samples."""
     return min(MOST_MARKERS, MOST_MARKER_CALLS // n_samples)
 
 

@@ -51,14 +51,17 @@ class Sexes:
 
 
 def on_x(sites: Sites) -> Flags:
+    """Flag the sites in use on chrX, outside the pseudo-autosomal regions."""
     return np.asarray((sites["chrom"] == "X") & ~sites["pseudoautosomal"] & in_use(sites))
 
 
 def on_y(sites: Sites) -> Flags:
+    """Flag the sites in use on chrY."""
     return np.asarray((sites["chrom"] == "Y") & in_use(sites))
 
 
 def always_haploid(sites: Sites) -> Flags:
+    """Flag the sites on Y and MT, of which nobody has two copies."""
     return np.asarray((sites["chrom"] == "Y") | (sites["chrom"] == "MT"))
 
 

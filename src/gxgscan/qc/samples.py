@@ -1,4 +1,4 @@
-"""Match the genotypes' samples with the trait's by ID, and account for the rest."""
+"""Match the genotypes' samples with the trait's by ID, and list the rest with their reasons."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from gxgscan.settings import Progress, QcSettings
 
 @dataclass(frozen=True)
 class MatchedSamples:
-    """The samples that are analysed, and the account of the others."""
+    """The samples that are analysed, and the others with their reasons."""
 
     trait: Trait
     """On the analysed samples, in the genotypes' order."""

@@ -131,7 +131,7 @@ def quality_control(
     annotate
         Read the file's own gene annotation.
     info_fields
-        INFO fields to add to the table as numeric columns.
+        INFO fields to add to the table, as text.
     keep_ploidy
         Record which samples have one allele.
 
@@ -158,7 +158,7 @@ def quality_control(
         qc=qc,
         max_maf=max_maf,
         as_snps=as_snps,
-        not_variants=[trait.name, *trait.covariates] if genotypes.mixes_in_traits else [],
+        not_variants=[trait.name, *trait.covariates],
         annotate=annotate,
         keep_info=bool(info_fields),
         progress=progress,
@@ -181,7 +181,7 @@ def quality_control(
     }
     excluded = pd.concat([matched.excluded, _dropped_table(sites[~kept], names[~kept])], ignore_index=True)
     annotations, sites = gene_table(sites, kept), sites[kept]
-    table = _table(sites, names[kept], columns)
+    table = variant_table(sites, names[kept], columns)
     for name in info_fields:
         table[name] = info_values(sites, name, genotypes.info_numbers[name])
     load = None if isinstance(codes, np.ndarray) else _load(codes, table["maf"].to_numpy() < RARE_MAF)
@@ -205,9 +205,8 @@ def decode_variants(
     """Decode every block on `samples`, and apply the part of QC that needs no trait.
 
     Each block is handed to `finish` on the thread that decoded it, as copies of the minor allele with
-    each sample's true ploidy. Several traits share one decoding if `finish` calls `filter_by_trait`
-    for each. `not_variants` names the columns of a table that hold something else, and `reading` goes
-    to `Genotypes.map_blocks`.
+    each sample's true ploidy. `not_variants` names those columns of a genotype table that hold something
+    else, and `reading` goes to `Genotypes.map_blocks`.
 
     Returns
     -------
@@ -216,7 +215,7 @@ def decode_variants(
     """
     sexes = Sexes(*np.zeros((2, len(samples)), dtype=bool))
     stated = genotypes.sexes(samples)
-    other_columns = {str(name).casefold() for name in not_variants}
+    other_columns = {str(name).casefold() for name in not_variants if genotypes.mixes_in_traits}
 
     def check(calls: Calls) -> R:
         calls = with_true_ploidy(calls, sexes)
@@ -307,9 +306,9 @@ def _no_variants(
     genotypes: Genotypes, sites: Sites, counts: dict[str, Any], n_samples: int, max_maf: float | None
 ) -> NoVariantsError:
     reasons = "; ".join(f"{count:,} {reason}" for reason, count in Counter(sites["dropped"]).most_common())
-    account = " ".join([f"{reasons}.", *_lost_call_notes(counts)])
+    causes = " ".join([f"{reasons}.", *_lost_call_notes(counts)])
     # Reasons and notes name options, such as --max-maf, and an error names keywords.
-    account = re.sub(r"--([a-z-]+)", lambda option: f"`{option[1].replace('-', '_')}`", account)
+    causes = re.sub(r"--([a-z-]+)", lambda option: f"`{option[1].replace('-', '_')}`", causes)
     fix = "Loosen the option named, or give other genotypes."
     if counts["polyploid_calls"]:
         fix = (
@@ -322,7 +321,7 @@ def _no_variants(
             f"MAF of {one_allele:.2g}. Check the sample IDs, or raise `max_maf`."
         )
     return NoVariantsError(
-        f"None of the {len(sites):,} variants of {genotypes.paths[0]} is left to analyse: {account} {fix}"
+        f"None of the {len(sites):,} variants of {genotypes.paths[0]} is left to analyse: {causes} {fix}"
     )
 
 
@@ -342,7 +341,7 @@ def _join_codes(parts: list[Any], n_samples: int, threads: int) -> SparseCodes |
 
 
 def _repeats(sites: Sites, codes: SparseCodes | Codes) -> Flags:
-    """Records with the place, alleles and calls of an earlier one, as where two files overlap."""
+    """Flag the records with the place, alleles and calls of an earlier one, as where two files overlap."""
     places = pd.DataFrame({name: sites[name] for name in ("chrom", "pos", "ref", "alt")})
     repeats = np.zeros(len(sites), dtype=bool)
     seen = set()
@@ -358,7 +357,8 @@ def _repeats(sites: Sites, codes: SparseCodes | Codes) -> Flags:
     return repeats
 
 
-def _table(sites: Sites, names: Any, columns: pd.DataFrame) -> pd.DataFrame:
+def variant_table(sites: Sites, names: Any, columns: pd.DataFrame) -> pd.DataFrame:
+    """Return `Variants.table` for sites that QC has counted, with their unique `names` and more `columns`."""
     return pd.DataFrame(
         {
             "variant": names,

@@ -134,6 +134,8 @@ def _structure(record: Record) -> Iterator[str]:
             "the genomic relationship of all samples" if found["all_related"] else "the kinship of relatives"
         )
         yield f"A mixed model allowed for {among}, and interactions were tested by generalised least squares."
+    if found.get("too_many_to_compare"):
+        yield "The cohort was too large for relatives to be sought in the genotypes."
     if found["duplicates"]:
         yield "Duplicated samples were removed."
     terms = {

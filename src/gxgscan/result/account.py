@@ -35,6 +35,12 @@ def account_of_features(features: Features, trait: Trait) -> Account:
     return lines + _notes(notes_of(features, trait))
 
 
+def structure_lines(trait: Trait) -> Account:
+    """Return what was found of the samples' ancestry and kinship."""
+    sentences = trait.structure.record["sentences"] if trait.structure else []
+    return [("" if place else "Structure", sentence) for place, sentence in enumerate(sentences)]
+
+
 def notes_of(features: Features, trait: Trait) -> list[str]:
     """Return each sentence that reading the trait and making the features left for the user."""
     return list(dict.fromkeys([*trait.notes, *features.counts.get("notes", [])]))

@@ -25,7 +25,7 @@ from gxgscan.models import fit_null_model
 from gxgscan.qc import Variants
 from gxgscan.settests.results import SetResult, corrected_and_sorted, describe_inputs
 from gxgscan.settests.sets import past_a_limit, pool_pairs, read_pairs
-from gxgscan.settests.tester import SetTester, check_settings, run_tests
+from gxgscan.settests.tester import SetTester, check_draw_memory, run_tests
 from gxgscan.settings import (
     FilePath,
     Progress,
@@ -33,7 +33,6 @@ from gxgscan.settings import (
     SetSettings,
     as_json,
     as_tuple,
-    checked_alpha,
     split_names,
 )
 from gxgscan.structure import with_structure
@@ -98,9 +97,8 @@ def set_tests(
     SetResult
         `.table` has one row per set, and `.save(folder)` writes it.
     """
-    names = tuple(name.lower().replace("-", "") for name in split_names(tests))
-    settings = SetSettings(names, beta, n_permutations, seed, checked_alpha(alpha))
-    check_settings(settings, len(trait.samples))
+    settings = SetSettings(split_names(tests), beta, n_permutations, seed, alpha)
+    check_draw_memory(settings, len(trait.samples))
     files = StructureFiles.from_keywords(structure, kinship, loco)
     listed = None if pairs is None else read_pairs(pairs)
     qc, gene_options = qc or QcSettings.for_genes(), _with_scheme(gene_options)
@@ -119,7 +117,7 @@ def set_tests(
         calls = calls[:, variants.samples.get_indexer(burdens.samples)]
     sets, skipped, pair_counts = (genes, {}, {}) if listed is None else pool_pairs(listed, genes)
     for name, own in list(sets.items()):
-        if reason := past_a_limit(calls[own], with_spa="spa" in names):
+        if reason := past_a_limit(calls[own], with_spa="spa" in settings.tests):
             skipped[name] = reason
     sets = {name: own for name, own in sets.items() if name not in skipped}
     if not sets:
@@ -141,7 +139,7 @@ def set_tests(
 
     counts = burdens.counts | pair_counts | {"events": trait.n_events}
     counts |= {"samples": len(trait.samples), "cases": model.n_cases, "sets": len(sets)}
-    options = gene_options | asdict(settings) | {"tests": list(names), "condition": list(conditions)}
+    options = gene_options | asdict(settings) | {"tests": list(settings.tests), "condition": list(conditions)}
     run = {
         "inputs": [*genotypes.paths, *files.paths],
         "settings": genotypes.settings | asdict(qc) | options | as_json(files.settings),

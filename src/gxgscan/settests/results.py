@@ -12,7 +12,7 @@ import pandas as pd
 
 from gxgscan.data import Trait
 from gxgscan.result import save_folder, write_tsv
-from gxgscan.result.account import account_of_samples, as_text, describe_trait
+from gxgscan.result.account import account_of_samples, as_text, describe_trait, structure_lines
 from gxgscan.result.words import counted, format_p
 from gxgscan.settings import (
     SET_TESTS,
@@ -45,10 +45,8 @@ class SetResult:
                 write_tsv(getattr(self, name), staging / file)
 
     def __repr__(self) -> str:
-        significant, head = (
-            (self.table["p_adj"] <= self.run["settings"]["alpha"]).sum(),
-            self.table.head(_ROWS_SHOWN),
-        )
+        significant = (self.table["p_adj"] <= self.run["settings"]["alpha"]).sum()
+        head = self.table.head(_ROWS_SHOWN)
         shown = head[["set", "n_variants", "carriers"]].copy()
         for name in ["p_adj", *_p_columns(head)]:
             marks = ["<" if name in bounds.split(",") else "" for bounds in head["upper_bounds"].fillna("")]
@@ -82,10 +80,10 @@ def _p_columns(table: pd.DataFrame) -> list[str]:
 
 
 def describe_inputs(counts: dict[str, Any], trait: Trait, excluded: pd.DataFrame) -> str:
+    """Return `SetResult.account`."""
     lines = account_of_samples(counts, describe_trait(trait))
     lines.append(("Variants", f"{counts['variants_kept']:,} kept, of {counts['variants_read']:,} read"))
-    said = trait.structure.record["sentences"] if trait.structure else []
-    lines += [("" if place else "Structure", sentence) for place, sentence in enumerate(said)]
+    lines += structure_lines(trait)
     if "pairs_listed" in counts:
         matched = f"{counts['pairs_matched']:,} of the {counts['pairs_listed']:,} listed matched the genes"
         repeated = (

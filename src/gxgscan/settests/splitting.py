@@ -2,8 +2,9 @@
 
 With few cases, a rare variant's score is far from normal, and large-sample p-values are too small by
 orders of magnitude. Plain resampling cannot reach the p-values of an exome study, so this uses multilevel
-splitting (Au and Beck 2001): keep the most extreme draws, let copies of them wander above that level, and
-multiply the shares kept. The cost grows with log(1/p), and with the carriers rather than the samples.
+splitting (Au and Beck 2001): keep the most extreme draws, move copies of them by Metropolis steps that stay
+above that level, and repeat. The p-value is the product of the shares kept. The cost grows with log(1/p), and
+with the carriers rather than the samples.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ SMALLEST_SIMULATED_P = 1e-20
 N_DRAWS = 1000
 _KEPT_SHARE = 0.2
 _SWEEPS = 2
-_COINS = 8
+_TRIALS_PER_DIRECTION = 8
 _DENSE_VARIANTS = 100
 
 SetStatistic: TypeAlias = Callable[[Floats, Floats], Floats]
@@ -35,7 +36,7 @@ class _Draws(NamedTuple):
     """Score vectors u = w + S a, where S spans the covariates' part. A carrier changes only a few of w."""
 
     states: Flags
-    """Draws x sources: which are on."""
+    """Draws x Bernoulli trials: their outcomes."""
     parts: Floats
     """Variants x draws: w."""
     linear: Floats
@@ -45,17 +46,17 @@ class _Draws(NamedTuple):
 
 
 class SimulatedScores:
-    """Null score vectors as sums over independent sources, each of which is on or off.
+    """Null score vectors as sums over independent Bernoulli trials.
 
-    A carrier is a source that is on with their fitted risk. Everyone else touches the scores only through
-    the covariates; their sum is close to normal, and a few fair coins per direction stand in for it.
+    Each carrier is a trial whose chance is their fitted risk. Everyone else touches the scores only through
+    the covariates. Their sum is close to normal, so a few trials of chance 1/2 per direction stand in for it.
     """
 
     def __init__(self, variants: VariantSet, scores: Scores, model: NullModel, seed: list[int]) -> None:
         carriers = np.unique(variants.counts.indices).astype(np.int64)
         rest, chances, size = model.variances.copy(), model.fitted[carriers], 1.0
         rest[carriers] = 0
-        if model.family == SURVIVAL:  # A carrier's events are a Poisson count, for which several coins stand.
+        if model.family == SURVIVAL:  # A carrier's events are a Poisson count, which takes several trials.
             owners, chances, size = bernoulli_trials(model, carriers)
             carriers = carriers[owners]
         # The others' covariance, in the few directions of the covariates.
@@ -63,13 +64,19 @@ class SimulatedScores:
         others = triangle @ (model.weighted_basis.T * rest) @ model.weighted_basis @ triangle.T
         variances, directions = np.linalg.eigh(others)
         real = variances > scores.noise
-        coins = np.repeat((directions[:, real] * np.sqrt(4 * variances[real] / _COINS)).T, _COINS, axis=0)
+        stand_ins = np.repeat(
+            (directions[:, real] * np.sqrt(4 * variances[real] / _TRIALS_PER_DIRECTION)).T,
+            _TRIALS_PER_DIRECTION,
+            axis=0,
+        )
         self.rng = np.random.default_rng(seed)
-        order = self.rng.permutation(len(carriers) + len(coins))
-        self.chances = np.concatenate([chances, np.full(len(coins), 0.5)], dtype=np.float32)[order]
-        # A source's effect on the scores is its own few variants, plus a part along `span`.
-        own = vstack([size * variants.weighted[:, carriers].T, csr_array((len(coins), len(variants)))], "csr")
-        along = np.concatenate([-size * model.weighted_basis[carriers] @ triangle.T, coins])[order]
+        order = self.rng.permutation(len(carriers) + len(stand_ins))
+        self.chances = np.concatenate([chances, np.full(len(stand_ins), 0.5)], dtype=np.float32)[order]
+        # A trial's effect on the scores is its own few variants, plus a part along `span`.
+        own = vstack(
+            [size * variants.weighted[:, carriers].T, csr_array((len(stand_ins), len(variants)))], "csr"
+        )
+        along = np.concatenate([-size * model.weighted_basis[carriers] @ triangle.T, stand_ins])[order]
         self._own: Any = own[order]
         if len(variants) <= _DENSE_VARIANTS:
             self._own, along, span = self._own.toarray() + along @ span.T, along[:, :0], span[:, :0]
@@ -96,13 +103,13 @@ class SimulatedScores:
             copies = np.resize(self.rng.permutation(kept), N_DRAWS)
             parts = draws.parts.take(copies, axis=1)
             draws = _Draws(draws.states[copies], parts, draws.linear[copies], draws.squares[copies])
-            self._wander(draws, statistic, level + 1e-5 * abs(level), share)
+            self._metropolis_steps(draws, statistic, level + 1e-5 * abs(level), share)
             values = statistic(*_sums(draws.linear, draws.squares))
         return SMALLEST_SIMULATED_P, True
 
-    def _wander(self, draws: _Draws, statistic: SetStatistic, level: float, share: float) -> None:
-        """Redraw one block of sources at a time, keeping each change that stays above `level`."""
-        # The further out, the more of a draw's sources must stay as they are, so the smaller the blocks.
+    def _metropolis_steps(self, draws: _Draws, statistic: SetStatistic, level: float, share: float) -> None:
+        """Redraw one block of trials at a time, keeping each change that stays above `level`."""
+        # The further out, the more of a draw's trials must stay as they are, so the smaller the blocks.
         size = math.ceil(len(self.chances) / (3 - 1.5 * math.log(share)))
         for _ in range(_SWEEPS):
             for first in range(-int(self.rng.integers(size)), len(self.chances), size):

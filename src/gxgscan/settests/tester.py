@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from gxgscan.data import Codes, Integers, SparseCodes
-from gxgscan.errors import InputError, LimitError
+from gxgscan.errors import LimitError
 from gxgscan.models import SURVIVAL, NullModel, single_threaded_algebra
 from gxgscan.settests.scores import Scores, VariantSet
 from gxgscan.settests.skat import SMALLEST_P, Burden, Skat, SkatO, sums
 from gxgscan.settests.spa import SPA_COLUMNS, null_residuals, spa_test
 from gxgscan.settests.splitting import SimulatedScores
-from gxgscan.settings import SET_TESTS, SetSettings
+from gxgscan.settings import SetSettings
 
 _SCORE_TESTS: dict[str, type[Burden | Skat | SkatO]] = {"burden": Burden, "skat": Skat, "skato": SkatO}
 BALANCED_VARIANCE = 0.22
@@ -39,16 +39,13 @@ class SetTester:
     """
 
     def __init__(self, model: NullModel, settings: SetSettings) -> None:
-        check_settings(settings, len(model.values))
+        check_draw_memory(settings, len(model.values))
         model = model.without_prediction()
         self.model, self.settings = model, settings
         self._score_tests = [name for name in _SCORE_TESTS if name in settings.tests]
-        self._residuals, *self._other_scales = model.family.score_residuals(model)
         self._mixed = model.single_tests if model.relatedness else None
-        if self._mixed:
-            self._residuals, *self._other_scales = map(
-                self._mixed.weighted, model.family.score_residuals(model)
-            )
+        scales = model.family.score_residuals(model)
+        self._residuals, *self._other_scales = map(self._mixed.weighted, scales) if self._mixed else scales
         self._has_cases = model.n_cases is not None
         is_skewed = self._has_cases and model.variances.mean() < BALANCED_VARIANCE
         self._unbalanced = is_skewed or model.family == SURVIVAL
@@ -165,18 +162,9 @@ def _as_if_unrelated(scores: Scores, unrelated: Scores, test: str) -> float:
     return math.sqrt(max(simulated, 0) / own)
 
 
-def check_settings(settings: SetSettings, n_samples: int) -> None:
-    """Refuse settings that are wrong, or that would take too much memory for so many samples."""
-    tests, beta, n_permutations = settings.tests, settings.beta, settings.n_permutations
-    if not tests or not set(tests) <= set(SET_TESTS):
-        raise InputError(f"`tests` must be among {', '.join(SET_TESTS)}; got {', '.join(tests) or 'none'}.")
-    if len(beta) != 2 or not all(0 < each <= 100 for each in beta):
-        raise InputError(f"The beta weights need two numbers above 0 and at most 100; `beta` is {beta}.")
-    if not 0 <= settings.seed < 2**63:
-        raise InputError(f"`seed` must be a whole number from 0; got {settings.seed}.")
-    if "spa" in tests and n_permutations < 1:
-        raise InputError('SPA needs at least 1 permutation; to skip it, give `tests="burden,skat,skato"`.')
-    if "spa" in tests and 4 * n_permutations * n_samples > MAX_DRAW_BYTES:
+def check_draw_memory(settings: SetSettings, n_samples: int) -> None:
+    """Refuse more draws for SPA than memory is allowed for."""
+    if "spa" in settings.tests and 4 * settings.n_permutations * n_samples > MAX_DRAW_BYTES:
         raise LimitError(
             f"SPA keeps its draws in memory, and {MAX_DRAW_BYTES / 1e9:.0f} GB holds at most "
             f"{int(MAX_DRAW_BYTES / 4 / n_samples):,} for {n_samples:,} samples. Ask for fewer permutations."

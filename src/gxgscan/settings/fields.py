@@ -53,6 +53,7 @@ def set_fields(settings: object, **values: Any) -> None:
 
 
 def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    """Refuse a value of the setting `name` that is not among the choices."""
     if value not in choices:
         raise InputError(f"`{name}` must be one of {', '.join(choices)}; got {value!r}.")
 

@@ -188,3 +188,20 @@ class SetSettings:
     condition: Annotated[
         tuple[str, ...], Help("NAMES", "Adjust for these variants or genes: A,B or a file of names.", "Trait")
     ] = ()
+
+    def __post_init__(self) -> None:
+        tests = tuple(name.lower().replace("-", "") for name in split_names(self.tests))
+        set_fields(self, tests=tests, alpha=checked_alpha(self.alpha))
+        beta, n_permutations = self.beta, self.n_permutations
+        if not tests or not set(tests) <= set(SET_TESTS):
+            raise InputError(
+                f"`tests` must be among {', '.join(SET_TESTS)}; got {', '.join(tests) or 'none'}."
+            )
+        if len(beta) != 2 or not all(0 < each <= 100 for each in beta):
+            raise InputError(f"The beta weights need two numbers above 0 and at most 100; `beta` is {beta}.")
+        if not 0 <= self.seed < 2**63:
+            raise InputError(f"`seed` must be a whole number from 0; got {self.seed}.")
+        if "spa" in tests and n_permutations < 1:
+            raise InputError(
+                'SPA needs at least 1 permutation; to skip it, give `tests="burden,skat,skato"`.'
+            )

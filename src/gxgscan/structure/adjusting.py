@@ -24,7 +24,7 @@ from gxgscan.structure.kinship import Genomic, Pairs, Relatives
 from gxgscan.structure.load import rare_loads
 from gxgscan.structure.markers import own_markers, read_markers
 from gxgscan.structure.pedigree import pedigree_pairs
-from gxgscan.structure.relatives import IDENTICAL, are_identical
+from gxgscan.structure.relatives import IDENTICAL, MOST_SAMPLES, are_identical
 
 DUPLICATE = "a duplicate of another sample"
 SAME_BY_CHANCE = 0.02
@@ -88,6 +88,7 @@ def with_structure(
         "related_pairs": len(pairs),
         "identical_pairs": int((kept[identical.first] & kept[identical.second]).sum()),
         "relatives_from": source,
+        "too_many_to_compare": settings.estimate and not settings.kinship and len(kept) > MOST_SAMPLES,
         "all_related": isinstance(relatives, Genomic),
         "duplicates": int((~kept).sum()),
         "load": bool(loads),
@@ -143,8 +144,7 @@ def _only(trait: Trait, features: Features, kept: Flags, reason: str) -> tuple[T
     if kept.all():
         return trait, features
     dropped = Counter(features.counts.get("samples_dropped", {})) + Counter({reason: int((~kept).sum())})
-    features = features.only_samples(features.samples[kept], reason)
-    features = replace(features, counts=features.counts | {"samples_dropped": dict(dropped)})
+    features = features.only_samples(features.samples[kept], reason).noting(samples_dropped=dict(dropped))
     return trait.for_samples(features.samples), features
 
 

@@ -30,6 +30,8 @@ _ROWS_AT_A_TIME = 512
 
 @dataclass(frozen=True, eq=False)
 class Components:
+    """The principal components that reflect ancestry. There may be none."""
+
     scores: Floats
     """Samples x components, each with mean 0 and variance 1."""
     strengths: Floats
@@ -119,7 +121,7 @@ def _noise_edge(n_markers: int, n_samples: int) -> float:
 
 
 def _is_spread(values: Float32s, eigenvalue: float, loadings: Float32s, regions: Integers) -> bool:
-    """Whether a component is more than LD: the regions agree on it, and no few of them carry it.
+    """Return whether a component is more than LD: the regions agree on it, and no few of them carry it.
 
     The eigenvalue, times the share of the squared loadings in some markers, is at most the largest eigenvalue
     of those markers alone. So if that product is above their noise, they have the component too.

@@ -35,6 +35,8 @@ _lock = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class StructureEstimate:
+    """What the markers show of ancestry and kinship, whatever the trait."""
+
     n_markers: int
     """The number of markers left after pruning."""
     components: Components | None = None
@@ -45,6 +47,7 @@ class StructureEstimate:
 
 
 def digest_of(*arrays: Any) -> str:
+    """Return a hash of the arrays' shapes and contents."""
     digest = hashlib.sha256()
     for array in map(np.ascontiguousarray, arrays):
         digest.update(repr(array.shape).encode())

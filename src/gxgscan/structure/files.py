@@ -13,7 +13,7 @@ from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
 from gxgscan.io.chromosomes import normalise_chromosome
 from gxgscan.io.tables import examples, find_column, first_known, match_name, read_table
-from gxgscan.io.text import file_and_sheet, filled_lines, is_workbook
+from gxgscan.io.text import damaged, file_and_sheet, filled_lines, is_workbook
 from gxgscan.structure.kinship import LEAST_RELATIONSHIP, Pairs
 
 _FIRST, _SECOND, _KINSHIP = ("iid1", "id1"), ("iid2", "id2"), ("kinship", "kin")
@@ -35,9 +35,7 @@ class SampleFinder:
             *([self._full] if self._full.is_unique and self._full is not self.samples else []),
         ]
         choices = [each.get_indexer(spelling) for spelling in spellings for each in known]
-        if (
-            max((rows >= 0).sum() for rows in choices) == 0
-        ):  # FID_IID, of which the samples have only the IID.
+        if all((rows < 0).all() for rows in choices):  # They may be FID_IID, and the samples only IIDs.
             halves = [name[len(name) // 2 + 1 :] for name in plain]
             after_first = [name.partition("_")[2] for name in plain]
             doubled = [
@@ -111,9 +109,7 @@ def _read_matrix(
     try:
         entries = np.loadtxt(lines or ["empty"], ndmin=2).reshape(len(lines), 3)
     except ValueError as error:
-        raise InputError(
-            f"{path} is truncated or corrupt: each line needs a row, a column and a value. Write it again."
-        ) from error
+        raise damaged(path, "each line needs a row, a column and a value") from error
     size, entries = entries[:counted_from], entries[counted_from:]
     places = np.nan_to_num(entries[:, :2], nan=-1).astype(np.int64) - counted_from
     # Both programs write the whole diagonal, so the last sample must appear.

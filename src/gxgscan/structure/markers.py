@@ -68,6 +68,7 @@ def own_markers(features: Features, threads: int, progress: Progress | None) -> 
 
 
 def on_samples(markers: Markers, samples: pd.Index[str]) -> Codes:
+    """Return the markers' codes on some of their samples, in that order."""
     if markers.samples.equals(samples):
         return markers.codes
     return markers.codes.take(markers.samples.get_indexer(samples), axis=1)
@@ -121,6 +122,7 @@ def centred(codes: Codes, means: Floats | None = None) -> Float32s:
 
 
 def marker_means(codes: Codes) -> Floats:
+    """Return each marker's mean code among the samples that are called."""
     n_missing = count_flags(codes == MISSING)
     return np.asarray((codes.sum(axis=1, dtype=np.int32) + n_missing) / (codes.shape[1] - n_missing).clip(1))
 
@@ -156,11 +158,12 @@ def prune(codes: Codes, chromosomes: Integers, threads: int) -> tuple[Integers, 
 
 
 def is_widespread(sizes: Integers) -> bool:
-    """Whether the regions of these sizes are worth `WIDESPREAD` of equal size."""
+    """Return whether regions of these sizes carry as much information as `WIDESPREAD` equal ones."""
     return bool(sizes.sum() ** 2 >= WIDESPREAD * (sizes @ sizes) > 0)
 
 
 def spans_chromosomes(chromosomes: Integers) -> bool:
+    """Return whether every marker's chromosome is known, and they are enough to serve as regions."""
     return bool((chromosomes >= 0).all() and len(np.unique(chromosomes)) >= FEWEST_CHROMOSOMES)
 
 

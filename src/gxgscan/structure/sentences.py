@@ -42,7 +42,12 @@ def describe(
         said.append("The markers' weak principal components only follow the trait, so none was adjusted for.")
     elif not record["all_related"]:
         said.append(f"No difference in ancestry was found in {found.n_markers:,} markers.")
-    said += _relatives(record, found, n_samples)
+    said += _about_relatives(record, found)
+    if record["too_many_to_compare"]:
+        said.append(
+            f"Relatives were not sought in the genotypes, as there are more than {MOST_SAMPLES:,} samples. "
+            "Unknown relatives can cause false hits, so give a table of them with --kinship."
+        )
     if record["duplicates"]:
         said.append(f"Dropped {counted(record['duplicates'], 'duplicated sample')}; see excluded.tsv.")
     if record["load"]:
@@ -56,7 +61,7 @@ def describe(
     return said
 
 
-def _relatives(record: dict[str, Any], found: StructureEstimate, n_samples: int) -> list[str]:
+def _about_relatives(record: dict[str, Any], found: StructureEstimate) -> list[str]:
     sources = " and ".join(_SOURCES[name] for name in record["relatives_from"])
     visible = found.comparison.least_visible if found.comparison else 0
     degree = next((words for relationship, words in _DEGREES if visible <= relationship), None)
@@ -70,12 +75,8 @@ def _relatives(record: dict[str, Any], found: StructureEstimate, n_samples: int)
         return said
     if record["relatives_from"] == ["kinship"]:
         return ["The --kinship file has no pair of relatives among these samples."]
-    if found.components is None:
+    if found.components is None or record["too_many_to_compare"]:
         return []
     if found.comparison and degree:
         return [f"No relatives {degree} were found."]
-    if n_samples > MOST_SAMPLES:
-        return [
-            f"Relatives are not sought among more than {MOST_SAMPLES:,} samples; give them with --kinship."
-        ]
     return ["The markers are too few to rule out relatives; give --structure or --kinship."]

@@ -20,12 +20,20 @@ from gxgscan.io.genes.formats import Member, names_in
 from gxgscan.io.genotypes import read_annotations
 from gxgscan.io.genotypes.opening import format_by_start
 from gxgscan.io.regions import CHROMOSOME, Region, data_rows, is_bed, is_position, read_intervals
-from gxgscan.io.tables import MISSING_WORDS, SAMPLE_ID_NAMES, examples, first_known, label_key, name_key
+from gxgscan.io.tables import (
+    MISSING_WORDS,
+    SAMPLE_ID_NAMES,
+    commonest_spellings,
+    examples,
+    first_known,
+    label_key,
+    name_key,
+)
 from gxgscan.io.text import LEADING_ROWS, Row, check_last_line, file_and_sheet, first_bytes, split_rows
 from gxgscan.io.variants import Site, looks_like_variant, parse_site
 from gxgscan.settings import FilePath, as_tuple
 
-__all__ = ["GeneFiles", "is_vcf", "read_gene_files"]
+__all__ = ["GeneFiles", "is_vcf", "read_gene_files", "refuse_rows_of_samples"]
 
 GeneFormat: TypeAlias = Literal[
     "gff", "refflat", "intervals", "magma", "saige", "set list", "lists", "columns"
@@ -133,10 +141,7 @@ def _read_text(
     if any(formats.is_header(row.cells) for row in top):
         return *formats.read_named_columns(path, score_column), False
     if header := next((row.cells for row in top[:5] if _heads_samples(row.cells)), None):
-        raise InputError(
-            f"{path} has the columns {examples(header, 6)}, so it is a table of samples and names no genes. "
-            "Give a trait's table as `pheno`, and regions, groups or an annotated VCF as `genes`."
-        )
+        raise _table_of_samples(path, f"has the columns {examples(header, 6)}")
     regions: list[Region] = []
     members: list[Member] = []
     rows: Iterator[Row] = data_rows(chain(top, every_row))
@@ -148,9 +153,8 @@ def _read_text(
         files.masks |= formats.read_masks(path, rows)
         return [], [], False
     if kind in ("gff", "saige", "set list", "lists") and not is_zipfile(file_and_sheet(path)[0]):
-        check_last_line(
-            path, strict=True
-        )  # These lines hold several words in one cell, and still read well when cut.
+        # These lines hold several words in one cell, and still read well when cut.
+        check_last_line(path, strict=True)
     match kind:
         case "intervals":
             is_plink = not is_bed(path) and _PLINK_NAME.search(Path(path).name.lower()) is not None
@@ -172,6 +176,24 @@ def _read_text(
             members, weights = formats.read_columns(path, rows, width, score_column)
             files.weight_columns = weights or files.weight_columns
     return regions, members, kind == "set list"
+
+
+def refuse_rows_of_samples(path: FilePath, samples: pd.Index[str]) -> None:
+    """Refuse a file whose rows each start with another of these sample IDs, as a table of traits does."""
+    try:
+        firsts = {row.cells[0] for row in islice(split_rows(path, ragged=True), LEADING_ROWS)}
+    except InputError:
+        return
+    named = sorted(name for name in firsts if name in samples and not CHROMOSOME.fullmatch(name))
+    if 2 * len(named) > len(firsts):
+        raise _table_of_samples(path, f"has rows for {examples(named)}") from None
+
+
+def _table_of_samples(path: FilePath, evidence: str) -> InputError:
+    return InputError(
+        f"{path} {evidence}, so it is a table of samples and names no genes. "
+        "Give a trait's table as `pheno`, and regions, groups or an annotated VCF as `genes`."
+    )
 
 
 def _heads_samples(cells: list[str]) -> bool:
@@ -252,12 +274,10 @@ def _within_sets(members: list[Member], set_list: list[Member]) -> list[Member]:
 def _one_spelling(members: list[Member]) -> list[Member]:
     """Give each category and domain its commonest spelling, so that LoF and lof are one. NA means none."""
 
-    def spellings(labels: Counter[str]) -> dict[str, str]:
-        commonest = dict.fromkeys(map(label_key, MISSING_WORDS), "")
-        return {label: commonest.setdefault(label_key(label), label) for label, _ in labels.most_common()}
-
-    categories = spellings(Counter(member.category for member in members))
-    domains = spellings(Counter(member.domain for member in members))
+    categories = commonest_spellings(Counter(member.category for member in members))
+    domains = commonest_spellings(Counter(member.domain for member in members))
+    for labels in (categories, domains):
+        labels |= {label: "" for label in labels if label_key(label) in MISSING_WORDS}
     return [
         Member(gene, variant, categories[category], domains[domain], score)
         for gene, variant, category, domain, score in members

@@ -70,12 +70,12 @@ def without_calls(pairs: AllelePairs, causes: Codes) -> AllelePairs:
 
 
 def first_sites(sites: Sites) -> Integers:
-    """The row of each record's first ALT allele."""
+    """Return the row of each record's first ALT allele."""
     return np.flatnonzero(sites["allele"] == 1)
 
 
 def wanted_records(sites: Sites) -> Flags:
-    """The records with an allele still in use."""
+    """Flag the records with an allele still in use."""
     return np.asarray(np.logical_or.reduceat(in_use(sites), first_sites(sites)))
 
 
@@ -123,7 +123,7 @@ def hard_calls(copies: NDArray[np.floating], threshold: float, unclear: int = MI
 def dosage_pairs(
     records: Iterable[tuple[int, Dosages]], threshold: float, *, ref_last: bool = False
 ) -> Iterator[AllelePairs]:
-    """Hard calls from numbered records' dosages, a few records at a time.
+    """Yield hard calls from numbered records' dosages, a few records at a time.
 
     With `ref_last`, the dosages are of every allele but the first, and the last one is REF.
     """
@@ -142,7 +142,7 @@ def dosage_pairs(
 def _called_alleles(
     copies: Codes, ploidy: NDArray[np.integer]
 ) -> tuple[NDArray[np.int16], NDArray[np.int16]]:
-    """Each call's two alleles. A call is missing unless all its alleles' dosages are clear."""
+    """Return each call's two alleles. A call is missing unless all its alleles' dosages are clear."""
     running = np.cumsum(copies, axis=0)
     first, second = (
         np.where(running[-1] >= nth, (running >= nth).argmax(axis=0) + 1, 0).astype(np.int16)

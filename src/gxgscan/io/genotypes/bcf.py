@@ -39,6 +39,8 @@ _NO_SUCH_ALLELE = np.iinfo(np.int16).max
 
 
 class Bcf(Vcf):
+    """A BCF file. It parses its own bytes, and leaves the rest to `Vcf`."""
+
     def _read_header(self) -> list[str]:
         with open_bytes(self.paths[0]) as stream:
             length = int.from_bytes(stream.read(_HEADER_LENGTH.size)[5:], "little")
@@ -133,7 +135,7 @@ class Bcf(Vcf):
         return ";".join(fields)
 
     def _check_whole(self, records: Mapping[int, Any]) -> None:
-        """`_record` has already checked every record's length."""
+        """Do nothing, since `_record` has already checked every record's length."""
 
     def _genotypes(self, records: Mapping[int, Any]) -> list[AllelePairs]:
         groups: dict[tuple[int, int], dict[int, memoryview]] = defaultdict(dict)
@@ -188,7 +190,10 @@ def _integer_at(data: bytes, at: int) -> tuple[int, int]:
 
 
 def _numbers_as_text(kind: int, count: int, content: bytes) -> str:
-    """Seven digits are all that a 32-bit float holds. The lowest integers mean missing and padding."""
+    """Write an INFO field's numbers as VCF does.
+
+    Seven digits are all that a 32-bit float holds. The lowest integers mean missing and padding.
+    """
     if kind == _FLOAT:
         return ",".join(
             [f"{x:.7g}" if not math.isnan(x) else "." for x in struct.unpack(f"<{count}f", content)]
@@ -218,7 +223,10 @@ def _pairs(size: int, ploidy: int, calls: Mapping[int, memoryview], n_samples: i
 
 
 def _alleles(stored: NDArray[np.signedinteger]) -> NDArray[np.int16]:
-    """The lowest integer means missing and the next one padding. No other may be negative."""
+    """Return the allele numbers that BCF's integers stand for.
+
+    The lowest integer means missing and the next one padding. No other may be negative.
+    """
     lowest = np.iinfo(stored.dtype).min
     numbers = np.minimum((stored.astype(np.int32) >> 1) - 1, _NO_SUCH_ALLELE).astype(np.int16)
     numbers[stored < 0] = _NO_SUCH_ALLELE

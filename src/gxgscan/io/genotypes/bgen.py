@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -27,12 +28,14 @@ from gxgscan.io.genotypes.index import BgenIndex, index_beside
 from gxgscan.io.genotypes.records import Header, Records
 from gxgscan.io.genotypes.source import FileOptions, Job, Places, Request, Source
 from gxgscan.io.sample_tables import own_trait, read_plink_samples
-from gxgscan.io.text import damaged
+from gxgscan.io.text import damaged, first_bytes
 
 VARIANTS_TO_FIND_REF = 200
 
 
 class Bgen(Source):
+    """A BGEN file, with any sample file and index that lie beside it."""
+
     def __init__(self, path: Path, options: FileOptions) -> None:
         self.paths, self.options = [path], options
         with self._open() as reader:
@@ -143,7 +146,10 @@ def _dosages(variant: Any, is_old: bool) -> Dosages:
 
 
 def _ref_looks_last(reader: Any, is_old: bool) -> bool:
-    """BGEN does not say which allele is REF. PLINK 2 writes it last by default, and most others first."""
+    """Return whether the last allele is usually the commoner, and so is likely to be REF.
+
+    BGEN does not say which allele is REF. PLINK 2 writes it last by default, and most others first.
+    """
     votes = 0.0
     for variant in islice(reader, VARIANTS_TO_FIND_REF):
         if len(variant.alleles) == 2:
@@ -154,10 +160,8 @@ def _ref_looks_last(reader: Any, is_old: bool) -> bool:
 
 def _check_header_sizes(path: Path) -> None:
     """Refuse a header with impossible sizes, for which the library would try to allocate memory."""
-    with path.open("rb") as stream:
-        start = stream.read(16)
-    data_start, header_bytes, n_variants, n_samples = (
-        int.from_bytes(start[at : at + 4], "little") for at in range(0, 16, 4)
+    data_start, header_bytes, n_variants, n_samples = struct.unpack(
+        "<4I", first_bytes(path, 16).ljust(16, b"\0")
     )
     size = path.stat().st_size
     if not 20 <= header_bytes <= data_start <= size or n_variants > size or n_samples > 100 * size + 10**6:

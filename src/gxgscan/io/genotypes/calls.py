@@ -1,7 +1,7 @@
 """The block of decoded calls that every reader yields, whatever its format.
 
 A record is one line of a VCF or its like. A site is one ALT allele of a record, and so one variant.
-A site that is dropped keeps its row, with the reason, so that the run can account for it.
+A site that is dropped keeps its row, with the reason, so that the run can list it.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ SITE = np.dtype(
 
 
 def block_records(n_samples: int) -> int:
-    """How many records make a block."""
+    """Return how many records make a block."""
     return min(MAX_BLOCK_RECORDS, BLOCK_CALLS // max(1, n_samples) + 1)
 
 
@@ -104,11 +104,12 @@ def drop(sites: Sites, which: Flags, reason: str) -> None:
 
 
 def in_use(sites: Sites) -> Flags:
+    """Flag the sites that have not been dropped."""
     return np.asarray(sites["dropped"] == "")
 
 
 def place_names(sites: Sites) -> list[str]:
-    """`chrom:pos:ref:alt` for each site."""
+    """Return `chrom:pos:ref:alt` for each site."""
     columns = (sites[name].tolist() for name in ("chrom", "pos", "ref", "alt"))
     return [f"{chrom}:{pos}:{ref}:{alt}" for chrom, pos, ref, alt in zip(*columns, strict=True)]
 
@@ -130,16 +131,17 @@ def dense_or_sparse(codes: Codes) -> Codes | SparseCodes:
 
 
 def stack(matrices: Sequence[SparseCodes]) -> SparseCodes:
+    """Join sparse matrices, one below the other."""
     return matrices[0] if len(matrices) == 1 else csr_array(vstack(matrices, format="csr"))
 
 
 def entry_rows(codes: SparseCodes) -> Integers:
-    """The row of each stored entry."""
+    """Return the row of each stored entry."""
     return np.repeat(np.arange(codes.shape[0]), np.diff(codes.indptr))
 
 
 def count_by_row(codes: SparseCodes, entries: Flags) -> Integers:
-    """How many of the flagged stored entries each row has."""
+    """Return how many of the flagged stored entries each row has."""
     return np.diff(np.searchsorted(np.flatnonzero(entries), codes.indptr))
 
 
@@ -289,6 +291,7 @@ def join_calls(blocks: Sequence[Calls]) -> Calls:
 
 
 def pack_flags(haploid: Flags) -> NDArray[np.uint8] | None:
+    """Return sites x samples flags as `Calls.haploid` holds them."""
     return np.packbits(haploid, axis=1) if haploid.any() else None
 
 

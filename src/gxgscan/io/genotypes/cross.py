@@ -39,6 +39,7 @@ _MOST_CODES = 16
 
 
 def is_cross(path: Path) -> bool:
+    """Return whether a table's first rows are laid out as R/qtl's are."""
     rows = [row.cells for row in _rows(path, LEADING_ROWS)[0]]
     if len(rows) < 3 or not (first := _count_traits(rows[1])):
         return False
@@ -65,6 +66,8 @@ def _rows(path: Path, limit: int | None = None) -> tuple[list[Row], str]:
 
 
 class Cross(InMemory):
+    """A cross, held in memory with its traits and its genetic map."""
+
     numbers_only_autosomes = True
 
     def __init__(self, path: Path, options: FileOptions) -> None:
@@ -108,7 +111,7 @@ class Cross(InMemory):
             self.notes = [*self.notes, note]
 
     def stated_sexes(self) -> dict[str, int]:
-        """R/qtl writes 0 for a female and 1 for a male."""
+        """Return sex by sample ID. R/qtl writes 0 for a female and 1 for a male."""
         assert self.own_table is not None
         column = first_known(self.own_table.columns, ["sex"])
         if column is None or (self.own_table[column] == "2").any():
@@ -117,7 +120,7 @@ class Cross(InMemory):
         return super().stated_sexes() | {str(name): int(sex) for name, sex in numbered.items()}
 
     def _read_traits(self, names: list[str], rows: list[Row], place: str) -> None:
-        """Without a column of IDs, the samples are numbered from 1."""
+        """Set `samples` and `own_table`. Without a column of IDs, the samples are numbered from 1."""
         cells, lines = [row.cells[: len(names)] for row in rows], [row.line for row in rows]
         table = pd.DataFrame(cells, index=lines, columns=[name or "column 1" for name in names], dtype="str")
         columns = {str(name): Column(str(name), table[name], str(self.paths[0]), place) for name in table}

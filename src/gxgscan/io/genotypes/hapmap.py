@@ -32,6 +32,7 @@ _TITLE_ROWS = 10
 
 
 def is_hapmap(path: Path) -> bool:
+    """Return whether one of a table's first rows is a HapMap header."""
     return any(map(_is_header, islice(split_rows(path), _TITLE_ROWS)))
 
 
@@ -41,6 +42,8 @@ def _is_header(row: Row) -> bool:
 
 
 class HapMap(InMemory):
+    """A HapMap file, held in memory."""
+
     numbers_only_autosomes = True
 
     def __init__(self, path: Path, options: FileOptions) -> None:

@@ -31,6 +31,7 @@ _ALLELE_MARGIN = 1000
 
 
 def index_beside(path: Path, *suffixes: str) -> Path | None:
+    """Return the first file that exists with one of these suffixes added to `path`, or None."""
     return next((found for suffix in suffixes if (found := Path(f"{path}{suffix}")).is_file()), None)
 
 
@@ -81,7 +82,10 @@ def _holds(path: Path, chunk: list[int], n_bytes: int) -> bool:
 
 
 def _parse_bins(data: bytes, bcf_contigs: Mapping[int, str]) -> dict[str, Integers]:
-    """The layouts are those of the tabix and CSIv1 specifications. A BCF's index numbers its contigs."""
+    """Return `BinIndex.contigs`.
+
+    The layouts are those of the tabix and CSIv1 specifications. A BCF's index numbers its contigs.
+    """
     if is_tabix := data.startswith(b"TBI\1"):
         (n_contigs,), shift, depth = struct.unpack_from("<i", data, 4), _TABIX_SHIFT, _TABIX_DEPTH
         names_at = 8 + _BEFORE_NAMES

@@ -25,6 +25,7 @@ class InfoField(NamedTuple):
 
 
 def declared_fields(header: Iterable[str]) -> dict[str, InfoField]:
+    """Return the INFO fields that a VCF's header declares, by name."""
     fields = {}
     for line in header:
         if line.startswith("##INFO=") and (name := re.search("[<,]ID=([^,>]+)", line)):
@@ -34,6 +35,7 @@ def declared_fields(header: Iterable[str]) -> dict[str, InfoField]:
 
 
 def declared_contigs(header: Iterable[str]) -> list[str]:
+    """Return the chromosomes that a VCF's header declares."""
     return [found[1] for line in header if (found := re.match("##contig=<ID=([^,>]+)", line))]
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from gxgscan.errors import InputError
 from gxgscan.io.tables import examples
-from gxgscan.io.text import is_comment, split_rows
+from gxgscan.io.text import is_comment, is_file, split_rows
 from gxgscan.settings import FilePath
 
 NamesOrFiles: TypeAlias = FilePath | Iterable[FilePath]
@@ -61,11 +61,11 @@ def read_listings(names: NamesOrFiles | None, option: str) -> list[Listing]:
 
 
 def _names_a_file(text: str) -> bool:
-    return ("." in text or "/" in text) and os.path.isfile(text)  # noqa: PTH113 (Path raises at long names)
+    return ("." in text or "/" in text) and is_file(text)
 
 
 def _read_listing(path: Path, option: str) -> Listing:
-    """`#` starts a comment, except in PLINK 2's header."""
+    """Read one list from a file. `#` starts a comment, except in PLINK 2's header."""
     rows = split_rows(path, ragged=True)
     cells = [row.cells for row in rows if not is_comment(row) or row.cells[0].upper() in ("#FID", "#IID")]
     return Listing(option, path, cells)

@@ -88,7 +88,10 @@ def read_map(path: Path, markers: Collection[str]) -> pd.DataFrame:
 
 
 def _columns_by_role(table: pd.DataFrame, id_column: str) -> dict[str, str]:
-    """Without a header, the layout is PLINK's, or else a marker and then its chromosome and position."""
+    """Return the name of the column for each key of `_COLUMNS` that the table has.
+
+    Without a header, the layout is PLINK's, or else a marker and then its chromosome and position.
+    """
     others = [str(name) for name in table if name != id_column]
     if table.attrs["has_header"]:
         return {role: name for role, known in _COLUMNS.items() if (name := first_known(others, known))}
@@ -101,7 +104,10 @@ def _columns_by_role(table: pd.DataFrame, id_column: str) -> dict[str, str]:
 
 
 def _in_known_units(places: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Positions without a unit are cM if they are small; but Mb in a file named pmap, as in R/qtl2."""
+    """Return the positions as `bp`, `cM` or both.
+
+    Positions without a unit are cM if they are small; but Mb in a file named pmap, as in R/qtl2.
+    """
     places = places.where(places >= 0)
     if "pos" in places:
         unit = "bp" if places["pos"].max() > _LONGEST_CHROMOSOME_CM or "cM" in places else "cM"

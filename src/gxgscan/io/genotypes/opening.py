@@ -156,7 +156,7 @@ def read_genotypes(
     if places := chosen.places(species.name):
         indexed = [source for source in sources if source.can_seek(places)]
         chosen = VariantSelection(variant_lists, snps_only, is_partial=bool(indexed))
-        notes += _index_notes(sources, indexed)
+        notes += _index_notes(sources, indexed, by_id=places.has_plain_ids)
     listings = [*chain(*lists.values()), *(each.listing for each in variant_lists)]
     inputs = [*chain(*(source.paths for source in sources)), *(each.path for each in listings if each.path)]
     genotypes = Genotypes(
@@ -210,7 +210,7 @@ def read_annotations(
 
 
 def main_file(path: Path) -> Path:
-    """The file with the genotypes, given it, another file of its set, its index or the set's prefix."""
+    """Return the file with the genotypes, given any file of its set, its index or the set's prefix."""
     if path.suffix in (".tbi", ".csi", ".bgi") or path.name.endswith((".pvar.zst", ".bim.zst")):
         return main_file(path.with_suffix(""))
     if path.suffix in _MAIN_SUFFIXES:
@@ -253,11 +253,12 @@ def format_by_start(path: Path) -> str:
 
 
 def starts_as_store(start: bytes) -> bool:
-    """Whether a file's first bytes are those of a zip archive whose first member is our manifest."""
+    """Return whether a file's first bytes are those of a zip archive whose first member is our manifest."""
     return start.startswith(STORE_MANIFEST.encode(), _ZIP_NAME_OFFSET)
 
 
 def open_source(path: Path, options: FileOptions) -> Source:
+    """Open one file with the reader of its format."""
     try:
         module, _, name = _READERS[format_of(path)].rpartition(".")
         source: Source = getattr(import_module(f"gxgscan.io.genotypes.{module}"), name)(path, options)
@@ -313,7 +314,7 @@ def _unused_options(sources: list[Source], options: FileOptions) -> list[str]:
     ]
 
 
-def _index_notes(sources: list[Source], indexed: list[Source]) -> list[str]:
+def _index_notes(sources: list[Source], indexed: list[Source], *, by_id: bool) -> list[str]:
     notes = []
     if indexed:
         notes.append(
@@ -321,10 +322,10 @@ def _index_notes(sources: list[Source], indexed: list[Source]) -> list[str]:
             "passed over are neither counted nor listed."
         )
     if unused := [each.index_path.name for each in sources if each.index_path and each not in indexed]:
-        notes.append(
-            f"{examples(unused)} was not used, as it does not fit its file or cannot find these variants. "
-            "The whole file was read."
-        )
+        cause = "it does not fit its file or cannot find these variants"
+        if by_id and all(name.endswith((".tbi", ".csi")) for name in unused):
+            cause = "it can find a variant only as chrom:pos:ref:alt, and not by its ID"
+        notes.append(f"{examples(unused)} was not used, as {cause}. The whole file was read.")
     return notes
 
 

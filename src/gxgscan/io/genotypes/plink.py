@@ -46,6 +46,8 @@ PED_COLUMNS = [*FAM_COLUMNS, "PHENO1"]
 
 
 class Pgen(Source):
+    """A .bed or .pgen file, with its lists of variants and samples."""
+
     plink_coding = True
 
     def __init__(self, path: Path, options: FileOptions) -> None:
@@ -87,8 +89,7 @@ class Pgen(Source):
     def _check_size(self) -> None:
         """Refuse a .bed of the wrong size, which pgenlib would read without complaint."""
         path, n_variants = self.paths[0], len(self.records.chrom)
-        with path.open("rb") as stream:
-            start = stream.read(BED_HEADER_BYTES)
+        start = first_bytes(path, BED_HEADER_BYTES)
         if not start.startswith(MAGIC):
             raise damaged(path, "it does not start as PLINK's genotype files do")
         if start == MAGIC + b"\0":
@@ -106,7 +107,10 @@ class Pgen(Source):
             self._check_padding(n_variants)
 
     def _check_padding(self, n_variants: int) -> None:
-        """A .fam that lost up to three lines still fits the size, but leaves calls in the padding bits."""
+        """Refuse a .fam that lost up to three lines.
+
+        It fits the size, but leaves calls in the padding bits.
+        """
         if used := len(self.samples) % 4:
             rows = np.memmap(self.paths[0], np.uint8, "r", BED_HEADER_BYTES).reshape(n_variants, -1)
             if len(np.unique(rows[:: n_variants // 1000 + 1, -1] >> 2 * used)) > 1:
@@ -184,6 +188,8 @@ def _pgen_flags(path: Path) -> tuple[bool, bool]:
 
 
 class Ped(InMemory):
+    """A .ped file and its .map, held in memory."""
+
     plink_coding = True
 
     def __init__(self, path: Path, options: FileOptions) -> None:
@@ -228,7 +234,7 @@ class _AlleleTally:
         self.third: int | None = None
 
     def count(self, cells: list[str]) -> Codes:
-        """One sample's copies of the allele that was seen second."""
+        """Return one sample's copies of the allele that was seen second."""
         for name in sorted(set(cells).difference(self.numbers)):
             self.numbers[name] = len(self.numbers)
         called = np.fromiter(map(self.numbers.__getitem__, cells), dtype=np.int32).reshape(-1, 2).T
@@ -241,7 +247,10 @@ class _AlleleTally:
         return np.where(called.all(axis=0), (called == second).sum(axis=0), MISSING).astype(np.int8)
 
     def major_first(self, codes: Codes) -> tuple[list[str], list[str]]:
-        """A .ped names no reference, so take the commoner allele as REF, and recode `codes` to fit."""
+        """Return REF and ALT, and recode `codes` to fit.
+
+        A .ped names no REF, so it is the commoner allele.
+        """
         names = {number: name for name, number in self.numbers.items()}
         ref, alt = [], []
         for row, first, second in zip(codes, *self.seen.tolist(), strict=True):

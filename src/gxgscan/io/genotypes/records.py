@@ -56,7 +56,7 @@ class Header:
         source.build = stated_build(self.lines)
 
     def sites(self, records: Records, request: Request) -> Sites:
-        """The records' sites, selected and annotated as asked."""
+        """Return the records' sites, selected and annotated as asked."""
         ref, alt = upper_case(records.ref, records.alt)
         records = records._replace(ref=ref, alt=alt)
         sites = new_sites(records.chrom, records.pos, records.id, (ref, alt))

@@ -18,7 +18,7 @@ from gxgscan.io.text import text_lines
 
 
 def listed_samples(listing: Listing, samples: Mapping[str, str]) -> tuple[set[str], str]:
-    """Return the samples that a list names, and the sentence that accounts for it."""
+    """Return the samples that a list names, and a sentence on how many entries matched."""
     header, rows = _split_header(listing.rows, samples)
     ids = _sample_ids(header, rows, samples)
     if not header and _lists_several_per_line(listing, ids, samples):
@@ -36,7 +36,7 @@ def listed_samples(listing: Listing, samples: Mapping[str, str]) -> tuple[set[st
 
 
 def listed_sexes(listing: Listing, samples: Mapping[str, str]) -> tuple[dict[str, int], str]:
-    """Return sex by sample ID, and the sentence that accounts for the list.
+    """Return sex by sample ID, and a sentence on how many entries matched.
 
     Its lines are `IID SEX` or `FID IID SEX`, or it is a .fam, or a table with a column `SEX`.
     """
@@ -90,7 +90,10 @@ def _sample_ids(header: list[str], rows: list[list[str]], samples: Mapping[str, 
 
 
 def _lists_several_per_line(listing: Listing, ids: list[str], samples: Mapping[str, str]) -> bool:
-    """Whether every cell is a sample's ID, as in `S001,S002`. If it may be FID and IID instead, ask."""
+    """Return whether every cell is a sample's ID, as in `S001,S002`.
+
+    If it may be FID and IID instead, ask.
+    """
     rows = [[cell for cell in row if cell] for row in listing.rows]
     cells = list(chain.from_iterable(rows))
     if not listing.path or len(samples.keys() & cells) <= len(samples.keys() & ids):

@@ -24,6 +24,7 @@ from gxgscan.io.genotypes.lists import Listing, NamesOrFiles, read_listings
 from gxgscan.io.genotypes.plink_variants import read_variant_file
 from gxgscan.io.genotypes.source import Places
 from gxgscan.io.regions import Region, overlapping, parse_region, read_regions
+from gxgscan.io.text import is_file
 from gxgscan.io.variants import parse_site
 
 Chromosomes: TypeAlias = str | int | Iterable[str | int]
@@ -109,11 +110,14 @@ class VariantSelection:
             try:
                 notes.append(each.describe_matches(sites))
             except InputError:
-                # The list's variants may be among those that were not read.
-                if not (self.is_partial and each.listing.rows and in_use(sites).any()):
+                if not self._may_match_nothing(each.listing, sites):
                     raise
                 notes.append(f"{each.listing.name}: no entry matched a variant that was read.")
         return notes
+
+    def _may_match_nothing(self, listing: Listing, sites: Sites) -> bool:
+        """Return whether the list's variants may be among those that an index passed over."""
+        return bool(self.is_partial and listing.rows and in_use(sites).any())
 
     def places(self, name: Callable[[str], str]) -> Places | None:
         """Return where `regions`, or else `extract`, confines the variants; or None if neither is given."""
@@ -207,7 +211,7 @@ def region_lists(regions: NamesOrFiles | None, name: Callable[[str], str]) -> It
     if regions is None:
         return
     given = [regions] if isinstance(regions, str | os.PathLike) else list(regions)
-    files = [each for each in given if isinstance(each, os.PathLike) or os.path.isfile(str(each))]  # noqa: PTH113
+    files = [each for each in given if isinstance(each, os.PathLike) or is_file(str(each))]
     typed = [text for each in given if each not in files for text in _BETWEEN_REGIONS.split(str(each))]
     lists: dict[Path | None, list[Region]] = {Path(each): read_regions(each) for each in files}
     if typed or not files:
@@ -234,7 +238,7 @@ def _region_list(path: Path | None, regions: list[Region], as_written: list[Regi
 
 
 def _standard(name: Callable[[str], str], chrom: str) -> str:
-    """The pseudo-autosomal regions count as part of X."""
+    """Return a chromosome's standard name, with the pseudo-autosomal regions as part of X."""
     return "X" if name(chrom) == "XY" else name(chrom)
 
 

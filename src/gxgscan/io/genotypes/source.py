@@ -126,10 +126,10 @@ class Source(ABC):
 
     @abstractmethod
     def jobs(self, request: Request) -> Iterator[Job]:
-        """The file's blocks in order, each on all of its samples."""
+        """Yield the file's blocks in order, each on all of its samples."""
 
     def stated_sexes(self) -> dict[str, int]:
-        """Sex by sample ID. 1 and 2 mean male and female only in PLINK's and Oxford's own files."""
+        """Return sex by sample ID. 1 and 2 mean male and female only in PLINK's and Oxford's own files."""
         if self.own_table is None or (self.mixes_in_traits and not self.plink_coding):
             return {}
         columns = [column for name, column in self.own_table.items() if str(name).upper() == "SEX"]

@@ -95,7 +95,7 @@ def read_letters(cells: Sequence[str], counts: Sequence[int]) -> ColumnGenotypes
 
 
 def _differ_by_case(cells: Sequence[str]) -> bool:
-    """Whether the column is written as in a textbook: `AA`, `Aa`, `aa`."""
+    """Return whether the column is written as in a textbook: `AA`, `Aa`, `aa`."""
     letters = {letter for cell in cells if not is_no_call(cell) for letter in cell}
     return len(letters) == 2 and len({letter.casefold() for letter in letters}) == 1
 

@@ -140,6 +140,8 @@ def _is_store(path: Path) -> bool:
 
 
 class Store(Source):
+    """A file that `save_variants` wrote."""
+
     names_are_final = True
 
     def __init__(self, path: Path, options: FileOptions) -> None:
@@ -178,7 +180,10 @@ class Store(Source):
         )
 
     def jobs(self, request: Request) -> Iterator[Job]:
-        """A biobank's VCF gives blocks of a few variants. They are joined, as QC costs much for each."""
+        """Yield the blocks.
+
+        A biobank's VCF gives very short ones, which are joined to spare QC's overhead.
+        """
         with_fields = request.annotate and request.transcript_fields and self.transcript_fields
         most_sites = min(MAX_BLOCK_RECORDS, MAX_BLOCK_CALLS // len(self.samples))
         blocks, n_sites, n_bytes = list[list[bytes]](), 0, 0

@@ -25,13 +25,13 @@ Chunks: TypeAlias = Sequence[Sequence[int]]
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BufferedIOBase]:
-    """The file's content, with gzip undone and its failures put in plain words."""
+    """Open the file's content, with gzip undone and its failures put in plain words."""
     with path.open("rb") as raw, _reporting_damage(path):
         yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
 
 
 def line_blocks(path: Path, threads: int, chunks: Chunks | None = None) -> Iterator[ByteBlock]:
-    """Blocks that end with a line break, but for the last if the file does not."""
+    """Yield blocks that end with a line break, but for the last if the file does not."""
     unfinished: list[bytes] = []
     for text, share_done in byte_blocks(path, threads, chunks):
         end = text.rfind(b"\n") + 1
@@ -44,7 +44,7 @@ def line_blocks(path: Path, threads: int, chunks: Chunks | None = None) -> Itera
 
 
 def byte_blocks(path: Path, threads: int, chunks: Chunks | None = None) -> Iterator[ByteBlock]:
-    """The content, or else that of the `chunks`, in blocks that end anywhere."""
+    """Yield the content, or else that of the `chunks`, in blocks that end anywhere."""
     size = path.stat().st_size
     check_bgzf_end(path)
     if chunks or _is_bgzf_header(first_bytes(path, BGZF_HEADER_BYTES)):
@@ -57,7 +57,7 @@ def byte_blocks(path: Path, threads: int, chunks: Chunks | None = None) -> Itera
 
 
 def _bgzf_batches(raw: BinaryIO, chunks: Chunks) -> Iterator[tuple[list[tuple[bytes, slice]], float]]:
-    """Each member of a bgzip file states its sizes, so all cores can inflate the file at once.
+    """Yield the compressed blocks (members) of a bgzip file in batches, for any thread to inflate.
 
     A batch holds members, each with the part of its content that lies in the chunks.
     """

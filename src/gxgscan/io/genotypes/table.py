@@ -227,7 +227,7 @@ def _stray_count(reading: ColumnGenotypes, counts: list[int]) -> int:
 
 
 def _coded_from_one(columns: list[list[str]]) -> bool:
-    """Whether genotypes are written 1, 2, 3, as R's factors and some MDR files have them."""
+    """Return whether genotypes are written 1, 2, 3, as R's factors and some MDR files have them."""
     codes = [{cell for cell in cells if not is_no_call(cell)} for cells in columns]
     from_one = sum("3" in held and held <= {"1", "2", "3"} for held in codes)
     return from_one > sum("0" in held and held <= {"0", "1", "2", "3"} for held in codes)

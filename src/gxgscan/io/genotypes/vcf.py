@@ -94,7 +94,10 @@ class Vcf(Source):
             yield partial(self._decode, block, request), share_done
 
     def can_seek(self, places: Places) -> bool:
-        """The index knows no IDs. And bcftools csq may describe a variant in a record far from it."""
+        """Return whether the index can find the records in these places.
+
+        The index knows no IDs. And bcftools csq may describe a variant in a record far from it.
+        """
         if places.has_plain_ids or isinstance(self.header.annotator, Bcsq) or self._index is None:
             return False
         if not places.names:
@@ -122,7 +125,7 @@ class Vcf(Source):
             yield self.header.sites(self._split(block, request)[0], request)
 
     def _has(self, name: str) -> bool:
-        """Whether a FORMAT field is declared, or else is used by the first records."""
+        """Return whether a FORMAT field is declared, or else is used by the first records."""
         if any(line.startswith(f"##FORMAT=<ID={name},") for line in self.header.lines):
             return True
         return any(name in each.split(":") for each in self._first_records()[1])
@@ -326,7 +329,7 @@ def _word(text: bytes) -> int:
 
 
 def _short_calls(words: NDArray[np.uint32]) -> tuple[NDArray[np.int16], NDArray[np.int16], Flags]:
-    """The alleles of calls such as `0/1`, `./.` and `1`, and which calls have that form."""
+    """Return the alleles of calls such as `0/1`, `./.` and `1`, and which calls have that form."""
     characters = words.view(np.uint8).reshape(-1, 4).T
     first, second = _ALLELE[characters[0]], _ALLELE[characters[2]]
     haploid = _ENDS[characters[1]]
@@ -342,7 +345,7 @@ def _any_call(call: bytes) -> tuple[int, int]:
 
 
 def _line_spans(text: bytes) -> Iterator[tuple[int, int]]:
-    """Where each line that is not blank starts and ends, without trailing white space."""
+    """Yield where each line that is not blank starts and ends, without trailing white space."""
     start = 0
     while start < len(text):
         end = text.find(b"\n", start)
