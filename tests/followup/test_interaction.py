@@ -4,7 +4,8 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from gxgscan.followup.interaction import _shared_p
+import gxgscan as gx
+from gxgscan.followup.two_tests import shared_p
 from gxgscan.models.binary import Binary
 from gxgscan.models.quantitative import QUANTITATIVE
 from tests.followup import twin
@@ -56,7 +57,7 @@ def test_the_p_of_the_two_tests_is_uniform_but_for_a_cautious_tail(df):
     rng = np.random.default_rng(df)
     of_product, of_rest = rng.chisquare([[1], [df - 1]], (2, 200_000))
     p_product, p_cells = stats.chi2.sf(of_product, 1), stats.chi2.sf(of_product + of_rest, df)
-    p = _shared_p(p_product, p_cells, np.full(len(p_cells), df))["p_interaction"]
+    p = shared_p(p_product, p_cells, np.full(len(p_cells), df))["p_interaction"]
     for level in (0.3, 0.5, 0.9):
         assert (p <= level).mean() == pytest.approx(level, abs=0.004)
     for level in (0.01, 0.05, 0.1, 0.12, 0.2):
@@ -146,3 +147,24 @@ def test_a_trait_of_mostly_zeros_is_tested_by_its_binomial_tail(n_raised):
     test = plain_test(codes, model_of(values * 1.0, family=QUANTITATIVE))
     g_statistic = 2 * 30 * stats.entropy([n_raised, 30 - n_raised], [0.02, 0.98])
     assert stats.chi2.isf(test.p, 1) == pytest.approx(g_statistic, rel=0.02)
+
+
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_a_few_joint_carriers_with_the_usual_outcome_are_no_evidence(outcome):
+    codes, values = np.zeros((2, 4000), np.int8), np.where(np.arange(4000) % 40 == 20, 1 - outcome, outcome)
+    codes[0, :402], codes[1, 400:802] = 1, 1
+    test = plain_test(codes, model_of(values))
+    assert stats.chi2.sf(*twin.firth_test(codes, values, np.empty((4000, 0)))) < 0.4
+    assert test.p == pytest.approx(0.975**2, abs=0.01)
+
+
+def test_the_p_on_one_scale_is_uniform_where_the_largest_over_scales_is_not():
+    rng = np.random.default_rng(0)
+    snps, covariates = rng.binomial(2, 0.3, (1000, 80)), rng.normal(size=(1000, 3))
+    values = np.exp(0.3 * covariates.sum(axis=1) + rng.normal(size=1000))
+    rows = gx.scan(
+        snps, values, covariates=covariates, n_permutations=1, folds=0, structure=False
+    ).calibration
+    assert rows["p_one_scale"].median() == pytest.approx(0.5, abs=0.05)
+    assert rows["p_product"].median() > rows["p_one_scale"].median() + 0.05
+    assert (rows["p_one_scale"] <= rows["p_product"]).all()

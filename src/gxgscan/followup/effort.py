@@ -16,17 +16,20 @@ import numpy as np
 
 from gxgscan.data import Flags, Floats, Integers
 from gxgscan.followup.batches import Batches
-from gxgscan.followup.interaction import EFFECT_COLUMNS, InteractionModel
+from gxgscan.followup.interaction import InteractionModel
+from gxgscan.followup.two_tests import EFFECT_COLUMNS
 from gxgscan.models import NullModel
 from gxgscan.models.cells import Cells
 from gxgscan.models.regression import Columns
 
 TESTING, ESTIMATING = "testing interactions", "estimating effects"
-P_COLUMNS = ("p_product", "p_cells", "p_interaction", "p_best")
+P_COLUMNS = ("p_product", "p_cells", "p_interaction", "p_best", "p_one_scale")
 QUICK, ADJUSTED, EXACT = range(3)
 NEAR, NEAR_IF_UNADJUSTED = 3, 30
 """A p within this factor of the one that matters is worked out exactly. The second factor is for a quick test
 of a row that needs nuisance terms or has relatives."""
+NOTABLE_P = 0.001
+"""Below this p a test takes no shortcut, even if it is far from passing."""
 STRONGEST = 200
 """So many of the rows that pass beyond doubt are tested exactly too, since they will lead the signals."""
 _FEWEST_IN_QUICK_BATCH = 32
@@ -56,7 +59,7 @@ class Effort(NamedTuple):
     @classmethod
     def of(cls, test: InteractionModel, model: NullModel) -> Effort:
         """Return `test` on a model that may hold the prediction from relatives."""
-        exact = test.on(model.relatedness.independent if model.relatedness else model)
+        exact = test.on(model.independent)
         adjusted = replace(exact, approximate=True)
         return cls(adjusted.on(model).without_nuisance(), adjusted, exact)
 

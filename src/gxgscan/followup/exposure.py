@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan.data import MISSING, Codes, Flags, Floats
+from gxgscan.followup.effort import NOTABLE_P
 from gxgscan.followup.exposure_terms import ExposureTerms
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.slopes import LikelihoodSlopeTest, LinearSlopeTest, Slope, SlopeTest
@@ -28,8 +29,7 @@ from gxgscan.models.regression import Columns
 from gxgscan.settings import Z_95
 
 ALWAYS_ON_EVERYONE = 5000
-NOTABLE_P = 0.001
-"""In a cohort of up to that size, and below this p, a test is made on everyone and not from the carriers."""
+"""In a cohort of up to this size, and below `NOTABLE_P`, a test is made on everyone, not just the carriers."""
 WORTH_RESCALING = 0.01
 """Above this p on the trait's own scale a pair cannot pass, so no other scale is tried unless asked for."""
 

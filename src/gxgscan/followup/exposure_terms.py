@@ -15,18 +15,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from gxgscan.data import Floats
 from gxgscan.errors import InputError
-from gxgscan.followup.nuisance import CURVED_P, natural_spline
+from gxgscan.followup.nuisance import CURVED_P, natural_spline, score_test
 from gxgscan.models.algebra import project
 from gxgscan.models.design import widened
 from gxgscan.models.mixed import Covariance
 from gxgscan.models.null import NullModel
-from gxgscan.models.survival import RIDGE_PENALTY
 
-KNOTS = (0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99)
+EXPOSURE_KNOTS = (0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99)
 """The quantiles at which the exposure's spline bends."""
 OWN_SHARE = 0.99
 """A covariate of which the exposure explains this share, such as its square, is a form of the exposure."""
@@ -56,7 +54,7 @@ class ExposureTerms:
         """Add an exposure's `values` to a model, whose `covariates` (samples x terms) may modify effects."""
         exposure = (values - values.mean()) / values.std()
         model, intercept = _extended(model, exposure[:, None]), np.ones((len(values), 1))
-        curve = np.column_stack([exposure**2, natural_spline(exposure, KNOTS)])
+        curve = np.column_stack([exposure**2, natural_spline(exposure, EXPOSURE_KNOTS)])
         # A form of the exposure would predict it, and so hide its interactions.
         rest = covariates - project(covariates, widened(intercept, [exposure, *curve.T]))
         is_other = rest.var(axis=0) > (1 - OWN_SHARE) * covariates.var(axis=0)
@@ -65,7 +63,7 @@ class ExposureTerms:
         products = np.hstack([modifiers * exposure[:, None], modifiers * predicted[:, None]])
         evident = []
         for name, columns in {"curve": curve, "covariates": products}.items():
-            if _score_p(model, columns) < CURVED_P:
+            if score_test(model, columns, model.family.score_residuals(model)[:1]) < CURVED_P:
                 model = _extended(model, columns)
                 evident.append(name)
         design = widened(model.design, [*curve.T, *products.T])
@@ -80,16 +78,4 @@ def _extended(model: NullModel, columns: Floats) -> NullModel:
     raise InputError(
         "The `exposure` and the covariates predict the trait perfectly, so nothing is left for genotypes "
         "to explain. Give an exposure that does not repeat the trait."
-    )
-
-
-def _score_p(model: NullModel, columns: Floats) -> float:
-    """Return the p of the score test of adding `columns` to the model."""
-    design, (weights, residuals) = widened(model.design, columns.T), model.family.working(model)
-    df = design.shape[1] - model.design.shape[1]
-    gram, scores = (design.T * weights) @ design, residuals @ design
-    return (
-        float(chdtrc(df, scores @ np.linalg.solve(gram + RIDGE_PENALTY * np.eye(len(gram)), scores)))
-        if df
-        else 1.0
     )

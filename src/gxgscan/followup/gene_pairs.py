@@ -23,11 +23,10 @@ from gxgscan.data import Features, Flags, Floats, Integers
 from gxgscan.execution import Tasks
 from gxgscan.followup.batches import Batches
 from gxgscan.followup.kept_rows import Search, follow_up
-from gxgscan.followup.linkage import LINKED_DISTANCE, UNPLACED
+from gxgscan.followup.linkage import LINKED_DISTANCE, UNPLACED, unit_residuals
 from gxgscan.followup.signals import table_p
 from gxgscan.followup.statistics import test_combinations
 from gxgscan.models import single_threaded_algebra
-from gxgscan.models.cells import dosages
 from gxgscan.search.space import SearchSpace
 
 MOST_SNP_PAIRS = 500_000
@@ -37,7 +36,7 @@ TESTED_PER_GENE_PAIR = 2
 """So many gene pairs are listed, and so many of each one's best SNP pairs by their tables are tested."""
 LD_WINDOW = 128
 LD_SAMPLES = 10_000
-FEWEST_CARRIERS = 20
+LD_CARRIERS = 20
 """A SNP's LD is measured with so many SNPs before it, in so many samples, if they hold so many carriers."""
 LD_POWER = 1.5
 """Two SNPs' product tests are correlated as r, but their dominance terms only as r². This lies between."""
@@ -85,11 +84,7 @@ def neighbour_correlations(features: Features, design: Floats, rows: Integers) -
     before = np.empty((len(samples), 0))
     for start in range(0, len(rows), LD_WINDOW):
         codes = features.dense(rows[start : start + LD_WINDOW])[:, samples]
-        levels = dosages(codes, len(samples)) * ((codes > 0).sum(axis=1) >= FEWEST_CARRIERS)
-        levels -= covariates @ np.linalg.solve(
-            covariates.T @ covariates + 1e-6 * np.eye(design.shape[1]), covariates.T @ levels
-        )
-        levels /= np.maximum(np.linalg.norm(levels, axis=0), 1e-2)
+        levels = unit_residuals(codes, covariates) * ((codes > 0).sum(axis=1) >= LD_CARRIERS)
         correlations = np.abs(levels.T @ np.hstack([before, levels]))
         found.append(np.tril(correlations, before.shape[1] - 1).max(axis=1))
         before = levels

@@ -7,34 +7,28 @@ pattern. Both come from the family's regression on the cells, adjusted for `nuis
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtr, chdtrc, chdtri
+from scipy.special import chdtrc
 
-from gxgscan.data import Codes, Flags, Floats, Integers
-from gxgscan.followup.adjustment import Contrasts, adjusted_contrasts, carried_over
+from gxgscan.data import Codes, Flags, Floats
+from gxgscan.followup.adjustment import Contrasts, adjusted_contrasts
 from gxgscan.followup.nuisance import Nuisance
+from gxgscan.followup.two_tests import TwoTests, effect_columns, shared_p
 from gxgscan.models import NullModel, single_threaded_algebra
 from gxgscan.models.cells import (
     Cells,
-    degrees_of_freedom,
     dosages,
-    orthogonal_to,
-    padding,
-    product_term,
     reciprocal,
 )
-from gxgscan.models.links import Link, misfits
+from gxgscan.models.links import Link
 from gxgscan.models.regression import Columns, Fit, NestedFits, Regression
 
-EFFECT_COLUMNS = ("beta", "se", "direction", "n", "joint_carriers")
-DOUBLED_UP_TO = 0.1
-"""Above this, doubling the smaller of two p-values would be far too cautious, so its exact chance is used."""
 OWN_EFFECT_P = 0.01
 """Up to this p, a feature's own effect is large enough for a change of scale to make an interaction."""
 
@@ -72,8 +66,7 @@ class InteractionModel:
         cls, model: NullModel, leads: Sequence[Codes] = (), within_genes: Sequence[Codes] = ()
     ) -> InteractionModel:
         """Return the test that allows for all that `model` knows, and for some lead variants."""
-        related = model.relatedness
-        model = related.independent if related else model
+        related, model = model.relatedness, model.independent
         covariates = np.ascontiguousarray(model.design[:, 1:])
         columns = np.ascontiguousarray(dosages([*leads, *within_genes], len(model.values)))
         nuisance = Nuisance(covariates, columns, related.covariance if related else None, len(within_genes))
@@ -111,16 +104,19 @@ class InteractionModel:
     def test(self, cells: Cells, ordered: Flags) -> Columns:
         """Return `p_product`, `p_cells`, `p_interaction` and `df`.
 
-        `p_best` is `p_interaction` on its most favourable scale, where the scale can matter.
+        `p_best` is `p_interaction` on its most favourable scale, where the scale can matter. `p_one_scale`
+        is `p_product` on the main scale alone. Unlike a largest p, it is uniform under the null hypothesis.
         """
         return self._over_scales(cells, self.by_scale(cells, ordered, links=self.scale in self._links))
 
     def test_with_effects(self, cells: Cells, ordered: Flags) -> Columns:
         """Return the columns of both `test` and `effects`, from one set of fits."""
-        family = self.model.family
-        tests = self._tests(cells, ordered, self.scale, with_effects=True)
-        own = tests[family.scale] if family.effect_scale == family.scale else tests.pop(family.effect_scale)
-        return self._over_scales(cells, self._p_values(tests, self.scale in self._links)) | own.effects()
+        family, links = self.model.family, self.scale in self._links
+        regressions = self._regressions(cells, self.scale)
+        names = self._tested(regressions, links)
+        tests = self._tests({name: regressions[name] for name in [*names, family.effect_scale]}, ordered)
+        scales = self._p_values({name: tests[name] for name in names}, links)
+        return self._over_scales(cells, scales) | tests[family.effect_scale].effects()
 
     def _over_scales(self, cells: Cells, scales: dict[str, Columns]) -> Columns:
         if self.scale:
@@ -129,30 +125,27 @@ class InteractionModel:
             np.array([each[name] for each in scales.values()])
             for name in ("p_product", "p_cells", "p_interaction", "df")
         )
+        family = self.model.family
+        main = scales.get(family.main_scale(self.model)) or next(iter(scales.values()))
         matters = np.ones(len(cells), dtype=bool)
         if len(scales) > 1:
             # Where the scales cannot differ in truth, half the evidence will do on the weaker ones.
             matters = self.scale_matters(cells)
-            weaker = self._once("weaker", partial(self.model.family.weaker_scales, self.model))
+            weaker = self._once("weaker", partial(family.weaker_scales, self.model))
             lenient = np.outer([name in weaker for name in scales], ~matters)
             product[lenient] **= 2
             of_cells[lenient] **= 2
-        p = _shared_p(product.max(axis=0), of_cells.max(axis=0), df[0])
-        return p | {"p_best": np.where(matters, shared.min(axis=0), p["p_interaction"]), "df": df[0]}
+        p = shared_p(product.max(axis=0), of_cells.max(axis=0), df[0])
+        best = np.where(matters, shared.min(axis=0), p["p_interaction"])
+        return p | {"p_best": best, "p_one_scale": main["p_product"], "df": df[0]}
 
     def test_all_scales(self, cells: Cells, ordered: Flags) -> Columns:
-        """Return the largest p-values on any scale, links included; or NaN where the scale cannot matter.
-
-        `p_worst` is that of `p_interaction`. `p_all_scales` is that of `p_product`, or 1 if its sign changes.
-        """
-        found = {name: np.full(len(cells), np.nan) for name in ("p_worst", "p_all_scales")}
+        """Return `p_worst`, the largest `p_interaction` on any scale or link; or NaN if none can matter."""
+        worst = np.full(len(cells), np.nan)
         if len(rows := np.flatnonzero(self.scale_matters(cells))):
             scales = self.by_scale(cells.take(rows), ordered[rows], links=True).values()
-            signs = np.sign([each["beta"] for each in scales if "beta" in each])
-            largest = np.max([each["p_product"] for each in scales], axis=0)
-            found["p_all_scales"][rows] = np.maximum(largest, np.ptp(signs, axis=0) > 0 if len(signs) else 0)
-            found["p_worst"][rows] = np.max([each["p_interaction"] for each in scales], axis=0)
-        return found
+            worst[rows] = np.max([each["p_interaction"] for each in scales], axis=0)
+        return {"p_worst": worst}
 
     def scale_matters(self, cells: Cells) -> Flags:
         """Return whether a change of scale could make an interaction. In a pair, both features must act."""
@@ -170,26 +163,31 @@ class InteractionModel:
     def by_scale(
         self, cells: Cells, ordered: Flags, *, links: bool, also: str | None = None
     ) -> dict[str, Columns]:
-        """Return the p-values and `df` on each transformation of the trait, and with `links` on those too."""
-        return self._p_values(self._tests(cells, ordered, also or self.scale), links)
+        """Return the p-values and `df` on each transformation of the trait, or on `scale` if that is set.
 
-    def _tests(
-        self, cells: Cells, ordered: Flags, also: str | None, *, with_effects: bool = False
-    ) -> dict[str, _Tests]:
+        With `links`, return them on every transformation and every link.
+        """
+        regressions = self._regressions(cells, also or self.scale)
+        tests = self._tests({name: regressions[name] for name in self._tested(regressions, links)}, ordered)
+        return self._p_values(tests, links)
+
+    def _tested(self, names: Iterable[str], links: bool) -> list[str]:
+        """Return those of the family's regressions whose p-values are needed."""
         family = self.model.family
-        tests = {
-            name: _Tests(regression, ordered, self.with_trend)
-            for name, regression in self._regressions(cells, also).items()
-            if with_effects or name == family.scale or name != family.effect_scale
-        }
-        adjusted = self._adjusted([(each.regression, each.full) for each in tests.values()], cells)
+        if self.scale and not links:
+            return [self.scale]
+        return [name for name in names if name == family.scale or name != family.effect_scale]
+
+    def _tests(self, regressions: dict[str, Regression], ordered: Flags) -> dict[str, TwoTests]:
+        tests = {name: TwoTests(each, ordered, self.with_trend) for name, each in regressions.items()}
+        adjusted = self._adjusted([(each.regression, each.full) for each in tests.values()])
         for each, contrasts in zip(tests.values(), adjusted or [], strict=False):
             each.adjust(contrasts)
         return tests
 
-    def _p_values(self, tests: dict[str, _Tests], links: bool) -> dict[str, Columns]:
-        found, own = {name: each.p() for name, each in tests.items()}, tests[self.model.family.scale]
-        if links and len(own.regression.cells.shape) > 1:
+    def _p_values(self, tests: dict[str, TwoTests], links: bool) -> dict[str, Columns]:
+        found = {name: each.p() for name, each in tests.items()}
+        if links and len((own := tests[self.model.family.scale]).regression.cells.shape) > 1:
             found = {name: found[name] | {"beta": each.beta} for name, each in tests.items()}
             found |= {name: own.p_on(each) for name, each in self._links.items()}
         return found
@@ -204,11 +202,11 @@ class InteractionModel:
         """Return `beta` and `se` of the product, or of one feature's trend, with its counts."""
         regression, test = self.regression(cells)
         adjustment = self.effect_adjustment(regression, test)
-        return _effects(regression, test.full, regression.product_effect(test), adjustment, ordered)
+        return effect_columns(regression, test.full, regression.product_effect(test), adjustment, ordered)
 
     def effect_adjustment(self, regression: Regression, test: NestedFits) -> tuple[Floats, Floats]:
         """Return what the nuisance terms and relatives add to `beta`, and the factor by which `se` grows."""
-        if not (adjusted := self._adjusted([(regression, test.full)], regression.cells)):
+        if not (adjusted := self._adjusted([(regression, test.full)])):
             return np.zeros(len(regression.cells)), np.ones(len(regression.cells))
         return Contrasts.of(regression, test.full).change_to(adjusted[0])
 
@@ -238,141 +236,16 @@ class InteractionModel:
             name: each if self.by_level else each.with_one_variance() for name, each in regressions.items()
         }
 
-    def _adjusted(self, fits: list[tuple[Regression, Fit]], cells: Cells) -> list[Contrasts] | None:
+    def _adjusted(self, fits: list[tuple[Regression, Fit]]) -> list[Contrasts] | None:
         """Return the contrasts of some full fits of one batch, or None if no row needs adjusting."""
         if self.nuisance is None:
             return None
-        terms = self.nuisance.terms(cells)
+        terms = self.nuisance.terms(fits[0][0].cells)
         wanted = (terms.any | (self.nuisance.relatives is not None)) & fits[0][0].contrasts.any(axis=(1, 2))
         if not wanted.any():
             return None
         models = [self.model] if self.fitted is self.model else [self.model, self.fitted]
         return adjusted_contrasts(fits, terms, [each.design[:, 1:] for each in models], wanted)
-
-
-class _Tests:
-    """The two tests of a batch on one scale. `adjust` changes their statistics."""
-
-    def __init__(self, regression: Regression, ordered: Flags, with_trend: bool) -> None:
-        self.regression, self._contrasts, self._ordered = regression, regression.contrasts, ordered
-        self._without_trend = len(regression.cells.shape) == 1 and not with_trend
-        if self._without_trend:
-            self._contrasts = orthogonal_to(self._contrasts, product_term(regression.cells))
-        # The product test holds at zero, in both models, the contrasts that the product cannot make.
-        self._others = orthogonal_to(self._contrasts, product_term(regression.cells))
-        self._df = degrees_of_freedom(self._contrasts)
-        self._has_product = ordered & (degrees_of_freedom(self._others) < self._df)
-        of_cells = of_product = regression.compare(self._contrasts)
-        if (self._has_product & (self._df > 1)).any():
-            of_product = regression.compare(self._contrasts, of_cells.reduced, self._others)
-        self._of_cells, self._with_product = of_cells, None if of_product is of_cells else of_product.full
-        self.full = of_cells.full
-        self._unadjusted = self._adjusted = Contrasts.of(regression, of_cells.full)
-        self._statistics = of_product.statistic, of_cells.statistic
-        self._p = of_product.p, of_cells.p
-
-    def adjust(self, adjusted: Contrasts) -> None:
-        before, after = (self._chi_squares(each) for each in (self._adjusted, adjusted))
-        statistics = tuple(map(carried_over, self._statistics, before, after))
-        tails = self._tails(*statistics)
-        unchanged = after[1] == before[1]
-        self._p = np.where(unchanged, self._p[0], tails[0]), np.where(unchanged, self._p[1], tails[1])
-        self._statistics, self._adjusted = (statistics[0], statistics[1]), adjusted
-
-    @property
-    def beta(self) -> Floats:
-        return self._adjusted.wald()[1]
-
-    def effects(self) -> Columns:
-        """Return the columns of `InteractionModel.effects`, for combinations of two or more features."""
-        estimates = self.regression.product_effect(self._of_cells, self._with_product)
-        adjustment = self._unadjusted.change_to(self._adjusted)
-        return _effects(self.regression, self.full, estimates, adjustment, self._ordered)
-
-    def p(self) -> Columns:
-        return self._columns(*self._p)
-
-    def p_on(self, links: Sequence[Link]) -> Columns:
-        """Return the p-values on another scale, or on that one of a range where they are largest."""
-        contrasts = self._contrasts
-        predictors, variances = self.regression.cell_predictors(self.full)
-        # The cells keep their main effects, whatever explains them, and take the adjusted interaction.
-        covariance = contrasts.mT @ (contrasts * variances[:, :, None]) + padding(contrasts)
-        gaps = self._adjusted.values - np.vecmat(predictors, contrasts)
-        pulls = np.linalg.solve(covariance, gaps[:, :, None])[:, :, 0]
-        predictors = predictors + variances * np.matvec(contrasts, pulls)
-        ratios = np.linalg.solve(covariance, self._adjusted.covariance - padding(contrasts))
-        inflation = np.trace(ratios, axis1=1, axis2=2) / self._df.clip(min=1)
-        variances = variances * np.where(inflation > 0, inflation, 1)[:, None]
-
-        links = [lambda values: (values, np.ones_like(values)), *links]
-        of_cells = misfits(predictors, variances, contrasts, links)
-        of_product = (of_cells - misfits(predictors, variances, self._others, links)).clip(min=0)
-        statistics = (
-            carried_over(own, each[0], each[1:])
-            for own, each in zip(self._statistics, (of_product, of_cells), strict=True)
-        )
-        found = self._columns(*self._tails(*statistics))
-        worst = np.nan_to_num(found["p_interaction"]).argmax(axis=0), np.arange(len(predictors))
-        return {name: values[worst] if values.ndim > 1 else values for name, values in found.items()}
-
-    def _chi_squares(self, contrasts: Contrasts) -> tuple[Floats, Floats]:
-        of_cells, beta, information = contrasts.wald()
-        of_product = beta**2 * information
-        # A single feature's product term is its trend.
-        return of_product, of_cells - of_product * self._without_trend
-
-    def _tails(self, of_product: Floats, of_cells: Floats) -> tuple[Floats, Floats]:
-        return self.regression.tail(of_product, np.ones_like(self._df)), self.regression.tail(
-            of_cells, self._df
-        )
-
-    def _columns(self, p_product: Floats, p_cells: Floats) -> Columns:
-        p_product = np.where(self._has_product, np.where(self._df > 1, p_product, p_cells), np.nan)
-        return _shared_p(p_product, p_cells, self._df) | {"df": self._df}
-
-
-def _effects(
-    regression: Regression,
-    full: Fit,
-    estimates: tuple[Floats, Floats],
-    adjustment: tuple[Floats, Floats],
-    ordered: Flags,
-) -> Columns:
-    """Return `EFFECT_COLUMNS`, given the product term's `beta` and `se`, and their `effect_adjustment`."""
-    beta, se = np.where(ordered, [estimates[0] + adjustment[0], estimates[1] * adjustment[1]], np.nan)
-    direction = np.sign(Contrasts.of(regression, full).wald()[1])  # An infinite beta has one too.
-    counts = regression.cells.counts.sum(axis=1), regression.cells.joint_carriers
-    return dict(zip(EFFECT_COLUMNS, (beta, se, direction, *counts), strict=True))
-
-
-def _shared_p(p_product: Floats, p_cells: Floats, df: Integers) -> Columns:
-    """Return the two p-values and `p_interaction`, which is twice the smaller up to `DOUBLED_UP_TO`.
-
-    It is `p_cells` where the two are one test, as in a 2 x 2 table, and where there is no product to test.
-    """
-    smaller = np.minimum(p_product, p_cells)
-    shared = 2 * smaller
-    for each in np.unique(df[df > 1]).tolist():
-        rows = (df == each) & (shared > DOUBLED_UP_TO)
-        shared[rows] = np.interp(smaller[rows], *_chance_of_smaller_p(each))
-    p = np.where((df > 1) & ~np.isnan(p_product), shared, p_cells)
-    return {"p_product": p_product, "p_cells": p_cells, "p_interaction": p}
-
-
-@cache
-def _chance_of_smaller_p(df: int) -> tuple[Floats, Floats]:
-    """Return a grid of p, and for each the null chance that `p_product` or `p_cells` is at most that.
-
-    The cells' chi-square is the product's plus an independent one, so this is an integral over the product's
-    z. Just above `DOUBLED_UP_TO`, a straight line lies over it and joins it to the doubled p-values.
-    """
-    grid, (nodes, weights) = np.linspace(DOUBLED_UP_TO / 2, 1, 191), np.polynomial.legendre.leggauss(24)
-    limits = np.sqrt(chdtri(1, grid))
-    z = limits[:, None] * (nodes + 1) / 2
-    neither = np.exp(-(z**2) / 2) * chdtr(df - 1, chdtri(df, grid)[:, None] - z**2) @ weights
-    chances = 1 - neither * limits / np.sqrt(2 * np.pi)
-    return grid, np.maximum(chances, np.linspace(DOUBLED_UP_TO, 1, len(grid)))
 
 
 @dataclass(frozen=True)

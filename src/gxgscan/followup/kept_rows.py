@@ -116,7 +116,7 @@ def follow_up(search: Search, tasks: Tasks) -> FollowUp:
         sizes = tested.with_sizes(run.sizes, flagged & ~described).columns
         checks, subgroups = _check_leads(search, tested, leads, described, effects)
 
-    del p["p_best"]
+    del p["p_best"], p["p_one_scale"]
     columns = pd.DataFrame({"beta": sizes["beta"], "se": sizes["se"]} | p, index=rows.index)
     columns.loc[described, ["beta", "se"]] = effects[["beta", "se"]].to_numpy()
     reasons = {

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxgscan.data import MISSING, Combination, Features, Flags, Floats, Integers
+from gxgscan.data import MISSING, Codes, Combination, Features, Flags, Floats, Integers
 from gxgscan.models import NullModel
 from gxgscan.models.cells import dosages, reciprocal
 
@@ -53,7 +53,7 @@ def linkage(
         sorted({row for pair in undecided for row in pair}), main_effects, features, model
     )
     for pair in undecided:
-        if _in_disequilibrium(features.dense(list(pair)).astype(np.float64), model):
+        if _in_disequilibrium(features.dense(list(pair)), model):
             linked[pair] = "are correlated"
         elif (partners[pair[0]] & partners[pair[1]]).any():
             linked[pair] = "are correlated with the same main effect"
@@ -86,17 +86,25 @@ def _correlations(
 ) -> tuple[Floats, int]:
     """Return rows x others: the features' partial correlations among some samples; and how many were used."""
     samples = np.flatnonzero(among)[:: -(-among.sum() // _MOST_SAMPLES)]
-    basis = np.linalg.svd(model.design[samples], full_matrices=False)[0]
+    design = model.design[samples]
 
     def residuals(chosen: Integers) -> Floats:
         codes = [features.dense(each)[:, samples] for each in np.array_split(chosen, len(chosen) // 50 + 1)]
-        values = dosages(np.vstack(codes), len(samples))
-        values -= basis @ (basis.T @ values)
-        lengths = np.linalg.norm(values, axis=0)
-        return np.asarray(values * reciprocal(lengths * (lengths > 1e-6)))
+        return unit_residuals(np.vstack(codes), design)
 
     of_others, chunks = residuals(others), np.array_split(np.array(rows), len(rows) // _MOST_MAIN_EFFECTS + 1)
     return np.vstack([residuals(each).T @ of_others for each in chunks]), len(samples)
+
+
+def unit_residuals(codes: Codes, design: Floats) -> Floats:
+    """Return samples x features: the `dosages` less their fit on some rows of a design, with length 1.
+
+    The product of two columns is their features' partial correlation. One that the design explains is 0.
+    """
+    values = dosages(codes, len(design))
+    values -= design @ np.linalg.lstsq(design.T @ design, design.T @ values, rcond=1e-10)[0]
+    lengths = np.linalg.norm(values, axis=0)
+    return np.asarray(values * reciprocal(lengths * (lengths > 1e-2)))
 
 
 def places(features: Features, rows: list[int]) -> dict[int, Place]:
@@ -151,30 +159,29 @@ def linkage_by_place(first: Place, second: Place) -> str | None:
     return None
 
 
-def _in_disequilibrium(codes: Floats, model: NullModel) -> bool:
+def _in_disequilibrium(codes: Codes, model: NullModel) -> bool:
     """Return whether two features (2 x samples) are correlated, as under linkage disequilibrium.
 
     This finds linkage that is long-range, or in input without positions. An interaction also correlates
     two features in a case-control sample, but not in the same direction in cases and in controls.
     """
+
+    def correlation(samples: Flags) -> float:
+        return (
+            float(np.vecdot(*unit_residuals(codes[:, samples], model.design[samples]).T))
+            if samples.any()
+            else 0.0
+        )
+
     called = (codes != MISSING).all(axis=0)
-    overall = _partial_correlation(codes, model.design, called)
+    overall = correlation(called)
     if abs(overall) < max(LINKED_CORRELATION, LINKED_Z / np.sqrt(called.sum())):
         return False
     cases = model.family.cases(model.values)
     if cases is None:
         return True
     z_controls, z_cases = (
-        np.sign(overall) * _partial_correlation(codes, model.design, group) * np.sqrt(group.sum())
+        np.sign(overall) * correlation(group) * np.sqrt(group.sum())
         for group in (called & ~cases, called & cases)
     )
     return bool(z_controls >= LINKED_Z_IN_CONTROLS and z_cases > 0)
-
-
-def _partial_correlation(codes: Floats, design: Floats, samples: Flags) -> float:
-    """Return the correlation of two features among `samples`, given the covariates."""
-    levels, covariates = codes[:, samples].T, design[samples]
-    residuals = levels - covariates @ np.linalg.lstsq(covariates, levels)[0]
-    products = residuals.T @ residuals
-    spreads = np.diag(products)
-    return float(products[0, 1] / np.sqrt(spreads.prod())) if spreads.min() > 1e-6 else 0.0

@@ -159,15 +159,20 @@ def curved_terms(covariates: pd.DataFrame, model: NullModel) -> dict[str, Floats
         if not terms.size:
             continue
         if residuals is None:
-            residuals = np.column_stack(model.family.score_residuals(model))
-        weighted = terms * model.variances[:, None]
-        along = model.whitening @ (model.design.T @ weighted)
-        spreads, directions = np.linalg.eigh(terms.T @ weighted - along.T @ along)
-        new = spreads > 1e-8 * np.vdot(terms, weighted)
-        chi_squares = (1 / spreads[new]) @ (directions[:, new].T @ terms.T @ residuals) ** 2
-        if new.any() and chdtrc(new.sum(), chi_squares.max()) < CURVED_P:
+            residuals = model.family.score_residuals(model)
+        if score_test(model, terms, residuals) < CURVED_P:
             curved[str(name)] = terms
     return curved
+
+
+def score_test(model: NullModel, terms: Floats, residuals: list[Floats]) -> float:
+    """Return the p of adding samples x terms to a model: the least on some of its `score_residuals`."""
+    weighted = terms * model.variances[:, None]
+    along = model.whitening @ (model.design.T @ weighted)
+    spreads, directions = np.linalg.eigh(terms.T @ weighted - along.T @ along)
+    new = spreads > 1e-8 * np.vdot(terms, weighted)
+    chi_squares = (np.array(residuals) @ terms @ directions[:, new]) ** 2 @ (1 / spreads[new])
+    return float(chdtrc(new.sum(), chi_squares.max())) if new.any() else 1.0
 
 
 def natural_spline(values: Floats, quantiles: Sequence[float] = KNOTS) -> Floats:

@@ -55,7 +55,7 @@ class RunTests:
         alpha: float,
     ) -> RunTests:
         """`base` is the trait's null model, and `candidates` are the combinations that may pass."""
-        independent = base.relatedness.independent if base.relatedness else base
+        independent = base.independent
         rows = [] if search is None else search.leads.tolist()
         leads = dict(zip(features.table["feature"].iloc[rows], features.dense(rows), strict=True))
         main_effects = list(leads.values())

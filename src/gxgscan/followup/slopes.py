@@ -4,8 +4,8 @@ The tested term is the product of the feature's level and the exposure. It is ze
 bear on it only through the terms that all features share. Their sums over those terms are the sums over
 everyone, made once, less the carriers'. The work for a feature therefore grows with its carriers alone.
 
-The effect size is that of the *plain* model: `ExposureTerms.model`, an effect for each level, and the
-product. The test also holds the other `ExposureTerms`, and the level times the exposure's prediction.
+The plain test and the effect size come from the plain model: `ExposureTerms.model`, an effect for each level,
+and the product. The full test also holds the other `ExposureTerms`, and level x the exposure's prediction.
 """
 
 from __future__ import annotations

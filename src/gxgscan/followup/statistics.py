@@ -6,13 +6,12 @@ A meta-analysis needs the effect of every combination, and a QQ plot needs p-val
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from gxgscan.data import Combination, Features, Floats, Integers
+from gxgscan.data import Combination, Features, Flags, Floats, Integers
 from gxgscan.execution import Tasks
 from gxgscan.followup.batches import CODES_PER_BATCH, FEWEST_IN_BATCH, Batches
 from gxgscan.followup.effects import joint_carriers, named
@@ -20,18 +19,19 @@ from gxgscan.followup.effort import (
     ESTIMATING,
     FOR_CALIBRATION,
     FOR_STATISTICS,
-    P_COLUMNS,
+    NOTABLE_P,
     TESTING,
-    Effort,
     Tested,
     test_rows,
 )
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.preparation import RunTests
-from gxgscan.settings import SIGNIFICANCE, Z_95
+from gxgscan.models.cells import Cells
+from gxgscan.models.regression import Columns
+from gxgscan.settings import Z_95
 
-NOTABLE_P = 0.001
-"""Below this p a combination is tested with care, even if it is far from passing."""
+OWN_EFFECT_P_FOR_POOLING = 0.05
+"""It is laxer than a verdict's `OWN_EFFECT_P`, since main effects that are weak in each cohort add up too."""
 
 
 def test_combinations(
@@ -70,7 +70,9 @@ def statistics_table(tested: Tested, highest_order: int) -> pd.DataFrame:
         table = table.assign(beta=found["beta"], se=found["se"])
         if (is_unbounded := np.isnan(found["beta"]) & ~np.isnan(found["p_product"])).any():
             table["direction"] = np.where(is_unbounded, found["direction"], np.sign(found["beta"]))
-    return table.assign(**{name: found[name] for name in P_COLUMNS[:3]})
+    table = table.assign(**{name: found[name] for name in ("p_product", "p_cells", "p_interaction")})
+    has_several_scales = not np.array_equal(found["p_one_scale"], found["p_product"], equal_nan=True)
+    return table.assign(p_one_scale=found["p_one_scale"]) if has_several_scales else table
 
 
 def p_on_all_scales(tested: Tested, run: RunTests, own_p: pd.Series[float]) -> Floats:
@@ -79,12 +81,19 @@ def p_on_all_scales(tested: Tested, run: RunTests, own_p: pd.Series[float]) -> F
     It differs from `p_product` only if two of the features have effects of their own. `own_p` has the p of
     each feature, by its row.
     """
-    associated = set(own_p.index[own_p <= SIGNIFICANCE])
+    associated = set(own_p.index[own_p <= OWN_EFFECT_P_FOR_POOLING])
     wanted = np.array([len(associated.intersection(each)) > 1 for each in tested.batches.combinations], bool)
     wanted &= run.tests.exact.scale is None
-    every_row = Effort(*(replace(each, residuals=None) for each in run.tests))
-    found = tested.apply(TESTING, InteractionModel.test_all_scales, ["p_all_scales"], every_row, wanted)
+    found = tested.apply(TESTING, _least_favourable, ["p_all_scales"], run.tests, wanted)
     return np.asarray(np.fmax(found["p_all_scales"], tested.columns["p_product"]))
+
+
+def _least_favourable(test: InteractionModel, cells: Cells, ordered: Flags) -> Columns:
+    """Return the largest `p_product` on any scale or link, or 1 if the product's sign changes."""
+    scales = test.by_scale(cells, ordered, links=True).values()
+    signs = np.sign([each["beta"] for each in scales if "beta" in each])
+    largest = np.max([each["p_product"] for each in scales], axis=0)
+    return {"p_all_scales": np.maximum(largest, np.ptp(signs, axis=0) > 0 if len(signs) else 0)}
 
 
 def single_effects(members: Integers, features: Features, run: RunTests, tasks: Tasks) -> dict[str, Floats]:

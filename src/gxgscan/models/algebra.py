@@ -13,6 +13,9 @@ from threadpoolctl import ThreadpoolController
 
 from gxgscan.data import Floats
 
+CONVERGED, MAX_STEPS = 1e-9, 200
+LONGEST_STEP = 4.0
+"""In log odds or log hazard. Far from its peak a likelihood is nearly flat, and Newton's step overshoots."""
 _NUMBERS_IN_CACHE = 100_000
 _thread_pools = cache(ThreadpoolController)
 _limits: list[Any] = []
@@ -51,14 +54,14 @@ def minimise(
     """
     total, slopes, curvatures = loss(predictor)
     ridge = 1e-15 * len(design) * np.eye(design.shape[1])
-    for _ in range(100):
+    for _ in range(MAX_STEPS):
         gradient = design.T @ slopes
         step = np.linalg.solve(weighted_products([design], curvatures) + ridge, gradient)
         change = design @ step
-        if gradient @ step < 1e-9:
+        if gradient @ step < CONVERGED:
             return np.asarray(predictor - change)
         with np.errstate(over="ignore"):
-            while not (trial := loss(predictor - change))[0] <= total + 1e-9:
+            while not (trial := loss(predictor - change))[0] <= total + CONVERGED:
                 change /= 2
         predictor = predictor - change
         total, slopes, curvatures = trial

@@ -12,8 +12,8 @@ from scipy.special import betaincinv, expit, logit
 
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
-from gxgscan.models.algebra import minimise
-from gxgscan.models.cells import NEGLIGIBLE, Cells, degrees_of_freedom, product_term, reciprocal
+from gxgscan.models.algebra import CONVERGED, LONGEST_STEP, MAX_STEPS, minimise
+from gxgscan.models.cells import NEGLIGIBLE, Cells, reciprocal
 from gxgscan.models.family import Family
 from gxgscan.models.links import PROBIT, RISK, Link, powers_of_exponential
 from gxgscan.models.null import NullModel
@@ -38,10 +38,6 @@ SMALLEST_RISK = 1e-7
 RISK_GROUPS = 32
 ALWAYS_EXACT_SAMPLES = 500
 """A study of up to this size is fast enough without the approximation by risk groups."""
-CONVERGED = 1e-9
-LONGEST_STEP = 4.0
-"""In log odds. Far from the optimum the likelihood is nearly flat, and Newton's step overshoots."""
-MAX_STEPS = 200
 FURTHEST_LOG_ODDS = 23.0
 """Beyond it a risk is 0 or 1 for every purpose, and its vanishing weight would make matrices singular."""
 
@@ -175,13 +171,6 @@ class LogisticRegression(Regression):
         _, means, centred = self._centre(self._units.sizes)
         self.contrasts, self._aliased = estimable(self._units, means, _scatter(centred, self._units.sizes))
 
-    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> NestedFits:
-        reduced = self.fit(zeroed, start)
-        full = self.fit(assumed, reduced)
-        df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
-        statistic = np.where(df > 0, np.maximum(reduced.deviance - full.deviance, 0), np.nan)
-        return NestedFits(full, reduced, statistic, self.tail(statistic, df))
-
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
         """Fit by Newton's method. A step that makes a combination's fit worse is halved."""
         effects, slopes = (start.effects, start.slopes) if start else self._covariates_alone()
@@ -213,6 +202,15 @@ class LogisticRegression(Regression):
     def working(self, fit: Fit) -> tuple[Floats, Floats]:
         risks, variances, _ = _logistic(self._sample_log_odds(fit))
         return self.cells.sizes * variances, self.cells.sizes * (self._model.values - risks)
+
+    def chance_of_no_outcome(self, fit: Fit) -> Floats:
+        units, is_joint = self._units, self.cells.levels.all(axis=1)
+        cases, chances = units.sums(self._cases) @ is_joint, np.zeros(len(units))
+        if (is_empty := (cases == 0) | (cases == self.cells.joint_carriers)).any():
+            log_odds = self._with_offset(self._predictor(fit.effects, fit.slopes))
+            against = np.where(cases[:, None] == 0, log_odds, -log_odds)
+            chances = is_empty * np.exp(-units.sums(units.sizes * np.logaddexp(0, against)) @ is_joint)
+        return chances
 
     def cell_predictors(self, fit: Fit) -> tuple[Floats, Floats]:
         log_odds, variances = super().cell_predictors(fit)
@@ -342,8 +340,7 @@ class _CaseTable:
 
     def odds_ratios(self) -> Columns:
         """Return each cell's odds ratio against the first occupied cell, usually the non-carriers'."""
-        cells, full = self._regression.cells, self._full
-        reference = np.arange(cells.n_cells) == (cells.counts > 0).argmax(axis=1, keepdims=True)
+        reference, full = self._regression.cells.reference, self._full
         log_ratio = full.effects - full.effects[reference][:, None]
         wald = np.where(reference, np.nan, Z_95**2 * full.information.variances_against(1.0 * reference))
         down = np.sqrt(wald + self._below + self._above[reference][:, None])
@@ -354,12 +351,8 @@ class _CaseTable:
 
     def product_term(self, beta: Floats, se: Floats) -> Columns:
         """Add an interval to the product term, which is close to a weighted sum of the cells' effects."""
-        contrasts, information = self._regression.contrasts, self._full.information
-        pattern = (contrasts.mT @ product_term(self._regression.cells))[:, :, 0]
-        solved = information.solve(contrasts, pattern)
-        variance = reciprocal(np.vecdot(pattern, solved))
-        weights = np.matvec(contrasts, solved) * variance[:, None]
-        from_few = np.vecdot(weights**2, information.cell_variances * self._few)
+        weights, variance = self._regression.product_weights(self._full)
+        from_few = np.vecdot(weights**2, self._full.information.cell_variances * self._few)
 
         def margin(of_positive: Floats, of_negative: Floats) -> Floats:
             added = np.where(weights**2 > NEGLIGIBLE, np.where(weights > 0, of_positive, of_negative), 0)

@@ -114,6 +114,11 @@ class Cells:
         """Each combination's number of samples that are above level 0 in every feature."""
         return np.asarray(self.counts[:, self.levels.all(axis=1)].sum(axis=1))
 
+    @property
+    def reference(self) -> Flags:
+        """Combinations x cells: the first occupied cell, against which ratios are given."""
+        return np.asarray(np.arange(self.n_cells) == (self.counts > 0).argmax(axis=1, keepdims=True))
+
     def totals(self, values: Floats, whole: Floats | None = None) -> Floats:
         """Add up `values` (samples x variables) within each cell, as combinations x cells x variables.
 

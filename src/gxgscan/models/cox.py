@@ -17,11 +17,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gxgscan.data import Flags, Floats, Integers
-
-CONVERGED = 1e-9
-LONGEST_STEP = 4.0
-"""In log hazard. Far from the optimum the likelihood is nearly flat, and Newton's step overshoots."""
-MAX_STEPS = 100
+from gxgscan.models.algebra import CONVERGED, LONGEST_STEP, MAX_STEPS
 
 
 def signed_times(times: Floats, events: Flags) -> Floats:

@@ -96,6 +96,10 @@ class Family(ABC):
         """
         return lambda cells, _: {self.scale: model.regression(cells)}
 
+    def main_scale(self, model: NullModel) -> str:
+        """Return the transformation whose test counts in full for every combination."""
+        return self.scale
+
     def weaker_scales(self, model: NullModel) -> set[str]:
         """Return the transformations whose tests have less power than another's, and guard no tail."""
         return set()

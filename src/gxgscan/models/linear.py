@@ -145,6 +145,7 @@ class LinearRegression(Regression):
         return Fit(effects, slopes, information, squares, self._satterthwaite(residual_df))
 
     def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> NestedFits:
+        """Test by the F test."""
         full, reduced = self.fit(assumed), self.fit(zeroed)
         df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
         residual_df = self._moments.residual_df + degrees_of_freedom(assumed)

@@ -62,6 +62,11 @@ class NullModel:
         """Whether the model has more than an intercept."""
         return self.design.shape[1] > 1 or self.offset is not None
 
+    @property
+    def independent(self) -> NullModel:
+        """The model without any prediction from relatives, which takes the samples to be independent."""
+        return self.relatedness.independent if self.relatedness else self
+
     @cached_property
     def n_cases(self) -> int | None:
         """The number of cases, or None if the trait's family has none."""

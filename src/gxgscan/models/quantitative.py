@@ -89,6 +89,9 @@ class Quantitative(Family):
 
         return regressions
 
+    def main_scale(self, model: NullModel) -> str:
+        return "residual rank" if model.design.shape[1] > 1 else "rank"
+
     def weaker_scales(self, model: NullModel) -> set[str]:
         """The residuals' ranks do better than the trait's, unless many ties leave a tail to be guarded."""
         has_ties = np.unique(model.values, return_counts=True)[1].max() >= MANY_TIES * len(model.values)

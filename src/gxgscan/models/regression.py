@@ -133,12 +133,17 @@ class Regression(ABC):
         `start` is a first guess, in which those contrasts must already be zero.
         """
 
-    @abstractmethod
     def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> NestedFits:
         """Test whether the contrasts `zeroed` are zero. `start` is a first guess at the reduced model.
 
         `assumed` are some mixtures of them that are zero in the full model too, and so are not tested.
+        The test is by the likelihood ratio, since Wald's fails in a cell with few cases or events.
         """
+        reduced = self.fit(zeroed, start)
+        full = self.fit(assumed, reduced)
+        df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
+        statistic = np.where(df > 0, np.maximum(reduced.deviance - full.deviance, 0), np.nan)
+        return NestedFits(full, reduced, statistic, self.tail(statistic, df))
 
     @abstractmethod
     def predict(self, fit: Fit) -> Floats:
@@ -158,6 +163,13 @@ class Regression(ABC):
     def tail(self, statistic: Floats, df: Integers) -> Floats:
         """Return the p-value of a statistic like that of `compare`."""
         return np.asarray(chdtrc(np.maximum(df, 1), statistic))
+
+    def chance_of_no_outcome(self, fit: Fit) -> Floats:
+        """Return the chance under `fit` that no joint carrier is a case, where none is; and elsewhere 0.
+
+        The same holds for controls and for events. A measurement has no such outcome.
+        """
+        return np.zeros(len(self.cells))
 
     def with_one_variance(self) -> Regression:
         """Return the regression that takes the variance to be the same at every level of a feature."""
@@ -194,6 +206,13 @@ class Regression(ABC):
         known = degrees_of_freedom(others) < degrees_of_freedom(contrasts)
         beta = np.where(known, np.vecdot(weights[:, :, 0], fit.effects), np.nan)
         return beta, np.where(known, np.sqrt(reciprocal(precision)), np.nan)
+
+    def product_weights(self, full: Fit) -> tuple[Floats, Floats]:
+        """Return the weights that sum the cells' effects to nearly the product term, and its variance."""
+        pattern = (self.contrasts.mT @ product_term(self.cells))[:, :, 0]
+        solved = full.information.solve(self.contrasts, pattern)
+        variance = reciprocal(np.vecdot(pattern, solved))
+        return np.matvec(self.contrasts, solved) * variance[:, None], variance
 
 
 def inverse(matrices: Floats) -> Floats:

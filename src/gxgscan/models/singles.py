@@ -39,7 +39,7 @@ class SingleTests:
 
     def __init__(self, model: NullModel) -> None:
         self._covariance = model.relatedness.covariance if model.relatedness else None
-        self._model = model.relatedness.independent if model.relatedness else model
+        self._model = model.independent
         self._sd, design = response_sd(self._model), standardised(self._model)[1]
         self._basis = np.linalg.inv(np.linalg.cholesky(self._weigh(design.T) @ design)) @ design.T
 

@@ -16,7 +16,7 @@ from scipy.special import betaincinv, gammaincinv, log_expit, logit
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
 from gxgscan.models.binary import ALWAYS_EXACT_SAMPLES, FEW_OUTCOMES, logistic_log_odds
-from gxgscan.models.cells import Cells, degrees_of_freedom, product_term, reciprocal
+from gxgscan.models.cells import Cells, reciprocal
 from gxgscan.models.cox import PartialLikelihood, RiskSets, had_event, maximise, poisson_likelihood
 from gxgscan.models.family import Family
 from gxgscan.models.links import Link, powers_of_exponential
@@ -176,14 +176,6 @@ class PoissonRegression(Regression):
         no_covariates = np.zeros((len(cells), cells.n_cells, 0))
         self.contrasts, _ = estimable(cells, no_covariates, np.zeros((len(cells), 0, 0)))
 
-    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> NestedFits:
-        """Test by the likelihood ratio, since Wald's test fails in a cell with few events."""
-        reduced = self.fit(zeroed)
-        full = self.fit(assumed)
-        df = degrees_of_freedom(zeroed) - degrees_of_freedom(assumed)
-        statistic = np.where(df > 0, np.maximum(reduced.deviance - full.deviance, 0), np.nan)
-        return NestedFits(full, reduced, statistic, self.tail(statistic, df))
-
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
         n_rows, n_cells = self._events.shape
         held = np.zeros((n_rows, n_cells, 1)) if zeroed is None else zeroed
@@ -218,6 +210,12 @@ class PoissonRegression(Regression):
         chances = cells.sizes * self._chances
         weights = chances * cells.spread(cells.sums(expected) * reciprocal(cells.sums(chances)))
         return weights, self.cells.sizes * self._had_event - expected
+
+    def chance_of_no_outcome(self, fit: Fit) -> Floats:
+        is_joint, expected = self.cells.levels.all(axis=1), self._expected * np.exp(fit.effects)
+        # Cox's effects leave the baseline open, so the expected events are scaled to the observed total.
+        of_joint = expected @ is_joint * self._events.sum(axis=1) * reciprocal(expected.sum(axis=1))
+        return np.where(self._events @ is_joint < 0.5, np.exp(-of_joint), 0)
 
     def cell_predictors(self, fit: Fit) -> tuple[Floats, Floats]:
         """Return each cell's log hazard at equal covariates, and one over its events."""
@@ -298,7 +296,7 @@ def _hazard_ratios(cells: Cells, full: Fit, events: Floats, fitted: Floats) -> C
     The interval is Wald's, unless one of the two cells has few events. Then it is the exact one for the
     share of their events that fell in this cell. `fitted` holds the cells' expected events under `full`.
     """
-    reference = np.arange(cells.n_cells) == (cells.counts > 0).argmax(axis=1, keepdims=True)
+    reference = cells.reference
     log_ratio = full.effects - full.effects[reference][:, None]
     margin = Z_95 * np.sqrt(full.information.variances_against(1.0 * reference).clip(min=0))
     theirs = np.broadcast_to(events[reference][:, None], events.shape)
@@ -324,10 +322,7 @@ def _product_term(regression: Regression, test: NestedFits, events: Floats) -> C
     The term is close to a weighted sum of the cells' effects, so their squared margins add as variances do.
     """
     beta, se = regression.product_effect(test)
-    contrasts = regression.contrasts
-    pattern = (contrasts.mT @ product_term(regression.cells))[:, :, 0]
-    solved = test.full.information.solve(contrasts, pattern)
-    weights = np.matvec(contrasts, solved) * reciprocal(np.vecdot(pattern, solved))[:, None]
+    weights, _ = regression.product_weights(test.full)
     few, counts = (events > 0) & (events < FEW_OUTCOMES), events.clip(min=1)
     below, above = (few * (np.log(each / counts) ** 2 - Z_95**2 / counts) for each in _poisson_limits(counts))
 
