@@ -29,7 +29,7 @@ from gxgscan.models.regression import Columns
 from gxgscan.settings import Z_95
 
 ALWAYS_ON_EVERYONE = 5000
-"""In a cohort of up to this size, and below `NOTABLE_P`, a test is made on everyone, not just the carriers."""
+"""In a cohort of up to this size, and below `NOTABLE_P`, a test is made on everyone, not just carriers."""
 WORTH_RESCALING = 0.01
 """Above this p on the trait's own scale a pair cannot pass, so no other scale is tried unless asked for."""
 

@@ -342,7 +342,7 @@ class _CaseTable:
         """Return each cell's odds ratio against the first occupied cell, usually the non-carriers'."""
         reference, full = self._regression.cells.reference, self._full
         log_ratio = full.effects - full.effects[reference][:, None]
-        wald = np.where(reference, np.nan, Z_95**2 * full.information.variances_against(1.0 * reference))
+        wald = np.where(reference, np.nan, Z_95**2 * full.information.variances_against(reference))
         down = np.sqrt(wald + self._below + self._above[reference][:, None])
         up = np.sqrt(wald + self._above + self._below[reference][:, None])
         with np.errstate(over="ignore"):

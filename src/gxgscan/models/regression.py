@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from gxgscan.data import Floats, Integers
+from gxgscan.data import Flags, Floats, Integers
 from gxgscan.models.cells import (
     Cells,
     degrees_of_freedom,
@@ -52,8 +52,8 @@ class Information:
         from_cells = contrasts.mT @ (contrasts * self.cell_variances[:, :, None])
         return from_cells + imbalance.mT @ self.slope_covariance @ imbalance
 
-    def variances_against(self, reference: Floats) -> Floats:
-        """Return the variance of the difference between each cell and the one marked 1 in `reference`."""
+    def variances_against(self, reference: Flags) -> Floats:
+        """Return the variance of the difference between each cell and the one marked in `reference`."""
         imbalance = self.covariate_means - reference[:, None, :] @ self.covariate_means
         from_slopes = (imbalance @ self.slope_covariance * imbalance).sum(axis=2)
         of_reference = (self.cell_variances * reference).sum(axis=1, keepdims=True)

@@ -298,7 +298,7 @@ def _hazard_ratios(cells: Cells, full: Fit, events: Floats, fitted: Floats) -> C
     """
     reference = cells.reference
     log_ratio = full.effects - full.effects[reference][:, None]
-    margin = Z_95 * np.sqrt(full.information.variances_against(1.0 * reference).clip(min=0))
+    margin = Z_95 * np.sqrt(full.information.variances_against(reference).clip(min=0))
     theirs = np.broadcast_to(events[reference][:, None], events.shape)
     few = np.minimum(events, theirs) < FEW_OUTCOMES
     # If the two cells had the same hazard, this would be the log of the ratio of their expected events.

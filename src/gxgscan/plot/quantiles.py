@@ -108,8 +108,8 @@ def tested_p(result: Result, test: Test) -> Floats:
         p = result.features[result.features["kind"] != "exposure"].reindex(columns=["p"])["p"]
     else:
         rows = result.statistics if len(result.statistics) else result.calibration
-        rows = rows.reindex(columns=["p_product", "p_interaction"])
-        p = rows["p_product"].fillna(rows["p_interaction"])
+        rows = rows.reindex(columns=["p_one_scale", "p_product", "p_interaction"])
+        p = rows["p_one_scale"].fillna(rows["p_product"]).fillna(rows["p_interaction"])
     return np.sort(pd.Series(p).dropna().to_numpy(float))
 
 
