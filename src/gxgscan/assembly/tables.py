@@ -72,7 +72,7 @@ def pair_table(ranking: Ranking, rows: Rows, signals: pd.DataFrame) -> pd.DataFr
     if max(ranking.plan.settings.orders) > 1:
         space = data.space.among(np.sort(mapped))
         packed = PackedFeatures.of(data.observed_codes, space, data.model.residuals(data.statistic))
-        pairs = packed.score_listed(space.combinations(2)) if space.size(2) else pairs
+        pairs = packed.score_listed(space.combinations(2), data.threads) if space.size(2) else pairs
         pairs = pairs.take(np.lexsort(pairs.combinations.T[::-1]))
     columns = ranking.score_columns(pairs.hits)
     combinations = list(map(tuple, pairs.combinations.tolist()))

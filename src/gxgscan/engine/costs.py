@@ -93,7 +93,7 @@ class TileSizes:
 
         They are those of the observed scan or, with `n_draws`, of one batch of the permuted scan.
         """
-        per_carrier = 6 + _BIT_ROW * -(-n_draws // ROW_BITS)
+        per_carrier = 6 + _drawn_row_cycles(residuals, n_draws)
         set_up = 3e5 + 20 * self.n_samples + self.n_suffixes * (self.suffix_carriers * per_carrier + n_draws)
         scan = _permuted_cycles(self, residuals, n_draws) if n_draws else _observed_cycles(self, residuals)
         return scan, set_up
@@ -187,10 +187,15 @@ def _share_scored(residuals: Residuals, n_levels: int, order: int, n_combination
     return float(np.trapezoid(np.minimum(chance, 1), seen) / n_combinations)
 
 
+def _drawn_row_cycles(residuals: Residuals, n_draws: int) -> float:
+    """Return the cycles to add one sample in all of `n_draws` draws."""
+    return -(-n_draws // ROW_BITS) * (_BIT_ROW if residuals.binary else _VALUE_ROW)
+
+
 def _permuted_cycles(tiles: TileSizes, residuals: Residuals, n_draws: int) -> Floats:
     """Return, for each tile, the cycles that one prefix takes in one batch of `n_draws` draws."""
     n_bit_rows, n_prefix_cells = -(-n_draws // ROW_BITS), tiles.n_states ** (tiles.order - 1)
-    per_row = n_bit_rows * (_BIT_ROW if residuals.binary else _VALUE_ROW) + _PARTITIONED_SAMPLE
+    per_row = _drawn_row_cycles(residuals, n_draws) + _PARTITIONED_SAMPLE
     prefix_rows = tiles.n_samples * (1 - (1 - tiles.prefix_carriers / tiles.n_samples) ** (tiles.order - 1))
     inner_rows = prefix_rows * tiles.suffix_carriers / tiles.n_samples
     n_inner = (n_prefix_cells - 1) * (tiles.n_states - 1)

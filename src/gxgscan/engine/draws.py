@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from gxgscan.engine.jit import Array, inline, kernel
+from gxgscan.engine.jit import Array, Map, inline, kernel
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 """The increment of the SplitMix64 generator: 2^64 divided by the golden ratio."""
+_PICKS_AT_A_TIME = 2**22
 _LARGEST_TAIL = 1024
 """The most samples in the tail of a `CaseSampler`, whose table of risks grows with the square of this."""
 
@@ -168,7 +169,7 @@ class NullDraws:
     def __init__(
         self, response: Array, fitted: Array, strata: Array, *, binary: bool, seed: int, families: Any = None
     ) -> None:
-        self.n_samples, self.seed = len(response), int(seed)
+        self.n_samples, self.seed, self.binary = len(response), int(seed), binary
         self.sampler: CaseSampler | Shuffler | FamilySampler
         if families is not None:
             self.sampler = FamilySampler(families, response, ndtri(fitted) if binary else strata, binary)
@@ -176,17 +177,25 @@ class NullDraws:
             self.sampler = case_sampler(fitted, int(response.sum())) if binary else shuffler(strata)
         self.values = np.array([0.0, 1.0]) if binary else np.array(response)
 
-    def picks(self, first: int, count: int) -> Array:
+    def picks(self, first: int, count: int, map_parts: Map = map) -> Array:
         """Return `count` draws from number `first` on, as draws x samples of indices into `values`."""
-        if isinstance(self.sampler, FamilySampler):
-            return np.array([self.sampler.picks(self.seed, draw) for draw in range(first, first + count)])
-        if isinstance(self.sampler, CaseSampler):
-            cases = np.empty((count, self.n_samples), np.uint8)
-            draw_cases(self.sampler, self.seed, first, cases)
-            return cases
-        donors = np.empty((count, self.n_samples), np.int32)
-        draw_donors(self.sampler, self.seed, first, donors)
-        return donors
+        picks, sampler = (
+            np.empty((count, self.n_samples), np.uint8 if self.binary else np.int32),
+            self.sampler,
+        )
+        step = max(_PICKS_AT_A_TIME // self.n_samples, 1)
+
+        def fill(start: int) -> None:
+            part = picks[start : start + step]
+            if isinstance(sampler, FamilySampler):
+                part[:] = [sampler.picks(self.seed, first + start + draw) for draw in range(len(part))]
+            elif isinstance(sampler, CaseSampler):
+                draw_cases(sampler, self.seed, first + start, part)
+            else:
+                draw_donors(sampler, self.seed, first + start, part)
+
+        list(map_parts(fill, range(0, count, step)))
+        return picks
 
     def responses(self, first: int, count: int) -> Array:
         """Return `count` draws from number `first` on, as draws x samples of responses."""

@@ -8,14 +8,14 @@ A combination is a *prefix* of its first features and a *suffix* of its last one
 of suffixes that are scanned together, and a *block* combines many prefixes with one tile.
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
 from gxgscan.engine.counting import empty_list, locate_column
-from gxgscan.engine.jit import Array, inline, kernel, pasted, routine, zeros
+from gxgscan.engine.jit import Array, Map, inline, kernel, pasted, routine, zeros
 from gxgscan.engine.scores import Residuals
 from gxgscan.engine.simd import LANES, ROW_WORDS, at_least, bit_count, load, lowest_bit
 
@@ -27,8 +27,6 @@ _MULTIPLIER = 0x2545F4914F6CDD1D
 
 ReadCodes = Callable[[slice], Array]
 """Returns the int8 codes of a range of features, as features x samples, with -1 for a missing call."""
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-"""A function like `map`, which may use threads."""
 
 
 class Carriers(NamedTuple):

@@ -193,6 +193,7 @@ class PackedFeatures:
         )
         return np.asarray(np.concatenate(scored, axis=1))
 
-    def score_listed(self, combinations: Integers) -> TopK:
+    def score_listed(self, combinations: Integers, threads: int = 1) -> TopK:
         """Score some combinations x order rows of `Features` on all samples. Their order is not kept."""
-        return self.score_all(listed(np.argsort(self.ranking)[self.locate(combinations)])).on_all_samples()
+        ranks = np.argsort(self.ranking)[self.locate(combinations)]
+        return self.score_all(listed(ranks), threads).on_all_samples()

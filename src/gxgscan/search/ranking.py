@@ -103,7 +103,7 @@ class Ranking:
             kept = TopK.join([kept, data.all_features.score_listed(unlisted)])
         n_listed, candidates = len(kept), self.found.candidates.get(order, TopK.empty(order)).combinations
         if len(others := candidates[~_is_among(candidates, kept.combinations)]):
-            kept = TopK.join([kept, data.all_features.score_listed(others)])
+            kept = TopK.join([kept, data.all_features.score_listed(others, data.threads)])
         sequence = best_first(kept.hits["score"], kept.combinations, step)
         kept, is_ranked = kept.take(sequence), np.isin(sequence, top_by_score)
         columns = self.score_columns(kept.hits)

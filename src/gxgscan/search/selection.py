@@ -126,7 +126,10 @@ class SearchData:
     def draw_batch(self, batch: int) -> DrawMatrix:
         first = batch * DRAWS_PER_BATCH
         count = min(DRAWS_PER_BATCH, self.settings.n_permutations - first)
-        return self._passing.get(batch, lambda: draw_matrix(self.draws, first, count, self.residuals))
+        on_threads = partial(map_in_order, threads=self.threads)
+        return self._passing.get(
+            batch, lambda: draw_matrix(self.draws, first, count, self.residuals, on_threads)
+        )
 
     def is_trait_dependent(self, order: int) -> bool:
         """A screen keeps the best single features, so it changes nothing at order 1."""

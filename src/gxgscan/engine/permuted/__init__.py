@@ -169,7 +169,8 @@ def _score_afresh(scorer: _DrawScorer, prefix: Array, suffix: Array, draw: int) 
     label_cells(carriers, prefix, carriers.n_states, scorer.cell_of)
     for sample in range(len(scorer.cell_of)):
         residual = drawn_residual(scorer.matrix, residuals, draw, sample)
-        add_sample(scorer.cells[scorer.cell_of[sample]], residual, residuals.weights[VARIANCE, sample])
+        variance = residuals.weights[VARIANCE, sample] if residuals.binary else 1.0
+        add_sample(scorer.cells[np.uint32(scorer.cell_of[sample])], residual, variance)
     scorer.cell_of[:] = 0
     return whole_score(scorer.cells, scorer.layout.called, residuals.binary, residuals.statistic)
 

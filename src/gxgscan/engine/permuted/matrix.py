@@ -14,7 +14,7 @@ from gxgscan.engine.counting import (
     sum_bit_rows,
 )
 from gxgscan.engine.draws import NullDraws
-from gxgscan.engine.jit import Array, inline, kernel, routine, zeros
+from gxgscan.engine.jit import Array, Map, inline, kernel, routine, zeros
 from gxgscan.engine.scores import Residuals
 from gxgscan.engine.simd import LANES, ROW_BITS, ROW_BYTES, ROW_WORDS, convert, load, prefetch, store
 from gxgscan.engine.statistics import ACCURACY
@@ -59,12 +59,14 @@ class DrawMatrix(NamedTuple):
     """The sum of |y - mu| in each draw (float32), for balanced accuracy."""
 
 
-def draw_matrix(draws: NullDraws, first: int, count: int, residuals: Residuals) -> DrawMatrix:
+def draw_matrix(
+    draws: NullDraws, first: int, count: int, residuals: Residuals, map_parts: Map = map
+) -> DrawMatrix:
     """Return the `DrawMatrix` of `count` draws from number `first` on.
 
     `count` is at most `DRAWS_PER_BATCH`.
     """
-    picks = draws.picks(first, count)
+    picks = draws.picks(first, count, map_parts)
     n_samples, n_matrices = picks.shape[1], -(-count // ROW_BITS)
     binary, response = residuals.binary, residuals.response
     bits = zeros((n_matrices * binary, n_samples * ROW_WORDS), np.uint64)
@@ -81,8 +83,13 @@ def draw_matrix(draws: NullDraws, first: int, count: int, residuals: Residuals) 
     sizes = np.abs(response)
     unit = max(_DRAW_ROOT_ERROR * np.sqrt(12 / n_samples), sizes.max() / _INT16, sizes.sum() / 2**30)
     steps = np.round(response / unit).astype(np.int16)
-    for matrix, lane in zip(rounded, range(0, count, VALUE_COLUMNS), strict=False):
-        _fill_values(steps, picks[lane : lane + VALUE_COLUMNS], matrix.reshape(n_samples, -1))
+
+    def fill(lane: int) -> None:
+        _fill_values(
+            steps, picks[lane:][:VALUE_COLUMNS], rounded[lane // VALUE_COLUMNS].reshape(n_samples, -1)
+        )
+
+    list(map_parts(fill, range(0, count, VALUE_COLUMNS)))
     mass[:count] = sizes.sum()
     # The second term is for float32, in which no sum is larger than the number of samples.
     rounding = np.sqrt(((steps * unit - response) ** 2).sum()) + FEW_ROUNDINGS * n_samples
@@ -162,10 +169,8 @@ def sum_draws(
 @inline
 def drawn_residual(matrix: DrawMatrix, residuals: Residuals, draw: int, sample: int) -> float:
     """Return one sample's exact y - mu in one draw."""
-    if len(matrix.bits):
-        byte, bit = locate_column(draw % ROW_BITS)
-        word = np.int64(matrix.bits[draw // ROW_BITS, sample * ROW_WORDS + byte // 8])
-        response = float(word >> (byte % 8 * 8 + bit) & 1)
-    else:
-        response = residuals.response[matrix.donors[draw, sample]]
-    return float(response - residuals.fitted[sample])
+    if not len(matrix.bits):  # A quantitative trait's mu is zero.
+        return float(residuals.response[np.uint32(matrix.donors[draw, sample])])
+    byte, bit = locate_column(draw % ROW_BITS)
+    word = np.int64(matrix.bits[draw // ROW_BITS, sample * ROW_WORDS + byte // 8])
+    return float((word >> (byte % 8 * 8 + bit) & 1) - residuals.fitted[sample])
