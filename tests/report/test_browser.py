@@ -163,6 +163,20 @@ def test_on_a_phone_the_page_fits_and_every_figure_is_whole_and_legible(page):
         assert shown <= room + 25
 
 
+def test_in_print_a_long_consequence_wraps_and_no_position_is_broken(browser):
+    result = example("genes")
+    variants = result.variants.assign(consequence="non_coding_transcript_exon_variant&splice_region_variant")
+    page = browser.new_page(viewport={"width": 680, "height": 1000})
+    page.set_content(page_of(replace(result, variants=variants)))
+    page.emulate_media(media="print")
+    lines = """cell => {
+        const text = new Range(); text.selectNodeContents(cell); return text.getClientRects().length;
+    }"""
+    cells = page.locator("#hit-1 h3:text('Variants') + div tbody tr").first.locator("td")
+    assert [cells.nth(place).evaluate(lines) > 1 for place in range(5)] == [False] * 4 + [True]
+    page.close()
+
+
 def test_in_print_nothing_is_cut_off_and_closed_cards_open(page):
     page.set_viewport_size({"width": 680, "height": 1000})  # A4, less its margins.
     page.emulate_media(media="print")

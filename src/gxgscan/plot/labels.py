@@ -117,6 +117,8 @@ def _best_place(
     `half` is half the label's width and height. `frame` and each row of `taken` are boxes, as left,
     bottom, right and top. `avoided` holds points that the label should not cover. The unit is the point.
     """
+    reach = _boxes(centre[None], radius + _GAPS[-1] + 2 * half + 3)
+    taken = taken[_overlaps(reach, taken)[0]]  # A Manhattan plot has thousands of points farther off.
     gaps = np.repeat(_GAPS, len(_ANGLES))
     directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_GAPS), 1))
     touches = centre + directions * (radius + gaps)[:, None]

@@ -202,6 +202,8 @@ def findings(result: Result, rows: pd.DataFrame) -> Iterator[Finding]:
         counts = [name for name in names if kinds[name] != "exposure" or _is_two_valued(record, name)]
         carriers, cases = _joint_counts(cells, [names.index(name) for name in counts])
         verdict, reason = "" if pd.isna(row["verdict"]) else row["verdict"], reasons.get(names)
+        if verdict == "unresolved" and "signal" in result.table and pd.isna(row["signal"]):
+            reason = "Its score is significant, but its test neither shows an interaction nor rules one out."
         yield Finding(
             names=names,
             row=row,
