@@ -77,6 +77,14 @@ def test_the_answer_explains_a_p_that_is_far_smaller_than_the_interval_suggests(
     assert "interval suggests" not in printed(example("genes"))
 
 
+def test_the_page_says_when_too_few_cases_keep_the_inflation_from_1():
+    result = example("nothing")
+    assert "inflation factor" in section(result, "answer")
+    assert "too few cases" not in section(result, "answer")
+    few = with_run(result, counts={"cases": 10, "controls": result.record.samples - 10})
+    assert "too few cases among their joint carriers" in section(few, "answer")
+
+
 def test_a_time_to_an_event_is_told_in_events_and_hazard_ratios():
     genotypes, _, event = times()
     result, both = example("survival"), (genotypes["A"] > 0) & (genotypes["B"] > 0)

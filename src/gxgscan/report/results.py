@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from gxgscan.plot.privacy import ProtectedResult
@@ -42,7 +43,25 @@ def describe_inflation(result: ProtectedResult) -> str:
             said.append(
                 f"{inflation(p):.2f} for {subject} ({describe_tested(result, test, len(p))}; {chance})"
             )
-    return f"The inflation factor \N{GREEK SMALL LETTER LAMDA} was {listed(said)}." if said else ""
+    if not said:
+        return ""
+    text = f"The inflation factor \N{GREEK SMALL LETTER LAMDA} was {listed(said)}."
+    if _expected_joint_cases(result) < 1:
+        text += (
+            " Most combinations have too few cases among their joint carriers for the interaction test's to "
+            "be near 1, so only the upper end of its QQ plot shows its calibration."
+        )
+    return text
+
+
+def _expected_joint_cases(result: ProtectedResult) -> float:
+    """Return the cases or events that chance puts among the joint carriers of the QQ plot's median row."""
+    record, rows = result.record, result.statistics if len(result.statistics) else result.calibration
+    if not (cases := record.cases or record.events) or len(rows) < _FEWEST_FOR_INFLATION:
+        return math.nan
+    shares = result.features.set_index("feature")["carriers"] / record.samples
+    of_rows = rows.filter(regex=r"^feature_\d+$").apply(lambda column: column.map(shares)).astype(float)
+    return float(cases * of_rows.prod(axis="columns").median())
 
 
 def _interactions(result: ProtectedResult) -> Iterator[str]:

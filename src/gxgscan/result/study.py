@@ -144,9 +144,7 @@ def describe_power(result: Result) -> list[str]:
     if not (found := detectable_effect(result)):
         return []
     if math.isinf(found.best):
-        return [
-            "Too few samples carry its features together for it to find an interaction of any plausible size."
-        ]
+        return ["Too few samples carry the features together to show an interaction of any plausible size."]
     best, typical = (
         format_number(math.exp(beta) if family.is_ratio else beta, 2) for beta in (found.best, found.typical)
     )

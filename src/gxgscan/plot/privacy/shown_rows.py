@@ -27,7 +27,18 @@ from gxgscan.settings import MAPPED_FEATURES
 
 _FEATURES = r"^feature_\d+$"
 _INTERACTION_TESTS = ["p_interaction", "p_interaction_adj", "p_product", "p_cells", "p_plain"]
-_STATISTICS = ["score", "gain", "ig", "rig", "z", "ba_train", "ba_test", "p", *_INTERACTION_TESTS]
+_STATISTICS = [
+    "score",
+    "gain",
+    "ig",
+    "rig",
+    "z",
+    "ba_train",
+    "ba_test",
+    "p",
+    "p_one_scale",
+    *_INTERACTION_TESTS,
+]
 EXACT_COLUMNS = r"^(beta.*|se|joint_carriers|carriers|(chrom|pos)_\d+)$"
 """The columns of `table` that are dropped. Effect sizes and counts are shown only as `small_cells` allows,
 and a gene's position is that of its first variant, which may be one person's."""
