@@ -11,6 +11,8 @@ from scipy.linalg import blas, lapack
 from scipy.sparse import csr_array
 
 from gxgscan.data import MISSING, Codes, Floats, SparseCodes
+from gxgscan.features.burdens import called_copies
+from gxgscan.io.genotypes.calls import count_by_row, entry_rows
 from gxgscan.models import NullModel
 from gxgscan.models.singles import SingleTests
 
@@ -33,11 +35,8 @@ class VariantSet:
     def of(cls, counts: Codes | SparseCodes, beta: tuple[float, float]) -> VariantSet:
         """Drop constant and poorly called variants, and weight the rest by a beta density of the MAF."""
         counts = csr_array(counts)
-        n_variants, n_samples = counts.shape
-        variant = np.repeat(np.arange(n_variants), np.diff(counts.indptr))
-        lost, single, double = (
-            np.bincount(variant[counts.data == code], minlength=n_variants) for code in (MISSING, 1, 2)
-        )
+        n_samples, variant = counts.shape[1], entry_rows(counts)
+        lost, single, double = (count_by_row(counts, counts.data == code) for code in (MISSING, 1, 2))
         called = n_samples - lost
         commonest = np.max([called - single - double, single, double], axis=0)
         kept = (lost < MAX_MISSING * n_samples) & (commonest < called)
@@ -53,9 +52,7 @@ class VariantSet:
         dosages = np.where(counts.data == MISSING, 2 * maf[variant], counts.data) * weights[variant]
         weighted = csr_array((dosages, counts.indices, counts.indptr), shape=counts.shape)
         if lost.any() or not counts.data.all():
-            counts = counts.copy()
-            counts.data[counts.data == MISSING] = 0
-            counts.eliminate_zeros()
+            counts = called_copies(counts)
         return cls(counts, weighted)
 
     def __len__(self) -> int:

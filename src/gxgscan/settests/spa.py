@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gxgscan.data import Floats, Integers, SparseCodes
+from gxgscan.io.genotypes.calls import entry_rows
 from gxgscan.models import NullModel
 
 Copies: TypeAlias = "csr_array[Any, tuple[int, int]]"
@@ -97,7 +98,7 @@ def _shared_carriers(carriers: Copies) -> tuple[Integers, Integers, Copies]:
     n_variants, n_samples = carriers.shape
     by_sample = np.argsort(carriers.indices, kind="stable")
     sample, copies = carriers.indices[by_sample], carriers.data[by_sample]
-    variant = np.repeat(np.arange(n_variants), np.diff(carriers.indptr))[by_sample]
+    variant = entry_rows(carriers)[by_sample]
     later = np.searchsorted(sample, sample, side="right") - np.arange(len(sample)) - 1
     left = np.repeat(np.arange(len(sample)), later)
     right = left + 1 + np.arange(len(left)) - np.repeat(np.cumsum(later) - later, later)

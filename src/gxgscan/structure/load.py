@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, vstack
 from scipy.special import ndtri
 
 from gxgscan.data import Codes, Features, Flags, Floats, Integers, SparseCodes
-from gxgscan.io.genotypes.calls import count_by_row
+from gxgscan.io.genotypes.calls import count_by_row, entry_rows
 from gxgscan.models.algebra import project
 from gxgscan.models.null import NullModel
 from gxgscan.qc.markers import chromosome_numbers
@@ -108,7 +108,7 @@ def _stand_out(codes: SparseCodes, residuals: Floats) -> Flags:
 
 def _z_scores(codes: SparseCodes, residuals: Floats) -> Floats:
     """Return each feature's score statistic against residuals with mean 0 and variance 1."""
-    rows = np.repeat(np.arange(codes.shape[0], dtype=np.int32), np.diff(codes.indptr))
+    rows = entry_rows(codes)
     sums, squares = (np.bincount(rows, codes.data**power, codes.shape[0]) for power in (1, 2))
     return np.asarray(codes @ residuals / np.sqrt((squares - sums**2 / codes.shape[1]).clip(min=1e-9)))
 

@@ -31,6 +31,7 @@ MAX_BLOCK_CALLS = 32 * BLOCK_CALLS
 MAX_BLOCK_RECORDS = 4096
 DENSE_SHARE = 1 / 8
 """A block in which more of the calls than this are not 0 is smaller and quicker as an ordinary array."""
+_SAMPLES_JUDGED = 256
 _LOWER_BASE = re.compile("[acgtn]")
 _BASES = re.compile(r"([ACGTNacgtn,*.]|<[A-Z_*:]+>)+")
 
@@ -124,10 +125,16 @@ def from_dense(codes: Codes) -> SparseCodes:
     return csr_array((flat[places], columns, starts), shape=(len(codes), codes.shape[1]))
 
 
+def is_mostly_zero(codes: Codes) -> bool:
+    """Return whether a matrix of codes is better held as a sparse one."""
+    # For rare variants the first samples settle it, and spare a pass over all.
+    parts = codes[:, :_SAMPLES_JUDGED], codes
+    return any(np.count_nonzero(part) <= DENSE_SHARE * part.size for part in parts)
+
+
 def dense_or_sparse(codes: Codes) -> Codes | SparseCodes:
     """Return a matrix of codes in the form that suits it. One with causes of lost calls is sparse."""
-    is_dense = np.count_nonzero(codes) > DENSE_SHARE * codes.size and codes.min() >= MISSING
-    return codes if is_dense else from_dense(codes)
+    return from_dense(codes) if is_mostly_zero(codes) or codes.min() < MISSING else codes
 
 
 def stack(matrices: Sequence[SparseCodes]) -> SparseCodes:

@@ -24,6 +24,7 @@ from gxgscan.io.genotypes.calls import (
     dense_or_sparse,
     from_dense,
     in_use,
+    is_mostly_zero,
     new_sites,
     stack,
     upper_case,
@@ -150,7 +151,13 @@ class Pgen(Source):
             batch, alleles = records[start : start + step], sites["allele"][start : start + step]
             codes = np.empty((len(batch), len(self.samples)), np.int8)
             self._fill(codes, reader, batch, alleles)
-            parts.append(dense_or_sparse(codes))
+            if is_mostly_zero(codes):
+                parts.append(sparse := from_dense(codes))
+                sparse.data[sparse.data == PGENLIB_MISSING] = MISSING
+            else:
+                if not self.has_dosages:  # With dosages, `_fill` has recoded the missing calls.
+                    np.maximum(codes, MISSING, out=codes)
+                parts.append(dense_or_sparse(codes))
         if parts and all(isinstance(each, np.ndarray) for each in parts):
             return np.concatenate(parts)
         parts = parts or [np.empty((0, len(self.samples)), np.int8)]
@@ -161,7 +168,6 @@ class Pgen(Source):
         reader.read_list(records, buffer)
         for row in np.flatnonzero(alleles > 1).tolist():
             reader.read(records[row], buffer[row], allele_idx=alleles[row])
-        np.maximum(buffer, MISSING, out=buffer)  # pgenlib writes -9.
         if not self.has_dosages:
             return
         # PLINK stores a hard call beside each dosage that is near a whole number. Under the default
