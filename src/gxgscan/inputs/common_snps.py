@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -98,7 +97,8 @@ def burdens_and_snps(
     try:
         snps = snp_features(arrays, trait.for_samples(burdens.samples), qc=qc, progress=progress)
     except InputError as error:
-        raise type(error)(re.sub("`(extract|maf)`", r"`common_\1`", str(error))) from None
+        message = str(error).replace("`extract`", "`common_extract`").replace("`maf`", "`common_maf`")
+        raise type(error)(message) from None
     notes = [f"Common SNPs: {note.replace('--extract', '--common-extract')}" for note in snps.counts["notes"]]
     excluded = snps.excluded[snps.excluded["kind"] != "sample"]
     joined = join_features(burdens, replace(snps, excluded=excluded, counts=snps.counts | {"notes": notes}))
