@@ -23,6 +23,7 @@ BENCHMARKS = {
         studies.studies,
         studies.small_designs,
         studies.large_designs,
+        studies.other_commands,
         studies.make_inputs,
     ]
 }

@@ -122,7 +122,6 @@ def features(options):
         ["genes", *inputs, quiet, "--pointwise", 10**6],
         lambda: scan_genes(pointwise=10**6),
     )
-    yield row("sets", size, ["sets", *inputs], lambda: gx.set_tests(genotypes, trait))
     snps = simulate.snp_cohort(2000, 100_000)
     arguments = ["snps", *input_arguments(snps, folder), quiet, "--screen", 1000]
     yield row(

@@ -4,6 +4,7 @@ import json
 import sys
 from contextlib import chdir
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +19,8 @@ from benchmarks.timing import (
     Timing,
     dry_run_ratios,
     plink_rate,
+    stopwatch,
+    time_command,
     time_process,
 )
 
@@ -84,6 +87,7 @@ STRUCTURE_ALONE = {"order": 1, "n_permutations": 0, "folds": 0, "follow_up": Fal
 TARGETS = [
     Study("genome-wide", "array", target="7 Y"),
     Study("genome-wide-quantitative", "array", QUANTITATIVE, "7 Y"),
+    Study("genome-wide-quantitative-null", "array", {"trait": "t1"}, "7 Y"),
     Study("hlc", "hlc", {"maf": 0.05}, "1 h"),
     Study("follow-up", "main-effects", BATCHES, "15 scans"),
     Study("follow-up-quantitative", "main-effects", BATCHES | QUANTITATIVE, "15 scans"),
@@ -127,12 +131,12 @@ STUDIES = {each.name: each for each in [*TARGETS, *SMALL, *LARGE]}
 
 
 def _time_run(command: list, folder: Path, repeats: int) -> tuple[Timing, dict]:
-    """Time a command whose last argument is the run folder. Return that run's record too, if it has one."""
+    """Time a command whose last argument is the run folder. Return its first trait's record too, if any."""
     runs = []
     for _ in range(repeats):
         with chdir(folder), TemporaryDirectory() as out:
-            timing, record = time_process(*command, out), Path(out, "run.json")
-            runs.append((timing, json.loads(record.read_text()) if record.exists() else {}))
+            timing, records = time_process(*command, out), sorted(Path(out).rglob("run.json"))
+            runs.append((timing, json.loads(records[0].read_text()) if records else {}))
     return min(runs, key=lambda each: each[0].seconds)
 
 
@@ -157,7 +161,8 @@ def _table(studies: list[Study], options):
         if record:
             counts = record["counts"]
             size = f"{counts['features']:,} x {counts['samples']:,}"
-            rate = counts["combinations"].get("2", 0) / YARDSTICK_PAIRS / scans or None
+            n_pairs = counts["combinations"].get("2", 0)
+            rate = n_pairs / YARDSTICK_PAIRS / scans if n_pairs >= YARDSTICK_PAIRS else None
             stages = ", ".join(f"{record['seconds'][name]:.1f}" for name in ("read", "search", "follow_up"))
         row = [study.name, size, timing.seconds, scans, rate, timing.peak_gb, study.target, stages]
         if options.python:
@@ -186,8 +191,37 @@ def large_designs(options):
     yield from _table(LARGE, options)
 
 
+def other_commands(options):
+    """`sets`, `replicate`, `meta` and `power`, each at two sizes."""
+    yield "Command", "Size", "Process, s", "Peak GB", "Python, s"
+
+    def row(size, arguments, in_python):
+        timing = time_command(*arguments, repeats=options.repeats)
+        return arguments[0], size, timing.seconds, timing.peak_gb, stopwatch(in_python)
+
+    for cohort, size in [("few-exomes", "300 genes x 2,000"), ("many-exomes", "3,000 genes x 50,000")]:
+        study, run = Study("", cohort, {"anchor": "anchors.txt", "report": False}), options.scratch / cohort
+        with chdir(cohorts.made(cohort, options.inputs)):
+            time_process(*GXGSCAN, *study.arguments(), "--out", run)
+            trait = gx.read_trait(cohorts.TRAITS, "disease", covariates="c{1:10}")
+            genotypes, inputs = gx.read_genotypes("x.gxg"), Study("", cohort).arguments()[1:]
+            yield row(size, ["sets", *inputs], partial(gx.set_tests, genotypes, trait))
+            replicating = partial(gx.replicate, gx.load(run), genotypes, trait, top=20)
+            yield row(size, ["replicate", run, *inputs, "--top", 20], replicating)
+            # A second cohort of the same size would cost the same.
+            other = run.with_name(f"{cohort}-other")
+            time_process(
+                *GXGSCAN, *Study("", cohort, study.options | {"trait": "event"}).arguments(), "--out", other
+            )
+            yield row(f"{size}, 20 anchors", ["meta", run, other], partial(gx.meta, [run, other]))
+    for n_samples in (2000, 100_000):
+        arguments = ["power", "--model", "gene-exposure", "--samples", n_samples, "--tests", 1000]
+        planning = partial(gx.power.power_study, ["gene-exposure"], [n_samples], tests=1000, workers=THREADS)
+        yield row(f"100 replicates x {n_samples:,}", [*arguments, "--threads", THREADS], planning)
+
+
 def make_inputs(options):
-    """Only make the files of those three, in --inputs."""
+    """Only make the files of those four, in --inputs."""
     yield "Cohort", "MB"
     for name in dict.fromkeys(
         each.cohort for each in STUDIES.values() if not options.only or each.name in options.only

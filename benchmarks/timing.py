@@ -128,4 +128,6 @@ def plink_rate(inputs: Path, repeats: int) -> float:
         THREADS,
         "--allow-no-sex",
     ]
-    return YARDSTICK_PAIRS / time_process(*command, "--out", prefix, repeats=max(repeats, 2)).seconds
+    with tempfile.TemporaryDirectory() as out:
+        timing = time_process(*command, "--out", Path(out, "boost"), repeats=max(repeats, 2))
+    return YARDSTICK_PAIRS / timing.seconds

@@ -1,6 +1,7 @@
 """However a search is spread out or interrupted, it writes the same bytes."""
 
 import errno
+import json
 import os
 import random
 import shlex
@@ -17,9 +18,10 @@ import pytest
 from distributed import Client, LocalCluster
 
 from gxgscan.cli import search
+from gxgscan.engine import stratify_if_cheaper
 from gxgscan.execution import Tasks
 from gxgscan.result import load
-from gxgscan.search import running
+from gxgscan.search import running, selection
 from gxgscan.search.running import Checkpoint
 from gxgscan.simulate import gene_cohort, snp_cohort
 from tests.cli.running import Written, gxgscan, refuse, succeed
@@ -139,6 +141,29 @@ def test_dask(job, cluster, tmp_path):
     succeed(*job.command, "--scheduler", cluster.scheduler.address, "--out", tmp_path)
     assert executed() - before >= job.n_blocks
     assert tables_in(tmp_path) == job.tables
+
+
+def test_dask_with_strata_and_sampled_draws(cluster, tmp_path, monkeypatch):
+    choices = []
+    monkeypatch.setattr(
+        selection,
+        "stratify_if_cheaper",
+        lambda *given: choices.append(stratify_if_cheaper(*given)) or choices[-1],
+    )
+    cohort = snp_cohort(1500, 1500, seed=5, pair=5, covariates=2, missing=0.005)
+    command = [
+        "snps",
+        *Written.of(cohort, tmp_path / "input").inputs,
+        "--covariates",
+        "age,sex",
+        "--no-report",
+    ]
+    command += ["--null", "sampled", "--permutations", 64, "--top", 50]
+    succeed(*command, "--threads", 1, "--out", tmp_path / "here")
+    succeed(*command, "--scheduler", cluster.scheduler.address, "--out", tmp_path / "there")
+    assert choices[0].is_stratified
+    assert json.loads((tmp_path / "there/run.json").read_text())["null"]["share"]["2"] < 1
+    assert tables_in(tmp_path / "there") == tables_in(tmp_path / "here")
 
 
 def test_dask_losing_a_worker(job, cluster, tmp_path, monkeypatch):
