@@ -15,6 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from gxgscan.io.traits import trait_from_values
 from gxgscan.models import fit_null_model
 from gxgscan.search import Ranking, SearchPlan, plan_search, run_search
 from gxgscan.search.null_maxima import NullMaxima
-from gxgscan.search.sampled import doubt_about_sampling
+from gxgscan.search.sampled import SMALLEST_SAMPLE, doubt_about_sampling
 from gxgscan.settings import Execution, SearchSettings
 from gxgscan.simulate import gene_cohort, snp_cohort
 
@@ -78,6 +79,8 @@ class Study:
     zeros: float = 0.0
     """The share of a quantitative trait's values that are tied at its lowest."""
     search: dict = field(default_factory=dict)
+    smallest_sample: int = SMALLEST_SAMPLE
+    """Lowering this gives an affordable search the share that is sampled of a whole genome."""
 
     @property
     def is_available(self) -> bool:
@@ -104,12 +107,15 @@ def genes_and_snps(count: int, n_samples: int) -> Features:
 
 HUMAN, SNPS = partial(real_snps, "HLC", 3000, 427), partial(snps, 3000, 600)
 HALVES = [[str(each) for each in range(start, start + 2500)] for start in (0, 2500)]
+LARGE_HUMAN, TINY = partial(real_snps, "HLC", 10_000, 427), {"smallest_sample": 1}
 STUDIES = [
     Study("human LD", HUMAN),
     Study("human LD, 1:9, covariates", HUMAN, 0.1, 1.0),
     Study("human LD, quantitative, covariates", HUMAN, None, 1.0),
     Study("human LD, with rare SNPs, covariates", partial(real_snps, "HLC", 3000, 427, 0.002), 0.5, 1.0),
     Study("human LD, order 3", partial(real_snps, "HLC", 220, 427), search={"orders": 3}),
+    Study("human LD, covariates, a large search", partial(real_snps, "HLC", 26_000, 427), 0.5, 0.5),
+    Study("human LD, quantitative, a large search", LARGE_HUMAN, None),
     Study("mouse LD, whole genome", partial(real_snps, "mouse_hs1940", 10_000, 400)),
     Study("mouse LD, quantitative", partial(real_snps, "mouse_hs1940", 3000, 400), None),
     Study("SNPs, 1:1", SNPS),
@@ -128,6 +134,11 @@ STUDIES = [
     Study("rare genes, covariates", partial(genes, 8000, 1000, (0.003, 0.2)), 0.5, 1.0),
     Study("rare genes, 1:100", partial(genes, 5000, 10_000, (0.0005, 0.03)), 0.01),
     Study("rare genes, quantitative", partial(genes, 5000, 2000, (0.003, 0.05)), None),
+    Study("tiny sample: human LD, quantitative", LARGE_HUMAN, None, **TINY),
+    Study("tiny sample: mouse LD", partial(real_snps, "mouse_hs1940", 10_000, 400), **TINY),
+    Study("tiny sample: SNPs, 1:100", partial(snps, 8000, 2000), 0.01, **TINY),
+    Study("tiny sample: SNPs, quantitative", partial(snps, 10_000, 400), None, **TINY),
+    Study("tiny sample: SNPs, 90% zeros", partial(snps, 10_000, 400), None, zeros=0.9, **TINY),
 ]
 
 
@@ -165,9 +176,11 @@ def measure(study: Study, n_samples: int) -> Measurement:
     complete, rates = null_maxima(plan(null="complete", follow_up=False)), []
     (order,) = complete.orders
     for seed in range(2, 2 + n_samples):
-        sampled = plan(null="sampled", follow_up=False, seed=seed)
+        with patch("gxgscan.search.sampled.SMALLEST_SAMPLE", study.smallest_sample):
+            sampled = plan(null="sampled", follow_up=False, seed=seed)
         rates.append(np.mean(null_maxima(sampled).p_adj(order, complete.maxima[order]) <= 0.05))
-    return Measurement(sampled.samples[order].share, np.array(rates), not doubt_about_sampling(sampled.data))
+    is_default = study.smallest_sample == SMALLEST_SAMPLE and not doubt_about_sampling(sampled.data)
+    return Measurement(sampled.samples[order].share, np.array(rates), is_default)
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -187,7 +200,7 @@ def main(arguments: list[str] | None = None) -> int:
         share, rates, is_default = found = measure(study, options.samples)
         failures += is_default and not found.meets_mark
         passed = f"{rates.mean():.1%} ({rates.min():.1%} to {rates.max():.1%})"
-        default, mark = "sampled" if is_default else "complete", "met" if found.meets_mark else "missed"
+        default, mark = "yes" if is_default else "no", "met" if found.meets_mark else "missed"
         print(f"| {study.name} | 1/{1 / share:.0f} | {passed} | {default} | {mark} |", flush=True)
     return int(failures > 0)
 

@@ -58,6 +58,19 @@ def test_the_fit_recovers_a_known_tail(df, scale):
         assert errors.std() < 0.4
 
 
+def test_the_fit_recovers_the_thinner_tail_of_a_normal_trait_only_with_its_ceiling():
+    """In 400 people, a pair's R^2 has a beta distribution."""
+    law, uniform = stats.beta(4, 195.5, scale=400), np.random.default_rng(0).random((10, 8, 1000))
+    cutoff = np.array([law.isf(-np.log1p(-0.05) / (50_000 * 8 * 4000))])
+    samples = law.isf(-np.log(uniform) / 50_000)
+    with_ceiling, without = (
+        np.mean([fit_tail(each, 1 / 4000, 8, INFORMATION_GAIN, ceiling).p(cutoff) for each in samples])
+        for ceiling in (400, None)
+    )
+    assert with_ceiling == pytest.approx(0.05, rel=0.2)
+    assert without > 0.07
+
+
 def test_p_values_go_below_the_draws_and_agree_with_the_null_table(small_samples):
     case = make_case(400, 40, signal=3)
     case.codes[0] = case.y * (np.arange(400) % 3 > 0)

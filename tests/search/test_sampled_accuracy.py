@@ -1,5 +1,6 @@
 """A small version of `python -m verification.sampled`."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -24,7 +25,7 @@ def small_samples(monkeypatch):
 def test_complete_draws_pass_the_sampled_cut_off_at_about_its_rate(study):
     if not study.is_available:
         pytest.skip("needs Debian's gemma-doc")
-    found = measure(study, n_samples=4)
+    found = measure(replace(study, smallest_sample=sampled.SMALLEST_SAMPLE), n_samples=4)
     assert found.share < 1 / 6
     assert found.meets_mark, found.rates
 

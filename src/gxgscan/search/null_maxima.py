@@ -17,12 +17,6 @@ from gxgscan.search.mixed_cells import MixedCells
 SMALLEST_P = 1e-300
 _TRUSTED_DRAWS = 10
 """Where all combinations were scanned, a p-value is counted from the draws if this many reach the score."""
-SAFETY, _SMALL_SHARE = 1.15, 1 / 50
-"""A sample's p-values are raised by this factor, which is about the error of one fit.
-
-A small share needs none. Its subsamples have few features in common, so they understate how alike the whole
-search's scores are, and that errs on the safe side already.
-"""
 _LOWEST_POWER = 0.85
 """Real LD gives powers from 0.88. A lower one comes from a few large scores, and would not carry far."""
 
@@ -40,12 +34,15 @@ class Tail:
     df: int
     is_deviance: bool
     """If not, t is the square of the balanced accuracy's excess over 1/2."""
+    ceiling: float | None = None
+    """A quantitative trait's score is n R^2, so it cannot pass n. With n here, t is -n ln(1 - R^2)."""
     mixed_cells: MixedCells | None = None
     """What a sample misses, which adds to the exponent."""
 
     def p(self, scores: Floats) -> Floats:
         """Return the chance that the search's maximum reaches each score."""
-        expected = self.n_tests * chdtrc(self.df, _as_chi_square(scores, self.is_deviance) / self.scale)
+        chi_squares = _as_chi_square(scores, self.is_deviance, self.ceiling)
+        expected = self.n_tests * chdtrc(self.df, chi_squares / self.scale)
         if self.mixed_cells:
             expected += self.mixed_cells.expected(scores)
         return np.asarray(np.maximum(-np.expm1(-expected), SMALLEST_P))
@@ -58,11 +55,15 @@ class Tail:
         return low
 
 
-def _as_chi_square(scores: Floats, is_deviance: bool) -> Floats:
+def _as_chi_square(scores: Floats, is_deviance: bool, ceiling: float | None) -> Floats:
+    if ceiling:
+        return np.asarray(-ceiling * np.log1p(-(scores / ceiling).clip(0, 1 - 1e-12)))
     return np.asarray(scores.clip(min=0) if is_deviance else (scores - 0.5).clip(min=0) ** 2)
 
 
-def fit_tail(maxima: Floats, share: float, df: int, statistic: Statistic) -> Tail | None:
+def fit_tail(
+    maxima: Floats, share: float, df: int, statistic: Statistic, ceiling: float | None = None
+) -> Tail | None:
     """Fit a `Tail` by maximum likelihood to the upper half of each subsample's maxima.
 
     `maxima` is subsamples x draws, and together the subsamples are `share` of the search. They have one
@@ -77,7 +78,7 @@ def fit_tail(maxima: Floats, share: float, df: int, statistic: Statistic) -> Tai
 
     # Rounding drops the last bits, which could differ with the order in which equal tables were summed.
     values = _as_chi_square(
-        np.rint(maxima / statistic.tolerance) * statistic.tolerance, statistic.is_deviance
+        np.rint(maxima / statistic.tolerance) * statistic.tolerance, statistic.is_deviance, ceiling
     )
     medians = np.median(values, axis=1, keepdims=True)
     is_upper, joined = values > medians, values.max(axis=0, keepdims=True)
@@ -96,12 +97,7 @@ def fit_tail(maxima: Floats, share: float, df: int, statistic: Statistic) -> Tai
     scale = float(np.exp(minimize_scalar(loss, bounds=(lowest, max(guess, lowest) + 1)).x))
     n_tests, n_apart = (_count_tests(each / scale, df).sum() for each in (joined, values))
     power = max(1 - np.log(n_apart / n_tests) / np.log(max(len(values), 2)), _LOWEST_POWER)
-    return Tail(
-        float(n_tests / share**power * (SAFETY if _SMALL_SHARE < share < 1 else 1)),
-        scale,
-        df,
-        statistic.is_deviance,
-    )
+    return Tail(float(n_tests / share**power), scale, df, statistic.is_deviance, ceiling)
 
 
 def _count_tests(maxima: Floats, df: int) -> Floats:

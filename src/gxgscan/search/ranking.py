@@ -57,7 +57,12 @@ class Ranking:
             "doubt": doubt_about_sampling(self.plan.data) if self.plan.samples else None,
             "share": {str(order): shares.get(order, 1.0) for order in self.plan.settings.orders},
             "tails": {
-                str(order): {"n_tests": tail.n_tests, "scale": tail.scale, "df": tail.df}
+                str(order): {
+                    "n_tests": tail.n_tests,
+                    "scale": tail.scale,
+                    "df": tail.df,
+                    "ceiling": tail.ceiling,
+                }
                 for order, tail in tails.items()
             },
         }

@@ -35,7 +35,7 @@ from gxgscan.search.null_maxima import Tail, fit_tail
 from gxgscan.search.selection import SearchData
 from gxgscan.search.space import SearchSpace
 
-BINARY_SHARE, QUANTITATIVE_SHARE = 1 / 800, 1 / 2400
+BINARY_SHARE, QUANTITATIVE_SHARE = 1 / 800, 1 / 4000
 """The share of a large search that is sampled. Either costs at most about half an observed scan."""
 SMALLEST_SAMPLE = 400_000
 """The fewest combinations in a sample. A search of under twice as many is scanned whole."""
@@ -53,6 +53,14 @@ _COMMON_CARRIERS = 0.1
 """A feature is common if this share of the samples differ from its commonest level."""
 _FEWEST_COMMON = 0.25
 _HIGHEST_ORDER = 3
+_SHARES, _FACTORS = (1 / 200, 1 / 50), (0.8, 1.15)
+"""A fitted number of tests is multiplied by a factor, which moves between these with the sampled share.
+
+A chance main effect lifts many combinations at once, so that they count as one. A small sample holds too few
+of them to show that. A large one shows it, and is raised by about the error of one fit.
+"""
+_NORMAL_KURTOSIS = 3.1
+"""Normal scores stay below this, unless many are tied."""
 _LARGEST_RESPONSE = 5.5
 """In standard deviations. The normal scores of ten million people stay below it."""
 
@@ -109,16 +117,25 @@ def fitted_tail(data: SearchData, order: int, maxima: Floats, share: float) -> T
     levels, is_deviance = data.given_levels[:, 1:], data.statistic.is_deviance
     n_levels = max(int(np.quantile(np.count_nonzero(levels, axis=1), 0.75, method="higher")), 2)
     df = n_levels**order - 1 if is_deviance else 1  # An accuracy is one sum, which is about normal.
-    tail = fit_tail(maxima, share, df, data.statistic)
+    tail = fit_tail(maxima, share, df, data.statistic, _ceiling(data))
     if share == 1:
         return tail
     if not tail:
         raise InputError('The sampled draws hardly vary, so no tail can be fitted. Give `null="complete"`.')
+    tail = replace(tail, n_tests=tail.n_tests * float(np.interp(share, _SHARES, _FACTORS)))
     if not (data.residuals.binary and is_deviance):
         return tail
     return replace(
         tail, mixed_cells=mixed_cells(data.residuals.fitted, levels, order, data.space.size(order), df)
     )
+
+
+def _ceiling(data: SearchData) -> float | None:
+    """Return `Tail.ceiling`. It thins the tail, which is right only if the responses are about normal."""
+    if data.residuals.binary or not data.statistic.is_deviance:
+        return None
+    squares = data.model.response**2
+    return float(squares.sum()) if np.mean(squares**2) <= _NORMAL_KURTOSIS * squares.mean() ** 2 else None
 
 
 @dataclass(frozen=True)
