@@ -50,16 +50,22 @@ def test_the_twin_tests_pass_with_bounds_checks_and_without_avx512():
 
 
 @pytest.mark.parametrize("target", [{}, {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}])
-def test_picking_keeps_the_sequence_with_and_without_a_permuting_instruction(target):
-    picking = """
+def test_picking_and_weighing_are_right_with_and_without_their_own_instructions(target):
+    program = """
 import numba, numpy as np
 from gxgscan.engine.counting import empty_list, pick
+from gxgscan.engine.simd import load, store, weigh_halves
 rows, keys, picked = empty_list(9000), empty_list(9000, np.int16), empty_list(9000)
 rows[:], keys[:] = np.arange(len(rows)), np.random.default_rng(0).integers(0, 4, len(rows))
 end = numba.njit(lambda rows, keys, picked: pick(rows, keys, 3, 8999, 2, 2, picked, 0))(rows, keys, picked)
 print(np.array_equal(picked[:end], rows[3:8999][keys[3:8999] >= 2]))
+
+halves, sums = np.arange(-20, 44, dtype=np.int16), np.zeros(32, np.int32)
+weigh = numba.njit(lambda values, weights, sums: store(sums, 0, weigh_halves(load(values, 0), weights[0])))
+weigh(halves.view(np.int32), np.array([-30000, 7], np.int16).view(np.int32), sums)
+print(np.array_equal(sums, halves.reshape(32, 2) @ [-30000, 7]))
 """
-    assert output_of(start("-c", picking, **target)) == "True"
+    assert output_of(start("-c", program, **target)).split() == ["True", "True"]
 
 
 def test_bounds_checks_cover_the_whole_of_a_vector():
