@@ -21,11 +21,7 @@ from gxgscan.followup.adjustment import Contrasts, adjusted_contrasts
 from gxgscan.followup.nuisance import Nuisance
 from gxgscan.followup.two_tests import TwoTests, effect_columns, shared_p
 from gxgscan.models import NullModel, single_threaded_algebra
-from gxgscan.models.cells import (
-    Cells,
-    dosages,
-    reciprocal,
-)
+from gxgscan.models.cells import Cells, dosages, reciprocal
 from gxgscan.models.links import Link
 from gxgscan.models.regression import Columns, Fit, NestedFits, Regression
 

@@ -105,7 +105,7 @@ def prepare_interactions(data: SearchData, features: Features) -> InteractionSea
     # A pathway holds its product with any of its genes, so adjusting for it could fake an interaction.
     kinds = features.table["kind"].to_numpy()[main_effects]
     tried = main_effects[kinds != "pathway"][:_MOST_MAIN_EFFECTS_TRIED].tolist()
-    model = data.model.relatedness.independent if data.model.relatedness else data.model
+    model = data.model.independent
     leads, explained = select_forwards(
         ((each, data.observed_codes(slice(each, each + 1))[0]) for each in tried), model, alpha
     )

@@ -91,8 +91,7 @@ def modified_effects(leads: Mapping[int, Codes], data: SearchData, model: NullMo
 
 def _predictors_of_features(data: SearchData) -> Floats:
     """Return samples x mixtures: those mixtures of the covariates that predict a sample of the features."""
-    related = data.model.relatedness
-    covariates = (related.independent if related else data.model).design[:, 1:]
+    covariates = data.model.independent.design[:, 1:]
     if not covariates.size:
         return covariates
     members, n_samples = data.space.members, data.n_samples
