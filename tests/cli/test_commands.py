@@ -86,7 +86,7 @@ def test_command_gives_what_the_library_gives(exome, tmp_path):
     assert seconds["total"] >= seconds["read"] + seconds["search"] > seconds["search"]
 
 
-def test_account_of_samples_variants_and_pairs(exome, tmp_path):
+def test_overview_of_samples_variants_and_pairs(exome, tmp_path):
     people = pd.read_csv(exome.pheno, sep="\t").iloc[5:]
     people.loc[people.index[:3], "age"] = None
     people["disease"] = people["disease"].map({1: "yes", 0: "no"})

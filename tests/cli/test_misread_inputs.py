@@ -148,8 +148,8 @@ def test_python_matches_a_trait_to_genotypes_that_join_fid_and_iid():
     assert list(gx.scan(features, trait, n_permutations=0).table["n"]) == [N] * 3
     Path("genes.bed").write_text("1 0 100 A\n")
     sets = gx.set_tests(gx.read_genotypes("calls.vcf"), trait, genes="genes.bed", max_maf=0.5, tests="burden")
-    assert "60 analysed" in sets.account
-    assert "3 kept, of 3 read" in sets.account
+    assert "60 analysed" in sets.overview
+    assert "3 kept, of 3 read" in sets.overview
 
 
 def test_an_iid_in_two_families_is_named_where_the_genotypes_have_no_families():

@@ -229,7 +229,7 @@ def test_common_snps_on_another_build_are_refused(exome):
     assert "GRCh37.vcf is on the genome build GRCh37" in said
 
 
-def test_far_values_are_named_in_the_account_but_not_in_the_report(array):
+def test_far_values_are_named_in_the_overview_but_not_in_the_report(array):
     people = pd.read_csv(array.pheno, sep="\t").assign(bmi=np.random.default_rng(0).normal(26, 4, 1000))
     people.loc[:19, "bmi"] = 999
     people.to_csv("people.tsv", sep="\t", index=False)

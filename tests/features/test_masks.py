@@ -23,7 +23,7 @@ def test_each_mask_and_limit_gives_the_burden_of_its_own_run(run):  # noqa: F811
 def test_a_singleton_has_one_copy_in_the_cohort(run):  # noqa: F811
     features = run(max_maf="0.2,singleton")
     assert features.names == ["A.0.2", "B.0.2", "B.singleton", "C.0.2"]
-    assert features.table["overlap"].tolist() == ["A", "B", "B", "C"]
+    assert features.table["burden_of"].tolist() == ["A", "B", "B", "C"]
     assert burdens(features)["B.singleton"] == "00011001"
     assert features.counts["genes"] == 3
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from gxgscan.result import account
+from gxgscan.result import overview
 from gxgscan.result.printing import summary_table
 from gxgscan.result.summary import summarize
 from gxgscan.result.words import format_number, format_p, listed
@@ -127,15 +127,15 @@ def test_low_call_rates_are_told_for_leading_features_only():
     assert "Call rates" not in sentences(result)
 
 
-def test_the_opening_account_gives_each_note_once_and_the_lost_calls():
+def test_the_opening_overview_gives_each_note_once_and_the_lost_calls():
     cohort = snps()
     counts = {"samples_matched": 600, "genotype_samples": 600, "samples_dropped": {}, "variants_dropped": {}}
     counts |= {"variants_kept": 8, "variants_read": 8, "missing_calls": 1234, "half_calls": 2}
     counts |= {"notes": ["Of the genotypes.", "Of the trait."]}
     trait = replace(cohort.trait, notes=["Of the trait."])
     for lines in [
-        account.account_of_features(replace(cohort.features, counts=counts), trait),
-        account.account_of_samples(counts, account.describe_trait(trait)),
+        overview.overview_of_features(replace(cohort.features, counts=counts), trait),
+        overview.overview_of_samples(counts, overview.describe_trait(trait)),
     ]:
         assert [text for _, text in lines[-4:]] == [
             "1,234 calls missing in the kept variants",

@@ -187,7 +187,7 @@ def test_features_that_overlap_are_never_combined(order, target):
         ["a", "b", None, "b", None, "c", "a", "a", "c", "a"],
     )
     features = features_from_values(case.codes.T)
-    features = replace(features, table=features.table.assign(overlap=overlap))
+    features = replace(features, table=features.table.assign(burden_of=overlap))
     settings = {"order": order, "folds": 3, "n_permutations": 20, "follow_up": False} | target
     searched = [
         each
@@ -207,6 +207,6 @@ def test_features_that_overlap_are_never_combined(order, target):
 def test_a_block_may_hold_nothing_but_overlapping_features():
     case = make_case(100, 70)
     features = features_from_values(case.codes.T)
-    features = replace(features, table=features.table.assign(overlap=np.arange(70) == 2))
+    features = replace(features, table=features.table.assign(burden_of=np.arange(70) == 2))
     result = gx.scan(features, case.trait, n_permutations=20, folds=0, follow_up=False)
     assert_equals_twin(case, result, 2, holding(2, 70, lambda each: 2 in each))

@@ -68,8 +68,8 @@ def test_lists_of_pairs_add_up_and_one_without_a_match_is_refused(cohort, tmp_pa
     inputs = gx.read_genotypes(cohort[1][0]), gx.read_trait(cohort[1][2], "disease")
     result = gx.set_tests(*inputs, pairs=[known, unknown, ("GENE03", "GENE04")], tests="burden")
     assert sorted(result.table["set"]) == ["GENE01,GENE02", "GENE03,GENE04"]
-    assert "2 of the 502 listed matched" in result.account
-    assert len(result.account.splitlines()) < 40
+    assert "2 of the 502 listed matched" in result.overview
+    assert len(result.overview.splitlines()) < 40
     with pytest.raises(gx.InputError, match="OTHER0 is not among the genes"):
         gx.set_tests(*inputs, pairs=unknown, tests="burden")
 
@@ -138,7 +138,7 @@ def test_python_gives_the_commands_table(cohort, tmp_path, options):
     result.save(tmp_path / "python")
     assert (tmp_path / "python/sets.tsv").read_text() == (tmp_path / "command/sets.tsv").read_text()
     assert repr(result) in run.out
-    assert result.account in run.err
+    assert result.overview in run.err
     every_variant = gx.set_tests(genotypes, trait, pairs=listed, tests=["burden"])
     assert 0 < result.table["n_variants"].sum() < every_variant.table["n_variants"].sum()
 

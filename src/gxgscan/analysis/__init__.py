@@ -17,9 +17,9 @@ from gxgscan.execution import check_cluster, thread_count
 from gxgscan.features.conditioning import conditioned, find_conditions
 from gxgscan.inputs import Inputs
 from gxgscan.models import NullModel, fit_null_model
-from gxgscan.result import Result, account
+from gxgscan.result import Result, overview
 from gxgscan.search import Estimate, Ranking, SearchPlan, plan_interactions, plan_search, run_search
-from gxgscan.search.estimates import account_of_pairs
+from gxgscan.search.estimates import overview_of_pairs
 from gxgscan.search.mdr import labelled_folds, stratified_folds
 from gxgscan.settings import Execution, SearchSettings
 from gxgscan.structure import with_structure
@@ -112,8 +112,8 @@ def _choose_folds(
 def _announce_inputs(features: Features, trait: Trait, execution: Execution) -> None:
     """Tell the user which samples and features will be analysed, and what structure the samples have."""
     if execution.messages:
-        lines = account.account_of_features(features, trait) + account.structure_lines(trait)
-        execution.say(account.as_text(lines))
+        lines = overview.overview_of_features(features, trait) + overview.structure_lines(trait)
+        execution.say(overview.as_text(lines))
 
 
 def _check_and_announce_search(
@@ -128,6 +128,6 @@ def _check_and_announce_search(
             "report could show nothing. Lower it."
         )
     if execution.messages:
-        lines = account_of_pairs(plan.n_combinations, plan.testable_pairs)
+        lines = overview_of_pairs(plan.n_combinations, plan.testable_pairs)
         blank_line = ("", "")
-        execution.say(account.as_text([*lines, blank_line]))
+        execution.say(overview.as_text([*lines, blank_line]))

@@ -13,8 +13,8 @@ import pandas as pd
 from gxgscan import followup
 from gxgscan.assembly.rows import Rows
 from gxgscan.models import QUANTITATIVE
-from gxgscan.result.account import notes_of
 from gxgscan.result.folder import FORMAT_VERSION
+from gxgscan.result.overview import notes_of
 from gxgscan.search import Ranking, SearchPlan
 from gxgscan.search.topk import MAX_CANDIDATES
 from gxgscan.settings import HUB_ROWS, Execution, as_json

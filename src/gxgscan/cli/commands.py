@@ -64,7 +64,7 @@ def sets(
                 genotypes, trait, progress=progress, **options, **structure_keywords(structure)
             )
         result.save(out, force=force)
-    say(result.account)
+    say(result.overview)
     answer(result)
     say(f"Every set is in {out / TABLE_FILES['table']}.")
 

@@ -57,7 +57,7 @@ def replicate(
     from gxgscan import replication
     from gxgscan.inputs.files import files_named, open_cohort
     from gxgscan.io.text import existing_files
-    from gxgscan.result import account, load
+    from gxgscan.result import load, overview
 
     result = load(folder)
     files = cohort.files(
@@ -86,7 +86,7 @@ def replicate(
         outcome.run["command"] = context.obj["command"]
         if out:
             outcome.save(out, force=force)
-    say(account.as_text(account.account_of_samples(outcome.run["counts"], outcome.run["trait"])) + "\n")
+    say(overview.as_text(overview.overview_of_samples(outcome.run["counts"], outcome.run["trait"])) + "\n")
     answer(f"{outcome}\n")
     say(f"Tables: {out}" if out else "Nothing was saved. Add --out DIR to keep the tables.")
 

@@ -106,7 +106,7 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
     """Make one feature of each gene, or of each part of a gene, and drop those that cannot be searched.
 
     `members` has one row per gene and variant that counts in it, with the variant's `row` and `weight`.
-    Under several masks, `gene` is the burden's name, `overlap` its gene's, and `mask` tells them apart.
+    Under several masks, `gene` is the burden's name, `burden_of` its gene's, and `mask` tells them apart.
     """
     subsets = _subsets(members, options)
     members = _name_features(members, variants.table, subsets)
@@ -139,8 +139,8 @@ def build_features(variants: Variants, members: pd.DataFrame, options: CollapseS
     call_rates = variants.table["call_rate"].iloc[rows].groupby(members["feature"].to_numpy()).mean()
     table["call_rate"] = table["feature"].map(call_rates)
     if "mask" in members:
-        table = table.join(members.groupby("feature")[["overlap", "mask"]].first(), on="feature")
-        genes = table["overlap"].to_numpy()
+        table = table.join(members.groupby("feature")[["burden_of", "mask"]].first(), on="feature")
+        genes = table["burden_of"].to_numpy()
     else:
         genes = genes[kept]
     dropped = exclusions("feature", names[~kept], reasons[~kept])

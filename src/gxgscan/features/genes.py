@@ -216,7 +216,7 @@ def _gene_by_gene(burdens: list[pd.DataFrame], members: pd.DataFrame) -> pd.Data
     joined = joined.iloc[
         np.argsort(pd.Index(members["gene"].unique()).get_indexer(pd.Index(joined["gene"])), kind="stable")
     ]
-    return joined.assign(gene=joined["gene"] + "." + joined["mask"], overlap=joined["gene"])
+    return joined.assign(gene=joined["gene"] + "." + joined["mask"], burden_of=joined["gene"])
 
 
 def _check_inputs(genotypes: Genotypes, files: GeneFiles | None, options: CollapseSettings) -> None:
@@ -259,7 +259,9 @@ def _with_exclusions(
     unused[counted["row"]] = False
     names = variants.table["variant"].to_numpy()
     left_out = exclusions("variant", names[unused], reasons[unused])
-    empty = members["gene"][~members["gene"].isin(counted.get("overlap", counted["gene"]).unique())].unique()
+    empty = members["gene"][
+        ~members["gene"].isin(counted.get("burden_of", counted["gene"]).unique())
+    ].unique()
     genes = exclusions("feature", empty, "no variant counts")
     tally = {
         "variants_in_genes": int((~unused).sum()),

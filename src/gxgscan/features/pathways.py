@@ -56,7 +56,7 @@ def with_pathways(genes: Features, files: Mapping[str, dict[str, list[str]]]) ->
                 if len(own := rows[masks[rows] == label]):
                     members.append(own)
                     described.append(
-                        {"feature": f"{name}.{label}", "overlap": name, "mask": label}
+                        {"feature": f"{name}.{label}", "burden_of": name, "mask": label}
                         if label
                         else {"feature": name}
                     )
@@ -149,7 +149,7 @@ def pair_pathways(features: Features, settings: SearchSettings) -> Features:
 
 def _gene_names(table: pd.DataFrame) -> np.ndarray:
     """Return each feature's name without its mask."""
-    return table.get("overlap", table["feature"]).fillna(table["feature"]).to_numpy()
+    return table.get("burden_of", table["feature"]).fillna(table["feature"]).to_numpy()
 
 
 def _wanted_pairs(table: pd.DataFrame, settings: SearchSettings) -> Integers:
@@ -238,7 +238,7 @@ def _without_partners(
             f"Taking each gene out of its `pathways` makes {len(sources):,} burdens with {n_carriers:,} "
             f"carriers in all, and the limit is {MAX_CARRIERS:,}. Name the genes of interest with `anchor`."
         )
-    added = table.filter(["feature", "overlap", "mask"]).iloc[sources].reset_index(drop=True)
+    added = table.filter(["feature", "burden_of", "mask"]).iloc[sources].reset_index(drop=True)
     added = added.assign(without=without, feature=added["feature"] + "_without_" + without)
     return _with_burdens(features, added, remaining), np.array(found)
 

@@ -56,9 +56,9 @@ def find_targets(features: Features, settings: SearchSettings) -> tuple[Features
 def masks_by_gene(features: Features) -> dict[str, list[str]]:
     """Return the names of each gene's or pathway's burdens, if they have several."""
     table = features.table
-    if "overlap" not in table:
+    if "burden_of" not in table:
         return {}
-    return {str(gene): list(names) for gene, names in table.groupby("overlap", sort=False)["feature"]}
+    return {str(gene): list(names) for gene, names in table.groupby("burden_of", sort=False)["feature"]}
 
 
 def target_entries(settings: SearchSettings) -> list[str]:

@@ -36,7 +36,7 @@ from gxgscan.replication.transfer import (
     with_first_exposure,
 )
 from gxgscan.result import Result
-from gxgscan.result.account import describe_trait
+from gxgscan.result.overview import describe_trait
 from gxgscan.result.rows import by_interest, combinations_of, is_proxy
 from gxgscan.result.words import counted
 from gxgscan.search import Ranking

@@ -205,7 +205,7 @@ def sortable_table(result: ProtectedResult, leading: pd.DataFrame) -> dict[str, 
     # The filter also finds a burden or a SNP by its gene.
     genes = (
         result.features.set_index("feature")
-        .filter(["overlap", "gene"])
+        .filter(["burden_of", "gene"])
         .stack()
         .dropna()
         .droplevel(1)

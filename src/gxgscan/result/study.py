@@ -44,7 +44,11 @@ def feature_noun(result: Result) -> str:
 
 def _kind_nouns(result: Result) -> dict[str, str]:
     """Under several masks or limits, a gene has more than one burden."""
-    return {"gene": "burden" if "overlap" in result.features else "gene", "snp": "SNP", "pathway": "pathway"}
+    return {
+        "gene": "burden" if "burden_of" in result.features else "gene",
+        "snp": "SNP",
+        "pathway": "pathway",
+    }
 
 
 def covariates_used(result: Result) -> list[str]:

@@ -22,7 +22,7 @@ from gxgscan.engine import (
 )
 from gxgscan.execution import duration
 from gxgscan.models import covariate_bytes
-from gxgscan.result import account
+from gxgscan.result import overview
 from gxgscan.result.words import counted, listed, order_noun
 from gxgscan.search.plan import SearchPlan
 from gxgscan.search.tasks import Piece, Stage, scan_batch
@@ -62,7 +62,7 @@ class Estimate:
 
     def __repr__(self) -> str:
         sizes = [counted(count, order_noun(order, "feature")) for order, count in self.combinations.items()]
-        lines = [("Search", listed(sizes, 6)), *account_of_pairs(self.combinations, self.testable_pairs)]
+        lines = [("Search", listed(sizes, 6)), *overview_of_pairs(self.combinations, self.testable_pairs)]
         if self.null == "sampled":
             lines.append(("Draws", "sampled, with a fitted tail"))
         if not math.isnan(self.seconds):
@@ -73,11 +73,11 @@ class Estimate:
         lines.append(("Memory", f"about {max(self.memory_gb, 0.1):,.1f} GB"))
         if self.refusal:
             lines.append(("Limit", f"This run would be refused. {self.refusal}"))
-        return account.as_text(lines)
+        return overview.as_text(lines)
 
 
-def account_of_pairs(combinations: dict[int, int], testable: int) -> list[tuple[str, str]]:
-    """Return the line of the opening account that counts the testable pairs, if pairs are searched."""
+def overview_of_pairs(combinations: dict[int, int], testable: int) -> list[tuple[str, str]]:
+    """Return the line of the opening overview that counts the testable pairs, if pairs are searched."""
     if 2 not in combinations:
         return []
     share = f"{testable:,} of {counted(combinations[2], 'pair')}"

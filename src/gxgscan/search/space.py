@@ -397,9 +397,9 @@ def _count_holding(combinations: Integers, parts: list[Combination]) -> int:
 def search_space(features: Features, settings: SearchSettings) -> SearchSpace:
     """Return the space that the settings name. They must spell features exactly. A screen is not applied."""
     space = _restricted_space(features, settings)
-    if "overlap" not in features.table:
+    if "burden_of" not in features.table:
         return space
-    overlap = pd.factorize(features.table["overlap"])[0].astype(np.int64)
+    overlap = pd.factorize(features.table["burden_of"])[0].astype(np.int64)
     overlap = np.where(overlap < 0, len(features) + np.arange(len(features)), overlap)
     for rows in (space.listed or {}).values():
         if len(overlapping := rows[~_all_differ(overlap[rows])]):

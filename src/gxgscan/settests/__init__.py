@@ -170,7 +170,7 @@ def _burdens(variants: Variants, genes: dict[str, Integers]) -> Features:
     firsts = listed.drop_duplicates("feature").reset_index(drop=True)
     # One gene's masks come together and share variants, so each joins the mask before it.
     shares = [len(np.intersect1d(first, second)) > 0 for first, second in pairwise(genes.values())]
-    table = firsts[["feature", "chrom"]].assign(kind="gene", overlap=np.cumsum(~np.array([False, *shares])))
+    table = firsts[["feature", "chrom"]].assign(kind="gene", burden_of=np.cumsum(~np.array([False, *shares])))
     copies = called_copies(csr_array(variants.minor_counts)[rows])
     found = Features(table, variants.samples, codes, listed, variants.excluded, variants.counts)
     return replace(found, minor_counts=copies, markers=variants.markers)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from gxgscan.data import Trait
 from gxgscan.result import save_folder, write_tsv
-from gxgscan.result.account import account_of_samples, as_text, describe_trait, structure_lines
+from gxgscan.result.overview import as_text, describe_trait, overview_of_samples, structure_lines
 from gxgscan.result.words import counted, format_p
 from gxgscan.settings import (
     SET_TESTS,
@@ -34,7 +34,7 @@ class SetResult:
     """Each dropped sample, variant, set or covariate, with its reason."""
     run: dict[str, Any]
     """The contents of `sets.json`: inputs, settings and counts."""
-    account: str
+    overview: str
     """A few lines that say which samples were analysed, and what was left out."""
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
@@ -80,8 +80,8 @@ def _p_columns(table: pd.DataFrame) -> list[str]:
 
 
 def describe_inputs(counts: dict[str, Any], trait: Trait, excluded: pd.DataFrame) -> str:
-    """Return `SetResult.account`."""
-    lines = account_of_samples(counts, describe_trait(trait))
+    """Return `SetResult.overview`."""
+    lines = overview_of_samples(counts, describe_trait(trait))
     lines.append(("Variants", f"{counts['variants_kept']:,} kept, of {counts['variants_read']:,} read"))
     lines += structure_lines(trait)
     if "pairs_listed" in counts:

@@ -60,8 +60,8 @@ def _rare_codes(features: Features, of_snps: bool) -> SparseCodes:
     """Return the codes of the load's features, with a missing call as 0."""
     table, n_samples = features.table, len(features.samples)
     is_gene, is_snp = ((table["kind"] == kind).to_numpy() for kind in ("gene", "snp"))
-    if "overlap" in table:  # A gene counts once, whatever its masks.
-        is_gene = is_gene & (table["overlap"].isna() | ~table["overlap"].duplicated()).to_numpy()
+    if "burden_of" in table:  # A gene counts once, whatever its masks.
+        is_gene = is_gene & (table["burden_of"].isna() | ~table["burden_of"].duplicated()).to_numpy()
     chromosomes, carriers = chromosome_numbers(table["chrom"]), _carriers(features.codes)
     # A limit within the range of an array's burdens would leave out the very ones that a shift had raised.
     unplaced = 0.5 if np.median(carriers) <= 2 * RARE_CARRIERS * n_samples else RARE_CARRIERS

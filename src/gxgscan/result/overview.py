@@ -1,4 +1,4 @@
-"""The account with which a run opens: what was read, what was dropped, and why."""
+"""The overview with which a run opens: what was read, what was dropped, and why."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ _ODD_CALLS = {
     "male_heterozygous_calls": "heterozygous male chrX call",
 }
 
-Account = list[tuple[str, str]]
+Overview = list[tuple[str, str]]
 """Lines of a heading and its text. An empty heading continues the one before."""
 
 
-def account_of_features(features: Features, trait: Trait) -> Account:
-    """Return the account of the samples, the trait, the variants and any genes, and then every note."""
+def overview_of_features(features: Features, trait: Trait) -> Overview:
+    """Return the overview of the samples, the trait, the variants and any genes, and then every note."""
     counts, described = features.counts, describe_trait(trait.for_samples(features.samples))
     lines = _samples(counts, described) + _variants("Variants", counts)
     if "genes" in counts:
@@ -35,7 +35,7 @@ def account_of_features(features: Features, trait: Trait) -> Account:
     return lines + _notes(notes_of(features, trait))
 
 
-def structure_lines(trait: Trait) -> Account:
+def structure_lines(trait: Trait) -> Overview:
     """Return what was found of the samples' ancestry and kinship."""
     sentences = trait.structure.record["sentences"] if trait.structure else []
     return [("" if place else "Structure", sentence) for place, sentence in enumerate(sentences)]
@@ -46,13 +46,13 @@ def notes_of(features: Features, trait: Trait) -> list[str]:
     return list(dict.fromkeys([*trait.notes, *features.counts.get("notes", [])]))
 
 
-def account_of_samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:
+def overview_of_samples(counts: dict[str, Any], trait: dict[str, Any]) -> Overview:
     """Return the same for a command that forms no features. `trait` is from `describe_trait`."""
     calls = [("" if place else "Calls", text) for place, text in enumerate(_lost_calls(counts))]
     return _samples(counts, trait) + calls + _notes([*trait["notes"], *counts.get("notes", [])])
 
 
-def _samples(counts: dict[str, Any], trait: dict[str, Any]) -> Account:
+def _samples(counts: dict[str, Any], trait: dict[str, Any]) -> Overview:
     matched = f"{counts['samples_matched']:,} of the {counts['genotype_samples']:,} genotyped have the trait"
     lines = [("Samples", f"{trait['samples']:,} analysed; {matched}"), *_dropped(counts["samples_dropped"])]
     values = "quantitative"
@@ -84,8 +84,8 @@ def describe_trait(trait: Trait) -> dict[str, Any]:
     }
 
 
-def as_text(account: Account) -> str:
-    return "\n".join(f"{heading:<12}{text}".rstrip() for heading, text in account)
+def as_text(overview: Overview) -> str:
+    return "\n".join(f"{heading:<12}{text}".rstrip() for heading, text in overview)
 
 
 def _covariate(trait: Trait, name: Any) -> str:
@@ -94,11 +94,11 @@ def _covariate(trait: Trait, name: Any) -> str:
     return str(name) if column.dtype.kind in "fiub" else f"{name} ({column.nunique():,} categories)"
 
 
-def _dropped(reasons: dict[str, int], verb: str = "dropped") -> Account:
+def _dropped(reasons: dict[str, int], verb: str = "dropped") -> Overview:
     return [("", f"{count:,} {verb}: {reason}") for reason, count in reasons.items()]
 
 
-def _variants(heading: str, counts: dict[str, Any]) -> Account:
+def _variants(heading: str, counts: dict[str, Any]) -> Overview:
     lines = [(heading, f"{counts['variants_kept']:,} kept, of {counts['variants_read']:,} read")]
     lines += _dropped(counts["variants_dropped"])
     lines += [("", text) for text in _lost_calls(counts)]
@@ -118,11 +118,11 @@ def _lost_calls(counts: dict[str, Any]) -> list[str]:
     return texts
 
 
-def _notes(notes: Iterable[str]) -> Account:
+def _notes(notes: Iterable[str]) -> Overview:
     return [("Note", note) for note in dict.fromkeys(notes)]
 
 
-def _genes(counts: dict[str, Any]) -> Account:
+def _genes(counts: dict[str, Any]) -> Overview:
     lines = [("Genes", f"{counts['genes']:,} formed, from {counted(counts['variants_in_genes'], 'variant')}")]
     if "gene_file_variants" in counts:
         found = f"{counts['gene_file_variants_found']:,} of the gene file's {counts['gene_file_variants']:,}"
