@@ -177,6 +177,17 @@ def test_a_shared_variant_makes_carriers_but_no_joint_carriers(exome, overlappin
     assert row_of(pd.read_csv("again/replication.tsv", sep="\t"), pair)["joint_carriers"] == (a & b).sum()
 
 
+def test_at_order_one_the_anchors_alone_are_tested_and_corrected_for(array):
+    names = list(array.cohort.features.names[:2])
+    anchor = [*array.inputs, *QUICK, "--anchor", ",".join(names)]
+    alone = search("snps", *anchor, "--order", 1, out="alone")
+    listed = search("snps", *array.inputs, *QUICK, "--combinations", write("a", names), out="listed")
+    assert sorted(alone.table["feature_1"]) == sorted(names)
+    pd.testing.assert_frame_equal(alone.table, listed.table)
+    with_pairs = search("snps", *anchor, "--order", "1-2", out="with_pairs")
+    assert (with_pairs.table["order"] == 1).sum() == len(with_pairs.features) > 2
+
+
 def test_carriers_are_counted_at_every_order():
     rng = np.random.default_rng(0)
     codes = rng.choice([-1, 0, 1, 2], (203, 5), p=[0.1, 0.4, 0.3, 0.2])

@@ -7,7 +7,7 @@ from scipy.special import expit
 from scipy.stats import zscore
 
 import gxgscan as gx
-from gxgscan.structure import estimate
+from gxgscan.caching import RecentCache
 from gxgscan.structure.ancestry import find_components
 from gxgscan.structure.markers import prune
 from tests.structure.cohorts import estimated, linked, sibships, unrelated
@@ -159,7 +159,7 @@ def test_the_estimate_is_reused_and_does_not_depend_on_threads(rng, monkeypatch)
     genotypes = sibships(rng, 300, 400, 4, rng.random(300))[0]
     first = estimated(genotypes)[0].structure
     assert estimated(genotypes, rng.standard_normal(1200))[0].structure.relatives is first.relatives
-    monkeypatch.setattr(estimate, "_cache", {})
+    monkeypatch.setattr("gxgscan.structure.adjusting._ESTIMATES", RecentCache(4))
     again = estimated(genotypes, threads=3)[0].structure
     assert again.relatives is not first.relatives
     assert again.relatives.relationship.tobytes() == first.relatives.relationship.tobytes()

@@ -11,7 +11,8 @@ from scipy.sparse import coo_array
 
 import gxgscan as gx
 from gxgscan.errors import InputError
-from gxgscan.structure.files import SampleFinder, read_kinship
+from gxgscan.io.sample_matching import SampleFinder
+from gxgscan.structure.files import read_kinship
 from gxgscan.structure.pedigree import pedigree_pairs
 from tests.cli.running import refuse, search, succeed
 from tests.structure.cohorts import sibships, unrelated, write_plink

@@ -20,6 +20,7 @@ def restrict_search(
 
     Anchors are searched against all features, unless an exposure or common SNPs were given as their
     partners. Without anchors, an exposure is searched against all, and burdens against common SNPs.
+    If 1 is the only order, the anchors are tested alone.
     """
     features, exact = find_targets(features, replace(settings, exposure=None))
     names, kinds = features.table["feature"], features.table["kind"]
@@ -44,7 +45,13 @@ def restrict_search(
         is_partner &= inputs.genes_against_snps or (kinds == "pathway")
         exact = replace(exact, anchor=None, between=(exact.anchor, (*names[is_partner], *exposure)))
     elif exposure:
+        if settings.orders == (1,):
+            features = features.noting(
+                [f"At order 1, {exposure[0]} and every feature are each tested alone."]
+            )
         exact = replace(exact, anchor=exposure)
+    elif exact.anchor and settings.orders == (1,):
+        exact = replace(exact, anchor=None, combinations=tuple((name,) for name in exact.anchor))
     elif inputs.genes_against_snps and not exact.restrictions:
         exact = replace(exact, between=(tuple(names[kinds != "snp"]), tuple(names[kinds == "snp"])))
     return pair_pathways(features, exact), exact

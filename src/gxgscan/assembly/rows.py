@@ -10,7 +10,7 @@ import pandas as pd
 
 from gxgscan import followup
 from gxgscan.data import Combination, Features, Floats, Integers
-from gxgscan.result.rows import by_interest
+from gxgscan.result.rows import FEATURE_COLUMNS, by_interest
 from gxgscan.search import Ranking, SearchPlan
 from gxgscan.search.pointwise import pointwise_p
 
@@ -86,7 +86,7 @@ def _signal_table(table: pd.DataFrame, reasons: dict[int, str]) -> pd.DataFrame:
     """Return `signals.tsv`. `reasons` has each lead's label in `table`, and the reason for its verdict."""
     signals = table.loc[list(reasons)].assign(reason=pd.array(list(reasons.values()), dtype="str"))
     signals["n_rows"] = signals["signal"].map(table["signal"].value_counts()).astype("int64")
-    names = signals.filter(regex=r"^feature_\d$").columns
+    names = signals.filter(regex=FEATURE_COLUMNS).columns
     places = signals.filter(regex=r"^(chrom|pos)_\d$").columns
     signals = signals[["signal", "order", *names, *SIGNAL_COLUMNS, *places]].astype({"signal": "int64"})
     return signals.reset_index(drop=True)

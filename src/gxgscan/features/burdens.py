@@ -202,10 +202,13 @@ def _variant_table(members: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _feature_table(listed: pd.DataFrame, kind: str) -> pd.DataFrame:
-    """Return each feature's span. One on several chromosomes is placed on that of its first variant."""
-    features = listed.groupby("feature", sort=False)
-    on_first_chromosome = listed["chrom"].eq(features["chrom"].transform("first")) | listed["chrom"].isna()
-    places = listed[on_first_chromosome].groupby("feature", sort=False)
-    table = places.agg(chrom=("chrom", "first"), start=("pos", "min"), end=("pos", "max"))
+    table = feature_spans(listed)
     table.insert(0, "kind", kind)
-    return table.assign(n_variants=features.size()).reset_index()
+    return table.assign(n_variants=listed.groupby("feature", sort=False).size()).reset_index()
+
+
+def feature_spans(variants: pd.DataFrame) -> pd.DataFrame:
+    """Return each feature's `chrom`, `start` and `end`. It lies on its first variant's chromosome."""
+    first = variants.groupby("feature", sort=False)["chrom"].transform("first")
+    places = variants[variants["chrom"].eq(first) | variants["chrom"].isna()].groupby("feature", sort=False)
+    return places.agg(chrom=("chrom", "first"), start=("pos", "min"), end=("pos", "max"))

@@ -28,6 +28,7 @@ from gxgscan.followup.signals import table_p
 from gxgscan.followup.statistics import test_combinations
 from gxgscan.models import single_threaded_algebra
 from gxgscan.search.space import SearchSpace
+from gxgscan.settings import SMALLEST_P
 
 MOST_SNP_PAIRS = 500_000
 """Up to so many pairs of SNPs in genes are all ranked. Of more, only the search's own rows are known."""
@@ -63,7 +64,7 @@ def effective_tests(p: float, first: Floats, second: Floats) -> float:
     statistic its two neighbours are independent, so that number is a product of one sum for each gene.
     Unlike a count of eigenvalues, the factor grows as `p` falls, since proxies then part company.
     """
-    p = min(max(p, 1e-300), 1 - 1e-9)
+    p = min(max(p, SMALLEST_P), 1 - 1e-9)
     # The statistics beyond the threshold, spaced most closely just past it.
     steps = (_NODES + 1) / 2
     threshold, statistics = -ndtri(p / 2), -ndtri(p / 2 * (1 - steps**2))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile, islice
@@ -14,6 +14,7 @@ import pandas as pd
 
 from gxgscan.data import Trait
 from gxgscan.errors import InputError
+from gxgscan.io.sample_matching import joined_ids, respell
 from gxgscan.io.tables import (
     SAMPLE_ID_NAMES,
     Column,
@@ -143,7 +144,7 @@ def _with_ids(table: pd.DataFrame, ids: Column) -> SampleTable:
         table.drop(columns=ids.name, errors="ignore"),
         plink_layout=first_known(table.columns, ["fid", "iid"]) is not None,
         id_name=ids.name,
-        full_ids={} if families is None else dict(zip(samples, _joined(families, ids.cells), strict=True)),
+        full_ids={} if families is None else dict(zip(samples, joined_ids(families, ids.cells), strict=True)),
     )
 
 
@@ -213,12 +214,8 @@ def _unique_in_file(ids: pd.Series[str], families: pd.Series[str] | None) -> pd.
     """Return the IIDs, or FID_IID for every sample if the IIDs are unique only within their families."""
     if families is None or ids.is_unique:
         return ids
-    joined = _joined(families, ids)
+    joined = pd.Series(joined_ids(families, ids), ids.index)
     return joined if joined.is_unique else ids
-
-
-def _joined(families: pd.Series[str], ids: pd.Series[str]) -> pd.Series[str]:
-    return families + "_" + ids
 
 
 def full_ids(table: pd.DataFrame | None, samples: Iterable[str]) -> dict[str, str]:
@@ -226,18 +223,8 @@ def full_ids(table: pd.DataFrame | None, samples: Iterable[str]) -> dict[str, st
     if table is not None:
         family, individual = (first_known(table.columns, names) for names in (["fid", "id1"], ["iid", "id2"]))
         if family and individual:
-            return dict(zip(samples, _joined(table[family], table[individual]), strict=True))
+            return dict(zip(samples, joined_ids(table[family], table[individual]), strict=True))
     return {}
-
-
-def respell(
-    ids: pd.Index[str], own_full: Mapping[str, str], others: pd.Index[str], others_full: Mapping[str, str]
-) -> pd.Index[str]:
-    """Return `ids` as `others` spell them, where only one of two files had to join FID and IID."""
-    if ids.isin(others).any():
-        return ids
-    by_full_id = {others_full.get(name, name): name for name in others}
-    return pd.Index([by_full_id.get(own_full.get(name, name), name) for name in ids], dtype="str")
 
 
 def rename_samples(trait: Trait, samples: pd.Index[str], table: pd.DataFrame | None) -> Trait:

@@ -18,7 +18,7 @@ import pandas as pd
 
 from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
-from gxgscan.io.text import LEADING_ROWS, Row, is_comment, is_table, split_rows
+from gxgscan.io.text import LEADING_ROWS, Row, is_comment, is_table, split_rows, usual_width
 from gxgscan.result.tsv import unmarked
 from gxgscan.settings import FilePath
 
@@ -193,7 +193,7 @@ def open_table(
     leading = list(islice(rows, LEADING_ROWS))
     if not leading:
         raise InputError(f"{path} is empty. Check that it was saved or copied in full.")
-    width = _usual_width(leading)
+    width = usual_width(_uncommented(leading))
     header = _find_header(leading, width, known_names)
     body = leading[header + 1 :] if header is not None else _below_title(_uncommented(leading))
     if all(map(_is_remark, body)):
@@ -315,18 +315,13 @@ def _sheet_fit(rows: list[Row], known_names: Collection[str], needed: Collection
     if not is_table(rows):
         return 0
     # The header is found without `known_names`, since a data dictionary has those in its rows.
-    header = _find_header(rows, _usual_width(rows), ())
+    header = _find_header(rows, usual_width(_uncommented(rows)), ())
     keys = set() if header is None else set(map(name_key, rows[header].cells))
     return 1 + (not keys.isdisjoint(known_names)) + 2 * len(keys.intersection(map(name_key, needed)))
 
 
 def _uncommented(rows: list[Row]) -> list[Row]:
     return [row for row in rows if not is_comment(row)] or rows
-
-
-def _usual_width(rows: list[Row]) -> int:
-    widths = Counter(len(row.cells) for row in _uncommented(rows))
-    return max(widths, key=lambda width: (widths[width], width))
 
 
 def _filled(row: Row) -> int:

@@ -28,7 +28,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\x28\xb5": zstd.open}
+GZIP_MAGIC = b"\x1f\x8b"
+_OPENERS: dict[bytes, Callable[..., Any]] = {GZIP_MAGIC: gzip.open, b"\x28\xb5": zstd.open}
 """How to open a compressed file, by its first two bytes."""
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _WORKBOOK_MAGIC = b"PK\x03\x04"
@@ -154,6 +155,12 @@ class Row(NamedTuple):
 
 def is_comment(row: Row) -> bool:
     return row.cells[0].startswith("#")
+
+
+def usual_width(rows: Iterable[Row], preferred: int = 0) -> int:
+    """Return the commonest number of cells in a row. A tie goes to `preferred`, or else to the widest."""
+    widths = Counter(len(row.cells) for row in rows)
+    return max(widths, key=lambda width: (widths[width], width == preferred, width))
 
 
 def is_table(rows: list[Row]) -> bool:

@@ -17,12 +17,12 @@ from gxgscan.data import Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import Genotypes, format_of
 from gxgscan.io.genotypes.table import read_genotype_table
+from gxgscan.io.sample_matching import respell
 from gxgscan.io.sample_tables import (
     SampleTable,
     frame_as_sample_table,
     full_ids,
     read_sample_table,
-    respell,
     sample_ids,
 )
 from gxgscan.io.tables import MISSING_WORDS, Column, examples, match_name, name_key

@@ -31,8 +31,9 @@ from gxgscan.replication.alleles import (
     may_be_other_allele,
     minor_allele_changed,
 )
-from gxgscan.result.rows import combinations_of
+from gxgscan.result.rows import FEATURE_COLUMNS, combinations_of
 from gxgscan.result.words import listed
+from gxgscan.settings import SMALLEST_P
 
 FIRST = "first in this cohort"
 LEFT_OUT = "left out"
@@ -186,7 +187,7 @@ def aligned_rows(
     cohort's own product test, and `z_all_scales` that on the least favourable scale. `number_1`, `number_2`
     and so on are its features' numbers.
     """
-    width = max(each.statistics.filter(regex=r"^feature_\d$").shape[1] for each in cohorts)
+    width = max(each.statistics.filter(regex=FEATURE_COLUMNS).shape[1] for each in cohorts)
     tables, numbers = [], []
     for place, cohort in enumerate(cohorts):
         own = cohort.statistics
@@ -195,7 +196,7 @@ def aligned_rows(
         direction = own.get("direction", np.sign(own["beta"])).fillna(-1) * signs
         # Halving the smallest p that a float holds would give 0, and an infinite z.
         z, z_all_scales = (
-            -ndtri(p.clip(lower=1e-300) / 2) * direction
+            -ndtri(p.clip(lower=SMALLEST_P) / 2) * direction
             for p in (own["p_product"], own.get("p_all_scales", own["p_product"]))
         )
         factors = units.trait_factors[place] * np.where(

@@ -17,6 +17,7 @@ from gxgscan.data import Flags, Floats
 from gxgscan.errors import InputError
 from gxgscan.models import BINARY, QUANTITATIVE, SURVIVAL
 from gxgscan.result import Record, Result, load
+from gxgscan.result.rows import FEATURE_COLUMNS
 from gxgscan.result.words import format_number, listed
 from gxgscan.settings import FilePath
 
@@ -49,7 +50,7 @@ class CohortRun:
     def holds_exposure(self) -> Flags:
         """Whether each row of `statistics` has the exposure among its features."""
         return (
-            self.statistics.filter(regex=r"^feature_\d$")
+            self.statistics.filter(regex=FEATURE_COLUMNS)
             .eq(self.record.exposure or "")
             .any(axis=1)
             .to_numpy()

@@ -18,7 +18,6 @@ from gxgscan.models.family import Family
 from gxgscan.models.links import PROBIT, RISK, Link, powers_of_exponential
 from gxgscan.models.null import NullModel
 from gxgscan.models.regression import (
-    UPPER_QUANTILE,
     Columns,
     Fit,
     Information,
@@ -27,7 +26,7 @@ from gxgscan.models.regression import (
     estimable,
     inverse,
 )
-from gxgscan.settings import Z_95
+from gxgscan.settings import UPPER_QUANTILE, Z_95
 
 FEW_OUTCOMES = 10
 """A cell with fewer cases or controls than this gets exact limits, since its log odds are far from normal."""

@@ -18,7 +18,8 @@ from gxgscan.models.latent import latent_residuals
 from gxgscan.models.linear import CLEARLY_UNEQUAL, EQUAL_VARIANCE, LinearRegression, Moments, Variables
 from gxgscan.models.links import Link, powers
 from gxgscan.models.null import NullModel
-from gxgscan.models.regression import UPPER_QUANTILE, Columns, NestedFits, Regression
+from gxgscan.models.regression import Columns, NestedFits, Regression
+from gxgscan.settings import UPPER_QUANTILE
 
 SHUFFLE_STRATA = 10
 MANY_TIES = 0.1

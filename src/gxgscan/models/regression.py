@@ -29,8 +29,6 @@ from gxgscan.models.cells import (
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
-UPPER_QUANTILE = 0.975
-"""Intervals are 95%."""
 ALIASED = 1e-10
 """A mixture of covariates with less variance than this within cells is a function of the cell."""
 

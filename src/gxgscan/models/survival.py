@@ -22,7 +22,6 @@ from gxgscan.models.family import Family
 from gxgscan.models.links import Link, powers_of_exponential
 from gxgscan.models.null import NullModel
 from gxgscan.models.regression import (
-    UPPER_QUANTILE,
     Columns,
     Fit,
     Information,
@@ -30,7 +29,7 @@ from gxgscan.models.regression import (
     Regression,
     estimable,
 )
-from gxgscan.settings import Z_95
+from gxgscan.settings import UPPER_QUANTILE, Z_95
 
 RIDGE_PENALTY = 1e-6
 """A cell without events has a log hazard of minus infinity. This stops it near -12, and moves no other."""

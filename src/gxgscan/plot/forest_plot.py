@@ -26,7 +26,7 @@ from gxgscan.plot.style import (
     short_name,
     styled,
 )
-from gxgscan.result.rows import combinations_of, rows_of
+from gxgscan.result.rows import FEATURE_COLUMNS, combinations_of, rows_of
 from gxgscan.result.words import combination_label, format_number, p_equals
 from gxgscan.settings import FEWEST_PEOPLE, Z_95
 
@@ -119,7 +119,7 @@ def _groups(result: MetaAnalysis, top: int) -> list[Group]:
     cohorts = result.cohorts.dropna(subset=["beta", "se"])
     cohorts = cohorts[cohorts["joint_carriers"] > 0]
     fewest = {each["name"]: each["min_count"] or FEWEST_PEOPLE for each in result.run["cohorts"]}
-    names = list(cohorts.filter(regex=r"^feature_\d$"))
+    names = list(cohorts.filter(regex=FEATURE_COLUMNS))
     small = cohorts.loc[cohorts["joint_carriers"] < cohorts["cohort"].map(fewest), names].drop_duplicates()
     table = result.table.dropna(subset="beta").merge(small, how="left", indicator="shown")
     table = table[table["shown"] == "left_only"].head(max(top, 0))

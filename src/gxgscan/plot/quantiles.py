@@ -27,6 +27,7 @@ from gxgscan.plot.style import (
 from gxgscan.result import Result
 from gxgscan.result.study import feature_noun
 from gxgscan.result.words import counted, order_noun
+from gxgscan.settings import SMALLEST_P
 
 Test = Literal["interactions", "features"]
 
@@ -115,7 +116,7 @@ def tested_p(result: Result, test: Test) -> Floats:
 
 def inflation(p: Floats) -> float:
     """Return the genomic inflation factor: the median chi-square of one degree of freedom, over its null."""
-    return float(chdtri(1, max(float(np.median(p)), 1e-300)) / chdtri(1, 0.5))
+    return float(chdtri(1, max(float(np.median(p)), SMALLEST_P)) / chdtri(1, 0.5))
 
 
 def inflation_by_chance(count: int) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 
 from gxgscan.data import Floats, Integers
 from gxgscan.result.words import combination_label
+from gxgscan.settings import SMALLEST_P
 
 INK = "#1F2933"
 GREY = "#8A949E"
@@ -130,7 +131,7 @@ def one_per_spot(points: Floats, columns: int, rows: int) -> Integers:
 
 def minus_log(p: ArrayLike) -> Floats:
     """Return -log10 of p-values, which may have underflowed to zero."""
-    return np.asarray(-np.log10(np.maximum(np.asarray(p, float), 1e-300)))
+    return np.asarray(-np.log10(np.maximum(np.asarray(p, float), SMALLEST_P)))
 
 
 def name_ticks(axis: Axis, places: ArrayLike, names: Sequence[str], **look: Any) -> None:

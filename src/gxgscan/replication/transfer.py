@@ -19,7 +19,7 @@ from gxgscan.engine import MAX_LEVELS
 from gxgscan.errors import InputError
 from gxgscan.features import burden_codes, gene_variants
 from gxgscan.features.arrays import feature_table
-from gxgscan.features.burdens import called_copies
+from gxgscan.features.burdens import called_copies, feature_spans
 from gxgscan.features.composition import cut_points_of, pathway_levels
 from gxgscan.features.exposures import with_continuous_exposure, with_exposure_levels
 from gxgscan.features.nearby import nearby_variants
@@ -109,10 +109,7 @@ def transfer_variants(
 def _feature_table(result: Result, names: Sequence[str], variants: pd.DataFrame) -> pd.DataFrame:
     """Return `Features.table`, with the places that the features have in the second cohort's build."""
     placed = variants[variants["used"] & (variants["pos_here"] > 0)]
-    placed = placed[placed["chrom_here"] == placed.groupby("feature")["chrom_here"].transform("first")]
-    spans = placed.groupby("feature").agg(
-        chrom=("chrom_here", "first"), start=("pos_here", "min"), end=("pos_here", "max")
-    )
+    spans = feature_spans(placed.assign(chrom=placed["chrom_here"], pos=placed["pos_here"]))
     spans = spans.reindex(list(names)).astype({"chrom": "str", "start": "Int64", "end": "Int64"})
     # A pathway's partner has been taken out of it already, so it is searched like a gene.
     kinds = (

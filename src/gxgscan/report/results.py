@@ -9,7 +9,7 @@ from gxgscan.plot.privacy import ProtectedResult
 from gxgscan.plot.quantiles import Test, describe_tested, inflation, inflation_by_chance, tested_p
 from gxgscan.result.findings import Finding, is_biased, signal_findings
 from gxgscan.result.printing import mdr_table
-from gxgscan.result.rows import significant_alone, significant_rows
+from gxgscan.result.rows import FEATURE_COLUMNS, significant_alone, significant_rows
 from gxgscan.result.study import (
     describe_power,
     describe_study,
@@ -60,7 +60,7 @@ def _expected_joint_cases(result: ProtectedResult) -> float:
     if not (cases := record.cases or record.events) or len(rows) < _FEWEST_FOR_INFLATION:
         return math.nan
     shares = result.features.set_index("feature")["carriers"] / record.samples
-    of_rows = rows.filter(regex=r"^feature_\d+$").apply(lambda column: column.map(shares)).astype(float)
+    of_rows = rows.filter(regex=FEATURE_COLUMNS).apply(lambda column: column.map(shares)).astype(float)
     return float(cases * of_rows.prod(axis="columns").median())
 
 

@@ -29,7 +29,7 @@ from gxgscan.result.words import (
     listed,
     p_equals,
 )
-from gxgscan.settings import Z_95
+from gxgscan.settings import SMALLEST_P, Z_95
 
 if TYPE_CHECKING:
     from gxgscan.result import Record, Result
@@ -111,7 +111,7 @@ class Finding:
             return "Cells with only one outcome leave its effect size without bounds, so read its cells."
         if not self.is_product:
             return "No single effect size describes its pattern well, so read its cells."
-        z_of_test = -NormalDist().inv_cdf(min(max(1e-300, self.row["p_interaction"]), 1) / 2)
+        z_of_test = -NormalDist().inv_cdf(min(max(SMALLEST_P, self.row["p_interaction"]), 1) / 2)
         if set(self.record.adjusted_for) - set(self.names) and z_of_test * se > _DISAGREEMENT * abs(beta):
             return "Its p is smaller than its interval suggests: only the test allows for other main effects."
         return ""

@@ -102,8 +102,6 @@ class Record:
     trait: str
     """The trait's name."""
     family: FamilyWording
-    trait_sd: float | None
-    """The standard deviation of a quantitative trait. Format 1 did not record it."""
     trait_notes: list[str]
     """Those of `notes` that are about the trait's table, and so may name one of its values."""
     case_label: str | None
@@ -190,7 +188,6 @@ class Record:
         return cls(
             trait=trait["name"],
             family=FAMILY_WORDINGS[trait.get("family") or ("binary" if trait["binary"] else "quantitative")],
-            trait_sd=trait.get("sd"),
             trait_notes=trait.get("notes", []),
             case_label=trait.get("case_label"),
             control_label=trait.get("control_label"),

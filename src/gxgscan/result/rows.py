@@ -34,11 +34,13 @@ VERDICTS = {
 """What each verdict means, from the most to the least newsworthy."""
 WEAK_VERDICTS = ["unresolved", "scale-dependent", "confounded"]
 """Those of a signal's rows that do not pass the interaction test soundly."""
+FEATURE_COLUMNS = r"^feature_\d+$"
+"""Matches the names of the columns that hold a combination's features."""
 
 
 def combinations_of(table: pd.DataFrame) -> list[Names]:
     """Return the feature names of each row of a table with `feature_1`, `feature_2`, ... columns."""
-    columns = [table[name].tolist() for name in table.columns if re.fullmatch(r"feature_\d+", name)]
+    columns = [table[name].tolist() for name in table.columns if re.fullmatch(FEATURE_COLUMNS, name)]
     return [tuple(name for name in row if isinstance(name, str)) for row in zip(*columns, strict=True)]
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from gxgscan.result.files import claim_folder, save_folder
 from gxgscan.result.folder import RUN_FILE, TRAITS_FILE, TRAITS_RECORD
-from gxgscan.result.rows import by_interest, combinations_of
+from gxgscan.result.rows import FEATURE_COLUMNS, by_interest, combinations_of
 from gxgscan.result.tsv import write_tsv
 from gxgscan.result.words import ABSENT, combination_label, counted, format_count, format_p
 
@@ -114,7 +114,7 @@ def _summary_row(result: Result, n_traits: int) -> dict[str, Any]:
     record, signals = result.record, result.signals
     leading = by_interest(result.table, signals).head(1).reset_index(drop=True).reindex([0])
     holds = (signals["verdict"] == "interaction") & (signals["p_interaction_adj"] * n_traits <= record.alpha)
-    names = leading.filter(regex=r"^feature_\d$").columns
+    names = leading.filter(regex=FEATURE_COLUMNS).columns
     return {
         "samples": record.samples,
         "cases": record.cases,

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from gxgscan.settings import SIGNIFICANCE
+from gxgscan.settings import SIGNIFICANCE, SMALLEST_P
 
 ABSENT = "\N{EN DASH}"
 AT_MOST = "\N{LESS-THAN OR EQUAL TO} "
@@ -32,8 +32,8 @@ def format_p(p: Any, alpha: float = SIGNIFICANCE) -> str:
     """Write a p-value to two significant digits, or three where two would hide its side of `alpha`."""
     if pd.isna(p):
         return ABSENT
-    if p < 1e-300:
-        return "<1e-300"
+    if p < SMALLEST_P:
+        return f"<{SMALLEST_P:g}"
     p = float(f"{p:.3g}")  # The report keeps three digits, and must read as the terminal does.
     digits = 3 if p != alpha and float(f"{p:.2g}") == alpha else 2
     return f"{p:.{digits - 1}e}".replace("e-0", "e-") if p < 0.000995 else f"{p:.{digits}g}"

@@ -13,8 +13,8 @@ from scipy.special import chdtrc
 from gxgscan.data import Floats
 from gxgscan.engine import Statistic
 from gxgscan.search.mixed_cells import MixedCells
+from gxgscan.settings import SMALLEST_P
 
-SMALLEST_P = 1e-300
 _TRUSTED_DRAWS = 10
 """Where all combinations were scanned, a p-value is counted from the draws if this many reach the score."""
 _LOWEST_POWER = 0.85

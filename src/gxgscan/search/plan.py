@@ -5,7 +5,6 @@ It follows from the data and the settings alone, so every process that plans a s
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan import __version__
+from gxgscan.caching import digest_of
 from gxgscan.data import Features, Integers, Trait
 from gxgscan.engine import (
     DRAWS_PER_BATCH,
@@ -118,10 +118,7 @@ class SearchPlan:
             arrays += (
                 [matrix] if isinstance(matrix, np.ndarray) else [matrix.indptr, matrix.indices, matrix.data]
             )
-        digest = hashlib.sha256(repr((__version__, how, labels, structure)).encode())
-        for array in arrays:
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
+        return digest_of(repr((__version__, how, labels, structure)), *arrays)
 
 
 def plan_search(

@@ -7,13 +7,12 @@ by construction, so it is made anew for every fold and draw.
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Hashable
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
+from gxgscan.caching import RecentCache
 from gxgscan.data import Codes, EffectSelection, Features, Floats, Integers, dense_rows
 from gxgscan.engine import (
     DRAWS_PER_BATCH,
@@ -41,7 +40,6 @@ from gxgscan.search.space import SearchSpace, search_space
 from gxgscan.search.topk import TopK, is_best
 from gxgscan.settings import SearchSettings
 
-Value = TypeVar("Value")
 _CODES_AT_A_TIME = 2**22
 
 
@@ -53,28 +51,6 @@ class Resample(NamedTuple):
 
 
 OBSERVED = Resample()
-
-
-class RecentCache:
-    """Keeps the last few values made. Threads that want the same one wait for whichever came first."""
-
-    def __init__(self, capacity: int) -> None:
-        self._capacity, self._lock = capacity, threading.Lock()
-        self._entries: dict[Hashable, tuple[threading.Lock, list[Any]]] = {}
-
-    def __reduce__(self) -> tuple[type[RecentCache], tuple[int]]:
-        return RecentCache, (self._capacity,)  # The values are cheaper to make on a worker than to send.
-
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        with self._lock:
-            lock, made = self._entries.setdefault(key, (threading.Lock(), []))
-            if len(self._entries) > self._capacity:
-                del self._entries[next(iter(self._entries))]
-        with lock:
-            if not made:
-                made.append(make())
-        value: Value = made[0]
-        return value
 
 
 class SearchData:

@@ -16,8 +16,8 @@ from scipy.special import chdtrc, chdtri, erfc
 
 from gxgscan.data import Floats
 from gxgscan.settests.scores import Scores
+from gxgscan.settings import SMALLEST_P
 
-SMALLEST_P = 1e-300
 RHOS = np.array([0, 0.01, 0.04, 0.09, 0.25, 0.5, 0.999])
 """SKAT-O's mixtures, from SKAT to all but the burden test."""
 

@@ -15,10 +15,10 @@ from gxgscan.data import Codes, Integers, SparseCodes
 from gxgscan.errors import LimitError
 from gxgscan.models import SURVIVAL, NullModel, single_threaded_algebra
 from gxgscan.settests.scores import Scores, VariantSet
-from gxgscan.settests.skat import SMALLEST_P, Burden, Skat, SkatO, sums
+from gxgscan.settests.skat import Burden, Skat, SkatO, sums
 from gxgscan.settests.spa import SPA_COLUMNS, null_residuals, spa_test
 from gxgscan.settests.splitting import SimulatedScores
-from gxgscan.settings import SetSettings
+from gxgscan.settings import SMALLEST_P, SetSettings
 
 _SCORE_TESTS: dict[str, type[Burden | Skat | SkatO]] = {"burden": Burden, "skat": Skat, "skato": SkatO}
 BALANCED_VARIANCE = 0.22

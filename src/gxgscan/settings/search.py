@@ -20,7 +20,11 @@ from gxgscan.settings.fields import (
 
 MAX_ORDER = 6
 SIGNIFICANCE = 0.05
-Z_95 = NormalDist().inv_cdf(0.975)
+SMALLEST_P = 1e-300
+"""The floor of a p-value, just above where floating point underflows."""
+UPPER_QUANTILE = 0.975
+"""Intervals are 95%."""
+Z_95 = NormalDist().inv_cdf(UPPER_QUANTILE)
 """A 95% interval reaches this many standard errors to either side."""
 MAPPED_FEATURES = 40
 """The most features whose pairs a run puts in `pairs.tsv`."""

@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gxgscan.caching import RecentCache, digest_of
 from gxgscan.data import Codes, Features, Flags, Floats, Trait
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import Genotypes
+from gxgscan.io.sample_matching import SampleFinder
 from gxgscan.io.sample_tables import full_ids
 from gxgscan.models import Structure, fit_null_model, single_threaded_algebra
 from gxgscan.settings import Progress, StructureSettings
 from gxgscan.structure import sentences
 from gxgscan.structure.ancestry import Components
-from gxgscan.structure.estimate import STAGE, StructureEstimate, cached, digest_of, estimate_structure
-from gxgscan.structure.files import SampleFinder, read_kinship, read_predictions
+from gxgscan.structure.estimate import STAGE, StructureEstimate, estimate_structure
+from gxgscan.structure.files import read_kinship, read_predictions
 from gxgscan.structure.kinship import Genomic, Pairs, Relatives
 from gxgscan.structure.load import rare_loads
 from gxgscan.structure.markers import own_markers, read_markers
@@ -29,6 +31,8 @@ from gxgscan.structure.relatives import IDENTICAL, MOST_SAMPLES, are_identical
 DUPLICATE = "a duplicate of another sample"
 SAME_BY_CHANCE = 0.02
 """Twins do not share a trait value by chance, if the trait repeats its values as rarely as this."""
+_ESTIMATES = RecentCache(4)
+"""Keeps the costly steps for further traits on the same samples."""
 
 
 def with_structure(
@@ -54,7 +58,7 @@ def with_structure(
     elif settings.estimate:
         codes, chromosomes = own_markers(features, threads, progress)
     key = digest_of(codes, chromosomes, not settings.kinship)
-    found = cached(
+    found = _ESTIMATES.get(
         key, partial(estimate_structure, codes, chromosomes, not settings.kinship, threads, progress)
     )
 
@@ -67,7 +71,7 @@ def with_structure(
     relatives = None
     if found.all_related or len(pairs):
         make = partial(_relatives, found, codes, kept, pairs, progress)
-        relatives = cached(digest_of(key, pairs.relationship), make)
+        relatives = _ESTIMATES.get(digest_of(key, pairs.relationship), make)
 
     with single_threaded_algebra():
         components = _components(found, kept, trait)

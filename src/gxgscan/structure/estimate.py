@@ -1,12 +1,8 @@
-"""All that follows from the markers alone. It is kept for further traits on the same samples."""
+"""All that follows from the markers alone."""
 
 from __future__ import annotations
 
-import hashlib
-import threading
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,8 +14,6 @@ from gxgscan.structure.ancestry import FEWEST_REGIONS, Components, find_componen
 from gxgscan.structure.markers import FEWEST_SAMPLES, is_widespread, prune, spans_chromosomes
 from gxgscan.structure.relatives import MOST_SAMPLES, SampleComparison, compare_samples
 
-Value = TypeVar("Value")
-
 STAGE = "Estimating ancestry and kinship"
 FEWEST_MARKERS = 20
 MANY_COMPONENTS = 10
@@ -28,9 +22,6 @@ GAP = 2.0
 """Of many components, only those before a fall by this factor remain covariates."""
 DISTANT_SHARE = 0.02
 """Beyond this `SampleComparison.distant_share`, the close pairs alone do not describe the cohort."""
-_CACHE_SIZE = 4
-_cache: dict[Hashable, Any] = {}
-_lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,28 +35,6 @@ class StructureEstimate:
     comparison: SampleComparison | None = None
     """None if the samples were not compared."""
     all_related: bool = False
-
-
-def digest_of(*arrays: Any) -> str:
-    """Return a hash of the arrays' shapes and contents."""
-    digest = hashlib.sha256()
-    for array in map(np.ascontiguousarray, arrays):
-        digest.update(repr(array.shape).encode())
-        digest.update(array.ravel().view(np.uint8).data)
-    return digest.hexdigest()
-
-
-def cached(key: Hashable, make: Callable[[], Value]) -> Value:
-    """Return what `make` gave for this key lately, or else call it."""
-    with _lock:
-        value: Value | None = _cache.pop(key, None)
-    if value is None:
-        value = make()
-    with _lock:
-        _cache[key] = value
-        if len(_cache) > _CACHE_SIZE:
-            del _cache[next(iter(_cache))]
-    return value
 
 
 def estimate_structure(

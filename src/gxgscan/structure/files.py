@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -12,43 +11,12 @@ import pandas as pd
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
 from gxgscan.io.chromosomes import normalise_chromosome
+from gxgscan.io.sample_matching import SampleFinder
 from gxgscan.io.tables import examples, find_column, first_known, match_name, read_table
 from gxgscan.io.text import damaged, file_and_sheet, filled_lines, is_workbook
 from gxgscan.structure.kinship import LEAST_RELATIONSHIP, Pairs
 
 _FIRST, _SECOND, _KINSHIP = ("iid1", "id1"), ("iid2", "id2"), ("kinship", "kin")
-
-
-class SampleFinder:
-    """Finds the analysed samples by the IDs of another file, which may join FID and IID or give the IID."""
-
-    def __init__(self, samples: pd.Index[str], full_ids: Mapping[str, str]) -> None:
-        self.samples = samples
-        self._full = pd.Index([full_ids.get(name, name) for name in samples]) if full_ids else samples
-
-    def rows(self, ids: Iterable[str], families: Iterable[str] | None = None) -> Integers:
-        """Return each ID's place among the samples, or -1, under the spelling that finds the most."""
-        plain = pd.Index(ids, dtype=str)
-        spellings = [plain] if families is None else [pd.Index(families, dtype=str) + "_" + plain, plain]
-        known = [
-            self.samples,
-            *([self._full] if self._full.is_unique and self._full is not self.samples else []),
-        ]
-        choices = [each.get_indexer(spelling) for spelling in spellings for each in known]
-        if all((rows < 0).all() for rows in choices):  # They may be FID_IID, and the samples only IIDs.
-            halves = [name[len(name) // 2 + 1 :] for name in plain]
-            after_first = [name.partition("_")[2] for name in plain]
-            doubled = [
-                half if f"{half}_{half}" == name else "" for half, name in zip(halves, plain, strict=True)
-            ]
-            choices = [self.samples.get_indexer(pd.Index(each, dtype=str)) for each in (doubled, after_first)]
-        return np.asarray(max(choices, key=lambda rows: len(np.unique(rows[rows >= 0]))), np.int64)
-
-    def refuse(self, path: Path, keyword: str, ids: Iterable[str]) -> InputError:
-        return InputError(
-            f"{path}, given as `{keyword}`, names none of the analysed samples. It has {examples(ids)}; the "
-            f"samples are {examples(self.samples)}. Write the IDs alike, or leave the option out."
-        )
 
 
 def read_kinship(path: Path, finder: SampleFinder) -> Pairs:

@@ -29,7 +29,15 @@ from gxgscan.io.tables import (
     label_key,
     name_key,
 )
-from gxgscan.io.text import LEADING_ROWS, Row, check_last_line, file_and_sheet, first_bytes, split_rows
+from gxgscan.io.text import (
+    LEADING_ROWS,
+    Row,
+    check_last_line,
+    file_and_sheet,
+    first_bytes,
+    split_rows,
+    usual_width,
+)
 from gxgscan.io.variants import Site, looks_like_variant, parse_site
 from gxgscan.settings import FilePath, as_tuple
 
@@ -146,7 +154,7 @@ def _read_text(
     members: list[Member] = []
     rows: Iterator[Row] = data_rows(chain(top, every_row))
     leading = list(islice(rows, LEADING_ROWS))
-    rows, kind, width = chain(leading, rows), _format_of_file(leading), _usual_width(leading)
+    rows, kind, width = chain(leading, rows), _format_of_file(leading), _width_below_title(leading)
     if kind not in ("lists", "columns"):
         rows = dropwhile(_is_title, rows)
     elif _holds_masks(path, leading, files):
@@ -233,7 +241,7 @@ def _format_of_row(cells: list[str]) -> GeneFormat | None:
 
 def _one_variant_a_line(leading: list[Row]) -> bool:
     """Return whether the cells after a line's variant and gene describe them, or are more variants."""
-    width = _usual_width(leading)
+    width = _width_below_title(leading)
     if any(sum(map(looks_like_variant, names_in(row.cells[1:]))) > 1 for row in leading):
         return False
     columns = list(zip(*(row.cells for row in leading if len(row.cells) == width), strict=True))
@@ -246,10 +254,10 @@ def _one_variant_a_line(leading: list[Row]) -> bool:
     return fits and (not width or repeats or named)
 
 
-def _usual_width(leading: list[Row]) -> int:
-    """Return the commonest number of cells among rows with more than one, or 0 if there are none."""
-    widths = Counter(len(row.cells) for row in leading if len(row.cells) > 1)
-    return max(widths, key=lambda width: (widths[width], width == len(leading[-1].cells)), default=0)
+def _width_below_title(leading: list[Row]) -> int:
+    """A title may have more words than a row has cells, so the last row decides a tie."""
+    rows = [row for row in leading if len(row.cells) > 1]
+    return usual_width(rows, preferred=len(leading[-1].cells)) if rows else 0
 
 
 def _is_title(row: Row) -> bool:

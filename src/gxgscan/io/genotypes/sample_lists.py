@@ -13,6 +13,7 @@ from pathlib import Path
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.lists import Listing
 from gxgscan.io.genotypes.source import SEX_CODES, UNKNOWN_SEX, Source
+from gxgscan.io.sample_matching import best_spelling
 from gxgscan.io.tables import SAMPLE_ID_NAMES, examples, first_known, name_key
 from gxgscan.io.text import text_lines
 
@@ -20,7 +21,7 @@ from gxgscan.io.text import text_lines
 def listed_samples(listing: Listing, samples: Mapping[str, str]) -> tuple[set[str], str]:
     """Return the samples that a list names, and a sentence on how many entries matched."""
     header, rows = _split_header(listing.rows, samples)
-    ids = _sample_ids(header, rows, samples)
+    ids = _listed_ids(header, rows, samples)
     if not header and _lists_several_per_line(listing, ids, samples):
         ids = [cell for row in rows for cell in row if cell]
     entries = dict.fromkeys(ids)
@@ -44,7 +45,7 @@ def listed_sexes(listing: Listing, samples: Mapping[str, str]) -> tuple[dict[str
     rows = rows if header else [[cell for cell in row if cell] for row in rows]
     is_fam = all(len(row) == 6 for row in rows)
     column = next((header.index(name) for name in ("sex", "gender") if name in header), 4 if is_fam else -1)
-    ids = _sample_ids(header, rows if header else [row[:column] or row[:1] for row in rows], samples)
+    ids = _listed_ids(header, rows if header else [row[:column] or row[:1] for row in rows], samples)
     cells = {name: "".join(row[column:][:1]).lower() for name, row in zip(ids, rows, strict=True)}
     known = {name: cell for name, cell in cells.items() if name in samples}
     if not set(known.values()) & set(SEX_CODES):
@@ -69,7 +70,7 @@ def _split_header(rows: list[list[str]], samples: Mapping[str, str]) -> tuple[li
     return names, rows[1:]
 
 
-def _sample_ids(header: list[str], rows: list[list[str]], samples: Mapping[str, str]) -> list[str]:
+def _listed_ids(header: list[str], rows: list[list[str]], samples: Mapping[str, str]) -> list[str]:
     """Return each row's ID: its IID, alone or joined to its FID, whichever matches more samples.
 
     Without a header the IID is the second cell, or else the first.
@@ -86,7 +87,7 @@ def _sample_ids(header: list[str], rows: list[list[str]], samples: Mapping[str, 
     ]
     if not column:
         readings.insert(1, [row[0] for row in rows])
-    return max(readings, key=lambda ids: len(samples.keys() & ids))
+    return best_spelling(readings, samples).tolist()
 
 
 def _lists_several_per_line(listing: Listing, ids: list[str], samples: Mapping[str, str]) -> bool:

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from gxgscan.execution import stream_in_order
-from gxgscan.io.text import check_bgzf_end, damaged, first_bytes
+from gxgscan.io.text import GZIP_MAGIC, check_bgzf_end, damaged, first_bytes
 
 BLOCK_BYTES = 4_000_000
-GZIP_MAGIC = b"\x1f\x8b"
 BGZF_HEADER_BYTES = 18
 ByteBlock: TypeAlias = tuple[bytes, float]
 """Part of a file's content, and the share of the file that has been read with it."""

@@ -13,6 +13,7 @@ from gxgscan.data import Flags
 from gxgscan.plot.privacy.small_cells import is_small, power_of_ten_above
 from gxgscan.result import Result
 from gxgscan.result.rows import (
+    FEATURE_COLUMNS,
     WEAK_VERDICTS,
     Names,
     by_interest,
@@ -25,7 +26,6 @@ from gxgscan.result.rows import (
 )
 from gxgscan.settings import MAPPED_FEATURES
 
-_FEATURES = r"^feature_\d+$"
 _INTERACTION_TESTS = ["p_interaction", "p_interaction_adj", "p_product", "p_cells", "p_plain"]
 _STATISTICS = [
     "score",
@@ -61,7 +61,7 @@ class RowFilter:
         self._without_lead: set[frozenset[str]] = set()
         rows = result.table[signal_numbers(result.table).notna()]
         numbers, is_shown = signal_numbers(rows), self.may_show(rows)
-        has_stand_in = rows.filter(regex=_FEATURES).isin(stand_ins).any(axis="columns")
+        has_stand_in = rows.filter(regex=FEATURE_COLUMNS).isin(stand_ins).any(axis="columns")
         self.unchecked = set(numbers[is_shown & has_stand_in].astype(int))
         led = set(numbers[is_shown & ~is_proxy(rows, result.signals)])
         self._without_lead = _sets(rows[~numbers.isin(led | self.unchecked)])
@@ -72,7 +72,7 @@ class RowFilter:
         A pair's gain is all about its few double carriers, if there are few. An `interaction` stays, since
         that verdict is given only if the test holds without the smallest cells.
         """
-        names, fewest = rows.filter(regex=_FEATURES), self._fewest
+        names, fewest = rows.filter(regex=FEATURE_COLUMNS), self._fewest
         own = names.apply(lambda column: column.map(self._carriers)).astype(float)
         joint, orders = rows["carriers"].to_numpy(float), names.count(axis="columns").to_numpy()
         small_in_pair = is_small(joint, fewest) | is_small(own.sub(joint, axis="index"), fewest).any(axis=1)
@@ -108,7 +108,12 @@ def _sets(rows: pd.DataFrame) -> set[frozenset[str]]:
 
 
 def _is_among(rows: pd.DataFrame, combinations: set[frozenset[str]]) -> Flags:
-    found = rows.filter(regex=_FEATURES).iloc[:, 0].isin(set[str]().union(*combinations)).to_numpy(copy=True)
+    found = (
+        rows.filter(regex=FEATURE_COLUMNS)
+        .iloc[:, 0]
+        .isin(set[str]().union(*combinations))
+        .to_numpy(copy=True)
+    )
     found[found] = [frozenset(names) in combinations for names in combinations_of(rows[found])]
     return np.asarray(found, bool)
 
@@ -193,7 +198,7 @@ def signal_table(shown: Result, reasons: dict[Names, str]) -> pd.DataFrame:
     if "signal" not in shown.table:
         return pd.DataFrame()
     leads = distinct_rows(shown).dropna(subset="signal")
-    columns = ["signal", "order", *leads.filter(regex=r"^feature_\d+$"), "verdict", *_INTERACTION_TESTS]
+    columns = ["signal", "order", *leads.filter(regex=FEATURE_COLUMNS), "verdict", *_INTERACTION_TESTS]
     signals = leads.filter(columns).assign(
         n_rows=leads["proxies"] + 1,
         reason=np.array([reasons.get(names) for names in combinations_of(leads)], object),

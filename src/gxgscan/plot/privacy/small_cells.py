@@ -19,7 +19,7 @@ from gxgscan.models.survival import event_rates
 from gxgscan.result import Result
 from gxgscan.result.rows import CellTable, Names, cell_table, combinations_of, name_levels, places_of
 from gxgscan.result.words import listed
-from gxgscan.settings import FEWEST_PEOPLE
+from gxgscan.settings import FEWEST_PEOPLE, SMALLEST_P, UPPER_QUANTILE
 
 _CELL_SUMS = ["n", "cases", "controls", "events", "time", "positive", "negative"]
 
@@ -31,7 +31,7 @@ def is_small(counts: ArrayLike, fewest: int) -> Flags:
 
 def power_of_ten_above(p: ArrayLike) -> Floats:
     """Round p-values up to a power of ten."""
-    return np.asarray(10.0 ** np.ceil(np.log10(np.maximum(p, 1e-300))))
+    return np.asarray(10.0 ** np.ceil(np.log10(np.maximum(p, SMALLEST_P))))
 
 
 def rounded_effect(beta: float, se: float) -> tuple[float, float]:
@@ -182,7 +182,7 @@ def _summed(rows: pd.DataFrame, levels: list[str]) -> pd.DataFrame:
     else:
         mean = (rows["estimate"] * n).groupby(keys).transform("sum") / n.groupby(keys).transform("sum")
         squares = ((n - 1) * _variances(rows) + n * (rows["estimate"] - mean) ** 2).groupby(keys).sum()
-        margin = stdtrit(merged["n"] - 1, 0.975) * np.sqrt(squares / (merged["n"] - 1) / merged["n"])
+        margin = stdtrit(merged["n"] - 1, UPPER_QUANTILE) * np.sqrt(squares / (merged["n"] - 1) / merged["n"])
         merged["lower"], merged["upper"] = merged["estimate"] - margin, merged["estimate"] + margin
     return merged.assign(high_risk=merged["positive"] >= merged["negative"].abs()).reset_index()
 
@@ -190,7 +190,7 @@ def _summed(rows: pd.DataFrame, levels: list[str]) -> pd.DataFrame:
 def _variances(rows: pd.DataFrame) -> Floats:
     """Return the trait's variance within each cell, from the cell's t interval. It is 0 for one person."""
     n = rows["n"].to_numpy(float)
-    errors = (rows["upper"] - rows["lower"]).to_numpy(float) / 2 / stdtrit(n - 1, 0.975)
+    errors = (rows["upper"] - rows["lower"]).to_numpy(float) / 2 / stdtrit(n - 1, UPPER_QUANTILE)
     return np.asarray(np.nan_to_num(n * errors**2))
 
 
@@ -220,7 +220,7 @@ def _rounded_means(rows: pd.DataFrame, n: Floats, people: Floats) -> dict[str, A
         values["lower"] = wilson_interval(n * (values["estimate"] - step / 2).clip(0), n)[0]
         values["upper"] = wilson_interval(n * (values["estimate"] + step / 2).clip(0, 1), n)[1]
         return values
-    margin = stdtrit(n - 1, 0.975) * sd / np.sqrt(n) + step / 2
+    margin = stdtrit(n - 1, UPPER_QUANTILE) * sd / np.sqrt(n) + step / 2
     return values | {"lower": values["estimate"] - margin, "upper": values["estimate"] + margin}
 
 
