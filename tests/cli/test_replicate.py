@@ -384,14 +384,12 @@ def test_p_and_direction_are_calibrated_under_main_effects_alone(snp_run):
         trait = Trait("ill", pd.RangeIndex(1200).astype(str), ill, BINARY, pd.DataFrame())
         codes, model = counts[:2].astype(np.int8), fit_null_model(trait)
         both = interaction_test(codes, model)
-        tests.append(retest(codes, cells, model) | {"product": both.p_product, "cells": both.p_cells})
+        own = {"product": both.p_product, "cells": both.p_cells, "shared": both.p}
+        tests.append(retest(codes, cells, model) | own)
     tests = pd.DataFrame(tests)
-    # Each of the two tests is uniform. They share the error rate, so p itself errs on the safe side.
-    for name in ("product", "cells"):
+    for name in ("product", "cells", "p"):
         assert kstest(tests[name], "uniform").pvalue > 0.01
-    assert list(tests["p"]) == pytest.approx(
-        list((2 * tests[["product", "cells"]].min(axis=1)).clip(upper=1))
-    )
+    assert list(tests["p"]) == pytest.approx(list(tests["shared"]))
     assert (tests["p"] <= 0.05).mean() <= 0.08
     assert 0.4 <= (tests["direction"] == "same").mean() <= 0.6
 
