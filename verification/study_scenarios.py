@@ -153,6 +153,20 @@ def null_snps(partner: str, family: str, rng: np.random.Generator) -> tuple[Stud
     return (cohort.snps, trait_of(cohort, family, 0.4 * values, rng)), options
 
 
+def null_rare_variants(family: str, rng: np.random.Generator) -> tuple[Study, dict[str, Any]]:
+    """Return a study and its search: 12 SNPs against each variant with 5 to 12 carriers, which all act.
+
+    All the p-values of one such anchor rest on its few carriers' residuals. Their inflation therefore varies
+    from about 0.5 to 2.5 between traits even for an exact test, so many anchors are pooled.
+    """
+    snps = people().snps
+    codes = snps.dense(slice(None))
+    is_rare = pd.Series(np.count_nonzero(codes, axis=1)).between(5, 12).to_numpy()
+    trait = trait_of(people(), family, 0.4 * codes[is_rare].sum(axis=0), rng)
+    partners = [f"rs{locus}_0" for locus in 100 + rng.choice(500, 12, replace=False)]
+    return (snps, trait), {"between": (snps.table["feature"][is_rare].tolist(), partners)}
+
+
 def null_genes(
     carrier_rate: float, family: str, events: str, rng: np.random.Generator
 ) -> tuple[Study, dict[str, Any]]:
@@ -276,12 +290,12 @@ SCENARIOS = [
     ),
     found_row("Gene pairs, 3 genes in real LD", gene_pair_is_found, needs_public_data=True),
     *(
-        _inflation(f"{title}, {family}", least, partial(null_snps, partner, family))
-        for title, partner, least in [
-            ("A score", "score", 0.9),
-            ("A common anchor", "rs0_0", 0.9),
-            ("A rare anchor", "rare0_0", 0.0),
-        ]
+        _inflation(f"{title}, {family}", 0.9, partial(null_snps, partner, family))
+        for title, partner in [("A score", "score"), ("A common anchor", "rs0_0")]
+        for family in FAMILIES
+    ),
+    *(
+        _inflation(f"A rare anchor, {family}", 0.0, partial(null_rare_variants, family))
         for family in FAMILIES
     ),
     *(

@@ -191,3 +191,15 @@ def test_bad_times_and_events_are_refused(times, events, options, message):
     options = {"event": "status"} | options
     with pytest.raises(InputError, match=message):
         gx.read_trait(table(times, events, options["event"]), "years", **options)
+
+
+def test_a_cell_with_few_events_gets_bartletts_correction():
+    people = cohort(n=300, pair=1.0)
+    people.loc[people.index[people["a"] * people["b"] == 1][3:], "b"] = 0
+    model, _, test = fitted(people)
+    full, reduced = (lifelines(people, f"a {joined} b + age + sex").log_likelihood_ for joined in "*+")
+    cells = people.assign(expected=expected_events(model)).groupby(["a", "b"])[["died", "expected"]].sum()
+    events = cells.max(axis=1).to_numpy()
+    excess = np.average((events < 10) * (1 / events + 1 / events**2) / 6, weights=1 / events)
+    assert excess > 0.03
+    assert test.statistic[0] == pytest.approx(2 * (full - reduced) / (1 + excess), rel=1e-3)

@@ -16,7 +16,7 @@ from scipy.special import betaincinv, gammaincinv, log_expit, logit
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
 from gxgscan.models.binary import ALWAYS_EXACT_SAMPLES, FEW_OUTCOMES, logistic_log_odds
-from gxgscan.models.cells import Cells, reciprocal
+from gxgscan.models.cells import Cells, degrees_of_freedom, padding, reciprocal
 from gxgscan.models.cox import PartialLikelihood, RiskSets, had_event, maximise, poisson_likelihood
 from gxgscan.models.family import Family
 from gxgscan.models.links import Link, powers_of_exponential
@@ -33,6 +33,8 @@ from gxgscan.settings import UPPER_QUANTILE, Z_95
 
 RIDGE_PENALTY = 1e-6
 """A cell without events has a log hazard of minus infinity. This stops it near -12, and moves no other."""
+FEWEST_EVENTS = 0.5
+"""Bartlett's correction takes a cell to have at least so many events, which keeps it finite."""
 UNBOUNDED_SE = 20.0
 """Only `RIDGE_PENALTY` keeps a larger standard error finite, so such an effect has no estimate."""
 WIDEST_LOG_HAZARDS = 50.0
@@ -174,6 +176,23 @@ class PoissonRegression(Regression):
         self._events, self._expected = totals[:, :, 0], totals[:, :, 1].clip(min=0)
         no_covariates = np.zeros((len(cells), cells.n_cells, 0))
         self.contrasts, _ = estimable(cells, no_covariates, np.zeros((len(cells), 0, 0)))
+
+    def compare(self, zeroed: Floats, start: Fit | None = None, assumed: Floats | None = None) -> NestedFits:
+        """Test as any regression does, with Bartlett's correction for the cells that have few events.
+
+        The likelihood ratio of a cell with m events has a mean of about 1 + (1/m + 1/m^2)/6, not 1. Each
+        cell's excess counts by its share of the contrasts' variance.
+        """
+        test = super().compare(zeroed, start, assumed)
+        events = np.maximum(self._events, self._expected).clip(min=FEWEST_EVENTS)
+        scaled = zeroed / np.sqrt(events)[:, :, None]
+        shares = np.vecdot(scaled @ np.linalg.inv(scaled.mT @ scaled + padding(zeroed)), scaled)
+        df = degrees_of_freedom(zeroed)
+        excess = np.vecdot(shares, (events < FEW_OUTCOMES) * (1 / events + 1 / events**2) / 6) / df.clip(
+            min=1
+        )
+        statistic = test.statistic / (1 + excess)
+        return replace(test, statistic=statistic, p=self.tail(statistic, df - degrees_of_freedom(assumed)))
 
     def fit(self, zeroed: Floats | None, start: Fit | None = None) -> Fit:
         n_rows, n_cells = self._events.shape
