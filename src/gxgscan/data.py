@@ -233,3 +233,9 @@ def dense_rows(codes: Codes | SparseCodes, rows: Integers | list[int] | slice) -
     """Return some rows of a matrix of codes as an ordinary array, whether or not it is sparse."""
     chosen = codes[rows]
     return chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
+
+
+def row_chunks(n_rows: int, per_row: int, most: int) -> list[slice]:
+    """Cut rows of `per_row` values into chunks of at most `most` values, but of one row at least."""
+    step = max(most // max(per_row, 1), 1)
+    return [slice(first, first + step) for first in range(0, n_rows, step)]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gxgscan import followup
-from gxgscan.data import Combination, Features, Floats, Integers
+from gxgscan.data import Combination, Features, Floats, Integers, row_chunks
 from gxgscan.result.rows import FEATURE_COLUMNS, by_interest
 from gxgscan.search import Ranking, SearchPlan
 from gxgscan.search.pointwise import pointwise_p
@@ -115,11 +115,10 @@ def count_carriers(plan: SearchPlan, combinations: list[Combination]) -> Integer
     # Naming a feature twice changes no count, so shorter combinations are padded with their first.
     padded = np.array([each + each[:1] * (width - len(each)) for each in combinations], np.int64)
     counts = np.zeros(len(padded), np.int64)
-    step = max(CODES_AT_A_TIME // (width * plan.data.n_samples), 1)
-    for first in range(0, len(padded), step):
-        features, places = np.unique(padded[first : first + step], return_inverse=True)
+    for chunk in row_chunks(len(padded), width * plan.data.n_samples, CODES_AT_A_TIME):
+        features, places = np.unique(padded[chunk], return_inverse=True)
         carried = np.packbits(plan.data.observed_codes(features) > 0, axis=1)
-        counts[first : first + step] = np.bitwise_count(np.bitwise_and.reduce(carried[places], axis=1)).sum(1)
+        counts[chunk] = np.bitwise_count(np.bitwise_and.reduce(carried[places], axis=1)).sum(1)
     return counts
 
 

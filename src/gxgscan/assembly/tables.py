@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, vstack
 
 from gxgscan import followup
 from gxgscan.assembly.rows import CODES_AT_A_TIME, Rows, count_carriers
-from gxgscan.data import Features
+from gxgscan.data import Features, row_chunks
 from gxgscan.engine import choose_variants
 from gxgscan.result.rows import by_interest, combinations_of
 from gxgscan.search import Ranking, SearchPlan
@@ -26,9 +26,9 @@ def observed_features(plan: SearchPlan) -> Features:
     """Return the features. Under effect-based collapsing, they hold the variants that the trait chose."""
     if not plan.data.candidates:
         return plan.features
-    step = max(CODES_AT_A_TIME // plan.data.n_samples, 1)
     chunks = [
-        csr_array(plan.data.observed_codes(slice(at, at + step))) for at in range(0, len(plan.features), step)
+        csr_array(plan.data.observed_codes(rows))
+        for rows in row_chunks(len(plan.features), plan.data.n_samples, CODES_AT_A_TIME)
     ]
     directions = choose_variants(plan.data.candidates, plan.data.residuals)
     variants = plan.features.variants.assign(chosen=directions != 0, direction=directions.astype(np.int64))

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gxgscan.data import Combination, Features, Flags, Floats, Integers
+from gxgscan.data import Combination, Features, Flags, Floats, Integers, row_chunks
 from gxgscan.engine import INFORMATION_GAIN, InteractionScores
 from gxgscan.execution import Tasks, map_in_order
 from gxgscan.models import NullModel
@@ -152,9 +152,7 @@ class Batches:
         members, places = np.unique(every, return_inverse=True)
         of_lead = dosages(self.features.dense(list(self.combinations[lead])), n_samples) / n_samples
         found = np.empty((len(members), of_lead.shape[1]))
-        step = max(CODES_PER_BATCH // n_samples, 1)
-        for start in range(0, len(members), step):
-            chunk = slice(start, start + step)
+        for chunk in row_chunks(len(members), n_samples, CODES_PER_BATCH):
             found[chunk] = np.abs(dosages(self.features.dense(members[chunk]), n_samples).T @ of_lead)
         if self.has_bins:  # Sharing the exposure does not make two rows proxies of each other.
             found[members == len(self.features) - 1] = 0

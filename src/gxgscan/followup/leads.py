@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from gxgscan.data import Codes, Combination, Features
+from gxgscan.data import Codes, Combination, Features, row_chunks
 from gxgscan.features.composition import FeatureVariants
 from gxgscan.followup.linkage import LINKED_DISTANCE, UNPLACED, places
 from gxgscan.models import NullModel
@@ -48,8 +48,7 @@ def nearby_leads(
     )
     common = features.nearby(table, features.samples)
     n_samples, residuals = len(features.samples), model.response - model.fitted
-    step = max(_CODES_AT_A_TIME // n_samples, 1)
-    chunks = (common.dense(slice(at, at + step)) for at in range(0, len(common), step))
+    chunks = map(common.dense, row_chunks(len(common), n_samples, _CODES_AT_A_TIME))
     scores = np.concatenate([[], *(residuals @ dosages(chunk, n_samples) for chunk in chunks)])
     # Those with a chi-square below 9 cannot pass any correction.
     tried = np.argsort(-np.abs(scores), kind="stable")[: (scores**2 > 9 * (residuals @ residuals)).sum()]

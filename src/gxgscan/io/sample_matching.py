@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -25,6 +26,11 @@ def best_spelling(spellings: Iterable[Iterable[str]], samples: Iterable[str]) ->
     """
     known = _index(samples)
     return max(map(_index, spellings), key=lambda ids: int(known.isin(ids).sum()))
+
+
+def without_zeros(name: str) -> str:
+    """Spell an ID without the leading zeros and the decimals that a spreadsheet may drop or add."""
+    return re.sub(r"^0+(?=\d)|\.0+$", "", name)
 
 
 class SampleFinder:

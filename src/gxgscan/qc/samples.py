@@ -13,6 +13,7 @@ from gxgscan.data import Floats, Integers, Trait, exclusions
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes import Genotypes
 from gxgscan.io.genotypes.calls import Calls, in_use
+from gxgscan.io.sample_matching import without_zeros
 from gxgscan.io.sample_tables import rename_samples
 from gxgscan.io.tables import examples
 from gxgscan.settings import Progress, QcSettings
@@ -110,9 +111,6 @@ def _no_match(genotypes: Genotypes, trait: Trait) -> InputError:
 def _likely_cause(genotypes: Genotypes, trait: Trait) -> str:
     ours, theirs = genotypes.samples.tolist(), trait.samples.tolist()
 
-    def plain_number(name: str) -> str:
-        return re.sub(r"^0+|\.0+$", "", name)
-
     def halves(names: list[str]) -> set[str]:
         return {name[cut.end() :] for name in names for cut in re.finditer("_", name)}
 
@@ -130,7 +128,7 @@ def _likely_cause(genotypes: Genotypes, trait: Trait) -> str:
                 "genotypes have no such FID. Give each IID one row."
             )
         return "The trait's IDs look like FID_IID, joined by PLINK: give the IID alone."
-    if not set(map(plain_number, ours)).isdisjoint(map(plain_number, theirs)):
+    if not set(map(without_zeros, ours)).isdisjoint(map(without_zeros, theirs)):
         return "IDs are text, and these differ in leading zeros or decimals, as after saving a spreadsheet."
     if not {name.casefold() for name in ours}.isdisjoint(name.casefold() for name in theirs):
         return "The IDs differ in letter case; write them alike."

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gxgscan.data import row_chunks
 from gxgscan.errors import InputError
 from gxgscan.result.staging import write_atomically
 
@@ -63,10 +64,9 @@ def write_tsv(frame: pd.DataFrame, path: str | Path) -> None:
     """Write `frame` atomically, without its index. Numbers keep every digit. A `.gz` name compresses it."""
     with write_atomically(path) as temporary, _open_to_write(temporary) as file:
         file.write("\t".join(_text_cell(str(name)) for name in frame.columns) + "\n")
-        step = max(_CELLS_AT_A_TIME // max(frame.shape[1], 1), 1)
         is_text = [_type_of(column) == "text" for _, column in frame.items()]
-        for first in range(0, len(frame), step):
-            rows = frame.iloc[first : first + step]
+        for chunk in row_chunks(*frame.shape, _CELLS_AT_A_TIME):
+            rows = frame.iloc[chunk]
             columns = [
                 _cells_of(column, text) for (_, column), text in zip(rows.items(), is_text, strict=True)
             ]

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
-from gxgscan.data import MISSING, Codes, Floats, Integers, SparseCodes
+from gxgscan.data import MISSING, Codes, Floats, Integers, SparseCodes, row_chunks
 from gxgscan.errors import InputError
 from gxgscan.simulate.models import Effect, Locus, Penetrance, has_exposure
 
@@ -70,7 +70,7 @@ def draw_snps(frequencies: Floats, group: Integers, rng: np.random.Generator) ->
     limits = np.minimum(np.stack([1 - (1 - frequencies) ** 2, frequencies**2]) * 65536 + 0.5, 65535)
     limits = limits.astype(np.uint16).transpose(0, 2, 1)
     columns = group if (frequencies != frequencies[0]).any() else group[:1]
-    for rows in _chunks(codes):
+    for rows in row_chunks(len(codes), codes.shape[1], _CHUNK_CALLS):
         size = codes[rows].size
         uniform = rng.bit_generator.random_raw(-(-size // 4)).view(np.uint16)[:size].reshape(-1, len(group))
         carrier, homozygous = (uniform < limit[rows][:, columns] for limit in limits)
@@ -80,7 +80,7 @@ def draw_snps(frequencies: Floats, group: Integers, rng: np.random.Generator) ->
 
 def drop_calls(codes: Codes, rates: Floats, rng: np.random.Generator) -> None:
     """Make calls missing in place, at each sample's rate."""
-    for rows in _chunks(codes):
+    for rows in row_chunks(len(codes), codes.shape[1], _CHUNK_CALLS):
         codes[rows][rng.random(codes[rows].shape, dtype=np.float32) < rates] = MISSING
 
 
@@ -92,11 +92,6 @@ def without_calls(
     lost = count_alleles(draw_alleles(chances, group, rng, copies=1), *counts.shape)
     kept: SparseCodes = counts - counts.multiply(lost) + lost * np.int8(MISSING)
     return kept
-
-
-def _chunks(codes: Codes) -> list[slice]:
-    step = max(1, _CHUNK_CALLS // codes.shape[1])
-    return [slice(first, first + step) for first in range(0, len(codes), step)]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gxgscan.data import Codes, SparseCodes, Trait, dense_rows
+from gxgscan.data import Codes, SparseCodes, Trait, dense_rows, row_chunks
 from gxgscan.models import BINARY
 
 TRAIT_FILE = "traits.tsv"
@@ -44,11 +44,8 @@ def write_bed(path: Path, variants: pd.DataFrame, codes: Codes | SparseCodes, tr
     """Write a PLINK 1 file set from `codes`, variants x samples, with the trait in the .fam."""
     with path.open("wb") as file:
         file.write(b"\x6c\x1b\x01")
-        step = max(1, (1 << 22) // codes.shape[1])
-        for first in range(0, codes.shape[0], step):
-            bits = np.pad(
-                _BED_BITS[dense_rows(codes, slice(first, first + step))], [(0, 0), (0, -codes.shape[1] % 4)]
-            )
+        for rows in row_chunks(codes.shape[0], codes.shape[1], 1 << 22):
+            bits = np.pad(_BED_BITS[dense_rows(codes, rows)], [(0, 0), (0, -codes.shape[1] % 4)])
             file.write(
                 (bits[:, ::4] | bits[:, 1::4] << 2 | bits[:, 2::4] << 4 | bits[:, 3::4] << 6).tobytes()
             )

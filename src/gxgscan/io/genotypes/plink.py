@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pgenlib
 
-from gxgscan.data import MISSING, Codes, SparseCodes
+from gxgscan.data import MISSING, Codes, SparseCodes, row_chunks
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.alleles import hard_calls
 from gxgscan.io.genotypes.calls import (
@@ -145,10 +145,9 @@ class Pgen(Source):
 
     def _read(self, reader: Any, records: Any, sites: Sites) -> Codes | SparseCodes:
         """Decode a few records at a time, since a block of rare variants would be large as an array."""
-        step = max(1, BLOCK_CALLS // 4 // len(self.samples))
         parts: list[Any] = []
-        for start in range(0, len(records), step):
-            batch, alleles = records[start : start + step], sites["allele"][start : start + step]
+        for chunk in row_chunks(len(records), len(self.samples), BLOCK_CALLS // 4):
+            batch, alleles = records[chunk], sites["allele"][chunk]
             codes = np.empty((len(batch), len(self.samples)), np.int8)
             self._fill(codes, reader, batch, alleles)
             if is_mostly_zero(codes):

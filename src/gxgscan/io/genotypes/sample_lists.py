@@ -5,7 +5,6 @@ An argument called `samples` maps each sample's ID to its family's, or to "" whe
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 from gxgscan.errors import InputError
 from gxgscan.io.genotypes.lists import Listing
 from gxgscan.io.genotypes.source import SEX_CODES, UNKNOWN_SEX, Source
-from gxgscan.io.sample_matching import best_spelling
+from gxgscan.io.sample_matching import best_spelling, without_zeros
 from gxgscan.io.tables import SAMPLE_ID_NAMES, examples, first_known, name_key
 from gxgscan.io.text import text_lines
 
@@ -122,7 +121,7 @@ def _has_commas(path: Path) -> bool:
 
 def _loosely(name: str) -> str:
     """Spell an ID without what a spreadsheet or a typist may change."""
-    return re.sub(r"^0+(?=\d)|\.0+$", "", name.casefold())
+    return without_zeros(name.casefold())
 
 
 def choose_samples(
