@@ -60,7 +60,7 @@ def from_columns(
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnStyle:
     """How the sortable table shows one column of `result.table`."""
 
     name: str
@@ -71,31 +71,35 @@ class Column:
 
 
 COLUMNS = [
-    Column(
+    ColumnStyle(
         "signal",
         "The independent signal that the row belongs to. A row marked as a proxy is explained by its "
         "signal's lead, as through linkage disequilibrium, and is no further finding.",
         format_count,
     ),
-    Column("p_interaction_adj", "The p-value of the interaction, corrected for the whole search.", format_p),
-    Column("p_study", "The p-value of the score, corrected for the whole search.", format_p),
-    Column("score", "How strongly the combination is associated with the trait.", format_number, True, True),
-    Column(
+    ColumnStyle(
+        "p_interaction_adj", "The p-value of the interaction, corrected for the whole search.", format_p
+    ),
+    ColumnStyle("p_study", "The p-value of the score, corrected for the whole search.", format_p),
+    ColumnStyle(
+        "score", "How strongly the combination is associated with the trait.", format_number, True, True
+    ),
+    ColumnStyle(
         "gain", "The part of the information score that its parts do not explain.", format_number, True, True
     ),
-    Column("z", "The score, standardized by the best scores that chance gives.", format_number, True),
-    Column(
+    ColumnStyle("z", "The score, standardized by the best scores that chance gives.", format_number, True),
+    ColumnStyle(
         "rig", "Relative information gain: the share of the trait's entropy explained.", format_number, True
     ),
-    Column("p_perm", "This row's own permutation p. It is NOT corrected for the search.", format_p),
-    Column("ba_test", "Balanced accuracy on the held-out folds.", format_number, True),
-    Column(
+    ColumnStyle("p_perm", "This row's own permutation p. It is NOT corrected for the search.", format_p),
+    ColumnStyle("ba_test", "Balanced accuracy on the held-out folds.", format_number, True),
+    ColumnStyle(
         "cvc",
         "The folds in which it was the best of its order. Noise alone averages half.",
         format_count,
         True,
     ),
-    Column("n", "The samples called at all its features.", format_count, True),
+    ColumnStyle("n", "The samples called at all its features.", format_count, True),
 ]
 
 
@@ -247,7 +251,7 @@ def _within_limit(ordered: pd.DataFrame) -> pd.Series[bool]:
     return pd.Series(place).rank(method="first") <= MOST_ROWS
 
 
-def _entries(values: pd.Series[Any], column: Column, alpha: float) -> list[tuple[str, str, int]]:
+def _entries(values: pd.Series[Any], column: ColumnStyle, alpha: float) -> list[tuple[str, str, int]]:
     """Return each value's text, its sorting key, and the length of its bar in percent."""
     numbers = values.astype(float)
     full_bar = numbers.max() if column.has_bar and numbers.max() > 0 else float("inf")
