@@ -36,6 +36,8 @@ def test_a_programs_file_finds_the_right_samples(samples, full, ids, families, r
         ("a b", FULL, "f_a h_b", {}, "f_a b"),
         ("f_a h_a", {}, "a b", FULL, "a h_a"),
         ("a b", FULL, "a g_b", {}, "a b"),
+        ("a b", FULL, "f_a g_b", {"f_a": "0_f_a", "g_b": "0_g_b"}, "f_a g_b"),
+        ("f_a g_b", {"f_a": "0_f_a", "g_b": "0_g_b"}, "a b", FULL, "a b"),
         ("f_a g_b", {}, "a b", {}, "f_a g_b"),  # In a user's table, no FID is guessed.
         ("", {}, "a b", FULL, ""),
     ],
