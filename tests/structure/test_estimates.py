@@ -174,7 +174,7 @@ def burdens(rng, factors, n_genes=200):
 def test_an_excess_of_rare_variants_in_cases_is_adjusted_for(rng, share, factor):
     cases = np.arange(3000) < 1500
     genes = burdens(rng, np.where(np.arange(3000) < 1500 * share, factor, 1))
-    assert list(estimated(genes, cases)[0].structure.terms) == ["load", "load, squared"]
+    assert list(estimated(genes, cases)[0].structure.terms) == ["load", "load squared"]
 
 
 def test_the_load_absorbs_no_real_effect(rng):

@@ -140,6 +140,6 @@ def _write_the_rest(result: Result, plan: SearchPlan, out: Path, execution: Exec
     if execution.save_burdens:
         execution.say(save_burdens(result, plan, out))
     if execution.report:
-        from gxgscan.report import write_report
+        from gxgscan.report import write_and_tell
 
-        write_report(result, out, min_count=execution.min_count)
+        write_and_tell(result, out, execution.say, min_count=execution.min_count)

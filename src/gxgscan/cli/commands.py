@@ -75,10 +75,10 @@ def report(
     min_count: MinCount = None,
 ) -> None:
     """Rebuild the report and figures from a finished run, without genotypes."""
-    from gxgscan.report import write_report
+    from gxgscan.report import write_and_tell
     from gxgscan.result import load
 
-    answer(write_report(load(folder), folder, pdf=pdf, min_count=min_count))
+    answer(write_and_tell(load(folder), folder, say, pdf=pdf, min_count=min_count))
 
 
 def decode(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
 import networkx as nx
@@ -13,7 +14,9 @@ from gxgscan.report.figures import plan_figures, save_figure
 from gxgscan.report.page import render_page
 from gxgscan.result import Result, save_folder
 from gxgscan.result.files import FIGURES_FOLDER, REPORT_FILE, REPORT_RECORD
-from gxgscan.result.rows import combinations_of
+from gxgscan.result.rows import combinations_of, signal_numbers
+from gxgscan.result.words import combination_label, listed
+from gxgscan.settings import FEWEST_PEOPLE
 
 __all__ = ["write_report"]
 
@@ -58,3 +61,19 @@ def write_report(
         page = render_page(result, leading, figures)
         (staging / REPORT_FILE).write_text(page, encoding="utf-8", errors="backslashreplace")
     return Path(folder) / REPORT_FILE
+
+
+def write_and_tell(
+    result: Result, folder: Path, say: Callable[[str], object], *, pdf: bool = False, min_count: int | None
+) -> Path:
+    """Write the report, and `say` which signals it lacks. The page itself must not hint at them."""
+    shown = protect(result, min_count)
+    path = write_report(shown, folder, pdf=pdf)
+    kept = set(signal_numbers(result.table)[shown.table.index])
+    leads = zip(result.signals.get("signal", []), combinations_of(result.signals), strict=True)
+    if lacking := [combination_label(names) for signal, names in leads if signal not in kept]:
+        say(
+            f"The report and its figures leave out {listed(lacking)}, which could reveal fewer than "
+            f"{shown.min_count or FEWEST_PEOPLE} people. signals.tsv has every signal."
+        )
+    return path

@@ -218,6 +218,9 @@ def _cell_listing(result: ProtectedResult, finding: Finding) -> Listing:
             numbers["predicted by its parts"] = map(format_number, rows["predicted"])
     if finding.record.has_continuous_exposure and finding.record.exposure in finding.names:
         note += f" {finding.record.exposure} is cut into groups only here; the tests use its values."
+    features = result.features[result.features["feature"].isin(finding.names)]
+    if (features["kind"].eq("snp") & features["chrom"].eq("X")).any():
+        note += " Where a male has one allele on X, a minor one puts him with the heterozygotes."
     levels = zip(cells.names, zip(*cells.labels(), strict=True), strict=True)
     return from_columns("Cells", levels, numbers, note)
 
@@ -255,10 +258,9 @@ def _subgroup_listing(result: ProtectedResult, finding: Finding) -> Listing:
     groups = [f"{name}: {group}" for name, group in rows[["covariate", "group"]].to_numpy()]
     numbers: dict[str, Iterable[str]] = {}
     if "n" in rows:
-        numbers = {
-            "n": map(format_count, rows["n"]),
-            _joint_heading(finding): map(_few, rows["joint_carriers"]),
-        }
+        numbers["n"] = map(format_count, rows["n"])
+        if finding.has_joint_carriers:
+            numbers[_joint_heading(finding)] = map(_few, rows["joint_carriers"])
     sizes = [
         format_interval(*effect_size(record, beta, se)) for beta, se in rows[["beta", "se"]].to_numpy(float)
     ]
@@ -269,6 +271,8 @@ def _subgroup_listing(result: ProtectedResult, finding: Finding) -> Listing:
 
 
 def _joint_heading(finding: Finding) -> str:
+    if (exposure := finding.record.exposure) in finding.names and finding.has_joint_carriers:
+        return f"with {exposure} = {finding.record.levels[str(exposure)][1]}"
     return "double carriers" if len(finding.names) == 2 else "joint carriers"
 
 
@@ -293,6 +297,8 @@ def _variant_listing(result: ProtectedResult, finding: Finding, is_lead: bool) -
     if len(counts):
         counts = counts[counts["variant"].isin(rows["variant"]) | (counts["variant"] != counts["feature"])]
         rows = rows.merge(counts, how="outer", on=["feature", "variant"])
+    if not finding.has_joint_carriers:
+        rows = rows.drop(columns="joint_carriers", errors="ignore")
     by = ["feature", *(name for name in ("joint_carriers", "mac") if name in rows)]
     rows = rows.sort_values(by, ascending=[name == "feature" for name in by], kind="stable")
     rows = rows.groupby("feature").head(MOST_VARIANTS).dropna(axis="columns", how="all")
@@ -335,11 +341,12 @@ def _variant_listing(result: ProtectedResult, finding: Finding, is_lead: bool) -
     numbers = {heading: map(write, rows[name]) for name, (heading, write) in formats.items() if name in rows}
     notes, n_listed = [], int(rows["named"].count()) if "named" in rows else 0
     if n_listed < len(every):
-        notes.append(
-            f"{n_listed:,} of {len(every):,} variants are listed: those with the most joint carriers, "
-            "and never the rarest."
-        )
+        which = "those with the most joint carriers, and " * ("joint_carriers" in rows)
+        notes.append(f"{n_listed:,} of {len(every):,} variants are listed: {which}never the rarest.")
     if "cases" in rows and rows["cases"].isna().any():
-        notes.append("Counts that would reveal a few people by subtraction are withheld.")
+        notes.append(
+            "Cases are withheld where subtraction could reveal a few people, as for variants with nearly "
+            "the same carriers."
+        )
     notes += [f"{'variant_counts' if len(counts) else 'variants'}.tsv has all."] * bool(notes)
     return from_columns("Variants", words.items(), dict(numbers), " ".join(notes))

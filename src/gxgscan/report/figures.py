@@ -21,7 +21,7 @@ from gxgscan.plot.genome import MANHATTAN_SIZE, MAP_SIZE, anchors_of, mapped_pai
 from gxgscan.plot.overview import CARRIERS_SIZE, qc_size
 from gxgscan.plot.pairs import GAIN_SIZE, MDS_SIZE, NETWORK_SIZE, drawn_rows
 from gxgscan.plot.privacy import ProtectedResult
-from gxgscan.plot.quantiles import QQ_SIZE, tested_p
+from gxgscan.plot.quantiles import QQ_SIZE, describe_tested, tested_p
 from gxgscan.plot.ranking import SCREE_SIZE, Measure, null_size
 from gxgscan.plot.style import VERDICT_STYLES, legend_below, styled
 from gxgscan.result.rows import Names, is_significant
@@ -130,12 +130,17 @@ def _share_legend(axes: list[Axes], columns: int) -> None:
 
 def _test_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
     noun = feature_noun(result)
-    if len(tested_p(result, "interactions")):
+    if len(p := tested_p(result, "interactions")):
+        has_product = (result.statistics if len(result.statistics) else result.calibration)[
+            "p_product"
+        ].count()
         how = (
-            "The product test, not corrected. If the test is calibrated, the points follow the line, and "
-            "\N{GREEK SMALL LETTER LAMDA} is near 1. Below 1, it is cautious."
+            f"The {'product test' if has_product else 'test of all cells'}, not corrected. If the test is "
+            "calibrated, the points follow the line, and \N{GREEK SMALL LETTER LAMDA} is near 1. Below 1, "
+            "it is cautious."
         )
-        how += "" if len(result.statistics) else " A random sample need not hold the signals."
+        if "random" in describe_tested(result, "interactions", len(p)):
+            how += " A random sample need not hold the signals."
         panels = [partial(plot.qq, result, test="interactions")]
         yield FigurePlan("qq_interactions", "QQ plot of the interaction test", how, panels, QQ_SIZE)
     if len(tested_p(result, "features")) > 1:
@@ -192,7 +197,8 @@ def _pair_figures(result: ProtectedResult) -> Iterator[FigurePlan]:
         drawn, n_rows = drawn_rows(result)
         which = f"{len(drawn):,} of the {counted(n_rows, 'significant combination')}; network.graphml has all"
         if not is_significant(drawn, result.record.alpha).any():
-            which = f"{counted(len(drawn), 'leading combination')}, none of them significant"
+            state = "significant" if drawn[["p_study", "p_interaction_adj"]].count().any() else "tested"
+            which = f"{counted(len(drawn), 'leading combination')}, none of them {state}"
         elif len(drawn) == n_rows:
             which = f"the {counted(n_rows, 'significant combination')}".replace("the 1 ", "the one ")
         how = (

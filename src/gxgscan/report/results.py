@@ -13,9 +13,11 @@ from gxgscan.result.rows import FEATURE_COLUMNS, significant_alone, significant_
 from gxgscan.result.study import (
     describe_power,
     describe_study,
+    feature_noun,
     tests_interactions,
 )
 from gxgscan.result.words import counted, listed
+from gxgscan.settings import FEWEST_PEOPLE
 
 _TOLD_IN_FULL = 5
 _FEWEST_FOR_INFLATION = 50
@@ -28,6 +30,7 @@ def results_paragraph(result: ProtectedResult) -> str:
         f"We searched {describe_study(result)}.",
         *_interactions(result),
         *_associations(result),
+        _left_aside(result),
         describe_inflation(result),
     ]
     return " ".join(filter(None, sentences))
@@ -35,17 +38,24 @@ def results_paragraph(result: ProtectedResult) -> str:
 
 def describe_inflation(result: ProtectedResult) -> str:
     """Return a sentence on the inflation of the QQ plots, or nothing if they have few points."""
-    said = []
+    said, is_high = [], False
     subjects: dict[Test, str] = {"interactions": "the interaction test", "features": "main effects"}
     for test, subject in subjects.items():
         if len(p := tested_p(result, test)) >= _FEWEST_FOR_INFLATION:
-            chance = "{:.2f} to {:.2f} by chance".format(*inflation_by_chance(len(p)))
+            lowest, highest = inflation_by_chance(len(p))
+            chance = f"{lowest:.2f} to {highest:.2f} by chance"
+            is_high |= round(inflation(p), 2) > round(highest, 2)
             said.append(
                 f"{inflation(p):.2f} for {subject} ({describe_tested(result, test, len(p))}; {chance})"
             )
     if not said:
         return ""
     text = f"The inflation factor \N{GREEK SMALL LETTER LAMDA} was {listed(said)}."
+    if is_high:
+        text += (
+            " A value above its range can come from true effects, from linkage disequilibrium or from a "
+            "confounder."
+        )
     if _expected_joint_cases(result) < 1:
         text += (
             " Most combinations have too few cases among their joint carriers for the interaction test's to "
@@ -83,6 +93,16 @@ def _interactions(result: ProtectedResult) -> Iterator[str]:
         yield f"The signal {each.label} was classed as {each.verdict}. {each.reason}"
     if (others := int(significant["signal"].count()) - n_real - len(doubted)) > 0:
         yield f"Another {counted(others, 'signal')} could also have other causes."
+
+
+def _left_aside(result: ProtectedResult) -> str:
+    """Say that features are left out, since one of them may have a finding that the paragraph lacks."""
+    if not result.left_out:
+        return ""
+    return (
+        f"This leaves aside {counted(result.left_out, feature_noun(result))} whose results, significant or "
+        f"not, could reveal fewer than {result.min_count or FEWEST_PEOPLE} people."
+    )
 
 
 def _tell(finding: Finding) -> str:

@@ -104,13 +104,24 @@ class Finding:
         return not self.row.get("p_cells", math.nan) < self.row.get("p_product", math.nan)
 
     @property
+    def has_joint_carriers(self) -> bool:
+        """Whether each feature has carriers. An exposure has none, unless it has just two values."""
+        exposure = self.record.exposure
+        return exposure not in self.names or _is_two_valued(self.record, str(exposure))
+
+    @property
     def remark(self) -> str:
         """A sentence on how to read an interaction's `size`, if it needs one."""
         beta, se = ((self.row | self.effect).get(name, math.nan) for name in ("beta", "se"))
         if pd.isna(self.size[0]) and not pd.isna(beta):
             return "Cells with only one outcome leave its effect size without bounds, so read its cells."
+        if not self.has_joint_carriers and not self.record.has_continuous_exposure and pd.isna(beta):
+            exposure = self.record.exposure
+            return f"{exposure} has more than two categories, and so no single effect size: read its cells."
         if not self.is_product:
             return "No single effect size describes its pattern well, so read its cells."
+        if math.isinf(self.effect.get("beta_upper", 0) - self.effect.get("beta_lower", 0)):
+            return "A cell with only one outcome leaves its interval open on one side."
         z_of_test = -NormalDist().inv_cdf(min(max(SMALLEST_P, self.row["p_interaction"]), 1) / 2)
         if set(self.record.adjusted_for) - set(self.names) and z_of_test * se > _DISAGREEMENT * abs(beta):
             return "Its p is smaller than its interval suggests: only the test allows for other main effects."

@@ -30,16 +30,16 @@ if TYPE_CHECKING:
 
 def as_text(result: Result) -> str:
     told = summarize(result)
-
-    def signal(finding: Finding) -> str:
-        heading, *lines = _tell_signal(finding)
-        return "\n".join([heading, *(_wrapped(line, "  ") for line in lines)])
-
-    parts = [_wrapped(told.headline), *map(signal, told.interactions)]
-    parts += [f"{DOUBTED_HEADING}:"] * bool(told.doubted) + list(map(signal, told.doubted))
+    parts = [_wrapped(told.headline), *map(signal_as_text, told.interactions)]
+    parts += [f"{DOUBTED_HEADING}:"] * bool(told.doubted) + list(map(signal_as_text, told.doubted))
     parts += [_wrapped(text) for text in [*told.found, told.searched, told.structure] if text]
     parts += [f"{title}:\n{table.to_string(index=False)}" for title, table in _tables(result).items()]
     return "\n\n".join(parts)
+
+
+def signal_as_text(finding: Finding) -> str:
+    heading, *lines = _tell_signal(finding)
+    return "\n".join([heading, *(_wrapped(line, "  ") for line in lines)])
 
 
 def as_html(result: Result) -> str:

@@ -230,8 +230,9 @@ def _found_alone(result: Result) -> list[str]:
 def _meaning(result: Result, significant: pd.DataFrame) -> list[str]:
     verdicts = set(significant["verdict"].fillna("unresolved"))
     noun, scale = feature_noun(result), result.record.family.outcome
+    other = result.record.exposure or "another"
     meanings = {
-        "interaction": f"An interaction means that the effect of one {noun} on {scale} depends on another. "
+        "interaction": f"An interaction means that the effect of one {noun} on {scale} depends on {other}. "
         "That is statistics, not yet a mechanism: test it in a second cohort with gxgscan replicate.",
         "scale-dependent": "A scale-dependent signal is an interaction on one scale only. If you chose that "
         "scale beforehand, give it as --scale.",

@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gxgscan.result.files import claim_folder, save_folder
+from gxgscan.result.findings import signal_findings
 from gxgscan.result.folder import RUN_FILE, TRAITS_FILE, TRAITS_RECORD
+from gxgscan.result.printing import signal_as_text
 from gxgscan.result.rows import FEATURE_COLUMNS, by_interest, combinations_of
+from gxgscan.result.summary import PRINTED_SIGNALS
 from gxgscan.result.tsv import write_tsv
 from gxgscan.result.words import ABSENT, combination_label, counted, format_count, format_p
 
@@ -81,7 +84,24 @@ class TraitResults(Mapping[str, "Result"]):
         )
         if table["p_interaction"].isna().all():
             headline = f"The leading row of each of {counted(len(self), 'trait')}. No interaction was tested."
-        return f"{headline}\n\n{shown.loc[:, (shown != ABSENT).any()].to_string(index=False)}"
+        summary = shown.loc[:, (shown != ABSENT).any()].to_string(index=False)
+        return "\n\n".join([headline, summary, *self._interactions()])
+
+    def _interactions(self) -> Iterator[str]:
+        """Tell the strongest interactions that hold across the traits, each with its carriers and effect."""
+        holding = self.table.loc[self.table["interactions_across_traits"] > 0, "trait"]
+        found = [
+            (name, each)
+            for name in holding
+            for each in signal_findings(self[name], PRINTED_SIGNALS)[0]
+            if each.row["p_interaction_adj"] * len(self) <= each.record.alpha
+        ]
+        if found:
+            yield "These hold across the traits. Each p below is corrected for its own trait's search."
+        found.sort(key=lambda each: each[1].row["p_interaction_adj"])
+        yield from (f"{name}. {signal_as_text(each)}" for name, each in found[:PRINTED_SIGNALS])
+        if (others := self.table["interactions_across_traits"].sum() - PRINTED_SIGNALS) > 0:
+            yield f"Each trait's signals.tsv has the rest: {others:,} more in all."
 
 
 def save_summary(results: TraitResults, folder: Path, *, force: bool) -> None:

@@ -81,7 +81,7 @@ def with_structure(
         fit = partial(fit_null_model, replace(trait, structure=Structure(terms | sex)))
         # Where all are related, a rare SNP marks a family, which the mixed model allows for.
         loads = rare_loads(features, fit, of_snps=not found.all_related) if settings.estimate else {}
-    terms |= sex | loads | {f"{name}, squared": load**2 for name, load in loads.items()}
+    terms |= sex | loads | {f"{name} squared": load**2 for name, load in loads.items()}
 
     record: dict[str, Any] = {
         "estimated": settings.estimate,

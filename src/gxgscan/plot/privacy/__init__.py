@@ -180,7 +180,9 @@ def _tables_of_signals(
     # As with allele counts, these would tell which variants the trait chose.
     if len(counts) and not min_count and record.scheme != "effect":
         holders = {str(name): "\t".join(each) for name, each in listed.groupby("variant")["feature"]}
-        genes = set(result.features["feature"]) - hidden  # These stand for the variants of a pathway.
+        # Its genes stand for the variants of a pathway. Beside an anchor, they are no features themselves.
+        pathways = result.features.loc[result.features["kind"] == "pathway", "feature"]
+        genes = {*result.features["feature"], *counts["variant"][counts["feature"].isin(pathways)]} - hidden
         counted = small_groups.protected_variant_counts(counts, tables, holders, fewest)
         is_named = counted["variant"].isin(named | genes) & (counted["carriers"] >= fewest)
         found["variant_counts"] = counted[is_named]

@@ -75,11 +75,10 @@ def hardy_weinberg_departures(
 
     A rare variant is not considered, since its p would tell the status of its few homozygotes.
     """
-    rows = (
-        variants.reindex(columns=["feature", "maf", "p_hwe", "p_hwe_cases"])
-        .set_index("feature")
-        .astype(float)
-    )
+    rows = variants.reindex(columns=["feature", "chrom", "pos", "maf", "p_hwe", "p_hwe_cases"])
+    # A cross has its map in cM alone, and each daughter has her father's X, so X is never in equilibrium.
+    rows = rows[~(rows["chrom"].isin(["X"]) & rows["pos"].isna())]
+    rows = rows.drop(columns=["chrom", "pos"]).set_index("feature").astype(float)
     is_tested = record.samples * rows["maf"] ** 2 >= fewest  # So many homozygotes are expected.
     departs = is_tested & (rows[["p_hwe", "p_hwe_cases"]].min(axis="columns") < SUSPECT_HWE_P)
     # If most of many variants depart, the samples are inbred lines or a cross, and nothing is wrong.
