@@ -12,6 +12,7 @@ from gxgscan.plot.privacy import protect
 from gxgscan.report import write_and_tell
 from gxgscan.report.figures import plan_figures
 from gxgscan.report.results import describe_inflation
+from gxgscan.result.rows import rows_of
 from gxgscan.result.traits import TraitResults
 from tests.report.studies import example, scan
 from tests.report.test_answer import printed, section
@@ -112,3 +113,10 @@ def test_an_inflation_above_its_range_is_remarked_on(power):
     p = np.linspace(0.001, 0.999, len(result.calibration)) ** power
     shown = protect(replace(result, calibration=result.calibration.assign(p_product=p, joint_carriers=0)))
     assert ("above its range" in describe_inflation(shown)) == (power == 3)
+
+
+def test_a_paper_gets_mdrs_best_model_with_its_corrected_p():
+    genotypes, trait = cohort("binary")
+    result = scan(genotypes, trait[::-1], score="ba", folds=5)
+    p = rows_of(result.table, tuple(result.record.best_models["mdr"]["features"]))["p_study"].item()
+    assert f"Its accuracy had a corrected p of {p:.2g}." in section(result, "paper")

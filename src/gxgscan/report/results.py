@@ -16,7 +16,7 @@ from gxgscan.result.study import (
     feature_noun,
     tests_interactions,
 )
-from gxgscan.result.words import counted, listed
+from gxgscan.result.words import ABSENT, counted, listed
 from gxgscan.settings import FEWEST_PEOPLE
 
 _TOLD_IN_FULL = 5
@@ -123,3 +123,5 @@ def _associations(result: ProtectedResult) -> Iterator[str]:
                 f"MDR's best model was {name}, with a testing balanced accuracy of "
                 f"{model['testing accuracy']} and a cross-validation consistency of {model['consistency']}."
             )
+            if model["p_study"] != ABSENT:
+                yield f"Its accuracy had a corrected p of {model['p_study']}."
