@@ -99,3 +99,18 @@ def test_a_sparse_corner_does_not_widen_a_well_measured_product_term():
     assert (cells.cases.iloc[-1], cells.or_lower.iloc[-1]) == (0, 0)
     limits = effects["beta"] + np.array([-Z, Z]) * effects["se"]
     assert (effects["beta_lower"], effects["beta_upper"]) == pytest.approx(limits)
+
+
+@pytest.mark.parametrize(("order", "n", "log_odds"), [(2, 300, 1.2), (3, 1000, 1.0), (3, 400, -0.7)])
+def test_snps_with_a_cell_of_one_status_get_a_finite_interval_that_covers(order, n, log_odds):
+    rng, covered, is_finite = np.random.default_rng(order), [], []
+    for _ in range(120):
+        codes = rng.binomial(2, 0.3, (order, n)).astype(np.int8)
+        values = (rng.logistic(size=n) < log_odds * codes.prod(axis=0) - 0.3) * 1.0
+        _, cells, effect = describe_combination(codes, model_of(values))
+        if (cells[["cases", "controls"]] == 0).any(axis=None):
+            covered.append(effect["beta_lower"] <= log_odds <= effect["beta_upper"])
+            is_finite.append(np.isfinite(effect["beta_upper"] - effect["beta_lower"]))
+    assert len(covered) > 60
+    assert np.mean(is_finite) > 0.8
+    assert np.mean(covered) >= 0.93

@@ -32,6 +32,8 @@ FEW_OUTCOMES = 10
 """A cell with fewer cases or controls than this gets exact limits, since its log odds are far from normal."""
 FEW_OUTCOMES_SHARE = 0.2
 """The product term's interval uses those limits if such cells supply this share of its variance."""
+_IGNORED_CELL = 1e8
+"""A cell whose variance is multiplied by this gets no weight, unless no other cell can stand in for it."""
 SMALLEST_RISK = 1e-7
 """A category without cases has a fitted risk of zero, but the score divides by the risk's variance."""
 RISK_GROUPS = 32
@@ -142,6 +144,12 @@ def wilson_interval(successes: ArrayLike, trials: ArrayLike) -> tuple[Floats, Fl
     centre = (k + Z_95**2 / 2) / (n + Z_95**2)
     margin = Z_95 * np.sqrt(k * (1 - k * reciprocal(n)) + Z_95**2 / 4) / (n + Z_95**2)
     return np.where(k == 0, 0, centre - margin), np.where(k == n, 1, centre + margin)
+
+
+def exact_interval(successes: Floats, failures: Floats) -> tuple[Floats, Floats]:
+    """Return the limits of Clopper and Pearson's 95% interval for each share of successes."""
+    lower = np.where(successes > 0, betaincinv(successes, failures + 1, 1 - UPPER_QUANTILE), 0)
+    return lower, np.where(failures > 0, betaincinv(successes + 1, failures, UPPER_QUANTILE), 1)
 
 
 class LogisticRegression(Regression):
@@ -318,10 +326,7 @@ class _CaseTable:
 
         self._lower, self._upper = wilson_interval(self._cases, regression.cells.counts)
         some, others = self._cases[self._few], self._controls[self._few]
-        self._lower[self._few], self._upper[self._few] = (
-            _exact_lower(some, others),
-            1 - _exact_lower(others, some),
-        )
+        self._lower[self._few], self._upper[self._few] = exact_interval(some, others)
 
         # What the exact limits add to the square of Wald's margin, below and above each cell's effect.
         log_odds = np.clip(logit(regression.predict(full)), -FURTHEST_LOG_ODDS, FURTHEST_LOG_ODDS)
@@ -349,17 +354,27 @@ class _CaseTable:
         return {"odds_ratio": np.exp(log_ratio)} | limits
 
     def product_term(self, beta: Floats, se: Floats) -> Columns:
-        """Add an interval to the product term, which is close to a weighted sum of the cells' effects."""
-        weights, variance = self._regression.product_weights(self._full)
-        from_few = np.vecdot(weights**2, self._full.information.cell_variances * self._few)
+        """Add an interval to the product term, which is close to a weighted sum of the cells' effects.
 
-        def margin(of_positive: Floats, of_negative: Floats) -> Floats:
-            added = np.where(weights**2 > NEGLIGIBLE, np.where(weights > 0, of_positive, of_negative), 0)
-            exact = np.sqrt(Z_95**2 * variance + np.vecdot(weights**2, added))
-            return np.where(from_few >= FEW_OUTCOMES_SHARE * variance, exact, Z_95 * se)
+        A cell of only cases or only controls has no limit on one side. If the other cells can show the
+        product, they give the margin on that side.
+        """
+        information, is_unbounded = self._full.information, np.isinf(self._below + self._above)
+        from_few, margins = self._product_margins(self._full)
+        margins = np.where(from_few >= FEW_OUTCOMES_SHARE, margins, Z_95 * se)
+        if np.isinf(margins).any():
+            ignoring = information.cell_variances * np.where(is_unbounded, _IGNORED_CELL, 1)
+            others = replace(self._full, information=replace(information, cell_variances=ignoring))
+            margins = np.where(np.isinf(margins), self._product_margins(others)[1], margins)
+        return {"beta": beta, "se": se, "beta_lower": beta - margins[0], "beta_upper": beta + margins[1]}
 
-        lower, upper = beta - margin(self._below, self._above), beta + margin(self._above, self._below)
-        return {"beta": beta, "se": se, "beta_lower": lower, "beta_upper": upper}
+    def _product_margins(self, fit: Fit) -> tuple[Floats, Floats]:
+        """Return the share of the product's variance from cells with few outcomes, and its two margins."""
+        weights, variance = self._regression.product_weights(fit)
+        from_few = np.vecdot(weights**2, fit.information.cell_variances * self._few) * reciprocal(variance)
+        added = np.where(weights > 0, [self._below, self._above], [self._above, self._below])
+        added = np.where(weights**2 > NEGLIGIBLE, added, 0)
+        return from_few, np.sqrt(Z_95**2 * variance + np.vecdot(weights**2, added))
 
     def reri(self) -> Columns:
         """Return a 2 x 2 table's relative excess risk due to interaction, 1 - OR01 - OR10 + OR11.
@@ -408,8 +423,3 @@ class _CaseTable:
             if (np.abs(steps) < CONVERGED).all():
                 break
         return np.asarray(distances)
-
-
-def _exact_lower(successes: Floats, failures: Floats) -> Floats:
-    """Return the lower limit of Clopper and Pearson's interval for a share of successes."""
-    return np.where(successes > 0, betaincinv(successes, failures + 1, 1 - UPPER_QUANTILE), 0)

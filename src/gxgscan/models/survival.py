@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.special import betaincinv, gammaincinv, log_expit, logit
+from scipy.special import gammaincinv, log_expit, logit
 
 from gxgscan.data import Floats, Integers
 from gxgscan.errors import InputError
-from gxgscan.models.binary import ALWAYS_EXACT_SAMPLES, FEW_OUTCOMES, logistic_log_odds
+from gxgscan.models.binary import ALWAYS_EXACT_SAMPLES, FEW_OUTCOMES, exact_interval, logistic_log_odds
 from gxgscan.models.cells import Cells, degrees_of_freedom, padding, reciprocal
 from gxgscan.models.cox import PartialLikelihood, RiskSets, had_event, maximise, poisson_likelihood
 from gxgscan.models.family import Family
@@ -322,8 +322,7 @@ def _hazard_ratios(cells: Cells, full: Fit, events: Floats, fitted: Floats) -> C
     # If the two cells had the same hazard, this would be the log of the ratio of their expected events.
     log_fitted = np.log(np.where(fitted > 0, fitted, np.nan))
     balance = log_fitted - log_fitted[reference][:, None] - log_ratio
-    lower = np.where(events > 0, logit(betaincinv(events, theirs + 1, 1 - UPPER_QUANTILE)), -np.inf)
-    upper = np.where(theirs > 0, logit(betaincinv(events + 1, theirs, UPPER_QUANTILE)), np.inf)
+    lower, upper = logit(exact_interval(events, theirs))
     without_events = [(events == 0) & (theirs == 0), events == 0, theirs == 0]
     logs = {
         "hazard_ratio": np.select([reference, *without_events], [0, np.nan, -np.inf, np.inf], log_ratio),
