@@ -16,6 +16,7 @@ from gxgscan.models import QUANTITATIVE
 from gxgscan.result.folder import FORMAT_VERSION
 from gxgscan.result.overview import notes_of
 from gxgscan.search import Ranking, SearchPlan
+from gxgscan.search.mdr import by_consistency
 from gxgscan.search.topk import MAX_CANDIDATES
 from gxgscan.settings import HUB_ROWS, Execution, as_json
 
@@ -119,7 +120,7 @@ def _best_models(plan: SearchPlan, rows: Rows) -> dict[str, Any]:
     if table["z"].notna().any():
         best["entropy"] = model(int(table["z"].argmax()), "z", "p_study")
     if plan.rule.n_folds and len(table):
-        by_order = table.sort_values(["cvc", "ba_test"], ascending=False).drop_duplicates("order")
+        by_order = table.iloc[by_consistency(table["cvc"], table["ba_test"])].drop_duplicates("order")
         overall = by_order.sort_values(["ba_test", "cvc", "order"], ascending=[False, False, True])
         best["mdr"] = model(overall.index[0], "cvc", "ba_test")
         best["mdr_by_order"] = {

@@ -4,7 +4,7 @@ from gxgscan.followup.effects import count_joint_carriers, describe_combination,
 from gxgscan.followup.effort import Tested
 from gxgscan.followup.gene_pairs import gene_pair_table
 from gxgscan.followup.interaction import InteractionTest, interaction_test
-from gxgscan.followup.kept_rows import FollowUp, Search, follow_up
+from gxgscan.followup.kept_rows import FollowUp, Search, follow_up, verdicts_of
 from gxgscan.followup.preparation import RunTests
 from gxgscan.followup.statistics import p_on_all_scales, single_effects, statistics_table, test_combinations
 
@@ -25,4 +25,5 @@ __all__ = [
     "single_effects",
     "statistics_table",
     "test_combinations",
+    "verdicts_of",
 ]

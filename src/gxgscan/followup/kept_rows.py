@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations as subsets, compress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -82,25 +83,47 @@ class FollowUp:
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
-def follow_up(search: Search, tasks: Tasks) -> FollowUp:
-    """Tell interactions from lower-order effects among a search's rows, and group them into signals."""
-    rows, run = search.rows, search.run
-    orders, thresholds = rows["order"].to_numpy(), search.alpha / _column(rows, "correction")
+class _Judgement(NamedTuple):
+    """Each row's tests and verdict."""
+
+    tested: Tested
+    p: Columns
+    found: Evidence
+    linked: NDArray[np.object_]
+    """How the features of a `linked` row are linked."""
+    verdicts: list[str | None]
+    parts: list[Combination | None]
+    """Each row's smallest significant part."""
+
+
+def verdicts_of(search: Search, tasks: Tasks) -> list[str | None]:
+    """Return each row's verdict alone, which takes a small part of the time of `follow_up`."""
+    return _judge(search, tasks).verdicts
+
+
+def _judge(search: Search, tasks: Tasks) -> _Judgement:
+    """Test the rows, correct for the whole search, and look for other explanations."""
+    rows = search.rows
+    orders, corrections = rows["order"].to_numpy(), _column(rows, "correction")
     parts = [_significant_part(each, search.significant) for each in search.combinations]
     has_part = np.array([part is not None for part in parts], dtype=bool)
     among = np.array([search.with_significant_part[order] for order in orders.tolist()], dtype=np.float64)
     # Among m rows with a significant part, chance alone gives one of them a p of about 1/m.
     chance_level = np.where(has_part, np.minimum(search.alpha, 1 / among.clip(min=1)), search.alpha)
     with single_threaded_algebra():
-        # Test, and correct for the whole search.
-        tested = _test(search, thresholds, chance_level, tasks)
+        tested = _test(search, search.alpha / corrections, chance_level, tasks)
         p = {name: tested.columns[name] for name in P_COLUMNS}
-        p["p_interaction_adj"] = np.minimum(p["p_interaction"] * _column(rows, "correction"), 1)
-
-        # Look for other explanations, and give the verdicts.
+        p["p_interaction_adj"] = np.minimum(p["p_interaction"] * corrections, 1)
         found, linked, p["p_plain"] = _find_explanations(search, tested, p, has_part, chance_level)
-        judged = verdicts(orders, _column(rows, "p_study"), found, search.alpha)
+    judged = verdicts(orders, _column(rows, "p_study"), found, search.alpha)
+    return _Judgement(tested, p, found, linked, judged, parts)
 
+
+def follow_up(search: Search, tasks: Tasks) -> FollowUp:
+    """Tell interactions from lower-order effects among a search's rows, and group them into signals."""
+    rows, run, thresholds = search.rows, search.run, search.alpha / _column(search.rows, "correction")
+    tested, p, found, linked, judged, parts = _judge(search, tasks)
+    with single_threaded_algebra():
         # Group the rows that pass, or passed until they were explained, into signals.
         flagged = found.passes | found.confounded | found.scale_dependent
         strength = np.where(found.passes, p["p_interaction"], np.fmin(p["p_best"], p["p_plain"]))

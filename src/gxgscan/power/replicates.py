@@ -9,14 +9,13 @@ from typing import cast
 import numpy as np
 
 from gxgscan.data import Codes, Combination, EffectSelection, Trait
-from gxgscan.engine import BALANCED_ACCURACY
 from gxgscan.features import burden_codes
 from gxgscan.models import fit_null_model
 from gxgscan.power.scenario import INTERACTION, Scenario
 from gxgscan.power.verdict import reaches_interaction, search_codes
 from gxgscan.search import Ranking
+from gxgscan.search.mdr import by_consistency
 from gxgscan.search.pointwise import count_reaching
-from gxgscan.search.topk import best_first
 from gxgscan.settests import SetTester
 from gxgscan.settings import RARE_MAF, SET_TESTS, SIGNIFICANCE, SearchSettings, SetSettings
 from gxgscan.simulate import GenePair, Product
@@ -70,11 +69,7 @@ def _snp_replicate(scenario: Scenario, rng: np.random.Generator) -> dict[str, bo
 def best_combinations(ranking: Ranking) -> tuple[Combination, Combination]:
     """Return the best combination by score, and MDR's: the most folds won, then the best testing accuracy."""
     combinations, columns = ranking.kept_rows(ranking.plan.settings.orders[0])
-    wins = np.nan_to_num(columns["cvc"])
-    tied = np.flatnonzero(wins == wins.max())
-    by_folds = tied[
-        best_first(np.nan_to_num(columns["ba_test"][tied]), combinations[tied], BALANCED_ACCURACY.step)[0]
-    ]
+    by_folds = by_consistency(columns["cvc"], columns["ba_test"])[0]
     return tuple(combinations[0].tolist()), tuple(combinations[by_folds].tolist())
 
 

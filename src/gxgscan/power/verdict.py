@@ -14,9 +14,7 @@ from gxgscan.analysis import analyse
 from gxgscan.data import Codes, EffectSelection, Features, Trait, no_exclusions
 from gxgscan.execution import Tasks, memory_limit_gb
 from gxgscan.features.arrays import feature_table
-from gxgscan.followup import RunTests
-from gxgscan.followup.batches import Batches
-from gxgscan.followup.verdicts import rests_on_sparse_cells
+from gxgscan.followup import RunTests, Search, verdicts_of
 from gxgscan.inputs import Inputs
 from gxgscan.io.structure_files import StructureFiles
 from gxgscan.power.scenario import PlannedSearch
@@ -72,7 +70,7 @@ def reaches_interaction(
 
 
 def _judge(ranking: Ranking, search: PlannedSearch) -> bool:
-    """Apply a run's rule for the verdict to its one pair: on every scale, and without its sparse cells."""
+    """Give a run's one pair its verdict, with the correction of the planned search."""
     plan = ranking.plan
     df = np.count_nonzero(plan.data.observed_levels[:, 1:], axis=1) - 1
     is_main_effect = (
@@ -90,13 +88,6 @@ def _judge(ranking: Ranking, search: PlannedSearch) -> bool:
         scale=None,
         alpha=SIGNIFICANCE,
     )
-    test, pair = run.tests.exact, Batches([(0, 1)], plan.features, Tasks(1))
-    cells = pair.cells([0])
-    if not test.test(cells, pair.ordered)["p_interaction"] * correction <= SIGNIFICANCE:
-        return False
-    if test.has_links and test.test_all_scales(cells, pair.ordered)["p_worst"] * correction > SIGNIFICANCE:
-        return False
-    without_sparse_cells = cells.at_least(plan.trait.family.sparse_cell)
-    return np.array_equal(without_sparse_cells.counts, cells.counts) or not rests_on_sparse_cells(
-        test.test(without_sparse_cells, pair.ordered)["p_interaction"], correction
-    )
+    row = {"order": 2, "score": 0.0, "p_study": np.nan, "correction": correction.item(), "is_candidate": True}
+    found = Search(pd.DataFrame([row]), [(0, 1)], plan.features, run, set(), {2: 0})
+    return verdicts_of(found, Tasks(1)) == ["interaction"]

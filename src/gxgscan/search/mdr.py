@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gxgscan.data import Codes, Floats, Integers
 from gxgscan.engine import BALANCED_ACCURACY, FoldScores, classify_cells, score_folds
@@ -69,6 +70,11 @@ def mean_over_folds(accuracies: Floats) -> Floats:
     known = ~np.isnan(accuracies)
     with np.errstate(invalid="ignore"):
         return np.asarray(np.where(known, accuracies, 0).sum(axis=1) / known.sum(axis=1))
+
+
+def by_consistency(cvc: ArrayLike, ba_test: ArrayLike) -> Integers:
+    """Return the rows as MDR ranks them: by the folds won, then by testing accuracy, then as they stand."""
+    return np.lexsort(-np.array([ba_test, cvc], dtype=np.float64))
 
 
 def risk_maps(combinations: list[Codes], model: NullModel) -> list[Floats]:
