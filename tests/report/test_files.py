@@ -14,7 +14,7 @@ from gxgscan.report import write_report
 from gxgscan.report.cards import card_rows
 from gxgscan.report.methods import methods_paragraph
 from gxgscan.report.page import render_page
-from gxgscan.report.tables import MOST_ROWS, results_table
+from gxgscan.report.tables import MOST_ROWS, sortable_table
 from gxgscan.result import load
 from gxgscan.result.files import REPORT_FILES
 from tests.cli.running import gxgscan
@@ -110,7 +110,7 @@ def test_a_long_table_keeps_the_best_by_gain_as_well_as_by_score():
     result = protect(example("nothing"))
     many = pd.concat([result.table] * 30, ignore_index=True)
     many.loc[many["z"].idxmin(), ["gain", "feature_1"]] = 99.0, "HIGH_GAIN"
-    rows = results_table(replace(result, table=many), many.head(0))["rows"]
+    rows = sortable_table(replace(result, table=many), many.head(0))["rows"]
     assert len(rows) == MOST_ROWS
     assert any(row["label"].startswith("HIGH_GAIN") for row in rows)
 
