@@ -233,10 +233,9 @@ def test_what_the_runs_own_tests_reject_is_no_interaction(runs):
     def without_evidence(result):
         return replace(result, statistics=result.statistics.assign(p_product=0.5, p_all_scales=0.5))
 
-    assert (
-        gx.meta([without_evidence(each) for each in runs]).table.set_index("feature_2")["verdict"]["rs1"]
-        == "unresolved"
-    )
+    outcome = gx.meta([without_evidence(each) for each in runs])
+    assert row_of(outcome.table, PAIR)["verdict"] == "not-significant"
+    assert "1 row would pass by p, but not" in " ".join(repr(outcome).split())
 
 
 def test_main_effects_that_add_on_another_scale_are_no_interaction():

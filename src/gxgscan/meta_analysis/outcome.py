@@ -26,7 +26,7 @@ _ROWS_SHOWN = 10
 _OTHER_VERDICTS = {
     "linked": "significant, but with features so close that one untyped variant could fake it",
     "scale-dependent": "significant, but on another scale the main effects could explain it",
-    "unresolved": "significant only if the effects are taken to be normal, or only through a few people",
+    "unresolved": "significant only through a few people",
 }
 
 
@@ -119,6 +119,14 @@ class MetaAnalysis:
             for verdict, meaning in _OTHER_VERDICTS.items()
             if (count := int((table["verdict"] == verdict).sum()))
         ]
+        by_wald_alone = (table["verdict"] == "not-significant") & (
+            table["p"] * self.run["tests"] <= self.run["alpha"]
+        )
+        if count := int(by_wald_alone.sum()):
+            sentences.append(
+                f"{counted(count, 'row')} would pass by p, but not by the runs' own tests, which also allow "
+                "for a skewed trait and an uneven variance."
+            )
         found = table[table["verdict"] == "interaction"]
         differing = found[found["p_heterogeneity"] * len(found) <= self.run["alpha"]]
         if labels := [combination_label(names) for names in combinations_of(differing)]:

@@ -1,9 +1,9 @@
 """The statistics of a fixed-effect meta-analysis, for all combinations at once.
 
 The cohorts are pooled twice. Their effects, weighted by inverse variance, give the estimate and Wald's `p`.
-But an effect belongs to the trait's own scale, and is far from normal if the trait is skewed or a cell is
-sparse. Each run's own test allows for that. So those tests are pooled too, by Stouffer's method, and they
-decide the verdict.
+But an effect belongs to the trait's own scale, and its standard error misleads if the trait is skewed, its
+variance uneven or a cell sparse. Each run's own test allows for those. So the tests are pooled too, by
+Stouffer's method, and they alone decide the verdict.
 """
 
 from __future__ import annotations
@@ -85,7 +85,7 @@ def verdicts(pooled: pd.DataFrame, linked: Flags, n_tests: int, alpha: float) ->
         "linked": passes & linked,
         "scale-dependent": passes & (pooled["p_all_scales"] * n_tests > alpha),
         "interaction": passes & (pooled["joint_carriers"] >= QUANTITATIVE.sparse_cell),
-        "unresolved": passes | (pooled["p"] * n_tests <= alpha),
+        "unresolved": passes,
     }
     return pd.Series(
         np.select(list(applies.values()), list(applies), "not-significant"), name="verdict", dtype="str"
