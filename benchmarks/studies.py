@@ -135,7 +135,8 @@ def _time_run(command: list, folder: Path, repeats: int) -> tuple[Timing, dict]:
     runs = []
     for _ in range(repeats):
         with chdir(folder), TemporaryDirectory() as out:
-            timing, records = time_process(*command, out), sorted(Path(out).rglob("run.json"))
+            timing = time_process(*command, out)
+            records = sorted(Path(out).rglob("run.json"))
             runs.append((timing, json.loads(records[0].read_text()) if records else {}))
     return min(runs, key=lambda each: each[0].seconds)
 

@@ -67,6 +67,12 @@ def magnitude(values: Vector) -> Vector:
 
 
 @inline
+def with_sign_of(signed: Vector, sizes: Vector) -> Vector:
+    """Return each float32 lane of `sizes`, which are not negative, with the sign bit of `signed`."""
+    return reinterpret(reinterpret(signed, np.int32) >> 31 << 31 | reinterpret(sizes, np.int32), np.float32)
+
+
+@inline
 def _log_above(ratio: Vector) -> Vector:
     """Return an upper bound on ln(ratio) that is within 0.001 of it, in each float32 lane.
 

@@ -122,8 +122,12 @@ def _sum_fold_sides(
     sums[:] = 0
     if tables.in_slots[slot] != features[0]:
         _keep_margin(tables, slot, features[0], carriers, residuals)
-    label_cells(carriers, features, int64(_CELL_SIZE), tables.cell_of)
-    for feature in features[1:]:
+    # The last feature needs no labels, since its state is known from its list.
+    label_cells(carriers, features[:-1], int64(_CELL_SIZE), tables.cell_of)
+    for state in range(1, carriers.n_states if len(features) > 1 else 0):
+        offset = state * size // carriers.n_states
+        _add_terms(tables, in_state(carriers, features[-1], state), offset, residuals)
+    for feature in features[1:-1]:
         _add_terms(tables, carriers_of(carriers, feature), int64(0), residuals)
     for sample in carriers_of(carriers, features[0]):
         tables.cell_of[sample] = 0

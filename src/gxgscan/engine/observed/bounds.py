@@ -6,7 +6,15 @@
 import numpy as np
 from numba import int64
 
-from gxgscan.engine.bounds import FEW_ROUNDINGS, MANY_ROUNDINGS, SAFETY, TINY, g_above, magnitude
+from gxgscan.engine.bounds import (
+    FEW_ROUNDINGS,
+    MANY_ROUNDINGS,
+    SAFETY,
+    TINY,
+    g_above,
+    magnitude,
+    with_sign_of,
+)
 from gxgscan.engine.jit import Array, inline, routine
 from gxgscan.engine.observed.contingency import Pair, SuffixTable, read, read_merged
 from gxgscan.engine.observed.quantized import (
@@ -56,14 +64,14 @@ def deviance_below(table: SuffixTable, called: Array, run: int, quantized: Quant
         residual = first - second * quantized.upper.centre
         total += residual * residual / (second * stretch + magnitude(residual) * skew + lost)
     cells = larger(root(total) - root_error, 0)
-    pooled = root(_term_above(read_merged(table, MAIN_CHANNEL, called, run), quantized.upper))
-    pooled += STEEPEST * root_error
+    of_called = read_merged(table, MAIN_CHANNEL, called, run)
+    pooled = root(_term_above(of_called, quantized.upper)) + STEEPEST * root_error
     lowest = cells * cells - pooled * pooled
     if not quantized.is_rounded:
         return lowest
     # The `dispersion` that divides D is at most 1 over the called samples' share of the variance.
     whole = read_merged(table, MAIN_CHANNEL, called[:1], table.n_cells)[1]
-    uncalled = (whole - read_merged(table, MAIN_CHANNEL, called, run)[1]) * stretch + lost
+    uncalled = (whole - of_called[1]) * stretch + lost
     share = uncalled / whole * (-(quantized.residual_step**2) / quantized.variance_step) + 1
     return smaller(lowest, lowest * larger(share, 0))
 
@@ -84,7 +92,8 @@ def close_bound(table: SuffixTable, called: Array, quantized: QuantizedResiduals
     """Return the close upper bound on D, for a binary trait.
 
     Quantized residuals give a cell's expected cases only within `error`. G is convex in the expected cases,
-    so it is largest at one end of that interval.
+    so it is largest at the end of that interval that is further from the cases. If they lie within it, the
+    residual is at most twice the error, and the cap of 2 gives a bound.
     """
     total, is_rounded = convert(0, np.float32), quantized.is_rounded
     for cell in called:
@@ -98,11 +107,11 @@ def close_bound(table: SuffixTable, called: Array, quantized: QuantizedResiduals
             cases, size, error = residual, second, convert(0, np.float32)
             expected, expected_controls = size * quantized.upper.centre, size * (1 - quantized.upper.centre)
         variance = second * quantized.variance_step
-        most_cases, most_controls = expected + error, expected_controls + error
-        g_statistic = _g_at(cases, size, (most_cases, expected_controls - error), variance)
-        if is_rounded:
-            g_statistic = larger(g_statistic, _g_at(cases, size, (expected - error, most_controls), variance))
-        total += g_statistic * most_cases * most_controls / larger(size * variance, TINY)
+        away = with_sign_of(residual, error)
+        g_statistic = _g_at(cases, size, (expected - away, expected_controls + away), variance)
+        per_variance = convert(1, np.float32) / larger(variance, TINY)
+        term = g_statistic * (expected + error) * (expected_controls + error) / larger(size, 1)
+        total += larger(term, error * error * 8) * per_variance
     return total * SAFETY
 
 

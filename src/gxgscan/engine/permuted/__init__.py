@@ -209,17 +209,19 @@ def _survivors(scorer: _DrawScorer, scan: _DrawScan, suffix: int, draw: int) -> 
 
 
 @routine
-def _score_draw(
-    scorer: _DrawScorer, table: DrawTable, prefix: Array, suffixes: Array, suffix: int, draw: int
+def _score_draws(
+    scorer: _DrawScorer, table: DrawTable, prefix: Array, suffixes: Array, suffix: int, first: int, lanes: int
 ) -> None:
-    """Score one combination exactly in one draw, and keep the score if it is the suffix's best."""
-    if scorer.residuals.binary and scorer.residuals.statistic == DEVIANCE:
-        score = _score_lane(scorer, table, draw % ROW_BITS)
-    else:
-        score = _score_afresh(scorer, prefix, suffixes[suffix], draw)
-    scorer.scores[suffix, draw] = max(scorer.scores[suffix, draw], score)
-    if scorer.thresholds_rise:
-        scorer.thresholds[draw] = max(scorer.thresholds[draw], score)
+    """Score one combination exactly in some `lanes` of the group from `first`, and keep the suffix's best."""
+    while lanes:
+        draw, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
+        if scorer.residuals.binary and scorer.residuals.statistic == DEVIANCE:
+            score = _score_lane(scorer, table, draw % ROW_BITS)
+        else:
+            score = _score_afresh(scorer, prefix, suffixes[suffix], draw)
+        scorer.scores[suffix, draw] = max(scorer.scores[suffix, draw], score)
+        if scorer.thresholds_rise:
+            scorer.thresholds[draw] = max(scorer.thresholds[draw], score)
 
 
 @inline
@@ -270,6 +272,5 @@ def _scan(block: Block, scan: _DrawScan, scorer: _DrawScorer) -> None:
                 while groups:
                     start, groups = first + lowest_bit(groups) * LANES, groups & (groups - 1)
                     survivors = _survivors(scorer, scan, suffix, start)
-                    while survivors:
-                        draw, survivors = start + lowest_bit(survivors), survivors & (survivors - 1)
-                        _score_draw(scorer, table, prefix, block.suffixes, suffix, draw)
+                    if survivors:
+                        _score_draws(scorer, table, prefix, block.suffixes, suffix, start, survivors)

@@ -121,6 +121,8 @@ def _add_term(
     states: int, is_skewed: bool, table: DrawTable, cell: int, sums: Vector, bound: Vector
 ) -> Vector:
     """Return `bound` plus the term of a cell that has these `sums`."""
+    if states == 4 and not table.scales[np.uint64(cell)]:  # Seven cells of two SNPs have a missing call.
+        return bound
     # A slice of `lines` would cost a register for each cell, which the innermost loop cannot spare.
     values, lines, at = convert(sums, np.float32), table.lines, 4 * cell
     scaled = values * lines[np.uint64(at)] - lines[np.uint64(at + 1)]

@@ -29,7 +29,7 @@ _DRAW_ROOT_ERROR = 0.03
 _INT16 = np.iinfo(np.int16).max
 VALUE_COLUMNS = 4 * LANES
 """The columns of a matrix of int16, which takes the place of a bit matrix for quantitative draws."""
-_ROWS_AT_A_TIME, _ROWS_AHEAD = 128, 8
+_ROWS_AT_A_TIME, _ROWS_AHEAD = 128, 24
 
 
 class DrawMatrix(NamedTuple):
