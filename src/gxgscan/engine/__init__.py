@@ -10,6 +10,7 @@ from gxgscan.engine.collapsing import Candidates, choose_variants, chosen_burden
 from gxgscan.engine.costs import (
     CYCLES_PER_SECOND,
     TileSizes,
+    batch_size,
     observed_bytes,
     stratify_if_cheaper,
     tile_width,
@@ -67,6 +68,7 @@ __all__ = [
     "TileSizes",
     "announcing_compilation",
     "arrange_residuals",
+    "batch_size",
     "carrier_counts",
     "choose_variants",
     "chosen_burdens",

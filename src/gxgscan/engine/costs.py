@@ -17,6 +17,7 @@ from gxgscan.engine.observed.estimates import ESTIMATED_FROM_ORDER
 from gxgscan.engine.observed.margins import CACHED_MARGINS, count_cached_margins, count_lists_of
 from gxgscan.engine.observed.quantized import count_channels, words_per_channel
 from gxgscan.engine.packing import carrier_counts, count_states
+from gxgscan.engine.permuted.matrix import DRAWS_PER_BATCH, VALUE_COLUMNS
 from gxgscan.engine.scores import VARIANCE, Residuals
 from gxgscan.engine.simd import LANES, ROW_BITS
 from gxgscan.engine.statistics import DEVIANCE
@@ -25,8 +26,8 @@ from gxgscan.engine.strata import stratified
 CYCLES_PER_SECOND = 3e9
 _BIT_ROW = 4.0
 """The cycles to add one row of a bit matrix."""
-_VALUE_ROW = 40.0
-"""The cycles to add `ROW_BITS` int16 values of one sample."""
+_VALUE_ROW = 10.0
+"""The cycles to add `VALUE_COLUMNS` int16 values of one sample."""
 _LIST = 170.0
 """The cycles to turn one list's bit planes into counts."""
 _PARTITIONED_SAMPLE = 3.5
@@ -41,6 +42,7 @@ _PASS, _PASS_WORD = 110.0, 15.0
 """The cycles to turn the bit planes of one stratum of a list into bytes, and to weight them for one word."""
 _EXACT_CARRIER, _EXACT_CELL = 5.0, 150.0
 """The cycles to add one carrier to an exact table, and to score one of its cells on one split."""
+_VERY_MANY_ROWS = 3000
 _PACKED_WORD = 4.0
 """The cycles to look for one sublist's carriers among 64 samples."""
 _FEWEST_FOR_STRATA = 10**6
@@ -56,6 +58,16 @@ _CHANCE_CANDIDATES = 20.0
 def tile_width(suffix_size: int, n_states: int) -> int:
     """Return the most suffixes in a tile of the observed scan: the whole groups that fit a bit matrix."""
     return int(ROW_BITS // (n_states**suffix_size - 1) // LANES * LANES)
+
+
+def batch_size(residuals: Residuals, level_counts: Integers) -> int:
+    """Return how many draws to make and scan together, for features with these `level_counts`.
+
+    Where quantitative draws add very many double carriers, a block of a full batch would hold so few prefixes
+    that it spent half its time on its tile's margins. A small batch also stays in the CPU's cache.
+    """
+    double_carriers = carrier_counts(level_counts).mean() ** 2 / len(residuals.response)
+    return DRAWS_PER_BATCH if residuals.binary or double_carriers < _VERY_MANY_ROWS else VALUE_COLUMNS
 
 
 def observed_bytes(order: int, n_states: int, residuals: Residuals) -> float:
@@ -189,7 +201,9 @@ def _share_scored(residuals: Residuals, n_levels: int, order: int, n_combination
 
 def _drawn_row_cycles(residuals: Residuals, n_draws: int) -> float:
     """Return the cycles to add one sample in all of `n_draws` draws."""
-    return -(-n_draws // ROW_BITS) * (_BIT_ROW if residuals.binary else _VALUE_ROW)
+    if residuals.binary:
+        return -(-n_draws // ROW_BITS) * _BIT_ROW
+    return -(-n_draws // VALUE_COLUMNS) * _VALUE_ROW
 
 
 def _permuted_cycles(tiles: TileSizes, residuals: Residuals, n_draws: int) -> Floats:

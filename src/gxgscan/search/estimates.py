@@ -11,7 +11,6 @@ import numpy as np
 
 from gxgscan.engine import (
     CYCLES_PER_SECOND,
-    DRAWS_PER_BATCH,
     HIT,
     N_MEASURES,
     Block,
@@ -92,7 +91,7 @@ def search_bytes(plan: SearchPlan) -> float:
         plan.rule.n_folds,
         plan.settings.n_permutations,
     )
-    n_states, batch = count_states(data.given_levels)[0], min(n_draws, DRAWS_PER_BATCH)
+    n_states, batch = count_states(data.given_levels)[0], data.batch_size
     carriers = 4.0 * carrier_counts(data.given_levels).sum()
     carriers += 8.0 * len(data.given_levels) * (n_states - 1) * len(data.residuals.sublist_starts)
     has_cases = plan.trait.n_cases is not None

@@ -16,7 +16,6 @@ from gxgscan import __version__
 from gxgscan.caching import digest_of
 from gxgscan.data import Features, Integers, Trait
 from gxgscan.engine import (
-    DRAWS_PER_BATCH,
     Residuals,
     carrier_counts,
     count_states,
@@ -197,10 +196,10 @@ def _stages(
             )
     if n_draws:
         n_batches, whole = (
-            -(-n_draws // DRAWS_PER_BATCH),
+            -(-n_draws // data.batch_size),
             [k for k in orders if k not in [*dependent, *samples]],
         )
-        fixed = [_schedule(data, k, residuals, min(n_draws, DRAWS_PER_BATCH)) for k in whole]
+        fixed = [_schedule(data, k, residuals, data.batch_size) for k in whole]
         stages.append(Stage(data, rule, scan_batch, fixed, n_batches))
         for number in range(N_SUBSAMPLES if samples else 0):
             boxes = [SampleSchedule.of(each.subsamples[number], data) for each in samples.values()]

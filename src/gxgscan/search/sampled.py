@@ -21,7 +21,6 @@ import numpy as np
 
 from gxgscan.data import Floats, Integers
 from gxgscan.engine import (
-    DRAWS_PER_BATCH,
     PERMUTED_TILE_WIDTH,
     Block,
     TileSizes,
@@ -35,8 +34,8 @@ from gxgscan.search.null_maxima import Tail, fit_tail
 from gxgscan.search.selection import SearchData
 from gxgscan.search.space import SearchSpace
 
-BINARY_SHARE, QUANTITATIVE_SHARE = 1 / 800, 1 / 4000
-"""The share of a large search that is sampled. Either costs at most about half an observed scan."""
+BINARY_SHARE, QUANTITATIVE_SHARE = 1 / 2000, 1 / 4000
+"""The share of a large search that is sampled. Either costs under a fifth of an observed scan."""
 SMALLEST_SAMPLE = 400_000
 """The fewest combinations in a sample. A search of under twice as many is scanned whole."""
 N_SUBSAMPLES = 8
@@ -223,7 +222,7 @@ class SampleSchedule:
         width = np.array([length // -(-length // PERMUTED_TILE_WIDTH)])
         carriers, n_states = np.array([sizes[runs].mean()]), count_states(data.given_levels)[0]
         load = TileSizes(order, order - 1, n_states, data.n_samples, width * 1.0, width, carriers, carriers)
-        cycles = load.cycles(data.residuals, min(data.settings.n_permutations, DRAWS_PER_BATCH))
+        cycles = load.cycles(data.residuals, data.batch_size)
         return cls(np.argsort(data.space.ranking(sizes))[runs], *(float(each[0]) for each in cycles))
 
     @property

@@ -15,7 +15,6 @@ import numpy as np
 from gxgscan.caching import RecentCache
 from gxgscan.data import Codes, EffectSelection, Features, Floats, Integers, dense_rows
 from gxgscan.engine import (
-    DRAWS_PER_BATCH,
     INFORMATION_GAIN,
     PERMUTED_TILE_WIDTH,
     STATISTICS,
@@ -25,6 +24,7 @@ from gxgscan.engine import (
     DrawMatrix,
     NullDraws,
     Residuals,
+    batch_size,
     choose_variants,
     chosen_burdens,
     draw_matrix,
@@ -83,6 +83,8 @@ class SearchData:
         self.given_levels = level_counts(self._given, self.space.members, self.n_samples, threads)
         """The level counts of the features as they were given, from which the work is planned."""
         self.residuals = self._for_search(model.residuals(self.statistic, folds), settings.top)
+        self.batch_size = min(settings.n_permutations, batch_size(self.residuals, self.given_levels))
+        """The draws that are made and scanned together."""
         self._lasting, self._passing = RecentCache(6), RecentCache(2)
 
     def _for_search(self, residuals: Residuals, top: int) -> Residuals:
@@ -100,8 +102,8 @@ class SearchData:
         return self._lasting.get("draws", lambda: self.model.draws(self.settings.seed))
 
     def draw_batch(self, batch: int) -> DrawMatrix:
-        first = batch * DRAWS_PER_BATCH
-        count = min(DRAWS_PER_BATCH, self.settings.n_permutations - first)
+        first = batch * self.batch_size
+        count = min(self.batch_size, self.settings.n_permutations - first)
         on_threads = partial(map_in_order, threads=self.threads)
         return self._passing.get(
             batch, lambda: draw_matrix(self.draws, first, count, self.residuals, on_threads)
@@ -224,8 +226,8 @@ class SearchData:
             for each in scores
         ]
         by_draw = np.empty((n_draws, size), np.uint32)
-        for batch, first in enumerate(range(0, n_draws, DRAWS_PER_BATCH)):
-            by_draw[first : first + DRAWS_PER_BATCH] = self._screen_draws(self.draw_batch(batch), size)
+        for batch, first in enumerate(range(0, n_draws, self.batch_size or 1)):
+            by_draw[first : first + self.batch_size] = self._screen_draws(self.draw_batch(batch), size)
         return np.sort(by_split, axis=1), np.sort(by_draw, axis=1)
 
     def _screen_draws(self, matrix: DrawMatrix, size: int) -> Integers:

@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gxgscan.data import Floats
-from gxgscan.engine import DRAWS_PER_BATCH, Block, scan_permuted
+from gxgscan.engine import Block, scan_permuted
 from gxgscan.search.interactions import InteractionSearch
 from gxgscan.search.packed import PackedFeatures
 from gxgscan.search.sampled import SampleSchedule
@@ -71,7 +71,7 @@ class Stage:
 
     @property
     def draws_per_repeat(self) -> int:
-        return DRAWS_PER_BATCH if self.scan_block is scan_batch else int(self.scan_block is scan_draw)
+        return self.data.batch_size if self.scan_block is scan_batch else int(self.scan_block is scan_draw)
 
     def draws_of(self, repeat: int) -> range:
         """Return where the maxima of a repeat's draws stand in `PartialResult.maxima`."""

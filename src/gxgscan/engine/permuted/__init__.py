@@ -14,7 +14,12 @@ from numba import boolean, int64
 from gxgscan.engine.bounds import FEW_ROUNDINGS
 from gxgscan.engine.jit import Array, inline, kernel, routine, zeros
 from gxgscan.engine.packing import Block, Carriers, in_state, label_cells
-from gxgscan.engine.permuted.bounds import accuracy_may_reach, bound_from_margins, deviance_may_reach
+from gxgscan.engine.permuted.bounds import (
+    accuracy_may_reach,
+    bound_from_margins,
+    deviance_may_reach,
+    quantitative_range,
+)
 from gxgscan.engine.permuted.contingency import (
     CELL_STRIDE,
     GROUPS_PER_ROW,
@@ -36,7 +41,13 @@ from gxgscan.engine.permuted.margins import (
     get_moments,
     list_prefix_carriers,
 )
-from gxgscan.engine.permuted.matrix import DRAWS_PER_BATCH, DrawMatrix, drawn_residual, some_draws
+from gxgscan.engine.permuted.matrix import (
+    DRAWS_PER_BATCH,
+    VALUE_COLUMNS,
+    DrawMatrix,
+    drawn_residual,
+    some_draws,
+)
 from gxgscan.engine.scores import (
     NEGATIVES,
     POSITIVES,
@@ -55,8 +66,8 @@ from gxgscan.engine.statistics import ACCURACY, DEVIANCE
 
 PERMUTED_TILE_WIDTH = 64
 """The most suffixes in a tile. They are few, so that their margins stay in the CPU's cache."""
-_PART_DRAWS, _MANY_ROWS = 128, 400
-"""These affect speed alone. See `_draws_at_a_time`."""
+_MANY_ROWS = 400
+"""It affects speed alone. See `_draws_at_a_time`."""
 
 
 class _DrawScan(NamedTuple):
@@ -74,6 +85,10 @@ class _DrawScan(NamedTuple):
     """The lowest cutoff in each group."""
 
 
+_LEADER = np.dtype([("prefix", np.int64), ("suffix", np.int64), ("at_most", np.float64)])
+"""A combination that may be a draw's best and is not scored yet, with an upper bound on its score."""
+
+
 class _DrawScorer(NamedTuple):
     """What is needed to score single draws exactly. The first fields are from `scan_permuted`."""
 
@@ -86,6 +101,8 @@ class _DrawScorer(NamedTuple):
     thresholds_rise: bool
     scores: Array
     """Suffixes x draws: the best score so far of those that reached the threshold."""
+    leaders: Array
+    """A `_LEADER` for each draw. Its bound is minus infinity while there is none."""
     uncalled_mass: Array
     """(Suffixes, then the prefix) x draws: the sum of |y - mu| over the missing calls."""
     cells: Array
@@ -121,7 +138,8 @@ def scan_permuted(
         zeros((LANES,), np.float32),
     )
     mass = np.zeros((width + 1, DRAWS_PER_BATCH), np.float32)
-    scratch, scores = (mass, empty_tables(1, layout)[0], scan.doubles.cell_of), []
+    leaders = np.full(DRAWS_PER_BATCH, np.array((0, 0, -np.inf), _LEADER))
+    scratch, scores = (leaders, mass, empty_tables(1, layout)[0], scan.doubles.cell_of), []
     step = _draws_at_a_time(block, carriers, residuals)
     for first in range(0, matrix.n_draws, step):
         part = slice(first, min(first + step, matrix.n_draws))
@@ -147,7 +165,7 @@ def _draws_at_a_time(block: Block, carriers: Carriers, residuals: Residuals) -> 
     for features in block[:2]:
         if features.size:
             n_rows *= (carriers.starts[features, -1, -1] - carriers.starts[features, 0, 0]).mean() / n_samples
-    return _PART_DRAWS if n_rows > _MANY_ROWS else DRAWS_PER_BATCH
+    return VALUE_COLUMNS if n_rows > _MANY_ROWS else DRAWS_PER_BATCH
 
 
 @inline
@@ -208,20 +226,52 @@ def _survivors(scorer: _DrawScorer, scan: _DrawScan, suffix: int, draw: int) -> 
     return survivors
 
 
+@inline
+def _keep(scorer: _DrawScorer, suffix: int, draw: int, score: float) -> None:
+    scorer.scores[suffix, draw] = max(scorer.scores[suffix, draw], score)
+    if scorer.thresholds_rise:
+        scorer.thresholds[draw] = max(scorer.thresholds[draw], score)
+
+
+@routine
+def _score_leader(scorer: _DrawScorer, block: Block, draw: int) -> None:
+    """Score a draw's leader exactly if it can still be the best, and clear it."""
+    leader = scorer.leaders[draw]
+    if leader.at_most > scorer.thresholds[draw]:
+        score = _score_afresh(scorer, block.prefixes[leader.prefix], block.suffixes[leader.suffix], draw)
+        _keep(scorer, leader.suffix, draw, score)
+    leader.at_most = -np.inf
+
+
 @routine
 def _score_draws(
-    scorer: _DrawScorer, table: DrawTable, prefix: Array, suffixes: Array, suffix: int, first: int, lanes: int
+    scorer: _DrawScorer, table: DrawTable, block: Block, prefix: int, suffix: int, first: int, lanes: int
 ) -> None:
-    """Score one combination exactly in some `lanes` of the group from `first`, and keep the suffix's best."""
+    """Score one combination exactly in some `lanes` of the group from `first`, and keep the suffix's best.
+
+    A quantitative trait's exact score takes a pass over all samples, and a draw's best is soon beaten again.
+    So where only the best is wanted, the combination waits as that draw's *leader*, and a lower bound on its
+    score raises the threshold.
+    """
+    residuals = scorer.residuals
     while lanes:
         draw, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
-        if scorer.residuals.binary and scorer.residuals.statistic == DEVIANCE:
-            score = _score_lane(scorer, table, draw % ROW_BITS)
+        if residuals.statistic == DEVIANCE and residuals.binary:
+            _keep(scorer, suffix, draw, _score_lane(scorer, table, draw % ROW_BITS))
+        elif residuals.statistic == DEVIANCE and scorer.thresholds_rise:
+            lowest, highest = quantitative_range(table, scorer.layout.called, draw % ROW_BITS, scorer.matrix)
+            if highest > scorer.thresholds[draw]:
+                scorer.thresholds[draw] = max(scorer.thresholds[draw], lowest)
+                _score_leader(scorer, block, draw)
+                leader = scorer.leaders[draw]
+                leader.prefix, leader.suffix, leader.at_most = prefix, suffix, highest
         else:
-            score = _score_afresh(scorer, prefix, suffixes[suffix], draw)
-        scorer.scores[suffix, draw] = max(scorer.scores[suffix, draw], score)
-        if scorer.thresholds_rise:
-            scorer.thresholds[draw] = max(scorer.thresholds[draw], score)
+            _keep(
+                scorer,
+                suffix,
+                draw,
+                _score_afresh(scorer, block.prefixes[prefix], block.suffixes[suffix], draw),
+            )
 
 
 @inline
@@ -273,4 +323,6 @@ def _scan(block: Block, scan: _DrawScan, scorer: _DrawScorer) -> None:
                     start, groups = first + lowest_bit(groups) * LANES, groups & (groups - 1)
                     survivors = _survivors(scorer, scan, suffix, start)
                     if survivors:
-                        _score_draws(scorer, table, prefix, block.suffixes, suffix, start, survivors)
+                        _score_draws(scorer, table, block, row, suffix, start, survivors)
+    for draw in range(matrix.n_draws):
+        _score_leader(scorer, block, draw)

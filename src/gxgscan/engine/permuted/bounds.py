@@ -23,7 +23,7 @@ from gxgscan.engine.bounds import (
 )
 from gxgscan.engine.jit import Array, inline, routine, unrolled
 from gxgscan.engine.packing import column_of
-from gxgscan.engine.permuted.contingency import DrawTable, cell_sums, shape_of
+from gxgscan.engine.permuted.contingency import CELL_STRIDE, DrawTable, cell_sums, shape_of
 from gxgscan.engine.permuted.margins import (
     DoubleCarriers,
     DrawMargins,
@@ -198,6 +198,22 @@ def deviance_may_reach(table: DrawTable, called: Array, lane: int, threshold: Ve
             weight = expected * (count - expected) / (count * variance)
             total += g_above(cases, controls, of_cases, of_controls) * weight
     return at_least(total * SAFETY, threshold)
+
+
+@inline
+def quantitative_range(table: DrawTable, called: Array, lane: int, matrix: DrawMatrix) -> tuple[float, float]:
+    """Return a lower and an upper bound on one draw's quantitative D, from its rounded sums.
+
+    The root of D is the length of a projection of the responses, so rounding moves it by at most the length
+    of the errors. The `dispersion` that divides D is at most 1 over the called samples' share.
+    """
+    of_cells = pooled = n_called = 0.0
+    for cell in called:
+        count, total = get_moments(table.moments, cell)[0], float(table.sums[cell * CELL_STRIDE + lane])
+        of_cells, pooled, n_called = of_cells + total**2 / max(count, 1.0), pooled + total, n_called + count
+    root = math.sqrt(max(of_cells - pooled**2 / max(n_called, 1.0), 0.0)) * matrix.unit
+    lowest = max(root - matrix.rounding, 0.0) ** 2 * n_called / matrix.donors.shape[1]
+    return lowest / SAFETY - MANY_ROUNDINGS, (root + matrix.rounding) ** 2 * SAFETY
 
 
 @inline

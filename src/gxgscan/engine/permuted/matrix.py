@@ -70,7 +70,7 @@ def draw_matrix(
     n_samples, n_matrices = picks.shape[1], -(-count // ROW_BITS)
     binary, response = residuals.binary, residuals.response
     bits = zeros((n_matrices * binary, n_samples * ROW_WORDS), np.uint64)
-    n_rounded = 0 if binary else n_matrices * ROW_BITS // VALUE_COLUMNS
+    n_rounded = 0 if binary else -(-count // VALUE_COLUMNS)
     rounded = zeros((n_rounded, n_samples * VALUE_COLUMNS), np.int16)
     mass = np.ones(DRAWS_PER_BATCH, np.float32)
     if binary:
