@@ -57,6 +57,18 @@ def test_strata_change_no_row_of_a_search_that_prunes_most(monkeypatch, cohort, 
     pd.testing.assert_frame_equal(case.scan(**settings).table, expected, rtol=1e-9)
 
 
+@each_cohort
+def test_a_very_large_search_finds_the_same_fold_winners_among_its_kept_rows(monkeypatch, cohort):
+    use_strata(monkeypatch)
+    case = make_case(1500, 200, **cohort)
+    among_all = case.scan(n_permutations=0, folds=10)
+    monkeypatch.setattr(selection, "FEWEST_FOR_KEPT_WINNERS", 1000)
+    among_kept = case.scan(n_permutations=0, folds=10)
+    assert (among_all.run["fold_winners"], among_kept.run["fold_winners"]) == ("all", "kept")
+    assert case.scan(n_permutations=0, folds=10, top=10).run["fold_winners"] == "all"
+    pd.testing.assert_frame_equal(among_kept.table, among_all.table, rtol=1e-9)
+
+
 @pytest.mark.parametrize("trait", ["adjusted", "adjusted quantitative"])
 def test_a_threshold_at_a_scores_own_value_lets_it_through_but_not_without_the_margin(trait):
     case = make_case(1200, 40, trait=trait, missing=0.01, signal=1)

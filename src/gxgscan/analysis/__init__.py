@@ -129,5 +129,7 @@ def _check_and_announce_search(
         )
     if execution.messages:
         lines = overview_of_pairs(plan.n_combinations, plan.testable_pairs)
+        if plan.fold_winners == "kept":
+            lines.append(("Folds", "The search is so large that cvc counts wins among the kept rows only."))
         blank_line = ("", "")
         execution.say(overview.as_text([*lines, blank_line]))

@@ -67,6 +67,7 @@ def run_record(
         "counts": features.counts | counts,
         "notes": notes_of(features, trait),
         "null": ranking.null_record,
+        "fold_winners": plan.fold_winners,
         "best_models": _best_models(plan, rows),
         "hubs": _hubs(ranking, rows),
         "interactions": _interaction_record(ranking, run),

@@ -75,6 +75,13 @@ class SearchPlan:
         return self.features.pairs is not None or bool(set(self.settings.restrictions) - {"screen"})
 
     @property
+    def fold_winners(self) -> str | None:
+        """Where the highest order's fold winners are sought: among `all` combinations, or the `kept` rows."""
+        if not self.rule.n_folds:
+            return None
+        return "all" if self.data.seeks_fold_winners(max(self.orders)) else "kept"
+
+    @property
     def null_method(self) -> str | None:
         return ("sampled" if self.is_sampled else "complete") if self.settings.n_permutations else None
 

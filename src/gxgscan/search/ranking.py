@@ -177,6 +177,13 @@ def _cross_validate(data: SearchData, combinations: Integers, winners: TopK) -> 
         scores = FoldScores(*np.stack(by_fold, axis=2))
     else:
         scores = fold_scores(data.all_features, combinations, threads)
+    if not data.seeks_fold_winners(combinations.shape[1]):
+        hits = np.zeros(scores.training_score.size, winners.hits.dtype)
+        hits["score"], hits["split"] = (
+            scores.training_score.ravel(),
+            np.arange(len(hits)) % residuals.n_folds + 1,
+        )
+        winners = TopK(combinations.repeat(residuals.n_folds, axis=0), hits).fold_winners(data.statistic)
     best = winners.hits["score"]
     # Where no combination scores above zero, all share the fold. Under a screen a row can beat a
     # fold's best without having passed that fold's screen.

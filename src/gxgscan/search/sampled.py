@@ -35,7 +35,7 @@ from gxgscan.search.selection import SearchData
 from gxgscan.search.space import SearchSpace
 
 BINARY_SHARE, QUANTITATIVE_SHARE = 1 / 2000, 1 / 4000
-"""The share of a large search that is sampled. Either costs under a fifth of an observed scan."""
+"""The share of a large search that is sampled. Either costs a small part of an observed scan."""
 SMALLEST_SAMPLE = 400_000
 """The fewest combinations in a sample. A search of under twice as many is scanned whole."""
 N_SUBSAMPLES = 8

@@ -43,6 +43,10 @@ from gxgscan.settings import SearchSettings
 _CODES_AT_A_TIME = 2**22
 
 
+FEWEST_FOR_KEPT_WINNERS, _FEWEST_KEPT = 10**9, 1000
+"""From this many combinations, and lists of this length, `SearchData.seeks_fold_winners` is false."""
+
+
 class Resample(NamedTuple):
     """The trait that features are chosen on: a fold's training set, a null draw, or neither."""
 
@@ -112,6 +116,16 @@ class SearchData:
     def is_trait_dependent(self, order: int) -> bool:
         """A screen keeps the best single features, so it changes nothing at order 1."""
         return self.candidates is not None or (self.screen_size is not None and order > 1)
+
+    def seeks_fold_winners(self, order: int) -> bool:
+        """Return whether the scan seeks each fold's best among all combinations, or only the kept rows count.
+
+        A fold's winner nearly always scores high on all samples too. In a very large search, looking for the
+        exceptions would take a tenth of the time.
+        """
+        is_large = self.planned_space(order).index(order).size >= FEWEST_FOR_KEPT_WINNERS
+        is_safe = self.residuals.is_stratified and self.settings.top >= _FEWEST_KEPT
+        return not (is_large and is_safe) or self.is_trait_dependent(order)
 
     def planned_space(self, order: int) -> SearchSpace:
         """Return a space with as many combinations as that of any fold or draw, before any is chosen."""

@@ -69,6 +69,12 @@ class Stage:
         """Whether this stage scans the trait less its main effects, for interactions alone."""
         return self.interactions is not None and len(self.interactions.adjusted_for) > 0
 
+    @cached_property
+    def skips_folds(self) -> bool:
+        """Whether `scan_trait` leaves the folds to the kept rows, or to stages with features of their own."""
+        order = self.schedules[0].order
+        return self.data.is_trait_dependent(order) or not self.data.seeks_fold_winners(order)
+
     @property
     def draws_per_repeat(self) -> int:
         return self.data.batch_size if self.scan_block is scan_batch else int(self.scan_block is scan_draw)
@@ -149,8 +155,8 @@ class Stage:
 
 def scan_trait(stage: Stage, packed: PackedFeatures, piece: Piece, thresholds: Floats) -> PartialResult:
     order = piece.block.order
-    if stage.data.is_trait_dependent(order):
-        thresholds[1 : 1 + stage.rule.n_folds] = np.inf  # Each fold has features of its own.
+    if stage.skips_folds:
+        thresholds[1 : 1 + stage.rule.n_folds] = np.inf
     critical = stage.interactions.critical_values(order, packed) if stage.interactions else None
     best, candidates = packed.find_best(piece.block, stage.rule, thresholds, critical)
     return PartialResult({order: best}, candidates={order: candidates})

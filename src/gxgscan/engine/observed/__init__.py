@@ -164,12 +164,13 @@ def _less_margin(threshold: Vector, residuals: Residuals) -> Vector:
 
 @pasted
 def _scan_prefix(
-    margins: MarginalTables, scorer: ExactScorer, finder: InteractionFinder, prefix: int
+    margins: MarginalTables, scorer: ExactScorer, finder: InteractionFinder, prefix: int, with_strata: float
 ) -> None:
     """Count, complete and bound the tables of one prefix, and score the combinations that survive.
 
     `first_margin` and `second_margin` are slots of `margins`. For a pair there is no second margin, and
-    `of_prefix` is a lower bound on the score of the prefix's one feature.
+    `of_prefix` is a lower bound on the score of the prefix's one feature. `with_strata` is from
+    `_least_with_strata`.
     """
     start, stop = scorer.block.suffix_ranges[prefix]
     thresholds, lower_bounds = scorer.thresholds, margins.lower_bounds
@@ -178,7 +179,6 @@ def _scan_prefix(
     first_margin = scorer.block.prefixes.shape[1] - 1
     second_margin = count_prefix(margins, scorer.block, prefix, scorer.carriers, groups)
     of_prefix = convert(0, np.float32)
-    with_strata = _least_with_strata(scorer) if scorer.residuals.is_stratified else np.inf
     most_copies, prefix_critical = scorer.copies.most[prefix], finder.prefix_critical[prefix]
     for group in range(groups[0], groups[1]):
         first = group * LANES
@@ -226,8 +226,11 @@ def _scan(
     margins: MarginalTables, scorer: ExactScorer, finder: InteractionFinder, resume: int, batch: int
 ) -> int:
     """Scan from the prefix `resume` until there are `batch` hits. Return the prefix to go on from."""
+    n_hits, with_strata = -1, np.inf
     for prefix in range(resume, len(scorer.block.prefixes)):
         if scorer.n_hits[0] >= batch:
             return prefix
-        _scan_prefix(margins, scorer, finder, prefix)
+        if scorer.n_hits[0] > n_hits:  # Only a hit can have raised a threshold.
+            n_hits, with_strata = scorer.n_hits[0], _least_with_strata(scorer)
+        _scan_prefix(margins, scorer, finder, prefix, with_strata)
     return len(scorer.block.prefixes)
