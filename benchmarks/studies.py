@@ -209,11 +209,11 @@ def other_commands(options):
             yield row(size, ["sets", *inputs], partial(gx.set_tests, genotypes, trait))
             replicating = partial(gx.replicate, gx.load(run), genotypes, trait, top=20)
             yield row(size, ["replicate", run, *inputs, "--top", 20], replicating)
-            # A second cohort of the same size would cost the same.
-            other = run.with_name(f"{cohort}-other")
-            time_process(
-                *GXGSCAN, *Study("", cohort, study.options | {"trait": "event"}).arguments(), "--out", other
-            )
+            # A second cohort of this size would cost the same. `meta` refuses the very same samples twice.
+            other, fewer = run.with_name(f"{cohort}-other"), options.scratch / "fewer.txt"
+            fewer.write_text("\n".join(trait.samples[10:]) + "\n")
+            second = Study("", cohort, study.options | {"trait": "event", "keep": fewer})
+            time_process(*GXGSCAN, *second.arguments(), "--out", other)
             yield row(f"{size}, 20 anchors", ["meta", run, other], partial(gx.meta, [run, other]))
     for n_samples in (2000, 100_000):
         arguments = ["power", "--model", "gene-exposure", "--samples", n_samples, "--tests", 1000]
