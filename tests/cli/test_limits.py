@@ -99,6 +99,15 @@ def test_the_estimate_is_within_a_factor_of_two(n_samples, n_snps, settings, tim
     assert 0.5 < scan(dry_run=True).seconds / scan().run["seconds"]["total"] < 2
 
 
+def test_the_estimate_counts_only_the_burdens_that_are_saved(array, monkeypatch):
+    monkeypatch.setattr("gxgscan.analysis.estimate._SECONDS_PER_CALL", 1.0)
+    monkeypatch.setattr("gxgscan.analysis.burdens.MAX_CELLS", 0)
+    monkeypatch.setattr("gxgscan.analysis.burdens.MAPPED_FEATURES", 4)
+    features, trait = array.cohort.features, array.cohort.trait
+    estimate = gx.scan(features, trait, dry_run=True, out="unused", save_burdens=True)
+    assert estimate.seconds == pytest.approx(4 * len(trait.samples), rel=0.05)
+
+
 def test_a_merge_of_one_part_in_a_billion_is_refused_at_once(array, tmp_path):
     succeed("snps", array.genotypes, "--part", "999999999/999999999", "--out", tmp_path)
     said = refuse("merge", tmp_path, "--out", tmp_path / "whole")

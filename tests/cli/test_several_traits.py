@@ -123,6 +123,12 @@ def test_a_dry_run_writes_nothing(command, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_dry_run_counts_the_start_once_and_each_trait_s_tables(command, monkeypatch):
+    monkeypatch.setattr("gxgscan.analysis.estimate.START_SECONDS", 5 * 3600)
+    monkeypatch.setattr("gxgscan.analysis.estimate.WRITING_SECONDS", 3600)
+    assert "about 8.0 h" in succeed(*command, "--trait", ",".join(TRAITS), "--dry-run").out
+
+
 def test_a_scale_that_a_later_trait_lacks_is_refused_at_once(command, decodings, tmp_path):
     assert "the trait height" in refuse(
         *command, "--trait", "ill,height", "--scale", "risk", "--out", tmp_path

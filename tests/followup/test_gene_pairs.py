@@ -88,6 +88,15 @@ def test_every_gene_pair_of_a_small_search_is_listed_whatever_top_is():
     assert table.loc["AC", "n_pairs"] == table.loc["AF", "n_pairs"] == 5
 
 
+def test_a_dry_run_counts_regressions_only_where_all_snp_pairs_are_ranked(monkeypatch):
+    features = cohort()[0]
+    monkeypatch.setattr(gene_pairs, "MOST_GENE_PAIRS", 10)
+    assert gene_pairs.count_regressions(features) == 20
+    assert gene_pairs.count_regressions(replace(features, table=features.table.drop(columns="gene"))) == 0
+    monkeypatch.setattr(gene_pairs, "MOST_SNP_PAIRS", 10)
+    assert gene_pairs.count_regressions(features) == 0
+
+
 def test_a_pair_that_main_effects_explain_does_not_count():
     features, snps, noise = cohort()
     _, table = pairs_of(features, np.exp(0.5 * (snps["A2"] + snps["B1"] + noise)))

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from gxgscan.analysis import saving
 from gxgscan.analysis.clock import StageClock
-from gxgscan.analysis.estimate import check_limits, estimate, past_memory_limit
+from gxgscan.analysis.estimate import check_limits, estimate_run, past_memory_limit
 from gxgscan.analysis.restricting import restrict_search
 from gxgscan.assembly import assemble_result
 from gxgscan.data import Features, Integers, Trait
@@ -55,7 +55,7 @@ def analyse(
             model = fit_null_model(trait, execution.max_memory_gb)
             plan = _plan(features, trait, model, settings, inputs, execution)
             if execution.dry_run:
-                return estimate(plan, inputs, execution, clock.elapsed())
+                return estimate_run(plan, inputs, execution, clock.elapsed())
             if execution.out and not checkpoint_file:  # A finished run is being resumed.
                 return saving.reopen(plan, execution.out, execution)
             _check_and_announce_search(plan, inputs, execution, clock.elapsed())

@@ -19,10 +19,15 @@ MAX_CELLS = 20_000_000
 """A larger table keeps only the features of the leading rows, and at least `MAPPED_FEATURES` of them."""
 
 
+def most_features(n_samples: int) -> int:
+    """Return the number of features that the table can hold."""
+    return max(MAX_CELLS // n_samples, MAPPED_FEATURES)
+
+
 def save_burdens(result: Result, plan: SearchPlan, folder: Path) -> str:
     """Write the table and a record of what its columns are. Return a sentence about it for the user."""
     names = searched = result.features["feature"].tolist()
-    most = max(MAX_CELLS // plan.data.n_samples, MAPPED_FEATURES)
+    most = most_features(plan.data.n_samples)
     if len(searched) > most:
         leading = combinations_of(by_interest(result.table, result.signals))
         names = list(dict.fromkeys(name for row in leading for name in row))[:most]

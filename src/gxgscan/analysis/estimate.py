@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from gxgscan import followup
+from gxgscan.analysis.burdens import most_features
 from gxgscan.assembly.judging import CALIBRATION_ROWS, MOST_STATISTICS
 from gxgscan.assembly.tables import observed_features
 from gxgscan.data import Codes, SparseCodes
@@ -26,15 +27,16 @@ from gxgscan.errors import LimitError
 from gxgscan.execution import Tasks, available_threads, memory_limit_gb
 from gxgscan.followup.batches import Batches
 from gxgscan.followup.effort import FOR_CALIBRATION, FOR_ROWS, FOR_STATISTICS, Allowance, Effort, test_rows
+from gxgscan.followup.gene_pairs import count_regressions
 from gxgscan.inputs import Inputs
 from gxgscan.models import single_threaded_algebra
 from gxgscan.search import Estimate, SearchPlan
 from gxgscan.search.estimates import search_bytes, search_seconds, timed
 from gxgscan.settings import Execution
 
-START_SECONDS, WRITING_SECONDS, REPORT_SECONDS = 1.0, 0.7, 2.5
+START_SECONDS, WRITING_SECONDS, REPORT_SECONDS = 1.5, 0.3, 2.0
 """The time to import the libraries, to write a small run's tables, and to draw its report."""
-_SECONDS_PER_ROW, _SECONDS_PER_CALL = 3e-5, 3e-7
+_SECONDS_PER_ROW, _SECONDS_PER_CALL = 3e-5, 2e-7
 """The time to write one row of a long table, and one call of `burdens.tsv`."""
 _LIBRARY_BYTES = 0.3e9
 _FOLLOW_UP_BYTES_PER_SAMPLE, _BYTES_PER_STATISTIC = 1000, 600
@@ -49,7 +51,7 @@ _HOPELESS_SECONDS = 365 * 86400
 _WAYS_OUT = "Narrow it with `screen` or `anchor`, lower `order` or `n_permutations`, "
 
 
-def estimate(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: float) -> Estimate:
+def estimate_run(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: float) -> Estimate:
     """Estimate the whole run, and say whether it would be refused. It has `spent` seconds so far."""
     seconds = math.nan
     if not (refusal := past_memory_limit(plan, inputs, execution)):
@@ -67,13 +69,24 @@ def estimate(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: floa
     )
 
 
+def for_all_traits(estimates: Sequence[Estimate], inputs: Inputs) -> Estimate:
+    """Return the estimate for several traits in one process, with the counts of the largest search."""
+    repeated_starts = START_SECONDS * _is_command(inputs) * (len(estimates) - 1)
+    return replace(
+        max(estimates, key=lambda each: sum(each.combinations.values())),
+        seconds=sum(each.seconds for each in estimates) - repeated_starts,
+        memory_gb=max(each.memory_gb for each in estimates),
+        refusal=next((each.refusal for each in estimates if each.refusal), None),
+    )
+
+
 def check_limits(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: float) -> None:
     """Refuse a run whose estimate is past a limit. One that is far within its time is spared the timing."""
     generous = _SURELY_WITHIN * (_modelled_seconds(plan, execution) + _pointwise_seconds(plan) + 600)
     if spent + generous < 3600 * execution.max_hours:
         refusal = past_memory_limit(plan, inputs, execution)
     else:
-        refusal = estimate(plan, inputs, execution, spent).refusal
+        refusal = estimate_run(plan, inputs, execution, spent).refusal
     if refusal:
         raise LimitError(refusal)
 
@@ -127,7 +140,8 @@ def _seconds(plan: SearchPlan, inputs: Inputs, execution: Execution, spent: floa
     if execution.out or _is_command(inputs):
         n_rows = len(plan.features) + len(plan.features.variants) + _count_statistics(plan)
         seconds += WRITING_SECONDS + _SECONDS_PER_ROW * n_rows + REPORT_SECONDS * execution.report
-        seconds += _SECONDS_PER_CALL * len(plan.features) * plan.data.n_samples * execution.save_burdens
+        n_calls = min(len(plan.features), most_features(plan.data.n_samples)) * plan.data.n_samples
+        seconds += _SECONDS_PER_CALL * n_calls * execution.save_burdens
     return seconds
 
 
@@ -198,6 +212,7 @@ def _follow_up_seconds(plan: SearchPlan) -> float:
                 min(CALIBRATION_ROWS, n_searched) * bool(settings.n_permutations), FOR_CALIBRATION
             )
             seconds += testing(min(_KEPT_ROWS_TESTED + min(n_associated, settings.top), n_searched), FOR_ROWS)
+            seconds += testing(count_regressions(features) * (order == 2), FOR_CALIBRATION)
         n_described = min(_ROWS_DESCRIBED * (1 + bool(n_associated)), n_searched)
         return seconds + _FITS_PER_DESCRIPTION * testing(n_described, Allowance(math.inf, math.inf))
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gxgscan.analysis import analyse, saving
+from gxgscan.analysis.estimate import for_all_traits
 from gxgscan.errors import InputError
 from gxgscan.inputs import Inputs
 from gxgscan.inputs.files import open_files
@@ -49,7 +50,8 @@ def analyse_traits(
             with _naming(name):
                 outcomes[name] = analyse(inputs, settings, own)
         if execution.dry_run:
-            return _total([each for each in outcomes.values() if isinstance(each, Estimate)])
+            estimates = [each for each in outcomes.values() if isinstance(each, Estimate)]
+            return for_all_traits(estimates, each_trait[0])
         if execution.part:
             return None
         results = TraitResults({name: each for name, each in outcomes.items() if isinstance(each, Result)})
@@ -94,13 +96,3 @@ def _claim_folders(
             with saving.claim_for_run(inputs, own):
                 pass
         yield
-
-
-def _total(estimates: Sequence[Estimate]) -> Estimate:
-    """Return the estimate for all traits, with the counts of the largest search among them."""
-    return replace(
-        max(estimates, key=lambda each: sum(each.combinations.values())),
-        seconds=sum(each.seconds for each in estimates),
-        memory_gb=max(each.memory_gb for each in estimates),
-        refusal=next((each.refusal for each in estimates if each.refusal), None),
-    )

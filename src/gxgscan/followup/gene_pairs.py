@@ -135,6 +135,12 @@ def gene_pair_table(
     return _one_row_each(pairs, features), n_searched
 
 
+def count_regressions(features: Features) -> int:
+    """Return about how many regressions `gene_pair_table` adds to a search of all pairs."""
+    n_pairs = math.comb(features.table["gene"].count(), 2) if "gene" in features.table else 0
+    return min(n_pairs, MOST_GENE_PAIRS * TESTED_PER_GENE_PAIR) if n_pairs <= MOST_SNP_PAIRS else 0
+
+
 def _snp_pairs(combinations: object) -> pd.DataFrame:
     return pd.DataFrame(np.array(combinations, dtype=np.int64).reshape(-1, 2), columns=_SNPS)
 
