@@ -17,7 +17,7 @@ from numba import int64
 from gxgscan.engine.counting import empty_list, locate_column
 from gxgscan.engine.jit import Array, Map, inline, kernel, pasted, routine, zeros
 from gxgscan.engine.scores import Residuals
-from gxgscan.engine.simd import LANES, ROW_WORDS, at_least, bit_count, load, lowest_bit
+from gxgscan.engine.simd import LANES, ROW_WORDS, append_chosen, at_least, bit_count, load
 
 MAX_LEVELS = 8
 _MISSING = -1
@@ -46,10 +46,25 @@ class Carriers(NamedTuple):
     """For each feature, 1 plus the number before it that have the same carriers and are of its kind."""
 
 
+class _Scratch(NamedTuple):
+    """Room for listing one feature's carriers. A *word* has one bit for each of `LANES` samples."""
+
+    padded: Array
+    """The feature's codes, from `_read`."""
+    words: Array
+    """The numbers of the words that hold a sample of one state."""
+    flags: Array
+    """The bits of each of those words."""
+    rows: Array
+    """The feature's lists. They are made here, since appending writes past their end."""
+    lanes: Array
+    """The numbers from 0 to `LANES` - 1."""
+
+
 @inline
 def _from_level(codes: Array, word: int, level: int) -> int:
-    """Return one bit for each of the 64 samples of a word, set where the code is at least `level`."""
-    return at_least(load(codes, 64 * word), level) | at_least(load(codes, 64 * word + LANES), level) << LANES
+    """Return one bit for each sample of a word, set where the code is at least `level`."""
+    return at_least(load(codes, LANES * word), level)
 
 
 @inline
@@ -71,10 +86,21 @@ def _count_levels(codes: Array, padded: Array, counts: Array) -> None:
         from_level = codes.shape[1]
         for level in range(MAX_LEVELS + 1):
             from_next = 0
-            for word in range(len(padded) // 64 if from_level else 0):
+            for word in range(len(padded) // LANES if from_level else 0):
                 from_next += bit_count(_from_level(padded, word, level))
             counts[feature, level], from_level = from_level - from_next, from_next
         counts[feature, MAX_LEVELS + 1] = from_level
+
+
+@inline
+def _find_words(scratch: _Scratch, level: int) -> int:
+    """Fill `scratch.words` and `scratch.flags` for the samples at one level. Return the number of words."""
+    n_words = 0
+    for word in range(len(scratch.words)):
+        flags = _from_level(scratch.padded, word, level) ^ _from_level(scratch.padded, word, level + 1)
+        scratch.words[np.uint64(n_words)], scratch.flags[np.uint64(n_words)] = word, flags
+        n_words += flags != 0
+    return n_words
 
 
 @kernel
@@ -82,8 +108,7 @@ def _list_carriers(
     codes: Array,
     levels: Array,
     sublists: Array,
-    padded: Array,
-    flags: Array,
+    scratch: _Scratch,
     starts: Array,
     rows: Array,
     digests: Array,
@@ -91,26 +116,25 @@ def _list_carriers(
     """Write the carriers of `codes` (features x samples) to `rows`, from `starts[feature, 0, 0]` on.
 
     It also fills in each feature's other `starts`. `levels` (features x (states - 1)) is the code of each
-    listed state, and `sublists` is from `_sublist_flags`. `padded` and `flags` are scratch for one
-    feature's codes and bits. Each feature's carriers are mixed into its entry of `digests`.
+    listed state, and `sublists` is from `_sublist_flags`. Each feature's carriers are mixed into its entry
+    of `digests`.
     """
+    words, flags, lanes = scratch.words, scratch.flags, load(scratch.lanes, 0)
     for feature in range(len(codes)):
-        _copy(codes[feature], padded)
-        at, digest = starts[feature, 0, 0], digests[feature]
+        _copy(codes[feature], scratch.padded)
+        first, end, digest = starts[feature, 0, 0], int64(0), digests[feature]
         for state in range(levels.shape[1]):
-            level = levels[feature, state]
-            for word in range(len(flags)):
-                flags[word] = _from_level(padded, word, level) ^ _from_level(padded, word, level + 1)
-                digest = (digest ^ flags[word]) * _MULTIPLIER
+            n_words = _find_words(scratch, levels[feature, state])
+            for at in range(n_words):
+                digest = (digest ^ flags[at] ^ (state * len(words) + words[at]) << LANES) * _MULTIPLIER
                 digest ^= digest >> 29 & 0x7FFFFFFFF
             for sublist in range(len(sublists)):
-                starts[feature, state, sublist] = at
-                for word in range(len(flags)):
-                    members = flags[word] & sublists[sublist, word]
-                    while members:
-                        rows[np.uint64(at)] = 64 * word + lowest_bit(members)
-                        at, members = at + 1, members & (members - 1)
-            starts[feature, state, len(sublists)] = at
+                starts[feature, state, sublist] = first + end
+                for at in range(n_words):
+                    members = flags[at] & int64(sublists[sublist, words[at]])
+                    end = append_chosen(scratch.rows, end, lanes + LANES * words[at], members)
+            starts[feature, state, len(sublists)] = first + end
+        _copy(scratch.rows[:end], rows[first:])
         digests[feature] = digest
 
 
@@ -123,7 +147,7 @@ def _read(read: ReadCodes, chunk: slice) -> tuple[Array, Array]:
     """Return a chunk's codes in the form that the kernels take, and a row padded to whole words."""
     codes = np.ascontiguousarray(read(chunk), np.int8).view()
     codes.flags.writeable = False
-    return codes, np.full(-(-codes.shape[1] // 64) * 64, _MISSING, np.int8)
+    return codes, np.full(-(-codes.shape[1] // LANES) * LANES, _MISSING, np.int8)
 
 
 def count_levels(read: ReadCodes, n_features: int, n_samples: int, map_chunks: Map = map) -> Array:
@@ -181,16 +205,9 @@ def pack(
 
     def fill(chunk: slice) -> None:
         codes, padded = _read(read, chunk)
-        _list_carriers(
-            codes,
-            levels[chunk],
-            sublists,
-            padded,
-            np.empty_like(sublists[0]),
-            starts[chunk],
-            rows,
-            digests[chunk],
-        )
+        words, flags = np.empty((2, sublists.shape[1]), np.int64)
+        scratch = _Scratch(padded, words, flags, empty_list(n_samples), np.arange(LANES, dtype=np.uint32))
+        _list_carriers(codes, levels[chunk], sublists, scratch, starts[chunk], rows, digests[chunk])
 
     list(map_chunks(fill, _chunks(n_features, n_samples)))
     return Carriers(rows, starts, n_states, n_levels, _number_copies(digests))
@@ -205,11 +222,11 @@ def _number_copies(digests: Array) -> Array:
 
 
 def _sublist_flags(residuals: Residuals) -> Array:
-    """Return sublists x 64-bit words, with one bit for each sample that is in the sublist."""
+    """Return sublists x words, with one bit for each sample that is in the sublist."""
     sizes = np.diff(residuals.sublist_starts)
-    flags = np.zeros((len(sizes), -(-len(residuals.response) // 64) * 64), bool)
+    flags = np.zeros((len(sizes), -(-len(residuals.response) // LANES) * LANES), bool)
     flags[np.repeat(np.arange(len(sizes)), sizes), residuals.by_sublist] = True
-    return np.packbits(flags, axis=1, bitorder="little").view(np.int64)
+    return np.packbits(flags, axis=1, bitorder="little").view(np.uint32)
 
 
 @pasted
