@@ -34,12 +34,13 @@ from gxgscan.engine.observed.interactions import (
 )
 from gxgscan.engine.observed.margins import (
     MarginalTables,
-    complete_channel,
+    complete_main_channel,
+    complete_other_channels,
     count_prefix,
     empty_marginal_tables,
     table_of,
 )
-from gxgscan.engine.observed.quantized import MAIN_CHANNEL, QuantizedResiduals
+from gxgscan.engine.observed.quantized import QuantizedResiduals
 from gxgscan.engine.packing import Block, Carriers
 from gxgscan.engine.scores import Residuals, cell_layout, empty_tables
 from gxgscan.engine.simd import (
@@ -132,8 +133,9 @@ def _survivors(
     table = table_of(margins, split)
     whole = table_of(margins, int64(0))
     survivors = at_least(above, threshold)
-    for channel in range(1, quantized.n_channels if survivors or residuals.statistic == ACCURACY else 0):
-        complete_channel(margins, second_margin, group, split, channel)
+    if not survivors and residuals.statistic != ACCURACY:
+        return survivors
+    complete_other_channels(margins, second_margin, group, split)
     if survivors and residuals.binary:
         above = smaller(above, close_bound(table, called, quantized))
         survivors &= at_least(above, threshold)
@@ -184,10 +186,10 @@ def _scan_prefix(
         first = group * LANES
         # One bit for each of the group's suffixes from `start` to `stop`.
         lanes = (1 << min(stop - first, LANES)) - (1 << max(start - first, 0))
+        complete_main_channel(margins, second_margin, group)
         for split in range(margins.lists.n_splits):
             if split and thresholds[split] == np.inf:
                 continue
-            complete_channel(margins, second_margin, group, split, MAIN_CHANNEL)
             least_deviance = thresholds[split] if scorer.residuals.statistic == DEVIANCE else np.inf
             threshold = convert(with_strata if scorer.residuals.is_stratified else least_deviance, np.float32)
             if split == 0 and thresholds[GAIN] < np.inf and first_margin >= 0:

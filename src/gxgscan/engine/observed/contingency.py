@@ -41,6 +41,8 @@ class TableShape(NamedTuple):
 
 Pair = tuple[Vector, Vector]
 """The two sums that one cell has in one channel."""
+Layers = tuple[int, int, int]
+"""The start, stop and step of a range of layers."""
 
 
 class SuffixTable(NamedTuple):
@@ -60,10 +62,9 @@ def place_of(table: SuffixTable, channel: int, cell: int) -> int:
 
 
 class Sources(NamedTuple):
-    """What one layer of a table is made from. The lists' sums start at buffer[0]."""
+    """What a table is made from. The lists' sums start at buffer[0]."""
 
     group: int
-    layer: int
     first_margin: int
     """Where that cached table starts in the buffer."""
     first_cells: int
@@ -105,16 +106,17 @@ def _from_list(n_cells: int, gap: int, buffer: Array, target: int, row: int, lan
     _store_cell(buffer, target, gap, (one, other))
 
 
-@unrolled
-def _complete(
-    n_states: int, gap: int, buffer: Array, first: int, shape: TableShape, sources: Sources
+@inline
+def _write_layer(
+    n_states: int, gap: int, table: SuffixTable, layer: int, shape: TableShape, sources: Sources
 ) -> None:
-    """Write the layer that starts at buffer[first]. Lengths here are in places of the buffer.
+    """Write one layer of a table. Lengths here are in places of the buffer.
 
     Each state of the prefix's last feature has a run of `per_state`. Its first part, `derived`, has state 0
     of the feature before, and the rest comes from the lists.
     """
-    group, layer, first_margin, first_cells, second_margin = sources
+    group, first_margin, first_cells, second_margin = sources
+    buffer, first = table.buffer, place_of(table, layer, int64(0))
     size, row_size = LANES + gap, SUM_ROW * (2 if gap else 1)
     row, lane = layer * row_size, group * LANES
     per_state = (first_cells or shape.suffix_cells) * size
@@ -126,9 +128,11 @@ def _complete(
         while cell < per_state:
             if shape.suffix_size == 1:  # The compiler can then unroll the loop.
                 _from_list(n_states, gap, buffer, start + cell, row, lane, shape.width)
+                cell += n_states * size
             else:
                 _from_list(shape.suffix_cells, gap, buffer, start + cell, row, lane, shape.width)
-            cell, row = cell + shape.suffix_cells * size, row + shape.n_layers * row_size
+                cell += shape.suffix_cells * size
+            row += shape.n_layers * row_size
         for cell in range(0, derived, size):
             whole = second_margin + in_margin + state * derived + cell
             _subtract_states(n_states, gap, buffer, start + cell, whole, derived)
@@ -136,15 +140,29 @@ def _complete(
         _subtract_states(n_states, gap, buffer, first + cell, first_margin + in_margin + cell, per_state)
 
 
+@unrolled
+def _complete(
+    n_states: int, gap: int, table: SuffixTable, layers: Layers, shape: TableShape, sources: Sources
+) -> None:
+    """Write each layer. A pair's sizes are spelt out, so that the compiler removes the loops within it."""
+    layer, stop, step = layers
+    while layer < stop:
+        if shape.suffix_size == 1 and sources.first_cells == n_states:
+            of_pair = Sources(sources.group, sources.first_margin, n_states, int64(0))
+            _write_layer(n_states, gap, table, layer, shape, of_pair)
+        else:
+            _write_layer(n_states, gap, table, layer, shape, sources)
+        layer += step
+
+
 @routine
-def complete(table: SuffixTable, channel: int, shape: TableShape, sources: Sources) -> None:
-    """Write one channel of a table."""
-    first = place_of(table, channel, int64(0))
+def complete(table: SuffixTable, layers: Layers, shape: TableShape, sources: Sources) -> None:
+    """Write some layers of a table, given as that of split 0."""
     # With a gap of 0 that the compiler knows of, half of the work drops out.
     if table.gap:
-        _complete(shape.n_states, int64(LANES), table.buffer, first, shape, sources)
+        _complete(shape.n_states, int64(LANES), table, layers, shape, sources)
     else:
-        _complete(shape.n_states, int64(0), table.buffer, first, shape, sources)
+        _complete(shape.n_states, int64(0), table, layers, shape, sources)
 
 
 @inline

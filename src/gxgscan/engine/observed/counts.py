@@ -42,6 +42,8 @@ TOTAL = ROW_BITS
 """The place in a row of sums for the sum over the whole list, which fills one vector."""
 SUM_ROW = ROW_BITS + LANES
 """The length of a row of sums: the columns, and then the total."""
+_FEWER_THAN_DIGITS = 3
+"""Up to so many samples are weighed one at a time, since a weight has more binary digits than that."""
 
 
 class ListSums(NamedTuple):
@@ -157,6 +159,13 @@ def _sum_weights(
     keys, listed = lists.keys, rows[start:]
     for measure in range(lists.n_words):
         row, onto = at + measure * SUM_ROW, int64(NOTHING)
+        if 0 < stop - start <= _FEWER_THAN_DIGITS:
+            for place in range(start, stop):
+                sign = -1 if measure == 0 and place >= middle else 1
+                weight = sign * lists.weights[measure, rows[place]]
+                _add(lists, rows, place, place + 1, SumTarget(row, onto, weight, segments))
+                onto = row
+            continue
         look_up(lists.weights[measure], rows[start:stop], keys)
         cuts = (0, middle - start if measure == 0 else stop - start, stop - start)
         for side in range(2):

@@ -20,7 +20,7 @@ from gxgscan.engine.observed.estimates import (
     may_interact,
 )
 from gxgscan.engine.observed.exact import ExactScorer, exact_table, list_features, new_hit
-from gxgscan.engine.observed.margins import MarginalTables, complete_channel, table_of
+from gxgscan.engine.observed.margins import MarginalTables, complete_other_channels, table_of
 from gxgscan.engine.packing import Block
 from gxgscan.engine.scores import CellLayout, Residuals
 from gxgscan.engine.simd import LANES, Vector, at_least, larger, load, lowest_bit, smaller, store
@@ -163,8 +163,7 @@ def find_in_group(
         needed = critical + larger(lower_orders_below(whole, layout, quantized, binary, finder.room), 0)
         lanes &= at_least(above, needed)
         if lanes and binary:
-            for channel in range(1, quantized.n_channels):
-                complete_channel(margins, second_margin, group, int64(0), channel)
+            complete_other_channels(margins, second_margin, group, int64(0))
             lanes &= at_least(close_bound(whole, layout.called, quantized), needed)
     while lanes:
         suffix = first + lowest_bit(lanes)

@@ -18,7 +18,7 @@ from numba import boolean, int64
 from gxgscan.engine.counting import NOTHING, empty_list
 from gxgscan.engine.jit import CACHE_LINE, Array, inline, pasted, routine, zeros
 from gxgscan.engine.observed.bounds import deviance_below
-from gxgscan.engine.observed.contingency import Sources, SuffixTable, TableShape, complete
+from gxgscan.engine.observed.contingency import Layers, Sources, SuffixTable, TableShape, complete
 from gxgscan.engine.observed.counts import (
     SUM_ROW,
     ListSums,
@@ -28,7 +28,7 @@ from gxgscan.engine.observed.counts import (
     empty_partition,
     partition_by_cell,
 )
-from gxgscan.engine.observed.quantized import QuantizedResiduals, words_per_channel
+from gxgscan.engine.observed.quantized import MAIN_CHANNEL, QuantizedResiduals, words_per_channel
 from gxgscan.engine.packing import Block, Carriers, column_of, label_cells, tile_bit_matrix
 from gxgscan.engine.scores import CellLayout, Residuals
 from gxgscan.engine.simd import LANES, ROW_BYTES, prefetch, store
@@ -158,8 +158,8 @@ def _fill_slot(
     )
     for group in range(groups[0], groups[1]):
         table = SuffixTable(margins.buffer, margins.starts[slot] + group * per_group, n_cells, shape.gap)
-        for layer in range(shape.n_layers):
-            complete(table, layer, shape, Sources(group, layer, first_margin, first_cells, int64(0)))
+        every_layer = int64(0), shape.n_layers, int64(1)
+        complete(table, every_layer, shape, Sources(group, first_margin, first_cells, int64(0)))
         lower_bound = deviance_below(table, called, int64(1), margins.quantized)
         store(margins.lower_bounds, (slot, group * LANES), lower_bound)
 
@@ -242,12 +242,25 @@ def table_of(margins: MarginalTables, split: int) -> SuffixTable:
 
 
 @inline
-def complete_channel(
-    margins: MarginalTables, second_margin: int, group: int, split: int, channel: int
-) -> None:
-    """Write one channel of that table for a group, from the sums of `count_prefix` and the two margins."""
-    layer = split * margins.quantized.n_channels + channel
+def _complete_layers(margins: MarginalTables, second_margin: int, group: int, layers: Layers) -> None:
+    """Write some layers of that table for a group, from the sums of `count_prefix` and the two margins."""
     first_margin = margins.starts[max(len(margins.n_cells) - 3, 0)]
     second = margins.starts[second_margin] if second_margin else 0
-    sources = Sources(group, layer, first_margin, margins.n_cells[-2], second)
-    complete(table_of(margins, split), channel, margins.shape, sources)
+    sources = Sources(group, first_margin, margins.n_cells[-2], second)
+    complete(table_of(margins, int64(0)), layers, margins.shape, sources)
+
+
+@inline
+def complete_main_channel(margins: MarginalTables, second_margin: int, group: int) -> None:
+    """Write what the coarse bound reads, on every split."""
+    layers = int64(MAIN_CHANNEL), margins.shape.n_layers, margins.quantized.n_channels
+    _complete_layers(margins, second_margin, group, layers)
+
+
+@inline
+def complete_other_channels(margins: MarginalTables, second_margin: int, group: int, split: int) -> None:
+    """Write the rest of one split's table, which few groups need."""
+    n_channels = margins.quantized.n_channels
+    if n_channels > 1:
+        layers = split * n_channels + 1, (split + 1) * n_channels, int64(1)
+        _complete_layers(margins, second_margin, group, layers)
