@@ -54,7 +54,7 @@ def test_picking_and_weighing_are_right_with_and_without_their_own_instructions(
     program = """
 import numba, numpy as np
 from gxgscan.engine.counting import empty_list, pick
-from gxgscan.engine.simd import load, store, weigh_halves
+from gxgscan.engine.simd import load, load_if, spread_bytes, spread_pairs, store, weigh_halves
 rows, keys, picked = empty_list(9000), empty_list(9000, np.int16), empty_list(9000)
 rows[:], keys[:] = np.arange(len(rows)), np.random.default_rng(0).integers(0, 4, len(rows))
 end = numba.njit(lambda rows, keys, picked: pick(rows, keys, 3, 8999, 2, 2, picked, 0))(rows, keys, picked)
@@ -64,8 +64,22 @@ halves, sums = np.arange(-20, 44, dtype=np.int16), np.zeros(32, np.int32)
 weigh = numba.njit(lambda values, weights, sums: store(sums, 0, weigh_halves(load(values, 0), weights[0])))
 weigh(halves.view(np.int32), np.array([-30000, 7], np.int16).view(np.int32), sums)
 print(np.array_equal(sums, halves.reshape(32, 2) @ [-30000, 7]))
+
+@numba.njit
+def spread(words, wanted, single, paired):
+    one, other = load(words, 0), load_if(wanted, words, 8)
+    store(single, 0, spread_bytes(one, 0)), store(single, 32, spread_bytes(one, 1))
+    store(paired, 0, spread_pairs(one, other, 0)), store(paired, 32, spread_pairs(one, other, 1))
+
+counts = np.random.default_rng(1).integers(1, 256, (2, 64), np.uint8)
+in_sequence = counts.reshape(2, 16, 4).transpose(0, 2, 1).reshape(2, 64)
+single, paired = np.zeros((2, 64), np.int32)
+for wanted in (True, False):
+    spread(counts.ravel().view(np.uint64), wanted, single, paired)
+    both = paired.view(np.int16).reshape(64, 2).T
+    print(np.array_equal([single, *both], [in_sequence[0], in_sequence[0], in_sequence[1] * wanted]))
 """
-    assert output_of(start("-c", program, **target)).split() == ["True", "True"]
+    assert output_of(start("-c", program, **target)).split() == ["True"] * 4
 
 
 def test_bounds_checks_cover_the_whole_of_a_vector():

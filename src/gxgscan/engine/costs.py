@@ -11,8 +11,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from gxgscan.data import Floats, Integers
-from gxgscan.engine.counting import BYTE_ROWS
-from gxgscan.engine.observed.counts import SUM_ROW
+from gxgscan.engine.observed.counts import SUM_ROW, most_passes
 from gxgscan.engine.observed.estimates import ESTIMATED_FROM_ORDER
 from gxgscan.engine.observed.margins import CACHED_MARGINS, count_cached_margins, count_lists_of
 from gxgscan.engine.observed.quantized import count_channels, words_per_channel
@@ -79,9 +78,9 @@ def observed_bytes(order: int, n_states: int, residuals: Residuals) -> float:
     n_measures = 2 * count_channels(residuals) * residuals.n_splits
     margin = 4 * n_measures * n_states ** (order - 1) * tile_width(1, n_states)
     n_tables = 2 + count_cached_margins(margin, CACHED_MARGINS) * (order > 2)
-    n_passes = len(residuals.sublist_starts) + len(residuals.fold) / BYTE_ROWS
-    passes = ROW_BITS * n_passes * residuals.is_stratified
-    return float(margin * n_tables + 4 * n_measures * SUM_ROW * count_lists_of(order - 1, n_states) + passes)
+    n_lists = count_lists_of(order - 1, n_states)
+    passes = ROW_BITS * most_passes(n_lists, residuals)
+    return float(margin * n_tables + 4 * n_measures * SUM_ROW * n_lists + passes)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ out in sequence. A *list* is a range `rows[start:stop]` of sample numbers.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import boolean
 
 from gxgscan.engine.jit import Array, inline, routine
 from gxgscan.engine.simd import (
@@ -19,6 +20,7 @@ from gxgscan.engine.simd import (
     convert,
     equal,
     load,
+    load_if,
     prefetch,
     spread_bytes,
     store,
@@ -126,7 +128,7 @@ def _to_bytes(planes: tuple[Vector, ...], is_long: bool) -> tuple[Vector, ...]:
 @inline
 def _row_before(matrix: Array, rows: Array, at: int, stop: int) -> Vector:
     """Return the row of the sample `rows[at]`, or zeros unless `at` is below `stop`."""
-    return _row(matrix, rows, at) & ((at - stop) >> 63)
+    return load_if(at < stop, matrix, rows[np.uint64(at)] * ROW_WORDS)
 
 
 @inline
@@ -136,10 +138,15 @@ def _add_two_before(matrix: Array, rows: Array, at: int, stop: int, ones: Vector
 
 
 @inline
-def _count_few(matrix: Array, rows: Array, at: int, stop: int) -> tuple[Vector, Vector, Vector]:
-    """Return the three bit planes of up to seven rows. It always adds seven, and so takes no branch."""
-    ones = _row_before(matrix, rows, at, stop)
-    a, ones = _add_two_before(matrix, rows, at + 1, stop, ones)
+def _count_three(matrix: Array, rows: Array, at: int, stop: int) -> tuple[Vector, Vector]:
+    """Return the carry and the sum of up to three rows. It always adds three, and so takes no branch."""
+    return _add_two_before(matrix, rows, at + 1, stop, _row_before(matrix, rows, at, stop))
+
+
+@inline
+def _count_seven(matrix: Array, rows: Array, at: int, stop: int) -> tuple[Vector, Vector, Vector]:
+    """Return the three bit planes of up to seven rows, in the same way."""
+    a, ones = _count_three(matrix, rows, at, stop)
     b, ones = _add_two_before(matrix, rows, at + 3, stop, ones)
     c, ones = _add_two_before(matrix, rows, at + 5, stop, ones)
     fours, twos = _full_adder(a, b, c)
@@ -153,9 +160,12 @@ def count_in_bytes(matrix: Array, rows: Array, start: int, stop: int) -> tuple[V
     A carry-save adder keeps the counts in *bit planes*: p0 holds the ones digit of every column's count, p1
     the twos, and so on. `rows` must be padded, as by `empty_list`.
     """
+    p2 = p3 = p4 = p5 = p6 = p7 = convert(0, np.uint64)
+    if stop - start <= 3:  # Most of the transposition drops out, since the compiler knows the zeros.
+        p1, p0 = _count_three(matrix, rows, start, stop)
+        return _to_bytes((p0, p1, p2, p3, p4, p5, p6, p7), boolean(False))
     first = start + ((stop - start) & 7)
-    p0, p1, p2 = _count_few(matrix, rows, start, first)
-    p3 = p4 = p5 = p6 = p7 = convert(0, np.uint64)
+    p0, p1, p2 = _count_seven(matrix, rows, start, first)
     if (stop - start) & 8:
         p3, p0, p1, p2 = _add_eight(matrix, rows, first, p0, p1, p2)
         first += 8

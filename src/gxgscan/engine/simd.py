@@ -11,7 +11,7 @@ function that emits its code.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from llvmlite import ir
@@ -103,7 +103,7 @@ def _has(context: Any, feature: str) -> bool:
     return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
 
 
-def _lanes(builder: Any, first: Any, second: Any, places: range) -> Any:
+def _lanes(builder: Any, first: Any, second: Any, places: Sequence[int]) -> Any:
     """Emit the lanes at some `places` of two vectors that are laid end to end."""
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(places))(list(places)))
 
@@ -114,6 +114,18 @@ def _load(_: Any, array: Any, index: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments, target), align=1)
 
     return VectorType(array.dtype)(array, index), emit
+
+
+def _load_if(_: Any, wanted: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, name = context.get_value_type(signature.return_type), f"zeros.{array.dtype}"
+        zeros = builder.module.globals.get(name) or cgutils.global_constant(builder, name, target(None))
+        address = _address(context, builder, types.none(array, index), arguments[1:], target)
+        chosen = builder.select(arguments[0], address, zeros)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return builder.load(chosen, align=1)
+
+    return VectorType(array.dtype)(types.boolean, array, index), emit
 
 
 def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
@@ -133,6 +145,23 @@ def _spread_bytes(_: Any, row: Any, half: Any) -> Any:
         return builder.and_(builder.lshr(twice, shifts), target(255))
 
     return VectorType(types.int32)(row, half), emit
+
+
+def _spread_pairs(_: Any, one: Any, other: Any, half: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words, halves = ir.VectorType(ir.IntType(32), LANES // 2), ir.VectorType(ir.IntType(16), LANES)
+        low, high = (builder.bitcast(each, words) for each in arguments[:2])
+        if half.literal_value:
+            low = builder.lshr(low, words(16))
+        else:
+            high = builder.shl(high, words(16))
+        in_turn = [place + place % 2 * LANES for place in range(LANES)]
+        paired = _lanes(builder, builder.bitcast(low, halves), builder.bitcast(high, halves), in_turn)
+        even, odd = builder.and_(paired, halves(255)), builder.lshr(paired, halves(8))
+        both = _lanes(builder, even, odd, range(2 * LANES))
+        return builder.bitcast(both, context.get_value_type(signature.return_type))
+
+    return VectorType(types.int32)(one, other, half), emit
 
 
 def _weigh_halves(_: Any, values: Any, weights: Any) -> Any:
@@ -266,6 +295,8 @@ def _bit_count(_: Any, flags: Any) -> Any:
 
 load: Callable[[Array, Index], Vector] = intrinsic(_load)
 """Return the vector that starts at array[index]."""
+load_if: Callable[[bool, Array, Index], Vector] = intrinsic(_load_if)
+"""Return the same if the first argument is true, and otherwise zeros. It takes no branch."""
 store: Callable[[Array, Index, Vector | float], None] = intrinsic(_store)
 """Write a vector from array[index] on, converted to the array's type."""
 spread_bytes: Callable[[Vector, int], Vector] = intrinsic(prefer_literal=True)(_spread_bytes)
@@ -273,6 +304,8 @@ spread_bytes: Callable[[Vector, int], Vector] = intrinsic(prefer_literal=True)(_
 
 Byte 4w + k goes to place 16k + w, which takes only shifts and spares the slower shuffles.
 """
+spread_pairs: Callable[[Vector, Vector, int], Vector] = intrinsic(prefer_literal=True)(_spread_pairs)
+"""Spread two rows as `spread_bytes` does, into the low and the high int16 of each int32 lane."""
 weigh_halves: Callable[[Vector, int], Vector] = intrinsic(_weigh_halves)
 """Take each int32 lane, and a number, as two int16. Return low x low + high x high in each lane."""
 append_chosen: Callable[[Array, int, Vector, int], int] = intrinsic(_append_chosen)

@@ -74,36 +74,25 @@ class Sources(NamedTuple):
 
 
 @inline
-def _load_cell(buffer: Array, place: int, gap: int) -> Pair:
-    return load(buffer, place), load(buffer, place + gap)
-
-
-@inline
-def _store_cell(buffer: Array, place: int, gap: int, sums: Pair) -> None:
-    store(buffer, place, sums[0])
-    store(buffer, place + gap, sums[1])
-
-
-@inline
 def _subtract_states(n_states: int, gap: int, buffer: Array, target: int, whole: int, stride: int) -> None:
     """Make the cell of a feature's state 0: the `whole` less its other states, which are `stride` apart."""
-    one, other = _load_cell(buffer, whole, gap)
-    for state in range(1, n_states):
-        part = _load_cell(buffer, target + state * stride, gap)
-        one, other = one - part[0], other - part[1]
-    _store_cell(buffer, target, gap, (one, other))
+    for word in range(2 if gap else 1):
+        rest = load(buffer, whole + word * gap)
+        for state in range(1, n_states):
+            rest -= load(buffer, target + word * gap + state * stride)
+        store(buffer, target + word * gap, rest)
 
 
 @inline
 def _from_list(n_cells: int, gap: int, buffer: Array, target: int, row: int, lane: int, width: int) -> None:
     """Make the suffix's cells from a list's `row` of sums. Cell 0 is what the columns leave of the total."""
-    row_gap = SUM_ROW if gap else 0
-    one, other = _load_cell(buffer, row + TOTAL, row_gap)
-    for cell in range(1, n_cells):
-        part = _load_cell(buffer, row + column_of(lane, cell, width), row_gap)
-        _store_cell(buffer, target + cell * (LANES + gap), gap, part)
-        one, other = one - part[0], other - part[1]
-    _store_cell(buffer, target, gap, (one, other))
+    for word in range(2 if gap else 1):
+        rest = load(buffer, row + word * SUM_ROW + TOTAL)
+        for cell in range(1, n_cells):
+            part = load(buffer, row + word * SUM_ROW + column_of(lane, cell, width))
+            store(buffer, target + word * gap + cell * (LANES + gap), part)
+            rest -= part
+        store(buffer, target + word * gap, rest)
 
 
 @inline
@@ -176,8 +165,8 @@ def _as_floats(one: Vector, other: Vector, gap: int) -> Pair:
 @inline
 def read(table: SuffixTable, channel: int, cell: int) -> Pair:
     """Return a cell's two sums in one channel."""
-    one, other = _load_cell(table.buffer, place_of(table, channel, cell), table.gap)
-    return _as_floats(one, other, table.gap)
+    place = place_of(table, channel, cell)
+    return _as_floats(load(table.buffer, place), load(table.buffer, place + table.gap), table.gap)
 
 
 @inline

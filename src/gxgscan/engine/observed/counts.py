@@ -7,7 +7,7 @@ bit matrix gives, for every suffix at once, how the list's samples fall into the
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import boolean, int64
 
 from gxgscan.engine.counting import (
     BYTE_ROWS,
@@ -22,7 +22,7 @@ from gxgscan.engine.counting import (
     sum_bit_rows,
 )
 from gxgscan.engine.jit import Array, inline, pasted, routine, zeros
-from gxgscan.engine.observed.quantized import HALF_WORD, LOW_HALF, QuantizedResiduals, words_per_channel
+from gxgscan.engine.observed.quantized import HALF_WORD, QuantizedResiduals, words_per_channel
 from gxgscan.engine.scores import Residuals
 from gxgscan.engine.simd import (
     LANES,
@@ -33,7 +33,7 @@ from gxgscan.engine.simd import (
     convert,
     load,
     lowest_bit,
-    spread_bytes,
+    spread_pairs,
     store,
     weigh_halves,
 )
@@ -42,8 +42,32 @@ TOTAL = ROW_BITS
 """The place in a row of sums for the sum over the whole list, which fills one vector."""
 SUM_ROW = ROW_BITS + LANES
 """The length of a row of sums: the columns, and then the total."""
+_PASS_WORDS = N_SEGMENTS * ROW_WORDS
 _FEWER_THAN_DIGITS = 3
 """Up to so many samples are weighed one at a time, since a weight has more binary digits than that."""
+
+
+class Passes(NamedTuple):
+    """The counts of lists with strata, before they are weighted. The arrays are empty without strata.
+
+    A *pass* is up to `BYTE_ROWS` samples of one list and one stratum. Passes are weighted two at a time, so
+    each list has an even number, of which the last may have the weight 0.
+    """
+
+    counts: Array
+    """Passes x segments x `ROW_WORDS`, flattened: a byte for each column."""
+    weights: Array
+    """Words x passes, in int16: the weights of each pass's stratum."""
+    paired_weights: Array
+    """The same memory as int32, which holds those of two passes in each number."""
+    stops: Array
+    """Where each pass's samples end in the list of rows."""
+    strata: Array
+    """The stratum of each pass."""
+    ends: Array
+    """A zero, and then where the pairs of each list end."""
+    n_lists: Array
+    """One number: how many lists were counted last."""
 
 
 class ListSums(NamedTuple):
@@ -59,14 +83,7 @@ class ListSums(NamedTuple):
     """As in `QuantizedResiduals`. `keys` and `picked` are scratch lists for summing them."""
     keys: Array
     picked: Array
-    pass_counts: Array
-    """Scratch for one list's strata: passes x segments x `ROW_WORDS`. It is empty without strata."""
-    stratum_weights: Array
-    """Strata x `LANES`: the `weights` of each stratum as one vector, with a lane for each word."""
-    paired_weights: Array
-    """Scratch: a vector for every two passes. Each lane has their weights in its two halves."""
-    totals: Array
-    """Scratch: one vector, for the list's total in each word."""
+    passes: Passes
 
 
 class Partition(NamedTuple):
@@ -83,28 +100,28 @@ class Partition(NamedTuple):
 
 
 def empty_list_sums(
-    bits: Array, sums: Array, residuals: Residuals, quantized: QuantizedResiduals
+    bits: Array, sums: Array, n_lists: int, residuals: Residuals, quantized: QuantizedResiduals
 ) -> ListSums:
     n_words, n_weighed = quantized.n_channels * words_per_channel(residuals), quantized.weights.shape[1]
     keys, picked = empty_list(n_weighed, np.int32), empty_list(n_weighed)
-    n_strata = residuals.strata.values.shape[1]
-    n_passes = (n_strata + len(residuals.response) // BYTE_ROWS + 2) // 2 * 2 if n_strata else 0
-    stratum_weights = zeros((n_strata, LANES), np.int32)
-    if n_strata:
-        stratum_weights[:, :n_words] = quantized.weights.T
-    return ListSums(
-        bits=bits,
-        sums=sums,
-        n_splits=residuals.n_splits,
-        n_words=n_words,
-        weights=quantized.weights,
-        keys=keys,
-        picked=picked,
-        pass_counts=zeros((n_passes, N_SEGMENTS, ROW_WORDS), np.uint64),
-        stratum_weights=stratum_weights,
-        paired_weights=zeros((n_passes // 2, LANES), np.int32),
-        totals=zeros((LANES,), np.int32),
+    n_passes = most_passes(n_lists, residuals)
+    weights = zeros((n_words, n_passes), np.int16)
+    passes = Passes(
+        counts=zeros((n_passes * _PASS_WORDS,), np.uint64),
+        weights=weights,
+        paired_weights=weights.view(np.int32),
+        stops=np.zeros(n_passes, np.int64),
+        strata=np.zeros(n_passes, np.uint64),
+        ends=np.zeros(n_lists + 1, np.int64),
+        n_lists=np.zeros(1, np.int64),
     )
+    return ListSums(bits, sums, residuals.n_splits, n_words, quantized.weights, keys, picked, passes)
+
+
+def most_passes(n_lists: int, residuals: Residuals) -> int:
+    """Return an even number of passes that is enough, with one to spare, for lists that share no sample."""
+    n_strata = residuals.strata.values.shape[1]
+    return (n_lists * (n_strata + 1) + len(residuals.response) // BYTE_ROWS + 2) // 2 * 2 if n_strata else 0
 
 
 def empty_partition(n_depths: int, n_lists: int, residuals: Residuals) -> Partition:
@@ -183,58 +200,72 @@ def _sum_weights(
 
 
 @inline
-def _two_passes(lists: ListSums, pair: int, segment: int) -> tuple[Vector, Vector]:
-    """Return a segment's counts in two passes. They share each lane, which halves the multiplications."""
-    one = load(lists.pass_counts, (2 * pair, segment, 0))
-    other = load(lists.pass_counts, (2 * pair + 1, segment, 0))
-    low = spread_bytes(one, 0) | spread_bytes(other, 0) << HALF_WORD
-    return low, spread_bytes(one, 1) | spread_bytes(other, 1) << HALF_WORD
+def _cut_into_passes(lists: ListSums, starts: Array, number: int) -> tuple[int, int]:
+    """Fill the `stops` and `strata` of one list's passes. Return its first pass and the one after its last.
 
-
-@inline
-def _weigh_passes(lists: ListSums, n_passes: int, word: int, segment: int, at: int) -> None:
-    """Sum one segment's counts over the passes, weighted for `word` and the next, into two rows of sums."""
-    a_low = a_high = b_low = b_high = convert(0, np.int32)
-    for pair in range((n_passes + 1) // 2):
-        low, high = _two_passes(lists, pair, segment)
-        a, b = lists.paired_weights[pair, word], lists.paired_weights[pair, word + 1]
-        a_low, a_high = a_low + weigh_halves(low, a), a_high + weigh_halves(high, a)
-        b_low, b_high = b_low + weigh_halves(low, b), b_high + weigh_halves(high, b)
-    first = at + word * SUM_ROW + segment * ROW_BYTES
-    store(lists.sums, first, a_low)
-    store(lists.sums, first + LANES, a_high)
-    store(lists.sums, first + SUM_ROW, b_low)
-    store(lists.sums, first + SUM_ROW + LANES, b_high)
-
-
-@inline
-def _sum_strata(lists: ListSums, rows: Array, starts: Array, at: int, segments: int) -> None:
-    """Sum each weight over one list, whose strata `starts` marks out, into the rows of sums from `at` on.
-
-    Each sample is counted once, in a *pass* of samples from one stratum. The passes' counts are kept as
-    bytes, and are multiplied by their weights at the end.
+    An empty stratum's pass is written and then overwritten, since a branch here would often be mispredicted.
     """
-    n_passes, start = 0, starts[0]
-    totals = paired = convert(0, np.int32)
+    passes, first = lists.passes, 2 * lists.passes.ends[number]
+    end = first
     for stratum in range(len(starts) - 1):
-        weights = load(lists.stratum_weights, (stratum, 0))
-        totals += weights * (starts[stratum + 1] - start)
-        while start < starts[stratum + 1]:
-            stop = min(start + BYTE_ROWS, starts[stratum + 1])
-            counts = count_in_bytes(lists.bits, rows, start, stop)
-            for segment in range(N_SEGMENTS):
-                store(lists.pass_counts, (n_passes, segment, 0), counts[segment])
-            is_second = n_passes & 1
-            paired = paired & -is_second | (weights & LOW_HALF) << HALF_WORD * is_second
-            store(lists.paired_weights, (n_passes >> 1, 0), paired)
-            start, n_passes = stop, n_passes + 1
-    store(lists.totals, 0, totals)
-    for word in range(lists.n_words):
-        store(lists.sums, at + word * SUM_ROW + TOTAL, lists.totals[word])
-    for word in range(0, lists.n_words, 2):
+        start, stop = starts[stratum], starts[stratum + 1]
+        while True:
+            passes.stops[np.uint64(end)] = min(start + BYTE_ROWS, stop)
+            passes.strata[np.uint64(end)] = stratum
+            end, start = end + (start < stop), start + BYTE_ROWS
+            if start >= stop:
+                break
+    passes.ends[number + 1], passes.n_lists[0] = (end + 1) >> 1, number + 1
+    return first, end
+
+
+@routine
+def _count_strata(lists: ListSums, rows: Array, starts: Array, number: int) -> None:
+    """Count one list, whose strata `starts` marks out, into `lists.passes`, and store its totals."""
+    passes, start = lists.passes, starts[0]
+    first, end = _cut_into_passes(lists, starts, number)
+    for at in range(first, end):
+        stop = passes.stops[np.uint64(at)]
+        counts = count_in_bytes(lists.bits, rows, start, stop)
         for segment in range(N_SEGMENTS):
-            if segments >> segment & 1:
-                _weigh_passes(lists, n_passes, word, segment, at)
+            store(passes.counts, at * _PASS_WORDS + segment * ROW_WORDS, counts[segment])
+        start = stop
+    for word in range(lists.n_words):
+        total, start = 0, starts[0]
+        for at in range(np.uint64(first), np.uint64(end)):
+            weight = passes.weights[word, at] = lists.weights[word, passes.strata[at]]
+            total, start = total + weight * (passes.stops[at] - start), passes.stops[at]
+        store(lists.sums, (number * lists.n_words + word) * SUM_ROW + TOTAL, total)
+        passes.weights[word, np.uint64(end)] = 0
+
+
+@inline
+def _weigh_passes(
+    passes: Passes, number: int, word: int, segment: int, is_upper: bool
+) -> tuple[Vector, Vector]:
+    """Return one list's sums of `word` and the next, in one half of a segment."""
+    first = second = convert(0, np.int32)
+    for pair in range(passes.ends[number], passes.ends[number + 1]):
+        at = 2 * pair * _PASS_WORDS + segment * ROW_WORDS
+        one, other = load(passes.counts, at), load(passes.counts, at + _PASS_WORDS)
+        both = spread_pairs(one, other, 1) if is_upper else spread_pairs(one, other, 0)
+        first += weigh_halves(both, passes.paired_weights[np.uint64(word), np.uint64(pair)])
+        second += weigh_halves(both, passes.paired_weights[np.uint64(word + 1), np.uint64(pair)])
+    return first, second
+
+
+@routine
+def weigh_columns(lists: ListSums, channel: int, column: int) -> None:
+    """With strata, fill one channel of each list's sums, in the `LANES` columns from `column` on."""
+    word, segment = 2 * channel, column // ROW_BYTES
+    for number in range(lists.passes.n_lists[0]):
+        if column & LANES:
+            first, second = _weigh_passes(lists.passes, number, word, segment, boolean(True))
+        else:
+            first, second = _weigh_passes(lists.passes, number, word, segment, boolean(False))
+        at = (number * lists.n_words + word) * SUM_ROW + column
+        store(lists.sums, at, first)
+        store(lists.sums, at + SUM_ROW, second)
 
 
 @pasted
@@ -256,7 +287,8 @@ def _folds_to_splits(lists: ListSums, first: int, segments: int) -> None:
 def count_lists(lists: ListSums, rows: Array, starts: Array, segments: int) -> None:
     """Fill `lists.sums` for the lists of `rows` that `starts` (lists x (sublists + 1)) marks out.
 
-    Only the columns in `segments` are filled, as in `SumTarget`.
+    Only the columns in `segments` are filled, as in `SumTarget`. With strata, that is left to
+    `weigh_columns`, since few groups of suffixes need every channel.
     """
     step, shares_word = lists.n_words * SUM_ROW, lists.n_words == 1
     # A case adds to both counts of a shared word. Otherwise the row of sizes builds on that of cases.
@@ -264,8 +296,8 @@ def count_lists(lists: ListSums, rows: Array, starts: Array, segments: int) -> N
     per_case = per_control + 1 if shares_word else 1
     for number in range(len(starts)):
         first = number * lists.n_splits * step
-        if len(lists.pass_counts):
-            _sum_strata(lists, rows, starts[number], first, segments)
+        if len(lists.passes.counts):
+            _count_strata(lists, rows, starts[number], number)
             continue
         for fold in range(starts.shape[1] // 2):
             at = first + min(fold + 1, lists.n_splits - 1) * step

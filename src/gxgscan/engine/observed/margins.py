@@ -27,6 +27,7 @@ from gxgscan.engine.observed.counts import (
     empty_list_sums,
     empty_partition,
     partition_by_cell,
+    weigh_columns,
 )
 from gxgscan.engine.observed.quantized import MAIN_CHANNEL, QuantizedResiduals, words_per_channel
 from gxgscan.engine.packing import Block, Carriers, column_of, label_cells, tile_bit_matrix
@@ -108,7 +109,7 @@ def empty_marginal_tables(
         n_made=np.zeros(1, np.int64),
         called=layout.called,
         everyone=(np.concatenate([residuals.by_sublist, empty_list(0)]), residuals.sublist_starts[None]),
-        lists=empty_list_sums(bits, buffer, residuals, quantized),
+        lists=empty_list_sums(bits, buffer, n_lists, residuals, quantized),
         partition=empty_partition(prefix_size, n_lists, residuals),
         quantized=quantized,
     )
@@ -144,6 +145,17 @@ def _count(
     count_lists(margins.lists, rows, starts, _segments(margins.shape, groups))
 
 
+@inline
+def _complete(margins: MarginalTables, table: SuffixTable, layers: Layers, sources: Sources) -> None:
+    """Write some layers of a group's table from the lists that were counted last."""
+    shape = margins.shape
+    if len(margins.lists.passes.counts):  # With strata there is one split, so a layer is a channel.
+        for channel in range(*layers):
+            for cell in range(1, shape.suffix_cells):
+                weigh_columns(margins.lists, channel, column_of(sources.group * LANES, cell, shape.width))
+    complete(table, layers, shape, sources)
+
+
 @routine
 def _fill_slot(
     margins: MarginalTables, carriers: Carriers, slot: int, feature: int, depth: int, groups: Groups
@@ -159,7 +171,7 @@ def _fill_slot(
     for group in range(groups[0], groups[1]):
         table = SuffixTable(margins.buffer, margins.starts[slot] + group * per_group, n_cells, shape.gap)
         every_layer = int64(0), shape.n_layers, int64(1)
-        complete(table, every_layer, shape, Sources(group, first_margin, first_cells, int64(0)))
+        _complete(margins, table, every_layer, Sources(group, first_margin, first_cells, int64(0)))
         lower_bound = deviance_below(table, called, int64(1), margins.quantized)
         store(margins.lower_bounds, (slot, group * LANES), lower_bound)
 
@@ -247,7 +259,7 @@ def _complete_layers(margins: MarginalTables, second_margin: int, group: int, la
     first_margin = margins.starts[max(len(margins.n_cells) - 3, 0)]
     second = margins.starts[second_margin] if second_margin else 0
     sources = Sources(group, first_margin, margins.n_cells[-2], second)
-    complete(table_of(margins, int64(0)), layers, margins.shape, sources)
+    _complete(margins, table_of(margins, int64(0)), layers, sources)
 
 
 @inline

@@ -24,7 +24,7 @@ DRAWS_PER_BATCH = LANES * LANES
 
 It has as many groups as a vector has lanes, so one vector can bound them all.
 """
-_DRAW_ROOT_ERROR = 0.03
+_DRAW_ROOT_ERROR = 0.08
 """About what rounding quantitative draws may add to the root of D. Coarser values add up faster."""
 _INT16 = np.iinfo(np.int16).max
 VALUE_COLUMNS = 4 * LANES
