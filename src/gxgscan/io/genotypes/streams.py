@@ -16,6 +16,7 @@ from gxgscan.io.text import GZIP_MAGIC, check_bgzf_end, damaged, first_bytes
 
 BLOCK_BYTES = 4_000_000
 BGZF_HEADER_BYTES = 18
+_READ_BYTES = 1 << 18
 ByteBlock: TypeAlias = tuple[bytes, float]
 """Part of a file's content, and the share of the file that has been read with it."""
 Chunks: TypeAlias = Sequence[Sequence[int]]
@@ -47,7 +48,8 @@ def byte_blocks(path: Path, threads: int, chunks: Chunks | None = None) -> Itera
     size = path.stat().st_size
     check_bgzf_end(path)
     if chunks or _is_bgzf_header(first_bytes(path, BGZF_HEADER_BYTES)):
-        with path.open("rb") as raw, _reporting_damage(path):
+        # Each call to the system lets the other threads take Python's lock, so the reads are few and large.
+        with path.open("rb", buffering=_READ_BYTES) as raw, _reporting_damage(path):
             yield from stream_in_order(_inflate, _bgzf_batches(raw, chunks or [(0, size << 16)]), threads)
         return
     with open_bytes(path) as stream:
@@ -63,8 +65,8 @@ def _bgzf_batches(raw: BinaryIO, chunks: Chunks) -> Iterator[tuple[list[tuple[by
     members: list[tuple[bytes, slice]] = []
     inflated, done, total = 0, 0, sum(end - start for start, end in chunks) >> 16
     for start, end in chunks:
-        raw.seek(start >> 16)
-        while (offset := raw.tell() << 16) < end:
+        offset = raw.seek(start >> 16) << 16
+        while offset < end:
             header = raw.read(BGZF_HEADER_BYTES)
             length = int.from_bytes(header[-2:], "little") + 1
             if not _is_bgzf_header(header) or length < BGZF_HEADER_BYTES:
@@ -72,6 +74,7 @@ def _bgzf_batches(raw: BinaryIO, chunks: Chunks) -> Iterator[tuple[list[tuple[by
             member = header + raw.read(length - len(header))
             members.append((member, slice(max(start - offset, 0), end - offset)))
             inflated, done = inflated + int.from_bytes(member[-4:], "little"), done + length
+            offset += len(member) << 16
             if inflated >= BLOCK_BYTES:
                 yield members, done / max(total, done)
                 members, inflated = [], 0
