@@ -16,6 +16,7 @@ from gxgscan.io.text import GZIP_MAGIC, check_bgzf_end, damaged, first_bytes
 
 BLOCK_BYTES = 4_000_000
 BGZF_HEADER_BYTES = 18
+_MEMBER_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
 ByteBlock: TypeAlias = tuple[bytes, float]
 """Part of a file's content, and the share of the file that has been read with it."""
@@ -33,18 +34,26 @@ def open_bytes(path: Path) -> Iterator[BufferedIOBase]:
 def line_blocks(path: Path, threads: int, chunks: Chunks | None = None) -> Iterator[ByteBlock]:
     """Yield blocks that end with a line break, but for the last if the file does not."""
     unfinished: list[bytes] = []
-    for text, share_done in byte_blocks(path, threads, chunks):
-        end = text.rfind(b"\n") + 1
-        if end:
-            yield b"".join([*unfinished, memoryview(text)[:end]]), share_done
-            unfinished = []
-        unfinished.append(text[end:])
+    for pieces, share_done in _pieces(path, threads, chunks):
+        at = next((at for at in reversed(range(len(pieces))) if b"\n" in pieces[at]), None)
+        if at is None:
+            unfinished += pieces
+            continue
+        lines, line_break, rest = pieces[at].rpartition(b"\n")
+        yield b"".join([*unfinished, *pieces[:at], lines, line_break]), share_done
+        unfinished = [rest, *pieces[at + 1 :]]
     if last := b"".join(unfinished):
         yield last, 1.0
 
 
 def byte_blocks(path: Path, threads: int, chunks: Chunks | None = None) -> Iterator[ByteBlock]:
     """Yield the content, or else that of the `chunks`, in blocks that end anywhere."""
+    for pieces, share_done in _pieces(path, threads, chunks):
+        yield b"".join(pieces), share_done
+
+
+def _pieces(path: Path, threads: int, chunks: Chunks | None) -> Iterator[tuple[list[bytes], float]]:
+    """Yield each block as pieces that are not yet joined, since copying them takes as long as inflating."""
     size = path.stat().st_size
     check_bgzf_end(path)
     if chunks or _is_bgzf_header(first_bytes(path, BGZF_HEADER_BYTES)):
@@ -54,7 +63,7 @@ def byte_blocks(path: Path, threads: int, chunks: Chunks | None = None) -> Itera
         return
     with open_bytes(path) as stream:
         while text := stream.read(BLOCK_BYTES):
-            yield text, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size
+            yield [text], os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size
 
 
 def _bgzf_batches(raw: BinaryIO, chunks: Chunks) -> Iterator[tuple[list[tuple[bytes, slice]], float]]:
@@ -81,15 +90,16 @@ def _bgzf_batches(raw: BinaryIO, chunks: Chunks) -> Iterator[tuple[list[tuple[by
     yield members, 1.0
 
 
-def _inflate(batch: tuple[list[tuple[bytes, slice]], float]) -> ByteBlock:
+def _inflate(batch: tuple[list[tuple[bytes, slice]], float]) -> tuple[list[bytes], float]:
     members, share_done = batch
     texts = []
     for member, part in members:
-        inflater = zlib.decompressobj(wbits=31)
-        texts.append(inflater.decompress(member)[part])
-        if not inflater.eof or inflater.unused_data:
+        # With room for a whole member, zlib gives up Python's lock only once.
+        texts.append(zlib.decompress(member, wbits=31, bufsize=_MEMBER_BYTES + 1)[part])
+        # zlib ignores whatever follows a member, so too great a length would skip the next one.
+        if member.find(member[: BGZF_HEADER_BYTES - 2], 1) > 0:
             raise gzip.BadGzipFile("a bgzip block does not have its stated length")
-    return b"".join(texts), share_done
+    return texts, share_done
 
 
 def _is_bgzf_header(header: bytes) -> bool:
