@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
+from functools import lru_cache
 from itertools import chain, zip_longest
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias, cast
@@ -133,11 +134,11 @@ class Annotator(ABC):
         places = sites[["pos", "ref", "allele"]][rows].tolist()
         for row, (pos, ref, number) in zip(rows.tolist(), places, strict=True):
             allele = Allele(pos, ref.upper(), alts[row].upper().split(","), number)
-            genes[row] = _worst_effects(self.effects(infos[row], allele))
+            genes[row] = self.genes(infos[row], allele)
 
     @abstractmethod
-    def effects(self, info: str, allele: Allele) -> Iterable[Annotation]:
-        """Return the allele's effect on each transcript, in the annotator's own terms."""
+    def genes(self, info: str, allele: Allele) -> tuple[Annotation, ...]:
+        """Return the allele's worst consequence in each gene."""
 
 
 class Transcripts(Annotator):
@@ -165,15 +166,9 @@ class Transcripts(Annotator):
         entries = {(*pick(cells)[:6], "|".join([cells[at] for at in places])): None for cells in rows}
         return cast(list[Entry], list(entries))
 
-    def effects(self, info: str, allele: Allele) -> Iterator[Annotation]:
+    def genes(self, info: str, allele: Allele) -> tuple[Annotation, ...]:
         entries = self.entries(info)
-        for entry, own in zip(entries, self.ownership(entries, allele), strict=True):
-            if own is not False:
-                _, _, symbols, ids, terms, impact, values = entry
-                # SnpEff writes A&B for one effect on two genes, such as a deletion that spans both.
-                for symbol, gene_id in zip_longest(symbols.split("&"), ids.split("&"), fillvalue=""):
-                    effect = Annotation(symbol or gene_id, terms, impact, gene_id, "", values)
-                    yield effect if own else _unresolved(effect)
+        return _worst_owned(tuple(entries), tuple(self.ownership(entries, allele)))
 
     def ownership(self, entries: list[Entry], allele: Allele) -> Sequence[bool | None]:
         """Return whether each entry is about this allele, or None where the entry does not say."""
@@ -234,6 +229,19 @@ class Transcripts(Annotator):
         return alts if whole else short
 
 
+@lru_cache(maxsize=4096)
+def _worst_owned(entries: tuple[Entry, ...], ownership: tuple[bool | None, ...]) -> tuple[Annotation, ...]:
+    """Return the worst effects of an allele's own entries. A gene's variants repeat a few of these."""
+    effects = []
+    for (_, _, symbols, ids, terms, impact, values), own in zip(entries, ownership, strict=True):
+        if own is not False:
+            # SnpEff writes A&B for one effect on two genes, such as a deletion that spans both.
+            for symbol, gene_id in zip_longest(symbols.split("&"), ids.split("&"), fillvalue=""):
+                effect = Annotation(symbol or gene_id, terms, impact, gene_id, "", values)
+                effects.append(effect if own else _unresolved(effect))
+    return _worst_effects(effects)
+
+
 class Bcsq(Transcripts):
     """bcftools csq names an allele only in the DNA change of a coding consequence."""
 
@@ -291,7 +299,7 @@ class Annovar(Annotator):
         self.database = database
         self.field = f"AAChange.{database}"
 
-    def effects(self, info: str, allele: Allele) -> list[Annotation]:
+    def genes(self, info: str, allele: Allele) -> tuple[Annotation, ...]:
         infos = allele_infos(info, f"Func.{self.database}", allele.number, len(allele.alts))
         shares = [list(self._read(each)) for each in infos]
         # bcftools norm gives each allele of a record that it splits the first one's fields. The base change
@@ -304,7 +312,7 @@ class Annovar(Annotator):
             in_every_share = all(effect in share for share in shares)
             return in_every_share and fits_bases and _fits_frame(effect.consequence, allele)
 
-        return [effect if is_own(effect) else _unresolved(effect) for effect in chain(*shares)]
+        return _worst_effects(effect if is_own(effect) else _unresolved(effect) for effect in chain(*shares))
 
     def _read(self, info: str) -> Iterator[Annotation]:
         regions, genes, coding = (

@@ -282,11 +282,11 @@ def _encode(calls: Calls, max_maf: float | None) -> tuple[Sites, list[bytes]]:
     transcripts = [[(*each, "", "", "")[:6] for each in genes] for genes in columns["genes"]]
     columns["genes"] = [with_fewer_values(genes, ()) for genes in transcripts]
     parts = [
-        json.dumps(columns).encode(),
+        json.dumps(columns, check_circular=False).encode(),
         counts.indptr.astype("<i4").tobytes(),
         counts.indices.astype("<i4").tobytes(),
         counts.data.tobytes(),
         b"" if calls.haploid is None else calls.haploid.tobytes(),
-        json.dumps(transcripts).encode(),
+        json.dumps(transcripts, check_circular=False).encode(),
     ]
     return sites, [zlib.compress(part, 1) for part in parts]
