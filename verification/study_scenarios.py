@@ -153,6 +153,12 @@ def null_snps(partner: str, family: str, rng: np.random.Generator) -> tuple[Stud
     return (cohort.snps, trait_of(cohort, family, 0.4 * values, rng)), options
 
 
+def null_skewed(partner: str, rng: np.random.Generator) -> tuple[Study, dict[str, Any]]:
+    """Return the same with a log-normal trait."""
+    (snps, trait), options = null_snps(partner, "quantitative", rng)
+    return (snps, replace(trait, values=np.exp(0.8 * trait.values))), options
+
+
 def null_rare_variants(family: str, rng: np.random.Generator) -> tuple[Study, dict[str, Any]]:
     """Return a study and its search: 12 SNPs against each variant with 5 to 12 carriers, which all act.
 
@@ -179,7 +185,10 @@ def null_genes(
 
 
 def _inflation(
-    name: str, least: float, null_study: Callable[[np.random.Generator], tuple[Study, dict[str, Any]]]
+    name: str,
+    least: float,
+    null_study: Callable[[np.random.Generator], tuple[Study, dict[str, Any]]],
+    columns: list[str] = P_COLUMNS,
 ) -> Scenario:
     """Return the row that holds the genomic inflation of each p in `statistics.tsv.gz` within its limits."""
 
@@ -187,7 +196,7 @@ def _inflation(
     def inflation(seed: int) -> "pd.Series[float]":
         studies = (null_study(np.random.default_rng([seed, run])) for run in range(POOLED_RUNS))
         p = pd.concat([scanned(study, seed, top=1, **options).statistics for study, options in studies])
-        return pd.Series(chi2.isf(p[P_COLUMNS].median(), 1) / chi2.isf(0.5, 1), P_COLUMNS)
+        return pd.Series(chi2.isf(p[columns].median(), 1) / chi2.isf(0.5, 1), columns)
 
     return Scenario(
         "Studies: inflation within its limits",
@@ -293,6 +302,10 @@ SCENARIOS = [
         _inflation(f"{title}, {family}", 0.9, partial(null_snps, partner, family))
         for title, partner in [("A score", "score"), ("A common anchor", "rs0_0")]
         for family in FAMILIES
+    ),
+    *(
+        _inflation(f"{title}, log-normal", 0.9, partial(null_skewed, partner), ["p_one_scale"])
+        for title, partner in [("A score", "score"), ("A common anchor", "rs0_0")]
     ),
     *(
         _inflation(f"A rare anchor, {family}", 0.0, partial(null_rare_variants, family))

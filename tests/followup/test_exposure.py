@@ -185,3 +185,15 @@ def test_null_p_values_are_not_too_small_for_a_quantitative_trait_with_covariate
     options = {"covariates": age, "exposure": score, "n_permutations": 0, "folds": 0}
     p = gx.scan(snps, 0.3 * score + 0.3 * age + noise, **options).statistics["p_product"]
     assert 0.4 < p.mean() < 0.6
+
+
+@pytest.mark.parametrize("has_covariates", [True, False])
+def test_the_qq_plot_of_a_skewed_trait_draws_the_test_on_its_ranks(has_covariates):
+    rng, genes, covariates, score = people(600, [0.3] * 20)
+    trait = {"trait": np.exp(0.5 * score.to_numpy() + rng.normal(size=600))}
+    options = {"covariates": covariates} if has_covariates else {}
+    default, on_ranks = (
+        scan(genes, score, trait, scale=each, **options).statistics for each in (None, "rank")
+    )
+    assert default["p_one_scale"].tolist() == pytest.approx(on_ranks["p_product"].tolist(), rel=1e-3)
+    assert on_ranks["p_one_scale"].equals(on_ranks["p_product"])

@@ -104,7 +104,7 @@ def _test_unranked(
     tested = followup.test_combinations(
         combinations, thresholds, features, run, tasks, is_complete=is_complete
     )
-    table = followup.statistics_table(tested, max(orders))
+    table = followup.statistics_table(tested, run, max(orders))
     if is_complete:
         return tested, {"statistics": table}
     joint = followup.joint_carriers(count_carriers(plan, combinations), combinations, features)

@@ -176,6 +176,14 @@ class ExposureModel(InteractionModel):
             p |= {name: test.p_on(tested, each) for name, each in self._links.items()}
         return p
 
+    def test(self, cells: Cells, ordered: Flags) -> Columns:
+        """Take `p_one_scale` from the ranks, since the test of a skewed trait's own scale is cautious."""
+        found = super().test(cells, ordered)
+        if self.model.family == QUANTITATIVE and not self.scale and not self.is_plain:
+            for row, codes in _exposed(cells, ordered).items():
+                found["p_one_scale"][row] = self.exposure.slope(codes, "rank").p
+        return found
+
     def test_with_effects(self, cells: Cells, ordered: Flags) -> Columns:
         return self.test(cells, ordered) | self.effects(cells, ordered)  # `Exposure.slope` keeps its fits.
 

@@ -26,6 +26,7 @@ from gxgscan.followup.effort import (
 )
 from gxgscan.followup.interaction import InteractionModel
 from gxgscan.followup.preparation import RunTests
+from gxgscan.models import QUANTITATIVE
 from gxgscan.models.cells import Cells
 from gxgscan.models.regression import Columns
 from gxgscan.settings import Z_95
@@ -60,7 +61,7 @@ def test_combinations(
     )
 
 
-def statistics_table(tested: Tested, highest_order: int) -> pd.DataFrame:
+def statistics_table(tested: Tested, run: RunTests, highest_order: int) -> pd.DataFrame:
     """Return `statistics.tsv.gz`; or, if no effects were estimated, `calibration.tsv`."""
     combinations, features, found = tested.batches.combinations, tested.batches.features, tested.columns
     table = named(combinations, features, highest_order)
@@ -71,7 +72,7 @@ def statistics_table(tested: Tested, highest_order: int) -> pd.DataFrame:
         if (is_unbounded := np.isnan(found["beta"]) & ~np.isnan(found["p_product"])).any():
             table["direction"] = np.where(is_unbounded, found["direction"], np.sign(found["beta"]))
     table = table.assign(**{name: found[name] for name in ("p_product", "p_cells", "p_interaction")})
-    has_several_scales = not np.array_equal(found["p_one_scale"], found["p_product"], equal_nan=True)
+    has_several_scales = run.null_model.family == QUANTITATIVE
     return table.assign(p_one_scale=found["p_one_scale"]) if has_several_scales else table
 
 
