@@ -215,10 +215,15 @@ def test_an_anchors_partners_stand_at_their_p_values(ax):
 
 
 @pytest.mark.parametrize(
-    ("test", "table", "column"), [("features", "features", "p"), ("interactions", "calibration", "p_product")]
+    ("study", "test", "table", "column"),
+    [
+        ("confounded", "features", "features", "p"),
+        ("confounded", "interactions", "calibration", "p_one_scale"),
+        ("survival", "interactions", "calibration", "p_product"),
+    ],
 )
-def test_a_qq_plot_gives_the_inflation_that_was_put_in(test, table, column, ax):
-    result = example("confounded")
+def test_a_qq_plot_gives_the_inflation_that_was_put_in(study, test, table, column, ax):
+    result = example(study)
     rows = getattr(result, table)
     quantiles = (np.arange(len(rows)) + 0.5) / len(rows)
     rows = rows.assign(**{column: stats.chi2.sf(1.5 * stats.chi2.isf(quantiles, 1), 1)})
