@@ -67,11 +67,13 @@ def test_bgzip_cut_between_blocks_is_an_error(tmp_path, kind):
         read_genotypes(tmp_path / "a")
 
 
-def test_a_bgzip_block_whose_length_takes_in_the_next_is_an_error(tmp_path):
+@pytest.mark.parametrize("system", [255, 3], ids=["same header", "another writer"])
+def test_a_bgzip_block_whose_length_takes_in_the_next_is_an_error(tmp_path, system):
     vcf = write_vcf(tmp_path / "a.vcf", [record([0, 1] * 200, pos) for pos in range(1, 300)])
     run("bcftools", "view", "-Oz", "-o", tmp_path / "a", vcf)
     whole = bytearray((tmp_path / "a").read_bytes())
-    start, _, end = [at for at in range(len(whole)) if whole.startswith(whole[:16], at)][2:5]
+    start, following, end = [at for at in range(len(whole)) if whole.startswith(whole[:16], at)][2:5]
+    whole[following + 9] = system
     whole[start + 16 : start + 18] = (end - start - 1).to_bytes(2, "little")
     (tmp_path / "a").write_bytes(whole)
     with pytest.raises(InputError, match="stated length"):

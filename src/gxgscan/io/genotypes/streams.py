@@ -16,7 +16,6 @@ from gxgscan.io.text import GZIP_MAGIC, check_bgzf_end, damaged, first_bytes
 
 BLOCK_BYTES = 4_000_000
 BGZF_HEADER_BYTES = 18
-_MEMBER_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
 ByteBlock: TypeAlias = tuple[bytes, float]
 """Part of a file's content, and the share of the file that has been read with it."""
@@ -94,10 +93,10 @@ def _inflate(batch: tuple[list[tuple[bytes, slice]], float]) -> tuple[list[bytes
     members, share_done = batch
     texts = []
     for member, part in members:
-        # With room for a whole member, zlib gives up Python's lock only once.
-        texts.append(zlib.decompress(member, wbits=31, bufsize=_MEMBER_BYTES + 1)[part])
-        # zlib ignores whatever follows a member, so too great a length would skip the next one.
-        if member.find(member[: BGZF_HEADER_BYTES - 2], 1) > 0:
+        # `zlib.decompress` is faster, but ignores what follows a member and so could skip the next one.
+        inflater = zlib.decompressobj(wbits=31)
+        texts.append(inflater.decompress(member)[part])
+        if not inflater.eof or inflater.unused_data:
             raise gzip.BadGzipFile("a bgzip block does not have its stated length")
     return texts, share_done
 
