@@ -26,6 +26,7 @@ ANCHOR = GENE_PAIR[0]
 KNOWN_SNPS = [f"rs{locus}_0" for locus in range(40)]
 N_BLOCKS = 6
 POOLED_RUNS = 12
+COMMON_PARTNERS = {"A score": "score", "A common anchor": "rs0_0"}
 P_COLUMNS = ["p_product", "p_cells", "p_interaction"]
 
 Scan = Callable[..., gx.Result]
@@ -154,7 +155,7 @@ def null_snps(partner: str, family: str, rng: np.random.Generator) -> tuple[Stud
 
 
 def null_skewed(partner: str, rng: np.random.Generator) -> tuple[Study, dict[str, Any]]:
-    """Return the same with a log-normal trait."""
+    """Return the study and search of `null_snps`, with a log-normal trait."""
     (snps, trait), options = null_snps(partner, "quantitative", rng)
     return (snps, replace(trait, values=np.exp(0.8 * trait.values))), options
 
@@ -300,12 +301,12 @@ SCENARIOS = [
     found_row("Gene pairs, 3 genes in real LD", gene_pair_is_found, needs_public_data=True),
     *(
         _inflation(f"{title}, {family}", 0.9, partial(null_snps, partner, family))
-        for title, partner in [("A score", "score"), ("A common anchor", "rs0_0")]
+        for title, partner in COMMON_PARTNERS.items()
         for family in FAMILIES
     ),
     *(
         _inflation(f"{title}, log-normal", 0.9, partial(null_skewed, partner), ["p_one_scale"])
-        for title, partner in [("A score", "score"), ("A common anchor", "rs0_0")]
+        for title, partner in COMMON_PARTNERS.items()
     ),
     *(
         _inflation(f"A rare anchor, {family}", 0.0, partial(null_rare_variants, family))

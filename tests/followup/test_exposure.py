@@ -188,7 +188,7 @@ def test_null_p_values_are_not_too_small_for_a_quantitative_trait_with_covariate
 
 
 @pytest.mark.parametrize("has_covariates", [True, False])
-def test_the_qq_plot_of_a_skewed_trait_draws_the_test_on_its_ranks(has_covariates):
+def test_p_one_scale_of_a_skewed_trait_is_the_test_on_its_ranks(has_covariates):
     rng, genes, covariates, score = people(600, [0.3] * 20)
     trait = {"trait": np.exp(0.5 * score.to_numpy() + rng.normal(size=600))}
     options = {"covariates": covariates} if has_covariates else {}

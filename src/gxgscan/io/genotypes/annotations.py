@@ -134,10 +134,10 @@ class Annotator(ABC):
         places = sites[["pos", "ref", "allele"]][rows].tolist()
         for row, (pos, ref, number) in zip(rows.tolist(), places, strict=True):
             allele = Allele(pos, ref.upper(), alts[row].upper().split(","), number)
-            genes[row] = self.genes(infos[row], allele)
+            genes[row] = self.consequences(infos[row], allele)
 
     @abstractmethod
-    def genes(self, info: str, allele: Allele) -> tuple[Annotation, ...]:
+    def consequences(self, info: str, allele: Allele) -> tuple[Annotation, ...]:
         """Return the allele's worst consequence in each gene."""
 
 
@@ -166,7 +166,7 @@ class Transcripts(Annotator):
         entries = {(*pick(cells)[:6], "|".join([cells[at] for at in places])): None for cells in rows}
         return cast(list[Entry], list(entries))
 
-    def genes(self, info: str, allele: Allele) -> tuple[Annotation, ...]:
+    def consequences(self, info: str, allele: Allele) -> tuple[Annotation, ...]:
         entries = self.entries(info)
         return _worst_owned(tuple(entries), tuple(self.ownership(entries, allele)))
 
@@ -229,9 +229,12 @@ class Transcripts(Annotator):
         return alts if whole else short
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def _worst_owned(entries: tuple[Entry, ...], ownership: tuple[bool | None, ...]) -> tuple[Annotation, ...]:
-    """Return the worst effects of an allele's own entries. A gene's variants repeat a few of these."""
+    """Return the worst effects of an allele's own entries.
+
+    Neighbouring variants often have the same entries, so the latest answers are kept.
+    """
     effects = []
     for (_, _, symbols, ids, terms, impact, values), own in zip(entries, ownership, strict=True):
         if own is not False:
@@ -299,7 +302,7 @@ class Annovar(Annotator):
         self.database = database
         self.field = f"AAChange.{database}"
 
-    def genes(self, info: str, allele: Allele) -> tuple[Annotation, ...]:
+    def consequences(self, info: str, allele: Allele) -> tuple[Annotation, ...]:
         infos = allele_infos(info, f"Func.{self.database}", allele.number, len(allele.alts))
         shares = [list(self._read(each)) for each in infos]
         # bcftools norm gives each allele of a record that it splits the first one's fields. The base change
